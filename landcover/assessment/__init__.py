@@ -1,0 +1,1 @@
+"""Accuracy, areas, sampling designs and rank statistics, on arrays."""

@@ -1,0 +1,66 @@
+"""Options that several commands share, declared once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from landcover.errors import LandcoverError
+
+PATH = click.Path(path_type=Path, readable=False)
+
+area = click.option("--area", type=PATH, metavar="FILE", help="Crop and mask to the polygons of a study area.")
+bands = click.option("--bands", metavar="NAMES", help="The scene's bands in order, such as blue,green,red,nir.")
+field = click.option("--field", metavar="NAME", help="The field that holds the class.")
+layer = click.option("--layer", metavar="NAME", help="The layer to read, in a file with several.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+
+_COMMON = (
+    click.option("--config", "config_file", type=PATH, metavar="FILE.toml", help="Settings other than the defaults."),
+    click.option("--set", "assignments", multiple=True, metavar="SECTION.KEY=VALUE", help="Change one setting."),
+    click.option("--seed", type=int, help="Seeds every random choice.  [default: 0]"),
+    click.option("--workers", type=int, help="Cores to use.  [default: all]"),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
+    click.option("--quiet", is_flag=True, help="No progress and no summary; warnings still show."),
+)
+# Options that are short for a setting. They reach a command inside its config.
+_SHORTHANDS = {
+    "seed": "seed",
+    "workers": "workers",
+    "bands": "scene.bands",
+    "field": "labels.field",
+    "layer": "labels.layer",
+    "object_size": "segmentation.object_size",
+    "fill_gaps": "map.fill_gaps",
+}
+
+
+def output(metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option("-o", "--output", type=PATH, required=True, metavar=metavar, help=meaning)
+
+
+def common(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of every command, and call `command` with a `config` and a `terminal` in their place."""
+
+    @functools.wraps(command)
+    def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
+        from landcover.cli.terminal import Terminal
+        from landcover.config import load_config, parse_assignments
+
+        if given.get("bands") is not None:
+            given["bands"] = [name.strip() for name in given["bands"].split(",")]
+        shorthands = {key: value for name, key in _SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
+        try:
+            config = load_config(config_file, parse_assignments(assignments) | shorthands)
+            with Terminal(as_json, quiet) as terminal:
+                command(config=config, terminal=terminal, **given)
+        except LandcoverError as error:
+            raise click.ClickException(str(error)) from error
+
+    for option in reversed(_COMMON):
+        run = option(run)
+    return run

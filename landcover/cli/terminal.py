@@ -1,0 +1,80 @@
+"""What a command shows: results on standard output, progress and warnings on standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from landcover import progress
+
+
+class Terminal:
+    """Users' text is printed as it is, never read as markup."""
+
+    def __init__(self, as_json: bool, quiet: bool) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
+        self._as_json, self._quiet = as_json, quiet
+        self._out = Console(quiet=as_json or quiet, width=None if sys.stdout.isatty() else 120, **plain)
+        self._err = Console(stderr=True, **plain)
+        columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+        self._bars = Progress(*columns, TimeRemainingColumn(), console=self._err, transient=True)
+
+    def __enter__(self) -> Terminal:
+        self._token = progress.display.set(self._bar)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        progress.display.reset(self._token)
+        if self._bars.live.is_started:
+            self._bars.stop()
+
+    def result(self, figures: Mapping[str, Any]) -> None:
+        """The one object that `--json` prints."""
+        if self._as_json:
+            print(json.dumps(figures, allow_nan=False))
+
+    def line(self, text: str = "") -> None:
+        self._out.print(text, soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+        """A table whose first `text_columns` are set to the left and the rest, figures, to the right."""
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for index, name in enumerate(header):
+            table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(str, row))
+        self._out.print(table)
+
+    def status(self, text: str) -> None:
+        """A word on what is going on, shown with the progress."""
+        if not self._quiet:
+            self._err.print(text, soft_wrap=True)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self._err.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+    @contextmanager
+    def _bar(self, stage: str, total: int) -> Iterator[Callable[[], None]]:
+        if self._quiet or not self._err.is_terminal:
+            self.status(f"{stage} ...")
+            yield lambda: None
+            return
+        self._bars.start()
+        task = self._bars.add_task(stage, total=total)
+        try:
+            yield lambda: self._bars.advance(task)
+        finally:
+            self._bars.remove_task(task)
+            if not self._bars.tasks:
+                self._bars.stop()

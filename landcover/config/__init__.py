@@ -1,0 +1,97 @@
+"""Every setting, its default and its meaning, and the reading of a config file."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from landcover.config.balancing import BalancingSettings, CompareSettings
+from landcover.config.labels import LabelSettings, LegendEntry
+from landcover.config.scenes import SceneSettings
+from landcover.config.section import Section
+from landcover.errors import ConfigError
+
+
+class Config(Section):
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")
+    workers: int | None = Field(
+        None, ge=1, le=1024, description="Cores to use, by default all (`--workers`). It never changes a result."
+    )
+    scene: SceneSettings = Field(default_factory=SceneSettings)
+    labels: LabelSettings = Field(default_factory=LabelSettings)
+    legend: dict[str, LegendEntry] = Field(default_factory=dict)
+    balancing: BalancingSettings = Field(default_factory=BalancingSettings)
+    compare: CompareSettings = Field(default_factory=CompareSettings)
+
+
+def load_config(path: Path | str | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The defaults, then a TOML file, then `overrides` such as `{"search.iterations": 20}`."""
+    settings = _read_toml(Path(path)) if path else {}
+    for key, value in (overrides or {}).items():
+        *sections, name = key.split(".")
+        table = settings
+        for section in sections:
+            table = table.setdefault(section, {})
+            if not isinstance(table, dict):
+                raise ConfigError(f"Cannot set {key}: {section} is a single value, not a section.")
+        table[name] = value
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        # A value that fits none of a setting's forms has one complaint for each form.
+        complaints: dict[str, list[Mapping[str, Any]]] = {}
+        for complaint in error.errors():
+            complaints.setdefault(_setting_name(settings, complaint["loc"]), []).append(complaint)
+        raise ConfigError(" ".join(_explain(*entry) for entry in complaints.items())) from error
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `section.key=value` pairs. A value is TOML, or else plain text, so that words need no quotes."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise ConfigError(f"--set {assignment} is not a setting. Write it as section.key=value.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {path}: {error.strerror}. Check its path.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"The config {path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"The config {path} is not valid TOML: {error}.") from error
+
+
+def _setting_name(settings: Any, location: tuple[int | str, ...]) -> str:
+    """The part of pydantic's location that the user wrote."""
+    parts = []
+    for part in location:
+        if not isinstance(settings, dict) or part not in settings:
+            break
+        parts.append(str(part))
+        settings = settings[part]
+    return ".".join(parts)
+
+
+def _explain(name: str, complaints: list[Mapping[str, Any]]) -> str:
+    if complaints[0]["type"] != "extra_forbidden":
+        reasons = dict.fromkeys(complaint["msg"].removeprefix("Value error, ") for complaint in complaints)
+        return f"Bad value {complaints[0]['input']!r} for {name}: {', or '.join(reasons)}."
+    known = []
+    for section, values in Config().model_dump().items():
+        known += [section, *(f"{section}.{key}" for key in (values if isinstance(values, dict) else ()))]
+    close = difflib.get_close_matches(name.lower(), known, 1)
+    return f"Unknown setting {name}. " + (f"Did you mean {close[0]}?" if close else "See docs/settings.md.")

@@ -1,0 +1,1 @@
+"""Settings for objects, the search, the SVM and the map."""

@@ -1,0 +1,10 @@
+"""Settings for reading a scene."""
+
+from pydantic import Field
+
+from landcover.config.section import Section
+
+
+class SceneSettings(Section):
+    bands: list[str] | None = Field(None, description="Names of the scene's bands, in the file's order (`--bands`).")
+    mask_clouds: bool = Field(True, description="Leave out cloud and shadow where a product has a quality band.")

@@ -1,0 +1,1 @@
+"""Balancing, folds, feature selection and the SVM, on arrays."""
