@@ -1,0 +1,54 @@
+"""How much ground each class of a map covers, added up window by window."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class ClassAreas:
+    """Pixels and hectares by legend index. Unmapped ground lies inside the study area but has no class."""
+
+    pixels: np.ndarray
+    hectares: np.ndarray
+    unmapped_pixels: int = 0
+    unmapped_hectares: float = 0.0
+
+    @classmethod
+    def empty(cls, n_classes: int) -> ClassAreas:
+        return cls(np.zeros(n_classes, np.int64), np.zeros(n_classes))
+
+    @classmethod
+    def count(
+        cls, classes: np.ndarray, inside: np.ndarray | None, row_hectares: np.ndarray, n_classes: int
+    ) -> ClassAreas:
+        """Count a (rows, cols) window of legend indices, -1 where unmapped.
+
+        `inside` masks the study area (None for all of the window), and `row_hectares` is the window's part of
+        `Grid.pixel_hectares`.
+        """
+        # Bin 0 is outside the area and bin 1 unmapped.
+        bins = np.add(classes, 2, dtype=np.intp)
+        if inside is not None:
+            bins *= inside
+        pixels = np.bincount(bins.ravel(), minlength=n_classes + 2)
+        if np.ptp(row_hectares) == 0:
+            hectares = pixels * row_hectares[0]
+        else:
+            hectares = np.bincount(bins.ravel(), np.repeat(row_hectares, bins.shape[1]), n_classes + 2)
+        return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
+
+    def __add__(self, other: ClassAreas) -> ClassAreas:
+        return ClassAreas(
+            self.pixels + other.pixels,
+            self.hectares + other.hectares,
+            self.unmapped_pixels + other.unmapped_pixels,
+            self.unmapped_hectares + other.unmapped_hectares,
+        )
+
+    @property
+    def total_hectares(self) -> float:
+        """The whole study area, unmapped ground included."""
+        return float(self.hectares.sum()) + self.unmapped_hectares
