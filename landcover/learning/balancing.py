@@ -1,0 +1,76 @@
+"""The registry of ways to balance classes, and the one call that applies any of them.
+
+scikit-learn and imbalanced-learn are imported on first use, since the settings read this registry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from landcover.errors import TrainingError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Method(NamedTuple):
+    """A method adds rows with `grow`, then removes rows with `clean`; both name steps in `resampling`."""
+
+    label: str
+    grow: str | None = None
+    clean: str | None = None
+    parameters: tuple[str, ...] = ()  # the keywords of `balance` that it reads, besides `amount`
+
+
+SAMPLERS = {
+    "none": Method("No balancing"),
+    "random": Method("Random over-sampling", "random"),
+    "smote": Method("SMOTE", "smote", None, ("neighbours",)),
+    "borderline_smote": Method("Borderline-SMOTE", "borderline", None, ("neighbours",)),
+    "adasyn": Method("ADASYN", "adasyn", None, ("neighbours",)),
+    "kmeans_smote": Method("K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")),
+    "smote_enn": Method("SMOTE + ENN", "smote", "enn", ("neighbours",)),
+    "smote_tomek": Method("SMOTE + Tomek links", "smote", "tomek", ("neighbours",)),
+    "smote_ipf": Method("SMOTE + IPF", "smote", "ipf", ("neighbours",)),
+    "kmfos": Method("KMFOS", "clusters", "clni", ("clusters", "filter_neighbours")),
+    "kmfos_unfiltered": Method("KMFOS without its filter", "clusters", None, ("clusters",)),
+    "instance_hardness": Method("Instance hardness threshold", None, "hardness"),
+}
+
+
+class Balanced(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    warnings: list[str]
+
+
+def balance(
+    x: np.ndarray,
+    y: np.ndarray,
+    method: str,
+    *,
+    amount: int | Literal["full"] | None = None,
+    neighbours: int = 5,
+    clusters: int = 5,
+    filter_neighbours: int = 15,
+    seed: int = 0,
+    names: Sequence[str] | None = None,
+    strict: bool = False,
+) -> Balanced:
+    """Resample finite training rows `x` (rows, features), whose classes `y` are indices into `names`.
+
+    `amount` is the percent added to each smaller class, never past the largest; None or "full" raises each to the
+    largest. The rows that are kept come first, in order and unchanged. No class is lost: neighbours and clusters are
+    reduced to fit a small class, with a warning. Where the method cannot work at all, SMOTE or no filter stands in,
+    with a warning; `strict` raises a `TrainingError` instead. Safe to call from several threads.
+    """
+    if method not in SAMPLERS:
+        raise TrainingError(f"There is no balancing method {method!r}. Choose one of: {', '.join(SAMPLERS)}.")
+    if method == "none" or len(y) == 0 or y.min() == y.max():
+        return Balanced(x, y, [])
+
+    from landcover.learning.resampling import Resampling
+
+    resampling = Resampling(SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict)
+    return resampling.apply(x, y, None if amount == "full" else amount)

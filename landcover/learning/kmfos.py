@@ -1,0 +1,96 @@
+"""KMFOS: cluster-based over-sampling with filtering, for any number of classes.
+
+Gong, Jiang and Jiang (2019), IEEE Access 7, doi:10.1109/ACCESS.2019.2945858. The paper has two classes; here each
+smaller class is raised on its own.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from imblearn.base import BaseSampler
+from imblearn.over_sampling.base import BaseOverSampler
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.utils import check_random_state
+
+from landcover.learning.neighbours import one_openmp_thread
+from landcover.learning.noise_filters import CLNI, COUNT, dense
+
+
+def pair_counts(sizes: np.ndarray, n_new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every pair of clusters i < j, and the rows it gives: (nᵢ + nⱼ) / ((k − 1)·N⁺) · N.
+
+    The shares are rounded by largest remainder, so that they add up to N, which is `n_new`.
+    """
+    first, second = np.triu_indices(len(sizes), 1)
+    counts, remainders = np.divmod((sizes[first] + sizes[second]) * n_new, (len(sizes) - 1) * sizes.sum())
+    counts[np.argsort(-remainders, kind="stable")[: n_new - counts.sum()]] += 1
+    return first, second, counts
+
+
+class ClusterOverSampler(BaseOverSampler):
+    """KMFOS without its filter (algorithm 1, steps 1 and 2).
+
+    K-means splits a class into `n_clusters` (the paper's k), or as many as it has distinct rows. A new row is
+    nⱼ/(nᵢ + nⱼ)·p + nᵢ/(nᵢ + nⱼ)·q, with p drawn from cluster i and q from cluster j, so it lies nearer the smaller
+    cluster. A class of one cluster is copied. The original rows come first in the result.
+    """
+
+    _parameter_constraints: ClassVar = {**BaseOverSampler._parameter_constraints, "n_clusters": [COUNT]}
+
+    def __init__(self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, random_state: Any = None) -> None:
+        super().__init__(sampling_strategy=sampling_strategy)
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+
+    def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        random = check_random_state(self.random_state)
+        x = dense(X)
+        rows, labels = [x], [y]
+        for label, n_new in self.sampling_strategy_.items():
+            if n_new:
+                new = self._new_rows(x[y == label].astype(np.float64), n_new, random)
+                rows.append((new if x.dtype.kind == "f" else new.round()).astype(x.dtype))
+                labels.append(np.full(n_new, label, y.dtype))
+        x = np.concatenate(rows)
+        return type(X)(x) if sparse.issparse(X) else x, np.concatenate(labels)
+
+    def _new_rows(self, rows: np.ndarray, n_new: int, random: np.random.RandomState) -> np.ndarray:
+        k = min(self.n_clusters, len({row.tobytes() for row in rows}))
+        with one_openmp_thread():
+            cluster = KMeans(k, n_init=1, random_state=random).fit(rows).labels_
+        sizes = np.unique(cluster, return_counts=True)[1]
+        if len(sizes) == 1:
+            return rows[random.randint(len(rows), size=n_new)]
+        by_cluster, starts = rows[np.argsort(cluster, kind="stable")], np.cumsum(sizes) - sizes
+        first, second, counts = pair_counts(sizes, n_new)
+        i, j = np.repeat(first, counts), np.repeat(second, counts)
+        p, q = (by_cluster[starts[side] + random.randint(sizes[side])] for side in (i, j))
+        return p + (sizes[i] / (sizes[i] + sizes[j]))[:, None] * (q - p)
+
+
+class KMFOS(BaseSampler):
+    """`ClusterOverSampler` with `n_clusters` (the paper's k), then `CLNI` with `n_neighbors` (its kn).
+
+    The filter removes real and new rows of any class, but never a whole class. Distances are Euclidean, so
+    standardise the features first.
+    """
+
+    _sampling_type = "over-sampling"
+    _parameter_constraints: ClassVar = {**ClusterOverSampler._parameter_constraints, "n_neighbors": [COUNT]}
+
+    def __init__(
+        self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, n_neighbors: int = 15, random_state: Any = None
+    ) -> None:
+        super().__init__(sampling_strategy=sampling_strategy)
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state
+
+    def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        grower = ClusterOverSampler(
+            sampling_strategy=self.sampling_strategy, n_clusters=self.n_clusters, random_state=self.random_state
+        )
+        return CLNI(n_neighbors=self.n_neighbors).fit_resample(*grower.fit_resample(X, y))

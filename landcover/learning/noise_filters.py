@@ -1,0 +1,145 @@
+"""Filters that remove rows whose class looks wrong, as imbalanced-learn samplers: CLNI, IPF and SMOTE with IPF."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from imblearn.base import BaseSampler
+from imblearn.over_sampling import SMOTE
+from imblearn.over_sampling.base import BaseOverSampler
+from imblearn.under_sampling.base import BaseCleaningSampler
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from landcover.learning.neighbours import nearest_others
+
+COUNT = Interval(Integral, 1, None, closed="left")
+
+
+def dense(x: Any) -> np.ndarray:
+    return x.toarray() if sparse.issparse(x) else x
+
+
+def spare_lost_classes(keep: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`keep` with every row restored of the classes that would vanish, and those classes."""
+    lost = np.setdiff1d(y, y[keep])
+    return keep | np.isin(y, lost), lost
+
+
+class _NoiseFilter(BaseCleaningSampler):
+    """After `fit_resample`, `sample_indices_` are the rows kept, and `spared_classes_` those left whole to survive."""
+
+    @abstractmethod
+    def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A flag for each row; `y` holds class indices."""
+
+    def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        noise = self._find_noise(dense(X), np.unique(y, return_inverse=True)[1])
+        keep, self.spared_classes_ = spare_lost_classes(~(noise & np.isin(y, list(self.sampling_strategy_))), y)
+        self.sample_indices_ = np.flatnonzero(keep)
+        return X[self.sample_indices_], y[self.sample_indices_]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags
+
+
+class CLNI(_NoiseFilter):
+    """Closest-list noise identification, as KMFOS uses it (Gong, Jiang and Jiang 2019, algorithm 1, step 3).
+
+    A row is noise when one other class outnumbers its own among its `n_neighbors` nearest rows. A tie keeps it.
+    All rows are judged at once, so the result does not depend on an order of removal.
+    """
+
+    _parameter_constraints: ClassVar = {**BaseCleaningSampler._parameter_constraints, "n_neighbors": [COUNT]}
+
+    def __init__(self, *, sampling_strategy: Any = "all", n_neighbors: int = 15) -> None:
+        super().__init__(sampling_strategy=sampling_strategy)
+        self.n_neighbors = n_neighbors
+
+    def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        rows = np.arange(len(y))
+        votes = np.zeros((len(y), y.max() + 1), np.int32)
+        for neighbour in nearest_others(x, min(self.n_neighbors, len(y) - 1)).T:
+            votes[rows, y[neighbour]] += 1
+        return votes.max(axis=1) > votes[rows, y]
+
+
+class IPF(_NoiseFilter):
+    """The iterative-partitioning filter of Khoshgoftaar and Rebours (2007), with majority voting.
+
+    Each round grows a tree on each of `n_partitions` parts of the rows, and removes the rows that most trees get
+    wrong. It ends after `patience` rounds in a row that each remove under `tolerance` of the original rows.
+    The trees are scikit-learn's, split by entropy with two rows a leaf, in place of C4.5.
+    """
+
+    _parameter_constraints: ClassVar = {
+        **BaseCleaningSampler._parameter_constraints,
+        "n_partitions": [COUNT],
+        "patience": [COUNT],
+        "tolerance": [Interval(Real, 0, 1, closed="right")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "all",
+        n_partitions: int = 9,
+        patience: int = 3,
+        tolerance: float = 0.01,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(sampling_strategy=sampling_strategy)
+        self.n_partitions = n_partitions
+        self.patience = patience
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+    def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        random = check_random_state(self.random_state)
+        tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=random)
+        x = x.astype(np.float32)
+        noise, quiet_rounds = np.zeros(len(y), bool), 0
+        while quiet_rounds < self.patience and np.count_nonzero(~noise) >= self.n_partitions:
+            rows = random.permutation(np.flatnonzero(~noise))
+            rows = rows[np.argsort(y[rows], kind="stable")]  # dealt out class by class, so that parts are stratified
+            parts = (rows[start :: self.n_partitions] for start in range(self.n_partitions))
+            judged = x[rows]
+            errors = sum(tree.fit(x[part], y[part]).predict(judged) != y[rows] for part in parts)
+            found = rows[errors > self.n_partitions / 2]
+            noise[found] = True
+            quiet_rounds = quiet_rounds + 1 if len(found) < self.tolerance * len(y) else 0
+        return noise
+
+
+class SMOTEIPF(BaseSampler):
+    """SMOTE with `k_neighbors`, then `IPF` on all rows (Sáez, Luengo, Stefanowski and Herrera 2015)."""
+
+    _sampling_type = "over-sampling"
+    _parameter_constraints: ClassVar = {
+        **BaseOverSampler._parameter_constraints,
+        "k_neighbors": [COUNT],
+        "n_partitions": [COUNT],
+    }
+
+    def __init__(
+        self, *, sampling_strategy: Any = "auto", k_neighbors: int = 5, n_partitions: int = 9, random_state: Any = None
+    ) -> None:
+        super().__init__(sampling_strategy=sampling_strategy)
+        self.k_neighbors = k_neighbors
+        self.n_partitions = n_partitions
+        self.random_state = random_state
+
+    def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        smote = SMOTE(
+            sampling_strategy=self.sampling_strategy, k_neighbors=self.k_neighbors, random_state=self.random_state
+        )
+        ipf = IPF(n_partitions=self.n_partitions, random_state=self.random_state)
+        return ipf.fit_resample(*smote.fit_resample(X, y))
