@@ -1,0 +1,87 @@
+"""Labels laid on a pixel grid, whatever file they came from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyproj
+
+from landcover.errors import InputError
+from landcover.grid import Grid, Window
+
+Bounds = tuple[float, float, float, float]
+_STEPS_PER_PIXEL = 2.0**16
+
+
+class LabelPixels(NamedTuple):
+    """One entry for each labelled pixel of each place, row by row."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    classes: np.ndarray  # indices into the legend
+    places: np.ndarray
+    contested: int  # pixels left out because polygons of different classes overlap there
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedLabels(ABC):
+    grid: Grid
+    crs: pyproj.CRS | None  # that the labels were taken to be in
+    bounds: Bounds  # of the labels, in that CRS
+    boxes: np.ndarray  # (n, 4) top, left, bottom and right of each place that is on the grid
+    off_grid: int  # places
+    small: int  # polygons that cover no pixel's centre, and were given the pixel under them
+
+    @abstractmethod
+    def pixels(self, window: Window) -> LabelPixels:
+        """The labelled pixels in `window`, the same however the grid is cut. Threads may share it."""
+
+    def describe_extents(self) -> str:
+        labels, scene = _describe(self.bounds, self.crs), _describe(self.grid.bounds, as_crs(self.grid.crs))
+        remedy = "" if self.crs else " If the labels have another CRS, give it as in --set labels.crs=EPSG:32617."
+        return f"The labels span {labels}; the raster spans {scene}.{remedy}"
+
+
+def as_crs(crs: Any) -> pyproj.CRS | None:
+    return pyproj.CRS.from_user_input(crs) if crs else None
+
+
+def reproject(x: np.ndarray, y: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates in `target`, unchanged if either CRS is unknown, and infinite where they have no place in it."""
+    source, target = as_crs(source), as_crs(target)
+    if source is None or target is None or source.equals(target, ignore_axis_order=True):
+        return x, y
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True).transform(x, y)
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(
+            f"Labels cannot be moved between the CRSs {source.name!r} and {target.name!r}. "
+            "Assign the right CRS to each file."
+        ) from error
+
+
+def to_pixels(x: np.ndarray, y: np.ndarray, crs: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Fractional columns and rows, rounded so that the noise of an equal CRS in another spelling moves no pixel."""
+    with np.errstate(invalid="ignore"):
+        cols, rows = ~grid.transform * reproject(x, y, crs, grid.crs)
+    return np.round(cols * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL, np.round(rows * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL
+
+
+def outline(bounds: Bounds, steps: int = 33) -> tuple[np.ndarray, np.ndarray]:
+    """A lattice of points over a box, whose extent survives a change of CRS where that of the corners would not."""
+    x, y = np.meshgrid(np.linspace(*bounds[::2], steps), np.linspace(*bounds[1::2], steps))
+    return x.ravel(), y.ravel()
+
+
+def _describe(bounds: Bounds, crs: pyproj.CRS | None) -> str:
+    """In degrees where possible, so that two extents can be compared."""
+    if crs is None or crs.geodetic_crs is None:
+        return "x {0:.10g} to {2:.10g}, y {1:.10g} to {3:.10g} (no CRS)".format(*bounds)
+    x, y = reproject(*outline(bounds), crs, crs.geodetic_crs)
+    degrees = f"longitude {x.min():.3f} to {x.max():.3f}, latitude {y.min():.3f} to {y.max():.3f}"
+    if crs.is_geographic:
+        return degrees
+    return "{4} (x {0:.0f} to {2:.0f}, y {1:.0f} to {3:.0f})".format(*bounds, degrees)
