@@ -6,5 +6,9 @@ from landcover.config.section import Section
 
 
 class SceneSettings(Section):
-    bands: list[str] | None = Field(None, description="Names of the scene's bands, in the file's order (`--bands`).")
+    bands: list[str] | None = Field(
+        None,
+        description='Names of the bands in the file\'s order, with "-" for one to skip; '
+        "or the bands to use, where the scene names its own (`--bands`).",
+    )
     mask_clouds: bool = Field(True, description="Leave out cloud and shadow where a product has a quality band.")

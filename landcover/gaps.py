@@ -1,0 +1,38 @@
+"""Finding the stripes that Landsat 7 has had since its scan line corrector failed in May 2003."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from landcover.scene import Status
+
+MAX_GAP = 20  # pixels; a stripe is up to 14 high at a scene's edge, and lies a little differently in each band
+_STRIPED_SHARE = 0.02
+
+
+def find_gaps(status: np.ndarray) -> np.ndarray:
+    """True for fill in vertical runs of at most MAX_GAP pixels that have imaged pixels above and below.
+
+    Cloud and shadow count as imaged. The answer for a pixel depends only on the MAX_GAP rows on either side.
+    """
+    fill = status == np.uint8(Status.FILL)
+    if not fill.any():
+        return fill
+    # A morphological opening keeps the long runs. The padding makes those that reach the array's edge long.
+    padded = np.pad(fill, ((MAX_GAP, MAX_GAP), (0, 0)), constant_values=True)
+    return fill & ~_combine_rows(np.logical_or, _combine_rows(np.logical_and, padded))
+
+
+def is_striped(gaps: int, imaged: int) -> bool:
+    """Whether `gaps` pixels from `find_gaps`, among `imaged` ones that are not fill, are more than stray holes."""
+    return gaps > _STRIPED_SHARE * (gaps + imaged)
+
+
+def _combine_rows(combine: np.ufunc, mask: np.ndarray) -> np.ndarray:
+    """Combine each row with the MAX_GAP rows below it, doubling the reach at every step."""
+    reach = 0
+    while reach < MAX_GAP:
+        step = min(reach + 1, MAX_GAP - reach)
+        mask = combine(mask[:-step], mask[step:])
+        reach += step
+    return mask

@@ -1,0 +1,150 @@
+"""Opening a scene in whichever form a user has it."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from landcover.config.scenes import SceneSettings
+from landcover.errors import InputError
+from landcover.io import band_names, products, stacks
+from landcover.io.area import read_area
+from landcover.io.bands import BandReader, read_bands, same_grid
+from landcover.io.mtl import is_mtl
+from landcover.io.sources import Source, is_archive, list_archive, list_folder
+from landcover.scene import REFLECTIVE_BANDS, Scene
+
+RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
+
+
+def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> Scene:
+    """Open a Landsat product (folder, tar or MTL file), a stack, or single-band files (folder, list or pattern).
+
+    Only headers are read. With `area`, the grid is cropped to its polygons, and `read` still sees past the crop.
+    """
+    settings = settings or SceneSettings()
+    names = band_names.parse_band_option(settings.bands) if settings.bands else None
+    paths = expand_patterns([source] if isinstance(source, Path) else source)
+    if not paths:
+        raise InputError("No scene was given. Give a Landsat product, a stack or band files.")
+    scene = _open_path(paths[0], names, settings) if len(paths) == 1 else _open_list(paths, names, settings)
+    if scene.grid.crs is None:
+        scene = replace(scene, notes=(*scene.notes, "The scene has no CRS, so its coordinates are taken as metres."))
+    if area is None:
+        return scene
+    crop, mask = read_area(area, scene.grid)
+    assert isinstance(scene.read, BandReader)
+    read = replace(scene.read, origin=(crop.top, crop.left))
+    return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, area))
+
+
+def expand_patterns(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with wildcards expanded, since Windows shells leave that to the program. All must exist."""
+    expanded = []
+    for path in paths:
+        try:
+            matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]  # noqa: PTH207
+        except OSError as error:
+            raise InputError(f"Cannot reach {path}: {error.strerror}. Check the path.") from error
+        if not matches:
+            problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
+            raise InputError(f"{path} {problem}. Check the path.")
+        expanded += sorted(matches, key=lambda match: _natural(str(match)))
+    return expanded
+
+
+def is_product(path: Path) -> bool:
+    """Whether `path` is an archive, an MTL file or a folder that is one scene, rather than a folder of scenes."""
+    if not path.is_dir():
+        return is_archive(path) or is_mtl(path.name)
+    sources = list_folder(path)
+    described = {source.name.upper().rpartition("MTL.")[0] for source in sources if is_mtl(source.name)}
+    if described and any(products.product_of(source.name) for source in sources):
+        return len(described) == 1
+    return are_band_files([source.path for source in _rasters(sources)])
+
+
+def are_band_files(paths: Sequence[Path]) -> bool:
+    """Whether `paths` are the single-band files of one scene, rather than several scenes."""
+    if len(paths) < 2 or any(path.is_dir() or is_archive(path) for path in paths):
+        return False
+    sources = [Source(path) for path in paths]
+    if _one_product(sources):
+        return True
+    grids = []
+    for source in _rasters(sources):
+        try:
+            bands = read_bands(source)
+        except InputError:
+            continue  # reported when it is opened, as a band or as a scene
+        if len(bands) != 1:
+            return False
+        grids.append(bands[0].grid)
+    return sum(same_grid(grids[0], grid) for grid in grids) > max(1, len(grids) / 2)
+
+
+def scene_name(path: Path) -> str:
+    """A scene's file or folder name without endings such as .tar.gz or _MTL.txt."""
+    if path.is_dir():
+        return path.resolve().name
+    return re.sub(r"(?i)(\.tar\.gz|_MTL\.\w+|\.\w+)$", "", path.name) or path.name
+
+
+def _open_path(path: Path, names: stacks.Names | None, settings: SceneSettings) -> Scene:
+    if is_mtl(path.name):
+        return products.open_product(Source(path), list_folder(path.parent), names, settings.mask_clouds)
+    if is_archive(path):
+        extras = any(name and name not in REFLECTIVE_BANDS for name in names or ())
+        sources = list_archive(path, lambda name: products.is_needed(name, extras))
+    elif path.is_dir() and path.suffix.lower() != ".zarr":
+        sources = list_folder(path)
+    else:
+        return stacks.open_stack(Source(path), scene_name(path), names, settings.mask_clouds)
+    mtl = products.find_mtl(sources, path)
+    if mtl or products.is_product_id(_one_product(sources)):
+        return products.open_product(mtl, sources, names, settings.mask_clouds)
+    rasters = sorted(_rasters(sources), key=lambda source: _natural(source.name))
+    if not rasters:
+        raise InputError(
+            f"{path} holds no Landsat product and no band files. Give the scene's own folder, archive or file; "
+            "for a folder of several scenes use `landcover batch`."
+        )
+    if len(rasters) == 1:
+        return stacks.open_stack(rasters[0], scene_name(path), names, settings.mask_clouds)
+    return stacks.open_band_files(rasters, scene_name(path), names, settings.mask_clouds)
+
+
+def _open_list(paths: Sequence[Path], names: stacks.Names | None, settings: SceneSettings) -> Scene:
+    if whole := [path for path in paths if path.is_dir() or is_archive(path)]:
+        raise InputError(f"{whole[0]} is not a band file. Give one scene; for several use `landcover batch`.")
+    sources = [Source(path) for path in paths]
+    mtl = products.find_mtl(sources, "The list of files")
+    product = _one_product(sources)
+    if mtl or (product and all(products.product_of(source.name) for source in _rasters(sources))):
+        # Bands picked from a product still have its calibration and clouds, which lie beside them.
+        beside = [s for s in list_folder(paths[0].parent) if product and s.name.upper().startswith(f"{product}_")]
+        mtl = mtl or products.find_mtl(beside, paths[0].parent)
+        if mtl or products.is_product_id(product):
+            clouds = [source for source in beside if "QA" in source.name.upper().removeprefix(product or "")]
+            return products.open_product(mtl, [*clouds, *sources], names, settings.mask_clouds)
+    # A pattern such as bands/* also matches sidecars.
+    rasters = [s for s in sources if s.path.suffix.lower() not in (".xml", ".ovr", ".hdr", ".prj", ".tfw", ".qml")]
+    return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, settings.mask_clouds)
+
+
+def _one_product(sources: Sequence[Source]) -> str | None:
+    """The name that all Landsat-style band files among `sources` share."""
+    found = {products.product_of(source.name) for source in sources} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def _rasters(sources: Sequence[Source]) -> list[Source]:
+    return [source for source in sources if source.name.lower().endswith(RASTER_ENDINGS)]
+
+
+def _natural(name: str) -> list[str]:
+    """A sort key that puts B2 before B10."""
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.lower())]

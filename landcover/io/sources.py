@@ -1,0 +1,192 @@
+"""The files that make up a scene, whether they lie in a folder or in a tar archive."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tarfile
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from landcover.errors import InputError
+from landcover.io.rasters import open_raster, unreadable
+
+ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_MEMBERS = 1000
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file on disk."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def open(self, **options: str) -> AbstractContextManager[Any]:
+        return open_raster(self._address(), str(self), **options)
+
+    def head(self, size: int) -> bytes:
+        """Up to `size` bytes from the start."""
+        return self._bytes(self.path, 0, size)
+
+    def _address(self) -> Path | str:
+        return self.path
+
+    def _bytes(self, path: Path, offset: int, size: int) -> bytes:
+        try:
+            with path.open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except OSError as error:
+            raise InputError(f"Cannot read {self}: {error.strerror}. Check the path and its permissions.") from error
+
+
+@dataclass(frozen=True)
+class _Part(Source):
+    member: str
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.member).name
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.path}"
+
+
+@dataclass(frozen=True)
+class Variable(_Part):
+    """A variable of a netCDF, HDF or Zarr file."""
+
+    address: str
+
+    def _address(self) -> str:
+        return self.address
+
+
+@dataclass(frozen=True)
+class _Stored(_Part):
+    """A member of a plain tar, read in place."""
+
+    offset: int
+    size: int
+
+    def head(self, size: int) -> bytes:
+        return self._bytes(self.path, self.offset, min(size, self.size))
+
+    def _address(self) -> str:
+        return f"/vsisubfile/{self.offset}_{self.size},{self.path}"
+
+
+@dataclass(frozen=True)
+class _Packed(_Part):
+    """A member of a compressed tar, which has no random access and so is read from an unpacked copy."""
+
+    copies: _Copies
+
+    def head(self, size: int) -> bytes:
+        return self._bytes(self._address(), 0, size)
+
+    def _address(self) -> Path:
+        return self.copies.find(self.member)
+
+
+class _Copies:
+    """Unpacked members in a temporary folder, which goes with the last scene that uses it, or at exit.
+
+    Unpickled, it borrows the same copies while they exist, and otherwise unpacks its own.
+    """
+
+    def __init__(self, archive: Path, paths: dict[str, Path]) -> None:
+        self._archive, self._paths = archive, paths
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Copies, (self._archive, dict(self._paths))
+
+    def find(self, member: str) -> Path:
+        with self._lock:
+            if member not in self._paths or not self._paths[member].exists():
+                missing = {member} | {name for name, path in self._paths.items() if not path.exists()}
+                with _open_tar(self._archive) as tar:
+                    self.unpack(tar, missing.__contains__)
+            return self._paths[member]
+
+    def unpack(self, tar: tarfile.TarFile, wanted: Callable[[str], bool]) -> Collection[str]:
+        """Copy the wanted members in one pass, and return the names of all."""
+        folder = Path(tempfile.mkdtemp(prefix="landcover-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        names = []
+        for number, member in enumerate(_members(tar, self._archive)):
+            names.append(member.name)
+            if wanted(member.name):
+                copy = folder / str(number)  # never a name from the archive, which could lead out of the folder
+                with copy.open("wb") as file:
+                    shutil.copyfileobj(tar.extractfile(member), file, 2**20)  # type: ignore[misc, arg-type]
+                self._paths[member.name] = copy
+        tar.fileobj.read(2**20)  # the checksum is verified only on reaching the end
+        return names
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
+
+
+def list_folder(folder: Path) -> list[Source]:
+    try:
+        return [Source(path) for path in sorted(folder.iterdir()) if path.is_file() and not _is_hidden(path.name)]
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
+
+
+def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
+    """The files in a tar. If it is compressed, those whose names are `needed` are unpacked on the way."""
+    with _open_tar(path) as tar:
+        if isinstance(tar.fileobj, io.BufferedReader):
+            return [_Stored(path, member.name, member.offset_data, member.size) for member in _members(tar, path)]
+        copies = _Copies(path, {})
+        return [_Packed(path, name, copies) for name in copies.unpack(tar, needed)]
+
+
+@contextmanager
+def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    try:
+        with tarfile.open(path) as tar:
+            yield tar
+    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(
+                f"Cannot unpack {path}: {error.strerror}. Check its permissions, and the free space in the "
+                "temporary folder, which the variable TMPDIR can move."
+            ) from error
+        raise unreadable(path, str(error).splitlines()[0].rstrip(":")) from error
+
+
+def _members(tar: tarfile.TarFile, path: Path) -> Iterator[tarfile.TarInfo]:
+    total = 0
+    for number, member in enumerate(tar):
+        total += member.size
+        if number >= MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{path} is past the limit for an archive of {MAX_MEMBERS:,} files and "
+                f"{MAX_UNPACKED_BYTES // 2**30} GB unpacked. Unpack it, and give one scene's folder."
+            )
+        if member.isfile() and not _is_hidden(PurePosixPath(member.name).name):
+            yield member
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".")  # macOS leaves a ._NAME beside each file on other file systems
