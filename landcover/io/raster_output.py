@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
@@ -12,18 +11,18 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 
 from landcover.grid import Grid, Window
 from landcover.io.outputs import replacing
+from landcover.io.rasters import gdal_env
 from landcover.io.styles import STYLE_MARK
 from landcover.tiles import count_workers
 
 WriteWindow = Callable[[Window, np.ndarray], None]
 
 _BLOCK = 512
-_CACHE_BYTES = 32 << 20
-_INCOMPLETE = "the file could not be written in full"
+INCOMPLETE = "the file could not be written in full"
 
 
 def style_file(path: Path) -> Path:
@@ -52,11 +51,11 @@ def writing_raster(
     `sidecars` gives the text of files that belong with the raster. They appear only if it does.
     """
     # Contexts end inside out, so the raster is renamed first, and only once every file is whole.
-    with ExitStack() as after_raster, replacing(path) as scratch, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with ExitStack() as after_raster, replacing(path) as scratch, gdal_env():
         # The COG driver would hold the whole raster in memory, so windows go to a plain tiled file first.
         staged = scratch.with_name("staged")
         layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
-        with _as_os_errors(), _any_grid():
+        with _as_os_errors():
             dataset = rasterio.open(
                 staged, "w", "GTiff", count=len(bands), dtype=dtype, nodata=nodata, **layout, **grid.profile
             )
@@ -71,7 +70,7 @@ def writing_raster(
             if palette:
                 dataset.write_colormap(1, palette)
             yield write
-        with _as_os_errors(), _any_grid():
+        with _as_os_errors():
             _check_whole(staged)
             _compress(staged, scratch, workers)
             _check_whole(scratch)
@@ -108,7 +107,7 @@ def _check_whole(path: Path) -> None:
                 )
                 # In a COG, four bytes follow each block.
                 if not length or start + length + 4 * (dataset.compression is not None) > size:
-                    raise OSError(_INCOMPLETE)
+                    raise OSError(INCOMPLETE)
 
 
 def _remove_sidecars(path: Path) -> None:
@@ -127,8 +126,4 @@ def _as_os_errors() -> Iterator[None]:
         yield
     # rasterio raises SystemError where GDAL fails and gives no reason.
     except (RasterioError, CPLE_BaseError, SystemError) as error:
-        raise OSError(_INCOMPLETE) from error
-
-
-def _any_grid() -> warnings.catch_warnings:
-    return warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
+        raise OSError(INCOMPLETE) from error

@@ -99,6 +99,17 @@ def label_style(legend: Legend, points: bool) -> Element:
     return renderer
 
 
+def drawing_style() -> list[Element]:
+    """For labels being drawn: outlines that show their `class`, and a form that offers the names typed so far."""
+    captions = Element("labeling", type="simple")
+    text = add(captions, "settings/text-style", fieldName="class", fontSize=10, textColor="0,0,0,255")
+    add(text, "text-buffer", bufferDraw=1, bufferSize=0.8, bufferColor="255,255,255,255")
+    form = Element("fieldConfiguration")
+    options = add(add(add(form, "field", name="class"), "editWidget", type="UniqueValues"), "config/Option", type="Map")
+    add(options, "Option", name="Editable", type="bool", value="true")
+    return [outline_style("#ffff00", 0.6), captions, form]
+
+
 def _raster_style(kind: str, **attributes: object) -> tuple[Element, Element]:
     pipe = Element("pipe")
     return pipe, add(pipe, "rasterrenderer", type=kind, opacity=1, alphaBand=-1, **attributes)

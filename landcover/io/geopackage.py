@@ -1,0 +1,71 @@
+"""Writing GeoPackage layers that QGIS opens with their style."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import pyarrow as pa
+from rasterio.crs import CRS
+
+from landcover.io.outputs import replacing
+from landcover.io.raster_output import INCOMPLETE
+from landcover.io.styles import qml
+
+GEOMETRY = "geometry"
+
+
+@contextmanager
+def writing_geopackage(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for `add_layer`."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    with replacing(path) as scratch:
+        try:
+            yield scratch
+        except (DataLayerError, DataSourceError) as error:
+            raise OSError(INCOMPLETE) from error
+    # SQLite would apply the journal of an earlier file of this name to the new one.
+    for ending in ("-wal", "-shm"):
+        path.with_name(path.name + ending).unlink(missing_ok=True)
+
+
+def add_layer(
+    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, kind: str, crs: CRS | None, style: Element | None
+) -> None:
+    """`rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon"."""
+    import pyogrio
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        pyogrio.write_arrow(
+            rows,
+            path,
+            layer=name,
+            driver="GPKG",
+            geometry_name=GEOMETRY,
+            geometry_type=kind,
+            crs=crs.to_wkt() if crs else None,
+            dataset_options={"VERSION": "1.2"},  # older QGIS warns of anything newer
+            layer_options={"GEOMETRY_NAME": GEOMETRY},
+        )
+    # GDAL builds the spatial index last, while it closes the file, where a failure may go unreported.
+    if not pyogrio.read_info(path, layer=name)["capabilities"]["fast_spatial_filter"]:
+        raise OSError(INCOMPLETE)
+    if style is not None:
+        entry = {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_table_name": name,
+            "f_geometry_column": GEOMETRY,
+            "styleName": name,
+            "styleQML": qml(style),
+            "styleSLD": "",
+            "useAsDefault": True,
+            "description": "",
+            "owner": "",
+        }
+        pyogrio.write_arrow(pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True)

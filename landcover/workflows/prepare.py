@@ -1,0 +1,81 @@
+"""Something to draw labels on: a masked stack, an empty label layer and a QGIS project that shows both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.crs import CRS
+
+from landcover.errors import OutputError
+from landcover.grid import Window
+from landcover.io import styles
+from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
+from landcover.io.maps import writing_raster
+from landcover.io.outputs import check_outputs
+from landcover.io.qgis_project import Layer, write_project
+from landcover.progress import track
+from landcover.scene import Scene
+from landcover.tiles import stream, tiles_of
+from landcover.workflows.false_colour import FalseColour
+
+
+@dataclass(frozen=True)
+class Prepared:
+    stack: Path
+    labels: Path
+    project: Path
+    valid_pixels: int
+    labels_kept: bool  # the label file was there already
+
+
+def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int | None = None) -> Prepared:
+    """Fill `folder`. A label file that is already there is never replaced, even with `overwrite`."""
+    stack, labels, project = folder / "stack.tif", folder / "labels.gpkg", folder / "project.qgs"
+    check_outputs([stack, project], scene.files, overwrite)
+    kept = _label_layer(labels) if labels.exists() else None
+    colours = FalseColour.of(scene)
+    valid_pixels = _write_stack(stack, scene, workers)
+    if not kept:
+        empty = pa.schema({"class": pa.string(), GEOMETRY: pa.binary()}).empty_table()
+        with writing_geopackage(labels) as scratch:
+            add_layer(scratch, "labels", empty, "MultiPolygon", scene.grid.crs, None)
+    stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
+    layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
+    write_project(project, scene.name, scene.grid, layers)
+    return Prepared(stack, labels, project, valid_pixels, kept is not None)
+
+
+def _write_stack(path: Path, scene: Scene, workers: int | None) -> int:
+    """Returns the number of valid pixels."""
+
+    def masked(tile: Window) -> tuple[Window, np.ndarray, int]:
+        pixels = scene.read(tile)
+        valid = pixels.valid & scene.inside(tile)
+        return tile, np.where(valid, pixels.values, np.float32("nan")), int(valid.sum())
+
+    known = {"UNITS": scene.units, "SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date}
+    tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}
+    tiles, total = tiles_of(scene.grid.window), 0
+    with writing_raster(path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers) as write:
+        for tile, values, count in track(stream(masked, tiles, workers), "Writing the stack", len(tiles)):
+            write(tile, values)
+            total += count
+    return total
+
+
+def _label_layer(path: Path) -> Layer:
+    try:
+        found = pyogrio.read_info(path, layer=0)
+    except (DataLayerError, DataSourceError) as error:
+        raise OutputError(
+            f"{path} is not a readable GeoPackage, and labels are never replaced. Move it, or choose another folder."
+        ) from error
+    crs = CRS.from_user_input(found["crs"]) if found["crs"] else None
+    # Labels of another make get QGIS's own style, as this one suits only polygons.
+    style = styles.drawing_style() if "Polygon" in (found["geometry_type"] or "") else []
+    return Layer("Labels", path, crs, style, found["layer_name"])

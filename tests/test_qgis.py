@@ -1,0 +1,119 @@
+"""What real QGIS shows. LANDCOVER_QGIS_PYTHON names a Python that has it, by default the system's."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+from reference_map import CODES, COLOURS, GRID, LEGEND, NAMES, write_map, write_objects
+from scipy.ndimage import maximum_filter, minimum_filter
+from skimage.io import imread
+
+from landcover.io.maps import writing_confidence
+from landcover.io.scenes import open_scene
+from landcover.workflows.inspection import qgis_project_files, write_qgis_project
+
+PYTHON = os.environ.get("LANDCOVER_QGIS_PYTHON", "/usr/bin/python3")
+CLASSES = [list(entry) for entry in zip(NAMES, COLOURS, strict=True)]
+RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in ["#010203", *COLOURS]])  # the background, then classes
+
+
+@pytest.fixture(scope="module")
+def qgis(tmp_path_factory):
+    if not shutil.which(PYTHON) or subprocess.run([PYTHON, "-c", "import qgis.core"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs QGIS (python3-qgis and qgis-providers)")
+
+    def look(path):
+        folder = tmp_path_factory.mktemp("qgis")
+        own = {"QT_QPA_PLATFORM": "offscreen", "QGIS_CUSTOM_CONFIG_PATH": str(folder), "XDG_DATA_HOME": str(folder)}
+        command = [PYTHON, Path(__file__).with_name("qgis_probe.py"), path, folder]
+        done = subprocess.run(command, env=os.environ | own, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        found = json.loads((folder / "found.json").read_text())
+        for number, layer in enumerate(found["layers"]):
+            layer["picture"] = imread(folder / f"{number}.png")[..., :3]
+        return found
+
+    return look
+
+
+def pixels(layer):
+    """The probe draws each pixel of the grid two by two."""
+    return layer["picture"][::2, ::2]
+
+
+def shows(layer, colour):
+    return (layer["picture"] == colour).all(axis=2)
+
+
+def test_map_opens_with_exactly_its_classes(qgis, tmp_path):
+    (layer,) = qgis(write_map(tmp_path / "map.tif"))["layers"]
+    assert layer["legend"] == CLASSES
+    assert np.array_equal(pixels(layer), RGB[CODES])
+
+
+def test_objects_open_in_their_class_colours_beside_a_map_of_the_same_name(qgis, tmp_path):
+    write_map(tmp_path / "map.tif")
+    (layer,) = qgis(write_objects(tmp_path / "map.gpkg"))["layers"]
+    assert layer["legend"] == CLASSES
+    rows, cols = np.nonzero(CODES)
+    codes = CODES[rows.min() : rows.max() + 1, cols.min() : cols.max() + 1]
+    away_from_edges = minimum_filter(codes, 3) == maximum_filter(codes, 3)
+    assert np.array_equal(pixels(layer)[away_from_edges], RGB[codes[away_from_edges]])
+
+
+def test_moved_project_shows_everything(qgis, raleigh, tmp_path):
+    folder = tmp_path / "first"
+    map_path, objects = write_map(folder / "R&D map.tif"), write_objects(folder / "more" / "objects.gpkg")
+    with writing_confidence(folder / "confidence.tif", GRID) as write:
+        write(GRID.window, np.where(CODES == 0, np.nan, np.where(CODES == 5, 1, 0.4)).astype(np.float32), None)
+    drawn = pd.concat([geopandas.read_file(raleigh / name) for name in ("polygons.gpkg", "points.gpkg")])
+    drawn = drawn.reset_index(drop=True).to_crs(4326)
+    columns = {"class": np.array(NAMES)[drawn["id"].astype(int) - 1], "doubtful": drawn.index % 15 == 0}
+    labels = drawn[["geometry"]].assign(**columns, mapped_as=None, feature=drawn.index)
+    scene = open_scene(raleigh / "stack.tif")
+    project = write_qgis_project(
+        map_path, scene, LEGEND, confidence=folder / "confidence.tif", objects=objects, labels=labels
+    )
+    assert all(path.exists() for path in qgis_project_files(map_path))
+    moved = folder.rename(tmp_path / "moved é")
+
+    found = qgis(moved / project.name)
+    assert found["crs"] == "EPSG:3358"
+    assert found["bounds"] == pytest.approx(GRID.bounds)
+    assert all(layer["valid"] and layer["source"].startswith(str(moved)) for layer in found["layers"])
+    points, polygons, outlines, confidence, classes, picture = found["layers"]
+    assert classes["legend"] == CLASSES
+    assert np.array_equal(pixels(classes), RGB[CODES])
+    assert points["features"] + polygons["features"] == len(labels)
+    for layer in points, polygons:
+        assert layer["legend"][:-1] == CLASSES
+        assert shows(layer, (255, 0, 255)).any()
+        assert all(shows(layer, RGB[code]).any() for code in (1, 3, 4))
+    assert 0.02 < 1 - shows(outlines, RGB[0]).mean() < 0.5
+    assert (pixels(confidence)[CODES == 5] == 255).all()
+    assert np.array_equal(shows(confidence, RGB[0])[::2, ::2], CODES == 0)
+    assert_false_colour(picture, scene)
+
+
+def test_prepared_project_is_ready_to_draw_on(qgis, cli, raleigh, tmp_path):
+    cli.json("prepare", raleigh / "stack.tif", "-o", tmp_path / "first")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    labels, picture = qgis(moved / "project.qgs")["layers"]
+    assert (labels["valid"], labels["features"], labels["crs"]) == (True, 0, "EPSG:3358")
+    assert (labels["fields"]["class"], labels["editors"]["class"]) == ("String", "UniqueValues")
+    assert_false_colour(picture, open_scene(raleigh / "stack.tif"))
+
+
+def assert_false_colour(layer, scene):
+    read = scene.read(scene.grid.window)
+    assert (pixels(layer)[~read.valid] == RGB[0]).all()
+    for channel, band in enumerate(["nir", "red", "green"]):
+        values = read.values[scene.bands.index(band)][read.valid]
+        expected = np.interp(values, np.percentile(values, [2, 98]), [0, 255])
+        assert np.abs(pixels(layer)[read.valid][:, channel] - expected).max() <= 2
