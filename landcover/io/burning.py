@@ -57,7 +57,8 @@ def place_shapes(places: gpd.GeoDataFrame, grid: Grid) -> PlacedShapes:
     runs = _polygon_runs(shapes, np.flatnonzero(is_polygon), crs, grid)
 
     others = np.setdiff1d(np.arange(len(shapes)), runs[3])
-    cols, rows = np.floor(to_pixels(*shapely.get_coordinates(shapely.point_on_surface(shapes[others])).T, crs, grid))
+    x, y = shapely.get_coordinates(shapely.point_on_surface(shapes[others])).T
+    cols, rows = np.floor(to_pixels(x, y, crs, grid))
     dots = np.array([rows, cols, cols + 1, others])[:, grid.window.holds(rows, cols)].astype(np.int64)
     small = is_polygon[dots[3]]
     runs, points = (

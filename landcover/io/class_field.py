@@ -18,6 +18,7 @@ _SERIAL = re.compile(r"(ogc_|orig_)?fid(_\d+)?|object_?id(_\d+)?|[og]id|uu?id|gl
 _NEVER_CLASS = re.compile(
     r"design_.*|notes?|comments?|remarks?|date|year|colou?r|fill.*|stroke.*|marker_.*|(shape_)?(area|len|leng|length)"
 )
+_GLANCE = 1000  # rows, enough to rule out most fields of a large layer
 _DOZENS = 24
 _MANY_SERIALS = 12
 
@@ -36,6 +37,7 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
         name: ClassColumn.of(fields[name])
         for name in fields.columns
         if not (_NEVER_CLASS.fullmatch(column_key(name)) or fields[name].dtype.kind in "mM")
+        and len(ClassColumn.of(fields[name].head(_GLANCE)).names) <= MAX_CLASSES
     }
     usable = {
         name: column

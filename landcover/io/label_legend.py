@@ -84,4 +84,6 @@ def _entry_for(land: FoundClass, entries: Mapping[str, LegendEntry]) -> str | No
 def _configured(land: FoundClass, key: str, entry: LegendEntry) -> FoundClass:
     code = _entry_code(key, entry)
     name = tidy(entry.name or land.name or ("" if key.isdecimal() else key))
-    return FoundClass(land.code if code is None else code, name, entry.colour.lower() if entry.colour else land.colour)
+    # A class that was only a number until now takes the colour that suits its new name.
+    colour = entry.colour or (land.colour if land.name or not name else None)
+    return FoundClass(land.code if code is None else code, name, colour and colour.lower())

@@ -87,12 +87,16 @@ def _from_raster(path: Path, settings: LabelSettings, entries: Mapping[str, Lege
 
     source = open_map(path)
     found = [
-        FoundClass(land.code, None) if land.name == str(land.code) and entries else FoundClass(*land)
-        for land in source.info.legend.classes
+        FoundClass(code, None if name == str(code) else name, colour)
+        for code, name, colour in source.info.legend.classes
     ]
     built = build_legend(found, entries, str(path))
-    place = partial(place_raster, source, built.indices, source.info.grid.crs or _given_crs(settings))
-    return Labels(built.legend, None, "raster", True, [], built.warnings, {}, (path,), None, None, place)
+    crs = source.info.grid.crs or _given_crs(settings)
+    notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
+    if built.legend.names[0] == "0":
+        notes.append(f"The value 0 in {path} is read as a class. If it means unlabelled, make it the no-data value.")
+    place = partial(place_raster, source, built.indices, crs)
+    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, None, place)
 
 
 def _read_features(path: Path, settings: LabelSettings) -> GeoDataFrame:

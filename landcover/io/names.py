@@ -8,9 +8,7 @@ from collections.abc import Iterable
 
 from landcover.errors import InputError
 
-EMPTY_SPELLINGS = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "<null>", "-", "--", "–", "—", "?"]
-)
+EMPTY_SPELLINGS = frozenset(["", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "<null>", "-", "--", "–", "—", "?"])
 
 
 def tidy(text: object) -> str:
@@ -19,8 +17,8 @@ def tidy(text: object) -> str:
 
 
 def name_key(text: object) -> str:
-    """Equal for names that differ only by letter case, stray spaces or the way their accents are stored."""
-    return tidy(text).casefold()
+    """Equal for names that differ only by case, stray spaces, a final full stop or how their letters are stored."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
 
 
 def column_key(text: object) -> str:

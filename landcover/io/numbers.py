@@ -10,7 +10,7 @@ from landcover.errors import InputError
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _WITH_POINT = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
 _WITH_COMMA = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?|,[0-9]+){_EXPONENT}"
-_SPACED = "[-+]?[0-9]{1,3}(?:[ \u00a0\u202f'’][0-9]{3})+(?:[.,][0-9]*)?"
+_SPACED = "[-+]?[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]*)?"
 _INFINITE = r"(?i)[-+]?inf(?:inity)?"
 # These stand for an empty cell only among numbers: elsewhere "none" may be a class.
 _NO_NUMBER = r"(?i)none|nil|missing|no ?data|\.|#[a-z/0]+[!?]"
@@ -55,9 +55,13 @@ def parse_numbers(columns: dict[str, pd.Series], source: str) -> dict[str, pd.Se
 
 
 def _plain(cells: pd.Series) -> pd.Series:
-    cells = cells.str.replace("−", "-")
+    """With ASCII digits, a leading minus in place of an accountant's (1.5) or 1.5-, and no spaces in a number."""
+    odd = cells.str.contains(r"[^ -~]|[)-]$")
+    if odd.any():
+        mended = cells[odd].str.normalize("NFKC").str.replace("−", "-")
+        cells = cells.mask(odd, mended.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True))
     spaced = cells.str.fullmatch(_SPACED)
-    return cells.mask(spaced, cells.str.replace("[ \u00a0\u202f'’]", "", regex=True)) if spaced.any() else cells
+    return cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True)) if spaced.any() else cells
 
 
 def _decimal_marks(cells: pd.Series, point: pd.Series, comma: pd.Series) -> set[str]:

@@ -84,4 +84,4 @@ def _describe(bounds: Bounds, crs: pyproj.CRS | None) -> str:
     degrees = f"longitude {x.min():.3f} to {x.max():.3f}, latitude {y.min():.3f} to {y.max():.3f}"
     if crs.is_geographic:
         return degrees
-    return "{4} (x {0:.0f} to {2:.0f}, y {1:.0f} to {3:.0f})".format(*bounds, degrees)
+    return degrees + " (x {0:.0f} to {2:.0f}, y {1:.0f} to {3:.0f})".format(*bounds)

@@ -37,7 +37,8 @@ class PlacedRaster(PlacedLabels):
         """The class under each pixel's centre. GDAL's warper approximates, which would depend on the window."""
         centres = np.mgrid[window.top : window.bottom, window.left : window.right].reshape(2, -1) + 0.5
         source = replace(self.source.info.grid, crs=self.crs)
-        cols, rows = np.floor(to_pixels(*(self.grid.transform * (centres[1], centres[0])), self.grid.crs, source))
+        x, y = np.asarray(self.grid.transform * (centres[1], centres[0]))
+        cols, rows = np.floor(to_pixels(x, y, self.grid.crs, source))
         inside = np.flatnonzero(source.window.holds(rows, cols))
         rows, cols = rows[inside].astype(np.int64), cols[inside].astype(np.int64)
         # A finer raster is read a tile at a time, so that memory does not grow with its resolution.

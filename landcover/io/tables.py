@@ -89,7 +89,8 @@ def _read_csv(path: Path, expect: Collection[str]) -> pd.DataFrame:
         raise InputError(
             f"{path} has no columns. Give a table with a header, its cells separated by commas, semicolons or tabs."
         )
-    _check_size(path, 0, layout.width)
+    rows = head.count("\n") * path.stat().st_size // len(head.encode())  # an estimate, to refuse before reading
+    _check_size(path, rows, layout.width)
 
     table, texts = _read_cells(path, layout)
     if any(map(has_comma_numbers, texts.values())):
@@ -123,10 +124,16 @@ def _find_layout(head: str, separator: str, expect: set[str]) -> _Layout:
         return _Layout((False, 0), separator, 0, [], 0)
     usual = statistics.median_low(reaches[number] for number in wide)
     full = [number for number in wide if reaches[number] >= usual]
-    named = [number for number in wide if expect.intersection(map(column_key, rows[number]))]
+    named = [number for number in wide if _is_header(rows[number], expect)]
     first = ([number for number in named if number in full] or named or full)[0]
     fitting = sum(reaches[number] <= reaches[first] for number in wide if number >= first)
     return _Layout((bool(named), fitting), separator, first, rows[first], max(map(len, rows[first:])))
+
+
+def _is_header(row: list[str], expect: set[str]) -> bool:
+    """A row with numbers is data, even if its class is spelled like an expected column."""
+    has_number = any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row)
+    return not has_number and not expect.isdisjoint(map(column_key, row))
 
 
 def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
@@ -143,7 +150,6 @@ def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFra
         skipinitialspace=True,
         keep_default_na=False,
         na_values=["", "NA", "NaN", "nan"],
-        float_precision="round_trip",
         low_memory=False,
         **options,
     )

@@ -72,11 +72,9 @@ def _reading(path: Path) -> Iterator[None]:
 
     if not path.exists():
         raise InputError(f"{path} does not exist. Check its path.")
-    if path.suffix.lower() in _SHAPEFILE_PARTS:
-        present = {file.suffix.lower() for file in vector_files(path)}
-        if missing := [path.stem + part for part in _SHAPEFILE_PARTS[:2] if part not in present]:
-            raise InputError(f"The shapefile {path} lacks {listed(missing)}. Keep all its files in one folder.")
     try:
+        if path.suffix.lower() in _SHAPEFILE_PARTS:
+            _check_shapefile(path)
         with warnings.catch_warnings(action="ignore"):  # of dropped measures and unclosed rings, which do no harm
             yield
     except UnicodeDecodeError as error:
@@ -86,6 +84,16 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(
             f"Cannot read {path} ({cause}). Give a whole GeoPackage, shapefile, GeoJSON, KML or CSV file."
         ) from error
+
+
+def _check_shapefile(path: Path) -> None:
+    present = {file.suffix.lower(): file for file in vector_files(path)}
+    if missing := [path.stem + part for part in (".shp", ".shx") if part not in present]:
+        raise InputError(f"The shapefile {path} lacks {listed(missing)}. Keep all its files in one folder.")
+    # GDAL would read the features past a cut as having no geometry. The header gives the length in 16-bit words.
+    with present[".shp"].open("rb") as file:
+        if present[".shp"].stat().st_size < 2 * int.from_bytes(file.read(28)[24:]):
+            raise InputError(f"The shapefile {path} is cut short. Copy or export it again.")
 
 
 def _find_layers(path: Path) -> dict[str, _Layer]:
