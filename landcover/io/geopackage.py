@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -67,5 +68,7 @@ def add_layer(
             "useAsDefault": True,
             "description": "",
             "owner": "",
+            "ui": "",
+            "update_time": datetime.now(UTC).replace(microsecond=0),  # QGIS sorts by it, and fails without it
         }
         pyogrio.write_arrow(pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True)

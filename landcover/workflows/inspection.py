@@ -78,6 +78,7 @@ def _copy_labels(path: Path, labels: GeoDataFrame, legend: Legend, grid: Grid) -
     """QGIS draws one kind of geometry in a layer, so points and polygons get one each."""
     if labels.crs and grid.crs:
         labels = labels.to_crs(grid.crs.to_wkt())
+    labels = labels.explode()
     geometry = labels.geometry.to_numpy()
     types = {"feature": pa.int64(), "class": pa.string(), "mapped_as": pa.string(), "doubtful": pa.bool_()}
     columns = {name: pa.array(labels[name], from_pandas=True).cast(kind) for name, kind in types.items()}
@@ -85,7 +86,7 @@ def _copy_labels(path: Path, labels: GeoDataFrame, legend: Legend, grid: Grid) -
     is_point = shapely.get_dimensions(geometry) == 0
     layers = []
     with writing_geopackage(path) as scratch:
-        for table, kind, chosen in (("points", "MultiPoint", is_point), ("polygons", "MultiPolygon", ~is_point)):
+        for table, kind, chosen in (("points", "Point", is_point), ("polygons", "Polygon", ~is_point)):
             if chosen.any():
                 style = styles.label_style(legend, points=table == "points")
                 add_layer(scratch, table, rows.filter(chosen), kind, grid.crs, style)
