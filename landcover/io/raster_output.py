@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
@@ -11,7 +12,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from landcover.grid import Grid, Window
 from landcover.io.outputs import replacing
@@ -23,6 +24,9 @@ WriteWindow = Callable[[Window, np.ndarray], None]
 
 _BLOCK = 512
 INCOMPLETE = "the file could not be written in full"
+
+# A scene with no position gives a map with none, which its reader has already said.
+warnings.filterwarnings("ignore", "The given matrix is equal to Affine.identity", NotGeoreferencedWarning)
 
 
 def style_file(path: Path) -> Path:
