@@ -1,0 +1,194 @@
+"""Scoring a map against reference points, polygons or a raster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.assessment.confusion import Confusion
+from landcover.assessment.matching import Matching, is_named, match_classes
+from landcover.assessment.result import LEFT_OUT, Assessment
+from landcover.assessment.trained import trained_mask
+from landcover.config import Config
+from landcover.errors import ConfigError, InputError, OutputError
+from landcover.grid import Window
+from landcover.io.csv_output import write_csv
+from landcover.io.labels import RASTER_SUFFIXES, Labels, PlacedLabels, read_labels
+from landcover.io.maps import ClassMap, open_map
+from landcover.io.names import find_name, listed, name_key
+from landcover.io.outputs import check_outputs, write_text
+from landcover.io.sample_points import CLASS_FIELD, Design, read_design
+from landcover.progress import track
+from landcover.report.assessment import assessment_page, assessment_table, describe_left_out
+from landcover.tiles import stream, tiles_of
+from landcover.workflows import designs
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def assess_map(
+    source: Path,
+    reference: Path | GeoDataFrame,
+    outputs: Sequence[Path] = (),
+    config: Config | None = None,
+    *,
+    design: str | None = None,
+    area: Path | None = None,
+    overwrite: bool = False,
+) -> Assessment:
+    """Score a map, and write each of `outputs` as a report or a table. `design` declares how points were drawn."""
+    config = config or Config()
+    reference = Path(reference) if isinstance(reference, str) else reference
+    file = reference if isinstance(reference, Path) else None
+    for output in outputs:
+        if output.suffix.lower() not in (".html", ".htm", ".csv"):
+            raise OutputError(
+                f"Cannot tell what to write to {output}. End it in .html for a report or .csv for a table."
+            )
+    check_outputs(outputs, [source, file, area], overwrite)
+    result = _assess(open_map(source, area), reference, str(file or "the reference"), design, config)
+    for output in outputs:
+        if output.suffix.lower() == ".csv":
+            write_csv(output, *assessment_table(result))
+        else:
+            names = source.name, file.name if file else None, area.name if area else None
+            write_text(output, assessment_page(result, *names))
+    return result
+
+
+def _assess(
+    class_map: ClassMap, reference: Path | GeoDataFrame, title: str, declared: str | None, config: Config
+) -> Assessment:
+    labels, features, recorded = _read_reference(reference, title, config)
+    if declared:
+        _check_declared(declared, labels, recorded, title)
+    matching, notes, warnings = _match(class_map, labels, title)
+    placed = labels.on(class_map.info.grid)
+    if not len(placed.boxes):
+        raise InputError(f"No label of {title} falls on the map {class_map.path}. {placed.describe_extents()}")
+    confusion, areas, left_out = _count(class_map, placed, matching, config.workers)
+    unlabelled = labels.skipped.get("no class", 0)
+    left_out.update(
+        unlabelled=unlabelled, no_geometry=sum(labels.skipped.values()) - unlabelled, off_grid=placed.off_grid
+    )
+    if not confusion.total:
+        raise InputError(
+            f"Nothing in {title} is left to score. {describe_left_out(left_out, labels.kind)} "
+            "Draw points of the map's own with `landcover sample`."
+        )
+
+    weighted = None
+    if recorded and features is not None and labels.places is not None:
+        classes = labels.places.groupby("feature")["class_index"].first().reindex(features.index, fill_value=-1)
+        points = features[[features.geometry.name]].set_crs(placed.crs, allow_override=True)
+        points["class_index"] = np.append(matching.indices, -1)[classes]
+        weighted = designs.recorded_strata(recorded, points, class_map, len(matching.classes), config.workers)
+        warnings += designs.added_points_warnings(recorded)
+    elif declared:
+        weighted = designs.declared_strata(declared, confusion, areas)
+    if weighted and not weighted.counts.any():
+        weighted = None
+    if weighted:
+        warnings += designs.design_warnings(weighted, areas)
+        if unlabelled or left_out["trained"]:
+            warnings.append(
+                "The area-weighted figures take the points that are unlabelled or were trained on to be like the "
+                "others of their stratum. If those were the hard ones, the map looks better than it is."
+            )
+    return Assessment(
+        classes=matching.classes,
+        map_classes=len(class_map.info.legend.classes),
+        kind=labels.kind,
+        confusion=confusion,
+        areas=areas,
+        left_out={reason: int(left_out[reason]) for reason in LEFT_OUT},
+        design=(declared or "recorded") if weighted else None,
+        weighted=weighted,
+        notes=labels.notes + notes,
+        warnings=labels.warnings + warnings,
+    )
+
+
+def _read_reference(
+    reference: Path | GeoDataFrame, title: str, config: Config
+) -> tuple[Labels, GeoDataFrame | None, Design | None]:
+    """The labels, and for a sample its design with all of its points, labelled or not."""
+    settings, features, design = config.labels, None, None
+    if not isinstance(reference, Path):
+        features = reference = reference if reference.index.is_unique else reference.reset_index(drop=True)
+    elif reference.suffix.lower() not in RASTER_SUFFIXES and name_key(settings.field) != "folder":
+        from landcover.io.vectors import read_vector
+
+        features = read_vector(reference, settings.layer)
+    if features is not None and (design := read_design(features, title)) and not settings.field:
+        field = find_name(CLASS_FIELD, features.columns)
+        if field and features[field].notna().any():
+            settings = settings.model_copy(update={"field": field})
+    return read_labels(reference, settings, config.legend, min_classes=1), features, design
+
+
+def _check_declared(declared: str, labels: Labels, recorded: Design | None, title: str) -> None:
+    if declared not in designs.DECLARED_DESIGNS:
+        raise ConfigError(f"There is no design {declared!r}. Choose from {listed(designs.DECLARED_DESIGNS)}.")
+    if recorded:
+        raise InputError(f"{title} records its own design. Leave out --design.")
+    if labels.kind != "points":
+        raise InputError(f"Only points drawn at random have a design, and {title} is not points. Leave out --design.")
+
+
+def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, list[str], list[str]]:
+    """The classes in common, with notes and warnings on how they were found."""
+    legend = class_map.info.legend
+    matching = match_classes(legend, labels.legend, labels.has_codes, name_key)
+    lacking = [land.name for land in matching.classes[len(legend.classes) :]]
+    if len(lacking) == len(labels.legend.classes):
+        raise InputError(
+            f"No class of {title} ({listed(lacking)}) has the name or code of a class of the map "
+            f"({listed(legend.names)}). Choose another --field, or give the classes their codes in a config's legend."
+        )
+    notes, warnings = [], []
+    if lacking:
+        warnings.append(f"The map has no class {listed(lacking)}, so all such reference counts as error.")
+    # Where the reference names a map's bare codes, the tables show the pairing already.
+    if pairs := [(theirs, ours) for theirs, ours in matching.by_code if is_named(ours)]:
+        clash = any(not theirs.name.isdecimal() for theirs, _ in pairs)
+        pairing = ", ".join(f"{theirs.name} as {ours.name}" for theirs, ours in pairs)
+        (warnings if clash else notes).append(f"Reference classes were matched by code, not by name: {pairing}.")
+    return matching, notes, warnings
+
+
+def _count(
+    class_map: ClassMap, placed: PlacedLabels, matching: Matching, workers: int | None
+) -> tuple[Confusion, ClassAreas, Counter[str]]:
+    """One pass over the map: the confusion matrix, the mapped areas, and the reference pixels left out."""
+    grid, n_classes = class_map.info.grid, len(matching.classes)
+    row_hectares = grid.pixel_hectares()
+
+    def count_tile(tile: Window) -> tuple[np.ndarray, ClassAreas, dict[str, int]]:
+        classes, inside, found = class_map.read(tile), class_map.inside(tile), placed.pixels(tile)
+        areas = ClassAreas.count(classes, inside, row_hectares[tile.top : tile.bottom], n_classes)
+        cells = (found.rows - tile.top) * tile.shape[1] + (found.cols - tile.left)
+        mapped = classes.take(cells)
+        trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(cells) & (mapped >= 0)
+        usable = (mapped >= 0) & ~trained
+        outside = int((~inside.take(cells)).sum())
+        left_out = {
+            "outside_area": outside,
+            "no_data": int((mapped < 0).sum()) - outside,
+            "trained": int(trained.sum()),
+            "contested": found.contested,
+        }
+        return Confusion.of(mapped[usable], matching.indices[found.classes[usable]], n_classes).counts, areas, left_out
+
+    counts, areas, left_out = np.zeros((n_classes, n_classes), np.int64), ClassAreas.empty(n_classes), Counter[str]()
+    tiles = tiles_of(grid.window)
+    for pairs, more, dropped in track(stream(count_tile, tiles, workers), "Comparing", len(tiles)):
+        counts, areas = counts + pairs, areas + more
+        left_out.update(dropped)
+    return Confusion(counts), areas, left_out

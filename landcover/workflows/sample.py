@@ -1,0 +1,156 @@
+"""Drawing a stratified random sample from a map, to be labelled and then given to `assess`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.assessment.sampling import Lottery, allocate, sample_size
+from landcover.assessment.trained import trained_mask
+from landcover.config import Config
+from landcover.errors import ConfigError, InputError, OutputError
+from landcover.grid import Window
+from landcover.io.maps import ClassMap, open_map
+from landcover.io.outputs import check_outputs
+from landcover.io.sample_points import Design, write_points
+from landcover.legend import Legend
+from landcover.progress import track
+from landcover.tiles import stream, tiles_of
+
+MAX_POINTS = 100_000
+USUAL_FLOOR = 50
+LEAST_FLOOR = 2  # a stratum needs two points to have a variance
+EXPECTED_ACCURACY = 0.7
+_NOTABLE_TRAINED_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """Either `count` points in all, or as many as give overall accuracy this `standard_error`."""
+
+    count: int | None = None
+    standard_error: float | None = None
+    floor: int | None = None
+    expected_accuracy: float = EXPECTED_ACCURACY
+
+    def __post_init__(self) -> None:
+        if (self.count is None) == (self.standard_error is None):
+            raise ConfigError("Give the sample's size with either -n COUNT or --standard-error S.")
+        if self.standard_error is not None and not 1e-6 < self.standard_error < 0.5:
+            raise ConfigError("--standard-error must lie between 0 and 0.5. For one percentage point give 0.01.")
+        if not 0 < self.expected_accuracy < 1:
+            raise ConfigError("--expected-accuracy must lie between 0 and 1. For 80% give 0.8.")
+        if self.floor is not None and not LEAST_FLOOR <= self.floor <= MAX_POINTS:
+            raise ConfigError(
+                f"--floor must be from {LEAST_FLOOR} to {MAX_POINTS:,}. A class needs two points at least."
+            )
+        if not 1 <= self.points <= MAX_POINTS:
+            raise ConfigError(
+                f"A sample has from 1 to {MAX_POINTS:,} points, not {self.points:,}. Ask for another size."
+            )
+
+    @property
+    def points(self) -> int:
+        if self.standard_error is None:
+            return self.count or 0
+        return sample_size(np.ones(1), self.expected_accuracy, self.standard_error)
+
+    def share(self, hectares: np.ndarray, available: np.ndarray) -> np.ndarray:
+        """The points of each stratum."""
+        if self.count is None:
+            # The floor comes on top, as taking it from the large classes would miss the standard error.
+            shares = allocate(min(self.points, available.sum()), hectares, available, 0)
+            return np.maximum(shares, np.minimum(self.floor or USUAL_FLOOR, available))
+        floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * np.count_nonzero(available))), LEAST_FLOOR)
+        if self.count < (least := np.minimum(floor, available).sum()):
+            remedy = f"Give -n {least} or more" + (", or a lower --floor." if floor > LEAST_FLOOR else ".")
+            raise ConfigError(f"{self.count:,} points are too few to give every class {floor:,}. {remedy}")
+        if self.count > available.sum():
+            raise InputError(f"The map has only {available.sum():,} pixels that can be drawn. Give a smaller -n.")
+        return allocate(self.count, hectares, available, floor)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    legend: Legend
+    areas: ClassAreas
+    counts: np.ndarray  # points, by legend index
+    xy: np.ndarray  # (n, 2) pixel centres in the map's CRS, shuffled
+    design: Design
+    trained_pixels: int
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        strata = zip(self.legend.classes, self.areas.hectares.tolist(), self.counts.tolist(), strict=True)
+        return {
+            "points": len(self.xy),
+            "strata": [{"code": land.code, "name": land.name, "hectares": ha, "points": n} for land, ha, n in strata],
+            "unmapped_hectares": self.areas.unmapped_hectares,
+            "trained_pixels": self.trained_pixels,
+            "warnings": self.warnings,
+        }
+
+
+def sample_map(
+    source: Path,
+    size: SampleSize,
+    output: Path | None = None,
+    config: Config | None = None,
+    *,
+    area: Path | None = None,
+    overwrite: bool = False,
+) -> Sample:
+    """Draw points with the map's classes as strata, never on a pixel that was trained on."""
+    config = config or Config()
+    if output and output.suffix.lower() != ".gpkg":
+        raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
+    check_outputs([output], [source, area], overwrite)
+    class_map = open_map(source, area)
+    grid, legend = class_map.info.grid, class_map.info.legend
+    areas, available, lottery = _survey(class_map, max(size.points, size.floor or USUAL_FLOOR), config)
+    if not available.any():
+        cause = "was used in training" if areas.pixels.any() else "is no-data"
+        where = f" inside {area}" if area else ""
+        raise InputError(f"Every pixel of {source}{where} {cause}, so none can be drawn. Sample other ground.")
+
+    counts = size.share(areas.hectares, available)
+    random = np.random.default_rng(config.seed)
+    drawn = lottery.winners(counts).take(random.permutation(counts.sum()))
+    # Strata are numbered at random, so that a point's fields do not tell its mapped class.
+    numbers = random.permutation(len(counts))
+    design = Design(numbers[drawn.strata], areas.hectares[np.argsort(numbers)])
+    xy = np.column_stack(grid.transform * (drawn.cols + 0.5, drawn.rows + 0.5))
+    if output:
+        write_points(output, xy, grid.crs, design, legend.names)
+    trained = areas.pixels - available
+    warnings = [
+        f"{used / pixels:.0%} of the pixels mapped as {name!r} were trained on and cannot be drawn, "
+        "so the figures for that class will rest on the others."
+        for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
+        if used > _NOTABLE_TRAINED_SHARE * pixels
+    ]
+    return Sample(legend, areas, counts, xy, design, int(trained.sum()), warnings)
+
+
+def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
+    """One pass over the map: each class's area, how many of its pixels may be drawn, and the first `most` of them."""
+    grid, n_classes = class_map.info.grid, len(class_map.info.legend.classes)
+    row_hectares, kept = grid.pixel_hectares(), np.full(n_classes, most)
+
+    def survey_tile(tile: Window) -> tuple[ClassAreas, np.ndarray, Lottery]:
+        classes, hectares = class_map.read(tile), row_hectares[tile.top : tile.bottom]
+        areas = ClassAreas.count(classes, class_map.inside(tile), hectares, n_classes)
+        trained = trained_mask(class_map.info.trained, grid[tile]) & (classes >= 0)
+        available = areas.pixels - np.bincount(classes[trained], minlength=n_classes)
+        classes[trained] = -1
+        return areas, available, Lottery.hold(classes, tile, hectares, kept, config.seed)
+
+    areas, available, lottery = ClassAreas.empty(n_classes), np.zeros(n_classes, np.int64), Lottery.empty()
+    tiles = tiles_of(grid.window)
+    for more, free, entries in track(stream(survey_tile, tiles, config.workers), "Drawing points", len(tiles)):
+        areas, available, lottery = areas + more, available + free, lottery.join(entries).winners(kept)
+    return areas, available, lottery
