@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -78,7 +78,7 @@ def read_design(fields: DataFrame, title: str) -> Design | None:
 
 def _labelling_style(names: Sequence[str]) -> Element:
     """A ring that leaves its pixel in sight, a list of classes, and no view of the design."""
-    style = Element(None)  # type: ignore[call-overload, type-var]  # with no tag, only its children are written
+    style = cast(Element, Element(None))  # with no tag, only its children are written
     symbol = add(add(style, "renderer-v2", type="singleSymbol"), "symbols/symbol", name=0, type="marker", alpha=1)
     ring = add(add(symbol, "layer", enabled=1, **{"class": "SimpleMarker"}), "Option", type="Map")
     for key, value in _RING.items():

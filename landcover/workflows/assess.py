@@ -14,7 +14,7 @@ from landcover.assessment.confusion import Confusion
 from landcover.assessment.matching import Matching, is_named, match_classes
 from landcover.assessment.result import LEFT_OUT, Assessment
 from landcover.assessment.trained import trained_mask
-from landcover.config import Config
+from landcover.config import Config, load_config
 from landcover.errors import ConfigError, InputError, OutputError
 from landcover.grid import Window
 from landcover.io.csv_output import write_csv
@@ -43,7 +43,7 @@ def assess_map(
     overwrite: bool = False,
 ) -> Assessment:
     """Score a map, and write each of `outputs` as a report or a table. `design` declares how points were drawn."""
-    config = config or Config()
+    config = config or load_config()
     reference = Path(reference) if isinstance(reference, str) else reference
     file = reference if isinstance(reference, Path) else None
     for output in outputs:
@@ -152,7 +152,8 @@ def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, l
             f"No class of {title} ({listed(lacking)}) has the name or code of a class of the map "
             f"({listed(legend.names)}). Choose another --field, or give the classes their codes in a config's legend."
         )
-    notes, warnings = [], []
+    notes: list[str] = []
+    warnings = []
     if lacking:
         warnings.append(f"The map has no class {listed(lacking)}, so all such reference counts as error.")
     # Where the reference names a map's bare codes, the tables show the pairing already.

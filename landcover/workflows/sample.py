@@ -11,7 +11,7 @@ import numpy as np
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.sampling import Lottery, allocate, sample_size
 from landcover.assessment.trained import trained_mask
-from landcover.config import Config
+from landcover.config import Config, load_config
 from landcover.errors import ConfigError, InputError, OutputError
 from landcover.grid import Window
 from landcover.io.maps import ClassMap, open_map
@@ -65,7 +65,7 @@ class SampleSize:
             # The floor comes on top, as taking it from the large classes would miss the standard error.
             shares = allocate(min(self.points, available.sum()), hectares, available, 0)
             return np.maximum(shares, np.minimum(self.floor or USUAL_FLOOR, available))
-        floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * np.count_nonzero(available))), LEAST_FLOOR)
+        floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * int(np.count_nonzero(available)))), LEAST_FLOOR)
         if self.count < (least := np.minimum(floor, available).sum()):
             remedy = f"Give -n {least} or more" + (", or a lower --floor." if floor > LEAST_FLOOR else ".")
             raise ConfigError(f"{self.count:,} points are too few to give every class {floor:,}. {remedy}")
@@ -105,7 +105,7 @@ def sample_map(
     overwrite: bool = False,
 ) -> Sample:
     """Draw points with the map's classes as strata, never on a pixel that was trained on."""
-    config = config or Config()
+    config = config or load_config()
     if output and output.suffix.lower() != ".gpkg":
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
     check_outputs([output], [source, area], overwrite)
