@@ -184,9 +184,7 @@ class BandReader:
 def _chunked(bands: list[Band], pixel_bytes: int) -> ChunkedRaster:
     first = bands[0]
     shape = chunk_shape(first.block, first.grid.width, pixel_bytes)
-    return ChunkedRaster(
-        first.source, tuple(band.index for band in bands), first.grid.window, shape, first.has_mask, {}
-    )
+    return ChunkedRaster(first.source, tuple(band.index for band in bands), first.grid.window, shape, first.has_mask)
 
 
 def _equals(stored: np.ndarray, value: float) -> np.ndarray:

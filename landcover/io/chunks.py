@@ -97,7 +97,6 @@ class ChunkedRaster:
     extent: Window
     shape: tuple[int, int]
     has_mask: bool
-    options: dict[str, str]  # for opening the file
     # Tells this reading of a file from a later one, by when the file may have changed.
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -116,7 +115,7 @@ class ChunkedRaster:
                 place = wanted.pop(key)
                 if chunk is None:
                     try:
-                        dataset = dataset or stack.enter_context(self.source.open(**self.options))
+                        dataset = dataset or stack.enter_context(self.source.open())
                         chunk = self._load(dataset, place)
                     finally:
                         _cache.settle(key, chunk)

@@ -29,7 +29,7 @@ def gdal_env() -> rasterio.Env:
 
 
 @contextmanager
-def open_raster(path: Path | str, name: str | None = None, **options: str) -> Iterator[Any]:
+def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
     """Yield a rasterio dataset. A failure to open or read it becomes an InputError that calls it `name`.
 
     A string is an address that only GDAL understands, such as a part of an archive.
@@ -37,7 +37,7 @@ def open_raster(path: Path | str, name: str | None = None, **options: str) -> It
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{name or path} does not exist. Check the path.")
     try:
-        with gdal_env(), rasterio.open(path, **options) as dataset:
+        with gdal_env(), rasterio.open(path) as dataset:
             yield dataset
     except RasterioError as error:
         raise unreadable(name or path, error.__cause__ or error) from error

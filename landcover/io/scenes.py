@@ -35,10 +35,12 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
         scene = replace(scene, notes=(*scene.notes, "The scene has no CRS, so its coordinates are taken as metres."))
     if area is None:
         return scene
+    from landcover.io.vectors import vector_files
+
     crop, mask = read_area(area, scene.grid)
     assert isinstance(scene.read, BandReader)
     read = replace(scene.read, origin=(crop.top, crop.left))
-    return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, area))
+    return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, *vector_files(area)))
 
 
 def expand_patterns(paths: Sequence[Path]) -> list[Path]:

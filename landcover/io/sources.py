@@ -36,8 +36,8 @@ class Source:
     def __str__(self) -> str:
         return str(self.path)
 
-    def open(self, **options: str) -> AbstractContextManager[Any]:
-        return open_raster(self._address(), str(self), **options)
+    def open(self) -> AbstractContextManager[Any]:
+        return open_raster(self._address(), str(self))
 
     def head(self, size: int) -> bytes:
         """Up to `size` bytes from the start."""
