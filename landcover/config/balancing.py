@@ -1,12 +1,13 @@
 """Settings for balancing classes, in a mapping run and in the study of `compare`."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from landcover.config.section import Section
 from landcover.learning.balancing import SAMPLERS
+from landcover.learning.study_methods import CLASSIFIERS, METHODS
 
 
 def _one_of(names: Collection[str]) -> BeforeValidator:
@@ -19,6 +20,17 @@ def _one_of(names: Collection[str]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def _as_list(value: Any) -> Any:
+    """`--set` gives `smote,kmfos` as one text, and `5` as one number."""
+    if isinstance(value, str):
+        return value.strip("[]").split(",")
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Item = TypeVar("Item")
+Several = Annotated[
+    list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
+]
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
 Amount = Annotated[
@@ -42,4 +54,26 @@ class BalancingSettings(Section):
 
 
 class CompareSettings(Section):
-    folds: int = Field(10, ge=2, description="Folds in each repeat.")
+    methods: Several[Annotated[str, _one_of(METHODS)]] = Field(
+        list(METHODS), description="The methods to compare; by default all."
+    )
+    classifiers: Several[Annotated[str, _one_of(CLASSIFIERS)]] = Field(
+        list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
+    )
+    folds: int = Field(5, ge=2, le=100, description="Folds in each repeat.")
+    repeats: int = Field(3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
+    measure: Annotated[str, _one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
+        "bal", description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`."
+    )
+    amount: Amount = Field("full", description="As `balancing.amount`, for the study.")
+    neighbours: Several[Neighbours] = Field([5], description="Values of `balancing.neighbours`.")
+    clusters: Several[Clusters] = Field([5], description="Values of `balancing.clusters`.")
+    filter_neighbours: Several[Neighbours] = Field([15], description="Values of `balancing.filter_neighbours`.")
+    grid: Annotated[str, _one_of(("each", "inner"))] = Field(
+        "each", description="With several values: report `each` setting, or choose one on `inner` folds."
+    )
+    inner_folds: int = Field(3, ge=2, le=20, description="Folds of the training rows on which a setting is chosen.")
+    standardise: bool = Field(True, description="Scale features to mean 0 and deviation 1 on each training fold.")
+    old_defaults: bool = Field(
+        False, description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did."
+    )

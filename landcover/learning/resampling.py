@@ -90,14 +90,21 @@ class Resampling:
     def _try_class(
         self, step: str, size: int, x: np.ndarray, y: np.ndarray, label: int, total: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
+        count = int(np.count_nonzero(y == label))
         try:
             with np.errstate(all="ignore"):
                 new_x, new_y = self._new_rows(step, size, x, y, {label: total})
         except (RuntimeError, ValueError):
-            return None
+            if step != "kmeans_smote" or size == 1:
+                return None
+            # It needs its neighbours within one cluster.
+            self.warnings.append(
+                f"{self.method.label}: {self._describe(label, count)} has no cluster that allows {size} neighbours, "
+                f"so they were reduced to {size // 2}."
+            )
+            return self._try_class(step, size // 2, x, y, label, total)
         # ADASYN and K-Means SMOTE round their shares, and so can overshoot.
-        room = total - np.count_nonzero(y == label)
-        keep = np.sort(np.random.default_rng(self.seed).permutation(len(new_y))[:room])
+        keep = np.sort(np.random.default_rng(self.seed).permutation(len(new_y))[: total - count])
         return (new_x[keep], new_y[keep]) if len(keep) else None
 
     def _new_rows(
