@@ -68,7 +68,9 @@ def recognise(labels: Sequence[str], sensor: str | None) -> tuple[list[str | Non
     numbers = [int(match[2]) if match else None for match in found]
     if not any(numbers) and all(re.fullmatch(r"(nn)?\d\d?", label) for label in labels):
         numbers = [int(label.removeprefix("nn")) for label in labels]
-        sensor = sensor if max(numbers) > len(numbers) else None  # 1, 2, 3 may only count the files
+        sensor = (
+            sensor if max(int(label[-2:]) for label in labels) > len(labels) else None
+        )  # 1, 2, 3 may only count the files
     if {20, 30, 40} & set(numbers):
         # Older products count in tens, with 61 and 62 for the two gains of the thermal band.
         numbers = [number // 10 if number and number % 10 < 2 else None for number in numbers]

@@ -74,7 +74,7 @@ def are_band_files(paths: Sequence[Path]) -> bool:
     if len(paths) < 2 or any(path.is_dir() or is_archive(path) for path in paths):
         return False
     sources = [Source(path) for path in paths]
-    if _one_product(sources):
+    if products.is_product_id(_one_product(sources)):
         return True
     grids = []
     for source in _rasters(sources):

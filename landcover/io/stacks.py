@@ -64,7 +64,8 @@ def open_band_files(sources: Sequence[Source], name: str, given: Names | None, m
     labels = file_labels([source.name for source in sources])
     if all(band_names.band_called(band.description) for band in bands) and not any(map(band_names.band_called, labels)):
         labels = [band.description for band in bands]
-    naming = _Naming(name, labels, band_names.sensor_named(source.name for source in sources), of_files=True)
+    sensor = band_names.sensor_named(source.name for source in sources)
+    naming = _Naming(f"The scene {name}", labels, sensor, of_files=True)
     return _assemble(name, bands, naming.choose(given), naming, [], {}, mask_clouds)
 
 
