@@ -19,6 +19,10 @@ from landcover.learning.neighbours import one_openmp_thread
 from landcover.learning.noise_filters import CLNI, COUNT, dense
 
 
+def count_distinct(rows: np.ndarray) -> int:
+    return len({row.tobytes() for row in rows + 0.0})  # the sum turns −0 into 0
+
+
 def pair_counts(sizes: np.ndarray, n_new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every pair of clusters i < j, and the rows it gives: (nᵢ + nⱼ) / ((k − 1)·N⁺) · N.
 
@@ -58,7 +62,7 @@ class ClusterOverSampler(BaseOverSampler):
         return type(X)(x) if sparse.issparse(X) else x, np.concatenate(labels)
 
     def _new_rows(self, rows: np.ndarray, n_new: int, random: np.random.RandomState) -> np.ndarray:
-        k = min(self.n_clusters, len({row.tobytes() for row in rows}))
+        k = min(self.n_clusters, count_distinct(rows))
         with one_openmp_thread():
             cluster = KMeans(k, n_init=1, random_state=random).fit(rows).labels_
         sizes = np.unique(cluster, return_counts=True)[1]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from threadpoolctl import ThreadpoolController
 
-_MAX_TREE_FEATURES = 7
+_MAX_TREE_FEATURES = 9
 _MIN_THREADED_ROWS = 5_000
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512  # a block of bounds stays in the processor's cache
 
@@ -39,7 +39,9 @@ def nearest_others(x: np.ndarray, k: int) -> np.ndarray:
 
 
 def _by_tree(x: np.ndarray, k: int, threads: int) -> np.ndarray:
-    nearest = KDTree(x).query(x, k + 1, workers=threads)[1]
+    tree = KDTree(x, leafsize=32, balanced_tree=False)
+    nearest = np.empty((len(x), k + 1), np.intp)
+    nearest[tree.indices] = tree.query(x[tree.indices], k + 1, workers=threads)[1]  # in an order that suits the cache
     is_self = nearest == np.arange(len(x))[:, None]
     is_self[~is_self.any(axis=1), -1] = True  # a row can be crowded out of its own list by its copies
     return nearest[~is_self].reshape(len(x), k)

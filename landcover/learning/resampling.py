@@ -14,7 +14,7 @@ from sklearn import config_context
 
 from landcover.errors import TrainingError
 from landcover.learning.balancing import Balanced, Method
-from landcover.learning.kmfos import ClusterOverSampler
+from landcover.learning.kmfos import ClusterOverSampler, count_distinct
 from landcover.learning.neighbours import one_openmp_thread
 from landcover.learning.noise_filters import CLNI, IPF, spare_lost_classes
 
@@ -75,7 +75,7 @@ class Resampling:
             return step, 0
         subject = f"{self.method.label}: {self._describe(label, len(rows))}"
         if step == "clusters":
-            distinct = len({row.tobytes() for row in rows})
+            distinct = count_distinct(rows)
             asked, allowed, unit = self.clusters, distinct, "clusters"
         else:
             distinct = len(rows)

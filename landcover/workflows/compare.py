@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ from landcover.workflows.compare_trials import Slot, StudyTable, TrialRunner, de
 SCORES, FAILURES, REPORT, PROGRESS = "scores.csv", "failures.csv", "report.html", "progress.sqlite"
 MAX_SVM_ROWS = 200_000  # once balanced; one fit on more takes hours, and a study has hundreds
 
-Table = Path | str | pd.DataFrame
+Table: TypeAlias = Path | str | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
