@@ -24,7 +24,7 @@ from landcover.assessment.ranks import ALPHA, effect_level
 from landcover.assessment.standings import Standings
 from landcover.config import load_config
 from landcover.learning.kmfos import KMFOS
-from landcover.learning.study_methods import CLASSIFIERS, METHODS
+from landcover.learning.study_methods import CLASSIFIERS
 from landcover.report.comparison import ranking_table, score_text
 from landcover.workflows.compare import SCORES, compare
 
@@ -38,7 +38,6 @@ QUESTIONS = {
 }
 ONE_ROUND = {"compare.folds": 10, "compare.repeats": 1}
 PAPERS_CONDITIONS = ONE_ROUND | {
-    "compare.methods": [method for method in METHODS if any(method in QUESTIONS[rq] for rq in ("RQ2", "RQ3"))],
     "compare.classifiers": ["naive_bayes", "svm", "decision_tree"],
     "compare.standardise": False,
     "compare.old_defaults": True,
@@ -89,11 +88,11 @@ def print_tables(results: Path) -> None:
 
 def _show_defect(scores: pd.DataFrame) -> None:
     _markdown("Defect tables: mean bal", *ranking_table(Standings(scores, "bal")))
-    _show_questions("Defect tables", scores, QUESTIONS)
+    _show_questions("Defect tables", scores)
 
 
 def _show_paper(scores: pd.DataFrame) -> None:
-    """The paper does not say how it used its grid, so both readings are shown."""
+    """The paper does not say how it used its grid, so two readings are shown. Both pass over failed settings."""
     scores = scores.assign(method=scores["method"].str.split().str[0])
     by_method = scores.groupby(["table", "method", "classifier"], sort=False)[["bal", "recall"]]
     best = scores.sort_values("bal", ascending=False, kind="stable").drop_duplicates(["table", "method", "classifier"])
@@ -103,7 +102,7 @@ def _show_paper(scores: pd.DataFrame) -> None:
     ):
         title = f"The paper's conditions on {scores['table'].nunique()} tables, {reading}"
         _markdown(f"{title}: mean bal", *ranking_table(Standings(reduced, "bal")))
-        _show_questions(title, reduced, ("RQ2", "RQ3"))
+        _show_questions(title, reduced)
 
 
 def _show_remote_sensing(scores: pd.DataFrame) -> None:
@@ -114,14 +113,14 @@ def _show_remote_sensing(scores: pd.DataFrame) -> None:
     _markdown("Remote-sensing tables: the SVM's macro-F1", ["Method", *by_table.columns], rows)
 
 
-def _show_questions(title: str, scores: pd.DataFrame, questions: Iterable[str]) -> None:
+def _show_questions(title: str, scores: pd.DataFrame) -> None:
     rows = []
-    for question in questions:
-        ours, *rivals = methods = QUESTIONS[question]
+    for question, methods in QUESTIONS.items():
+        ours = methods[0]
         for classifier in ["decision_tree"] if question == "RQ3" else scores["classifier"].unique():
             chosen = scores[scores["method"].isin(methods) & (scores["classifier"] == classifier)]
             cells = [_verdict(Standings(chosen, measure), classifier, ours) for measure in ("bal", "recall")]
-            rows.append([f"{question}, {len(rivals) + 1} methods", CLASSIFIERS[classifier], *cells])
+            rows.append([f"{question}, {len(methods)} methods", CLASSIFIERS[classifier], *cells])
     _markdown(f"{title}: the place of the paper's method", ["Question", "Classifier", "By bal", "By recall"], rows)
 
 

@@ -21,7 +21,7 @@ from landcover.learning.noise_filters import CLNI, IPF, spare_lost_classes
 # Why a step can add nothing to a class. imbalanced-learn's own messages advise on options that we do not offer.
 _OBSTACLES = {
     "borderline": "none of its rows lies on a border with another class",
-    "adasyn": "too few of its rows have neighbours of another class",
+    "adasyn": "it has no neighbours of another class, or needs so few rows that every share rounds to none",
     "kmeans_smote": "no cluster holds enough distinct rows of it",
 }
 
