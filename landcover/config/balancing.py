@@ -43,37 +43,45 @@ class BalancingSettings(Section):
     """The names are those of `balance`'s keywords."""
 
     method: Annotated[str, _one_of(SAMPLERS)] = Field(
-        "smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
     )
     amount: Amount = Field(
-        200, description='Percent added to each smaller class, never past the largest; "full" raises each to it.'
+        default=200,
+        description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
     )
-    neighbours: Neighbours = Field(5, description="Neighbours that SMOTE and its variants interpolate towards.")
-    clusters: Clusters = Field(5, description="Clusters of KMFOS (its k) and of K-Means SMOTE.")
-    filter_neighbours: Neighbours = Field(15, description="Neighbours that vote in KMFOS's noise filter (its kn).")
+    neighbours: Neighbours = Field(default=5, description="Neighbours that SMOTE and its variants interpolate towards.")
+    clusters: Clusters = Field(default=5, description="Clusters of KMFOS (its k) and of K-Means SMOTE.")
+    filter_neighbours: Neighbours = Field(
+        default=15, description="Neighbours that vote in KMFOS's noise filter (its kn)."
+    )
 
 
 class CompareSettings(Section):
     methods: Several[Annotated[str, _one_of(METHODS)]] = Field(
-        list(METHODS), description="The methods to compare; by default all."
+        default=list(METHODS), description="The methods to compare; by default all."
     )
     classifiers: Several[Annotated[str, _one_of(CLASSIFIERS)]] = Field(
-        list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
+        default=list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
     )
-    folds: int = Field(5, ge=2, le=100, description="Folds in each repeat.")
-    repeats: int = Field(3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
+    folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
+    repeats: int = Field(default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
     measure: Annotated[str, _one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
-        "bal", description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`."
+        default="bal",
+        description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`.",
     )
-    amount: Amount = Field("full", description="As `balancing.amount`, for the study.")
-    neighbours: Several[Neighbours] = Field([5], description="Values of `balancing.neighbours`.")
-    clusters: Several[Clusters] = Field([5], description="Values of `balancing.clusters`.")
-    filter_neighbours: Several[Neighbours] = Field([15], description="Values of `balancing.filter_neighbours`.")
+    amount: Amount = Field(default="full", description="As `balancing.amount`, for the study.")
+    neighbours: Several[Neighbours] = Field(default=[5], description="Values of `balancing.neighbours`.")
+    clusters: Several[Clusters] = Field(default=[5], description="Values of `balancing.clusters`.")
+    filter_neighbours: Several[Neighbours] = Field(default=[15], description="Values of `balancing.filter_neighbours`.")
     grid: Annotated[str, _one_of(("each", "inner"))] = Field(
-        "each", description="With several values: report `each` setting, or choose one on `inner` folds."
+        default="each", description="With several values: report `each` setting, or choose one on `inner` folds."
     )
-    inner_folds: int = Field(3, ge=2, le=20, description="Folds of the training rows on which a setting is chosen.")
-    standardise: bool = Field(True, description="Scale features to mean 0 and deviation 1 on each training fold.")
+    inner_folds: int = Field(
+        default=3, ge=2, le=20, description="Folds of the training rows on which a setting is chosen."
+    )
+    standardise: bool = Field(
+        default=True, description="Scale features to mean 0 and deviation 1 on each training fold."
+    )
     old_defaults: bool = Field(
-        False, description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did."
+        default=False, description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did."
     )
