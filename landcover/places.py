@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,12 @@ class TrainedPlaces:
     def of(cls, grid: Grid, rows: np.ndarray, cols: np.ndarray) -> TrainedPlaces:
         flat = np.unique(rows.astype(np.int64) * grid.width + cols)
         return cls(grid, np.setxor1d(flat, flat + 1, assume_unique=True))
+
+    @classmethod
+    def union(cls, grid: Grid, parts: Sequence[TrainedPlaces]) -> TrainedPlaces:
+        """Of parts that do not overlap. Where one run ends and another starts, the two become one."""
+        edges, counts = np.unique(np.concatenate([part.edges for part in parts]), return_counts=True)
+        return cls(grid, edges[counts == 1])
 
     def hold(self, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> np.ndarray:
         """Whether each point lies in a pixel that was trained on."""

@@ -12,11 +12,17 @@ Step = TypeVar("Step")
 # Given a stage's name and number of steps, a display opens a bar and yields the call that advances it by one.
 Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
-display: ContextVar[Display] = ContextVar("display", default=lambda stage, total: nullcontext(lambda: None))
+
+def _no_display(stage: str, total: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
 
 
-def track(steps: Iterable[Step], stage: str, total: int) -> Iterator[Step]:
-    with display.get()(stage, total) as advance:
+display: ContextVar[Display] = ContextVar("display", default=_no_display)
+
+
+def track(steps: Iterable[Step], stage: str | None, total: int) -> Iterator[Step]:
+    """Yield `steps`, with a bar named `stage`; None shows no bar."""
+    with (display.get() if stage else _no_display)(stage or "", total) as advance:
         for step in steps:
             yield step
             advance()

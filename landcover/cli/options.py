@@ -13,6 +13,9 @@ from landcover.errors import LandcoverError
 
 PATH = click.Path(path_type=Path, readable=False)
 
+scene = click.argument("sources", metavar="SCENE...", type=PATH, nargs=-1, required=True)
+object_size = click.option("--object-size", type=float, metavar="PIXELS", help="The wanted mean size of an object.")
+fill_gaps = click.option("--fill-gaps", is_flag=True, default=None, help="Give SLC-off gaps a class from both sides.")
 area = click.option("--area", type=PATH, metavar="FILE", help="Crop and mask to the polygons of a study area.")
 bands = click.option("--bands", metavar="NAMES", help="The scene's bands in order, such as blue,green,red,nir.")
 field = click.option("--field", metavar="NAME", help="The field that holds the class.")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("sources", metavar="SCENE...", type=options.PATH, nargs=-1, required=True)
+@options.scene
 @options.output("FOLDER", "Where to put the stack, the label layer and the project.")
 @options.bands
 @options.area

@@ -12,20 +12,37 @@ from pydantic import Field, ValidationError
 
 from landcover.config.balancing import BalancingSettings, CompareSettings
 from landcover.config.labels import LabelSettings, LegendEntry
+from landcover.config.mapping import (
+    FeatureSettings,
+    MapSettings,
+    ScoreSettings,
+    SearchSettings,
+    SegmentationSettings,
+    SvmSettings,
+)
 from landcover.config.scenes import SceneSettings
 from landcover.config.section import Section
 from landcover.errors import ConfigError
 
 
 class Config(Section):
-    seed: int = Field(0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")
     workers: int | None = Field(
-        None, ge=1, le=1024, description="Cores to use, by default all (`--workers`). It never changes a result."
+        default=None,
+        ge=1,
+        le=1024,
+        description="Cores to use, by default all (`--workers`). Results are the same.",
     )
     scene: SceneSettings = Field(default_factory=SceneSettings)
     labels: LabelSettings = Field(default_factory=LabelSettings)
     legend: dict[str, LegendEntry] = Field(default_factory=dict)
+    segmentation: SegmentationSettings = Field(default_factory=SegmentationSettings)
+    features: FeatureSettings = Field(default_factory=FeatureSettings)
     balancing: BalancingSettings = Field(default_factory=BalancingSettings)
+    search: SearchSettings = Field(default_factory=SearchSettings)
+    svm: SvmSettings = Field(default_factory=SvmSettings)
+    score: ScoreSettings = Field(default_factory=ScoreSettings)
+    map: MapSettings = Field(default_factory=MapSettings)
     compare: CompareSettings = Field(default_factory=CompareSettings)
 
 
@@ -66,7 +83,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " "))
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}. Check its path.") from error
     except UnicodeDecodeError as error:
@@ -87,10 +104,12 @@ def _setting_name(settings: Any, location: tuple[int | str, ...]) -> str:
 
 
 def _explain(name: str, complaints: list[Mapping[str, Any]]) -> str:
+    if complaints[0]["type"] in ("model_type", "dict_type"):
+        return f"{name} is a section, not a single value. Write its settings under [{name}]."
     if complaints[0]["type"] != "extra_forbidden":
         reasons = dict.fromkeys(complaint["msg"].removeprefix("Value error, ") for complaint in complaints)
         return f"Bad value {complaints[0]['input']!r} for {name}: {', or '.join(reasons)}."
-    known = []
+    known = [f"{name.rpartition('.')[0]}.{key}" for key in LegendEntry.model_fields if name.startswith("legend.")]
     for section, values in Config().model_dump().items():
         known += [section, *(f"{section}.{key}" for key in (values if isinstance(values, dict) else ()))]
     close = difflib.get_close_matches(name.lower(), known, 1)

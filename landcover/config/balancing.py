@@ -1,36 +1,13 @@
 """Settings for balancing classes, in a mapping run and in the study of `compare`."""
 
-from collections.abc import Collection
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from landcover.config.section import Section
+from landcover.config.section import Section, Several, one_of
 from landcover.learning.balancing import SAMPLERS
 from landcover.learning.study_methods import CLASSIFIERS, METHODS
 
-
-def _one_of(names: Collection[str]) -> BeforeValidator:
-    def check(value: Any) -> str:
-        name = str(value).strip().lower().replace("-", "_")
-        if name not in names:
-            raise ValueError(f"choose from {', '.join(names)}")
-        return name
-
-    return BeforeValidator(check)
-
-
-def _as_list(value: Any) -> Any:
-    """`--set` gives `smote,kmfos` as one text, and `5` as one number."""
-    if isinstance(value, str):
-        return value.strip("[]").split(",")
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Item = TypeVar("Item")
-Several = Annotated[
-    list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
-]
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
 Amount = Annotated[
@@ -42,8 +19,10 @@ Amount = Annotated[
 class BalancingSettings(Section):
     """The names are those of `balance`'s keywords."""
 
-    method: Annotated[str, _one_of(SAMPLERS)] = Field(
-        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+    method: Annotated[str, one_of(("auto", *SAMPLERS))] = Field(
+        default="auto",
+        description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}. "
+        "`auto` is SMOTE, except for hand-picked polygons or clusters of points, which get none.",
     )
     amount: Amount = Field(
         default=200,
@@ -57,15 +36,15 @@ class BalancingSettings(Section):
 
 
 class CompareSettings(Section):
-    methods: Several[Annotated[str, _one_of(METHODS)]] = Field(
+    methods: Several[Annotated[str, one_of(METHODS)]] = Field(
         default=list(METHODS), description="The methods to compare; by default all."
     )
-    classifiers: Several[Annotated[str, _one_of(CLASSIFIERS)]] = Field(
+    classifiers: Several[Annotated[str, one_of(CLASSIFIERS)]] = Field(
         default=list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
     )
     folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
     repeats: int = Field(default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
-    measure: Annotated[str, _one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
+    measure: Annotated[str, one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
         default="bal",
         description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`.",
     )
@@ -73,7 +52,7 @@ class CompareSettings(Section):
     neighbours: Several[Neighbours] = Field(default=[5], description="Values of `balancing.neighbours`.")
     clusters: Several[Clusters] = Field(default=[5], description="Values of `balancing.clusters`.")
     filter_neighbours: Several[Neighbours] = Field(default=[15], description="Values of `balancing.filter_neighbours`.")
-    grid: Annotated[str, _one_of(("each", "inner"))] = Field(
+    grid: Annotated[str, one_of(("each", "inner"))] = Field(
         default="each", description="With several values: report `each` setting, or choose one on `inner` folds."
     )
     inner_folds: int = Field(

@@ -1,1 +1,71 @@
-"""Settings for objects, the search, the SVM and the map."""
+"""Settings for objects, the search, the SVM, the score and the map."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from landcover.config.section import Section, Several, one_of
+
+Positive = Annotated[float, Field(ge=1e-4, le=1e4)]
+
+
+class SegmentationSettings(Section):
+    method: Annotated[str, one_of(("multiresolution", "slic", "felzenszwalb"))] = Field(
+        default="multiresolution",
+        description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or `felzenszwalb`, which show seams.",
+    )
+    object_size: float = Field(default=6, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`).")
+    shape: float = Field(default=0.1, ge=0, le=0.9, description="Weight of shape against colour in the merge cost.")
+    compactness: float = Field(default=0.5, ge=0, le=1, description="Weight of compactness against smooth outlines.")
+
+
+class FeatureSettings(Section):
+    surroundings: bool | Literal["auto"] = Field(
+        default="auto",
+        description="Whether the search may use the 27 features of an object's surroundings. `auto` withholds them "
+        "from hand-picked polygons and clusters of points, where they let the SVM memorise places.",
+    )
+    grey_levels: int = Field(default=16, ge=2, le=64, description="Grey levels for texture.")
+
+
+class SearchSettings(Section):
+    enabled: bool = Field(default=True, description="False keeps every feature.")
+    ants: int = Field(default=30, ge=1, le=1000, description="Subsets proposed in each iteration.")
+    antlions: int = Field(default=20, ge=1, le=1000, description="Best subsets kept.")
+    iterations: int = Field(default=100, ge=0, le=100_000, description="The search stops after this many.")
+    weight: float = Field(default=0.9, gt=0, le=1, description="W in Z = W (1 - kappa) + (1 - W) selected / total.")
+    crossover: float = Field(default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite.")
+    mutation: float = Field(default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move.")
+    move: Annotated[str, one_of(("binary", "walk"))] = Field(
+        default="binary", description="`binary` is the paper's move; under `walk` the chance of a flip shrinks."
+    )
+    good_enough: float = Field(default=0, ge=0, le=1, description="The search stops once Z is this low.")
+    stall: int = Field(default=30, ge=0, description="It stops after this many iterations with no gain; 0 never.")
+    max_features: int = Field(default=24, ge=0, description="The largest subset; 0 sets no limit.")
+    folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
+    cost: Positive = Field(default=3, description="The SVM's C during the search.")
+    gamma: Positive = Field(default=1, description="Its gamma, times the number of selected features.")
+    max_rows: int = Field(default=3000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+
+
+class SvmSettings(Section):
+    cost: Several[Positive] = Field(default=[1, 3, 10, 30], description="Values of C to tune over.")
+    gamma: Several[Positive] = Field(
+        default=[0.25, 0.5, 1, 2, 4], description="Values of gamma to tune over, times the number of features."
+    )
+    folds: int = Field(default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places.")
+    max_rows: int = Field(default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+
+
+class ScoreSettings(Section):
+    enabled: bool = Field(default=True, description="False skips the held-out score.")
+    folds: int = Field(default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training.")
+    iterations: int = Field(default=15, ge=0, description="The most iterations of an outer fold's search.")
+
+
+class MapSettings(Section):
+    smoothing: float = Field(
+        default=3, ge=0, le=10, description="Deviation in pixels over which similar objects share probabilities."
+    )
+    fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
+    tile_size: int = Field(default=768, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")

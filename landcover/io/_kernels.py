@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
+
+from landcover.lanes import kernel
 
 # Edges are walked east, south, west or north with the object on the right. For each heading: the step to the next
 # pixel, and the corner of a pixel at which its edge ends.
@@ -11,7 +12,7 @@ _STEP_ROW, _STEP_COL = (0, 1, 0, -1), (1, 0, -1, 0)
 _END_ROW, _END_COL = (0, 1, 1, 0), (1, 1, 0, 0)
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def trace_rings(padded: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The corners (column, row) of all rings, where each ring starts among them, and where each object's rings start.
 
@@ -32,7 +33,7 @@ def trace_rings(padded: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.n
     return corners[: rings[ring]], rings[: ring + 1], objects
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _trace_ring(padded: np.ndarray, walked: np.ndarray, top: int, left: int, corners: np.ndarray, start: int) -> int:
     """Walk from a pixel's top edge back to it, marking the top edges passed. Returns the new count of corners."""
     label, row, col, heading, count = padded[top, left], top, left, 0, start

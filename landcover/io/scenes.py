@@ -43,6 +43,12 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
     return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, *vector_files(area)))
 
 
+def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> list[Scene]:
+    """Several scenes or tiles, unless the paths are the band files of one."""
+    paths = expand_patterns(paths)
+    return [open_scene(source, settings, area) for source in ([paths] if are_band_files(paths) else paths)]
+
+
 def expand_patterns(paths: Sequence[Path]) -> list[Path]:
     """The paths, with wildcards expanded, since Windows shells leave that to the program. All must exist."""
     expanded = []

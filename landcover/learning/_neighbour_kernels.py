@@ -1,12 +1,13 @@
 """The inner loop of `neighbours.nearest_others`."""
 
-import numba
 import numpy as np
+
+from landcover.lanes import kernel
 
 _RUN = 64  # candidates screened at once, by a loop that the compiler vectorises
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def keep_nearest(
     x: np.ndarray, bounds: np.ndarray, top: int, left: int, distances: np.ndarray, nearest: np.ndarray
 ) -> None:

@@ -27,6 +27,30 @@ def assign_folds(y: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: i
     return fold_of[members]
 
 
+def count_groups(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """How many groups hold each class."""
+    return np.bincount(np.unique([y, groups], axis=1)[0])
+
+
+def loosen_lone_groups(y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Groups for inner folds. A class with one group is dealt row by row, or the search could never see it matter."""
+    if groups is None:
+        return np.arange(len(y))
+    return np.where(count_groups(y, groups)[y] > 1, groups, groups.max() + 1 + np.arange(len(y)))
+
+
+def outer_folds(y: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """Like `assign_folds`, with -1 for rows that are never held out, as training would lose their class.
+
+    Unless two classes can be held out, every row gets -1.
+    """
+    folds = np.full(len(y), -1)
+    spare = ~np.isin(groups, groups[count_groups(y, groups)[y] < 2])
+    if len(np.unique(y[spare])) > 1 and len(np.unique(groups[spare])) > 1:
+        folds[spare] = assign_folds(y[spare], groups[spare], n_folds, seed)
+    return folds
+
+
 def subsample(y: np.ndarray, groups: np.ndarray | None, limit: int, seed: int) -> np.ndarray:
     """The indices of at most `limit` rows, in order.
 

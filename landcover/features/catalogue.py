@@ -1,0 +1,192 @@
+"""Every feature: its name, family, unit, meaning and formula. Columns, docs and reports all come from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from landcover.features.objects import SCALES, Objects
+from landcover.scene import REFLECTIVE_BANDS
+
+_LANE = {band: lane for lane, band in enumerate(REFLECTIVE_BANDS)}
+# Normalised differences: the bands added, the bands taken away, and what the index shows.
+_INDICES = {
+    "ndvi": (("nir",), ("red",), "green vegetation"),
+    "ndwi": (("green",), ("nir",), "open water"),
+    "mndwi": (("green",), ("swir1",), "open water among buildings"),
+    "ndmi": (("nir",), ("swir1",), "leaf moisture"),
+    "nbr": (("nir",), ("swir2",), "living against burnt or built ground"),
+    "nbr2": (("swir1",), ("swir2",), "dry vegetation"),
+    "bsi": (("swir1", "red"), ("nir", "blue"), "bare soil"),
+    "ngrdi": (("green",), ("red",), "visible greenness"),
+}
+# For ETM+ top-of-atmosphere reflectance (Huang et al. 2002).
+TASSELED_CAP = {
+    "brightness": (0.3561, 0.3972, 0.3904, 0.6966, 0.2286, 0.1596),
+    "greenness": (-0.3344, -0.3544, -0.4556, 0.6966, -0.0242, -0.2630),
+    "wetness": (0.2626, 0.2141, 0.0926, 0.0656, -0.7629, -0.5388),
+}
+# In the order in which `Objects.texture` gives them.
+_TEXTURES = {
+    "glcm_contrast": ("levels²", "Mean squared difference between adjacent grey levels"),
+    "glcm_dissimilarity": ("levels", "Mean absolute difference between adjacent grey levels"),
+    "glcm_homogeneity": ("ratio", "Mean of 1 / (1 + squared difference) of adjacent grey levels"),
+    "glcm_asm": ("ratio", "Sum of the squared shares of the pairs of grey levels"),
+    "glcm_entropy": ("nats", "Entropy of the pairs of grey levels"),
+    "glcm_correlation": ("ratio", "Correlation between adjacent grey levels"),
+    "gldv_asm": ("ratio", "Sum of the squared shares of the grey-level differences"),
+    "gldv_entropy": ("nats", "Entropy of the grey-level differences"),
+}
+_RED_TEXTURES = ("glcm_contrast", "glcm_homogeneity", "glcm_entropy", "glcm_correlation")
+_SCALE_PIXELS = (2, 4, 8)  # about the standard deviation of each scale's weights
+
+
+class Feature(NamedTuple):
+    name: str
+    family: str  # "spectral", "textural" or "spatial"
+    unit: str
+    meaning: str
+    needs: Sequence[str]
+    compute: Callable[[Objects], np.ndarray]
+    of_surroundings: bool = False
+
+
+def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
+    """The features that these bands allow: 70 for the six reflective ones, and two more for each other band."""
+    features = [*_spectral(), *_textural(), *_spatial()]
+    for band in bands:
+        if band not in REFLECTIVE_BANDS:
+            features += _statistics(band, partial(_extra, band, 0), partial(_extra, band, 1))
+    return [feature for feature in features if set(feature.needs) <= set(bands)]
+
+
+def measure(objects: Objects, features: Sequence[Feature], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """float32 (objects, features), stored feature by feature; only the objects in `rows`."""
+    table = np.empty((len(features), len(objects.sizes[rows])), np.float32)
+    for column, feature in zip(table, features, strict=True):
+        column[:] = feature.compute(objects)[rows]
+    return table.T
+
+
+def _spectral() -> Iterator[Feature]:
+    for band, lane in _LANE.items():
+        yield from _statistics(band, partial(_lane, _means, lane), partial(_lane, Objects.deviations, lane))
+    for name, (added, taken, shows) in _INDICES.items():
+        meaning = f"Normalised difference of the means of {' + '.join(added)} and {' + '.join(taken)}: {shows}"
+        yield Feature(name, "spectral", "ratio", meaning, added + taken, partial(_index, _means, name))
+    for name, weights in TASSELED_CAP.items():
+        meaning = f"Tasseled-cap {name} of the means"
+        yield Feature(name, "spectral", "band", meaning, REFLECTIVE_BANDS, partial(_weighted, weights))
+    meaning = "Normalised difference of the largest and the smallest band mean"
+    yield Feature("band_range", "spectral", "ratio", meaning, REFLECTIVE_BANDS, _band_range)
+
+
+def _statistics(band: str, mean: Callable[..., np.ndarray], deviation: Callable[..., np.ndarray]) -> list[Feature]:
+    return [
+        Feature(f"mean_{band}", "spectral", "band", f"Mean of {band}", [band], mean),
+        Feature(f"std_{band}", "spectral", "band", f"Standard deviation of {band}", [band], deviation),
+    ]
+
+
+def _textural() -> Iterator[Feature]:
+    for band, names in (("nir", _TEXTURES), ("red", _RED_TEXTURES)):
+        for name in names:
+            unit, meaning = _TEXTURES[name]
+            compute = partial(_texture, band, list(_TEXTURES).index(name))
+            yield Feature(f"{name}_{band}", "textural", unit, f"{meaning}, in {band}", [band], compute)
+
+
+def _spatial() -> Iterator[Feature]:
+    for name, unit, meaning, needs, compute in (
+        ("area", "pixels", "Number of pixels", (), lambda objects: objects.sizes),
+        ("shape_index", "ratio", "Perimeter over that of a square of the same area", (), _shape_index),
+        ("elongation", "ratio", "1 − short axis / long axis of the ellipse with the same moments", (), _elongation),
+        ("box_fill", "ratio", "Share of its bounding box that the object fills", (), _box_fill),
+        ("neighbour_size", "ln pixels", "Mean log size of its neighbours", (), partial(_lane, Objects.neighbours, 7)),
+        ("neighbour_rise_nir", "band", "Its nir mean less its neighbours'", ["nir"], _neighbour_rise),
+        (
+            "neighbour_contrast_red",
+            "band",
+            "Mean absolute difference from its neighbours' red means",
+            ["red"],
+            partial(_lane, Objects.neighbours, 8 + _LANE["red"]),
+        ),
+    ):
+        yield Feature(name, "spatial", unit, meaning, needs, compute)
+    for level, scale in enumerate(SCALES):
+        around, where = partial(_surroundings, level), f"about {_SCALE_PIXELS[level]} pixels around its centre"
+        for band in ("green", "red", "nir", "swir1"):
+            compute = partial(_lane, around, _LANE[band])
+            yield Feature(f"{scale}_{band}", "spatial", "band", f"Mean of {band}, {where}", [band], compute, True)
+        for name in ("ndvi", "mndwi"):
+            needs, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
+            yield Feature(f"{scale}_{name}", "spatial", "ratio", f"{name.upper()}, {where}", needs, compute, True)
+        for band in ("blue", "nir", "swir1"):
+            meaning, compute = (
+                f"Mean step in {band} between adjacent pixels, {where}",
+                partial(_lane, around, 8 + _LANE[band]),
+            )
+            yield Feature(f"{scale}_roughness_{band}", "spatial", "band", meaning, [band], compute, True)
+
+
+def _means(objects: Objects) -> np.ndarray:
+    return objects.means
+
+
+def _surroundings(level: int, objects: Objects) -> np.ndarray:
+    return objects.surroundings(level)
+
+
+def _lane(source: Callable[[Objects], np.ndarray], lane: int, objects: Objects) -> np.ndarray:
+    return source(objects)[:, lane]
+
+
+def _extra(band: str, statistic: int, objects: Objects) -> np.ndarray:
+    return objects.extra(band)[statistic]
+
+
+def _texture(band: str, which: int, objects: Objects) -> np.ndarray:
+    return objects.texture(band)[which]
+
+
+def _normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Magnitudes in the divisor keep this within ±1 where reflectance is negative; 0 / 0 is 0."""
+    return (a - b) / np.maximum(np.abs(a) + np.abs(b), np.finfo(np.float32).tiny)
+
+
+def _index(source: Callable[[Objects], np.ndarray], name: str, objects: Objects) -> np.ndarray:
+    spectra = source(objects)
+    added, taken = (np.add.reduce([spectra[:, _LANE[band]] for band in bands]) for bands in _INDICES[name][:2])
+    return _normalised_difference(added, taken)
+
+
+def _weighted(weights: Sequence[float], objects: Objects) -> np.ndarray:
+    return np.einsum("ij,j->i", objects.means, np.array([*weights, 0, 0], np.float32))
+
+
+def _band_range(objects: Objects) -> np.ndarray:
+    means = np.ascontiguousarray(objects.means.T[:6])
+    return _normalised_difference(means.max(0), means.min(0))
+
+
+def _shape_index(objects: Objects) -> np.ndarray:
+    return objects.outlines()[0] / (4 * np.sqrt(objects.sizes))
+
+
+def _elongation(objects: Objects) -> np.ndarray:
+    rr, cc, rc = objects.outlines()[5:]
+    # A pixel is a unit square, with a moment of 1/12 of its own.
+    middle, swing = (rr + cc) / 2 + objects.sizes / 12, np.sqrt(((rr - cc) / 2) ** 2 + rc**2)
+    return 1 - np.sqrt(np.maximum(middle - swing, 0) / (middle + swing))
+
+
+def _box_fill(objects: Objects) -> np.ndarray:
+    top, left, bottom, right = objects.outlines()[1:5]
+    return objects.sizes / ((bottom - top) * (right - left))
+
+
+def _neighbour_rise(objects: Objects) -> np.ndarray:
+    return objects.means[:, _LANE["nir"]] - objects.neighbours()[:, _LANE["nir"]]

@@ -1,0 +1,132 @@
+"""The model file: a zip of JSON and `.npy` arrays. Nothing in it is a pickle, so opening one runs no code."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from landcover.config.mapping import MapSettings, SegmentationSettings
+from landcover.errors import ModelError
+from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
+from landcover.io.outputs import replacing
+from landcover.learning.classifier import Classifier, Scaling
+from landcover.learning.svm import Svm
+from landcover.legend import MAX_CLASSES, MAX_CODE, Legend
+from landcover.model import Model
+from landcover.places import TrainedPlaces
+from landcover.segmentation import Segmenter
+from landcover.signature import Signature
+
+FORMAT = 1
+MAX_UNPACKED_BYTES = 128 << 20
+_DESCRIPTION = "model.json"
+_ARRAYS = {"classes": "<i8", "support": "<f4", "starts": "<i8", "weights": "<f4", "intercepts": "<f4"}
+
+
+def save_model(model: Model, path: Path) -> None:
+    """The same model always gives the same bytes."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, content in _members(model).items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def fingerprint(model: Model) -> str | None:
+    """A name for the model's whole content; None for a model that cannot be saved."""
+    if not isinstance(model.classifier.machine, Svm):
+        return None
+    return hashlib.sha256(b"".join(_members(model).values())).hexdigest()[:16]
+
+
+def load_model(path: Path) -> Model:
+    if not path.exists():
+        raise ModelError(f"The model {path} does not exist. Check the path.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ModelError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB, the limit for a model.")
+            stored = json.loads(archive.read(_DESCRIPTION))
+            if stored["format"] != FORMAT:
+                raise ModelError(
+                    f"{path} is a model of format {stored['format']}, and this version of landcover reads format "
+                    f"{FORMAT}. Upgrade landcover."
+                )
+            arrays = {
+                name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False).astype(kind, order="C")
+                for name, kind in _ARRAYS.items()
+            }
+        return _checked(_build(stored, arrays))
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
+            RuntimeError, MemoryError) as error:  # fmt: skip
+        raise ModelError(
+            f"The model {path} is damaged, or is not a landcover model ({error}). Copy it again, or train a new one."
+        ) from error
+
+
+def _members(model: Model) -> dict[str, bytes]:
+    scaling, svm = model.classifier.scaling, model.classifier.machine
+    if not isinstance(svm, Svm):
+        raise ModelError(f"Only SVM models can be saved, and this one holds a {type(svm).__name__}.")
+    description = {
+        "format": FORMAT,
+        "signature": model.signature.to_json(),
+        "segmenter": asdict(model.segmenter),
+        "grey_cuts": model.grey_cuts,
+        "features": model.feature_names,
+        "centre": scaling.centre.tolist(),
+        "spread": scaling.spread.tolist(),
+        "gamma": svm.gamma,
+        "slope": model.classifier.slope,
+        "smoothing": model.smoothing,
+        "legend": model.legend.to_json(),
+        "trained": [places.to_json() for places in model.trained],
+        "record": model.record,
+    }
+    members = {_DESCRIPTION: json.dumps(description, indent=1).encode()}
+    for name, kind in _ARRAYS.items():
+        np.save(buffer := io.BytesIO(), getattr(svm, name).astype(kind, order="C"))
+        members[f"{name}.npy"] = buffer.getvalue()
+    return members
+
+
+def _build(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
+    gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
+    SegmentationSettings(**segmenter), MapSettings(smoothing=stored["smoothing"])  # within the config's limits
+    scaling = Scaling(np.array(stored["centre"], float), np.array(stored["spread"], float))
+    svm = Svm(**arrays, gamma=float(stored["gamma"]))
+    return Model(
+        Signature.from_json(stored["signature"]),
+        Segmenter(**segmenter, gains=gains, scale=scale),
+        {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
+        tuple(stored["features"]),
+        Classifier(scaling, svm, len(legend.classes), float(stored["slope"])),
+        stored["smoothing"],
+        legend,
+        tuple(map(TrainedPlaces.from_json, stored["trained"])),
+        dict(stored["record"]),
+    )
+
+
+def _checked(model: Model) -> Model:
+    """The kernels check no bounds, so every size is checked here."""
+    (centre, spread), svm, classes = model.classifier.scaling, model.classifier.machine, model.legend.classes
+    numbers = centre, spread, svm.support, svm.weights, svm.intercepts, model.segmenter.gains, model.segmenter.scale
+    rules = {
+        "features": centre.shape == spread.shape == (len(model.features),) == svm.support.shape[1:] and len(centre),
+        "classes": len(svm.classes) > 1 and set(svm.classes) <= set(range(len(classes))),
+        "legend": len(classes) <= MAX_CLASSES and all(0 <= land.code <= MAX_CODE for land in classes),
+        "bands": len(model.segmenter.gains) == 6 and all(len(c) < MAX_GREY_LEVELS for c in model.grey_cuts.values()),
+        "numbers": all(np.isfinite(values).all() for values in numbers)
+        and all(0 < value < np.inf for value in (*spread, svm.gamma, model.classifier.slope)),
+    }
+    if broken := [name for name, holds in rules.items() if not holds]:
+        raise ValueError(f"its {broken[0]} are not valid")
+    return model

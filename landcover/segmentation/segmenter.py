@@ -1,0 +1,97 @@
+"""One call for every segmentation method, with its scale fixed from a wanted mean object size."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from landcover.patch import Patch
+from landcover.segmentation import _kernels
+from landcover.segmentation.merging import merge_regions
+
+# Bands are scaled so that neighbouring pixels differ by this much on average, about as in 8-bit Landsat numbers.
+# That gives the weight of shape against colour its usual meaning, whatever the units.
+TYPICAL_STEP = 5.0
+_GROWTH_PER_ROUND = 1.24  # of the mean size, measured where no threshold holds merging back
+_SCALE_RANGE = 1.0, 1000.0
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """All that repeats a segmentation. `gains` multiply the six reflective bands."""
+
+    method: str
+    object_size: float
+    shape: float
+    compactness: float
+    gains: tuple[float, ...]
+    scale: float
+
+    @property
+    def max_side(self) -> int:
+        """The most rows or columns that a merged object spans."""
+        return int(4 * math.sqrt(self.object_size))
+
+    @property
+    def lane_gains(self) -> np.ndarray:
+        return np.array([*self.gains, 0, 0], np.float32)
+
+    def __call__(self, patch: Patch) -> np.ndarray:
+        """int32 labels of 4-connected objects, from 0 in the order of their first pixels; -1 where not valid."""
+        if self.method != "multiresolution":
+            return connected(np.where(patch.valid, self._by_scikit_image(patch), -1))
+        return merge_regions(
+            patch.spectra,
+            patch.valid,
+            self.lane_gains,
+            scale=self.scale,
+            shape=self.shape,
+            compactness=self.compactness,
+            rounds=math.ceil(math.log(self.object_size, _GROWTH_PER_ROUND)) + 2,
+            min_size=self.object_size / 2.5,
+            max_side=self.max_side,
+            origin=patch.origin,
+        )
+
+    def _by_scikit_image(self, patch: Patch) -> np.ndarray:
+        from skimage.segmentation import felzenszwalb, slic
+
+        image = (patch.spectra * self.lane_gains)[..., :6]
+        if self.method == "slic":
+            # SLIC stretches the image to 0..1, so its compactness is stretched alike.
+            compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
+            return slic(image, math.ceil(patch.valid.size / self.object_size), compactness, convert2lab=False)
+        warnings.filterwarnings("ignore", "Got image with third dimension", RuntimeWarning)
+        return felzenszwalb(image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5))
+
+
+def connected(marks: np.ndarray) -> np.ndarray:
+    """Number the 4-connected patches of equal marks from 0, in raster order. Negative marks give -1."""
+    labels = np.empty(marks.shape, np.int32)
+    _kernels.label_connected(np.ascontiguousarray(marks, np.int32), labels)
+    return labels
+
+
+def calibrate(patches: Sequence[Patch], method: str, object_size: float, shape: float, compactness: float) -> Segmenter:
+    """The segmenter whose objects on `patches` have a mean of about `object_size` pixels."""
+    steps = np.concatenate(
+        [np.abs(np.diff(patch.spectra[..., :6], axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]] for patch in patches]
+    )
+    typical = steps.sum(0, np.float64) / max(len(steps), 1)
+    gains = np.divide(TYPICAL_STEP, typical, out=np.zeros(6), where=typical > 0)
+    low, high = _SCALE_RANGE
+    segmenter = Segmenter(method, object_size, shape, compactness, tuple(gains.tolist()), 3 * math.sqrt(object_size))
+    pixels = sum(np.count_nonzero(patch.valid) for patch in patches)
+    for _ in range(0 if method == "slic" else 8):
+        excess = pixels / sum(segmenter(patch).max() + 1 for patch in patches) / object_size
+        if abs(excess - 1) < 0.02:
+            break
+        low, high = (low, segmenter.scale) if excess > 1 else (segmenter.scale, high)
+        # Size grows about in step with scale; bisection takes over where that guess leaves the bracket.
+        guess = segmenter.scale / excess
+        segmenter = replace(segmenter, scale=float(guess if low < guess < high else math.sqrt(low * high)))
+    return segmenter

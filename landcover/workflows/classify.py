@@ -1,0 +1,137 @@
+"""A model and a scene to a map, streamed tile by tile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.config import Config
+from landcover.gaps import is_striped
+from landcover.io.maps import MapInfo, writing_confidence, writing_map
+from landcover.io.model_file import fingerprint
+from landcover.io.names import listed
+from landcover.legend import Legend
+from landcover.model import Model
+from landcover.progress import Timings, track
+from landcover.scene import Scene
+from landcover.tiles import stream, tiles_of
+from landcover.workflows.tile_classes import TileClasses, classify_tile
+from landcover.workflows.tiling import no_valid_pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """What a map holds."""
+
+    legend: Legend
+    areas: ClassAreas
+    objects: int
+    notes: list[str]
+    warnings: list[str]
+    timings: Timings
+
+    def to_json(self) -> dict[str, Any]:
+        areas = zip(self.legend.classes, self.areas.pixels.tolist(), self.areas.hectares.tolist(), strict=True)
+        rows = [{"code": land.code, "name": land.name, "pixels": n, "hectares": ha} for land, n, ha in areas]
+        unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares}
+        return {
+            "objects": self.objects,
+            "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "timings": self.timings,
+        }
+
+
+def classify(
+    scene: Scene,
+    model: Model,
+    output: Path,
+    config: Config,
+    confidence: Path | None = None,
+    objects: Path | None = None,
+) -> Mapped:
+    """Write the map, and if asked a raster of confidence and a file of the objects. Paths are the caller's to check."""
+    scene = model.signature.adapt(scene)
+    if objects is None:
+        tiles = classified_tiles(scene, model, config, confidence is not None)
+        return write_map(scene, model, tiles, output, config, confidence)
+    from landcover.io.object_files import writing_objects
+    from landcover.workflows.classified_objects import tiles_with_objects
+
+    with writing_objects(objects, scene.grid, model.legend) as write:
+        return write_map(scene, model, tiles_with_objects(scene, model, config, write), output, config, confidence)
+
+
+def classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
+    tiles = tiles_of(scene.grid.window, config.map.tile_size)
+    done = stream(
+        lambda tile: classify_tile(scene, model, tile, config.map.fill_gaps, confidence), tiles, config.workers
+    )
+    return track(done, "Classifying", len(tiles))
+
+
+def write_map(
+    scene: Scene,
+    model: Model,
+    tiles: Iterable[TileClasses],
+    output: Path,
+    config: Config,
+    confidence: Path | None = None,
+    provenance: dict[str, Any] | None = None,
+) -> Mapped:
+    """Write classified tiles, wherever they were made. A scene with no valid pixel raises, and leaves no file."""
+    legend, fill_gaps = model.legend, config.map.fill_gaps
+    made_by = {"model": fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
+    info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
+    codes, timings = np.append(legend.codes, legend.nodata).astype(legend.dtype), Timings()
+    with timings.stage("map"), ExitStack() as stack:
+        write = stack.enter_context(writing_map(output, info, config.workers))
+        if confidence:
+            write_confidence = stack.enter_context(
+                writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps)
+            )
+
+        def store(done: TileClasses) -> None:
+            write(done.tile, codes.take(done.classes))
+            if confidence and done.confidence is not None:
+                write_confidence(done.tile, done.confidence, done.filled)
+
+        return tally(scene, model, tiles, store, fill_gaps, timings)
+
+
+def tally(
+    scene: Scene,
+    model: Model,
+    tiles: Iterable[TileClasses],
+    store: Callable[[TileClasses], None],
+    fill_gaps: bool,
+    timings: Timings,
+) -> Mapped:
+    """Pass each tile to `store`, and add up what the map holds."""
+    names, hectares = model.legend.names, scene.grid.pixel_hectares()
+    areas, objects, gaps, imaged = ClassAreas.empty(len(names)), 0, 0, 0
+    for done in tiles:
+        store(done)
+        areas += ClassAreas.count(done.classes, done.inside, hectares[done.tile.top : done.tile.bottom], len(names))
+        objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
+    if not areas.pixels.any():
+        raise no_valid_pixels(scene)
+    notes, warnings = list(scene.notes), []
+    if is_striped(gaps, imaged):
+        stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
+        if fill_gaps:
+            notes.append(f"{stripes} They took their classes from both sides.")
+        else:
+            warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
+    if absent := [names[index] for index in model.classifier.classes if not areas.pixels[index]]:
+        warnings.append(
+            f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
+        )
+    return Mapped(model.legend, areas, objects, notes, warnings, timings)

@@ -1,0 +1,144 @@
+"""A scene's objects and their features, with no model: the work of `segment` and `features`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from landcover.config import Config
+from landcover.errors import InputError, OutputError
+from landcover.features import Feature, Objects, catalogue, measure
+from landcover.grid import Window
+from landcover.patch import Patch
+from landcover.progress import Timings, track
+from landcover.scene import Scene
+from landcover.tiles import stream, tiles_of
+from landcover.workflows import tiling
+from landcover.workflows.labelling import Votes, group_places
+from landcover.workflows.partition import Share, stitch
+
+if TYPE_CHECKING:
+    from landcover.io.labels import Labels
+
+Rows = tuple[dict[str, np.ndarray], np.ndarray | None]  # columns, and outlines if they are wanted
+RASTER_ENDINGS = (".tif", ".tiff")
+_TABLE_TILE_SIZE = 384  # rows of 70 features take far more memory than their pixels
+
+
+class Described(NamedTuple):
+    objects: int
+    pixels: int
+    features: list[str]
+    timings: Timings
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in self._asdict().items() if key != "features" or value}
+
+
+def segment(scene: Scene, output: Path, config: Config) -> Described:
+    """Write a raster of object ids, or a GeoPackage of their outlines."""
+    if output.suffix.lower() == ".gpkg":
+        return _write_rows(scene, output, object_rows(scene, config, [], outlines=True), [])
+    if output.suffix.lower() not in RASTER_ENDINGS:
+        raise OutputError(f"Cannot write objects to {output}. End its name in .tif or .gpkg.")
+    from landcover.io.maps import writing_raster
+
+    timings, objects, pixels = Timings(), 0, 0
+    with (
+        timings.stage("segment"),
+        writing_raster(output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers) as write,
+    ):
+        for share in object_shares(scene, config):
+            write(share.tile, share.ids)
+            objects, pixels = objects + len(share.claimed), pixels + int(np.count_nonzero(share.ids))
+    return Described(objects, pixels, [], timings)
+
+
+def write_features(scene: Scene, output: Path, config: Config, labels: Labels | None = None) -> Described:
+    features = catalogue(scene.bands)
+    rows = object_rows(scene, config, features, output.suffix.lower() == ".gpkg", labels)
+    return _write_rows(scene, output, rows, [feature.name for feature in features])
+
+
+def object_shares(scene: Scene, config: Config) -> Iterator[Share]:
+    calibration = tiling.calibrate_scene(scene, config)
+    return (share for share, _ in _shares(scene, calibration, [], config, lambda patch: None))
+
+
+def object_rows(
+    scene: Scene, config: Config, features: list[Feature], outlines: bool, labels: Labels | None = None
+) -> Iterator[Rows]:
+    """Each tile's objects: `object`, the centre's `x` and `y`, then the features (or `area` alone, if there are none).
+
+    With labels, also `class` and `group`, which are empty for an object that no label touches.
+    """
+    label_columns = _labeller(scene, labels) if labels else lambda share: {}
+    calibration = tiling.calibrate_scene(scene, config)
+
+    def describe(item: tuple[Share, Patch]) -> Rows:
+        share, patch = item
+        objects = Objects(patch, share.labels, calibration.grey_cuts)
+        rows, cols = (objects.centres[share.claimed] + share.window[:2] + 0.5).T
+        x, y = scene.grid.transform * (cols, rows)
+        columns = {"object": share.object_ids, "x": x, "y": y, "area": objects.sizes[share.claimed].astype(np.int32)}
+        if features:
+            del columns["area"]
+            table = measure(objects, features, share.claimed)
+            columns |= {feature.name: column for feature, column in zip(features, table.T, strict=True)}
+        return columns | label_columns(share), share.outlines(scene.grid) if outlines else None
+
+    shares = _shares(scene, calibration, features, config, lambda patch: patch, _TABLE_TILE_SIZE)
+    yield from stream(describe, (item for item in shares if len(item[0].claimed)), config.workers)
+
+
+def _shares(
+    scene: Scene,
+    calibration: tiling.Calibration,
+    features: list[Feature],
+    config: Config,
+    keep: Callable[[Patch], Any],
+    largest_tile: int | None = None,
+) -> Iterator[tuple[Share, Any]]:
+    segmenter = calibration.segmenter
+    # An object that touches the tile may lie almost wholly outside it.
+    halo = tiling.halo(segmenter, features) + segmenter.max_side // 2
+
+    def cut(tile: Window) -> tuple[Window, Window, np.ndarray, Any]:
+        patch = Patch.read(scene, tile.pad(halo))
+        return tile, tile.pad(halo), segmenter(patch), keep(patch)
+
+    tiles = tiles_of(scene.grid.window, min(config.map.tile_size, largest_tile or config.map.tile_size))
+    return stitch(scene, track(stream(cut, tiles, config.workers), "Segmenting", len(tiles)))
+
+
+def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.ndarray]]:
+    placed, names = labels.on(scene.grid), np.array(labels.legend.names, object)
+    if not len(placed.boxes):
+        raise InputError(f"No label falls on {scene.name}. {placed.describe_extents()}")
+    clusters = group_places(labels)[0]
+
+    def label(share: Share) -> dict[str, np.ndarray]:
+        pixels = placed.pixels(share.window.intersect(scene.grid.window))
+        owners = share.own_labels()[pixels.rows - share.window.top, pixels.cols - share.window.left]
+        own = owners >= 0
+        winners = Votes.count(owners[own], pixels.classes[own], pixels.places[own]).winners()
+        classes, groups = np.full(len(share.claimed), None, object), np.full(len(share.claimed), np.nan)
+        classes[winners.objects] = names[winners.classes]
+        groups[winners.objects] = 1 + (winners.places if clusters is None else clusters[winners.places])
+        return {"class": classes, "group": groups}
+
+    return label
+
+
+def _write_rows(scene: Scene, output: Path, tiles: Iterable[Rows], features: list[str]) -> Described:
+    from landcover.io.object_files import writing_objects
+
+    timings, objects, pixels = Timings(), 0, 0
+    with timings.stage("features" if features else "segment"), writing_objects(output, scene.grid) as write:
+        for columns, outlines in tiles:
+            write(columns, outlines)
+            objects, pixels = objects + len(columns["object"]), pixels + int(columns["area"].sum(dtype=np.int64))
+    return Described(objects, pixels, features, timings)

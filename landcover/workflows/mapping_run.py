@@ -1,0 +1,117 @@
+"""One whole run of `classify`: check the paths, train if need be, map, and write what goes beside the map."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from landcover.config import Config
+from landcover.errors import OutputError
+from landcover.io.maps import confidence_files, map_files
+from landcover.io.model_file import load_model, save_model
+from landcover.io.outputs import check_outputs
+from landcover.model import Model
+from landcover.scene import Scene
+from landcover.workflows.classify import Mapped, classify
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+    from landcover.io.labels import Labels
+    from landcover.workflows.train import Training
+
+
+@dataclass(frozen=True)
+class Outputs:
+    map: Path
+    confidence: Path | None = None
+    objects: Path | None = None
+    model: Path | None = None
+    qgis: bool = False
+    overwrite: bool = False
+
+    @property
+    def report(self) -> Path:
+        return self.map.with_suffix(".html")
+
+    def check(self, inputs: list[Path], trains: bool) -> None:
+        for raster in filter(None, (self.map, self.confidence)):
+            if raster.suffix.lower() not in (".tif", ".tiff"):
+                raise OutputError(f"{raster} will be a GeoTIFF. End its name in .tif.")
+        paths = [*map_files(self.map), self.objects, self.model, self.report if trains else None]
+        if self.confidence:
+            paths += confidence_files(self.confidence)
+        if self.objects:
+            from landcover.io.object_files import check_format
+
+            check_format(self.objects)
+        if self.qgis:
+            from landcover.workflows.inspection import qgis_project_files
+
+            paths += qgis_project_files(self.map)
+        check_outputs(paths, inputs, self.overwrite)
+
+
+class Run(NamedTuple):
+    mapped: Mapped
+    training: Training | None
+    written: dict[str, Path]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*(self.training.notes if self.training else ()), *self.mapped.notes]))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.training.warnings if self.training else ()), *self.mapped.warnings]
+
+    def to_json(self) -> dict[str, Any]:
+        trained = self.training.to_json() if self.training else {"timings": {}}
+        merged = {"notes": self.notes, "warnings": self.warnings, "timings": trained["timings"] | self.mapped.timings}
+        return (
+            trained | self.mapped.to_json() | merged | {"files": {key: str(path) for key, path in self.written.items()}}
+        )
+
+
+def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Run:
+    from landcover.workflows.train import train
+
+    outputs.check([*scene.files, *labels.files], trains=True)
+    training = train([scene], labels, config)
+    if outputs.model:
+        save_model(training.model, outputs.model)
+    return _map(scene, training.model, training, outputs, config)
+
+
+def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Run:
+    outputs.check([*scene.files, *([model] if isinstance(model, Path) else ())], trains=False)
+    return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
+
+
+def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Run:
+    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects)
+    written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
+    if outputs.qgis:
+        from landcover.workflows.inspection import write_qgis_project
+
+        with mapped.timings.stage("qgis"):
+            written["project"] = write_qgis_project(
+                outputs.map,
+                scene,
+                model.legend,
+                confidence=outputs.confidence,
+                objects=outputs.objects,
+                labels=_marked_labels(training) if training else None,
+                workers=config.workers,
+            )
+    return Run(mapped, training, written)
+
+
+def _marked_labels(training: Training) -> GeoDataFrame | None:
+    places, names = training.labels.places, training.model.legend.names
+    if places is None:
+        return None
+    mapped_as = list(map({doubt.place: doubt.mapped for doubt in training.doubts}.get, range(len(places))))
+    marks = {"class": [names[index] for index in places["class_index"]], "mapped_as": mapped_as}
+    return places.assign(**marks, doubtful=[name is not None for name in mapped_as])

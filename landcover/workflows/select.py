@@ -1,0 +1,91 @@
+"""The feature search on any labelled table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from landcover.assessment.confusion import Confusion
+from landcover.config import Config
+from landcover.errors import ConfigError
+from landcover.io.names import listed
+from landcover.io.samples import Samples
+from landcover.learning.alo import Search
+from landcover.progress import Timings
+from landcover.workflows.fitting import Fit, Learner
+from landcover.workflows.labelling import Votes
+from landcover.workflows.scoring import finite, hold_out
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    columns: list[str]
+    search: Search
+    confusion: Confusion | None  # held out, on the subset
+    on_all_features: Confusion | None
+    score_method: str
+    dropped: dict[str, str]
+    notes: list[str]
+    warnings: list[str]
+    timings: Timings
+
+    @property
+    def selected(self) -> list[str]:
+        return [name for name, chosen in zip(self.columns, self.search.support, strict=True) if chosen]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "selected_features": self.selected,
+            "evaluations": self.search.evaluations,
+            "kappa": self.confusion and finite(self.confusion.kappa),
+            "kappa_all_features": self.on_all_features and finite(self.on_all_features.kappa),
+            "score_method": self.score_method,
+            "objective": self.search.objective,
+            "stopped_by": self.search.stopped_by,
+            "frequency": dict(zip(self.columns, self.search.frequency.round(4).tolist(), strict=True)),
+            "dropped": self.dropped,
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "timings": self.timings,
+        }
+
+
+def select(samples: Samples, config: Config, test: Samples | None = None) -> Selection:
+    """Search all rows. The score comes from `test` if there is one, and else from outer folds."""
+    if not config.search.enabled:
+        raise ConfigError("`select` runs the search, but search.enabled is false. Leave that setting out.")
+    timings, learner = Timings(), Learner(config, samples.classes)
+    x, y, every = samples.x, samples.y, np.arange(len(samples.columns))
+    fit = learner.fit(x, y, samples.groups, every, timings)
+    assert fit.search
+    warnings, subset, whole = [*samples.warnings, *fit.warnings], None, None
+    method = "There is no held-out score, since score.enabled is false."
+    with timings.stage("score"):
+        if test:
+            plain = Learner(
+                config.model_copy(update={"search": config.search.model_copy(update={"enabled": False})}),
+                samples.classes,
+            )
+            fits = fit, plain.fit(x, y, samples.groups, every, Timings())
+            subset, whole = (Confusion.of(_apply(test.x, one).argmax(1), test.y, len(samples.classes)) for one in fits)
+            method, warnings = f"Scored on the {len(test.y):,} rows of the test table.", warnings + test.warnings
+        elif config.score.enabled:
+            rows = np.arange(len(y))
+            groups = rows if samples.groups is None else samples.groups
+            votes = Votes(rows, y, groups, np.ones(len(y), int))
+            score = hold_out(learner, (x, y, groups), every, votes, lambda one: _apply(x, one))
+            unit = "row" if samples.groups is None else "group"
+            method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
+            if score:
+                subset, whole = score.confusion, score.on_all_features
+                method = f"Held out by {unit}, in {score.folds} folds; each runs a search of its own."
+                if lone := [samples.classes[index] for index in score.unscored]:
+                    warnings.append(f"The score leaves out {listed(lone)}: a class needs two {unit}s.")
+    notes = learner.notes(len(y))
+    return Selection(samples.columns, fit.search, subset, whole, method, samples.dropped, notes, warnings, timings)
+
+
+def _apply(x: np.ndarray, fit: Fit) -> np.ndarray:
+    return fit.classifier.probabilities(x[:, fit.columns])

@@ -1,0 +1,83 @@
+"""Applying a model to one tile: the unit of work of `classify` and `batch`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from landcover import smoothing
+from landcover.features import Objects, measure
+from landcover.gaps import MAX_GAP, find_gaps
+from landcover.grid import Window
+from landcover.model import Model
+from landcover.scene import Scene, Status
+from landcover.workflows import tiling
+
+
+class Judged(NamedTuple):
+    """The objects of a tile and its halo, with their chosen features and smoothed class probabilities."""
+
+    window: Window
+    objects: Objects
+    table: np.ndarray
+    probabilities: np.ndarray
+
+
+class TileClasses(NamedTuple):
+    tile: Window
+    classes: np.ndarray  # int8 legend indices; -1 where there is no class
+    confidence: np.ndarray | None  # the class's probability; NaN where there is none
+    filled: np.ndarray | None  # pixels of gaps that were given a class
+    inside: np.ndarray  # the study area
+    objects: int  # whose centres lie in the tile
+    gaps: int
+    imaged: int
+
+
+def judge(scene: Scene, model: Model, tile: Window, fill_gaps: bool = False) -> Judged:
+    """`scene` has been through `model.signature.adapt`."""
+    features = model.features
+    window = tile.pad(max(tiling.halo(model.segmenter, features, model.smoothing, fill_gaps), MAX_GAP))
+    objects = tiling.objects_in(scene, window, model.segmenter, model.grey_cuts)
+    if not objects.count:
+        return Judged(window, objects, np.empty((0, len(features))), np.empty((0, len(model.legend.classes))))
+    table = measure(objects, features)
+    colours = tiling.colours_of(objects, model.segmenter)
+    raw = model.classifier.probabilities(table)
+    return Judged(
+        window, objects, table, smoothing.smooth(raw, objects.centres, colours, objects.sizes, model.smoothing)
+    )
+
+
+def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidence: bool) -> TileClasses:
+    """Give each pixel its object's class."""
+    window, objects, _, probabilities = judged
+    core, inside, status = tile.within(window), scene.inside(tile), objects.patch.status
+    labels = np.where(inside, objects.labels[core], np.int32(-1))
+    gaps, filled = find_gaps(status)[core] & inside, None
+    if fill_gaps:
+        wanted = np.zeros(window.shape, bool)
+        wanted[core] = gaps
+        # Each gap pixel becomes an object of its own.
+        across = smoothing.fill_gaps(objects.labels, wanted, probabilities, MAX_GAP)
+        labels[gaps] = np.where(np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across)))
+        probabilities, filled = np.vstack([probabilities, across]), gaps & (labels >= 0)
+    winners = probabilities.argmax(1)
+    classes = np.append(winners, -1).astype(np.int8).take(labels)
+    sure = (
+        np.append(probabilities[np.arange(len(winners)), winners], np.nan).astype("f4").take(labels)
+        if confidence
+        else None
+    )
+    rows, cols = (objects.centres + np.subtract(window[:2], tile[:2])).T
+    held = Window(0, 0, *tile.shape).holds(rows, cols)
+    count = np.count_nonzero(inside[rows[held].astype(int), cols[held].astype(int)])
+    imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
+    return TileClasses(tile, classes, sure, filled, inside, int(count), int(np.count_nonzero(gaps)), int(imaged))
+
+
+def classify_tile(
+    scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
+) -> TileClasses:
+    return paint(scene, judge(scene, model, tile, fill_gaps), tile, fill_gaps, confidence)
