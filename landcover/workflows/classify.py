@@ -56,17 +56,19 @@ def classify(
     config: Config,
     confidence: Path | None = None,
     objects: Path | None = None,
+    watch: Callable[[Iterable[TileClasses]], Iterable[TileClasses]] = iter,
 ) -> Mapped:
     """Write the map, and if asked a raster of confidence and a file of the objects. Paths are the caller's to check."""
     scene = model.signature.adapt(scene)
     if objects is None:
-        tiles = classified_tiles(scene, model, config, confidence is not None)
+        tiles = watch(classified_tiles(scene, model, config, confidence is not None))
         return write_map(scene, model, tiles, output, config, confidence)
     from landcover.io.object_files import writing_objects
     from landcover.workflows.classified_objects import tiles_with_objects
 
     with writing_objects(objects, scene.grid, model.legend) as write:
-        return write_map(scene, model, tiles_with_objects(scene, model, config, write), output, config, confidence)
+        tiles = watch(tiles_with_objects(scene, model, config, write))
+        return write_map(scene, model, tiles, output, config, confidence)
 
 
 def classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:

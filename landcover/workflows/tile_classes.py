@@ -9,10 +9,12 @@ import numpy as np
 from landcover import smoothing
 from landcover.features import Objects, measure
 from landcover.gaps import MAX_GAP, find_gaps
-from landcover.grid import Window
+from landcover.grid import Grid, Window
 from landcover.model import Model
-from landcover.scene import Scene, Status
+from landcover.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.workflows import tiling
+
+_PREVIEW_SIDE = 720
 
 
 class Judged(NamedTuple):
@@ -33,6 +35,18 @@ class TileClasses(NamedTuple):
     objects: int  # whose centres lie in the tile
     gaps: int
     imaged: int
+    glimpse: np.ndarray | None = None  # the reflective bands of the pixels that a preview shows, band last
+
+
+def preview_step(grid: Grid) -> int:
+    """A preview shows every so-manyth row and column, so that its size has a limit whatever the scene's."""
+    return -(-max(grid.height, grid.width) // _PREVIEW_SIDE)
+
+
+def previewed(grid: Grid, tile: Window) -> tuple[slice, slice]:
+    """The rows and columns of a tile that a preview of the whole grid shows."""
+    step = preview_step(grid)
+    return slice(-tile.top % step, None, step), slice(-tile.left % step, None, step)
 
 
 def judge(scene: Scene, model: Model, tile: Window, fill_gaps: bool = False) -> Judged:
@@ -74,7 +88,9 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
     held = Window(0, 0, *tile.shape).holds(rows, cols)
     count = np.count_nonzero(inside[rows[held].astype(int), cols[held].astype(int)])
     imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
-    return TileClasses(tile, classes, sure, filled, inside, int(count), int(np.count_nonzero(gaps)), int(imaged))
+    counts = int(count), int(np.count_nonzero(gaps)), int(imaged)
+    glimpse = objects.patch.spectra[core][previewed(scene.grid, tile)][..., : len(REFLECTIVE_BANDS)].copy()
+    return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse)
 
 
 def classify_tile(
