@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from landcover.config.scenes import SceneSettings
 from landcover.errors import InputError
@@ -14,10 +17,25 @@ from landcover.io import band_names, products, stacks
 from landcover.io.area import read_area
 from landcover.io.bands import BandReader, read_bands, same_grid
 from landcover.io.mtl import is_mtl
+from landcover.io.rasters import open_raster
 from landcover.io.sources import Source, is_archive, list_archive, list_folder
 from landcover.scene import REFLECTIVE_BANDS, Scene
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
+_SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
+_DOCUMENT_ENDINGS = (".csv", ".html", ".json", ".txt", ".md", ".qgs", ".partial")
+
+
+class FoundScene(NamedTuple):
+    """One of several scenes, not yet opened."""
+
+    name: str
+    paths: tuple[Path, ...]  # for `open_scene`
+    shown: Path  # what the user knows it as
+
+    @classmethod
+    def at(cls, path: Path) -> FoundScene:
+        return cls(scene_name(path), (path,), path)
 
 
 def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> Scene:
@@ -33,8 +51,10 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
     scene = _open_path(paths[0], names, settings) if len(paths) == 1 else _open_list(paths, names, settings)
     if scene.grid.crs is None:
         scene = replace(scene, notes=(*scene.notes, "The scene has no CRS, so its coordinates are taken as metres."))
-    if area is None:
-        return scene
+    return scene if area is None else _cropped(scene, area)
+
+
+def _cropped(scene: Scene, area: Path) -> Scene:
     from landcover.io.vectors import vector_files
 
     crop, mask = read_area(area, scene.grid)
@@ -44,9 +64,120 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
 
 
 def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> list[Scene]:
-    """Several scenes or tiles, unless the paths are the band files of one."""
-    paths = expand_patterns(paths)
-    return [open_scene(source, settings, area) for source in ([paths] if are_band_files(paths) else paths)]
+    """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
+    scenes = [open_scene(found.paths, settings) for found in find_scenes(paths)]
+    if area is None:
+        return scenes
+    cropped, misses = [], []
+    for scene in scenes:
+        try:
+            cropped.append(_cropped(scene, area))
+        except InputError as error:
+            misses.append(error)
+    if not cropped:
+        raise misses[0]
+    return cropped
+
+
+def find_scenes(paths: Sequence[Path]) -> list[FoundScene]:
+    """The scenes among files, patterns and folders of tiles or products. Sidecars and our own maps are passed over.
+
+    A path that is missing or holds no scene is kept, so that opening it says what is wrong.
+    """
+    entries: dict[Path, Path] = {}
+    for given in paths:
+        try:
+            matches = expand_patterns([given])
+        except InputError:
+            matches = [given]
+        for match in matches:
+            entries.setdefault(match.resolve(), match)
+    found = _group([path for path in entries.values() if not os.path.isdir(path)])  # noqa: PTH112
+    for folder in filter(os.path.isdir, entries.values()):
+        found += _scenes_in(folder)
+    if not found:
+        raise InputError(
+            f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
+            "count. Give Landsat products, stacks, or a folder or pattern of them."
+        )
+    return list({tuple(path.resolve() for path in scene.paths): scene for scene in found}.values())
+
+
+def _scenes_in(folder: Path) -> list[FoundScene]:
+    """The folder as one scene, or else its files and those of its folders that are products."""
+    try:
+        if _is_scene_folder(folder):
+            return [FoundScene.at(folder)]
+        files = [source.path for source in list_folder(folder)]
+    except InputError:
+        return [FoundScene.at(folder)]
+    readable = [f for f in files if f.name.lower().endswith(RASTER_ENDINGS) or is_archive(f) or is_mtl(f.name)]
+    found = _group(sorted(readable, key=lambda path: _natural(path.name)))
+    for inner in sorted(folder.iterdir()):
+        try:
+            wanted = inner.is_dir() and not inner.name.startswith(".") and _is_scene_folder(inner)
+        except InputError:
+            wanted = True
+        found += [FoundScene.at(inner)] * wanted
+    return found
+
+
+def _is_scene_folder(folder: Path) -> bool:
+    return folder.suffix.lower() == ".zarr" or is_product(folder)
+
+
+def _group(files: Sequence[Path]) -> list[FoundScene]:
+    """Each file as a scene, but for the files of one product or the bands of one scene."""
+    files = [path for path in files if is_mtl(path.name) or not _is_incidental(path)]
+    described = {(path.parent, scene_name(path).upper()) for path in files if is_mtl(path.name)}
+    loose: list[Path] = []
+    grouped: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in files:
+        # USGS names every file of a product after it, and its ids have 40 characters, or 21 before the collections.
+        starts = (products.product_of(path.name), path.name[:40].upper(), path.name[:21].upper())
+        ids = [
+            start for start in starts if start and (products.is_product_id(start) or (path.parent, start) in described)
+        ]
+        if is_mtl(path.name):
+            grouped[path.parent, scene_name(path).upper()].append(path)
+        elif ids and not is_archive(path) and (starts[0] or (path.parent, ids[0]) in described):
+            grouped[path.parent, ids[0]].append(path)
+        else:
+            loose.append(path)
+    found = []
+    for (folder, name), members in grouped.items():
+        mtl = products.find_mtl(list(map(Source, members)), folder)
+        found.append(FoundScene.at(mtl.path) if mtl else FoundScene(name, tuple(members), folder / name))
+        # A stack that is merely named after a product is a scene of its own.
+        loose += [
+            path for path in members if not (is_mtl(path.name) or products.product_of(path.name)) and _is_stack(path)
+        ]
+    if are_band_files(loose):
+        return [*found, FoundScene(scene_name(loose[0].parent), tuple(loose), loose[0].parent)]
+    return [*found, *map(FoundScene.at, loose)]
+
+
+def _is_stack(path: Path) -> bool:
+    try:
+        return path.name.lower().endswith(RASTER_ENDINGS) and len(read_bands(Source(path))) > 3
+    except InputError:
+        return False
+
+
+def _is_incidental(path: Path) -> bool:
+    """Whether a pattern has matched a file that only lies beside scenes."""
+    return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _DOCUMENT_ENDINGS or _is_result(path))  # noqa: PTH113
+
+
+def _is_result(path: Path) -> bool:
+    """Whether `path` is a map or a confidence raster made here."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    try:
+        with open_raster(path) as dataset:
+            return "LANDCOVER_LEGEND" in dataset.tags() or dataset.descriptions[:1] == ("confidence_percent",)
+    except InputError:
+        return False
 
 
 def expand_patterns(paths: Sequence[Path]) -> list[Path]:
@@ -72,7 +203,11 @@ def is_product(path: Path) -> bool:
     described = {source.name.upper().rpartition("MTL.")[0] for source in sources if is_mtl(source.name)}
     if described and any(products.product_of(source.name) for source in sources):
         return len(described) == 1
-    return are_band_files([source.path for source in _rasters(sources)])
+    rasters = [source.path for source in _rasters(sources)]
+    # The first raster of a folder of tiles usually settles it, and the rest need not be opened.
+    if rasters and _is_stack(rasters[0]):
+        return False
+    return are_band_files([raster for raster in rasters if not _is_result(raster)])
 
 
 def are_band_files(paths: Sequence[Path]) -> bool:
@@ -114,7 +249,8 @@ def _open_path(path: Path, names: stacks.Names | None, settings: SceneSettings) 
     mtl = products.find_mtl(sources, path)
     if mtl or products.is_product_id(_one_product(sources)):
         return products.open_product(mtl, sources, names, settings.mask_clouds)
-    rasters = sorted(_rasters(sources), key=lambda source: _natural(source.name))
+    rasters = [source for source in _rasters(sources) if not _is_result(source.path)]
+    rasters.sort(key=lambda source: _natural(source.name))
     if not rasters:
         raise InputError(
             f"{path} holds no Landsat product and no band files. Give the scene's own folder, archive or file; "
@@ -139,7 +275,7 @@ def _open_list(paths: Sequence[Path], names: stacks.Names | None, settings: Scen
             clouds = [source for source in beside if "QA" in source.name.upper().removeprefix(product or "")]
             return products.open_product(mtl, [*clouds, *sources], names, settings.mask_clouds)
     # A pattern such as bands/* also matches sidecars.
-    rasters = [s for s in sources if s.path.suffix.lower() not in (".xml", ".ovr", ".hdr", ".prj", ".tfw", ".qml")]
+    rasters = [s for s in sources if s.path.suffix.lower() not in _SIDECAR_ENDINGS]
     return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, settings.mask_clouds)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from landcover.scene import Scene
 from landcover.tiles import stream, tiles_of
 from landcover.workflows.tile_classes import TileClasses, classify_tile
 from landcover.workflows.tiling import no_valid_pixels
+
+_fingerprint = lru_cache(maxsize=1)(fingerprint)  # a batch writes thousands of maps with one model
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ def write_map(
 ) -> Mapped:
     """Write classified tiles, wherever they were made. A scene with no valid pixel raises, and leaves no file."""
     legend, fill_gaps = model.legend, config.map.fill_gaps
-    made_by = {"model": fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
+    made_by = {"model": _fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
     info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
     codes, timings = np.append(legend.codes, legend.nodata).astype(legend.dtype), Timings()
     with timings.stage("map"), ExitStack() as stack:
@@ -132,8 +135,11 @@ def tally(
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
             warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
-    if absent := [names[index] for index in model.classifier.classes if not areas.pixels[index]]:
-        warnings.append(
-            f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
-        )
-    return Mapped(model.legend, areas, objects, notes, warnings, timings)
+    return Mapped(model.legend, areas, objects, notes, [*warnings, *absent_classes(model, areas)], timings)
+
+
+def absent_classes(model: Model, areas: ClassAreas) -> list[str]:
+    """The warning, if there is need of one, that a class of the model covers no ground."""
+    absent = [model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index]]
+    warning = f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
+    return [warning] if absent else []

@@ -1,0 +1,99 @@
+"""From inputs to jobs, and from jobs to tasks."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from landcover.batch.cluster import Pool, Task
+from landcover.batch.folder import Folder, digest
+from landcover.batch.neighbours import Footprint, find_neighbours
+from landcover.batch.results import Outcome
+from landcover.batch.work import Header, Job, Paths, tiles_for
+from landcover.config import Config
+from landcover.grid import Window
+from landcover.io.sources import is_archive
+from landcover.progress import display, track
+
+_SURVEY_GROUP = 32
+# An input is split if it is more than one thread's share of the run divided by this, so no thread is long left alone.
+_SHARES_PER_THREAD = 8
+
+
+def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | Outcome]:
+    """Each input's header, or its failure."""
+    archives = [[name] for name, paths in inputs.items() if is_archive(paths[0])]
+    plain = [name for name, paths in inputs.items() if not is_archive(paths[0])]
+    size = min(_SURVEY_GROUP, len(plain) // pool.threads + 1)
+    groups = archives + [plain[start : start + size] for start in range(0, len(plain), size)]
+    tasks = (Task(group, "survey", ([inputs[name] for name in group],)) for group in groups)
+    found: dict[str, Header | Outcome] = {}
+    for group, headers in track(pool.run(tasks), "Opening the inputs", len(groups)):
+        if not isinstance(headers, Exception):
+            found.update(zip(group, headers, strict=True))
+        elif len(group) == 1:
+            found[group[0]] = Outcome.failure(headers)
+        else:  # find the one that is to blame
+            for name in group:
+                pool.follow_with(Task([name], "survey", ([inputs[name]],)))
+    return {name: found[name] for name in inputs}
+
+
+def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int) -> list[Job]:
+    """A job for each input with ground to map. `recipe` stands for the model and the settings."""
+    names = list(headers)
+    footprints = [Footprint(name, header.grid, header.date) for name, header in headers.items()]
+    jobs = []
+    for (name, header), near in zip(headers.items(), find_neighbours(footprints, reach), strict=True):
+        if isinstance(header.crop, Window):
+            seen = header.crop.pad(reach)
+            used = [(place, names[index]) for place, index in near.items() if not place.intersect(seen).empty]
+            key = digest(recipe, header.stamp, [(place, headers[other].stamp) for place, other in used])
+            jobs.append(Job(name, inputs[name], key, header.crop, tuple((place, inputs[o]) for place, o in used)))
+    return jobs
+
+
+def recount(pool: Pool, jobs: Sequence[Job]) -> dict[str, Outcome]:
+    """The outcomes of those finished maps that can still be read."""
+    results = pool.run(Task(job.name, "recount", (job,)) for job in jobs)
+    checked = track(results, "Checking finished maps" if jobs else None, len(jobs))
+    return {name: outcome for name, outcome in checked if isinstance(outcome, Outcome)}
+
+
+def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config) -> dict[str, Outcome]:
+    """Most inputs are one task each. A large one is a task for each tile, and then one that writes its map."""
+    counts = {job.name: len(tiles_for(job, config)) for job in jobs}
+    total, run = sum(counts.values()), uuid.uuid4().hex
+    outcomes: dict[str, Outcome] = {}
+    pieces_left: dict[str, int] = {}
+
+    def scratch(job: Job) -> Path:
+        return folder.private / f".{folder.confidence(job.name).name}.{run}.partial"
+
+    def tasks() -> Iterator[Task]:
+        for job in jobs:
+            if counts[job.name] <= max(1, total / pool.threads / _SHARES_PER_THREAD):
+                yield Task((job, "whole"), "whole", (job,))
+                continue
+            pieces_left[job.name] = counts[job.name]
+            for tile in tiles_for(job, config):
+                if job.name not in outcomes:
+                    yield Task((job, "piece"), "piece", (job, tile, scratch(job)))
+
+    with display.get()("Classifying tiles", total) as advance:
+        for (job, step), result in pool.run(tasks()):
+            for _ in range({"whole": counts[job.name], "piece": 1, "assemble": 0}[step]):
+                advance()
+            if isinstance(result, Exception):
+                outcomes.setdefault(job.name, Outcome.failure(result))
+            elif step == "piece":
+                pieces_left[job.name] -= 1
+                if not pieces_left[job.name]:
+                    pool.follow_with(Task((job, "assemble"), "assemble", (job, scratch(job))))
+            else:
+                outcomes[job.name] = result
+            if step == "assemble":
+                shutil.rmtree(scratch(job), ignore_errors=True)
+    return outcomes

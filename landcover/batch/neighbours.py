@@ -1,0 +1,111 @@
+"""Tiles that abut on one grid lend each other their margins, so that the borders between files do not show."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from landcover.errors import LandcoverError
+from landcover.grid import Grid, Window
+from landcover.io.bands import same_grid
+from landcover.scene import Pixels
+
+Read = Callable[[Window], Pixels]
+
+
+class Footprint(NamedTuple):
+    name: str
+    grid: Grid
+    date: str | None
+
+
+def place_on(grid: Grid, other: Grid) -> Window | None:
+    """The window of `grid` that `other` covers, if their pixels line up."""
+    col, row = ~grid.transform * (other.transform.c, other.transform.f)
+    window = other.window.shift(round(row), round(col))
+    return window if same_grid(grid[window], other) else None
+
+
+def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window, int]]:
+    """For each tile, the places on its grid of those within `reach` pixels that do not overlap it, and their indices.
+
+    Where several cover one place, such as two years of a tile, the one of the same date or the likest name is taken.
+    """
+    found: list[dict[Window, int]] = [{} for _ in tiles]
+    for places in _lattices(tiles):
+        # Cells as large as a typical tile keep the search linear.
+        side = max(int(np.median([max(place.shape) for place in places])), reach)
+        cells = defaultdict(list)
+        for place in places:
+            for cell in _cells(place, side):
+                cells[cell].append(place)
+        for place, owners in places.items():
+            around = place.pad(reach)
+            for other in sorted({other for cell in _cells(around, side) for other in cells.get(cell, ())}):
+                if place.intersect(other).empty and not around.intersect(other).empty:
+                    for owner in owners:
+                        if (best := _likest(tiles, tiles[owner], places[other])) is not None:
+                            found[owner][other.shift(-place.top, -place.left)] = best
+    return found
+
+
+def _lattices(tiles: Sequence[Footprint]) -> list[dict[Window, list[int]]]:
+    """The tiles in sets whose pixels line up, by their places on the grid of each set's first."""
+    lattices: list[tuple[Grid, dict[Window, list[int]]]] = []
+    alike = defaultdict(list)
+    for index, (_, grid, _) in enumerate(tiles):
+        if grid.crs is None and grid.transform.is_identity:
+            continue  # it has no position
+        # Only a set whose corners lie at about the same fraction of a pixel can match.
+        phase = math.floor((~grid.transform).c % 1 * 50) if grid.crs and grid.crs.is_projected else 0
+        candidates = (lattice for step in (0, 1, -1) for lattice in alike[(phase + step) % 50])
+        for first, places in candidates:
+            if place := place_on(first, grid):
+                places.setdefault(place, []).append(index)
+                break
+        else:
+            lattices.append((grid, {grid.window: [index]}))
+            alike[phase % 50].append(lattices[-1])
+    return [places for _, places in lattices]
+
+
+def _cells(window: Window, side: int) -> Iterator[tuple[int, ...]]:
+    return product(*(range(start // side, (stop - 1) // side + 1) for start, stop in window.ranges))
+
+
+def _likest(tiles: Sequence[Footprint], own: Footprint, candidates: list[int]) -> int | None:
+    dated = [index for index in candidates if own.date and tiles[index].date == own.date]
+    possible = dated or [index for index in candidates if not (own.date and tiles[index].date)]
+    if len(possible) < 2:
+        return possible[0] if possible else None
+    return max(possible, key=lambda i: (SequenceMatcher(None, own.name, tiles[i].name).ratio(), tiles[i].name))
+
+
+@dataclass(frozen=True)
+class WithMargins:
+    """The `read` of a tile that goes on into its neighbours. One that cannot be read leaves no-data."""
+
+    own: Read
+    neighbours: Sequence[tuple[Window, Read]]
+    origin: tuple[int, int] = (0, 0)  # where a cropped scene starts on the tile
+
+    def __call__(self, window: Window) -> Pixels:
+        window = window.shift(*self.origin)
+        pixels = self.own(window)
+        for place, read in self.neighbours:
+            if (part := window.intersect(place)).empty:
+                continue
+            try:
+                values, status = read(part.shift(-place.top, -place.left))
+            except LandcoverError:
+                continue  # it is reported when its own turn comes
+            inner = part.within(window)
+            pixels.values[:, *inner], pixels.status[inner] = values, status
+        return pixels

@@ -1,0 +1,69 @@
+"""What became of each input of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+from landcover.assessment.areas import ClassAreas
+from landcover.errors import LandcoverError
+from landcover.io.csv_output import write_csv
+from landcover.legend import Legend
+from landcover.progress import Timings
+
+State = Literal["done", "skipped", "empty", "failed"]
+STATES: tuple[State, ...] = get_args(State)
+AREA_COLUMNS = ("input", "code", "class", "pixels", "hectares")
+
+
+class Outcome(NamedTuple):
+    state: State
+    reason: str = ""
+    areas: ClassAreas | None = None  # of its map, if it has one
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def failure(cls, error: BaseException) -> Outcome:
+        return cls("failed", str(error) if isinstance(error, LandcoverError) else f"{type(error).__name__}: {error}")
+
+
+@dataclass(frozen=True, eq=False)
+class BatchResult:
+    legend: Legend
+    outcomes: dict[str, Outcome]  # by input, as the user knows it
+    maps: dict[str, Path]  # of the inputs that are done or skipped
+    areas: ClassAreas  # of the mosaic if there is one, or else the sum over the maps
+    files: dict[str, Path]
+    mosaic_error: str | None
+    notes: list[str]
+    warnings: list[str]
+    timings: Timings
+
+    def inputs(self, state: State) -> list[str]:
+        return [name for name, outcome in self.outcomes.items() if outcome.state == state]
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("code", "name", "pixels", "hectares")
+        return {
+            **{state: self.inputs(state) for state in STATES},
+            "reasons": {name: outcome.reason for name, outcome in self.outcomes.items() if outcome.reason},
+            "maps": {name: str(path) for name, path in self.maps.items()},
+            "areas": [dict(zip(keys, row, strict=True)) for row in _rows(self.legend, self.areas)],
+            "files": {key: str(path) for key, path in self.files.items()},
+            "mosaic_error": self.mosaic_error,
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "timings": self.timings,
+        }
+
+
+def write_areas(path: Path, legend: Legend, areas: Iterable[tuple[str, ClassAreas]]) -> None:
+    write_csv(path, AREA_COLUMNS, ((name, *row) for name, counted in areas for row in _rows(legend, counted)))
+
+
+def _rows(legend: Legend, areas: ClassAreas) -> Iterator[tuple[int, str, int, float]]:
+    for land, pixels, hectares in zip(legend.classes, areas.pixels.tolist(), areas.hectares.tolist(), strict=True):
+        yield land.code, land.name, pixels, round(hectares, 6)

@@ -1,0 +1,201 @@
+"""What runs on the workers. They read the inputs and write the maps; only small results go back."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.batch.folder import Folder, digest, keeping_style, mark
+from landcover.batch.neighbours import WithMargins
+from landcover.batch.results import Outcome
+from landcover.config import Config
+from landcover.errors import InputError, LandcoverError
+from landcover.grid import Grid, Window
+from landcover.io import styles
+from landcover.io.area import read_area
+from landcover.io.maps import open_map
+from landcover.io.outputs import replacing, write_text
+from landcover.io.raster_output import style_file
+from landcover.io.scenes import open_scene
+from landcover.io.sources import is_archive
+from landcover.model import Model
+from landcover.scene import Pixels, Scene
+from landcover.tiles import tiles_of
+from landcover.workflows.classify import absent_classes, write_map
+from landcover.workflows.tile_classes import TileClasses, classify_tile
+
+Paths = tuple[Path, ...]
+
+_OPEN_SCENES = 256  # a few rows of tiles, so that each is opened once and not once for every neighbour
+_OPEN_ARCHIVES = 2  # besides those in use; each may hold an unpacked copy on disk
+
+
+class Header(NamedTuple):
+    """What the client must know of an input to plan the work."""
+
+    grid: Grid
+    date: str | None
+    stamp: str  # changes when one of its files does
+    crop: Window | InputError  # the part to map, or why the study area leaves none
+
+
+class Job(NamedTuple):
+    name: str
+    paths: Paths
+    key: str  # of all that the map depends on
+    crop: Window
+    neighbours: tuple[tuple[Window, Paths], ...]
+
+
+class _NoValidPixels(Exception):
+    pass
+
+
+@dataclass
+class Workshop:
+    """All that a run's tasks share. It is sent to each worker once."""
+
+    model: Model
+    config: Config
+    folder: Folder
+    area: Path | None
+    overwrite: bool
+    _scenes: dict[bool, Callable[[Paths], Scene]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        sizes = {False: _OPEN_SCENES, True: _OPEN_ARCHIVES}
+        self._scenes = {packed: lru_cache(size)(self._adapted) for packed, size in sizes.items()}
+        self._masks = lru_cache(4)(read_area)
+        self._unpacking = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workshop, (self.model, self.config, self.folder, self.area, self.overwrite)
+
+    def survey(self, inputs: Sequence[Paths]) -> list[Header | Outcome]:
+        headers: list[Header | Outcome] = []
+        for paths in inputs:
+            try:
+                headers.append(self._header(paths))
+            except Exception as error:  # whatever is wrong with one input, the rest go on
+                headers.append(Outcome.failure(error))
+        return headers
+
+    def recount(self, job: Job) -> Outcome:
+        """The areas of a finished map. Reading it through also shows that it is whole."""
+        path = self.folder.map(job.name)
+        made = open_map(path)
+        grid, legend = made.info.grid, made.info.legend
+        areas, hectares = ClassAreas.empty(len(legend.classes)), grid.pixel_hectares()
+        for tile in tiles_of(grid.window):
+            areas += ClassAreas.count(made.read(tile), None, hectares[tile.top : tile.bottom], len(legend.classes))
+        if not style_file(path).exists():  # a run was killed between the two
+            write_text(style_file(path), styles.qml(styles.class_style(legend)))
+        return Outcome("skipped", "Its map is up to date.", areas)
+
+    def whole(self, job: Job) -> Outcome:
+        scene = self._scene(job)
+        return self._write(job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config)))
+
+    def piece(self, job: Job, tile: Window, scratch: Path) -> None:
+        """Classify one tile of a large input, and leave it in `scratch` for `assemble`."""
+        done = self._classify(self._scene(job), tile)
+        with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
+            for array in (done.classes, done.confidence, (done.objects, done.gaps, done.imaged)):
+                np.save(file, np.asarray(array))
+
+    def assemble(self, job: Job, scratch: Path) -> Outcome:
+        scene = self._scene(job)
+
+        def load(tile: Window) -> TileClasses:
+            with _piece_file(scratch, tile).open("rb") as file:
+                classes, levels, counts = (np.load(file) for _ in range(3))
+            return TileClasses(tile, classes, levels, None, scene.inside(tile), *counts.tolist())
+
+        return self._write(job, scene, map(load, tiles_for(job, self.config)), workers=None)
+
+    def _header(self, paths: Paths) -> Header:
+        scene = open_scene(paths, self.config.scene)
+        stamp = digest(sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in scene.files))
+        try:
+            crop = read_area(self.area, scene.grid)[0] if self.area else scene.grid.window
+        except InputError as error:
+            if scene.grid.crs is None:
+                raise
+            return Header(scene.grid, scene.date, stamp, InputError(str(error)))
+        return Header(scene.grid, scene.date, stamp, crop)
+
+    def _adapted(self, paths: Paths) -> Scene:
+        return self.model.signature.adapt(open_scene(paths, self.config.scene))
+
+    def _open(self, paths: Paths) -> Scene:
+        if not is_archive(paths[0]):
+            return self._scenes[False](paths)
+        with self._unpacking:  # or each thread would unpack a copy of its own
+            return self._scenes[True](paths)
+
+    def _read_neighbour(self, paths: Paths, window: Window) -> Pixels:
+        try:
+            return self._open(paths).read(window)
+        except OSError as error:
+            raise LandcoverError(error) from error
+
+    def _scene(self, job: Job) -> Scene:
+        scene = self._open(job.paths)
+        neighbours = [(place, partial(self._read_neighbour, paths)) for place, paths in job.neighbours]
+        mask = self._masks(self.area, scene.grid)[1] if self.area else None
+        return replace(
+            scene, grid=scene.grid[job.crop], read=WithMargins(scene.read, neighbours, job.crop[:2]), area=mask
+        )
+
+    def _classify(self, scene: Scene, tile: Window) -> TileClasses:
+        """With confidence in levels from 0 to 255."""
+        done = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
+        assert done.confidence is not None
+        return done._replace(confidence=(np.fmax(done.confidence, 0) * 255).astype(np.uint8))
+
+    def _write(self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1) -> Outcome:
+        path, config = (
+            self.folder.map(job.name),
+            self.config.model_copy(update={"workers": workers or self.config.workers}),
+        )
+        provenance = mark(key=job.key)
+        try:
+            with keeping_style(path, not self.overwrite), closing(self._keep_confidence(job, scene, tiles)) as kept:
+                mapped = write_map(scene, self.model, kept, path, config, provenance=provenance)
+        except _NoValidPixels:
+            return Outcome("empty", f"It has no valid pixel{' in the study area' * bool(self.area)}.")
+        self.folder.drop_outdated(job.name)
+        # One tile need not hold every class.
+        warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
+        return Outcome("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings))
+
+    def _keep_confidence(self, job: Job, scene: Scene, tiles: Iterable[TileClasses]) -> Generator[TileClasses]:
+        """Pass the tiles on. The confidence is whole before the map appears."""
+        with self.folder.writing_confidence(job.name, job.key, scene.grid) as write:
+            classified = False
+            for done in tiles:
+                assert done.confidence is not None
+                write(done.tile, done.confidence)
+                classified = classified or done.classes.max() >= 0
+                yield done
+            if not classified:
+                raise _NoValidPixels
+
+
+def tiles_for(job: Job, config: Config) -> list[Window]:
+    """An input a little larger than a tile is not cut, since slivers cost more in halo than they hold."""
+    (rows, cols), size = job.crop.shape, config.map.tile_size
+    whole = Window(0, 0, rows, cols)
+    return [whole] if rows * cols <= 2 * size**2 else tiles_of(whole, size)
+
+
+def _piece_file(scratch: Path, tile: Window) -> Path:
+    return scratch / f"{tile.top}-{tile.left}"
