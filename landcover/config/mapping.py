@@ -14,7 +14,7 @@ class SegmentationSettings(Section):
         default="multiresolution",
         description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or `felzenszwalb`, which show seams.",
     )
-    object_size: float = Field(default=6, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`).")
+    object_size: float = Field(default=4, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`).")
     shape: float = Field(default=0.1, ge=0, le=0.9, description="Weight of shape against colour in the merge cost.")
     compactness: float = Field(default=0.5, ge=0, le=1, description="Weight of compactness against smooth outlines.")
 
@@ -24,6 +24,11 @@ class FeatureSettings(Section):
         default="auto",
         description="Whether the search may use the 27 features of an object's surroundings. `auto` withholds them "
         "from hand-picked polygons and clusters of points, where they let the SVM memorise places.",
+    )
+    shortlist: int = Field(
+        default=36,
+        ge=0,
+        description="The search chooses among this many, those that best part the classes alone; 0 is all.",
     )
     grey_levels: int = Field(default=16, ge=2, le=64, description="Grey levels for texture.")
 
@@ -53,6 +58,13 @@ class SvmSettings(Section):
     gamma: Several[Positive] = Field(
         default=[0.25, 0.5, 1, 2, 4], description="Values of gamma to tune over, times the number of features."
     )
+    decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
+    means_share: float = Field(
+        default=0.4,
+        ge=0,
+        lt=1,
+        description="The say of a second SVM on the band means, which every subset then holds. Maps only.",
+    )
     folds: int = Field(default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places.")
     max_rows: int = Field(default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
 
@@ -65,7 +77,7 @@ class ScoreSettings(Section):
 
 class MapSettings(Section):
     smoothing: float = Field(
-        default=3, ge=0, le=10, description="Deviation in pixels over which similar objects share probabilities."
+        default=3.5, ge=0, le=10, description="Deviation in pixels over which similar objects share probabilities."
     )
     fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
     tile_size: int = Field(default=768, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")

@@ -41,7 +41,7 @@ _TEXTURES = {
     "gldv_entropy": ("nats", "Entropy of the grey-level differences"),
 }
 _RED_TEXTURES = ("glcm_contrast", "glcm_homogeneity", "glcm_entropy", "glcm_correlation")
-_SCALE_PIXELS = (2, 4, 8)  # about the standard deviation of each scale's weights
+_SCALE_PIXELS = (2, 4, 11)  # about the standard deviation of each scale's weights
 
 
 class Feature(NamedTuple):

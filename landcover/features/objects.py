@@ -17,7 +17,8 @@ MAX_GREY_LEVELS = 64
 # Surroundings come from a pyramid of cells, fixed on the ground, that are 2, 4 and 8 pixels wide.
 SCALES = ("near", "middle", "wide")
 _WIDEST_CELL = 2 ** len(SCALES)
-SURROUNDINGS_REACH = 27  # pixels from an object's centre: 12 to interpolate, 8 + 4 + 2 of blur and 1 for a step
+_BLURS = (1, 1, 3)
+SURROUNDINGS_REACH = 43  # pixels from an object's centre: 12 to interpolate, 24 + 4 + 2 of blur and 1 for a step
 
 
 def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
@@ -115,5 +116,6 @@ class Objects:
             height, width = ((side // _WIDEST_CELL + 4) * _WIDEST_CELL // 2 for side in self.labels.shape)
             cells = np.zeros((height, width, 16), np.float32)
             _kernels.gather_cells(self.patch.spectra, *self._inset(), cells)
-        _kernels.blur_cells(cells)
+        for _ in range(_BLURS[level]):
+            _kernels.blur_cells(cells)
         return cells

@@ -17,7 +17,7 @@ from landcover.config.mapping import MapSettings, SegmentationSettings
 from landcover.errors import ModelError
 from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
 from landcover.io.outputs import replacing
-from landcover.learning.classifier import Classifier, Scaling
+from landcover.learning.classifier import Classifier, Member, Scaling
 from landcover.learning.svm import Svm
 from landcover.legend import MAX_CLASSES, MAX_CODE, Legend
 from landcover.model import Model
@@ -28,13 +28,20 @@ from landcover.signature import Signature
 FORMAT = 1
 MAX_UNPACKED_BYTES = 128 << 20
 _DESCRIPTION = "model.json"
-_ARRAYS = {"classes": "<i8", "support": "<f4", "starts": "<i8", "weights": "<f4", "intercepts": "<f4"}
+_ARRAYS = {
+    "projection": "<f4",
+    "classes": "<i8",
+    "support": "<f4",
+    "starts": "<i8",
+    "weights": "<f4",
+    "intercepts": "<f4",
+}
 
 
 def save_model(model: Model, path: Path) -> None:
     """The same model always gives the same bytes."""
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, content in _members(model).items():
+        for name, content in _contents(model).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
@@ -42,7 +49,7 @@ def fingerprint(model: Model) -> str | None:
     """A name for the model's whole content; None for a model that cannot be saved."""
     if not isinstance(model.classifier.machine, Svm):
         return None
-    return hashlib.sha256(b"".join(_members(model).values())).hexdigest()[:16]
+    return hashlib.sha256(b"".join(_contents(model).values())).hexdigest()[:16]
 
 
 def load_model(path: Path) -> Model:
@@ -58,11 +65,8 @@ def load_model(path: Path) -> Model:
                     f"{path} is a model of format {stored['format']}, and this version of landcover reads format "
                     f"{FORMAT}. Upgrade landcover."
                 )
-            arrays = {
-                name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False).astype(kind, order="C")
-                for name, kind in _ARRAYS.items()
-            }
-        return _checked(_build(stored, arrays))
+            members = tuple(_read_member(archive, *entry) for entry in enumerate(stored["machines"]))
+        return _checked(_build(stored, members))
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
             RuntimeError, MemoryError) as error:  # fmt: skip
         raise ModelError(
@@ -70,10 +74,10 @@ def load_model(path: Path) -> Model:
         ) from error
 
 
-def _members(model: Model) -> dict[str, bytes]:
-    scaling, svm = model.classifier.scaling, model.classifier.machine
-    if not isinstance(svm, Svm):
-        raise ModelError(f"Only SVM models can be saved, and this one holds a {type(svm).__name__}.")
+def _contents(model: Model) -> dict[str, bytes]:
+    scaling, machine = model.classifier.scaling, model.classifier.machine
+    if not isinstance(machine, Svm):
+        raise ModelError(f"Only SVM models can be saved, and this one holds a {type(machine).__name__}.")
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
@@ -82,32 +86,43 @@ def _members(model: Model) -> dict[str, bytes]:
         "features": model.feature_names,
         "centre": scaling.centre.tolist(),
         "spread": scaling.spread.tolist(),
-        "gamma": svm.gamma,
+        "machines": [{"gamma": svm.gamma, "share": share} for _, svm, share in model.classifier.members],
         "slope": model.classifier.slope,
         "smoothing": model.smoothing,
         "legend": model.legend.to_json(),
         "trained": [places.to_json() for places in model.trained],
         "record": model.record,
     }
-    members = {_DESCRIPTION: json.dumps(description, indent=1).encode()}
-    for name, kind in _ARRAYS.items():
-        np.save(buffer := io.BytesIO(), getattr(svm, name).astype(kind, order="C"))
-        members[f"{name}.npy"] = buffer.getvalue()
-    return members
+    contents = {_DESCRIPTION: json.dumps(description, indent=1).encode()}
+    for index, (projection, svm, _) in enumerate(model.classifier.members):
+        for name, kind in _ARRAYS.items():
+            array = projection if name == "projection" else getattr(svm, name)
+            np.save(buffer := io.BytesIO(), array.astype(kind, order="C"))
+            contents[f"machine{index}/{name}.npy"] = buffer.getvalue()
+    return contents
 
 
-def _build(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+def _read_member(archive: zipfile.ZipFile, index: int, stored: dict[str, float]) -> Member:
+    arrays = {
+        name: np.load(io.BytesIO(archive.read(f"machine{index}/{name}.npy")), allow_pickle=False).astype(
+            kind, order="C"
+        )
+        for name, kind in _ARRAYS.items()
+    }
+    return Member(arrays.pop("projection"), Svm(**arrays, gamma=float(stored["gamma"])), float(stored["share"]))
+
+
+def _build(stored: dict[str, Any], members: tuple[Member, ...]) -> Model:
     legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
     SegmentationSettings(**segmenter), MapSettings(smoothing=stored["smoothing"])  # within the config's limits
     scaling = Scaling(np.array(stored["centre"], float), np.array(stored["spread"], float))
-    svm = Svm(**arrays, gamma=float(stored["gamma"]))
     return Model(
         Signature.from_json(stored["signature"]),
         Segmenter(**segmenter, gains=gains, scale=scale),
         {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
         tuple(stored["features"]),
-        Classifier(scaling, svm, len(legend.classes), float(stored["slope"])),
+        Classifier(scaling, members, len(legend.classes), float(stored["slope"])),
         stored["smoothing"],
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
@@ -117,15 +132,20 @@ def _build(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
 
 def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
-    (centre, spread), svm, classes = model.classifier.scaling, model.classifier.machine, model.legend.classes
-    numbers = centre, spread, svm.support, svm.weights, svm.intercepts, model.segmenter.gains, model.segmenter.scale
+    classifier, segmenter, legend = model.classifier, model.segmenter, model.legend.classes
+    (centre, spread), classes = classifier.scaling, classifier.classes.tolist()
+    numbers, positive = [centre, segmenter.gains, segmenter.scale], [*spread, classifier.slope]
+    for projection, svm, share in classifier.members:
+        numbers += [projection, svm.support, svm.weights, svm.intercepts]
+        positive += [svm.gamma, share, svm.support.size]
+        if projection.shape != (len(centre), svm.support.shape[1]) or svm.classes.tolist() != classes:
+            raise ValueError("its machines do not fit together")
     rules = {
-        "features": centre.shape == spread.shape == (len(model.features),) == svm.support.shape[1:] and len(centre),
-        "classes": len(svm.classes) > 1 and set(svm.classes) <= set(range(len(classes))),
-        "legend": len(classes) <= MAX_CLASSES and all(0 <= land.code <= MAX_CODE for land in classes),
-        "bands": len(model.segmenter.gains) == 6 and all(len(c) < MAX_GREY_LEVELS for c in model.grey_cuts.values()),
-        "numbers": all(np.isfinite(values).all() for values in numbers)
-        and all(0 < value < np.inf for value in (*spread, svm.gamma, model.classifier.slope)),
+        "features": centre.shape == spread.shape == (len(model.features),),
+        "classes": 1 < len(classes) == len(set(classes) & set(range(len(legend)))),
+        "codes": len(legend) <= MAX_CLASSES and all(0 <= land.code <= MAX_CODE for land in legend),
+        "bands": len(segmenter.gains) == 6 and all(len(cuts) < MAX_GREY_LEVELS for cuts in model.grey_cuts.values()),
+        "numbers": all(np.isfinite(values).all() for values in [*numbers, positive]) and min(positive) > 0,
     }
     if broken := [name for name, holds in rules.items() if not holds]:
         raise ValueError(f"its {broken[0]} are not valid")

@@ -365,3 +365,17 @@ def race(
         if kappas[fold] < bars[fold]:
             break
     return kappas
+
+
+@kernel
+def project(columns: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(inputs, rows) from (features, rows), a cache-sized block of rows at a time."""
+    projected = np.zeros((matrix.shape[1], columns.shape[1]), np.float32)
+    for start in range(0, columns.shape[1], 512):
+        for output in range(matrix.shape[1]):
+            target = projected[output, start : start + 512]
+            for feature in range(len(matrix)):
+                source, weight = columns[feature, start : start + 512], matrix[feature, output]
+                for row in range(len(target) if weight else 0):
+                    target[row] += source[row] * weight
+    return projected

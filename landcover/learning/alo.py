@@ -54,13 +54,23 @@ class _Antlion(NamedTuple):
 
 
 def search(
-    validation: CrossValidation, alo: Alo, seed: int, workers: int | None = 1, stage: str | None = "Searching features"
+    validation: CrossValidation,
+    alo: Alo,
+    seed: int,
+    workers: int | None = 1,
+    stage: str | None = "Searching features",
+    *,
+    allowed: np.ndarray | None = None,
+    kept: np.ndarray | None = None,
 ) -> Search:
     """Minimise Z = W (1 − kappa) + (1 − W) selected / total (eq. 2).
 
+    Every subset holds the features in the mask `kept`, and otherwise only those in `allowed`.
     All the ants of an iteration start from the same elite and face the same bars, so thread timing changes nothing.
     """
     rng, seen, workers = np.random.default_rng(seed), set[bytes](), count_workers(workers)
+    allowed = np.ones(validation.n_features, bool) if allowed is None else allowed
+    kept = np.zeros(validation.n_features, bool) if kept is None else kept
     lions: list[_Antlion] = []
     history, held, stopped_by = [], np.zeros(validation.n_features), "iterations"
     with ThreadPoolExecutor(workers) as pool:
@@ -69,7 +79,7 @@ def search(
                 masks = _move_ants(lions, iteration, alo, rng)
             else:
                 masks = rng.random((alo.antlions, validation.n_features)) < 0.5  # eq. 5
-            fresh = {mask.tobytes(): mask for mask in _within_limits(masks, alo.max_features, rng)}
+            fresh = {mask.tobytes(): mask for mask in _within_limits(masks, allowed, kept, alo.max_features, rng)}
             ants = [mask for key, mask in fresh.items() if key not in seen]
             seen.update(fresh)
             caught = _share_out(_scorer(validation, alo, lions), ants, pool, workers)
@@ -100,10 +110,13 @@ def _move_ants(lions: list[_Antlion], iteration: int, alo: Alo, rng: np.random.G
     return ants ^ (rng.random(ants.shape) <= chance)
 
 
-def _within_limits(masks: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+def _within_limits(
+    masks: np.ndarray, allowed: np.ndarray, kept: np.ndarray, most: int, rng: np.random.Generator
+) -> np.ndarray:
     """Give an empty subset one feature, and cut one that is too large down to `most`, at random."""
-    ranks = (rng.random(masks.shape) - masks).argsort(1).argsort(1)
-    return ranks < masks.sum(1, keepdims=True).clip(1, most or None)
+    masks = masks & allowed | kept
+    ranks = (rng.random(masks.shape) - masks - allowed - 2 * kept).argsort(1).argsort(1)
+    return ranks < masks.sum(1, keepdims=True).clip(1, max(most, kept.sum()) if most else None)
 
 
 def _scorer(validation: CrossValidation, alo: Alo, lions: list[_Antlion]) -> Callable[[np.ndarray], _Antlion | None]:

@@ -6,12 +6,11 @@ scikit-learn and imbalanced-learn are imported on first use, since the settings 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from landcover.errors import TrainingError
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 class Method(NamedTuple):
@@ -50,7 +49,7 @@ def balance(
     y: np.ndarray,
     method: str,
     *,
-    amount: int | Literal["full"] | None = None,
+    amount: int | Literal["partial", "full"] | None = None,
     neighbours: int = 5,
     clusters: int = 5,
     filter_neighbours: int = 15,
@@ -61,7 +60,9 @@ def balance(
     """Resample finite training rows `x` (rows, features), whose classes `y` are indices into `names`.
 
     `amount` is the percent added to each smaller class, never past the largest; None or "full" raises each to the
-    largest. The rows that are kept come first, in order and unchanged. No class is lost: neighbours and clusters are
+    largest, and "partial" part of the way.
+
+    The rows that are kept come first, in order and unchanged. No class is lost: neighbours and clusters are
     reduced to fit a small class, with a warning. Where the method cannot work at all, SMOTE or no filter stands in,
     with a warning; `strict` raises a `TrainingError` instead. Safe to call from several threads.
     """
@@ -73,4 +74,12 @@ def balance(
     from landcover.learning.resampling import Resampling
 
     resampling = Resampling(SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict)
-    return resampling.apply(x, y, None if amount == "full" else amount)
+    return resampling.apply(x, y, _wanted_rows(np.bincount(y), amount))
+
+
+def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:
+    if amount == "partial":
+        return np.rint(counts**0.6 * counts.max() ** 0.4).astype(int)
+    if isinstance(amount, str | None):
+        return np.full_like(counts, counts.max())
+    return np.minimum(counts + (counts * amount + 50) // 100, counts.max())

@@ -37,25 +37,24 @@ class Resampling:
     strict: bool
     warnings: list[str] = field(default_factory=list)
 
-    def apply(self, x: np.ndarray, y: np.ndarray, amount: int | None) -> Balanced:
+    def apply(self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Balanced:
         if x.dtype.kind != "f":
             x = x.astype(np.float64)  # or imbalanced-learn would truncate the new rows
         counts = np.bincount(y)
         with config_context(skip_parameter_validation=True, assume_finite=True), one_openmp_thread():
             if self.method.grow:
-                x, y = self._grow(self.method.grow, x, y, amount)
+                x, y = self._grow(self.method.grow, x, y, wanted)
             if self.method.clean:
                 keep = self._clean(x, y, counts)
                 x, y = x[keep], y[keep]
         return Balanced(x, y, self.warnings)
 
-    def _grow(self, step: str, x: np.ndarray, y: np.ndarray, amount: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def _grow(self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(y)
-        wanted = counts.max() if amount is None else np.minimum(counts + (counts * amount + 50) // 100, counts.max())
         # Classes that need the same sampler share one call, which costs more than the sampling on small tables.
         calls: dict[tuple[str, int], dict[int, int]] = defaultdict(dict)
         parts = [(x, y)]
-        for label, total in enumerate(np.broadcast_to(wanted, counts.shape).tolist()):
+        for label, total in enumerate(wanted.tolist()):
             if not 0 < counts[label] < total:
                 continue
             fitted, size = self._fit_to_class(step, x[y == label], label)

@@ -35,7 +35,6 @@ class Score:
 def hold_out(
     learner: Learner,
     samples: tuple[np.ndarray, np.ndarray, np.ndarray],
-    candidates: np.ndarray,
     votes: Votes,
     apply: Callable[[Fit], np.ndarray],
 ) -> Score | None:
@@ -51,7 +50,7 @@ def hold_out(
     held = np.full((2, len(y), len(learner.names)), np.nan, np.float32)
     for number in track(numbers, "Scoring on held-out places", len(numbers)):
         tested = folds == number
-        for found, fit in zip(held, learner.fit_fold(x[~tested], y[~tested], groups[~tested], candidates), strict=True):
+        for found, fit in zip(held, learner.fit_fold(x[~tested], y[~tested], groups[~tested]), strict=True):
             found[tested] = apply(fit)[tested]
     votes = votes.take(folds[votes.objects] >= 0)
     members = np.unique(groups[votes.objects], return_inverse=True)[1]

@@ -57,25 +57,21 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     if not config.search.enabled:
         raise ConfigError("`select` runs the search, but search.enabled is false. Leave that setting out.")
     timings, learner = Timings(), Learner(config, samples.classes)
-    x, y, every = samples.x, samples.y, np.arange(len(samples.columns))
-    fit = learner.fit(x, y, samples.groups, every, timings)
+    x, y = samples.x, samples.y
+    fit = learner.fit(x, y, samples.groups, timings)
     assert fit.search
     warnings, subset, whole = [*samples.warnings, *fit.warnings], None, None
     method = "There is no held-out score, since score.enabled is false."
     with timings.stage("score"):
         if test:
-            plain = Learner(
-                config.model_copy(update={"search": config.search.model_copy(update={"enabled": False})}),
-                samples.classes,
-            )
-            fits = fit, plain.fit(x, y, samples.groups, every, Timings())
+            fits = fit, learner.fit_all(x, y, samples.groups, config.svm.folds)
             subset, whole = (Confusion.of(_apply(test.x, one).argmax(1), test.y, len(samples.classes)) for one in fits)
             method, warnings = f"Scored on the {len(test.y):,} rows of the test table.", warnings + test.warnings
         elif config.score.enabled:
             rows = np.arange(len(y))
             groups = rows if samples.groups is None else samples.groups
             votes = Votes(rows, y, groups, np.ones(len(y), int))
-            score = hold_out(learner, (x, y, groups), every, votes, lambda one: _apply(x, one))
+            score = hold_out(learner, (x, y, groups), votes, lambda one: _apply(x, one))
             unit = "row" if samples.groups is None else "group"
             method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
             if score:

@@ -22,8 +22,8 @@ from landcover.tiles import tiles_of
 
 CALIBRATION_BLOCK = 128
 _CALIBRATION_PIXELS = 100_000
-# Smoothing's deviation in colour, as a distance over all six bands: between three and four typical steps in each.
-_COLOUR_DEVIATION = 45.0
+# Smoothing's deviation in colour, as a distance over all six bands: about six typical steps in each.
+_COLOUR_DEVIATION = 75.0
 
 
 class Calibration(NamedTuple):

@@ -21,7 +21,7 @@ from landcover.signature import Signature
 from landcover.smoothing import smooth
 from landcover.tiles import tiles_of
 from landcover.version import VERSION
-from landcover.workflows.fitting import Fit, Learner
+from landcover.workflows.fitting import Fit, Learner, Roles
 from landcover.workflows.gather import Gathered, gather
 from landcover.workflows.scoring import Score, finite, hold_out
 from landcover.workflows.tiling import no_valid_pixels
@@ -50,7 +50,7 @@ class Training:
     labels: Labels
     fit: Fit
     balancing: str
-    candidates: list[Feature]  # that the search chose from, in the order of its `frequency`
+    candidates: list[Feature]  # every feature, in the order of the search's `frequency`
     n_features: int
     objects: int
     places: np.ndarray  # groups that hold each class
@@ -95,13 +95,11 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         raise TrainingError(
             f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
         )
-    learner = Learner(config, names, found.patches, estimator)
-    with_surroundings = not found.patches if config.features.surroundings == "auto" else config.features.surroundings
-    candidates = np.flatnonzero([with_surroundings or not feature.of_surroundings for feature in found.features])
+    learner = Learner(config, names, _roles(found, config), estimator)
     samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, config.map.smoothing)
-    fit = learner.fit(*samples, candidates, timings)
+    fit = learner.fit(*samples, timings)
     with timings.stage("score"):
-        score = hold_out(learner, samples, candidates, found.votes, apply) if config.score.enabled else None
+        score = hold_out(learner, samples, found.votes, apply) if config.score.enabled else None
     calibration = found.calibration
     model = Model(
         Signature.of(scenes[0], calibration.values),
@@ -122,8 +120,8 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         config=config,
         labels=labels,
         fit=fit,
-        balancing=learner.balancing,
-        candidates=[found.features[column] for column in candidates],
+        balancing=config.balancing.method,
+        candidates=found.features,
         n_features=len(found.features),
         objects=found.objects,
         places=places,
@@ -148,6 +146,14 @@ def _alike(scenes: Sequence[Scene]) -> list[Scene]:
                 signature = Signature.of(scene, pixels.values[:, pixels.valid])
                 return [scene, *map(signature.adapt, [*scenes[:index], *scenes[index + 1 :]])]
     raise no_valid_pixels(scenes[0])
+
+
+def _roles(found: Gathered, config: Config) -> Roles:
+    surroundings = not found.patches if config.features.surroundings == "auto" else config.features.surroundings
+    return Roles(
+        np.array([surroundings or not feature.of_surroundings for feature in found.features]),
+        np.array([feature.name.startswith("mean_") for feature in found.features]),
+    )
 
 
 def _deliver(found: Gathered, smoothing: float, fit: Fit) -> np.ndarray:
