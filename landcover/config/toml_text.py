@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,14 +13,18 @@ from pydantic import BaseModel
 _WIDTH = 100
 
 
-def as_toml(config: BaseModel, comments: bool) -> str:
+def as_toml(config: BaseModel, comments: bool, leave_out: Collection[str] = ()) -> str:
     """Every setting that has a value. With `comments`, each stands under its description, unset ones commented out."""
-    return ("\n\n" if comments else "\n").join(_entries(config, (), comments)).strip() + "\n"
+    return ("\n\n" if comments else "\n").join(_entries(config, (), comments, leave_out)).strip() + "\n"
 
 
-def _entries(section: BaseModel, path: tuple[str, ...], comments: bool) -> Iterator[str]:
+def _entries(
+    section: BaseModel, path: tuple[str, ...], comments: bool, leave_out: Collection[str] = ()
+) -> Iterator[str]:
     lines, tables = [], {}
     for name, field in type(section).model_fields.items():
+        if name in leave_out:
+            continue
         value = getattr(section, name)
         if isinstance(value, BaseModel):
             tables[(*path, name)] = value

@@ -14,6 +14,8 @@ from landcover.io.outputs import check_outputs
 from landcover.model import Model
 from landcover.scene import Scene
 from landcover.workflows.classify import Mapped, classify
+from landcover.workflows.map_report import own_report, remove_own_report, report_path, write_report
+from landcover.workflows.previews import Previews
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -31,15 +33,16 @@ class Outputs:
     qgis: bool = False
     overwrite: bool = False
 
-    @property
-    def report(self) -> Path:
-        return self.map.with_suffix(".html")
-
     def check(self, inputs: list[Path], trains: bool) -> None:
         for raster in filter(None, (self.map, self.confidence)):
             if raster.suffix.lower() not in (".tif", ".tiff"):
                 raise OutputError(f"{raster} will be a GeoTIFF. End its name in .tif.")
-        paths = [*map_files(self.map), self.objects, self.model, self.report if trains else None]
+        paths = [
+            *map_files(self.map),
+            self.objects,
+            self.model,
+            report_path(self.map) if trains else own_report(self.map),
+        ]
         if self.confidence:
             paths += confidence_files(self.confidence)
         if self.objects:
@@ -90,8 +93,15 @@ def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Con
 
 
 def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Run:
-    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects)
+    previews = Previews(scene)
+    watch = previews.watch if training else iter
+    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
+    remove_own_report(outputs.map)
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
+    run = Run(mapped, training, written)
+    if training:
+        with mapped.timings.stage("report"):
+            written["report"] = write_report(outputs.map, scene, previews, training, mapped, run.notes, run.warnings)
     if outputs.qgis:
         from landcover.workflows.inspection import write_qgis_project
 
@@ -105,7 +115,7 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
                 labels=_marked_labels(training) if training else None,
                 workers=config.workers,
             )
-    return Run(mapped, training, written)
+    return run
 
 
 def _marked_labels(training: Training) -> GeoDataFrame | None:

@@ -35,7 +35,7 @@ class TileClasses(NamedTuple):
     objects: int  # whose centres lie in the tile
     gaps: int
     imaged: int
-    glimpse: np.ndarray | None = None  # the reflective bands of the pixels that a preview shows, band last
+    glimpse: np.ndarray  # the reflective bands of the pixels that a preview shows, band last
 
 
 def preview_step(grid: Grid) -> int:
