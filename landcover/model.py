@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
@@ -13,10 +12,11 @@ from landcover.legend import Legend
 from landcover.places import TrainedPlaces
 from landcover.segmentation import Segmenter
 from landcover.signature import Signature
+from landcover.summary import Summarised, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
 
     signature: Signature
@@ -34,7 +34,11 @@ class Model:
         known = {feature.name: feature for feature in catalogue(self.signature.bands)}
         return [known[name] for name in self.feature_names]
 
-    def __repr__(self) -> str:
-        classes, kappa = ", ".join(self.legend.names), self.record.get("kappa")
-        score = "no held-out score" if kappa is None else f"held-out kappa {np.round(kappa, 3)}"
-        return f"<Model of {classes}: {len(self.feature_names)} features, {score}>"
+    def _summary(self) -> Iterator[str | Table]:
+        classes, kappa = self.legend.classes, self.record.get("kappa")
+        score = "no held-out score" if kappa is None else f"held-out kappa {kappa:.3f}"
+        yield f"Model of {len(classes)} classes, with {score}."
+        yield Table(["Class", "Code"], [(land.name, land.code) for land in classes], [land.colour for land in classes])
+        yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"
+        yield f"Objects: {self.segmenter.method}, about {self.segmenter.object_size:g} pixels"
+        yield f"Features: {', '.join(self.feature_names)}"
