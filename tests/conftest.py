@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import runs
 from click.testing import CliRunner
 from hypothesis import settings
 
@@ -52,3 +53,15 @@ class CommandLine:
 @pytest.fixture(scope="session")
 def cli():
     return CommandLine()
+
+
+@pytest.fixture(scope="session")
+def polygon_run(cli, tmp_path_factory):
+    """A short search on Raleigh's polygons: the map that changed inputs must give again."""
+    return runs.train_and_map(cli, tmp_path_factory.mktemp("polygons"), runs.STACK, runs.POLYGONS, *runs.UNSCORED)
+
+
+@pytest.fixture(scope="session")
+def point_run(cli, tmp_path_factory):
+    """The same on its points."""
+    return runs.train_and_map(cli, tmp_path_factory.mktemp("points"), runs.STACK, runs.POINTS, *runs.UNSCORED)

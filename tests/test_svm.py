@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+from landcover.learning.classifier import Classifier, Member, Scaling, project
+from landcover.learning.folds import assign_folds
+from landcover.learning.svm import Svm
+from landcover.learning.tuning import tune
+from landcover.learning.validation import CrossValidation
+
+TABLES = [
+    "remote_sensing/raleigh_objects",
+    "remote_sensing/statlog_landsat",
+    "remote_sensing/urban_land_cover_testing",
+    "defect/aeeem_JDT",  # two classes
+    "defect/nasa_PC1",
+]
+
+
+def unbalanced(x, y):
+    return x, y
+
+
+@pytest.fixture(scope="module", params=TABLES)
+def table(request, data):
+    rows = pd.read_csv(data / "tables" / f"{request.param}.csv").sample(frac=1, random_state=0)[:1200]
+    return scale(rows.drop(columns="class").to_numpy(float)), np.unique(rows["class"], return_inverse=True)[1]
+
+
+def svc_by_fold(x, y, folds, cost):
+    guesses = np.empty_like(y)
+    for fold in np.unique(folds):
+        tested = folds == fold
+        guesses[tested] = SVC(C=cost, gamma="auto").fit(x[~tested], y[~tested]).predict(x[tested])
+    return guesses
+
+
+@pytest.mark.parametrize(("cost", "gamma"), [(1, 0.25), (10, 1), (100, 4)])
+@pytest.mark.parametrize("duplicates", [False, True])
+def test_predictions_agree_with_svc(table, cost, gamma, duplicates):
+    x, y = table
+    fit_x, fit_y = x[::2], y[::2]
+    if duplicates:  # of which some contradict their originals
+        fit_x, fit_y = np.vstack([fit_x, fit_x[:200]]), np.concatenate([fit_y, fit_y[:170], fit_y[:30]])
+    gamma /= x.shape[1]
+    expected = SVC(C=cost, gamma=gamma).fit(fit_x, fit_y).predict(x)
+    assert np.mean(Svm.fit(fit_x, fit_y, cost, gamma).predict(x) == expected) >= 0.99
+
+
+@pytest.mark.parametrize("start", ["cold", "other features", "lower cost"])
+def test_cross_validation_agrees_with_svc_cold_and_warm(table, start):
+    x, y = table
+    rng = np.random.default_rng(0)
+    chosen, others = (np.sort(rng.choice(x.shape[1], 15, replace=False)) for _ in range(2))
+    validation, folds = CrossValidation(x, y, None, 3, unbalanced, 0), assign_folds(y, None, 3, 0)
+    warm = {"cold": None, "other features": validation.run(others, 10, 1), "lower cost": validation.run(chosen, 1, 1)}
+    guesses = svc_by_fold(x[:, chosen], y, folds, 10)
+    pooled = [cohen_kappa_score(y[folds <= fold], guesses[folds <= fold]) for fold in range(3)]
+    assert validation.run(chosen, 10, 1, warm[start]).kappas == pytest.approx(pooled, abs=0.025)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_the_searchs_solver_agrees_with_svc_row_by_row(table, warm):
+    # A trial reports only kappa, so each fold is given the same rows to train on, and SVC's guesses as its truth.
+    x, y = table
+    chosen, fit_x, fit_y = np.arange(0, x.shape[1], 2), x[::2], y[::2]
+    guesses = SVC(C=10, gamma="auto").fit(fit_x[:, chosen], fit_y).predict(x[:, chosen])
+    truth = np.concatenate([guesses, np.unique(y)])
+    rows = np.vstack([x, [x[guesses == own][0] if own in guesses else x[0] for own in np.unique(y)]])
+    validation = CrossValidation(rows, truth, None, 2, lambda *_: (fit_x, fit_y), 0)
+    start = validation.run(np.arange(1, x.shape[1], 3), 10, 1) if warm else None
+    chance = np.square(np.bincount(truth) / len(truth)).sum()
+    assert chance + validation.run(chosen, 10, 1, start).kappas[-1] * (1 - chance) >= 0.99
+
+
+@given(st.integers(0, 10**6), st.integers(2, 12), st.integers(1, 20))
+def test_any_sizes_of_classes_agree_with_svc(seed, classes, features):
+    rng = np.random.default_rng(seed)
+    y = 3 * np.repeat(np.arange(classes), rng.choice([1, 2, 15, 16, 17, 33], classes))
+    centres = rng.normal(0, 2, (3 * classes, features))
+    x, tested = (rng.normal(centres[rows]) for rows in (y, rng.choice(y, 300)))
+    expected = SVC(C=10, gamma="auto").fit(x, y).predict(tested)
+    assert np.mean(Svm.fit(x, y, 10, 1 / features).predict(tested) == expected) >= 0.97
+
+
+def test_probabilities_couple_svcs_decisions(table):
+    x, y = table
+    machine, classes = SVC(C=3, gamma="auto", decision_function_shape="ovo").fit(x, y), y.max() + 1
+    decisions = machine.decision_function(x).reshape(len(x), -1) * (-1 if classes == 2 else 1)
+    log_odds = np.zeros((len(x), classes, classes))
+    log_odds[:, *np.triu_indices(classes, 1)] = 2 * decisions
+    expected = 1 / np.exp(log_odds.transpose(0, 2, 1) - log_odds).sum(2)  # Price et al. 1994
+    found = Svm.fit(x, y, 3, 1 / x.shape[1]).probabilities(x, 2)
+    assert np.allclose(found, expected / expected.sum(1, keepdims=True), atol=0.02)
+
+
+def test_a_trial_stops_at_the_first_bar_that_it_misses(table):
+    x, y = table
+    validation, chosen = CrossValidation(x, y, None, 3, unbalanced, 0), np.arange(8)
+    kappas = validation.run(chosen, 3, 1, bars=np.array([-1.0, 1, -1])).kappas
+    assert np.array_equal(kappas, [*validation.run(chosen, 3, 1).kappas[:2], np.nan], equal_nan=True)
+
+
+def test_balancing_sees_only_the_training_side_of_whole_groups():
+    groups, seen = np.arange(120) // 10, []
+
+    def spy(x, y):
+        seen.append(x[:, 0])
+        return x, y
+
+    CrossValidation(groups[:, None] * 1.0, groups % 3, groups, 4, spy, 0)
+    counts = np.array([np.bincount(rows.astype(int), minlength=12) for rows in seen])
+    assert np.sort(counts, 0).T.tolist() == [[0, 10, 10, 10]] * 12
+
+
+def test_tuning_finds_the_narrow_kernel_that_a_chessboard_needs():
+    x = np.random.default_rng(0).uniform(-2, 2, (600, 2))
+    validation = CrossValidation(x, np.floor(x).sum(1).astype(int) % 2, None, 3, unbalanced, 0)
+    assert tune(validation, np.arange(2), [10, 0.01, 1], [8, 0.01, 0.1], 2) == (10, 8)
+
+
+def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
+    x, y = np.array([[0, 5, np.nan], [1, 5, np.nan], [9, 5, np.nan], [10, 5, np.nan]]), np.array([0, 0, 2, 2])
+    scaling = Scaling.of(x)
+    classifier = Classifier(scaling, (Member(np.eye(3), Svm.fit(scaling(x), y, 10, 1), 1.0),), 3, 3)
+    found = classifier.probabilities(np.array([[0, 5, 0], [10, np.nan, np.nan], [1e30, -1e30, np.inf]]))
+    assert found.sum(1) == pytest.approx(1)
+    assert found[:2].argmax(1).tolist() == [0, 2]
+    assert not found[:, 1].any()
+
+
+@given(st.integers(0, 10**6), st.integers(1, 600), st.integers(1, 30), st.integers(1, 30))
+def test_projection_is_a_matrix_product_that_other_rows_do_not_change(seed, rows, features, inputs):
+    rng = np.random.default_rng(seed)
+    x, matrix = rng.normal(size=(rows, features)), rng.normal(size=(features, inputs))
+    assert np.allclose(project(x, matrix), x @ matrix, atol=1e-4)
+    assert np.array_equal(project(x, matrix)[rows // 3 :], project(x[rows // 3 :], matrix))
