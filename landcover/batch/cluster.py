@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import queue
 import time
@@ -9,6 +10,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import dask
@@ -115,7 +117,10 @@ class _Call:
         try:
             return method(*self._arguments)
         except LandcoverError as error:
-            return error  # a bad input is a result, which the worker need not log
+            return LandcoverError(str(error))  # without its causes, since GDAL's errors cannot be unpickled
+        except Exception as error:
+            logging.getLogger("distributed.worker").exception("A task of landcover failed")
+            return RuntimeError(repr(error))
 
 
 @contextmanager
@@ -170,8 +175,11 @@ def _check_workers(client: Client, address: str) -> None:
         raise ConfigError(
             f"No worker joined the scheduler in {WAIT_FOR_WORKERS} seconds. Start some with `dask worker {address}`."
         ) from error
-    reports = client.get_versions(packages=["landcover"])["workers"]
-    versions = {worker: report["packages"]["landcover"] for worker, report in reports.items()}
+
+    def running_version() -> str | None:  # nested, so that it travels as code and needs no landcover to arrive
+        return importlib.import_module("landcover").__version__ if find_spec("landcover") else None
+
+    versions = client.run(running_version)
     if others := [f"{worker} has {version or 'none'}" for worker, version in versions.items() if version != VERSION]:
         raise ConfigError(
             f"This is landcover {VERSION}, but not every worker has that version: {listed(others)}. "

@@ -169,5 +169,5 @@ def _move(source: Path, target: Path) -> None:
                 old.replace(new)
     except OSError as error:
         raise OutputError(
-            f"Cannot move {source} to {target}: {error.strerror}. Close it in any program, such as QGIS, that has it open."
+            f"Cannot move {source} to {target}: {error.strerror}. Close it if QGIS or another program has it open."
         ) from error

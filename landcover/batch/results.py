@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def failure(cls, error: BaseException) -> Outcome:
-        return cls("failed", str(error) if isinstance(error, LandcoverError) else f"{type(error).__name__}: {error}")
+        return cls("failed", str(error) if isinstance(error, LandcoverError) else f"Unexpected error: {error}")
 
 
 @dataclass(frozen=True, eq=False)

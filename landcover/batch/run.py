@@ -60,7 +60,9 @@ def run_batch(
     if crs and not mosaic:
         raise ConfigError("--crs is the CRS of the mosaic; the maps keep their inputs' grids. Add --mosaic MAP.tif.")
     target, timings = parse_crs(crs) if crs else None, Timings()
-    scenes = _by_name(find_scenes([Path(inputs)] if isinstance(inputs, Path | str) else list(map(Path, inputs))))
+    scenes = _by_name(
+        find_scenes([Path(inputs)] if isinstance(inputs, Path | str) else list(map(Path, inputs)), folder)
+    )
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)
     model = load_model(model) if isinstance(model, Path) else model
@@ -69,7 +71,7 @@ def run_batch(
     out.clear_scratch(outputs, scenes)
     try:
         with timings.stage("maps"), open_pool(workshop, scheduler, config.workers) as pool:
-            outcomes, grids = _make_maps(pool, workshop, scenes, recipe)
+            outcomes, grids = _make_maps(pool, workshop, scenes, recipe, outputs)
     finally:
         out.clear_scratch(outputs, scenes)
     mapped = {name: outcome.areas for name, outcome in outcomes.items() if outcome.areas}
@@ -149,7 +151,7 @@ def _recipe(workshop: Workshop) -> str:
 
 
 def _make_maps(
-    pool: Pool, workshop: Workshop, scenes: dict[str, FoundScene], recipe: str
+    pool: Pool, workshop: Workshop, scenes: dict[str, FoundScene], recipe: str, outputs: list[Path]
 ) -> tuple[dict[str, Outcome], dict[str, Grid]]:
     """Each input's outcome, and the grids of the maps."""
     model, config, folder = workshop.model, workshop.config, workshop.folder
@@ -157,6 +159,9 @@ def _make_maps(
     surveyed = dispatch.survey(pool, inputs)
     headers = {name: found for name, found in surveyed.items() if isinstance(found, Header)}
     outcomes = {name: found for name, found in surveyed.items() if isinstance(found, Outcome)}
+    # Only now is it known which files lie behind a product or a VRT.
+    read = (file for header in headers.values() for file in header.files)
+    check_paths(dict.fromkeys(outputs, lambda _: True), read, overwrite=True)
     missed = {name: header.crop for name, header in headers.items() if isinstance(header.crop, InputError)}
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))

@@ -43,6 +43,7 @@ class Header(NamedTuple):
 
     grid: Grid
     date: str | None
+    files: Paths
     stamp: str  # changes when one of its files does
     crop: Window | InputError  # the part to map, or why the study area leaves none
 
@@ -108,7 +109,7 @@ class Workshop:
         """Classify one tile of a large input, and leave it in `scratch` for `assemble`."""
         done = self._classify(self._scene(job), tile)
         with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
-            for array in (done.classes, done.confidence, (done.objects, done.gaps, done.imaged)):
+            for array in (done.classes, done.confidence, (done.objects, done.gaps, done.imaged), done.glimpse):
                 np.save(file, np.asarray(array))
 
     def assemble(self, job: Job, scratch: Path) -> Outcome:
@@ -116,8 +117,10 @@ class Workshop:
 
         def load(tile: Window) -> TileClasses:
             with _piece_file(scratch, tile).open("rb") as file:
-                classes, levels, counts = (np.load(file) for _ in range(3))
-            return TileClasses(tile, classes, levels, None, scene.inside(tile), *counts.tolist())
+                classes, levels, (objects, gaps, imaged), glimpse = (np.load(file) for _ in range(4))
+            return TileClasses(
+                tile, classes, levels, None, scene.inside(tile), int(objects), int(gaps), int(imaged), glimpse
+            )
 
         return self._write(job, scene, map(load, tiles_for(job, self.config)), workers=None)
 
@@ -129,8 +132,8 @@ class Workshop:
         except InputError as error:
             if scene.grid.crs is None:
                 raise
-            return Header(scene.grid, scene.date, stamp, InputError(str(error)))
-        return Header(scene.grid, scene.date, stamp, crop)
+            return Header(scene.grid, scene.date, scene.files, stamp, InputError(str(error)))
+        return Header(scene.grid, scene.date, scene.files, stamp, crop)
 
     def _adapted(self, paths: Paths) -> Scene:
         return self.model.signature.adapt(open_scene(paths, self.config.scene))

@@ -81,7 +81,7 @@ def _show(terminal: Terminal, result: BatchResult, folder: Path) -> None:
         heading = "Hectares in the mosaic" if "mosaic" in result.files else "Hectares in all maps"
         total = result.areas.hectares.sum()
         terminal.table(["Class", heading, "Share"], [(name, f"{ha:,.1f}", percent(ha / total)) for name, ha in areas])
-    rows = []
+    rows: list[tuple[str, str, str]] = []
     for state in STATES:
         names = result.inputs(state)
         if len(names) > _LISTED and state != "failed":

@@ -23,7 +23,10 @@ from landcover.scene import REFLECTIVE_BANDS, Scene
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
 _SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
-_DOCUMENT_ENDINGS = (".csv", ".html", ".json", ".txt", ".md", ".qgs", ".partial")
+_OTHER_ENDINGS = (
+    *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
+    *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg"),
+)
 
 
 class FoundScene(NamedTuple):
@@ -79,10 +82,11 @@ def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, ar
     return cropped
 
 
-def find_scenes(paths: Sequence[Path]) -> list[FoundScene]:
+def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[FoundScene]:
     """The scenes among files, patterns and folders of tiles or products. Sidecars and our own maps are passed over.
 
-    A path that is missing or holds no scene is kept, so that opening it says what is wrong.
+    A path that is missing or holds no scene is kept, so that opening it says what is wrong, unless it is the folder
+    `output` or another of maps.
     """
     entries: dict[Path, Path] = {}
     for given in paths:
@@ -94,7 +98,9 @@ def find_scenes(paths: Sequence[Path]) -> list[FoundScene]:
             entries.setdefault(match.resolve(), match)
     found = _group([path for path in entries.values() if not os.path.isdir(path)])  # noqa: PTH112
     for folder in filter(os.path.isdir, entries.values()):
-        found += _scenes_in(folder)
+        inner = _scenes_in(folder)
+        is_output = output is not None and output.resolve().is_relative_to(folder.resolve())
+        found += inner if inner or is_output or any(map(_is_result, folder.iterdir())) else [FoundScene.at(folder)]
     if not found:
         raise InputError(
             f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
@@ -166,7 +172,7 @@ def _is_stack(path: Path) -> bool:
 
 def _is_incidental(path: Path) -> bool:
     """Whether a pattern has matched a file that only lies beside scenes."""
-    return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _DOCUMENT_ENDINGS or _is_result(path))  # noqa: PTH113
+    return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS or _is_result(path))  # noqa: PTH113
 
 
 def _is_result(path: Path) -> bool:
