@@ -53,6 +53,8 @@ def classify(
         raise click.UsageError("Give either --labels, to train on this scene, or --model, to apply a saved model.")
     if model and save_model:
         raise click.UsageError("--save-model keeps a model trained with --labels; with --model nothing is trained.")
+    if model and click.get_current_context().params["object_size"]:
+        raise click.UsageError("A model keeps the object size that it was trained with. Leave out --object-size.")
     from landcover.cli.summaries import show_areas, show_training
     from landcover.io.scenes import open_scene
     from landcover.workflows import mapping_run

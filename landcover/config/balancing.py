@@ -11,7 +11,7 @@ from landcover.learning.study_methods import CLASSIFIERS, METHODS
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
 Amount = Annotated[
-    Annotated[int, Field(ge=0, le=1_000_000)] | Literal["partial", "full"],
+    Annotated[int, Field(ge=0, le=1_000_000)] | Literal["auto", "partial", "full"],
     BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value),
 ]
 
@@ -23,7 +23,7 @@ class BalancingSettings(Section):
         default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
     )
     amount: Amount = Field(
-        default="partial",
+        default="auto",
         description='Percent added to each smaller class, never past the largest. "full" raises each to the largest, '
         'and "partial" 40% of the way there on a log scale, so that the rarest gain most.',
     )

@@ -22,8 +22,7 @@ class SegmentationSettings(Section):
 class FeatureSettings(Section):
     surroundings: bool | Literal["auto"] = Field(
         default="auto",
-        description="Whether the search may use the 27 features of an object's surroundings. `auto` withholds them "
-        "from hand-picked polygons and clusters of points, where they let the SVM memorise places.",
+        description="Whether the search may use the 27 features of an object's surroundings.",
     )
     shortlist: int = Field(
         default=36,
@@ -54,16 +53,21 @@ class SearchSettings(Section):
 
 
 class SvmSettings(Section):
-    cost: Several[Positive] = Field(default=[1, 3, 10, 30], description="Values of C to tune over.")
+    cost: Several[Positive] = Field(default=[2, 3, 5], description="Values of C to tune over.")
     gamma: Several[Positive] = Field(
-        default=[0.25, 0.5, 1, 2, 4], description="Values of gamma to tune over, times the number of features."
+        default=[1, 1.5, 2.5], description="Values of gamma to tune over, times the number of features."
     )
     decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
     means_share: float = Field(
-        default=0.4,
+        default=0.45,
         ge=0,
         lt=1,
         description="The say of a second SVM on the band means, which every subset then holds. Maps only.",
+    )
+    rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
+        default="auto",
+        description="Probabilities are multiplied by (largest class / this class) to this power, so that smoothing "
+        "spares classes that balancing left small. Maps only.",
     )
     folds: int = Field(default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places.")
     max_rows: int = Field(default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
@@ -76,8 +80,8 @@ class ScoreSettings(Section):
 
 
 class MapSettings(Section):
-    smoothing: float = Field(
-        default=3.5, ge=0, le=10, description="Deviation in pixels over which similar objects share probabilities."
+    smoothing: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
+        default="auto", description="Deviation in pixels over which similar objects share probabilities."
     )
     fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
-    tile_size: int = Field(default=768, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")
+    tile_size: int = Field(default=512, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")

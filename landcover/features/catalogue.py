@@ -66,7 +66,7 @@ def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
 def measure(objects: Objects, features: Sequence[Feature], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """float32 (objects, features), stored feature by feature; only the objects in `rows`."""
     table = np.empty((len(features), len(objects.sizes[rows])), np.float32)
-    for column, feature in zip(table, features, strict=True):
+    for column, feature in zip(table, features, strict=True) if table.size else ():
         column[:] = feature.compute(objects)[rows]
     return table.T
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import re
 import zipfile
 import zlib
 from dataclasses import asdict
@@ -68,7 +69,7 @@ def load_model(path: Path) -> Model:
             members = tuple(_read_member(archive, *entry) for entry in enumerate(stored["machines"]))
         return _checked(_build(stored, members))
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
-            RuntimeError, MemoryError) as error:  # fmt: skip
+            ArithmeticError, RuntimeError, MemoryError) as error:  # fmt: skip
         raise ModelError(
             f"The model {path} is damaged, or is not a landcover model ({error}). Copy it again, or train a new one."
         ) from error
@@ -81,14 +82,15 @@ def _contents(model: Model) -> dict[str, bytes]:
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
-        "segmenter": asdict(model.segmenter),
+        "segmenter": asdict(model.segmenter) | {"object_size": float(model.segmenter.object_size)},
         "grey_cuts": model.grey_cuts,
         "features": model.feature_names,
         "centre": scaling.centre.tolist(),
         "spread": scaling.spread.tolist(),
         "machines": [{"gamma": svm.gamma, "share": share} for _, svm, share in model.classifier.members],
         "slope": model.classifier.slope,
-        "smoothing": model.smoothing,
+        "boosts": model.classifier.boosts.tolist(),
+        "smoothing": float(model.smoothing),
         "legend": model.legend.to_json(),
         "trained": [places.to_json() for places in model.trained],
         "record": model.record,
@@ -115,15 +117,16 @@ def _read_member(archive: zipfile.ZipFile, index: int, stored: dict[str, float])
 def _build(stored: dict[str, Any], members: tuple[Member, ...]) -> Model:
     legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
-    SegmentationSettings(**segmenter), MapSettings(smoothing=stored["smoothing"])  # within the config's limits
+    segmenter = SegmentationSettings.model_validate(segmenter, strict=True).model_dump()
+    smoothing = float(MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True).smoothing)
     scaling = Scaling(np.array(stored["centre"], float), np.array(stored["spread"], float))
     return Model(
         Signature.from_json(stored["signature"]),
         Segmenter(**segmenter, gains=gains, scale=scale),
         {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
         tuple(stored["features"]),
-        Classifier(scaling, members, len(legend.classes), float(stored["slope"])),
-        stored["smoothing"],
+        Classifier(scaling, members, len(legend.classes), float(stored["slope"]), np.array(stored["boosts"], "f4")),
+        smoothing,
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
         dict(stored["record"]),
@@ -134,7 +137,7 @@ def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
     classifier, segmenter, legend = model.classifier, model.segmenter, model.legend.classes
     (centre, spread), classes = classifier.scaling, classifier.classes.tolist()
-    numbers, positive = [centre, segmenter.gains, segmenter.scale], [*spread, classifier.slope]
+    numbers, positive = [centre, segmenter.gains, segmenter.scale], [*spread, *classifier.boosts, classifier.slope]
     for projection, svm, share in classifier.members:
         numbers += [projection, svm.support, svm.weights, svm.intercepts]
         positive += [svm.gamma, share, svm.support.size]
@@ -143,7 +146,9 @@ def _checked(model: Model) -> Model:
     rules = {
         "features": centre.shape == spread.shape == (len(model.features),),
         "classes": 1 < len(classes) == len(set(classes) & set(range(len(legend)))),
-        "codes": len(legend) <= MAX_CLASSES and all(0 <= land.code <= MAX_CODE for land in legend),
+        "codes": len(classifier.boosts) == len(legend) <= MAX_CLASSES
+        and (np.diff([-1, *(land.code for land in legend), MAX_CODE + 1]) > 0).all(),
+        "colours": all(re.fullmatch("#[0-9a-fA-F]{6}", land.colour) for land in legend),
         "bands": len(segmenter.gains) == 6 and all(len(cuts) < MAX_GREY_LEVELS for cuts in model.grey_cuts.values()),
         "numbers": all(np.isfinite(values).all() for values in [*numbers, positive]) and min(positive) > 0,
     }

@@ -49,7 +49,7 @@ def balance(
     y: np.ndarray,
     method: str,
     *,
-    amount: int | Literal["partial", "full"] | None = None,
+    amount: int | Literal["auto", "partial", "full"] | None = None,
     neighbours: int = 5,
     clusters: int = 5,
     filter_neighbours: int = 15,
@@ -78,6 +78,7 @@ def balance(
 
 
 def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:
+    amount = 200 if amount == "auto" else amount
     if amount == "partial":
         return np.rint(counts**0.6 * counts.max() ** 0.4).astype(int)
     if isinstance(amount, str | None):

@@ -74,6 +74,7 @@ class Classifier:
     members: tuple[Member, ...]
     n_classes: int
     slope: float  # log-odds for each unit of an SVM's decision value
+    boosts: np.ndarray  # float32: what each class's probability is multiplied by before smoothing
 
     @property
     def machine(self) -> Svm | Any:
@@ -84,6 +85,9 @@ class Classifier:
     def classes(self) -> np.ndarray:
         """Those that had training rows."""
         return self.machine.classes if isinstance(self.machine, Svm) else self.machine.classes_
+
+    def votes(self, x: np.ndarray) -> np.ndarray:
+        return self.probabilities(x) * self.boosts
 
     def probabilities(self, x: np.ndarray) -> np.ndarray:
         """float32 (rows, n_classes). A class that had no training rows gets 0."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -83,7 +83,7 @@ class AloSelector(SelectorMixin, BaseEstimator):
         gamma: float = 1.0,
         max_rows: int = 3000,
         balancing: Any = "smote",
-        amount: int | str = 200,
+        amount: int | Literal["full"] = 200,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -142,8 +142,7 @@ class AloSelector(SelectorMixin, BaseEstimator):
             if sampler.get_params().get("random_state", seed) is None:
                 sampler.set_params(random_state=seed)
             return sampler.fit_resample(x, y)
-        amount = None if self.amount == "full" else int(self.amount)
-        return balance(x, y, self.balancing or "none", amount=amount, seed=seed)[:2]
+        return balance(x, y, self.balancing or "none", amount=self.amount, seed=seed)[:2]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

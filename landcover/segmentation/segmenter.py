@@ -62,9 +62,9 @@ class Segmenter:
 
         image = (patch.spectra * self.lane_gains)[..., :6]
         if self.method == "slic":
-            # SLIC stretches the image to 0..1, so its compactness is stretched alike.
+            # SLIC stretches the image to 0..1, so its compactness is stretched alike. Its seeds are whole pixels apart.
             compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
-            return slic(image, math.ceil(patch.valid.size / self.object_size), compactness, convert2lab=False)
+            return slic(image, math.ceil(patch.valid.size / max(self.object_size, 4)), compactness, convert2lab=False)
         warnings.filterwarnings("ignore", "Got image with third dimension", RuntimeWarning)
         return felzenszwalb(image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5))
 

@@ -18,11 +18,12 @@ def smooth(
 
     An object's weight is its size times a Gaussian in the distance between centres (`deviation`, in pixels) and
     between `colours`, (objects, 8), scaled so that 1 is one deviation. So a pond keeps its class inside a forest.
+    Rows need not add up to 1, and one that adds up to more has more say; those returned do.
     """
     if not len(probabilities) == len(centres) == len(colours) == len(sizes) or colours.shape[1] != 8:
         raise ValueError("Each object needs its probabilities, centre, 8 lanes of colour and size.")
     if deviation == 0 or not len(sizes):
-        return probabilities
+        return probabilities / probabilities.sum(1, keepdims=True)
     reach = REACH_IN_DEVIATIONS * deviation
     # Objects are sorted into strips one reach high, and along each strip.
     stride = math.ceil(np.ptp(centres[:, 1]) + 4 * reach) + 2

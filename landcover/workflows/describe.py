@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 Rows = tuple[dict[str, np.ndarray], np.ndarray | None]  # columns, and outlines if they are wanted
 RASTER_ENDINGS = (".tif", ".tiff")
-_TABLE_TILE_SIZE = 384  # rows of 70 features take far more memory than their pixels
 
 
 class Described(NamedTuple):
@@ -90,7 +89,7 @@ def object_rows(
             columns |= {feature.name: column for feature, column in zip(features, table.T, strict=True)}
         return columns | label_columns(share), share.outlines(scene.grid) if outlines else None
 
-    shares = _shares(scene, calibration, features, config, lambda patch: patch, _TABLE_TILE_SIZE)
+    shares = _shares(scene, calibration, features, config, lambda patch: patch)
     yield from stream(describe, (item for item in shares if len(item[0].claimed)), config.workers)
 
 
@@ -100,7 +99,6 @@ def _shares(
     features: list[Feature],
     config: Config,
     keep: Callable[[Patch], Any],
-    largest_tile: int | None = None,
 ) -> Iterator[tuple[Share, Any]]:
     segmenter = calibration.segmenter
     # An object that touches the tile may lie almost wholly outside it.
@@ -110,7 +108,7 @@ def _shares(
         patch = Patch.read(scene, tile.pad(halo))
         return tile, tile.pad(halo), segmenter(patch), keep(patch)
 
-    tiles = tiles_of(scene.grid.window, min(config.map.tile_size, largest_tile or config.map.tile_size))
+    tiles = tiles_of(scene.grid.window, config.map.tile_size)
     return stitch(scene, track(stream(cut, tiles, config.workers), "Segmenting", len(tiles)))
 
 
@@ -118,7 +116,7 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.nd
     placed, names = labels.on(scene.grid), np.array(labels.legend.names, object)
     if not len(placed.boxes):
         raise InputError(f"No label falls on {scene.name}. {placed.describe_extents()}")
-    clusters = group_places(labels)[0]
+    clusters = group_places(labels, [placed])[0]
 
     def label(share: Share) -> dict[str, np.ndarray]:
         pixels = placed.pixels(share.window.intersect(scene.grid.window))

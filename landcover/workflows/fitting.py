@@ -149,8 +149,11 @@ class Learner:
             members = [Member(projection, Svm.fit(balanced.x, balanced.y, cost, gamma / len(columns)), 1 - share)]
             if self.roles and share:
                 members.append(self._on_means(x, y, np.flatnonzero(self.roles.means[columns]), share))
-        classifier = Classifier(rows.scaling.take(columns), tuple(members), len(self.names), _SLOPE)
         before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (y, balanced.y))
+        boosts = ((after.max() / np.maximum(after, 1)) ** (float(settings.rare_boost) if self.roles else 0)).astype(
+            np.float32
+        )
+        classifier = Classifier(rows.scaling.take(columns), tuple(members), len(self.names), _SLOPE, boosts)
         return Fit(columns, classifier, None, cost, gamma, before, after, np.zeros(len(columns)), balanced.warnings)
 
     def _on_means(self, x: np.ndarray, y: np.ndarray, means: np.ndarray, share: float) -> Member:

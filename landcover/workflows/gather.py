@@ -10,6 +10,7 @@ import numpy as np
 from rasterio.warp import transform
 
 from landcover.config import Config
+from landcover.config.automatic import settle
 from landcover.errors import InputError, TrainingError
 from landcover.features import Feature, catalogue, measure
 from landcover.grid import Window
@@ -36,6 +37,7 @@ _SCENE_SPACING = 1 << 20  # rows between the scenes' centres, so that no two are
 class Gathered:
     """The labelled objects and those that they are smoothed with. `rows` picks the labelled ones: the samples."""
 
+    config: Config  # with every "auto" settled
     calibration: tiling.Calibration
     features: list[Feature]
     table: np.ndarray
@@ -84,6 +86,8 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         raise InputError(
             f"No label falls on {listed([scene.name for scene in scenes])}{inside}. {placed[0].describe_extents()}"
         )
+    clusters, patches = group_places(labels, placed)
+    config = settle(config, patches)
     calibration = tiling.calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
     if calibration is None:
         raise _all_masked()
@@ -98,7 +102,7 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         raise _all_masked()
     rows, numbers = np.unique(votes.objects, return_inverse=True)
     votes = votes._replace(objects=numbers)
-    groups, patches, held_out_by = _group(votes, centres[rows], scenes, labels)
+    groups, held_out_by = _group(votes, centres[rows], scenes, labels.kind, clusters)
     by_scene = [[one for job, one in zip(jobs, found, strict=True) if job.scene == i] for i in range(len(scenes))]
     notes, warnings = _account(labels, placed, jobs, found)
     if share < 1:
@@ -115,8 +119,8 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
     )
     y, objects = votes.winners().classes, sum(one.objects for one in found)
     return Gathered(
-        calibration, features, table, centres, colours, sizes, rows, y, groups, votes, patches, held_out_by, objects,
-        trained, notes, warnings,
+        config, calibration, features, table, centres, colours, sizes, rows, y, groups, votes, patches, held_out_by,
+        objects, trained, notes, warnings,
     )  # fmt: skip
 
 
@@ -151,8 +155,8 @@ def _measure_tile(
     share: float,
     config: Config,
 ) -> _Found:
-    segmenter = calibration.segmenter
-    window = job.core.pad(tiling.halo(segmenter, features, config.map.smoothing))
+    segmenter, smoothing = calibration.segmenter, float(config.map.smoothing)
+    window = job.core.pad(tiling.halo(segmenter, features, smoothing))
     objects = tiling.objects_in(scene, window, segmenter, calibration.grey_cuts)
     pixels = placed.pixels(job.core)
     at = pixels.rows - window.top, pixels.cols - window.left
@@ -163,7 +167,7 @@ def _measure_tile(
         limit = max(round(share * len(winners.objects)), 4 * len(np.unique(winners.classes)))
         winners = winners.take(subsample(winners.classes, winners.places, limit, config.seed))
         votes = votes.take(np.isin(votes.objects, winners.objects))
-    kept = _near(objects.centres, winners.objects, REACH_IN_DEVIATIONS * config.map.smoothing)
+    kept = _near(objects.centres, winners.objects, REACH_IN_DEVIATIONS * smoothing)
     centres = objects.centres[kept] + (window.top + job.scene * _SCENE_SPACING, window.left)
     arrays = measure(objects, features, kept), centres, tiling.colours_of(objects, segmenter)[kept], objects.sizes[kept]
     trained = TrainedPlaces.of(scene.grid, pixels.rows[usable], pixels.cols[usable])
@@ -193,16 +197,17 @@ def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
     return [array[firsts] for array in arrays], Votes.count(numbers.reshape(-1)[objects], *rest)
 
 
-def _group(votes: Votes, centres: np.ndarray, scenes: Sequence[Scene], labels: Labels) -> tuple[np.ndarray, bool, str]:
-    clusters, patches = group_places(labels)
-    if labels.kind == "polygons":
-        return votes.winners().places, patches, "polygon"
-    if labels.kind == "raster":
-        return _blocks(centres, scenes), patches, f"block of {RASTER_BLOCK} × {RASTER_BLOCK} pixels"
+def _group(
+    votes: Votes, centres: np.ndarray, scenes: Sequence[Scene], kind: str, clusters: np.ndarray | None
+) -> tuple[np.ndarray, str]:
+    if kind == "polygons":
+        return votes.winners().places, "polygon"
+    if kind == "raster":
+        return _blocks(centres, scenes), f"block of {RASTER_BLOCK} × {RASTER_BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]
     groups = link(len(centres) + places.max() + 1, votes.objects, len(centres) + places)[: len(centres)]
-    return groups, patches, "cluster of points" if patches else "point"
+    return groups, "point" if clusters is None else "cluster of points"
 
 
 def _blocks(centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from landcover.io.labels import Labels
+    from landcover.io.labels import Labels, PlacedLabels
 
 # Points count as clustered when the typical distance to the nearest other is under this share of a random scatter's.
 _CLUSTERED = 0.5
@@ -39,29 +40,41 @@ class Votes(NamedTuple):
         return self.take(order[np.diff(self.objects[order], prepend=-1) > 0])
 
 
-def group_places(labels: Labels) -> tuple[np.ndarray | None, bool]:
+def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.ndarray | None, bool]:
     """A group for each place, or None where each is its own; and whether the labels are hand-picked patches.
 
     Patches, unlike points scattered over the map or labels that cover it, show only the pure insides of a few places.
+    Only the places on the grids of `placed` are judged.
     """
+    placed = [on for on in placed if len(on.boxes)]
     if labels.places is None:
         return None, False
-    import shapely
-
-    shapes = labels.places.geometry.to_numpy()
     if labels.kind == "polygons":
-        return None, bool(shapely.area(shapes).sum() < shapely.box(*shapely.total_bounds(shapes)).area / 2)
+        covered = sum((on.boxes[:, 2:] - on.boxes[:, :2]).prod(1, float).sum() for on in placed)
+        return None, bool(covered < sum(_spanned(on.boxes) for on in placed) / 2)
     from scipy.spatial import KDTree
 
-    points = shapely.get_coordinates(shapes)
-    if labels.places.crs and labels.places.crs.is_geographic:
-        points[:, 0] *= np.cos(np.radians(points[:, 1].mean()))
-    tree = KDTree(points)
-    # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
-    at_random = math.sqrt(math.log(2) * np.ptp(points, axis=0).prod() / (math.pi * len(points)))
-    if np.median(tree.query(points, [2])[0]) >= _CLUSTERED * at_random:
+    spacings, pairs = [], []
+    for on in placed:
+        pixels = on.pixels(on.grid.window)
+        points, firsts, numbers = np.unique(np.c_[pixels.rows, pixels.cols], True, True, axis=0)
+        tree, places = KDTree(points), pixels.places[firsts]
+        # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
+        at_random = math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points)))
+        spacings.append(tree.query(points, [2])[0] / at_random)
+        pairs += [
+            places[tree.query_pairs(1.5 * at_random, output_type="ndarray")],
+            np.c_[pixels.places, places[numbers.ravel()]],
+        ]
+    if np.median(np.concatenate(spacings)) >= _CLUSTERED:
         return None, False
-    return link(len(points), *tree.query_pairs(1.5 * at_random, output_type="ndarray").T), True
+    return link(len(labels.places), *np.concatenate(pairs).T), True
+
+
+def _spanned(boxes: np.ndarray) -> float:
+    """The pixels in the box around all `boxes`, less the outer fiftieth, so that a stray one does not count."""
+    start, end = np.percentile(boxes[:, :2], 2, 0, method="lower"), np.percentile(boxes[:, 2:], 98, 0, method="higher")
+    return float((end - start).prod(dtype=float))
 
 
 def link(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

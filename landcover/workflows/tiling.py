@@ -17,13 +17,12 @@ from landcover.grid import Window
 from landcover.patch import Patch
 from landcover.scene import Scene
 from landcover.segmentation import Segmenter, calibrate
+from landcover.segmentation.segmenter import TYPICAL_STEP
 from landcover.smoothing import REACH_IN_DEVIATIONS
 from landcover.tiles import tiles_of
 
 CALIBRATION_BLOCK = 128
 _CALIBRATION_PIXELS = 100_000
-# Smoothing's deviation in colour, as a distance over all six bands: about six typical steps in each.
-_COLOUR_DEVIATION = 75.0
 
 
 class Calibration(NamedTuple):
@@ -49,8 +48,11 @@ def objects_in(scene: Scene, window: Window, segmenter: Segmenter, cuts: dict[st
 
 
 def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
-    """Mean spectra on the scale that `smooth` takes."""
-    return objects.means * (segmenter.lane_gains / _COLOUR_DEVIATION)
+    """The colours that smoothing compares. Logarithms set water far from all land, and bright surfaces close together.
+
+    The offset, about half the step between adjacent pixels, keeps noise in the darkest bands from counting.
+    """
+    return np.log(np.maximum(objects.means * segmenter.lane_gains, 0) + np.float32(TYPICAL_STEP / 2))
 
 
 def calibrate_on(blocks: Sequence[tuple[Scene, Window]], config: Config) -> Calibration | None:

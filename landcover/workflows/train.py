@@ -90,13 +90,14 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     with timings.stage("objects"):
         scenes = _alike(scenes)
         found = gather(scenes, labels, config)
+    config, smoothing = found.config, float(found.config.map.smoothing)
     counts = np.bincount(found.y, minlength=len(names))
     if np.count_nonzero(counts) < 2:
         raise TrainingError(
             f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
         )
     learner = Learner(config, names, _roles(found, config), estimator)
-    samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, config.map.smoothing)
+    samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, smoothing)
     fit = learner.fit(*samples, timings)
     with timings.stage("score"):
         score = hold_out(learner, samples, found.votes, apply) if config.score.enabled else None
@@ -107,7 +108,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         calibration.grey_cuts,
         tuple(found.features[column].name for column in fit.columns),
         fit.classifier,
-        config.map.smoothing,
+        smoothing,
         labels.legend,
         found.trained,
         _record(config, score),
@@ -149,17 +150,16 @@ def _alike(scenes: Sequence[Scene]) -> list[Scene]:
 
 
 def _roles(found: Gathered, config: Config) -> Roles:
-    surroundings = not found.patches if config.features.surroundings == "auto" else config.features.surroundings
     return Roles(
-        np.array([surroundings or not feature.of_surroundings for feature in found.features]),
+        np.array([config.features.surroundings or not feature.of_surroundings for feature in found.features]),
         np.array([feature.name.startswith("mean_") for feature in found.features]),
     )
 
 
 def _deliver(found: Gathered, smoothing: float, fit: Fit) -> np.ndarray:
     """The samples' probabilities as the map would have them."""
-    probabilities = fit.classifier.probabilities(found.table[:, fit.columns])
-    return smooth(probabilities, found.centres, found.colours, found.sizes, smoothing)[found.rows]
+    votes = fit.classifier.votes(found.table[:, fit.columns])
+    return smooth(votes, found.centres, found.colours, found.sizes, smoothing)[found.rows]
 
 
 def _record(config: Config, score: Score | None) -> dict[str, Any]:
