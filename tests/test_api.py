@@ -200,6 +200,7 @@ def test_a_product_is_opened_as_masked_reflectance(data):
         (lambda a: a.sel(y=slice(0, 1e7)), "no pixels"),
         (lambda a: a.drop_attrs()[::-1], 'bands="blue,green'),
         (lambda a: xr.DataArray(a.values), "Rename its rows"),
+        (lambda a: (a * 0.01 - 0.2).assign_attrs(a.attrs), "fill seems to be -0.2"),
         (lambda a: a.values, "not ndarray"),
     ],
 )
@@ -228,6 +229,19 @@ def test_objects_and_their_features_agree(stack, points):
     assert set(table["class"].dropna()) <= set(points["label"])
     chosen = lc.select(table, "class", config=QUICK)
     assert set(chosen.columns) <= set(table.attrs["features"]) and chosen.selected[0] in repr(chosen)
+
+
+def test_a_scene_is_surveyed_and_prepared(stack, tmp_path):
+    survey, values = lc.info(lc.open_scene(stack)), rioxarray.open_rasterio(stack, masked=True)
+    assert survey.mean["nir"] == pytest.approx(float(values[3].where(values.notnull().all("band")).mean()))
+    assert f"{lc.prepare(values, tmp_path).valid_pixels:,}" in repr(survey)
+
+
+def test_balancing_methods_are_compared_on_a_table(stack, points):
+    table = lc.measure(stack, points, field="label", outlines=False).dropna(subset="class")
+    study = {"methods": ["none", "smote"], "classifiers": "svm", "repeats": 1, "folds": 2}
+    done = lc.compare(table, "class", config={"compare": study}, workers=1)
+    assert set(done.standings.ranking.index) == {"none", "smote"} and ">smote</td>" in done._repr_html_()
 
 
 def test_an_array_is_assessed_like_its_file(raleigh, stack, training, mapped, tmp_path):

@@ -19,6 +19,7 @@ from landcover.tiles import TILE_SIZE
 # A lazy array up to this size is computed once, since its chunks may be far larger than the blocks read from it.
 _LOADED_BYTES = 256 * 2**20
 _BRIGHTEST_REFLECTANCE = 2
+_BANDS_COMPARED, _FILL_SHARE = 4, 0.1
 _BAND_DIMS = ("band", "bands", "variable", "channel")
 
 
@@ -42,6 +43,8 @@ class ArrayDataset:
         self.colorinterp = [ColorInterp.undefined] * self.count
         self.nodatavals = [_nodata(layer) for layer in layers]
         self.notes: list[str] = []
+        if (nodata := self.nodatavals[0]) is not None and np.isfinite(nodata) and not layers[0].encoding:
+            self._check_fill(nodata)
         self.scales, self.offsets, self.units = zip(*map(self._calibration, layers), strict=True)
 
     def tags(self) -> dict[str, str]:
@@ -52,13 +55,28 @@ class ArrayDataset:
         part = self._layers[list(indexes)].isel(y=slice(*window[0]), x=slice(*window[1])).compute()
         return np.stack([part[index].to_numpy() for index in indexes])
 
+    def _check_fill(self, nodata: float) -> None:
+        """Arithmetic moves the fill value, not its attribute. Fill then shows as one other value in every band."""
+        rows = self._layers.isel(y=[0, self.height // 2, -1]).compute()
+        values = np.stack([rows[index].to_numpy().ravel() for index in list(rows)[:_BANDS_COMPARED]])
+        if len(values) == _BANDS_COMPARED and not (values == nodata).all(axis=0).any():
+            level, counts = np.unique(values[0, (values == values[0]).all(axis=0)], return_counts=True)
+            if counts.max(initial=0) > max(_FILL_SHARE * values.shape[1], 3):
+                fill = level[counts.argmax()]
+                raise InputError(
+                    f"The array's no-data value is {nodata:g}, but its fill seems to be {fill:g}, as after arithmetic. "
+                    "Mask it before computing (open it with masked=True), or correct it with .rio.write_nodata()."
+                )
+
     def _calibration(self, layer: xr.DataArray) -> tuple[float, float, str]:
         """Scale, offset and unit. xarray keeps attributes through arithmetic, so the values must bear them out."""
         scale = float(_attribute(layer, "scales", "scale_factor", default=1))
         offset = float(_attribute(layer, "offsets", "add_offset", default=0))
         unit = str(_attribute(layer, "units", default=self._tags.get("LANDCOVER_UNITS", "")))
         tagged = (scale, offset) != (1, 0)
-        if layer.dtype.kind != "f" or not (tagged or unit.lower() == "reflectance"):
+        if layer.dtype.kind != "f" or (tagged and _is_as_stored(layer)):
+            return scale, offset, unit
+        if not (tagged or unit.lower() == "reflectance"):
             return scale, offset, unit
         values = _sample(layer)
         if tagged and (values == values.round()).all():
@@ -91,8 +109,8 @@ def _split(raster: xr.DataArray | xr.Dataset) -> tuple[list[str], list[xr.DataAr
     if isinstance(raster, xr.Dataset):
         if not raster.data_vars:
             raise InputError("The Dataset has no variable with both y and x. Give one variable for each band.")
-        parts = {str(name): _split(layer) for name, layer in raster.items()}
-        labels = [label if len(own) > 1 else name for name, (own, _) in parts.items() for label in own]
+        parts = {name: _split(layer) for name, layer in raster.items()}
+        labels = [str(label if len(own) > 1 else name) for name, (own, _) in parts.items() for label in own]
         return labels, [layer for _, layers in parts.values() for layer in layers]
     if raster.dtype.kind not in "buif":
         raise InputError(f"The array holds {raster.dtype} values. Give digital numbers or reflectance.")
@@ -153,6 +171,11 @@ def _attribute(layer: xr.DataArray, *names: str, default: Any = None) -> Any:
 def _nodata(layer: xr.DataArray) -> float | None:
     value = _attribute(layer, "nodata", "_FillValue", "missing_value", "nodatavals")
     return None if value is None else float(value)
+
+
+def _is_as_stored(layer: xr.DataArray) -> bool:
+    """Arithmetic drops the encoding, so an array that has its file's type there holds the file's numbers."""
+    return layer.encoding.get("rasterio_dtype") == layer.dtype.name
 
 
 def _sample(layer: xr.DataArray) -> np.ndarray:

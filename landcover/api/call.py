@@ -56,8 +56,8 @@ _SETTINGS = {
     "fill_gaps": "map.fill_gaps",
 }
 _FLAG = re.compile(
-    r"(?<!\S)--(overwrite|fill-gaps|bands|field|layer|area|design|target|positive|floor|standard-error|"
-    r"expected-accuracy|object-size|mosaic|crs|scheduler)\b(?: (blue(?:,[a-z12.-]+)*))?"
+    r"(?<!\S)--?(n|overwrite|fill-gaps|bands|field|layer|area|design|target|positive|floor|standard-error|"
+    r"expected-accuracy|object-size|mosaic|crs|scheduler)\b(?: (blue(?:,[a-z12.-]+)*)| [A-Z]+\b)?"
 )
 
 
@@ -105,7 +105,7 @@ class Call:
 
     def scene(self, source: SceneLike, area: AreaLike | None = None) -> Scene:
         area_file = self.area(area)
-        if paths := _paths(source):
+        if (paths := _paths(source)) is not None:
             scene = open_scene(paths, self.config.scene, area_file)
         else:
             from landcover.api.scene_arrays import scene_of
@@ -115,9 +115,9 @@ class Call:
         return replace(scene, files=lasting, notes=tuple(self.reworded(scene.notes)))
 
     def scenes(self, sources: SceneLike | Sequence[SceneLike], area: AreaLike | None) -> list[Scene]:
-        if paths := _paths(sources):
+        if (paths := _paths(sources)) is not None:
             return open_scenes(paths, self.config.scene, self.area(area))
-        several: Any = sources if isinstance(sources, Sequence) and sources else [sources]
+        several: Any = sources if isinstance(sources, Sequence) else [sources]
         return [self.scene(source, area) for source in several]
 
     def area(self, area: AreaLike | None) -> Path | None:
@@ -168,10 +168,10 @@ def is_a(value: object, package: str, *kinds: str) -> bool:
     return package in sys.modules and isinstance(value, tuple(getattr(sys.modules[package], kind) for kind in kinds))
 
 
-def _paths(source: Any) -> list[Path]:
-    """Empty unless `source` is a path or a list of them."""
+def _paths(source: Any) -> list[Path] | None:
+    """None unless `source` is a path or a list of them."""
     items = source if isinstance(source, list | tuple) else [source]
-    return as_paths(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
+    return as_paths(items) if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
 def _settle(options: Mapping[str, Any]) -> Config:
@@ -189,7 +189,7 @@ def _settle(options: Mapping[str, Any]) -> Config:
 
 
 def _as_keyword(flag: re.Match[str]) -> str:
-    name = flag[1].replace("-", "_")
+    name = "count" if flag[1] == "n" else flag[1].replace("-", "_")
     if name in ("overwrite", "fill_gaps"):
         return f"{name}=True"
     return f'{name}="{flag[2]}"' if flag[2] else f"`{name}`"

@@ -72,10 +72,22 @@ def classify(
 @overload
 def classify(
     scene: SceneLike,
-    model: ModelLike | None = None,
-    output: PathLike = ...,
+    model: ModelLike,
+    output: PathLike,
     *,
-    labels: LabelsLike | None = None,
+    confidence: PathLike | None = None,
+    objects: PathLike | None = None,
+    qgis: bool = False,
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Run: ...
+@overload
+def classify(
+    scene: SceneLike,
+    *,
+    labels: LabelsLike,
+    output: PathLike,
     confidence: PathLike | None = None,
     objects: PathLike | None = None,
     qgis: bool = False,

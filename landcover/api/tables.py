@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias, Unpack
 
@@ -21,8 +22,11 @@ from landcover.workflows import select as selecting
 TableLike: TypeAlias = PathLike | pd.DataFrame
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Selection(Summarised, selecting.Selection):
     """The `selected` columns, the `search`, and held-out matrices: `confusion` and `on_all_features`."""
+
+    classes: list[str]  # in the order of the matrices
 
     def _summary(self) -> Iterator[str | Table]:
         count = f"{len(self.selected)} of {len(self.columns)} features"
@@ -53,7 +57,7 @@ def select(table: TableLike, target: str, *, test: TableLike | None = None, **op
     with Call(options) as call:
         samples = read_samples(_table(table), target)
         tested = None if test is None else read_samples(_table(test), target, like=samples)
-        return Selection(**call.fields_of(selecting.select(samples, call.config, tested)))
+        return Selection(**call.fields_of(selecting.select(samples, call.config, tested)), classes=samples.classes)
 
 
 def compare(
@@ -74,7 +78,7 @@ def compare(
             given = list(map(_table, tables if isinstance(tables, list | tuple) else [tables]))
         folder = optional_path(output)
         done = comparing.compare(given, target, folder, call.config, positive=positive, overwrite=overwrite)
-        return Comparison(**vars(done) | {"warnings": call.reworded(done.warnings)})
+        return Comparison(**vars(replace(done, warnings=call.reworded(done.warnings))))
 
 
 def _table(table: object) -> Path | pd.DataFrame:
