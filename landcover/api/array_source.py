@@ -115,7 +115,7 @@ def _split(raster: xr.DataArray | xr.Dataset) -> tuple[list[str], list[xr.DataAr
     if raster.dtype.kind not in "buif":
         raise InputError(f"The array holds {raster.dtype} values. Give digital numbers or reflectance.")
     raster = raster.astype("uint8") if raster.dtype.kind == "b" else raster
-    others = raster.dims[:-2]
+    others: tuple[Any, ...] = raster.dims[:-2]
     long = [dim for dim in others if raster.sizes[dim] != 1]
     named = [dim for dim in others if dim in _BAND_DIMS]
     band = next(iter(named or [dim for dim in long if dim != "time"]), None)
