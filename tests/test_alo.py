@@ -81,6 +81,13 @@ def test_no_subset_passes_the_limit(planted):
     assert set(map(len, planted.subsets)) <= {1, 2}
 
 
+def test_every_subset_holds_the_kept_features_and_only_allowed_others(planted):
+    columns = np.arange(24)
+    found = search(planted, alo(iterations=10, max_features=5), 0, allowed=columns < 15, kept=columns < 2)
+    assert all({0, 1} <= set(subset) <= set(range(15)) and len(subset) <= 5 for subset in planted.subsets)
+    assert found.support[PLANTED].tolist() == [True, True, False]
+
+
 @pytest.mark.parametrize("columns", [["f00"], ["f00", "f01"]])
 def test_an_empty_subset_never_reaches_the_svm(data, columns):
     table = pd.read_csv(data / "tables" / "remote_sensing" / "raleigh_objects.csv")[::5]

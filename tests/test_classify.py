@@ -73,6 +73,12 @@ def test_low_confidence_marks_the_errors(default_run):
     assert by_fifth[-1] > by_fifth[0] + 0.25
 
 
+def test_confidence_is_a_percentage_without_smoothing_too(cli, tmp_path):
+    run = train_and_map(cli, tmp_path, STACK, POINTS, *UNSCORED, "--set", "map.smoothing=0")
+    apply(cli, tmp_path, STACK, run.model, "--objects", tmp_path / "objects.parquet")
+    assert pd.read_parquet(tmp_path / "objects.parquet")["confidence"].between(1 / 7, 1 + 1e-6).all()
+
+
 def test_a_saved_model_gives_the_same_map(cli, tmp_path, default_run):
     again = apply(cli, tmp_path, STACK, default_run.model)
     assert np.array_equal(again.codes, default_run.codes)
@@ -259,3 +265,24 @@ def test_nothing_stale_outlives_an_overwritten_map(cli, data, tmp_path, point_ru
         assert "fallen_dry" in text
         assert "developed" not in text
         assert "STATISTICS_" not in text
+
+
+def test_a_legend_in_a_config_saved_by_notepad_fixes_codes_and_colours(cli, tmp_path):
+    places = geopandas.read_file(POLYGONS)[["label", "geometry"]].replace({"label": {"water": "água 水"}})
+    config = tmp_path / "settings.toml"
+    config.write_text('[legend."água 水"]\ncode = 40\ncolour = "#0000ff"\n', encoding="utf-8-sig", newline="\r\n")
+    labels = write_places(tmp_path / "labels.gpkg", places)
+    run = train_and_map(cli, tmp_path, STACK, labels, *UNSCORED, "--config", config)
+    assert (40, "água 水", "#0000ff") in open_map(run.path).info.legend.classes
+    assert np.mean(run.codes[valid_pixels() & (read(REFERENCE) == 6)] == 40) > 0.4
+
+
+def test_a_killed_run_leaves_no_file_that_looks_finished(tmp_path, point_run):
+    scene, folder = write_like(tmp_path / "large.tif", np.tile(stack_values(), (4, 4))), tmp_path / "out"
+    outputs = "-o", folder / "map.tif", "--confidence", folder / "confidence.tif"
+    command = [sys.executable, "-m", "landcover", "classify", scene, "--model", point_run.model, *outputs]
+    with subprocess.Popen([*command, "--set", "map.tile_size=64"], stderr=subprocess.PIPE, text=True) as process:
+        started = any("Classifying" in line for line in process.stderr)
+        process.kill()
+    assert started
+    assert all(path.name.startswith(".") for path in folder.iterdir())

@@ -10,7 +10,7 @@ from skimage.measure import regionprops
 
 from landcover.features import Objects, catalogue, grey_cuts, measure
 from landcover.features.catalogue import TASSELED_CAP
-from landcover.features.objects import SURROUNDINGS_REACH
+from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
 from landcover.scene import REFLECTIVE_BANDS
 from landcover.segmentation import calibrate
 from landcover.segmentation.segmenter import connected
@@ -168,8 +168,11 @@ def test_neighbours_are_weighted_by_shared_border(seed):
 
 @given(seeds)
 def test_surroundings_agree_with_a_scipy_pyramid(seed):
-    objects = random_objects(seed, longest=40)
-    patch = objects.patch
+    # The margin stands for a tile's halo: at a patch's very edge the pyramid cuts its blur short.
+    inner = random_objects(seed, longest=40)
+    labels = np.pad(inner.labels, 8, constant_values=-1)
+    patch = patch_of(np.pad(inner.patch.spectra[..., 3], 8), labels >= 0, inner.patch.origin)
+    objects = Objects(patch, labels, {})
     nir = np.pad(np.where(patch.valid, patch.spectra[..., 3], np.nan), (0, 1), constant_values=np.nan)
     steps = np.abs([nir[1:, :-1] - nir[:-1, :-1], nir[:-1, 1:] - nir[:-1, :-1]])
     layers = np.array([patch.spectra[..., 3], patch.valid, np.nansum(steps, 0), np.isfinite(steps).sum(0)], float)
@@ -177,7 +180,8 @@ def test_surroundings_agree_with_a_scipy_pyramid(seed):
     cells = np.pad(layers, [(0, 0), *zip(inset, 128 - inset - patch.valid.shape, strict=True)])
     for level, side in enumerate((2, 4, 8)):
         cells = cells.reshape(4, 128 // side, 2, 128 // side, 2).sum((2, 4))
-        cells = convolve(cells, np.outer([1, 2, 1], [1, 2, 1])[None], mode="constant")
+        for _ in range(_BLURS[level]):
+            cells = convolve(cells, np.outer([1, 2, 1], [1, 2, 1])[None], mode="constant")
         at = ((objects.centres + inset + 0.5) / side - 0.5).T
         total, pixels, rough, pairs = (map_coordinates(layer, at, order=1) for layer in cells)
         found = objects.surroundings(level)
@@ -194,7 +198,7 @@ def test_surroundings_see_no_further_than_their_reach():
 
     for shift in range(8):
         place = 200 + shift, 220 - shift
-        assert np.allclose(of_centre(*place, SURROUNDINGS_REACH), of_centre(*place, 70), rtol=1e-5)
+        assert np.allclose(of_centre(*place, SURROUNDINGS_REACH), of_centre(*place, 2 * SURROUNDINGS_REACH), rtol=1e-5)
 
 
 @pytest.mark.parametrize("absent", REFLECTIVE_BANDS)

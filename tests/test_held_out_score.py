@@ -40,7 +40,9 @@ def para(data):
 def test_classes_shuffled_among_polygons_score_near_zero(train, para):
     scene, places = para
     shuffles = (np.random.default_rng(seed).permutation(places["class"]) for seed in range(3))
-    assert abs(np.mean([train(places.assign(**{"class": classes}), scene)["kappa"] for classes in shuffles])) < 0.2
+    options = *SHORT, "--object-size", 12
+    kappas = [train(places.assign(**{"class": classes}), scene, options)["kappa"] for classes in shuffles]
+    assert abs(np.mean(kappas)) < 0.2
 
 
 def test_clustered_points_with_shuffled_classes_score_near_zero(train):
@@ -112,3 +114,10 @@ def test_planted_wrong_labels_are_named(train, para):
     # A GeoPackage counts its features from 1.
     assert {(planted[0] + 1, "water"), (planted[1] + 1, "forest")} <= {(d["feature"], d["mapped"]) for d in doubts}
     assert len(doubts) < len(places) / 4
+
+
+def test_random_points_in_a_narrow_valley_are_scored(train):
+    places = np.argwhere(valid_pixels() & (read(REFERENCE) > 0))
+    rows, cols = np.random.default_rng(0).choice(places[np.ptp(places, axis=1) < 25], 500).T
+    found = train(points_at(rows, cols, id=read(REFERENCE)[rows, cols]), options=(*SHORT, "--set", "score.folds=2"))
+    assert found["kappa"] is not None, found["score_method"]

@@ -204,6 +204,11 @@ def test_a_flipped_bit_is_noticed_or_harmless(tmp_path, point_run):
     assert noticed > 60
 
 
+def test_a_model_that_unpacks_past_the_limit(refused, monkeypatch, point_run):
+    monkeypatch.setattr("landcover.io.model_file.MAX_UNPACKED_BYTES", point_run.model.stat().st_size)
+    assert "the limit for a model" in refused("classify", STACK, "--model", point_run.model)
+
+
 def test_what_is_no_model_or_a_later_one(refused, tmp_path, point_run):
     assert "not a landcover model" in refused("classify", STACK, "--model", POINTS)
     assert "not a landcover model" in refused("classify", STACK, "--model", tmp_path)

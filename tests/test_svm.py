@@ -127,7 +127,7 @@ def test_tuning_finds_the_narrow_kernel_that_a_chessboard_needs():
 def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
     x, y = np.array([[0, 5, np.nan], [1, 5, np.nan], [9, 5, np.nan], [10, 5, np.nan]]), np.array([0, 0, 2, 2])
     scaling = Scaling.of(x)
-    classifier = Classifier(scaling, (Member(np.eye(3), Svm.fit(scaling(x), y, 10, 1), 1.0),), 3, 3)
+    classifier = Classifier(scaling, (Member(np.eye(3), Svm.fit(scaling(x), y, 10, 1), 1.0),), 3, 3, np.ones(3))
     found = classifier.probabilities(np.array([[0, 5, 0], [10, np.nan, np.nan], [1e30, -1e30, np.inf]]))
     assert found.sum(1) == pytest.approx(1)
     assert found[:2].argmax(1).tolist() == [0, 2]
