@@ -1,0 +1,156 @@
+"""Every command, and its twin in the Python API, on inputs of 1, 10 and 100 times a small scene's size.
+
+    python benchmarks/interfaces.py WORK [SCALE ...]
+
+Each figure is one whole process, start-up included, with a short search. Scenes are made once and kept in WORK.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import rasterio
+from accuracy_cases import SITES
+from speed_scenes import Scenes, Shape
+from timing import LANDCOVER, print_header, print_machine, print_row, timed
+
+OLINDA, PARA = SITES / "olinda" / "L7_ETMs.tif", SITES / "para"
+BANDS = "blue,green,red,nir,swir1,swir2"
+ROWS, POINTS = 100, 40  # of the table and of the sample, at scale 1
+SETTINGS = """
+search.iterations = 3
+score = { folds = 2, iterations = 0 }
+compare = { methods = ["none", "smote", "kmfos"], classifiers = ["naive_bayes"], repeats = 1 }
+"""
+
+
+class Job(NamedTuple):
+    """In `command` and `call`, the names of `inputs` stand for their values, and OUT for a path with this `ending`."""
+
+    name: str
+    source: str  # the input that grows
+    command: str
+    call: str
+    ending: str = ""
+
+
+JOBS = (
+    Job("info", "Olinda", "info OLINDA --bands BANDS", "info(OLINDA, bands=BANDS, config=CONFIG)"),
+    Job("prepare", "Olinda", "prepare OLINDA --bands BANDS -o OUT", "prepare(OLINDA, OUT, bands=BANDS, config=CONFIG)"),
+    Job(
+        "segment",
+        "Olinda",
+        "segment OLINDA --bands BANDS -o OUT",
+        "segment(OLINDA, OUT, bands=BANDS, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "features",
+        "Olinda",
+        "features OLINDA --bands BANDS -o OUT",
+        "measure(OLINDA, output=OUT, bands=BANDS, config=CONFIG)",
+        ".parquet",
+    ),
+    Job("train", "Pará", "train PARA --labels LABELS -o OUT", "save_model(lc.train(PARA, LABELS, config=CONFIG), OUT)"),
+    Job(
+        "classify --labels",
+        "Pará",
+        "classify PARA --labels LABELS -o OUT",
+        "classify(PARA, lc.train(PARA, LABELS, config=CONFIG), OUT, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "classify --model",
+        "Pará",
+        "classify PARA --model MODEL -o OUT",
+        "classify(PARA, MODEL, OUT, config=CONFIG)",
+        ".tif",
+    ),
+    Job("batch", "Pará", "batch PARA --model MODEL -o OUT", "classify_many(PARA, MODEL, OUT, config=CONFIG)"),
+    Job("sample", "Pará's map", "sample MAP -n COUNT -o OUT", "sample(MAP, COUNT, OUT, config=CONFIG)", ".gpkg"),
+    Job(
+        "assess",
+        "Pará's map",
+        "assess MAP --reference REFERENCE -o OUT",
+        "assess(MAP, REFERENCE, OUT, config=CONFIG)",
+        ".html",
+    ),
+    Job("select", "Pará's objects", "select TABLE --target class", "select(TABLE, 'class', config=CONFIG)"),
+    Job(
+        "compare",
+        "Pará's objects",
+        "compare TABLE --target class -o OUT",
+        "compare(TABLE, 'class', OUT, config=CONFIG)",
+    ),
+)
+
+
+def scaled(raster: Path, scale: int) -> Shape:
+    with rasterio.open(raster) as source:
+        return round(source.height * scale**0.5), round(source.width * scale**0.5)
+
+
+def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, dict[str, object]]:
+    """By scale. Making them also compiles the kernels."""
+    config, model, labels, first = (
+        folder / "short.toml",
+        folder / "model.zip",
+        PARA / "trainingPolygons.gpkg",
+        folder / "map.tif",
+    )
+    config.write_text(SETTINGS, encoding="utf-8")
+    timed(*LANDCOVER, "classify", PARA, "--labels", labels, "--save-model", model, "-o", first, "--config", config)
+    timed(*LANDCOVER, "features", PARA, "--labels", first, "-o", folder / "objects.parquet")
+    objects, inputs = pd.read_parquet(folder / "objects.parquet").dropna(subset="class").drop(columns="group"), {}
+    for scale in scales:
+        shape, table = scaled(first, scale), folder / f"table-{scale}.csv"
+        objects.sample(ROWS * scale, replace=ROWS * scale > len(objects), random_state=0).to_csv(table, index=False)
+        inputs[scale] = {
+            "OLINDA": scenes.grown(scaled(OLINDA, scale), OLINDA),
+            "PARA": scenes.product(shape, PARA),
+            "MAP": folder / f"map-{scale}.tif",
+            "REFERENCE": folder / f"reference-{scale}.tif",
+            "TABLE": table,
+            "COUNT": POINTS * scale,
+        } | {"BANDS": BANDS, "LABELS": labels, "MODEL": model, "CONFIG": config}
+        timed(*LANDCOVER, "classify", inputs[scale]["PARA"], "--model", model, "-o", inputs[scale]["MAP"])
+        # Only the time matters here, so the map serves as its own reference.
+        shutil.copyfile(inputs[scale]["MAP"], inputs[scale]["REFERENCE"])
+    return inputs
+
+
+def run(job: Job, inputs: dict[str, object], through_api: bool, folder: Path) -> str:
+    with tempfile.TemporaryDirectory(dir=folder) as outputs:
+        values = inputs | {"OUT": Path(outputs) / f"out{job.ending}"}
+        if through_api:
+            names = {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
+            done = timed(sys.executable, "-c", f"import landcover as lc; globals().update({names!r}); lc.{job.call}")
+        else:
+            words = [values.get(word, word) for word in job.command.split()]
+            done = timed(*LANDCOVER, *words, "--config", values["CONFIG"], "--quiet")
+    return f"{done.seconds:.2f} s, {done.megabytes:,.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path, help="the folder that keeps the scenes")
+    parser.add_argument("scales", type=int, nargs="*", default=[1, 10, 100], help="by default 1 10 100")
+    args = parser.parse_args()
+    args.work.mkdir(parents=True, exist_ok=True)
+    print_machine()
+    print(f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, the table {ROWS} rows and the sample {POINTS} points.")
+    with tempfile.TemporaryDirectory(dir=args.work) as scratch:
+        inputs = make_inputs(Scenes(args.work), Path(scratch), args.scales)
+        for title, through_api in (("The command line", False), ("The Python API", True)):
+            print_header(title, ["Job", "Input", *(f"{scale}×" for scale in args.scales)])
+            for job in JOBS:
+                cells = [run(job, inputs[scale], through_api, Path(scratch)) for scale in args.scales]
+                print_row(f"`{job.name}`", job.source, *cells)
+
+
+if __name__ == "__main__":
+    main()
