@@ -56,12 +56,12 @@ def training_page(
     samples: Samples,
     search: Search | None,
     chosen: Sequence[Chosen],
-    candidates: Sequence[Feature],
+    features: Sequence[Feature],
     config: Config,
     **context: Any,
 ) -> str:
-    """`scene_picture` is a title and a PNG. `context` holds the values that the template shows as they are."""
-    offered, kept = Counter(feature.family for feature in candidates), Counter(item.feature.family for item in chosen)
+    """`scene_picture` is a title and a PNG; `features` are all that were measured; `context` is shown as it is."""
+    offered, kept = Counter(feature.family for feature in features), Counter(item.feature.family for item in chosen)
     return render(
         "training.html",
         scene=scene,
@@ -70,12 +70,12 @@ def training_page(
         legend=legend,
         areas=areas,
         held_out=held_out,
-        headline=_headline(held_out, areas, len(chosen), context["n_features"]),
+        headline=_headline(held_out, areas, len(chosen), len(features)),
         samples=samples,
         search=search,
         convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
         chosen=sorted(chosen, key=lambda item: -item.importance),
-        n_candidates=len(candidates),
+        n_features=len(features),
         families=[(family, kept[family], offered[family]) for family in _FAMILY_COLOURS],
         family_colours=_FAMILY_COLOURS,
         config=config,

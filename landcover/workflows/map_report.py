@@ -49,9 +49,8 @@ def write_report(
             Chosen(feature, float(importance), frequency.get(feature.name))
             for feature, importance in zip(model.features, fit.importance, strict=True)
         ],
-        candidates=training.candidates,
+        features=training.candidates,
         config=training.config,
-        n_features=training.n_features,
         objects=mapped.objects,
         labels_name=labels.files[0].stem if labels.files else None,
         labels_kind=labels.kind,
