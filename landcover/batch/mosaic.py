@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ def write_mosaic(parts: Sequence[Part], path: Path, info: MapInfo, workers: int 
     def join(tile: Window) -> tuple[Window, np.ndarray, ClassAreas]:
         near = np.flatnonzero((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left))
         codes, best = np.full(tile.shape, legend.nodata, legend.dtype), np.full(tile.shape, -1, np.int16)
-        for index in near:
+        for index in near.tolist():
             part, window = parts[index], boxes[index].intersect(tile)
             inner, found = window.within(tile), _read(part.map, part.grid, grid[window])
             contested = any(other != index and not boxes[other].intersect(window).empty for other in near)
@@ -117,7 +118,7 @@ def _box(target: Grid, grid: Grid) -> Window:
     """The window of `target` that holds all of `grid`."""
     if place := place_on(target, grid):
         return place
-    x, y = grid.transform * (np.array([0, grid.width] * 2), np.repeat([0, grid.height], 2))
+    x, y = np.transpose([grid.transform * corner for corner in product((0, grid.width), (0, grid.height))])
     if grid.crs != target.crs:
         west, south, east, north = transform_bounds(grid.crs, target.crs, x.min(), y.min(), x.max(), y.max())
         if west > east:

@@ -59,7 +59,7 @@ def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window,
 def _lattices(tiles: Sequence[Footprint]) -> list[dict[Window, list[int]]]:
     """The tiles in sets whose pixels line up, by their places on the grid of each set's first."""
     lattices: list[tuple[Grid, dict[Window, list[int]]]] = []
-    alike = defaultdict(list)
+    alike: dict[int, list[tuple[Grid, dict[Window, list[int]]]]] = defaultdict(list)
     for index, (_, grid, _) in enumerate(tiles):
         if grid.crs is None and grid.transform.is_identity:
             continue  # it has no position

@@ -194,10 +194,7 @@ class Workshop:
 
 
 def tiles_for(job: Job, config: Config) -> list[Window]:
-    """An input a little larger than a tile is not cut, since slivers cost more in halo than they hold."""
-    (rows, cols), size = job.crop.shape, config.map.tile_size
-    whole = Window(0, 0, rows, cols)
-    return [whole] if rows * cols <= 2 * size**2 else tiles_of(whole, size)
+    return tiles_of(Window(0, 0, *job.crop.shape), config.map.tile_size)
 
 
 def _piece_file(scratch: Path, tile: Window) -> Path:
