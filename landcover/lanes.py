@@ -16,9 +16,9 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from landcover.compiling import choose_cache_folder
+from landcover.compiling import prepare_numba
 
-choose_cache_folder()
+prepare_numba()
 kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, error_model="numpy")
 # Compiled only as part of the kernels that call it.
 inlined: Callable[[Callable[..., Any]], Any] = njit(

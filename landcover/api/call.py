@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from landcover import progress
-from landcover.config import Config, load_config
+from landcover.config import SHORTHANDS, Config, load_config
 from landcover.errors import ConfigError, InputError, LandcoverError
 from landcover.io.scenes import open_scene, open_scenes
 from landcover.scene import Scene
@@ -46,15 +46,6 @@ class Options(TypedDict, total=False):
     fill_gaps: bool
 
 
-_SETTINGS = {
-    "seed": "seed",
-    "workers": "workers",
-    "bands": "scene.bands",
-    "field": "labels.field",
-    "layer": "labels.layer",
-    "object_size": "segmentation.object_size",
-    "fill_gaps": "map.fill_gaps",
-}
 _FLAG = re.compile(
     r"(?<!\S)--?(n|overwrite|fill-gaps|bands|field|layer|area|design|target|positive|floor|standard-error|"
     r"expected-accuracy|object-size|mosaic|crs|scheduler)\b(?: (blue(?:,[a-z12.-]+)*)| [A-Z]+\b)?"
@@ -176,7 +167,7 @@ def _paths(source: Any) -> list[Path] | None:
 
 def _settle(options: Mapping[str, Any]) -> Config:
     given = options.get("config")
-    keywords = {key: value for name, key in _SETTINGS.items() if (value := options.get(name)) is not None}
+    keywords = {key: value for name, key in SHORTHANDS.items() if (value := options.get(name)) is not None}
     if isinstance(keywords.get("scene.bands"), str):
         keywords["scene.bands"] = keywords["scene.bands"].split(",")
     if isinstance(given, Config):

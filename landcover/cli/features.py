@@ -45,7 +45,11 @@ def features(
     check_outputs([output], [*scene.files, *(places.files if places else ())], overwrite)
     done = write_features(scene, output, config, places)
     terminal.warn(places.warnings if places else ())
+    if places and not done.labelled:
+        terminal.warn(["No label lies on a valid pixel of the scene or study area, so the column class is empty."])
     terminal.result(done.to_json())
     for note in (*scene.notes, *(places.notes if places else ())):
         terminal.line(note)
+    if places:
+        terminal.line(f"{done.labelled:,} objects have a label.")
     terminal.line(f"Wrote {len(done.features)} features of {done.objects:,} objects to {output}")

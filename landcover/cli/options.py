@@ -30,16 +30,6 @@ _COMMON = (
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
     click.option("--quiet", is_flag=True, help="No progress and no summary; warnings still show."),
 )
-# Options that are short for a setting. They reach a command inside its config.
-_SHORTHANDS = {
-    "seed": "seed",
-    "workers": "workers",
-    "bands": "scene.bands",
-    "field": "labels.field",
-    "layer": "labels.layer",
-    "object_size": "segmentation.object_size",
-    "fill_gaps": "map.fill_gaps",
-}
 
 
 def output(metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -52,11 +42,11 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
         from landcover.cli.terminal import Terminal
-        from landcover.config import load_config, parse_assignments
+        from landcover.config import SHORTHANDS, load_config, parse_assignments
 
         if given.get("bands") is not None:
             given["bands"] = [name.strip() for name in given["bands"].split(",")]
-        shorthands = {key: value for name, key in _SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
+        shorthands = {key: value for name, key in SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
         try:
             config = load_config(config_file, parse_assignments(assignments) | shorthands)
             with Terminal(as_json, quiet) as terminal:

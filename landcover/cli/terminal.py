@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from landcover import progress
+from landcover import compiling, progress
 
 
 class Terminal:
@@ -31,10 +31,12 @@ class Terminal:
 
     def __enter__(self) -> Terminal:
         self._token = progress.display.set(self._bar)
+        compiling.listeners[:] = [self._say_compiling]
         return self
 
     def __exit__(self, *exception: object) -> None:
         progress.display.reset(self._token)
+        compiling.listeners.clear()
         if self._bars.live.is_started:
             self._bars.stop()
 
@@ -63,6 +65,10 @@ class Terminal:
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
             self._err.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+    def _say_compiling(self) -> None:
+        compiling.listeners.clear()
+        self.status("Compiling for this computer. It takes up to a minute, and only on the first run.")
 
     @contextmanager
     def _bar(self, stage: str, total: int) -> Iterator[Callable[[], None]]:

@@ -24,6 +24,17 @@ from landcover.config.scenes import SceneSettings
 from landcover.config.section import Section
 from landcover.errors import ConfigError
 
+# Options and keywords that are short for a setting.
+SHORTHANDS = {
+    "seed": "seed",
+    "workers": "workers",
+    "bands": "scene.bands",
+    "field": "labels.field",
+    "layer": "labels.layer",
+    "object_size": "segmentation.object_size",
+    "fill_gaps": "map.fill_gaps",
+}
+
 
 class Config(Section):
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")

@@ -2,11 +2,12 @@
 
 from landcover.config import Config
 
-# For labels scattered over the map or covering it, then for hand-picked polygons or clusters of points. The latter
-# show only the pure insides of a few places, and their counts say nothing of how common a class is.
+# For tables and for labels scattered over the map or covering it, then for hand-picked polygons or clusters of points.
+# The latter show only the pure insides of a few places, and their counts say nothing of how common a class is.
 AUTOMATIC = {
     ("features", "surroundings"): (True, False),
-    ("balancing", "amount"): (200, "partial"),
+    ("balancing", "method"): ("smote", "none"),
+    ("search", "weight"): (0.9, 0.99),
     ("svm", "rare_boost"): (0.3, 0.0),
     ("map", "smoothing"): (3.5, 4.0),
 }

@@ -11,7 +11,7 @@ from landcover.learning.study_methods import CLASSIFIERS, METHODS
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
 Amount = Annotated[
-    Annotated[int, Field(ge=0, le=1_000_000)] | Literal["auto", "partial", "full"],
+    Annotated[int, Field(ge=0, le=1_000_000)] | Literal["full"],
     BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value),
 ]
 
@@ -19,13 +19,12 @@ Amount = Annotated[
 class BalancingSettings(Section):
     """The names are those of `balance`'s keywords."""
 
-    method: Annotated[str, one_of(SAMPLERS)] = Field(
-        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+    method: Annotated[str, one_of(("auto", *SAMPLERS))] = Field(
+        default="auto", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
     )
     amount: Amount = Field(
-        default="auto",
-        description='Percent added to each smaller class, never past the largest. "full" raises each to the largest, '
-        'and "partial" 40% of the way there on a log scale, so that the rarest gain most.',
+        default=200,
+        description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
     )
     neighbours: Neighbours = Field(default=5, description="Neighbours that SMOTE and its variants interpolate towards.")
     clusters: Clusters = Field(default=5, description="Clusters of KMFOS (its k) and of K-Means SMOTE.")

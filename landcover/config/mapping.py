@@ -37,7 +37,9 @@ class SearchSettings(Section):
     ants: int = Field(default=30, ge=1, le=1000, description="Subsets proposed in each iteration.")
     antlions: int = Field(default=20, ge=1, le=1000, description="Best subsets kept.")
     iterations: int = Field(default=100, ge=0, le=100_000, description="The search stops after this many.")
-    weight: float = Field(default=0.9, gt=0, le=1, description="W in Z = W (1 - kappa) + (1 - W) selected / total.")
+    weight: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = Field(
+        default="auto", description="W in Z = W (1 - kappa) + (1 - W) selected / total."
+    )
     crossover: float = Field(default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite.")
     mutation: float = Field(default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move.")
     move: Annotated[str, one_of(("binary", "walk"))] = Field(
@@ -45,7 +47,9 @@ class SearchSettings(Section):
     )
     good_enough: float = Field(default=0, ge=0, le=1, description="The search stops once Z is this low.")
     stall: int = Field(default=30, ge=0, description="It stops after this many iterations with no gain; 0 never.")
-    max_features: int = Field(default=24, ge=0, description="The largest subset; 0 sets no limit.")
+    max_features: int = Field(
+        default=24, ge=0, description="The largest subset, though a map's always holds the band means; 0 sets no limit."
+    )
     folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
     cost: Positive = Field(default=3, description="The SVM's C during the search.")
     gamma: Positive = Field(default=1, description="Its gamma, times the number of selected features.")

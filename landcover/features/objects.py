@@ -45,7 +45,7 @@ def _once(method: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
 
 
 class Objects:
-    """`labels` numbers the objects from 0, with -1 exactly where the patch is not valid.
+    """`labels` numbers the objects from 0, with -1 elsewhere, as wherever the patch is not valid.
 
     `means` is (objects, 8) like the patch's spectra; `sizes` is in pixels; `centres` is (objects, 2), in the patch's
     rows and columns.
@@ -66,7 +66,7 @@ class Objects:
     @_once
     def extra(self, band: str) -> np.ndarray:
         """The mean and the standard deviation of a band that is not reflective, as (2, objects)."""
-        labels, values = self.labels[self.patch.valid], self.patch.extras[band][self.patch.valid]
+        labels, values = self.labels[self.labels >= 0], self.patch.extras[band][self.labels >= 0]
         means = np.bincount(labels, values) / self.sizes
         return np.array([means, np.sqrt(np.bincount(labels, (values - means[labels]) ** 2) / self.sizes)])
 

@@ -49,7 +49,7 @@ def balance(
     y: np.ndarray,
     method: str,
     *,
-    amount: int | Literal["auto", "partial", "full"] | None = None,
+    amount: int | Literal["full"] | None = None,
     neighbours: int = 5,
     clusters: int = 5,
     filter_neighbours: int = 15,
@@ -60,7 +60,7 @@ def balance(
     """Resample finite training rows `x` (rows, features), whose classes `y` are indices into `names`.
 
     `amount` is the percent added to each smaller class, never past the largest; None or "full" raises each to the
-    largest, and "partial" part of the way.
+    largest.
 
     The rows that are kept come first, in order and unchanged. No class is lost: neighbours and clusters are
     reduced to fit a small class, with a warning. Where the method cannot work at all, SMOTE or no filter stands in,
@@ -78,9 +78,6 @@ def balance(
 
 
 def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:
-    amount = 200 if amount == "auto" else amount
-    if amount == "partial":
-        return np.rint(counts**0.6 * counts.max() ** 0.4).astype(int)
     if isinstance(amount, str | None):
         return np.full_like(counts, counts.max())
     return np.minimum(counts + (counts * amount + 50) // 100, counts.max())

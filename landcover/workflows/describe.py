@@ -32,9 +32,12 @@ class Described(NamedTuple):
     pixels: int
     features: list[str]
     timings: Timings
+    labelled: int = 0
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in self._asdict().items() if key != "features" or value}
+        return {
+            key: value for key, value in self._asdict().items() if self.features or key not in ("features", "labelled")
+        }
 
 
 def segment(scene: Scene, output: Path, config: Config) -> Described:
@@ -134,9 +137,10 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.nd
 def _write_rows(scene: Scene, output: Path, tiles: Iterable[Rows], features: list[str]) -> Described:
     from landcover.io.object_files import writing_objects
 
-    timings, objects, pixels = Timings(), 0, 0
+    timings, objects, pixels, labelled = Timings(), 0, 0, 0
     with timings.stage("features" if features else "segment"), writing_objects(output, scene.grid) as write:
         for columns, outlines in tiles:
             write(columns, outlines)
             objects, pixels = objects + len(columns["object"]), pixels + int(columns["area"].sum(dtype=np.int64))
-    return Described(objects, pixels, features, timings)
+            labelled += int(np.count_nonzero(~np.isnan(columns.get("group", []))))
+    return Described(objects, pixels, features, timings, labelled)

@@ -22,13 +22,12 @@ from landcover.scene import Scene
 from landcover.smoothing import REACH_IN_DEVIATIONS
 from landcover.tiles import stream, tiles_of
 from landcover.workflows import tiling
-from landcover.workflows.labelling import Votes, group_places, link
+from landcover.workflows.labelling import BLOCK, Votes, group_places, link
 
 if TYPE_CHECKING:
     from landcover.io.labels import Labels, PlacedLabels
 
 MAX_SAMPLES = 12_000
-RASTER_BLOCK = 64
 _TILE_SIZE = 512
 _SCENE_SPACING = 1 << 20  # rows between the scenes' centres, so that no two are ever smoothed together
 
@@ -156,8 +155,7 @@ def _measure_tile(
     config: Config,
 ) -> _Found:
     segmenter, smoothing = calibration.segmenter, float(config.map.smoothing)
-    window = job.core.pad(tiling.halo(segmenter, features, smoothing))
-    objects = tiling.objects_in(scene, window, segmenter, calibration.grey_cuts)
+    window, objects = tiling.objects_around(scene, job.core, calibration[:2], features, smoothing)
     pixels = placed.pixels(job.core)
     at = pixels.rows - window.top, pixels.cols - window.left
     usable = (objects.patch.valid & scene.inside(window))[at]
@@ -203,7 +201,7 @@ def _group(
     if kind == "polygons":
         return votes.winners().places, "polygon"
     if kind == "raster":
-        return _blocks(centres, scenes), f"block of {RASTER_BLOCK} × {RASTER_BLOCK} pixels"
+        return _blocks(centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]
     groups = link(len(centres) + places.max() + 1, votes.objects, len(centres) + places)[: len(centres)]
@@ -219,7 +217,7 @@ def _blocks(centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
         x, y = scene.grid.transform * (cols, rows)
         if first.crs and scene.grid.crs and len(x):
             x, y = map(np.array, transform(scene.grid.crs, first.crs, x, y))
-        blocks[owners == index] = np.transpose(~first.transform * (x, y)) // RASTER_BLOCK
+        blocks[owners == index] = np.transpose(~first.transform * (x, y)) // BLOCK
     return np.unique(blocks, axis=0, return_inverse=True)[1].reshape(-1)
 
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Points count as clustered when the typical distance to the nearest other is under this share of a random scatter's.
 _CLUSTERED = 0.5
+_LEAST_SPACING = 3.0  # pixels; points on adjacent pixels are never independent, however small their extent
+BLOCK = 64  # pixels a side of what is held out together where labels form no places of their own
 
 
 class Votes(NamedTuple):
@@ -54,13 +56,14 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
         return None, bool(covered < sum(_spanned(on.boxes) for on in placed) / 2)
     from scipy.spatial import KDTree
 
-    spacings, pairs = [], []
-    for on in placed:
+    spacings, pairs, blocks = [], [], np.full(len(labels.places), -1)
+    for index, on in enumerate(placed):
         pixels = on.pixels(on.grid.window)
         points, firsts, numbers = np.unique(np.c_[pixels.rows, pixels.cols], True, True, axis=0)
         tree, places = KDTree(points), pixels.places[firsts]
         # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
-        at_random = math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points)))
+        at_random = max(math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points))), _LEAST_SPACING)
+        blocks[pixels.places] = (index << 40) + (pixels.rows.astype(np.int64) // BLOCK << 20) + pixels.cols // BLOCK
         spacings.append(tree.query(points, [2])[0] / at_random)
         pairs += [
             places[tree.query_pairs(1.5 * at_random, output_type="ndarray")],
@@ -68,7 +71,12 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
         ]
     if np.median(np.concatenate(spacings)) >= _CLUSTERED:
         return None, False
-    return link(len(labels.places), *np.concatenate(pairs).T), True
+    clusters = link(len(labels.places), *np.concatenate(pairs).T)
+    largest = labels.places["class_index"].to_numpy()[clusters == np.bincount(clusters).argmax()]
+    # One great cluster of many classes is no patch, but a survey of a valley, a road or a few separate sites.
+    if len(largest) > np.count_nonzero(blocks >= 0) / 4 and np.bincount(largest).max() < 0.9 * len(largest):
+        return np.unique(blocks, return_inverse=True)[1], False
+    return clusters, True
 
 
 def _spanned(boxes: np.ndarray) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from landcover.assessment.confusion import Confusion
 from landcover.config import Config
+from landcover.config.automatic import settle
 from landcover.errors import ConfigError
 from landcover.io.names import listed
 from landcover.io.samples import Samples
@@ -56,6 +57,7 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     """Search all rows. The score comes from `test` if there is one, and else from outer folds."""
     if not config.search.enabled:
         raise ConfigError("`select` runs the search, but search.enabled is false. Leave that setting out.")
+    config = settle(config, hand_picked=False)
     timings, learner = Timings(), Learner(config, samples.classes)
     x, y = samples.x, samples.y
     fit = learner.fit(x, y, samples.groups, timings)

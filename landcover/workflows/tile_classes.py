@@ -52,13 +52,13 @@ def previewed(grid: Grid, tile: Window) -> tuple[slice, slice]:
 def judge(scene: Scene, model: Model, tile: Window, fill_gaps: bool = False) -> Judged:
     """`scene` has been through `model.signature.adapt`."""
     features = model.features
-    window = tile.pad(max(tiling.halo(model.segmenter, features, model.smoothing, fill_gaps), MAX_GAP))
-    objects = tiling.objects_in(scene, window, model.segmenter, model.grey_cuts)
+    calibration = model.segmenter, model.grey_cuts
+    window, objects = tiling.objects_around(scene, tile, calibration, features, model.smoothing, fill_gaps)
     if not objects.count:
         return Judged(window, objects, np.empty((0, len(features))), np.empty((0, len(model.legend.classes))))
     table = measure(objects, features)
     colours = tiling.colours_of(objects, model.segmenter)
-    raw = model.classifier.probabilities(table)
+    raw = model.classifier.votes(table)
     return Judged(
         window, objects, table, smoothing.smooth(raw, objects.centres, colours, objects.sizes, model.smoothing)
     )

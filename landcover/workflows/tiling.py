@@ -42,9 +42,20 @@ def halo(segmenter: Segmenter, features: Sequence[Feature], smoothing: float = 0
     return MAX_GAP * fill_gaps + segmenter.max_side // 2 + math.ceil(REACH_IN_DEVIATIONS * smoothing) + sees
 
 
-def objects_in(scene: Scene, window: Window, segmenter: Segmenter, cuts: dict[str, list[float]]) -> Objects:
-    patch = Patch.read(scene, window)
-    return Objects(patch, segmenter(patch), cuts)
+def objects_around(
+    scene: Scene,
+    tile: Window,
+    calibration: tuple[Segmenter, dict[str, list[float]]],
+    features: Sequence[Feature],
+    smoothing: float = 0,
+    fill_gaps: bool = False,
+) -> tuple[Window, Objects]:
+    """A tile with its halo, and the objects there. The outer halo, which only informs surroundings, has none."""
+    segmenter, cuts = calibration
+    window = tile.pad(max(halo(segmenter, features, smoothing, fill_gaps), MAX_GAP))
+    patch, wanted = Patch.read(scene, window), np.zeros(window.shape, bool)
+    wanted[tile.pad(halo(segmenter, [], smoothing, fill_gaps)).within(window)] = True
+    return window, Objects(patch, segmenter(patch._replace(valid=patch.valid & wanted)), cuts)
 
 
 def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
