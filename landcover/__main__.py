@@ -1,4 +1,23 @@
-from landcover.cli import main
+"""The `landcover` process. What is set here would be rude in a library, and saves a third of a second."""
+
+import gc
+import os
+
+
+def run() -> None:
+    # Our threads are the parallelism; those of BLAS would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make a million lasting objects, which the collector would walk again and again.
+    gc.set_threshold(200_000, 20, 20)
+    from landcover import compiling
+    from landcover.cli import main
+
+    compiling.owns_process = True
+    try:
+        main(prog_name="landcover")
+    finally:
+        gc.freeze()  # or it would walk them all once more on the way out
+
 
 if __name__ == "__main__":
-    main()
+    run()

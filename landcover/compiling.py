@@ -5,12 +5,15 @@ from __future__ import annotations
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+_BLAS = "scipy.linalg.cython_blas"
 # Called each time that a kernel starts to compile, from whichever thread needs it.
 listeners: list[Callable[[], None]] = []
+owns_process = False
 
 
 def prepare_numba() -> None:
@@ -25,6 +28,13 @@ def prepare_numba() -> None:
         def on_end(self, _: event.Event) -> None:
             pass
 
+    if owns_process and _BLAS not in sys.modules:
+        # Numba imports scipy.linalg, a fifth of a second, only to learn whether np.convolve could use BLAS.
+        sys.modules[_BLAS] = None  # type: ignore[assignment]
+        try:
+            import numba.np.arraymath
+        finally:
+            del sys.modules[_BLAS]
     event.register("numba:compile", Announcer())
     if not numba.config.CACHE_DIR and not _numba_has_a_folder():
         numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(_temporary_folder())

@@ -101,6 +101,30 @@ def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 store: Any = intrinsic(_store)
 
 
+def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
+    columns = types.UniTuple(_Vector(16), 8)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def shuffle(a: Any, b: Any, lanes: range) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, 16), list(lanes)))
+
+        def load(lane: int) -> Any:
+            numbers = context.make_array(rows)(context, builder, values[1]).data
+            start = builder.add(builder.load(builder.gep(numbers, [_INT(lane)])), values[2])
+            return builder.load(_address(context, builder, (table, types.int64), (values[0], start), 8), align=4)
+
+        parts = [shuffle(load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)]
+        for _ in range(3):  # parting even from odd values three times is a transposition
+            parts = [shuffle(*parts[at : at + 2], range(odd, 32, 2)) for odd in (0, 1) for at in range(0, 8, 2)]
+        return context.make_tuple(builder, columns, parts)
+
+    return (columns(table, rows, types.int64), generate) if _is_packed(table) and rows.dtype == types.int64 else None
+
+
+# gather(array, starts, offset) reads 8 values at each of 16 flat indices, and gives them as 8 vectors of 16.
+gather: Any = intrinsic(_gather)
+
+
 def _typed(emit: Callable[..., Any], kinds: tuple[Any, ...], returns: Any = None) -> Any:
     """The signature and code of an operation on vectors, with any scalar among its arguments widened."""
     vector = next(kind for kind in kinds if isinstance(kind, _Vector))

@@ -7,31 +7,71 @@ pixels near it.
 
 import numpy as np
 
-from landcover.lanes import fill8, inlined, kernel, load8, root, store, total
+from landcover.lanes import (
+    fill8,
+    fill16,
+    gather,
+    greater,
+    inlined,
+    kernel,
+    lesser,
+    load8,
+    load16,
+    root,
+    store,
+    where_above,
+)
 
 # Columns of a region's row. MEAN and SCATTER (summed squared deviations) are 8 bands wide. The box is held as
 # -top, -left, bottom, right, so that the box of a union is a maximum.
 MEAN, SCATTER, SIZE, PERIMETER, HETEROGENEITY, SALT, BOX, ROW = 0, 8, 16, 17, 18, 19, 20, 24
 _BARRED = np.int64(2**63 - 1)
-_ONE, _TWO = np.float32(1), np.float32(2)
+_INFINITY_BITS = 0x7F800000
+_BATCH = 128
 
 
 @inlined
-def _union(regions: np.ndarray, a: int, b: int, shared: float, weights: tuple) -> tuple:
-    """The scatter, size, perimeter, longer side and heterogeneity that two regions would have together."""
-    size_a, size_b = regions[a, SIZE], regions[b, SIZE]
-    size = size_a + size_b
-    step = load8(regions, a * ROW) - load8(regions, b * ROW)
-    scatter = load8(regions, a * ROW + SCATTER) + load8(regions, b * ROW + SCATTER)
-    scatter += step * step * (size_a * size_b / size)
-    perimeter = regions[a, PERIMETER] + regions[b, PERIMETER] - _TWO * shared
-    height = max(regions[a, BOX], regions[b, BOX]) + max(regions[a, BOX + 2], regions[b, BOX + 2])
-    width = max(regions[a, BOX + 1], regions[b, BOX + 1]) + max(regions[a, BOX + 3], regions[b, BOX + 3])
-    colour, compactness, smoothness = weights
-    heterogeneity = colour * total(root(scatter * size)) + perimeter * (
-        compactness * np.sqrt(size) + smoothness * size / (_TWO * (height + width))
+def _unite(regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: object, weights: tuple) -> tuple:
+    """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
+
+    Returns its heterogeneity, the cost of making it, the size of its smaller part and the longer side of its box.
+    """
+    size_a, perimeter_a, heterogeneity_a, _, top_a, left_a, bottom_a, right_a = gather(regions, first, SIZE)
+    size_b, perimeter_b, heterogeneity_b, _, top_b, left_b, bottom_b, right_b = gather(regions, second, SIZE)
+    size, product = size_a + size_b, size_a * size_b
+    means_a, means_b = gather(regions, first, MEAN), gather(regions, second, MEAN)
+    scatter_a, scatter_b = gather(regions, first, SCATTER), gather(regions, second, SCATTER)
+    colour = fill16(0)  # the sum over bands of size × deviation
+    for band in range(6):
+        step = means_a[band] - means_b[band]
+        colour += root((scatter_a[band] + scatter_b[band]) * size + step * step * product)
+    height, width = (
+        greater(top_a, top_b) + greater(bottom_a, bottom_b),
+        greater(left_a, left_b) + greater(right_a, right_b),
     )
-    return scatter, size, perimeter, max(height, width), heterogeneity
+    shape = (perimeter_a + perimeter_b - shared * 2) * (
+        root(size) * weights[1] + size * weights[2] / ((height + width) * 2)
+    )
+    heterogeneity = colour * weights[0] + shape
+    return (
+        heterogeneity,
+        heterogeneity - (heterogeneity_a + heterogeneity_b),
+        lesser(size_a, size_b),
+        greater(height, width),
+    )
+
+
+@inlined
+def _absorb(regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float) -> None:
+    size = regions[a, SIZE] + regions[b, SIZE]
+    share, step = regions[b, SIZE] / size, load8(regions, b * ROW) - load8(regions, a * ROW)
+    scatter = load8(regions, a * ROW + SCATTER) + load8(regions, b * ROW + SCATTER)
+    store(regions, a * ROW + SCATTER, scatter + step * step * (regions[a, SIZE] * share))
+    store(regions, a * ROW, load8(regions, a * ROW) + step * share)
+    regions[a, PERIMETER] += regions[b, PERIMETER] - (shared + shared)
+    regions[a, SIZE], regions[a, HETEROGENEITY] = size, heterogeneity
+    for side in range(BOX, ROW):
+        regions[a, side] = max(regions[a, side], regions[b, side])
 
 
 @kernel
@@ -89,34 +129,38 @@ def merge_cheapest(
     salts = regions.view(np.uint32)
     for region in range(len(regions)):
         best[region], into[region] = _BARRED - 1, region
-    for edge in range(len(edges)):
-        a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-        _, _, _, side, heterogeneity = _union(regions, a, b, np.float32(edges[edge, 2]), weights)
-        cost = heterogeneity - (regions[a, HETEROGENEITY] + regions[b, HETEROGENEITY])
-        allowed = ((cost < threshold) | (min(regions[a, SIZE], regions[b, SIZE]) < min_size)) & (side <= max_side)
-        # One integer that sorts by cost and then by a hash of the two places on the ground.
-        bits = np.int64(np.float32(cost).view(np.int32))
-        key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | np.int64(salts[a, SALT] ^ salts[b, SALT])
-        key = key if allowed else _BARRED
-        keys[edge], best[a], best[b] = key, min(best[a], key), min(best[b], key)
+    # Edges go in batches small enough to stay in the first-level cache.
+    first, second, numbers = np.zeros(_BATCH, np.int64), np.zeros(_BATCH, np.int64), np.zeros(_BATCH, np.float32)
+    bits = numbers.view(np.int32)
+    for start in range(0, len(edges), _BATCH):
+        batch = edges[start : start + _BATCH]
+        for edge in range(len(batch)):
+            first[edge], second[edge], numbers[edge] = batch[edge, 0] * ROW, batch[edge, 1] * ROW, batch[edge, 2]
+        for at in range(0, len(batch), 16):
+            _, cost, smaller, side = _unite(regions, first[at:], second[at:], load16(numbers, at), weights)
+            allowed = where_above(min_size, smaller, cost, where_above(threshold, cost, cost, np.inf))
+            store(numbers, at, where_above(side, max_side, np.inf, allowed))
+        for edge in range(len(batch)):
+            a, b, cost_bits = np.uint32(batch[edge, 0]), np.uint32(batch[edge, 1]), np.int64(bits[edge])
+            # One integer that sorts by cost and then by a hash of the two places on the ground.
+            key = (cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)) << 32 | np.int64(salts[a, SALT] ^ salts[b, SALT])
+            key = _BARRED if cost_bits == _INFINITY_BITS else key
+            keys[np.uint64(start + edge)], best[a], best[b] = key, min(best[a], key), min(best[b], key)
     # Gathering the mutual choices first keeps unpredictable branches out of the loops.
     pairs = 0
     for edge in range(len(edges)):
         key, keys[pairs] = keys[edge], edge
         pairs += (key == best[np.uint32(edges[edge, 0])]) & (key == best[np.uint32(edges[edge, 1])])
-    for pair in range(pairs):
-        edge = np.uint32(keys[pair])
-        a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-        if best[a] == _BARRED or best[b] == _BARRED:  # two edges of one region with the very same key
-            continue
-        best[a], best[b], into[b] = _BARRED, _BARRED, a
-        scatter, size, perimeter, _, heterogeneity = _union(regions, a, b, np.float32(edges[edge, 2]), weights)
-        mean = load8(regions, a * ROW)
-        store(regions, a * ROW, mean + (load8(regions, b * ROW) - mean) * (regions[b, SIZE] / size))
-        store(regions, a * ROW + SCATTER, scatter)
-        regions[a, SIZE], regions[a, PERIMETER], regions[a, HETEROGENEITY] = size, perimeter, heterogeneity
-        for side in range(BOX, ROW):
-            regions[a, side] = max(regions[a, side], regions[b, side])
+    for start in range(0, pairs, 16):
+        chosen = keys[start : min(start + 16, pairs)]
+        for lane, edge in enumerate(chosen):
+            first[lane], second[lane], numbers[lane] = edges[edge, 0] * ROW, edges[edge, 1] * ROW, edges[edge, 2]
+        store(numbers, 16, _unite(regions, first, second, load16(numbers, 0), weights)[0])
+        for lane, edge in enumerate(chosen):
+            a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
+            if best[a] != _BARRED and best[b] != _BARRED:  # or else two edges of one region had the very same key
+                best[a], best[b], into[b] = _BARRED, _BARRED, a
+                _absorb(regions, a, b, numbers[lane], numbers[16 + lane])
     count = 0
     for region in range(len(regions)):
         for part in range(0, ROW, 8):

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import threading
+
 import numpy as np
 
 from landcover.segmentation import _kernels
+
+_LARGEST_KEPT = 500_000  # pixels
+_kept = threading.local()
 
 
 def merge_regions(
@@ -31,9 +36,8 @@ def merge_regions(
     weights = tuple(np.float32([1 - shape, shape * compactness, shape * (1 - compactness)]))
     limits = tuple(np.float32([scale**2, min_size, max_side]))
     pixels = np.count_nonzero(valid)
-    labels, regions = np.empty(valid.shape, np.int32), np.empty((pixels, _kernels.ROW), np.float32)
-    edges, spare = np.empty((2, 2 * pixels, 3), np.int32)
-    keys, best = spare.reshape(-1).view(np.int64), np.empty(pixels + 1, np.int64)
+    labels, (regions, edges, spare, best) = np.empty(valid.shape, np.int32), _workspace(int(pixels))
+    keys = spare.reshape(-1).view(np.int64)
     count, edge_count = _kernels.seed_regions(spectra, valid, gains, origin, weights, labels, regions, edges)
     renumberings = []
     for _ in range(rounds):
@@ -47,3 +51,13 @@ def merge_regions(
     for into in reversed(renumberings):
         final = final.take(into)
     return np.append(final, np.int32(-1)).take(labels)
+
+
+def _workspace(pixels: int) -> tuple[np.ndarray, ...]:
+    """Regions, edges, spare edges and best keys. A thread keeps them, as fresh memory would cost a tenth of the time."""
+    arrays = getattr(_kept, "arrays", None)
+    if arrays is None or len(arrays[0]) < pixels:
+        edges, spare = np.empty((2, 2 * pixels, 3), np.int32)
+        arrays = np.empty((pixels, _kernels.ROW), np.float32), edges, spare, np.empty(pixels + 1, np.int64)
+        _kept.arrays = arrays if pixels <= _LARGEST_KEPT else None
+    return arrays

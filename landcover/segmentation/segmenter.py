@@ -12,6 +12,7 @@ import numpy as np
 from landcover.patch import Patch
 from landcover.segmentation import _kernels
 from landcover.segmentation.merging import merge_regions
+from landcover.tiles import stream
 
 # Bands are scaled so that neighbouring pixels differ by this much on average, about as in 8-bit Landsat numbers.
 # That gives the weight of shape against colour its usual meaning, whatever the units.
@@ -76,7 +77,9 @@ def connected(marks: np.ndarray) -> np.ndarray:
     return labels
 
 
-def calibrate(patches: Sequence[Patch], method: str, object_size: float, shape: float, compactness: float) -> Segmenter:
+def calibrate(
+    patches: Sequence[Patch], method: str, object_size: float, shape: float, compactness: float, workers: int | None = 1
+) -> Segmenter:
     """The segmenter whose objects on `patches` have a mean of about `object_size` pixels."""
     steps = np.concatenate(
         [np.abs(np.diff(patch.spectra[..., :6], axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]] for patch in patches]
@@ -87,7 +90,7 @@ def calibrate(patches: Sequence[Patch], method: str, object_size: float, shape: 
     segmenter = Segmenter(method, object_size, shape, compactness, tuple(gains.tolist()), 3 * math.sqrt(object_size))
     pixels = sum(np.count_nonzero(patch.valid) for patch in patches)
     for _ in range(0 if method == "slic" else 8):
-        excess = pixels / sum(segmenter(patch).max() + 1 for patch in patches) / object_size
+        excess = pixels / sum(labels.max() + 1 for labels in stream(segmenter, patches, workers)) / object_size
         if abs(excess - 1) < 0.02:
             break
         low, high = (low, segmenter.scale) if excess > 1 else (segmenter.scale, high)

@@ -21,6 +21,7 @@ from landcover.progress import Timings
 # These were measured on all the cases of the accuracy benchmark together.
 _SLOPE = 5.0
 _SHRINKAGE = 1.0
+_MEANS_ROWS = 800  # six features need no more, and every support vector slows the map
 _MEANS_SHRINKAGE, _MEANS_COST, _MEANS_GAMMA = 0.1, 3.0, 2.0
 
 
@@ -148,7 +149,9 @@ class Learner:
             share = settings.means_share if self.roles else 0.0
             members = [Member(projection, Svm.fit(balanced.x, balanced.y, cost, gamma / len(columns)), 1 - share)]
             if self.roles and share:
-                members.append(self._on_means(x, y, np.flatnonzero(self.roles.means[columns]), share))
+                members.append(
+                    self._on_means(x, y, rows.groups[used], np.flatnonzero(self.roles.means[columns]), share)
+                )
         before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (y, balanced.y))
         boosts = ((after.max() / np.maximum(after, 1)) ** (float(settings.rare_boost) if self.roles else 0)).astype(
             np.float32
@@ -156,8 +159,9 @@ class Learner:
         classifier = Classifier(rows.scaling.take(columns), tuple(members), len(self.names), _SLOPE, boosts)
         return Fit(columns, classifier, None, cost, gamma, before, after, np.zeros(len(columns)), balanced.warnings)
 
-    def _on_means(self, x: np.ndarray, y: np.ndarray, means: np.ndarray, share: float) -> Member:
+    def _on_means(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray, means: np.ndarray, share: float) -> Member:
         """An SVM on the band means alone. It owes nothing to the search, so it steadies a subset chosen by luck."""
         projection = self._projection(x, y, means, _MEANS_SHRINKAGE)
-        balanced = self._balance(project(x, projection), y)
+        used = subsample(y, groups, _MEANS_ROWS, self.config.seed)
+        balanced = self._balance(project(x[used], projection), y[used])
         return Member(projection, Svm.fit(balanced.x, balanced.y, _MEANS_COST, _MEANS_GAMMA / len(means)), share)

@@ -80,7 +80,7 @@ def calibrate_on(blocks: Sequence[tuple[Scene, Window]], config: Config) -> Cali
             break
     if not patches:
         return None
-    segmenter = calibrate(patches, **config.segmentation.model_dump())
+    segmenter = calibrate(patches, **config.segmentation.model_dump(), workers=config.workers)
     return Calibration(segmenter, grey_cuts(patches, config.features.grey_levels), np.hstack(values))
 
 
