@@ -88,4 +88,4 @@ class MapSettings(Section):
         default="auto", description="Deviation in pixels over which similar objects share probabilities."
     )
     fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
-    tile_size: int = Field(default=512, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")
+    tile_size: int = Field(default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")

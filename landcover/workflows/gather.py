@@ -27,7 +27,7 @@ from landcover.workflows.labelling import BLOCK, Votes, group_places, link
 if TYPE_CHECKING:
     from landcover.io.labels import Labels, PlacedLabels
 
-MAX_SAMPLES = 12_000
+MAX_SAMPLES = 5000  # each brings the features of about 70 objects that it is smoothed with
 _TILE_SIZE = 512
 _SCENE_SPACING = 1 << 20  # rows between the scenes' centres, so that no two are ever smoothed together
 

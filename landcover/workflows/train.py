@@ -158,7 +158,8 @@ def _roles(found: Gathered, config: Config) -> Roles:
 
 def _deliver(found: Gathered, smoothing: float, fit: Fit) -> np.ndarray:
     """The samples' probabilities as the map would have them."""
-    votes = fit.classifier.votes(found.table[:, fit.columns])
+    parts = np.array_split(found.table, len(found.table) // 20_000 + 1)
+    votes = np.concatenate([fit.classifier.votes(part[:, fit.columns]) for part in parts])
     return smooth(votes, found.centres, found.colours, found.sizes, smoothing)[found.rows]
 
 
