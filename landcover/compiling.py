@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 _BLAS = "scipy.linalg.cython_blas"
 # Called each time that a kernel starts to compile, from whichever thread needs it.
@@ -36,8 +37,9 @@ def prepare_numba() -> None:
         finally:
             del sys.modules[_BLAS]
     event.register("numba:compile", Announcer())
-    if not numba.config.CACHE_DIR and not _numba_has_a_folder():
-        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(_temporary_folder())
+    settings: Any = numba.config  # its attributes are made at run time
+    if not settings.CACHE_DIR and not _numba_has_a_folder():
+        settings.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(_temporary_folder())
 
 
 def _numba_has_a_folder() -> bool:

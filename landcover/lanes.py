@@ -21,9 +21,11 @@ from landcover.compiling import prepare_numba
 prepare_numba()
 kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, error_model="numpy")
 # Compiled only as part of the kernels that call it.
-inlined: Callable[[Callable[..., Any]], Any] = njit(
+inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
 )
+
+Vector = Any  # exists only inside compiled code
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 # 2**x on [-0.5, 0.5], highest power first: the Chebyshev fit of degree 4, good to 4 parts in a million.
@@ -81,7 +83,7 @@ def _filler(width: int) -> Any:
     @intrinsic
     def fill(typing: Any, value: Any) -> Any:
         return _Vector(width)(value), lambda context, builder, _, values: _widen(
-            context, builder, *values, value, width
+            context, builder, values[0], value, width
         )
 
     return fill
@@ -115,7 +117,7 @@ def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
 
         parts = [shuffle(load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)]
         for _ in range(3):  # parting even from odd values three times is a transposition
-            parts = [shuffle(*parts[at : at + 2], range(odd, 32, 2)) for odd in (0, 1) for at in range(0, 8, 2)]
+            parts = [shuffle(parts[at], parts[at + 1], range(odd, 32, 2)) for odd in (0, 1) for at in range(0, 8, 2)]
         return context.make_tuple(builder, columns, parts)
 
     return (columns(table, rows, types.int64), generate) if _is_packed(table) and rows.dtype == types.int64 else None

@@ -109,7 +109,7 @@ def test_threads_give_the_serial_result(objects):
 def test_settings_are_the_keywords_of_balance():
     settings = load_config(overrides={"balancing.method": "Borderline-SMOTE", "balancing.amount": "Full"}).balancing
     assert np.bincount(balance(*blobs([60, 15]), **settings.model_dump()).y).tolist() == [60, 60]
-    with pytest.raises(ConfigError, match=r"balancing\.method: choose from none, random, smote"):
+    with pytest.raises(ConfigError, match=r"balancing\.method: choose from auto, none, random, smote"):
         load_config(overrides={"balancing.method": "rusboost"})
 
 

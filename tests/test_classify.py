@@ -160,6 +160,13 @@ def test_band_files_give_the_stacks_map(cli, data, tmp_path, polygon_run):
     assert np.array_equal(codes, polygon_run.codes)
 
 
+def test_settings_that_a_model_overrules_are_named(cli, tmp_path, point_run):
+    same = apply(cli, tmp_path, STACK, point_run.model, *SHORT, "--set", "map.tile_size=128")
+    assert "train again" not in same.said
+    other = apply(cli, tmp_path, STACK, point_run.model, "--set=map.smoothing=0", "--set=legend.1.name=Town")
+    assert "To change 'map.smoothing', 'legend', train again" in other.said
+
+
 def test_a_model_matches_bands_by_name(cli, tmp_path, point_run):
     scene = write_like(tmp_path / "reversed.tif", stack_values()[::-1], names=REFLECTIVE_BANDS[::-1])
     assert np.array_equal(apply(cli, tmp_path, scene, point_run.model).codes, point_run.codes)

@@ -34,7 +34,7 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
             sure[done.tile.within(whole)] = done.confidence
 
     tiles = classified_tiles(scene, model, config, confidence)
-    mapped = tally(scene, model, tiles, store, config.map.fill_gaps, Timings())
+    mapped = tally(scene, model, tiles, store, config, Timings())
     stored = {
         "LANDCOVER_LEGEND": legend.to_json(),
         "LANDCOVER_TRAINED": [places.to_json() for places in model.trained],

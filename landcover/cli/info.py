@@ -55,7 +55,7 @@ def _show_model(path: Path, terminal: Terminal) -> None:
     }
     terminal.result(contents | signature.to_json() | model.record)
     terminal.line(f"Model {contents['model']}, trained by landcover {model.record.get('version')}")
-    size = signature.pixel_size and f"{signature.pixel_size:.4g} m pixels"
+    size = f"{signature.pixel_size:.4g} m pixels" if signature.pixel_size else None
     facts = filter(None, (signature.units or "no units stated", signature.sensor, signature.level, size))
     terminal.line(f"Bands: {', '.join(signature.bands)} ({', '.join(facts)})")
     terminal.line(f"Objects: {model.segmenter.method}, about {model.segmenter.object_size:g} pixels")

@@ -19,10 +19,10 @@ def average(labels: np.ndarray, spectra: np.ndarray, count: int) -> tuple:
                 store(means, label * 8, load8(means, label * 8) + load8(spectra, (row * width + col) * 8))
                 sums[label, 0] += row
                 sums[label, 1] += col
-    for label in range(count):
-        size = sizes[label] = means[label, WEIGHT_LANE]
-        store(means, label * 8, load8(means, label * 8) / size)
-        centres[label, 0], centres[label, 1] = sums[label, 0] / np.float64(size), sums[label, 1] / np.float64(size)
+    for each in range(count):
+        size = sizes[each] = means[each, WEIGHT_LANE]
+        store(means, each * 8, load8(means, each * 8) / size)
+        centres[each, 0], centres[each, 1] = sums[each, 0] / np.float64(size), sums[each, 1] / np.float64(size)
     return means, sizes, centres
 
 
@@ -85,7 +85,7 @@ def borders(labels: np.ndarray, traits: np.ndarray) -> np.ndarray:
 @kernel
 def quantise(spectra: np.ndarray, lane: int, cuts: np.ndarray) -> np.ndarray:
     """The number of cuts at or below each value. `cuts` is padded with infinity to a multiple of 16."""
-    grey = np.empty(spectra.shape[:2], np.uint8)
+    grey = np.empty((spectra.shape[0], spectra.shape[1]), np.uint8)
     for row in range(grey.shape[0]):
         for col in range(grey.shape[1]):
             below = fill16(0)
@@ -104,9 +104,9 @@ def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.nd
     height, width = labels.shape
     # Each object gets room for four pairs a pixel and one more, so that pairs are appended without a branch.
     starts, room = np.empty(len(sizes), np.uint32), 0
-    for label in range(len(sizes)):
-        starts[label] = room
-        room += 4 * int(sizes[label]) + 1
+    for each in range(len(sizes)):
+        starts[each] = room
+        room += 4 * int(sizes[each]) + 1
     ends, pairs = starts.copy(), np.empty(room, np.uint16)
     for row in range(height):
         above = np.uint32(max(row - 1, 0))
@@ -130,8 +130,8 @@ def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.nd
     closeness = 1 / (1 + np.arange(levels) ** 2)
     cells, gaps = np.zeros(64 * levels, np.uint32), np.zeros(levels, np.uint32)
     measures = np.empty((8, len(sizes)), np.float32)
-    for label in range(len(sizes)):
-        _summarise(pairs[starts[label] : ends[label]], cells, gaps, x_log_x, closeness, measures, label)
+    for each in range(len(sizes)):
+        _summarise(pairs[starts[each] : ends[each]], cells, gaps, x_log_x, closeness, measures, each)
     return measures
 
 
@@ -151,7 +151,7 @@ def _summarise(
         for measure, value in enumerate((0, 0, 1, 1, 0, 1, 1, 0)):
             measures[measure, label] = value
         return
-    gap_sum = gap_squares = level_sum = level_squares = 0
+    gap_sum = gap_squares = level_sum = level_squares = np.int64(0)
     homogeneity = 0.0
     for pair in pairs:
         low, gap = np.int64(pair >> 6), np.int64(pair & 63)
@@ -159,7 +159,7 @@ def _summarise(
         gaps[np.uint32(gap)] += 1
         gap_sum, gap_squares, homogeneity = gap_sum + gap, gap_squares + gap * gap, homogeneity + closeness[pair & 63]
         level_sum, level_squares = level_sum + 2 * low + gap, level_squares + low * low + (low + gap) * (low + gap)
-    cell_squares = gldv_squares = 0
+    cell_squares = gldv_squares = np.int64(0)
     cell_logs = gldv_logs = 0.0
     for pair in pairs:
         # Counted in both orders, a pair fills two cells of the matrix, or one on the diagonal twice.
@@ -172,7 +172,7 @@ def _summarise(
     measures[0, label], measures[1, label] = gap_squares * share, gap_sum * share
     measures[2, label], measures[3, label] = homogeneity * share, cell_squares * share * share / 4
     measures[4, label] = (x_log_x[2 * n] - cell_logs) * share / 2
-    measures[5, label] = 1 - 2 * n * gap_squares / max(spread, 1)
+    measures[5, label] = 1 - 2 * n * gap_squares / max(int(spread), 1)
     measures[6, label], measures[7, label] = gldv_squares * share * share, (x_log_x[n] - gldv_logs) * share
 
 

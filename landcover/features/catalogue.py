@@ -122,8 +122,8 @@ def _spatial() -> Iterator[Feature]:
             compute = partial(_lane, around, _LANE[band])
             yield Feature(f"{scale}_{band}", "spatial", "band", f"Mean of {band}, {where}", [band], compute, True)
         for name in ("ndvi", "mndwi"):
-            needs, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
-            yield Feature(f"{scale}_{name}", "spatial", "ratio", f"{name.upper()}, {where}", needs, compute, True)
+            bands, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
+            yield Feature(f"{scale}_{name}", "spatial", "ratio", f"{name.upper()}, {where}", bands, compute, True)
         for band in ("blue", "nir", "swir1"):
             meaning, compute = (
                 f"Mean step in {band} between adjacent pixels, {where}",

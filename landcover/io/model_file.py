@@ -137,7 +137,8 @@ def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
     classifier, segmenter, legend = model.classifier, model.segmenter, model.legend.classes
     (centre, spread), classes = classifier.scaling, classifier.classes.tolist()
-    numbers, positive = [centre, segmenter.gains, segmenter.scale], [*spread, *classifier.boosts, classifier.slope]
+    numbers: list[Any] = [centre, segmenter.gains, segmenter.scale]
+    positive = [*spread, *classifier.boosts, classifier.slope]
     for projection, svm, share in classifier.members:
         numbers += [projection, svm.support, svm.weights, svm.intercepts]
         positive += [svm.gamma, share, svm.support.size]

@@ -9,6 +9,7 @@ of (a·b + bias of a + bias of b); the bias, minus half the squared length, is t
 import numpy as np
 
 from landcover.lanes import (
+    Vector,
     exp2,
     fill16,
     greater,
@@ -58,7 +59,7 @@ def unpack(chunks: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _one_kernel(points: np.ndarray, a: int, chunks: np.ndarray, chunk: int) -> object:
+def _one_kernel(points: np.ndarray, a: int, chunks: np.ndarray, chunk: int) -> Vector:
     last = points.shape[1] - 1
     at = chunk * (last + 1) * 16
     power = load16(chunks, at + last * 16) + points[a, last]
@@ -141,7 +142,7 @@ def _warm_up(
 
 
 @inlined
-def _first_of(best: object, places: object, lanes: object) -> tuple:
+def _first_of(best: Vector, places: Vector, lanes: Vector) -> tuple:
     """The largest value of a lane-wise search, and the first place that has it."""
     value = largest(best)
     return value, int(smallest(where_above(value, best, _FAR, places + lanes)))
@@ -195,7 +196,7 @@ def _optimise(
         is_free = (work[RISE_BAR, place] == 0) & (work[FALL_BAR, place] == 0)
         free += is_free
         free_total += work[GRADIENT, place] * is_free
-    return free_total / free if free else (top + bottom) / 2
+    return float(free_total / free if free else (top + bottom) / 2)
 
 
 @kernel

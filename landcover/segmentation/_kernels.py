@@ -8,6 +8,7 @@ pixels near it.
 import numpy as np
 
 from landcover.lanes import (
+    Vector,
     fill8,
     fill16,
     gather,
@@ -31,7 +32,7 @@ _BATCH = 128
 
 
 @inlined
-def _unite(regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: object, weights: tuple) -> tuple:
+def _unite(regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple) -> tuple:
     """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
 
     Returns its heterogeneity, the cost of making it, the size of its smaller part and the longer side of its box.

@@ -33,8 +33,8 @@ def merge_regions(
     """
     if spectra.shape != (*valid.shape, 8) or gains.shape != (8,):
         raise ValueError(f"Expected spectra of {(*valid.shape, 8)} and 8 gains, got {spectra.shape}, {gains.shape}.")
-    weights = tuple(np.float32([1 - shape, shape * compactness, shape * (1 - compactness)]))
-    limits = tuple(np.float32([scale**2, min_size, max_side]))
+    weights = tuple(map(np.float32, (1 - shape, shape * compactness, shape * (1 - compactness))))
+    limits = tuple(map(np.float32, (scale**2, min_size, max_side)))
     pixels = np.count_nonzero(valid)
     labels, (regions, edges, spare, best) = np.empty(valid.shape, np.int32), _workspace(int(pixels))
     keys = spare.reshape(-1).view(np.int64)
@@ -54,7 +54,7 @@ def merge_regions(
 
 
 def _workspace(pixels: int) -> tuple[np.ndarray, ...]:
-    """Regions, edges, spare edges and best keys. A thread keeps them, as fresh memory would cost a tenth of the time."""
+    """Regions, edges, spare edges and best keys. A thread keeps them: fresh memory costs a tenth of the time."""
     arrays = getattr(_kept, "arrays", None)
     if arrays is None or len(arrays[0]) < pixels:
         edges, spare = np.empty((2, 2 * pixels, 3), np.int32)

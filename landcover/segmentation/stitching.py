@@ -37,7 +37,7 @@ class Stitcher:
         core_ids = ids[in_core].copy()
         ids[in_core] = 0
         rows, cols = np.nonzero(ids > self.count)
-        spilled = np.hstack([self._spilled, [rows + window.top, cols + window.left, ids[rows, cols]]])
+        spilled = np.hstack([self._spilled, np.array([rows + window.top, cols + window.left, ids[rows, cols]])])
         self._spilled = spilled[:, spilled[0] >= core.top]
         self.count += len(claimed)
         return labels, claimed, core_ids

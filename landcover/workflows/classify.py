@@ -108,7 +108,7 @@ def write_map(
             if confidence and done.confidence is not None:
                 write_confidence(done.tile, done.confidence, done.filled)
 
-        return tally(scene, model, tiles, store, fill_gaps, timings)
+        return tally(scene, model, tiles, store, config, timings)
 
 
 def tally(
@@ -116,7 +116,7 @@ def tally(
     model: Model,
     tiles: Iterable[TileClasses],
     store: Callable[[TileClasses], None],
-    fill_gaps: bool,
+    config: Config,
     timings: Timings,
 ) -> Mapped:
     """Pass each tile to `store`, and add up what the map holds."""
@@ -128,14 +128,29 @@ def tally(
         objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
     if not areas.pixels.any():
         raise no_valid_pixels(scene)
-    notes, warnings = list(scene.notes), []
+    notes, warnings = list(scene.notes), _unheeded_settings(model, config)
     if is_striped(gaps, imaged):
         stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
-        if fill_gaps:
+        if config.map.fill_gaps:
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
             warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
     return Mapped(model.legend, areas, objects, notes, [*warnings, *absent_classes(model, areas)], timings)
+
+
+def _unheeded_settings(model: Model, config: Config) -> list[str]:
+    """The warning, if there is need of one, that settings were given which only training heeds."""
+    given, trained = config.model_dump(exclude_unset=True), model.record.get("settings", {})
+    names = [
+        f"{section}.{key}"
+        for section in ("segmentation", "features", "balancing", "search", "svm", "map")
+        for key, value in given.get(section, {}).items()
+        if key not in ("fill_gaps", "tile_size") and value not in ("auto", trained.get(section, {}).get(key))
+    ]
+    if config.legend and config.model_dump(exclude_none=True)["legend"] != trained.get("legend"):
+        names.append("legend")
+    warning = f"A model keeps the settings that it was trained with. To change {listed(names)}, train again."
+    return [warning] if names else []
 
 
 def absent_classes(model: Model, areas: ClassAreas) -> list[str]:

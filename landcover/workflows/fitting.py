@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +115,7 @@ class Learner:
             allowed = allowed & (np.where(allowed, noise, np.inf).argsort(kind="stable").argsort() < shortlist)
         if self.roles and self.config.svm.means_share:
             kept = self.roles.means
-        alo = Alo(**settings | {"iterations": iterations})
+        alo = replace(Alo(**settings), iterations=iterations)
         return search(validation, alo, self.config.seed, self.config.workers, stage, allowed=allowed, kept=kept)
 
     def _balance(self, x: np.ndarray, y: np.ndarray) -> Balanced:

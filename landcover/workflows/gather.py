@@ -159,7 +159,7 @@ def _measure_tile(
     pixels = placed.pixels(job.core)
     at = pixels.rows - window.top, pixels.cols - window.left
     usable = (objects.patch.valid & scene.inside(window))[at]
-    votes = Votes.count(objects.labels[at][usable], pixels.classes[usable], pixels.places[usable])
+    votes = Votes.tally(objects.labels[at][usable], pixels.classes[usable], pixels.places[usable])
     places, winners = np.unique(votes.places), votes.winners()
     if share < 1:
         limit = max(round(share * len(winners.objects)), 4 * len(np.unique(winners.classes)))
@@ -192,7 +192,7 @@ def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
         one.votes._replace(objects=one.votes.objects + offset) for one, offset in zip(found, offsets, strict=False)
     ]
     objects, *rest = (np.concatenate(parts) for parts in zip(*shifted, strict=True))
-    return [array[firsts] for array in arrays], Votes.count(numbers.reshape(-1)[objects], *rest)
+    return [array[firsts] for array in arrays], Votes.tally(numbers.reshape(-1)[objects], *rest)
 
 
 def _group(
@@ -214,7 +214,7 @@ def _blocks(centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
     blocks = np.empty((len(centres), 2))
     for index, scene in enumerate(scenes):
         rows, cols = (centres[owners == index] - (index * _SCENE_SPACING, 0)).T
-        x, y = scene.grid.transform * (cols, rows)
+        x, y = map(np.array, scene.grid.transform * (cols, rows))
         if first.crs and scene.grid.crs and len(x):
             x, y = map(np.array, transform(scene.grid.crs, first.crs, x, y))
         blocks[owners == index] = np.transpose(~first.transform * (x, y)) // BLOCK

@@ -26,12 +26,12 @@ class Votes(NamedTuple):
     pixels: np.ndarray
 
     @classmethod
-    def count(cls, objects: np.ndarray, classes: np.ndarray, places: np.ndarray, pixels: np.ndarray | int = 1) -> Votes:
+    def tally(cls, objects: np.ndarray, classes: np.ndarray, places: np.ndarray, pixels: np.ndarray | int = 1) -> Votes:
         order = np.lexsort((places, classes, objects))
         keys = np.array([objects, classes, places], np.int64)[:, order]
         firsts = np.flatnonzero(np.diff(keys, prepend=-1).any(0))
         totals = np.add.reduceat(np.broadcast_to(pixels, len(order))[order], firsts) if len(order) else firsts
-        return cls(*keys[:, firsts], totals)
+        return cls._make((*keys[:, firsts], totals))
 
     def take(self, rows: np.ndarray) -> Votes:
         return Votes(*(column[rows] for column in self))
