@@ -32,12 +32,12 @@ ALL_70 = {"search.enabled": False, "features.surroundings": True}
 # Run on Raleigh's own points and polygons.
 VARIANTS = {
     "none": {"balancing.method": "none"},
-    "smote": {"balancing.method": "smote"},
     "kmfos": {"balancing.method": "kmfos"},
     "none, all 70": {"balancing.method": "none"} | ALL_70,
-    "smote, all 70": {"balancing.method": "smote"} | ALL_70,
+    "smote, all 70": ALL_70,
     "no smoothing": {"map.smoothing": 0},
-    "published": "published.toml",
+    "published": {"file": "published.toml"},
+    "published, kmfos": {"file": "published.toml", "balancing.method": "kmfos"},
 }
 
 
@@ -53,23 +53,21 @@ def scored_pixels(case: Case) -> np.ndarray:
         return geometry_mask(shapes, source.shape, source.transform) & (source.read(1, masked=True).filled(0) > 0)
 
 
-def run_ours(case: Case, seed: int, settings: dict | str, work: Path) -> dict:
-    file = Path(__file__).parents[1] / "configs" / settings if isinstance(settings, str) else None
-    config = load_config(
-        file,
-        ({} if file else settings)
-        | {"seed": seed, "labels.field": "id"}
-        | ({"score.enabled": False} if settings else {}),
-    )
+def run_ours(case: Case, seed: int, settings: dict, work: Path) -> dict:
+    overrides = settings | {"seed": seed, "labels.field": "id", "score.enabled": not settings}
+    file = overrides.pop("file", None)
+    config = load_config(file and Path(__file__).parents[1] / "configs" / file, overrides)
     scene = open_scene(case.scene)
     training = train([scene], read_labels(case.labels, config.labels), config)
-    classify(scene, training.model, work / "map.tif", config, work / "confidence.tif")
+    mapped = classify(scene, training.model, work / "map.tif", config, work / "confidence.tif")
     scored = scored_pixels(case)
     truth, confidence = read(case.reference)[scored], read(work / "confidence.tif")[scored]
     right = read(work / "map.tif")[scored] == truth
     record = training.model.record
     return score(work / "map.tif", case.reference, case.labels) | {
         "features": len(training.model.feature_names),
+        "seconds": sum(training.timings.values()),
+        "rate": mapped.areas.pixels.sum() / mapped.timings["map"] / 1e6,
         "reported": record["kappa"],
         "interval": record["kappa_interval"],
         "recall": [right[truth == code].mean() for code in np.unique(truth)],
@@ -150,21 +148,18 @@ def print_tables(work: Path) -> None:
     def means(found: pd.DataFrame, column: str) -> list[str]:
         return [f"{value:.2f}" for value in np.mean(found[column].tolist(), 0)]
 
-    rows = []
+    rows, honesty = [], []
     for name in CASES:
         ours, peer = runs["default", name], runs["peer", name]
         scores = [spread(found, column) for column in ("kappa", "macro_f1") for found in (ours, peer)]
         covered = sum(low <= kappa <= high for (low, high), kappa in zip(ours["interval"], ours["kappa"], strict=True))
-        rows.append(
-            [
-                name,
-                *scores,
-                f"{ours['features'].mean():.0f}",
-                f"{ours['reported'].mean():.3f}",
-                f"{covered} of {len(ours)}",
-            ]
+        costs = f"{ours['features'].mean():.0f}", f"{ours['seconds'].median():.1f}", f"{ours['rate'].median():.1f}"
+        rows.append([name, *scores, *costs])
+        honesty.append(
+            [name, f"{ours['reported'].mean():.3f}", f"{ours['kappa'].mean():.3f}", f"{covered} of {len(ours)}"]
         )
-    table(["case", "kappa", "peer", "macro-F1", "peer", "features", "reported kappa", "interval holds"], rows)
+    table(["case", "kappa", "peer", "macro-F1", "peer", "features", "training, s", "Mpx/s"], rows)
+    table(["case", "reported kappa", "true kappa", "the interval holds it"], honesty)
     for name in CASES[:2]:
         chosen = {variant: runs[variant, name] for variant in ("default", *VARIANTS) if (variant, name) in runs}
         rows = [

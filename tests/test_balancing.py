@@ -14,6 +14,7 @@ from landcover.config import load_config
 from landcover.errors import ConfigError, TrainingError
 from landcover.learning.balancing import SAMPLERS, balance
 from landcover.learning.kmfos import KMFOS
+from landcover.learning.mixtures import add_mixtures
 from landcover.learning.noise_filters import SMOTEIPF
 
 NAMES = ["agriculture", "developed", "forest", "herbaceous", "shrubland", "water"]
@@ -109,10 +110,19 @@ def test_threads_give_the_serial_result(objects):
 def test_settings_are_the_keywords_of_balance():
     settings = load_config(overrides={"balancing.method": "Borderline-SMOTE", "balancing.amount": "Full"}).balancing
     assert np.bincount(balance(*blobs([60, 15]), **settings.model_dump()).y).tolist() == [60, 60]
-    with pytest.raises(ConfigError, match=r"balancing\.method: choose from auto, none, random, smote"):
+    with pytest.raises(ConfigError, match=r"balancing\.method: choose from none, random, smote"):
         load_config(overrides={"balancing.method": "rusboost"})
 
 
 def test_the_settings_import_no_scikit_learn():
     code = "import sys, landcover.config; sys.exit(bool({'sklearn', 'imblearn'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_mixture_lies_between_two_rows_and_takes_the_class_of_the_nearer():
+    x, y = add_mixtures(np.array([[0.0, 10], [1, 20]]), np.array([3, 5]), 4000, seed=0)
+    assert len(x) == 4002 and x[:2].tolist() == [[0, 10], [1, 20]]
+    np.testing.assert_allclose(x[:, 1], 10 + 10 * x[:, 0])
+    assert (y == np.where(x[:, 0] < 0.5, 3, 5)).all()
+    # Half of the pairs are one row twice; the others fill the gap evenly.
+    assert np.histogram(x[:, 0], 4, (1e-9, 1 - 1e-9))[0] == pytest.approx([500] * 4, rel=0.15)

@@ -6,10 +6,11 @@ from landcover.config import Config
 # The latter show only the pure insides of a few places, and their counts say nothing of how common a class is.
 AUTOMATIC = {
     ("features", "surroundings"): (True, False),
-    ("balancing", "method"): ("smote", "none"),
+    ("balancing", "amount"): (200, 50),
     ("search", "weight"): (0.9, 0.99),
-    ("svm", "rare_boost"): (0.3, 0.0),
-    ("map", "smoothing"): (3.5, 4.0),
+    ("svm", "rare_boost"): (0.3, 0.1),
+    ("svm", "mixtures"): (0.0, 2.0),
+    ("map", "smoothing"): (3.0, 4.0),
 }
 
 

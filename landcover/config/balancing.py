@@ -19,11 +19,11 @@ Amount = Annotated[
 class BalancingSettings(Section):
     """The names are those of `balance`'s keywords."""
 
-    method: Annotated[str, one_of(("auto", *SAMPLERS))] = Field(
-        default="auto", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+    method: Annotated[str, one_of(SAMPLERS)] = Field(
+        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
     )
-    amount: Amount = Field(
-        default=200,
+    amount: Amount | Literal["auto"] = Field(
+        default="auto",
         description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
     )
     neighbours: Neighbours = Field(default=5, description="Neighbours that SMOTE and its variants interpolate towards.")

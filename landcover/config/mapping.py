@@ -63,10 +63,14 @@ class SvmSettings(Section):
     )
     decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
     means_share: float = Field(
-        default=0.45,
+        default=0.55,
         ge=0,
         lt=1,
         description="The say of a second SVM on the band means, which every subset then holds. Maps only.",
+    )
+    mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
+        default="auto",
+        description="Blends of two samples added for each sample, up to 1,200, to stand for mixed pixels. Maps only.",
     )
     rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
         default="auto",

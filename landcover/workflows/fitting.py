@@ -13,6 +13,7 @@ from landcover.learning.alo import Alo, Search, search
 from landcover.learning.balancing import Balanced, balance
 from landcover.learning.classifier import Classifier, Member, Scaling, decorrelation, project, within_classes
 from landcover.learning.folds import loosen_lone_groups, subsample
+from landcover.learning.mixtures import add_mixtures
 from landcover.learning.svm import Svm
 from landcover.learning.tuning import tune
 from landcover.learning.validation import CrossValidation
@@ -22,7 +23,8 @@ from landcover.progress import Timings
 _SLOPE = 5.0
 _SHRINKAGE = 1.0
 _MEANS_ROWS = 800  # six features need no more, and every support vector slows the map
-_MEANS_SHRINKAGE, _MEANS_COST, _MEANS_GAMMA = 0.1, 3.0, 2.0
+_MEANS_SHRINKAGE, _MEANS_COST, _MEANS_GAMMA = 0.03, 2.0, 3.0
+_MOST_MIXTURES = 1200  # many become support vectors
 
 
 class Fit(NamedTuple):
@@ -141,21 +143,22 @@ class Learner:
         used = subsample(rows.y, rows.groups, settings.max_rows, self.config.seed)
         x, y = x[used], rows.y[used]
         balanced = self._balance(project(x, projection), y)
+        mixtures = min(round(float(settings.mixtures) * len(balanced.y)), _MOST_MIXTURES) if self.roles else 0
+        fitted = add_mixtures(balanced.x, balanced.y, mixtures, self.config.seed)
         if self.estimator is not None:
             from sklearn.base import clone
 
-            members = [Member(projection, clone(self.estimator).fit(balanced.x, balanced.y), 1.0)]
+            members = [Member(projection, clone(self.estimator).fit(*fitted), 1.0)]
         else:
             share = settings.means_share if self.roles else 0.0
-            members = [Member(projection, Svm.fit(balanced.x, balanced.y, cost, gamma / len(columns)), 1 - share)]
+            members = [Member(projection, Svm.fit(*fitted, cost, gamma / len(columns)), 1 - share)]
             if self.roles and share:
                 members.append(
                     self._on_means(x, y, rows.groups[used], np.flatnonzero(self.roles.means[columns]), share)
                 )
         before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (y, balanced.y))
-        boosts = ((after.max() / np.maximum(after, 1)) ** (float(settings.rare_boost) if self.roles else 0)).astype(
-            np.float32
-        )
+        power = float(settings.rare_boost) if self.roles else 0
+        boosts = ((after.max() / np.maximum(after, 1)) ** power).astype(np.float32)
         classifier = Classifier(rows.scaling.take(columns), tuple(members), len(self.names), _SLOPE, boosts)
         return Fit(columns, classifier, None, cost, gamma, before, after, np.zeros(len(columns)), balanced.warnings)
 
