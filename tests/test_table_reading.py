@@ -159,12 +159,12 @@ def test_only_features_are_learned_from(tmp_path, suffix):
 
 def test_a_test_table_follows_the_training_table(saved):
     training = read_samples(saved(CLEAN), "class")
-    test = read_samples(saved("Class,AREA,extra,red\nWATER,5,1,0.5\n"), "class", like=training)
-    assert (test.x.tolist(), test.y.tolist(), test.classes) == ([[0.5, 5]], [1], training.classes)
+    test = read_samples(saved("Class,AREA,extra,red\nWATER,5,1,0.5\nForest,6,1,0.7\n"), "class", like=training)
+    assert (test.x.tolist(), test.y.tolist(), test.classes) == ([[0.5, 5], [0.7, 6]], [1, 0], training.classes)
     with pytest.raises(InputError, match="'area'"):
-        read_samples(saved("red,class\n1,water\n"), "class", like=training)
+        read_samples(saved("red,class\n1,water\n2,forest\n"), "class", like=training)
     with pytest.raises(InputError, match="no class 'ice'"):
-        read_samples(saved("red,area,class\n1,2,ice\n"), "class", like=training)
+        read_samples(saved("red,area,class\n1,2,ice\n3,4,water\n"), "class", like=training)
 
 
 def test_guarded_cells_read_back(tmp_path):
@@ -182,3 +182,16 @@ def test_real_tables_lose_only_constant_columns(data):
         samples = read_samples(path, table.columns[-1])
         np.testing.assert_allclose(samples.x, features.loc[:, features.nunique() > 1], rtol=1e-12)
         assert not samples.warnings
+
+
+def test_no_data_written_as_the_largest_float_is_missing():
+    table = pd.DataFrame({"class": list("abab"), "red": [0.1, -3.4028235e38, 1.797e308, 0.4]})
+    samples = read_samples(table, "class")
+    np.testing.assert_array_equal(samples.x[:, 0], [0.1, np.nan, np.nan, 0.4])
+    assert "Read 2 infinite values" in samples.warnings[0]
+
+
+def test_a_test_table_of_one_class_is_refused_since_it_has_no_kappa():
+    table = pd.DataFrame({"class": list("abab"), "red": [0.1, 0.2, 0.3, 0.4]})
+    with pytest.raises(InputError, match="has only the class 'a'"):
+        read_samples(table[::2], "class", like=read_samples(table, "class"))

@@ -26,6 +26,7 @@ _COORDINATE = re.compile(
 # Alone, each of these could be a feature.
 _COORDINATE_PAIRS = ({"x", "y"}, {"row", "col"}, {"row", "column"}, {"long", "lat"})
 _MIN_COUNTER_ROWS = 20
+_LARGEST = 1e38
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
             "Name the column of classes with --target."
         )
     classes = ClassColumn.of(table[target_name])
-    _check_classes(classes, f"The column {target_name!r} of {title}", 1 if like else 2)
+    _check_classes(classes, f"The column {target_name!r} of {title}")
     labelled = classes.indices >= 0
     warnings = list(classes.notes)
     if not labelled.all():
@@ -83,13 +84,13 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
     return Samples(x, y, names, columns, groups, dropped, warnings)
 
 
-def _check_classes(classes: ClassColumn, column: str, fewest: int) -> None:
+def _check_classes(classes: ClassColumn, column: str) -> None:
     count = len(classes.names)
     if classes.continuous:
         problem = f"holds measurements such as {next(name for name in classes.names if not name.isdigit())}"
     elif count > MAX_CLASSES:
         problem = f"has {count:,} different values, past the limit of {MAX_CLASSES} classes"
-    elif count < fewest:
+    elif count < 2:
         problem = f"has only the class {classes.names[0]!r}" if count else "is empty"
     else:
         return
@@ -120,10 +121,11 @@ def _same_columns(table: pd.DataFrame, wanted: list[str], title: str) -> list[st
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    """NaN for each cell that is not a number."""
+    """NaN for each cell that is not a number, and infinity for no-data written as the largest float."""
     if column.dtype.kind not in "biuf":
         column = pd.to_numeric(column.astype(object).where(column.map(np.isscalar).astype(bool)), errors="coerce")
-    return column.to_numpy(np.float64, na_value=np.nan)
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    return np.where(np.abs(numbers) > _LARGEST, np.inf, numbers)
 
 
 def _why_no_feature(table: pd.DataFrame, name: str, labelled: np.ndarray, y: np.ndarray) -> str | None:
