@@ -1,8 +1,9 @@
 """The accuracy benchmark: our maps beside Orfeo ToolBox's, over five seeds. Results are kept in the work folder.
 
-python benchmarks/accuracy.py WORK [peer] [default] [variants] [gaps] [tables]
+python benchmarks/accuracy.py WORK [peer] [default] [variants] [gaps] [tables] [--first-seed N]
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -26,7 +27,6 @@ from landcover.workflows.train import train
 sys.path.append(str(SHARED / "tools"))
 from score_map import score
 
-SEEDS = range(5)
 CLASSES = ("developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment")
 ALL_70 = {"search.enabled": False, "features.surroundings": True}
 # Run on Raleigh's own points and polygons.
@@ -111,18 +111,20 @@ def run_gaps(case: Case, seed: int, work: Path) -> dict:
     nearest = distance_transform_edt(stripes | (maps["retrained"] == 0), return_distances=False, return_indices=True)
     maps["nearest"] = maps["retrained"][tuple(nearest)]
     truth, scored = read(case.reference), scored_pixels(case)
+    # A stripe along the scene's edge has one side only, and stays no-data.
+    sides = {"outside": ~stripes, "inside": stripes, "filled inside": stripes & (maps["retrained"] > 0)}
     return {
         f"{name}, {side}": cohen_kappa_score(truth[scored & where], classes[scored & where])
-        for side, where in (("outside", ~stripes), ("inside", stripes))
+        for side, where in sides.items()
         for name, classes in maps.items()
     }
 
 
-def run(step: str, work: Path) -> None:
+def run(step: str, work: Path, seeds: range) -> None:
     variants = VARIANTS if step == "variants" else {step: {}}
     for variant, settings in variants.items():
         for name in CASES if step in ("peer", "default") else CASES[:2]:
-            for seed in SEEDS:
+            for seed in seeds:
                 path = work / "results" / f"{variant}_{name}_{seed}.json"
                 if path.exists():
                     continue
@@ -177,7 +179,12 @@ def print_tables(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    (folder / "results").mkdir(parents=True, exist_ok=True)
-    for step in sys.argv[2:] or ("peer", "default", "variants", "gaps", "tables"):
-        print_tables(folder) if step == "tables" else run(step, folder)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("steps", nargs="*", default=["peer", "default", "variants", "gaps", "tables"])
+    parser.add_argument("--first-seed", type=int, default=0, help="give each set of seeds its own folder")
+    args = parser.parse_intermixed_args()
+    (args.work / "results").mkdir(parents=True, exist_ok=True)
+    seeds = range(args.first_seed, args.first_seed + 5)
+    for step in args.steps:
+        print_tables(args.work) if step == "tables" else run(step, args.work, seeds)

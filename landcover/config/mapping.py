@@ -43,7 +43,7 @@ class SearchSettings(Section):
     crossover: float = Field(default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite.")
     mutation: float = Field(default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move.")
     move: Annotated[str, one_of(("binary", "walk"))] = Field(
-        default="binary", description="`binary` is the paper's move; under `walk` the chance of a flip shrinks."
+        default="walk", description="Under `walk` the chance of a flip shrinks; `binary` is the paper's move."
     )
     good_enough: float = Field(default=0, ge=0, le=1, description="The search stops once Z is this low.")
     stall: int = Field(default=30, ge=0, description="It stops after this many iterations with no gain; 0 never.")

@@ -23,7 +23,6 @@ from landcover.tiles import tiles_of
 
 CALIBRATION_BLOCK = 128
 _CALIBRATION_PIXELS = 100_000
-_COLOUR_DEVIATION = 1.25  # measured on all the cases of the accuracy benchmark together
 
 
 class Calibration(NamedTuple):
@@ -64,8 +63,7 @@ def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
 
     The offset, about half the step between adjacent pixels, keeps noise in the darkest bands from counting.
     """
-    logs = np.log(np.maximum(objects.means * segmenter.lane_gains, 0) + np.float32(TYPICAL_STEP / 2))
-    return logs / np.float32(_COLOUR_DEVIATION)
+    return np.log(np.maximum(objects.means * segmenter.lane_gains, 0) + np.float32(TYPICAL_STEP / 2))
 
 
 def calibrate_on(blocks: Sequence[tuple[Scene, Window]], config: Config) -> Calibration | None:
