@@ -49,7 +49,7 @@ def test_the_readme_lists_every_page():
     assert set(re.findall(r"\(docs/(\w+\.md)", text(PAGES[0]))) == {page.name for page in PAGES[1:]}
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
 def test_the_commands_of_a_page_run_as_shown(page, cli, tmp_path, monkeypatch):
     for folder in ("sample_scenes", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

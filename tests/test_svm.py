@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 from landcover.learning.classifier import Classifier, Member, Scaling, project
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import Svm
+from landcover.learning.thinning import thin
 from landcover.learning.tuning import tune
 from landcover.learning.validation import CrossValidation
 
@@ -140,3 +141,22 @@ def test_projection_is_a_matrix_product_that_other_rows_do_not_change(seed, rows
     x, matrix = rng.normal(size=(rows, features)), rng.normal(size=(features, inputs))
     assert np.allclose(project(x, matrix), x @ matrix, atol=1e-4)
     assert np.array_equal(project(x, matrix)[rows // 3 :], project(x[rows // 3 :], matrix))
+
+
+@pytest.mark.parametrize(("cost", "gamma"), [(3, 1), (100, 0.25)])
+def test_a_thinned_svm_still_predicts_like_svc(table, cost, gamma):
+    x, y = table[0][:, :6], table[1]
+    svm = Svm.fit(x[::2], y[::2], cost, gamma / 6)
+    thinned, expected = thin(svm, 0.1), SVC(C=cost, gamma=gamma / 6).fit(x[::2], y[::2]).predict(x)
+    assert np.mean(thinned.predict(x) == expected) >= 0.97
+    # The large weights of a high cost may leave nothing that can go within the error.
+    assert cost == 100 or len(thinned.support) < len(svm.support)
+    assert thin(svm, 0) is svm
+
+
+def test_thinning_joins_repeated_vectors_and_adds_their_weights():
+    support = np.float32([[0], [0], [5], [9], [9]])
+    weights = np.float32([[0, 1], [0, 2], [0, 0.5], [-3, 0], [-0.5, 0]])
+    thinned = thin(Svm(np.arange(2), support, np.array([0, 3, 5]), weights, np.zeros((2, 2), "f4"), 1.0), 0.1)
+    assert (thinned.support.tolist(), thinned.starts.tolist()) == ([[0], [5], [9]], [0, 2, 3])
+    np.testing.assert_allclose(thinned.weights, [[0, 3], [0, 0.5], [-3.5, 0]], atol=1e-5)

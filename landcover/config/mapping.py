@@ -72,6 +72,12 @@ class SvmSettings(Section):
         default="auto",
         description="Blends of two samples added for each sample, up to 1,200, to stand for mixed pixels. Maps only.",
     )
+    thinning: float = Field(
+        default=0.1,
+        ge=0,
+        le=1,
+        description="How far decisions may move as support vectors are dropped, for speed; 0 keeps all. Maps only.",
+    )
     rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
         default="auto",
         description="Probabilities are multiplied by (largest class / this class) to this power, so that smoothing "

@@ -15,6 +15,7 @@ from landcover.learning.classifier import Classifier, Member, Scaling, decorrela
 from landcover.learning.folds import loosen_lone_groups, subsample
 from landcover.learning.mixtures import add_mixtures
 from landcover.learning.svm import Svm
+from landcover.learning.thinning import thin
 from landcover.learning.tuning import tune
 from landcover.learning.validation import CrossValidation
 from landcover.progress import Timings
@@ -151,7 +152,7 @@ class Learner:
             members = [Member(projection, clone(self.estimator).fit(*fitted), 1.0)]
         else:
             share = settings.means_share if self.roles else 0.0
-            members = [Member(projection, Svm.fit(*fitted, cost, gamma / len(columns)), 1 - share)]
+            members = [Member(projection, self._svm(*fitted, cost, gamma), 1 - share)]
             if self.roles and share:
                 members.append(
                     self._on_means(x, y, rows.groups[used], np.flatnonzero(self.roles.means[columns]), share)
@@ -167,4 +168,7 @@ class Learner:
         projection = self._projection(x, y, means, _MEANS_SHRINKAGE)
         used = subsample(y, groups, _MEANS_ROWS, self.config.seed)
         balanced = self._balance(project(x[used], projection), y[used])
-        return Member(projection, Svm.fit(balanced.x, balanced.y, _MEANS_COST, _MEANS_GAMMA / len(means)), share)
+        return Member(projection, self._svm(balanced.x, balanced.y, _MEANS_COST, _MEANS_GAMMA), share)
+
+    def _svm(self, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Svm:
+        return thin(Svm.fit(x, y, cost, gamma / x.shape[1]), self.config.svm.thinning if self.roles else 0)
