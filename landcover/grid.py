@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -72,6 +73,12 @@ class Grid:
     @property
     def window(self) -> Window:
         return Window(0, 0, self.height, self.width)
+
+    def inside(self, window: Window, area: Callable[[Window], np.ndarray] | None) -> np.ndarray:
+        """True for the pixels of `window` that lie on the grid, and in the study area if there is one."""
+        inside = np.zeros(window.shape, bool)
+        inside[window.intersect(self.window).within(window)] = True
+        return inside & area(window) if area else inside
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:

@@ -61,7 +61,4 @@ class Scene:
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
 
     def inside(self, window: Window) -> np.ndarray:
-        """True for the pixels of `window` that lie on the grid and in the study area."""
-        inside = np.zeros(window.shape, bool)
-        inside[window.intersect(self.grid.window).within(window)] = True
-        return inside & self.area(window) if self.area else inside
+        return self.grid.inside(window, self.area)

@@ -230,3 +230,10 @@ def test_a_model_refuses_another_level(cli, refused, data, tmp_path):
     site, model = data / "sites" / "para", tmp_path / "level1.model"
     cli.json("train", site, "--labels", site / "trainingPolygons.gpkg", "-o", model, *UNSCORED)
     assert "Level 2" in refused("classify", next((data / "products").glob("LE07_L2SP_*")), "--model", model)
+
+
+def test_a_study_area_among_several_layers_is_asked_for_on_its_own(cli, raleigh, tmp_path):
+    for layer in ("district", "fields"):
+        geopandas.read_file(raleigh / "polygons.gpkg").to_file(tmp_path / "both.gpkg", layer=layer)
+    said = cli.error("info", raleigh / "stack.tif", "--area", tmp_path / "both.gpkg")
+    assert "'district', 'fields'. Save the study area in a file of its own." in said

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rasterio
@@ -13,6 +11,7 @@ import xarray as xr
 from landcover.api.coordinates import on_grid, upright
 from landcover.config import Config
 from landcover.errors import InputError
+from landcover.io.maps import MapInfo
 from landcover.io.model_file import fingerprint
 from landcover.io.rasters import gdal_env
 from landcover.model import Model
@@ -35,12 +34,7 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
 
     tiles = classified_tiles(scene, model, config, confidence)
     mapped = tally(scene, model, tiles, store, config, Timings())
-    stored = {
-        "LANDCOVER_LEGEND": legend.to_json(),
-        "LANDCOVER_TRAINED": [places.to_json() for places in model.trained],
-        "LANDCOVER_PROVENANCE": {"model": fingerprint(model), "scene": scene.name},
-    }
-    tags: dict[str, Any] = {tag: json.dumps(value) for tag, value in stored.items()}
+    tags = MapInfo(scene.grid, legend, model.trained, {"model": fingerprint(model), "scene": scene.name}).tags
     array = on_grid(classes, scene.grid, legend.nodata, **tags).rename("class")
     return array.assign_coords(confidence=(("y", "x"), sure)) if confidence else array, mapped
 

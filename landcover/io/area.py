@@ -56,7 +56,7 @@ def _read_polygons(path: Path, grid: Grid) -> Any:
     """The file's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
     from landcover.io.vectors import read_vector
 
-    shapes = read_vector(path).geometry.dropna()
+    shapes = read_vector(path, remedy="Save the study area in a file of its own.").geometry.dropna()
     if shapes.crs and grid.crs:
         if not shapes.crs.equals(grid.crs.to_wkt()):
             # A long straight edge is a curve in another CRS.

@@ -48,6 +48,12 @@ class MapInfo:
     trained: tuple[TrainedPlaces, ...] = ()
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def tags(self) -> dict[str, Any]:
+        trained = [places.to_json() for places in self.trained]
+        stored = {_LEGEND: self.legend.to_json(), _TRAINED: trained, _PROVENANCE: self.provenance}
+        return {tag: json.dumps(value) for tag, value in stored.items()}
+
 
 @dataclass(frozen=True)
 class ClassMap:
@@ -59,10 +65,7 @@ class ClassMap:
     area: Callable[[Window], np.ndarray] | None = None
 
     def inside(self, window: Window) -> np.ndarray:
-        """True for the pixels of `window` that lie on the grid and in the study area."""
-        inside = np.zeros(window.shape, bool)
-        inside[window.intersect(self.info.grid.window).within(window)] = True
-        return inside & self.area(window) if self.area else inside
+        return self.info.grid.inside(window, self.area)
 
     def read(self, window: Window) -> np.ndarray:
         """Each pixel's index in the legend, or -1 where it has no class or is not `inside`."""
@@ -100,18 +103,13 @@ def confidence_files(path: Path) -> list[Path]:
 def writing_map(path: Path, info: MapInfo, workers: int | None = None) -> AbstractContextManager[WriteWindow]:
     """Yield `write(window, codes)`, where `codes` holds the legend's codes and its no-data value."""
     legend = info.legend
-    stored = {
-        _LEGEND: legend.to_json(),
-        _TRAINED: [places.to_json() for places in info.trained],
-        _PROVENANCE: info.provenance,
-    }
     return writing_raster(
         path,
         info.grid,
         legend.dtype,
         legend.nodata,
         bands=["class"],
-        tags={tag: json.dumps(value) for tag, value in stored.items()} | {"LANDCOVER_VERSION": VERSION},
+        tags=info.tags | {"LANDCOVER_VERSION": VERSION},
         palette={land.code: styles.rgb(land.colour) for land in legend.classes},
         sidecars={style_file(path): styles.qml(styles.class_style(legend)), aux_file(path): _category_names(legend)},
         workers=workers,

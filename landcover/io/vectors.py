@@ -31,8 +31,11 @@ class _Layer(NamedTuple):
     name: str
 
 
-def read_vector(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
-    """The features of one layer in two dimensions, indexed by feature id, or for a CSV by row number."""
+def read_vector(path: Path, layer: str | None = None, remedy: str | None = None) -> gpd.GeoDataFrame:
+    """The features of one layer in two dimensions, indexed by feature id, or for a CSV by row number.
+
+    `remedy` is the advice for a file of several layers, where --layer does not apply.
+    """
     path = Path(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
         from landcover.io.point_tables import read_point_table
@@ -45,7 +48,8 @@ def read_vector(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
             raise InputError(f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with --layer.")
         if not layer and len(layers) > 1:
             folders = f", or give --field {FOLDER_FIELD} if each is a class" * (path.suffix.lower() in KML_SUFFIXES)
-            raise InputError(f"{path} has the layers {listed(layers)}. Choose one with --layer{folders}.")
+            remedy = remedy or f"Choose one with --layer{folders}."
+            raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
         return _read_layer(layers[chosen], path)
 
 

@@ -37,7 +37,7 @@ def thin(svm: Svm, error: float) -> Svm:
             few, every = np.r_[kept[first], kept[second]], np.r_[blocks[first], blocks[second]]
             kernel, at = rbf_kernel(support[every], gamma=svm.gamma), np.searchsorted(every, few)
             decisions = kernel @ np.r_[svm.weights[blocks[first], second], svm.weights[blocks[second], first]]
-            fitted = np.linalg.solve(kernel[np.ix_(at, at)] + _RIDGE * np.eye(len(at)), decisions[at])
+            fitted = np.linalg.solve(kernel[np.ix_(at, at)] + _RIDGE * np.eye(len(few)), decisions[at])
             if np.mean((fitted @ kernel[at] - decisions) ** 2) > error**2:
                 break
             weights[kept[first], second], weights[kept[second], first] = np.split(fitted, [len(kept[first])])
