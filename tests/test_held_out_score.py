@@ -18,7 +18,11 @@ from runs import (
     write_places,
 )
 
+from landcover.config import load_config
+from landcover.config.automatic import settle
 from landcover.workflows.fitting import Learner
+from landcover.workflows.labelling import Votes
+from landcover.workflows.scoring import hold_out
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -121,3 +125,13 @@ def test_random_points_in_a_narrow_valley_are_scored(train):
     rows, cols = np.random.default_rng(0).choice(places[np.ptp(places, axis=1) < 25], 500).T
     found = train(points_at(rows, cols, id=read(REFERENCE)[rows, cols]), options=(*SHORT, "--set", "score.folds=2"))
     assert found["kappa"] is not None, found["score_method"]
+
+
+def test_a_faultless_score_on_few_places_still_has_a_wide_interval():
+    y = np.repeat([0, 1], 10)
+    x, rows = np.c_[y + np.linspace(0, 0.01, 20)], np.arange(20)
+    learner = Learner(settle(load_config(None, {"search.enabled": False}), False), ["a", "b"])
+    votes = Votes(rows, y, rows, np.ones(20, int))
+    score = hold_out(learner, (x, y, rows), votes, lambda fit: fit.classifier.probabilities(x))
+    # No error in 20 allows an error rate of 0.1684 at 95%, and chance is wrong half of the time.
+    assert score.confusion.kappa == 1 and score.interval == pytest.approx((1 - 2 * 0.1684, 1), abs=1e-3)

@@ -83,4 +83,7 @@ def _interval(probabilities: np.ndarray, votes: Votes, members: np.ndarray, seed
         weights = np.bincount(rng.integers(groups, size=groups), minlength=groups)[members] * votes.pixels
         kappas.append(Confusion(np.bincount(cells, weights, classes**2).reshape(classes, classes)).kappa)
     low, high = np.nanpercentile(kappas, (2.5, 97.5))
-    return float(low), float(high)
+    # Resampling knows only the errors that it has seen. Even with none, this share of places may be wholly wrong
+    # (Clopper and Pearson's bound), and kappa counts them against the errors of chance.
+    unseen, shares = 1 - 0.025 ** (1 / groups), np.bincount(votes.classes, votes.pixels) / votes.pixels.sum()
+    return float(min(low, max(1 - unseen / (1 - shares @ shares), -1))), float(high)
