@@ -27,7 +27,7 @@ OURS = [
 ]
 
 
-@sampler_checks(OURS)
+@pytest.mark.parametrize(("estimator", "check"), list(sampler_checks(OURS).args[1]))
 def test_imbalanced_learns_checks(estimator, check):
     check(estimator)
 

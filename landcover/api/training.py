@@ -29,7 +29,7 @@ class Training(Summarised, workflow.Training):
             columns["User's"] = list(map(percent, confusion.users))
         yield self.score_method
         yield Table(list(columns), list(zip(*columns.values(), strict=True)), [land.colour for land in legend.classes])
-        yield f"{len(chosen)} of {self.n_features} features: {', '.join(chosen)}."
+        yield f"{len(chosen)} of {len(self.candidates)} features: {', '.join(chosen)}."
         if doubts := self.doubts[:_DOUBTS_SHOWN]:
             listed = "; ".join(f"{one.feature} ({one.labelled}, looks like {one.mapped})" for one in doubts)
             yield f"Labels to check, of {len(self.doubts):,}: {listed}."

@@ -23,7 +23,7 @@ def show_training(terminal: Terminal, training: Training) -> None:
         columns += [list(map(percent, score.confusion.producers)), list(map(percent, score.confusion.users))]
     terminal.table(header, zip(*columns, strict=True))  # type: ignore[call-overload]
     searched = f", after {fit.search.evaluations:,} evaluations" if fit.search else ""
-    terminal.line(f"Features: {len(model.feature_names)} of {training.n_features}{searched}")
+    terminal.line(f"Features: {len(model.feature_names)} of {len(training.candidates)}{searched}")
     terminal.line(f"  {', '.join(model.feature_names)}")
     if score:
         low, high = score.interval

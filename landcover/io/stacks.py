@@ -92,7 +92,7 @@ class _Naming:
     def __init__(self, place: str, labels: Sequence[str], sensor: str | None, of_files: bool) -> None:
         self.labels = labels
         self.notes: list[str] = []
-        self._place, self._sensor, self._of_files = place, sensor, of_files
+        self._place, self._of_files = place, of_files
         self._known, self._numbering = band_names.recognise(labels, sensor)
 
     def choose(self, given: Names | None, keep_extras: bool = False) -> Names:

@@ -55,7 +55,6 @@ def write_report(
         labels_name=labels.files[0].stem if labels.files else None,
         labels_kind=labels.kind,
         score_method=training.score_method,
-        balancing=training.balancing,
         svm=(fit.cost, fit.gamma),
         doubts=training.doubts,
         notes=notes,

@@ -49,9 +49,7 @@ class Training:
     config: Config
     labels: Labels
     fit: Fit
-    balancing: str
     candidates: list[Feature]  # every feature, in the order of the search's `frequency`
-    n_features: int
     objects: int
     places: np.ndarray  # groups that hold each class
     samples: np.ndarray  # labelled objects of each class
@@ -74,7 +72,7 @@ class Training:
             "score_method": self.score_method,
             "scene_kappas": self.scene_kappas,
             "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],
-            "balancing": self.balancing,
+            "balancing": self.config.balancing.method,
             "doubtful": [doubt._asdict() for doubt in self.doubts],
             "notes": self.notes,
             "warnings": self.warnings,
@@ -121,9 +119,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         config=config,
         labels=labels,
         fit=fit,
-        balancing=config.balancing.method,
         candidates=found.features,
-        n_features=len(found.features),
         objects=found.objects,
         places=places,
         samples=counts,
