@@ -7,7 +7,6 @@ from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
-from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import ThreadpoolController
 
 from landcover.learning.svm import Svm
@@ -27,7 +26,7 @@ def thin(svm: Svm, error: float) -> Svm:
     blocks = [np.arange(start, end) for start, end in pairwise(svm.starts)]
     if not error or not all(map(len, blocks)):
         return svm
-    ranked = [_rank(rbf_kernel(support[block], gamma=svm.gamma)) for block in blocks]
+    ranked = [_rank(_kernel(support[block], svm.gamma)) for block in blocks]
     for slack in _SLACKS:
         kept: list[np.ndarray] = [
             np.sort(block[order[gains > slack]]) for block, (order, gains) in zip(blocks, ranked, strict=True)
@@ -35,7 +34,7 @@ def thin(svm: Svm, error: float) -> Svm:
         weights = np.zeros_like(svm.weights)
         for first, second in combinations(range(len(blocks)), 2):
             few, every = np.r_[kept[first], kept[second]], np.r_[blocks[first], blocks[second]]
-            kernel, at = rbf_kernel(support[every], gamma=svm.gamma), np.searchsorted(every, few)
+            kernel, at = _kernel(support[every], svm.gamma), np.searchsorted(every, few)
             decisions = kernel @ np.r_[svm.weights[blocks[first], second], svm.weights[blocks[second], first]]
             fitted = np.linalg.solve(kernel[np.ix_(at, at)] + _RIDGE * np.eye(len(few)), decisions[at])
             if np.mean((fitted @ kernel[at] - decisions) ** 2) > error**2:
@@ -47,6 +46,13 @@ def thin(svm: Svm, error: float) -> Svm:
                 svm, support=svm.support[used], starts=np.searchsorted(used, svm.starts), weights=weights[used]
             )
     return svm
+
+
+def _kernel(rows: np.ndarray, gamma: float) -> np.ndarray:
+    """scikit-learn's `rbf_kernel` spends most of its time on checks, and many classes make thousands of pairs."""
+    products = rows @ rows.T
+    lengths = products.diagonal()
+    return np.exp(gamma * (2 * products - lengths - lengths[:, None]))
 
 
 def _rank(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
