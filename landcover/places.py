@@ -35,6 +35,10 @@ class TrainedPlaces:
         edges, counts = np.unique(np.concatenate([part.edges for part in parts]), return_counts=True)
         return cls(grid, edges[counts == 1])
 
+    @property
+    def pixels(self) -> int:
+        return int((self.edges[1::2] - self.edges[::2]).sum())
+
     def hold(self, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> np.ndarray:
         """Whether each point lies in a pixel that was trained on."""
         if crs and self.grid.crs and crs != self.grid.crs and len(x):

@@ -250,7 +250,23 @@ def test_an_array_is_assessed_like_its_file(raleigh, stack, training, mapped, tm
     assert result.to_json() == lc.assess(tmp_path / "map.tif", raleigh / "polygons.gpkg", field="label").to_json()
     with pytest.raises(lc.LandcoverError, match="used in training"):
         lc.assess(mapped[40:].sortby("y"), raleigh / "points.gpkg", field="label")
-    assert "which pixels were trained on" in lc.assess(mapped.drop_attrs(deep=False), mapped).warnings[-1]
+    assert (
+        "which pixels were trained on"
+        in lc.assess(mapped.drop_attrs(deep=False).drop_vars("trained"), mapped).warnings[-1]
+    )
+
+
+def test_a_saved_array_holds_no_position_of_a_label(raleigh, stack, training, mapped, tmp_path):
+    mapped.rio.to_raster(tmp_path / "saved.tif")
+    assert json.loads(mapped.trained.places)["runs"].encode() not in (tmp_path / "saved.tif").read_bytes()
+    assert "is missing" in lc.assess(tmp_path / "saved.tif", raleigh / "points.gpkg", field="label").warnings[0]
+    lc.classify(stack, training, tmp_path / "map.tif")
+    for array in (
+        rioxarray.open_rasterio(tmp_path / "map.tif")[0, 40:],
+        mapped.drop_attrs(deep=False).rio.write_nodata(0),
+    ):
+        with pytest.raises(lc.LandcoverError, match="used in training"):
+            lc.assess(array, raleigh / "points.gpkg", field="id")
 
 
 def test_a_sample_comes_back_with_its_design(training, mapped):

@@ -31,13 +31,12 @@ def write_foreign(path, values, **profile):
     return path
 
 
-def test_a_map_that_travels_alone_knows_its_legend_places_and_origin(tmp_path):
+def test_a_map_that_travels_alone_knows_its_legend_and_origin(tmp_path):
     places = TrainedPlaces.of(GRID, *np.nonzero(CODES == 4))
     path = write_map(tmp_path / "map.tif", MapInfo(GRID, LEGEND, (places,), {"model": "<é&>"}))
     assert set(tmp_path.iterdir()) == set(map_files(path))
     found = open_map(path.rename(tmp_path / "alone.tif"))
     assert (found.info.grid, found.info.legend, found.info.provenance) == (GRID, LEGEND, {"model": "<é&>"})
-    assert np.array_equal(found.info.trained[0].edges, places.edges)
     assert np.array_equal(found.read(GRID.window.pad(2)), np.pad(CODES.astype(int), 2) - 1)
     with rasterio.open(found.path) as dataset:
         assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
@@ -66,7 +65,7 @@ def test_nothing_stale_outlives_a_replaced_map(tmp_path):
     path = write_map(tmp_path / "map.tif")
     with rasterio.open(path) as dataset:
         dataset.stats()
-    _, style, aux = map_files(path)
+    _, style, aux, _ = map_files(path)
     assert "STATISTICS" in aux.read_text("utf-8")
     (tmp_path / "map.tif.ovr").write_bytes(b"old")
     write_map(path, MapInfo(GRID, legend_of(1, 2, 3, 4)), CODES % 5)

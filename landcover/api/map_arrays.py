@@ -1,7 +1,12 @@
-"""A map as a DataArray. Its attributes are the map file's tags, so either carries the legend and trained places."""
+"""A map as a DataArray. Its attributes are the map file's tags, and a coordinate stands in for the side file.
+
+rioxarray writes an array's attributes into a GeoTIFF, but not those of its coordinates.
+"""
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +18,7 @@ from landcover.config import Config
 from landcover.errors import InputError
 from landcover.io.maps import MapInfo
 from landcover.io.model_file import fingerprint
+from landcover.io.raster_output import trained_file
 from landcover.io.rasters import gdal_env
 from landcover.model import Model
 from landcover.progress import Timings
@@ -34,15 +40,31 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
 
     tiles = classified_tiles(scene, model, config, confidence)
     mapped = tally(scene, model, tiles, store, config, Timings())
-    tags = MapInfo(scene.grid, legend, model.trained, {"model": fingerprint(model), "scene": scene.name}).tags
-    array = on_grid(classes, scene.grid, legend.nodata, **tags).rename("class")
+    info = MapInfo(scene.grid, legend, model.trained, {"model": fingerprint(model), "scene": scene.name})
+    array = on_grid(classes, scene.grid, legend.nodata, **info.tags).rename("class")
+    if info.trained_text:
+        array = array.assign_coords(trained=xr.Variable((), 0, {"places": info.trained_text}))
     return array.assign_coords(confidence=(("y", "x"), sure)) if confidence else array, mapped
+
+
+def trained_text(array: xr.DataArray) -> str | None:
+    """Where the map was trained: from its coordinate, or from beside the file that it was opened from."""
+    if "trained" in array.coords and "places" in array["trained"].attrs:
+        return str(array["trained"].attrs["places"])
+    with suppress(KeyError, OSError, ValueError):
+        return trained_file(Path(array.encoding["source"])).read_text(encoding="utf-8")
+    return None
 
 
 def write_map_array(array: object, path: Path) -> None:
     """As a plain GeoTIFF, to be read back at once."""
     if not isinstance(array, xr.DataArray):
         raise InputError(f"A map is a path or a DataArray of class codes, not {type(array).__name__}.")
+    tags = {key: value for key, value in array.attrs.items() if str(key).startswith("LANDCOVER_")}
+    if places := trained_text(array):
+        trained_file(path).write_text(places, encoding="utf-8")
+        with suppress(ValueError, KeyError, TypeError):  # a damaged side file is reported when it is read
+            tags.setdefault("LANDCOVER_TRAINED", json.dumps(json.loads(places)["map"]))
     array, grid = upright(array)
     if array.size != grid.height * grid.width:
         raise InputError(f"A map has one band, but the array's sizes are {dict(array.sizes)}. Give class codes.")
@@ -50,6 +72,6 @@ def write_map_array(array: object, path: Path) -> None:
     layer = layer.astype("uint8") if layer.dtype.kind == "b" else layer
     profile = grid.profile | {"count": 1, "dtype": layer.dtype, "nodata": array.rio.nodata, "tiled": True}
     with gdal_env(), rasterio.open(path, "w", "GTiff", BIGTIFF="IF_SAFER", **profile) as dataset:
-        dataset.update_tags(**{key: value for key, value in array.attrs.items() if str(key).startswith("LANDCOVER_")})
+        dataset.update_tags(**tags)
         for tile in tiles_of(grid.window, 4096):
             dataset.write(layer[tile.within(grid.window)].to_numpy(), 1, window=tile.ranges)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -83,9 +84,13 @@ def sample(
 
 
 def _untagged(map: MapLike) -> list[str]:
-    if "LANDCOVER_TRAINED" in getattr(map, "attrs", ["LANDCOVER_TRAINED"]):
+    if isinstance(map, str | os.PathLike) or "LANDCOVER_TRAINED" in map.attrs:
+        return []
+    from landcover.api.map_arrays import trained_text
+
+    if trained_text(map):
         return []
     return [
         "The array does not say which pixels were trained on, so none is left out. "
-        "If it derives from a map made here, give it that map's attributes with .assign_attrs()."
+        "If it derives from a map made here, give it that map's coordinates with .assign_coords()."
     ]

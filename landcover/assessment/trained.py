@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rasterio.crs import CRS
@@ -10,6 +10,7 @@ from rasterio.warp import Resampling, reproject, transform_bounds
 
 from landcover.grid import Grid, Window
 from landcover.places import TrainedPlaces
+from landcover.tiles import tiles_of
 
 _ROUNDING = 1e-6  # of a pixel
 
@@ -43,6 +44,18 @@ def trained_mask(trained: Iterable[TrainedPlaces], grid: Grid) -> np.ndarray:
             )
         mask |= theirs.astype(bool)
     return mask
+
+
+def trained_on(trained: Sequence[TrainedPlaces], grid: Grid) -> TrainedPlaces:
+    """The trained pixels of `grid` itself, which tell nothing of labels elsewhere."""
+    if len(trained) == 1 and trained[0].grid == grid:
+        return trained[0]
+    parts = [TrainedPlaces(grid, np.empty(0, np.int64))]
+    for tile in tiles_of(grid.window, 2048):
+        if (mask := trained_mask(trained, grid[tile])).any():
+            rows, cols = np.nonzero(mask)
+            parts.append(TrainedPlaces.of(grid, rows + tile.top, cols + tile.left))
+    return TrainedPlaces.union(grid, parts)
 
 
 def _covering(grid: Grid, bounds: tuple[float, float, float, float]) -> Window:

@@ -193,7 +193,8 @@ def _join(parts: dict[str, Part], path: Path, crs: CRS | None, workshop: Worksho
             raise InputError("There is no map to make a mosaic of. See the reasons given for the inputs.")
         first = open_map(chosen[0].map).info
         provenance = first.provenance | {"scene": path.stem} | mark(mosaic_of=workshop.folder.path.resolve().name)
-        info = MapInfo(mosaic_grid([part.grid for part in chosen], crs), first.legend, first.trained, provenance)
+        grid = mosaic_grid([part.grid for part in chosen], crs)
+        info = MapInfo(grid, first.legend, workshop.model.trained, provenance)
         with keeping_style(path, not workshop.overwrite):
             areas = write_mosaic(chosen, path, info, workshop.config.workers)
     except LandcoverError:

@@ -7,16 +7,18 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
+from landcover.assessment.trained import trained_on
 from landcover.errors import InputError
 from landcover.grid import Grid, Window
 from landcover.io import styles
-from landcover.io.raster_output import WriteWindow, aux_file, style_file, writing_raster
+from landcover.io.raster_output import WriteWindow, aux_file, style_file, trained_file, writing_raster
 from landcover.io.rasters import open_raster
 from landcover.legend import MAX_CLASSES, MAX_CODE, LandClass, Legend
 from landcover.places import TrainedPlaces
@@ -29,6 +31,7 @@ __all__ = [
     "confidence_files",
     "map_files",
     "open_map",
+    "side_files",
     "writing_confidence",
     "writing_map",
     "writing_raster",
@@ -37,6 +40,7 @@ __all__ = [
 NO_CONFIDENCE = 255
 
 _LEGEND, _TRAINED, _PROVENANCE = "LANDCOVER_LEGEND", "LANDCOVER_TRAINED", "LANDCOVER_PROVENANCE"
+_DAMAGE = (ValueError, KeyError, TypeError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,24 @@ class MapInfo:
 
     @property
     def tags(self) -> dict[str, Any]:
-        trained = [places.to_json() for places in self.trained]
-        stored = {_LEGEND: self.legend.to_json(), _TRAINED: trained, _PROVENANCE: self.provenance}
+        """They go wherever the map is sent, so they count the trained pixels and never say where those lie."""
+        stored = {_LEGEND: self.legend.to_json(), _TRAINED: self._trained_mark, _PROVENANCE: self.provenance}
         return {tag: json.dumps(value) for tag, value in stored.items()}
+
+    @property
+    def trained_text(self) -> str | None:
+        """The side file that says where they lie, if any is on the map."""
+        places = self._trained_here
+        return json.dumps({"map": self._trained_mark, **places.to_json()}) if places.pixels else None
+
+    @property
+    def _trained_mark(self) -> dict[str, Any]:
+        """In both the map and its side file, so that another map's is not taken for it."""
+        return {"pixels": self._trained_here.pixels, "model": self.provenance.get("model")}
+
+    @cached_property
+    def _trained_here(self) -> TrainedPlaces:
+        return trained_on(self.trained, self.grid)
 
 
 @dataclass(frozen=True)
@@ -63,6 +82,7 @@ class ClassMap:
     info: MapInfo
     crop: Window  # where `info.grid` lies in the file
     area: Callable[[Window], np.ndarray] | None = None
+    warnings: tuple[str, ...] = ()  # for whoever needs `info.trained`
 
     def inside(self, window: Window) -> np.ndarray:
         return self.info.grid.inside(window, self.area)
@@ -93,7 +113,17 @@ class ClassMap:
 
 
 def map_files(path: Path) -> list[Path]:
-    return [path, style_file(path), aux_file(path)]
+    return [path, style_file(path), aux_file(path), trained_file(path)]
+
+
+def side_files(path: Path, info: MapInfo) -> dict[Path, str]:
+    """The text of each file that goes beside a map."""
+    texts = {
+        style_file(path): styles.qml(styles.class_style(info.legend)),
+        aux_file(path): _category_names(info.legend),
+        trained_file(path): info.trained_text,
+    }
+    return {file: text for file, text in texts.items() if text}
 
 
 def confidence_files(path: Path) -> list[Path]:
@@ -111,7 +141,7 @@ def writing_map(path: Path, info: MapInfo, workers: int | None = None) -> Abstra
         bands=["class"],
         tags=info.tags | {"LANDCOVER_VERSION": VERSION},
         palette={land.code: styles.rgb(land.colour) for land in legend.classes},
-        sidecars={style_file(path): styles.qml(styles.class_style(legend)), aux_file(path): _category_names(legend)},
+        sidecars=side_files(path, info),
         workers=workers,
     )
 
@@ -145,19 +175,49 @@ def open_map(path: Path, area: Path | None = None) -> ClassMap:
             raise InputError(f"{path} has {dataset.count} bands, but a map has one. Give a raster of class codes.")
         grid, tags = Grid.of(dataset), dataset.tags()
         info = _stored_info(path, grid, tags) if _LEGEND in tags else MapInfo(grid, _found_legend(path, dataset))
+    trained, warnings = _read_trained(path, tags)
+    info = replace(info, trained=trained)
     if area is None:
-        return ClassMap(path, info, grid.window)
+        return ClassMap(path, info, grid.window, warnings=warnings)
     from landcover.io.area import read_area
 
     crop, inside = read_area(area, grid)
-    return ClassMap(path, replace(info, grid=grid[crop]), crop, inside)
+    return ClassMap(path, replace(info, grid=grid[crop]), crop, inside, warnings)
 
 
 def _stored_info(path: Path, grid: Grid, tags: dict[str, str]) -> MapInfo:
+    with _reading_tags(path):
+        return MapInfo(grid, Legend.from_json(json.loads(tags[_LEGEND])), (), json.loads(tags[_PROVENANCE]))
+
+
+def _read_trained(path: Path, tags: dict[str, str]) -> tuple[tuple[TrainedPlaces, ...], tuple[str, ...]]:
+    """The places that a map was trained on, or a warning that it has lost them."""
+    with _reading_tags(path):
+        mark = json.loads(tags.get(_TRAINED, "[]"))
+        if isinstance(mark, list):  # format 1 kept the places in the tag
+            return tuple(map(TrainedPlaces.from_json, mark)), ()
+        if not (pixels := int(mark["pixels"])):
+            return (), ()
+    file = trained_file(path)
     try:
-        trained = tuple(map(TrainedPlaces.from_json, json.loads(tags[_TRAINED])))
-        return MapInfo(grid, Legend.from_json(json.loads(tags[_LEGEND])), trained, json.loads(tags[_PROVENANCE]))
-    except (ValueError, KeyError, TypeError, zlib.error) as error:
+        stored = json.loads(file.read_text(encoding="utf-8"))
+        if stored["map"] == mark:
+            return (TrainedPlaces.from_json(stored),), ()
+        fault = "belongs to another map"
+    except (OSError, *_DAMAGE):
+        fault = "cannot be read" if file.exists() else "is missing"
+    warning = (
+        f"The map was trained on {pixels:,} of its pixels, but {file}, which says where they lie, {fault}. "
+        "So they are not left out, and flatter any score that counts them. Put that file back, or make the map again."
+    )
+    return (), (warning,)
+
+
+@contextmanager
+def _reading_tags(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
         raise InputError(f"The tags of {path} are damaged. Make the map again with `landcover classify`.") from error
 
 

@@ -37,6 +37,10 @@ def aux_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.aux.xml")
 
 
+def trained_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.trained.json")
+
+
 @contextmanager
 def writing_raster(
     path: Path,
@@ -116,7 +120,8 @@ def _check_whole(path: Path) -> None:
 
 def _remove_sidecars(path: Path) -> None:
     """Remove what describes an earlier raster of this name. A style of the user's own stays."""
-    for stale in (aux_file(path), *(path.with_name(path.name + ending) for ending in (".ovr", ".msk", ".vat.dbf"))):
+    by_others = (path.with_name(path.name + ending) for ending in (".ovr", ".msk", ".vat.dbf"))
+    for stale in (aux_file(path), trained_file(path), *by_others):
         stale.unlink(missing_ok=True)
     style = style_file(path)
     if style.is_file() and style.read_bytes().startswith(STYLE_MARK.encode()):

@@ -111,7 +111,7 @@ def _assess(
         design=(declared or "recorded") if weighted else None,
         weighted=weighted,
         notes=labels.notes + notes,
-        warnings=labels.warnings + warnings,
+        warnings=[*class_map.warnings, *labels.warnings, *warnings],
     )
 
 

@@ -133,7 +133,7 @@ def sample_map(
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    return Sample(legend, areas, counts, xy, design, int(trained.sum()), warnings)
+    return Sample(legend, areas, counts, xy, design, int(trained.sum()), [*class_map.warnings, *warnings])
 
 
 def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
