@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,7 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.transform import array_bounds
 
-_WGS84_SEMI_MINOR = 6_356_752.314245
-_WGS84_ECCENTRICITY = 0.0818191908426
+from landcover.ground import GroundAreas, plane_hectares
 
 
 class Window(NamedTuple):
@@ -101,18 +101,21 @@ class Grid:
     def __getitem__(self, window: Window) -> Grid:
         return Grid(*window.shape, self.transform * Affine.translation(window.left, window.top), self.crs)
 
-    def pixel_hectares(self) -> np.ndarray:
-        """The area of one pixel in each row. A grid with no CRS is taken to be in metres."""
-        if self.crs is None or not self.crs.is_geographic:
-            metres = self.crs.units_factor[1] if self.crs else 1.0
-            return np.full(self.height, abs(self.transform.determinant) * metres**2 / 1e4)
-        radians = self.crs.units_factor[1]
-        sine = np.sin((self.transform.f + self.transform.e * np.arange(self.height + 1)) * radians)
-        squashed = _WGS84_ECCENTRICITY * sine
-        from_equator = (
-            _WGS84_SEMI_MINOR**2 / 2 * (sine / (1 - squashed**2) + np.arctanh(squashed) / _WGS84_ECCENTRICITY)
-        )
-        return np.abs(np.diff(from_equator) * self.transform.a * radians) / 1e4
+    def pixel_hectares(self, window: Window) -> np.ndarray | float:
+        """The ground that each pixel of `window` covers, as one number if they are all alike."""
+        if self._ground is None:
+            return plane_hectares(self.transform, self.crs)
+        return self._ground.at(np.arange(window.top, window.bottom), np.arange(window.left, window.right))
+
+    @property
+    def pixel_metres(self) -> float:
+        """The side of a square that covers as much ground as the middle pixel."""
+        row, col = self.height // 2, self.width // 2
+        return math.sqrt(np.mean(self.pixel_hectares(Window(row, col, row + 1, col + 1))) * 1e4)
+
+    @cached_property
+    def _ground(self) -> GroundAreas | None:
+        return GroundAreas.measure(self.height, self.width, self.transform, self.crs)
 
     def to_json(self) -> dict[str, Any]:
         return self.profile | {"transform": list(self.transform)[:6], "crs": self.crs.to_wkt() if self.crs else None}

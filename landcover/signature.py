@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -164,8 +163,8 @@ class _Selection:
 
 
 def pixel_metres(grid: Grid) -> float | None:
-    """The side in metres of a square as large as a pixel in the middle row."""
-    return math.sqrt(grid.pixel_hectares()[grid.height // 2] * 1e4) if grid.crs else None
+    """A pixel's size on the ground, which is unknown without a CRS."""
+    return grid.pixel_metres if grid.crs else None
 
 
 def _level(level: str) -> str:

@@ -127,13 +127,13 @@ def test_allocation_keeps_its_total_and_bounds(seed):
 
 
 def test_a_pixel_is_drawn_in_proportion_to_its_area():
-    drawn = Lottery.hold(np.zeros((2, 200_000), int), Window(0, 0, 2, 200_000), np.array([1.0, 3.0]), [4000], 0)
+    drawn = Lottery.hold(np.zeros((2, 200_000), int), Window(0, 0, 2, 200_000), np.array([[1.0], [3.0]]), [4000], 0)
     assert drawn.rows.mean() == pytest.approx(0.75, abs=0.025)
 
 
 def test_class_areas_by_hand():
     classes, inside = np.array([[0, 1, -1], [1, -1, -1]]), np.array([[True, True, True], [True, True, False]])
-    areas = ClassAreas.empty(2) + ClassAreas.count(classes, inside, np.array([1.0, 10.0]), 2)
+    areas = ClassAreas.empty(2) + ClassAreas.count(classes, inside, np.broadcast_to([[1.0], [10.0]], classes.shape), 2)
     assert (areas.pixels.tolist(), areas.hectares.tolist()) == ([1, 2], [1, 11])
     assert (areas.unmapped_pixels, areas.unmapped_hectares, areas.total_hectares) == (2, 11, 23)
 

@@ -22,22 +22,22 @@ class ClassAreas:
 
     @classmethod
     def count(
-        cls, classes: np.ndarray, inside: np.ndarray | None, row_hectares: np.ndarray, n_classes: int
+        cls, classes: np.ndarray, inside: np.ndarray | None, pixel_hectares: np.ndarray | float, n_classes: int
     ) -> ClassAreas:
         """Count a (rows, cols) window of legend indices, -1 where unmapped.
 
-        `inside` masks the study area (None for all of the window), and `row_hectares` is the window's part of
-        `Grid.pixel_hectares`.
+        `inside` masks the study area (None for all of the window), and `pixel_hectares` is the grid's, for the
+        window.
         """
         # Bin 0 is outside the area and bin 1 unmapped.
         bins = np.add(classes, 2, dtype=np.intp)
         if inside is not None:
             bins *= inside
         pixels = np.bincount(bins.ravel(), minlength=n_classes + 2)
-        if np.ptp(row_hectares) == 0:
-            hectares = pixels * row_hectares[0]
+        if np.ndim(pixel_hectares) == 0:
+            hectares = pixels * pixel_hectares
         else:
-            hectares = np.bincount(bins.ravel(), np.repeat(row_hectares, bins.shape[1]), n_classes + 2)
+            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2)
         return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
 
     def __add__(self, other: ClassAreas) -> ClassAreas:

@@ -46,11 +46,13 @@ class Lottery(NamedTuple):
         return cls(*(np.zeros(0, np.intp) for _ in cls._fields))
 
     @classmethod
-    def hold(cls, strata: np.ndarray, window: Window, row_hectares: np.ndarray, most: np.ndarray, seed: int) -> Lottery:
+    def hold(
+        cls, strata: np.ndarray, window: Window, hectares: np.ndarray | float, most: np.ndarray, seed: int
+    ) -> Lottery:
         """The `most` lowest tickets of each stratum in a window; `strata` is -1 where no point may fall."""
         tickets = np.random.default_rng([seed, window.top, window.left]).standard_exponential(strata.shape)
-        # A pixel's chance follows its area, which in degrees shrinks towards the poles.
-        tickets /= row_hectares[:, None]
+        # A pixel's chance follows the ground that it covers.
+        tickets /= hectares
         rows, cols = np.divmod(_lowest(strata.ravel(), tickets.ravel(), most), strata.shape[1])
         return cls(strata[rows, cols], tickets[rows, cols], rows + window.top, cols + window.left)
 

@@ -75,7 +75,7 @@ def write_mosaic(parts: Sequence[Part], path: Path, info: MapInfo, workers: int 
     grid, legend = info.grid, info.legend
     boxes = [_box(grid, part.grid) for part in parts]
     top, left, bottom, right = np.array(boxes).T
-    hectares, indices = grid.pixel_hectares(), np.full(np.iinfo(legend.dtype).max + 1, -1, np.int8)
+    indices = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int8)
     indices[legend.codes] = np.arange(len(legend.classes))
 
     def join(tile: Window) -> tuple[Window, np.ndarray, ClassAreas]:
@@ -93,7 +93,7 @@ def write_mosaic(parts: Sequence[Part], path: Path, info: MapInfo, workers: int 
         return (
             tile,
             codes,
-            ClassAreas.count(classes, classes >= 0, hectares[tile.top : tile.bottom], len(legend.classes)),
+            ClassAreas.count(classes, classes >= 0, grid.pixel_hectares(tile), len(legend.classes)),
         )
 
     tiles, areas = tiles_of(grid.window), ClassAreas.empty(len(legend.classes))

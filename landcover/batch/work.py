@@ -94,9 +94,9 @@ class Workshop:
         path = self.folder.map(job.name)
         made = open_map(path)
         grid, legend = made.info.grid, made.info.legend
-        areas, hectares = ClassAreas.empty(len(legend.classes)), grid.pixel_hectares()
+        areas = ClassAreas.empty(len(legend.classes))
         for tile in tiles_of(grid.window):
-            areas += ClassAreas.count(made.read(tile), None, hectares[tile.top : tile.bottom], len(legend.classes))
+            areas += ClassAreas.count(made.read(tile), None, grid.pixel_hectares(tile), len(legend.classes))
         if not style_file(path).exists():  # a run was killed between the two
             write_text(style_file(path), styles.qml(styles.class_style(legend)))
         return Outcome("skipped", "Its map is up to date.", areas)

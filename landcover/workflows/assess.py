@@ -169,11 +169,10 @@ def _count(
 ) -> tuple[Confusion, ClassAreas, Counter[str]]:
     """One pass over the map: the confusion matrix, the mapped areas, and the reference pixels left out."""
     grid, n_classes = class_map.info.grid, len(matching.classes)
-    row_hectares = grid.pixel_hectares()
 
     def count_tile(tile: Window) -> tuple[np.ndarray, ClassAreas, dict[str, int]]:
         classes, inside, found = class_map.read(tile), class_map.inside(tile), placed.pixels(tile)
-        areas = ClassAreas.count(classes, inside, row_hectares[tile.top : tile.bottom], n_classes)
+        areas = ClassAreas.count(classes, inside, grid.pixel_hectares(tile), n_classes)
         cells = (found.rows - tile.top) * tile.shape[1] + (found.cols - tile.left)
         mapped = classes.take(cells)
         trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(cells) & (mapped >= 0)

@@ -120,11 +120,11 @@ def tally(
     timings: Timings,
 ) -> Mapped:
     """Pass each tile to `store`, and add up what the map holds."""
-    names, hectares = model.legend.names, scene.grid.pixel_hectares()
+    names = model.legend.names
     areas, objects, gaps, imaged = ClassAreas.empty(len(names)), 0, 0, 0
     for done in tiles:
         store(done)
-        areas += ClassAreas.count(done.classes, done.inside, hectares[done.tile.top : done.tile.bottom], len(names))
+        areas += ClassAreas.count(done.classes, done.inside, scene.grid.pixel_hectares(done.tile), len(names))
         objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
     if not areas.pixels.any():
         raise no_valid_pixels(scene)

@@ -49,8 +49,7 @@ def write_qgis_project(
     if labels is not None and len(labels):
         layers += _copy_labels(label_copy, labels, legend, grid)
     if objects and objects.suffix.lower() == ".gpkg":
-        pixel_metres = float(np.sqrt(grid.pixel_hectares().mean() * 1e4))
-        outlines, scale = styles.outline_style("#202020", 0.1), pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES
+        outlines, scale = styles.outline_style("#202020", 0.1), grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES
         layers.append(Layer("Objects", objects, grid.crs, [outlines], object_files.LAYER, min_scale=scale))
     if confidence:
         layers.append(Layer("Confidence", confidence, grid.crs, [styles.confidence_style()], shown=False))

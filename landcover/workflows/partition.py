@@ -41,8 +41,8 @@ class Share(NamedTuple):
 
     def hectares(self, grid: Grid) -> np.ndarray:
         own = self.own_labels()
-        rows, cols = np.nonzero(own >= 0)
-        return np.bincount(own[rows, cols], grid.pixel_hectares()[rows + self.window.top], len(self.claimed))
+        hectares = np.broadcast_to(grid.pixel_hectares(self.window), own.shape)
+        return np.bincount(own[own >= 0], hectares[own >= 0], len(self.claimed))
 
 
 def stitch(scene: Scene, tiles: Iterable[tuple[Window, Window, np.ndarray, Extra]]) -> Iterator[tuple[Share, Extra]]:

@@ -139,10 +139,10 @@ def sample_map(
 def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
     """One pass over the map: each class's area, how many of its pixels may be drawn, and the first `most` of them."""
     grid, n_classes = class_map.info.grid, len(class_map.info.legend.classes)
-    row_hectares, kept = grid.pixel_hectares(), np.full(n_classes, most)
+    kept = np.full(n_classes, most)
 
     def survey_tile(tile: Window) -> tuple[ClassAreas, np.ndarray, Lottery]:
-        classes, hectares = class_map.read(tile), row_hectares[tile.top : tile.bottom]
+        classes, hectares = class_map.read(tile), grid.pixel_hectares(tile)
         areas = ClassAreas.count(classes, class_map.inside(tile), hectares, n_classes)
         trained = trained_mask(class_map.info.trained, grid[tile]) & (classes >= 0)
         available = areas.pixels - np.bincount(classes[trained], minlength=n_classes)
