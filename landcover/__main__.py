@@ -2,6 +2,8 @@
 
 import gc
 import os
+import signal
+import sys
 
 
 def run() -> None:
@@ -13,10 +15,19 @@ def run() -> None:
     from landcover.cli import main
 
     compiling.owns_process = True
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # not under nohup
+            signal.signal(getattr(signal, name), _stop)
     try:
         main(prog_name="landcover")
     finally:
         gc.freeze()  # or it would walk them all once more on the way out
+
+
+def _stop(number: int, _: object) -> None:
+    """Leave by way of every clean-up, which a second signal does not cut short."""
+    if not isinstance(sys.exception(), SystemExit):
+        raise SystemExit(128 + number)
 
 
 if __name__ == "__main__":

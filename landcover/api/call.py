@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -16,6 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 from landcover import progress
 from landcover.config import SHORTHANDS, Config, load_config
 from landcover.errors import ConfigError, InputError, LandcoverError
+from landcover.io.claims import temporary_folder
+from landcover.io.outputs import one_run
 from landcover.io.scenes import open_scene, open_scenes
 from landcover.scene import Scene
 
@@ -61,11 +62,14 @@ class Call:
                 f"There is no keyword {unknown[0]!r} here. Give other settings as config={{'section.key': value}}."
             )
         self.config = _settle(options)
+        config = options.get("config")
+        self._config_file = as_path(config) if isinstance(config, str | os.PathLike) else None
         self._shows_progress = options.get("progress", False)
         self._stack = ExitStack()
         self._scratch_names: dict[str, str] = {}
 
     def __enter__(self) -> Call:
+        self._stack.enter_context(one_run(self._config_file))
         if self._shows_progress:
             self._stack.callback(progress.display.reset, progress.display.set(_count_steps))
         return self
@@ -90,7 +94,7 @@ class Call:
         return _FLAG.sub(_as_keyword, sentence)
 
     def scratch(self, name: str) -> Path:
-        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="landcover-"))) / name
+        path = self._stack.enter_context(temporary_folder()) / name
         self._scratch_names[str(path)] = f"<{path.stem} in memory>"
         return path
 

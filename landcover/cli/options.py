@@ -43,13 +43,14 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
     def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
         from landcover.cli.terminal import Terminal
         from landcover.config import SHORTHANDS, load_config, parse_assignments
+        from landcover.io.outputs import one_run
 
         if given.get("bands") is not None:
             given["bands"] = [name.strip() for name in given["bands"].split(",")]
         shorthands = {key: value for name, key in SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
         try:
             config = load_config(config_file, parse_assignments(assignments) | shorthands)
-            with Terminal(as_json, quiet) as terminal:
+            with one_run(config_file), Terminal(as_json, quiet) as terminal:
                 command(config=config, terminal=terminal, **given)
         except LandcoverError as error:
             raise click.ClickException(str(error)) from error

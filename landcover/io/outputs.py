@@ -4,39 +4,76 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from landcover.errors import OutputError
+from landcover.io.claims import claiming, scratch_for
+
+
+class _Run(NamedTuple):
+    inputs: list[Path | None]
+    claimed: set[Path]
+    claims: ExitStack
+
+
+_run: ContextVar[_Run] = ContextVar("run")
+
+
+@contextmanager
+def one_run(*inputs: Path | None) -> Iterator[_Run]:
+    """A command or call. The outputs that it checks are its own until it ends, and none may be one of `inputs`."""
+    with ExitStack() as stack:
+        if (run := _run.get(None)) is None:
+            stack.callback(_run.reset, _run.set(run := _Run([], set(), stack)))
+        run.inputs.extend(inputs)
+        yield run
+
+
+def claim(outputs: Iterable[Path]) -> None:
+    """Keep other runs from `outputs` until this one ends. Refuse those that are taken or cannot be created."""
+    with one_run() as run:
+        wanted = [path for path in outputs if path not in run.claimed]
+        run.claims.enter_context(claiming(wanted))
+        run.claimed.update(wanted)
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool) -> None:
-    """Refuse an output that is an input, is named twice, exists without `overwrite`, or cannot be created."""
-    sources = [path for path in inputs if path and path.exists()]
-    seen: set[Path] = set()
-    for path in filter(None, outputs):
+    """Claim outputs. Refuse one that is an input, is named twice, exists without `overwrite`, or cannot be created."""
+    paths, seen = list(filter(None, outputs)), set()
+    for path in paths:
         if path.resolve() in seen:
             raise OutputError(f"Two outputs would both be written to {path}. Give each a name of its own.")
         seen.add(path.resolve())
-        try:
-            _check_output(path, sources, overwrite)
-        except OSError as error:
-            raise OutputError(f"Cannot create {path}: {error.strerror}. Choose another path.") from error
-
-
-def _check_output(path: Path, sources: list[Path], overwrite: bool) -> None:
-    if path.is_dir():
-        raise OutputError(f"{path} is a folder. Give the name of a file to write.")
-    if path.exists():
-        if any(path.samefile(source) for source in sources):
-            raise OutputError(f"{path} is an input of this run, and inputs are never replaced. Choose another name.")
+    protect_inputs(paths, inputs)
+    claim(paths)
+    for path in filter(os.path.exists, paths):  # only now, since another run may have just ended
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder. Give the name of a file to write.")
         if not overwrite:
             raise OutputError(f"{path} already exists. Choose another name, or pass --overwrite to replace it.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    tempfile.TemporaryFile(dir=folder).close()
+
+
+def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is one of `inputs`, or a file behind one, under whatever name."""
+    if not (existing := list(filter(os.path.isfile, outputs))):
+        return
+    from landcover.io.input_files import files_behind
+
+    with one_run() as run:
+        sources = set(map(_identity, files_behind(filter(None, [*inputs, *run.inputs]))))
+    for path in existing:
+        if _identity(path) in sources:
+            raise OutputError(f"{path} is an input of this run, and inputs are never replaced. Choose another name.")
+
+
+def _identity(path: Path) -> object:
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
 @contextmanager
@@ -46,8 +83,8 @@ def replacing(path: Path) -> Iterator[Path]:
     The scratch file is alone in a hidden folder, which the writer may use for other files too.
     """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
+        # Not `mkdtemp`: on Windows, what is renamed out of its folder stays private to its author.
+        (folder := scratch_for(path)).mkdir(parents=True)
         try:
             # The usual ending stays off until the file is whole, unless the driver insists on it.
             scratch = folder / ("partial.gpkg" if path.suffix.lower() == ".gpkg" else "partial")

@@ -5,17 +5,17 @@ from __future__ import annotations
 import io
 import shutil
 import tarfile
-import tempfile
 import threading
 import weakref
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from landcover.errors import InputError
+from landcover.io.claims import temporary_folder
 from landcover.io.rasters import open_raster, unreadable
 
 ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
@@ -127,8 +127,8 @@ class _Copies:
 
     def unpack(self, tar: tarfile.TarFile, wanted: Callable[[str], bool]) -> Collection[str]:
         """Copy the wanted members in one pass, and return the names of all."""
-        folder = Path(tempfile.mkdtemp(prefix="landcover-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(self, (held := ExitStack()).close)
+        folder = held.enter_context(temporary_folder())
         names = []
         for number, member in enumerate(_members(tar, self._archive)):
             names.append(member.name)
