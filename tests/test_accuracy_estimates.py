@@ -92,20 +92,20 @@ def test_strata_that_differ_from_the_map_classes():
     sample = StratifiedSample(counts, np.array([0.4, 0.3, 0.2, 0.1]))
     # 6, 8, 4 and 7 of each ten are right; the variance is the sum of W² p (1 − p) / 9.
     variance = (0.16 * 0.24 + 0.09 * 0.16 + 0.04 * 0.24 + 0.01 * 0.21) / 9
-    assert sample.overall_accuracy == pytest.approx((0.63, variance**0.5))
+    assert sample.overall_accuracy[:2] == pytest.approx((0.63, variance**0.5))
     # 6, 3, 1 and 0 are truly A.
-    assert sample.areas[0] == pytest.approx((0.35, ((0.16 * 0.24 + 0.09 * 0.21 + 0.04 * 0.09) / 9) ** 0.5))
+    assert sample.areas[0][:2] == pytest.approx((0.35, ((0.16 * 0.24 + 0.09 * 0.21 + 0.04 * 0.09) / 9) ** 0.5))
     # 3, 9, 4 and 0 are mapped as B, 1, 7, 1 and 0 of them rightly: 0.27 of the ground in 0.47.
     residuals = [np.repeat([20 / 47, -27 / 47, 0], split) for split in ([1, 2, 7], [7, 2, 1], [1, 3, 6])]
     variance = np.dot([0.16, 0.09, 0.04], np.var(residuals, axis=1, ddof=1)) / 10
-    assert sample.users[1] == pytest.approx((27 / 47, variance**0.5 / 0.47))
+    assert sample.users[1][:2] == pytest.approx((27 / 47, variance**0.5 / 0.47))
     assert sample.producers[1].value == pytest.approx(27 / 34)
     assert sample.matrix.counts[1, 2] == pytest.approx(0.08)
 
 
 def test_a_stratum_of_one_point_widens_the_interval():
     counts = np.array([[[9, 0], [0, 0]], [[0, 0], [0, 1]]])
-    assert StratifiedSample(counts, np.array([90.0, 10.0])).overall_accuracy == pytest.approx((1, 0.1 * 0.5))
+    assert StratifiedSample(counts, np.array([90.0, 10.0])).overall_accuracy[:2] == pytest.approx((1, 0.1 * 0.5))
 
 
 def test_allocation_by_hand():

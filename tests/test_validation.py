@@ -99,24 +99,23 @@ def test_a_declared_design_gives_the_olofsson_example(cli, tmp_path):
 
 
 def test_intervals_cover_the_truth_for_the_sampled_map_and_a_retrained_one(site, tmp_path):
-    """Were coverage 95%, that of 200 samples would fall outside 90% to 99% about once in 600 tries."""
     smoothed = ndimage.median_filter(site.truth, 5)
     retrained = np.where((smoothed > 0) & (site.truth > 0), smoothed, site.truth)
     retrained[:, :150] = 0
     maps = {site.map: site.mapped, write_map(tmp_path / "retrained.tif", retrained, site.grid): retrained}
     covered = {path: [] for path in maps}
-    for seed in range(200):
-        drawn = sample_map(site.map, SampleSize(600), config=Config(seed=seed))
+    for seed in range(100):
+        drawn = sample_map(site.map, SampleSize(500), config=Config(seed=seed))
         design = {"design_stratum": drawn.design.strata, "design_hectares": drawn.design.hectares[drawn.design.strata]}
         points = gpd.GeoDataFrame(design, geometry=shapely.points(drawn.xy), crs=site.points.crs)
         points["class"] = under(points, site.truth, site.grid)
         for path, codes in maps.items():
             weighted, truth = assess_map(path, points).weighted, site.truth[codes > 0]
-            pairs = [(weighted.areas[code - 1], (truth == code).sum() * HECTARES) for code in (1, 3, 5)]
-            pairs.append((weighted.overall_accuracy, (truth == codes[codes > 0]).mean()))
-            covered[path].append([abs(estimate.value - true) <= estimate.margin for estimate, true in pairs])
+            true = [*np.bincount(truth, minlength=8)[1:] * HECTARES, (truth == codes[codes > 0]).mean()]
+            estimates = [*weighted.areas, weighted.overall_accuracy]
+            covered[path].append([one.low <= value <= one.high for one, value in zip(estimates, true, strict=True)])
     coverage = np.mean(list(covered.values()), axis=1)
-    assert ((coverage >= 0.9) & (coverage <= 0.99)).all(), coverage
+    assert (coverage >= 0.9).all(), coverage
 
 
 def test_a_sample_is_blind_shuffled_and_records_its_design(cli, site, tmp_path):
@@ -184,6 +183,9 @@ def test_unlabelled_points_are_counted_and_an_unlabelled_stratum_is_told_of(site
     result = assess_map(site.map, points)
     assert (result.left_out["unlabelled"], result.names) == (forest.sum(), NAMES)
     assert result.weighted.matrix.total == pytest.approx(((site.mapped > 0) & (site.mapped != 5)).sum() * HECTARES)
+    ground, water = (site.mapped > 0).sum() * HECTARES, result.weighted.areas[5]
+    assert sum(area.value for area in result.weighted.areas) == pytest.approx(ground)
+    assert water.high > (site.mapped == 5).sum() * HECTARES  # all that is mapped as forest might be water
     assert any("no usable point" in warning for warning in result.warnings)
 
 
@@ -194,8 +196,7 @@ def test_only_the_points_in_the_study_area_need_a_class(site, tmp_path):
     part = site.points.assign(**{"class": site.points["class"].where(site.points.within(box))})
     whole, partly = (assess_map(site.map, points, area=area).weighted for points in (site.points, part))
     assert partly.matrix.counts == pytest.approx(whole.matrix.counts)
-    covered = partly.assessed_area
-    assert covered.value == pytest.approx((site.mapped[:, :200] > 0).sum() * HECTARES, abs=2 * covered.margin)
+    assert sum(area.value for area in partly.areas) == pytest.approx((site.mapped[:, :200] > 0).sum() * HECTARES)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,11 @@ class Assessment:
             for name, figures, users, producers, area in zip(*columns, strict=True)
         ]
         overall = _overall(matrix) | _interval("overall_accuracy", weighted.overall_accuracy)
-        return overall | {"confusion_matrix": self._matrix(matrix, "hectares"), "classes": classes}
+        return overall | {
+            "hectares": weighted.described_hectares,
+            "confusion_matrix": self._matrix(matrix, "hectares"),
+            "classes": classes,
+        }
 
     def _matrix(self, confusion: Confusion, unit: str) -> dict[str, Any]:
         return {"rows": "map", "columns": "reference", "classes": self.names, unit: confusion.counts.tolist()}
@@ -85,7 +89,8 @@ def _defined(value: float) -> float | None:
 
 
 def _interval(name: str, estimate: Estimate) -> dict[str, float | None]:
-    return {name: _defined(estimate.value), f"{name}_margin_95": _defined(estimate.margin)}
+    parts = {"": estimate.value, "_margin_95": estimate.margin, "_low_95": estimate.low, "_high_95": estimate.high}
+    return {name + part: _defined(value) for part, value in parts.items()}
 
 
 def _overall(confusion: Confusion) -> dict[str, Any]:

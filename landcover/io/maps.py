@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +19,7 @@ from landcover.assessment.trained import trained_on
 from landcover.errors import InputError
 from landcover.grid import Grid, Window
 from landcover.io import styles
+from landcover.io.names import listed, name_key
 from landcover.io.raster_output import WriteWindow, aux_file, style_file, trained_file, writing_raster
 from landcover.io.rasters import open_raster
 from landcover.legend import MAX_CLASSES, MAX_CODE, LandClass, Legend
@@ -40,6 +42,9 @@ __all__ = [
 NO_CONFIDENCE = 255
 
 _LEGEND, _TRAINED, _PROVENANCE = "LANDCOVER_LEGEND", "LANDCOVER_TRAINED", "LANDCOVER_PROVENANCE"
+_NO_CLASS = re.compile(
+    r"(un|not?)[ _-]?(classified|class|data|mapped|defined|labell?ed)|background|masked( pixels)?", re.I
+)
 _DAMAGE = (ValueError, KeyError, TypeError, zlib.error)
 
 
@@ -83,6 +88,33 @@ class ClassMap:
     crop: Window  # where `info.grid` lies in the file
     area: Callable[[Window], np.ndarray] | None = None
     warnings: tuple[str, ...] = ()  # for whoever needs `info.trained`
+    background: tuple[int, ...] = ()  # values that mean no class, though the file does not tag them so
+
+    def without_background(
+        self, reference: Legend | None = None, has_codes: bool = False
+    ) -> tuple[ClassMap, list[str]]:
+        """The map without what other programs write for "no class" and leave untagged, and a note if it had any.
+
+        That is a 0 with no name, or a class named Unclassified or the like, unless the reference has it too.
+        """
+        classes, theirs = self.info.legend.classes, reference.classes if reference else ()
+        names = {name_key(land.name) for land in theirs}
+        blank = [
+            land
+            for land in classes
+            if (land.name == "0" or _NO_CLASS.fullmatch(land.name))
+            and name_key(land.name) not in names
+            and not (has_codes and land.code == 0 and any(other.code == 0 for other in theirs))
+        ]
+        if self.info.provenance or not 0 < len(blank) < len(classes):
+            return self, []
+        info = replace(self.info, legend=Legend(tuple(land for land in classes if land not in blank)))
+        codes = tuple(land.code for land in blank)
+        note = (
+            f"The value {listed(map(str, codes))} of {self.path.name} was taken as no-data. If it is a class, give it "
+            "a name of its own among the raster's category names."
+        )
+        return replace(self, info=info, background=codes), [note]
 
     def inside(self, window: Window) -> np.ndarray:
         return self.info.grid.inside(window, self.area)
@@ -94,6 +126,8 @@ class ClassMap:
         if not part.empty:
             with open_raster(self.path) as dataset:
                 values, valid = _read_values(dataset, part.shift(self.crop.top, self.crop.left))
+            if self.background:
+                valid &= ~np.isin(values, self.background)
             classes[part.within(window)] = self._indices(values, valid & self.inside(part))
         return classes
 

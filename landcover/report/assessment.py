@@ -24,7 +24,7 @@ _WHOLE_FEATURES = ("unlabelled", "no_geometry", "off_grid")
 
 def describe_design(result: Assessment) -> str:
     if result.design:
-        return f"Estimated from {_DESIGNS[result.design]}; ± gives the 95% interval."
+        return f"Estimated from {_DESIGNS[result.design]}, with 95% intervals in brackets."
     if result.kind == "raster":
         return "These figures are the agreement of the two rasters wherever both have a class."
     return (
@@ -77,7 +77,7 @@ def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Table:
         [
             name,
             number(mapped, 1),
-            f"{area.value:,.1f} ± {area.margin:,.1f}",
+            _hectares(area),
             _share(users),
             _share(found),
             number(f1, 3),
@@ -134,8 +134,17 @@ def assessment_table(result: Assessment) -> Table:
     return header, [[row.get(key) for key in header] for row in rows]
 
 
+def _hectares(area: Estimate) -> str:
+    digits = 0 if area.high - area.low >= 20 else 1
+    return f"{area.value:,.1f} ({number(area.low, digits)} to {number(area.high, digits)})"
+
+
 def _share(estimate: Estimate) -> str:
-    return UNDEFINED if np.isnan(estimate.value) else f"{estimate.value:.1%} ± {100 * estimate.margin:.1f}"
+    return (
+        UNDEFINED
+        if np.isnan(estimate.value)
+        else f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
+    )
 
 
 def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
@@ -147,7 +156,8 @@ def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
     axes, rows = figure.subplots(), np.arange(len(result.classes))
     colours = [land.colour for land in result.classes]
     axes.barh(rows, result.areas.hectares, 0.7, color=colours, edgecolor="#777777", linewidth=0.5)
-    values, margins = zip(*((area.value, area.margin) for area in weighted.areas), strict=True)
+    values, _, low, high = np.transpose(weighted.areas)
+    margins = np.abs([low - values, high - values])
     axes.errorbar(values, rows, xerr=margins, fmt="o", color="black", markerfacecolor="white", capsize=3)
     axes.set_yticks(rows, [name if len(name) <= 36 else f"{name[:35]}…" for name in result.names], parse_math=False)
     axes.set(xlabel="Hectares", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))

@@ -68,6 +68,7 @@ def _assess(
     labels, features, recorded = _read_reference(reference, title, config)
     if declared:
         _check_declared(declared, labels, recorded, title)
+    class_map, background = class_map.without_background(labels.legend, labels.has_codes)
     matching, notes, warnings = _match(class_map, labels, title)
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
@@ -88,14 +89,12 @@ def _assess(
         classes = labels.places.groupby("feature")["class_index"].first().reindex(features.index, fill_value=-1)
         points = features[[features.geometry.name]].set_crs(placed.crs, allow_override=True)
         points["class_index"] = np.append(matching.indices, -1)[classes]
-        weighted = designs.recorded_strata(recorded, points, class_map, len(matching.classes), config.workers)
-        warnings += designs.added_points_warnings(recorded)
+        weighted, doubts = designs.recorded_strata(recorded, points, class_map, areas, config.workers)
+        warnings += [*doubts, *designs.added_points_warnings(recorded)]
     elif declared:
         weighted = designs.declared_strata(declared, confusion, areas)
-    if weighted and not weighted.counts.any():
-        weighted = None
     if weighted:
-        warnings += designs.design_warnings(weighted, areas)
+        warnings += designs.design_warnings(weighted, [land.name for land in matching.classes])
         if unlabelled or left_out["trained"]:
             warnings.append(
                 "The area-weighted figures take the points that are unlabelled or were trained on to be like the "
@@ -110,7 +109,7 @@ def _assess(
         left_out={reason: int(left_out[reason]) for reason in LEFT_OUT},
         design=(declared or "recorded") if weighted else None,
         weighted=weighted,
-        notes=labels.notes + notes,
+        notes=[*labels.notes, *background, *notes],
         warnings=[*class_map.warnings, *labels.warnings, *warnings],
     )
 

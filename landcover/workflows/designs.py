@@ -10,9 +10,10 @@ from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion, ratio
 from landcover.assessment.estimates import StratifiedSample
 from landcover.assessment.trained import trained_mask
-from landcover.grid import Window
+from landcover.grid import Grid, Window
+from landcover.ground import measure_pixels, plane_hectares
 from landcover.io.maps import ClassMap
-from landcover.io.names import counted
+from landcover.io.names import counted, listed
 from landcover.io.sample_points import Design
 from landcover.progress import track
 from landcover.tiles import stream, tiles_of
@@ -21,48 +22,87 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 DECLARED_DESIGNS = ("stratified", "random")
-_NOTABLE_SHARE = 0.001
+_NOTABLE_SHARE = 0.007  # of the ground; two grids may each measure it 0.3% off
+_CHANCE_ERRORS = 3
 
 
 def declared_strata(design: str, confusion: Confusion, areas: ClassAreas) -> StratifiedSample:
     """The map's classes are the strata. They sharpen a simple random sample too, if each has points enough."""
     if design == "random" and (confusion.map_totals[areas.pixels > 0] < 2).any():
         return StratifiedSample(confusion.counts[None], areas.hectares.sum(keepdims=True))
-    counts = np.eye(len(confusion.counts), dtype=int)[:, :, None] * confusion.counts
-    sampled = confusion.map_totals > 0
-    return StratifiedSample(counts[sampled], areas.hectares[sampled])
+    return StratifiedSample(confusion.counts[None], np.ones(1)).fitted_to(areas.hectares)
 
 
 def recorded_strata(
-    design: Design, points: GeoDataFrame, class_map: ClassMap, n_classes: int, workers: int | None
-) -> StratifiedSample:
-    """`points` is the whole sample, with a `class_index` of -1 where a point has no class."""
+    design: Design, points: GeoDataFrame, class_map: ClassMap, areas: ClassAreas, workers: int | None
+) -> tuple[StratifiedSample | None, list[str]]:
+    """The sample on the ground that `areas` counts, and warnings. `points` has a `class_index` of -1 for no class."""
     mapped, trained = _look_up(points, class_map, workers)
-    reference, strata, n_strata = points["class_index"].to_numpy(), design.strata, len(design.hectares)
-    on_map = (strata >= 0) & (mapped >= 0)
+    reference, strata = points["class_index"].to_numpy(), design.strata
+    n_strata, n_classes = len(design.hectares), len(areas.hectares)
+    drawn = strata >= 0
+    on_map = drawn & (mapped >= 0)
     usable = on_map & (reference >= 0) & ~trained
-    counts = np.zeros((n_strata, n_classes, n_classes), np.int64)
-    np.add.at(counts, (strata[usable], mapped[usable], reference[usable]), 1)
-    inside, outside = (np.bincount(strata[which], minlength=n_strata) for which in (on_map, (strata >= 0) & ~on_map))
+    if not usable.any():
+        return None, []
+    sizes, inside, used = (np.bincount(strata[which], minlength=n_strata) for which in (drawn, on_map, usable))
+    scale = _ground_scale(design, points, class_map.info.grid)
+    hectares = design.hectares * np.bincount(strata[drawn], scale[drawn]) / sizes
+    counts = np.zeros((n_strata, n_classes, n_classes))
+    np.add.at(counts, (strata[usable], mapped[usable], reference[usable]), scale[usable])
+    sampled = used > 0
+    counts = counts[sampled] * ratio(used, counts.sum(axis=(1, 2)))[sampled, None, None]
     # A point off the map tells as much with no class as with one, so those are thinned to match the points on it.
-    usable_share = ratio(counts.sum(axis=(1, 2)), inside)
-    sampled = usable_share > 0
-    return StratifiedSample(counts[sampled], design.hectares[sampled], (outside * usable_share)[sampled])
+    sample = StratifiedSample(counts, hectares[sampled], ((sizes - inside) * ratio(used, inside))[sampled])
+    whole = areas.hectares.sum()
+    if _falls_short(hectares, inside, sizes, whole):
+        return sample, [
+            f"The area-weighted figures describe {sample.described_hectares:,.0f} of the map's {whole:,.0f} hectares. "
+            "The rest was not sampled, or lies in a stratum with no usable point. If the sample was drawn with "
+            "--area, give that here too."
+        ]
+    sample, lost = sample.fitted_to(areas.hectares), int((~sampled & (inside > 0)).sum())
+    warning = f"In {lost} of the sample's strata no point is usable, so others speak for that ground. Label some there."
+    return sample, [warning] if lost and not np.any(sample.unsampled) else []
 
 
-def design_warnings(sample: StratifiedSample, areas: ClassAreas) -> list[str]:
+def _falls_short(hectares: np.ndarray, inside: np.ndarray, sizes: np.ndarray, whole: float) -> bool:
+    """Whether the sample was drawn on only a part of `whole`, judging by how many of its points lie there."""
+    share, weights = inside / sizes, hectares / sizes
+    missing = whole * (1 - _NOTABLE_SHARE) - hectares @ share
+    # Points that fell elsewhere by chance would have added to the variance, as well as to the ground.
+    variance = (hectares * weights) @ (share * (1 - share)) + missing * weights[share < 1].max(initial=0)
+    return bool(missing > 0 and missing**2 > _CHANCE_ERRORS**2 * variance)
+
+
+def _ground_scale(design: Design, points: GeoDataFrame, grid: Grid) -> np.ndarray:
+    """The ground that a hectare of the design stands for, at each point.
+
+    It is 1, but release 0.1.0 drew and measured on the projection's plane, so that its strata are whole numbers of the
+    plane's pixels.
+    """
+    plane, scale = plane_hectares(grid.transform, grid.crs), np.ones(len(points))
+    pixels = design.hectares / plane
+    on_plane = np.allclose(pixels, pixels.round(), rtol=0, atol=1e-3)
+    if grid.crs and grid.crs.is_projected and on_plane and np.ndim(grid.pixel_hectares(Window(0, 0, 1, 1))):
+        x, y = points.to_crs(grid.crs).bounds.to_numpy().T[:2]
+        placed = np.isfinite(x + y)
+        cols, rows = ~grid.transform * (x[placed], y[placed])
+        scale[placed] = np.nan_to_num(measure_pixels(grid.transform, grid.crs, rows - 0.5, cols - 0.5) / plane, nan=1)
+    return scale
+
+
+def design_warnings(sample: StratifiedSample, names: list[str]) -> list[str]:
     warnings = []
-    covered, mapped = sample.assessed_area, areas.hectares.sum()
-    # Points off the map make the covered area an estimate, which may stray a few standard errors by chance.
-    if mapped - covered.value > 2 * covered.margin + _NOTABLE_SHARE * mapped:
+    if unsampled := [names[index] for index in np.flatnonzero(sample.unsampled)]:
         warnings.append(
-            f"The area-weighted figures describe {covered.value:,.0f} of the map's {mapped:,.0f} hectares. "
-            "The rest was not sampled, or lies in a stratum with no usable point."
+            f"There is no usable point on the {np.sum(sample.unsampled):,.1f} hectares mapped as {listed(unsampled)}. "
+            "The areas take that ground as mapped, the accuracies leave it out, and the intervals allow it to be "
+            "anything. Label points there."
         )
     if lone := int((sample.sizes < 2).sum()):
         warnings.append(
-            f"In {lone} of the strata only one point is usable, so the intervals assume the worst there. "
-            "Label more points."
+            f"In {lone} of the strata only one point is usable, so the intervals are wide there. Label more points."
         )
     return warnings
 

@@ -109,7 +109,7 @@ def sample_map(
     if output and output.suffix.lower() != ".gpkg":
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
     check_outputs([output], [source, area], overwrite)
-    class_map = open_map(source, area)
+    class_map, background = open_map(source, area).without_background()
     grid, legend = class_map.info.grid, class_map.info.legend
     areas, available, lottery = _survey(class_map, max(size.points, size.floor or USUAL_FLOOR), config)
     if not available.any():
@@ -133,7 +133,7 @@ def sample_map(
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    return Sample(legend, areas, counts, xy, design, int(trained.sum()), [*class_map.warnings, *warnings])
+    return Sample(legend, areas, counts, xy, design, int(trained.sum()), [*class_map.warnings, *background, *warnings])
 
 
 def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
