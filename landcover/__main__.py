@@ -4,11 +4,14 @@ import gc
 import os
 import signal
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 
 def run() -> None:
     # Our threads are the parallelism; those of BLAS would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _forget_other_installations()
     # Imports make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000, 20, 20)
     from landcover import compiling
@@ -28,6 +31,14 @@ def _stop(number: int, _: object) -> None:
     """Leave by way of every clean-up, which a second signal does not cut short."""
     if not isinstance(sys.exception(), SystemExit):
         raise SystemExit(128 + number)
+
+
+def _forget_other_installations() -> None:
+    """PostGIS and QGIS point these variables at their own data, which the PROJ and GDAL in a wheel cannot read."""
+    rasterio = find_spec("rasterio")
+    if rasterio and rasterio.origin and Path(rasterio.origin).with_name("proj_data").is_dir():
+        for name in ("PROJ_LIB", "PROJ_DATA", "GDAL_DATA", "GDAL_DRIVER_PATH"):
+            os.environ.pop(name, None)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import hashlib
+import inspect
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,6 @@ owns_process = False
 
 
 def prepare_numba() -> None:
-    import numba
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -33,26 +35,47 @@ def prepare_numba() -> None:
         # Numba imports scipy.linalg, a fifth of a second, only to learn whether np.convolve could use BLAS.
         sys.modules[_BLAS] = None  # type: ignore[assignment]
         try:
-            import numba.np.arraymath
+            import numba.np.arraymath  # noqa: F401
         finally:
             del sys.modules[_BLAS]
     event.register("numba:compile", Announcer())
-    settings: Any = numba.config  # its attributes are made at run time
-    if not settings.CACHE_DIR and not _numba_has_a_folder():
-        settings.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(_temporary_folder())
 
 
-def _numba_has_a_folder() -> bool:
-    """Numba tries the installation, then the user's cache folder, and raises if it can write to neither."""
+def cache_for(function: Callable[..., Any]) -> Any:
+    """Numba's cache of a kernel. Its own would notice changes to the kernel's file only."""
     import numba
+    from numba.core.caching import FunctionCache, IndexDataCacheFile
 
     try:
-        numba.njit(cache=True)(_numba_has_a_folder)
-    except RuntimeError:
-        return False
-    return True
+        kept = FunctionCache(function)
+    except RuntimeError:  # it can write neither to the installation nor to the user's cache folder
+        settings: Any = numba.config  # its attributes are made at run time
+        settings.CACHE_DIR = str(_temporary_folder())
+        if owns_process:
+            os.environ["NUMBA_CACHE_DIR"] = settings.CACHE_DIR  # for worker processes
+        kept = FunctionCache(function)
+    kept._cache_file = IndexDataCacheFile(kept.cache_path, kept._impl.filename_base, _fingerprint(function.__module__))
+    return kept
 
 
+@cache
+def _fingerprint(name: str) -> str:
+    """A digest of all that is compiled into a module's kernels: its source, and our code and constants it imports."""
+    digest = hashlib.sha256(_source(name))
+    for key, value in sorted(vars(sys.modules[name]).items()):
+        home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
+        if home != name and home.startswith(f"{__package__}."):
+            digest.update(_source(home))
+        if key.isupper():
+            digest.update(repr(value.tolist() if hasattr(value, "tolist") else value).encode())
+    return digest.hexdigest()
+
+
+def _source(name: str) -> bytes:
+    return Path(inspect.getfile(sys.modules[name])).read_bytes()
+
+
+@cache
 def _temporary_folder() -> Path:
     """The cache holds code, so a folder that lasts between runs is used only if it is this user's alone."""
     if hasattr(os, "getuid"):

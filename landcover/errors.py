@@ -1,5 +1,11 @@
 """Mistakes that a user can mend. Each message names the cause and the remedy."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
 
 class LandcoverError(Exception):
     """Base of every error that the command line shows as one message, with no traceback."""
@@ -23,3 +29,16 @@ class ModelError(LandcoverError):
 
 class TrainingError(LandcoverError):
     """The labelled samples cannot train a classifier."""
+
+
+@contextmanager
+def ignoring(category: type[Warning], message: str = "") -> Iterator[None]:
+    """Silence a library's warning for a while. `catch_warnings` in two threads can leave a filter behind for good."""
+    filters: Any = warnings.filters
+    rule = ("ignore", re.compile(message), category, None, 0)
+    filters.insert(0, rule)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(rule)

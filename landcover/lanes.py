@@ -16,10 +16,17 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from landcover.compiling import prepare_numba
+from landcover.compiling import cache_for, prepare_numba
 
 prepare_numba()
-kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, error_model="numpy")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled: Any = njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = cache_for(function)
+    return compiled
+
+
 # Compiled only as part of the kernels that call it.
 inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False

@@ -11,9 +11,9 @@ _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _WITH_POINT = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
 _WITH_COMMA = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?|,[0-9]+){_EXPONENT}"
 _SPACED = "[-+]?[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]*)?"
-_INFINITE = r"(?i)[-+]?inf(?:inity)?"
+_INFINITE = r"[-+]?(?i:inf(?:inity)?)"
 # These stand for an empty cell only among numbers: elsewhere "none" may be a class.
-_NO_NUMBER = r"(?i)none|nil|missing|no ?data|\.|#[a-z/0]+[!?]"
+_NO_NUMBER = r"(?i:none|nil|missing|no ?data|\.|#[a-z/0]+[!?])"
 
 
 def has_comma_numbers(cells: pd.Series) -> bool:

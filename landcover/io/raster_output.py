@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
@@ -12,7 +11,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 
 from landcover.grid import Grid, Window
 from landcover.io.outputs import replacing
@@ -24,9 +23,6 @@ WriteWindow = Callable[[Window, np.ndarray], None]
 
 _BLOCK = 512
 INCOMPLETE = "the file could not be written in full"
-
-# A scene with no position gives a map with none, which its reader has already said.
-warnings.filterwarnings("ignore", "The given matrix is equal to Affine.identity", NotGeoreferencedWarning)
 
 
 def style_file(path: Path) -> Path:
@@ -63,6 +59,9 @@ def writing_raster(
         # The COG driver would hold the whole raster in memory, so windows go to a plain tiled file first.
         staged = scratch.with_name("staged")
         layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
+        if dtype == "float32":
+            # Or GDAL would skip a block that is all NaN, and lose the NaNs that stand for cloud.
+            layout["@WRITE_EMPTY_TILES_SYNCHRONOUSLY"] = True
         with _as_os_errors():
             dataset = rasterio.open(
                 staged, "w", "GTiff", count=len(bands), dtype=dtype, nodata=nodata, **layout, **grid.profile

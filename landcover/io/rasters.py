@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
-import warnings
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.crs import CRS
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
-from landcover.errors import InputError
+from landcover.errors import InputError, ignoring
 
 _GDAL_CACHE_BYTES = 32 * 2**20
 
-# Readers say in their own words that a raster has no CRS. A filter around each call would not be thread-safe.
-warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
 
-
-def gdal_env() -> rasterio.Env:
+@contextmanager
+def gdal_env() -> Iterator[None]:
     """The context for all work with GDAL, whose block cache would otherwise grow to 5% of the machine's memory."""
-    return rasterio.Env(
+    settings = rasterio.Env(
         GDAL_CACHEMAX=_GDAL_CACHE_BYTES,
         GDAL_DISABLE_READDIR_ON_OPEN="TRUE",  # look for sidecars by name, rather than list a folder of many tiles
         CPL_VSIL_GZIP_WRITE_PROPERTIES="NO",
+        GDAL_ONE_BIG_READ="NO",  # which would read what is missing from a raw file as zeros
     )
+    # Readers say in their own words that a raster has no CRS.
+    with settings, ignoring(NotGeoreferencedWarning):
+        _check_proj()
+        yield
+
+
+@cache
+def _check_proj() -> None:
+    """With another installation's database, GDAL would misread every CRS. A library may not unset the variable."""
+    if names := [name for name in ("PROJ_DATA", "PROJ_LIB") if name in os.environ]:
+        try:
+            CRS.from_epsg(4326)
+        except CRSError as error:
+            raise InputError(
+                f"The variable {names[0]} points to {os.environ[names[0]]}, which holds no PROJ database that rasterio "
+                f"can read. Unset {' and '.join(names)} before Python starts, or before rasterio is imported."
+            ) from error
 
 
 @contextmanager
@@ -38,9 +57,34 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
         raise InputError(f"{name or path} does not exist. Check the path.")
     try:
         with gdal_env(), rasterio.open(path) as dataset:
+            if dataset.driver == "ENVI":
+                _check_length(dataset, name or path)
             yield dataset
     except RasterioError as error:
         raise unreadable(name or path, error.__cause__ or error) from error
+
+
+def check_raw_sources(vrt: Any) -> None:
+    """Refuse a VRT that draws, at any depth, on an ENVI file that is cut short."""
+    waiting, seen = list(vrt.files), set()
+    while waiting:
+        file = Path(waiting.pop()).resolve()
+        has_header = file.suffix != ".hdr" and any(map(os.path.isfile, (file.with_suffix(".hdr"), f"{file}.hdr")))
+        if file not in seen and file.is_file() and (has_header or file.suffix.lower() == ".vrt"):
+            seen.add(file)
+            with open_raster(file) as dataset:
+                waiting += dataset.files if dataset.driver == "VRT" else []
+
+
+def _check_length(dataset: Any, name: object) -> None:
+    """GDAL fails on other raw formats that are cut short, but reads what an ENVI file lacks as zeros."""
+    header, file = dataset.tags(ns="ENVI"), Path(dataset.files[0])
+    if header.get("file_compression", "0") == "0" and file.is_file():
+        pixels = dataset.count * dataset.height * dataset.width
+        offset = header.get("header_offset", "")
+        needed = (int(offset) if offset.isdigit() else 0) + pixels * np.dtype(dataset.dtypes[0]).itemsize
+        if (size := file.stat().st_size) < needed:
+            raise unreadable(name, f"it has {size:,} of the {needed:,} bytes that its header describes")
 
 
 def unreadable(name: object, reason: object) -> InputError:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from landcover.errors import ignoring
 from landcover.patch import Patch
 from landcover.segmentation import _kernels
 from landcover.segmentation.merging import merge_regions
@@ -66,8 +66,8 @@ class Segmenter:
             # SLIC stretches the image to 0..1, so its compactness is stretched alike. Its seeds are whole pixels apart.
             compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
             return slic(image, math.ceil(patch.valid.size / max(self.object_size, 4)), compactness, convert2lab=False)
-        warnings.filterwarnings("ignore", "Got image with third dimension", RuntimeWarning)
-        return felzenszwalb(image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5))
+        with ignoring(RuntimeWarning, "Got image with third dimension"):
+            return felzenszwalb(image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5))
 
 
 def connected(marks: np.ndarray) -> np.ndarray:
