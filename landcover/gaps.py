@@ -8,6 +8,7 @@ from landcover.scene import Status
 
 MAX_GAP = 20  # pixels; a stripe is up to 14 high at a scene's edge, and lies a little differently in each band
 _STRIPED_SHARE = 0.02
+_STRIPE_ELONGATION = 2
 
 
 def find_gaps(status: np.ndarray) -> np.ndarray:
@@ -23,9 +24,19 @@ def find_gaps(status: np.ndarray) -> np.ndarray:
     return fill & ~_combine_rows(np.logical_or, _combine_rows(np.logical_and, padded))
 
 
-def is_striped(gaps: int, imaged: int) -> bool:
-    """Whether `gaps` pixels from `find_gaps`, among `imaged` ones that are not fill, are more than stray holes."""
-    return gaps > _STRIPED_SHARE * (gaps + imaged)
+def count_stripes(gaps: np.ndarray) -> int:
+    """The pixels of a tile's `gaps` if they form stripes, and 0 if they are holes.
+
+    Stripes follow the scan lines, so most of their outline runs along the rows. Holes have as much along the columns.
+    """
+    along_rows = np.count_nonzero(gaps[1:] != gaps[:-1])
+    along_columns = np.count_nonzero(gaps[:, 1:] != gaps[:, :-1])
+    return int(np.count_nonzero(gaps)) if along_rows > _STRIPE_ELONGATION * along_columns else 0
+
+
+def is_striped(stripes: int, imaged: int) -> bool:
+    """Whether the pixels from `count_stripes`, among `imaged` ones that are not fill, are more than a stray line."""
+    return stripes > _STRIPED_SHARE * (stripes + imaged)
 
 
 def _combine_rows(combine: np.ufunc, mask: np.ndarray) -> np.ndarray:

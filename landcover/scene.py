@@ -24,6 +24,11 @@ class Status(IntEnum):
     SHADOW = 3
 
 
+# The bits of the float32 NaNs that stand for cloud and shadow in a masked stack or array. To other programs they are
+# NaN like any other; to `BandReader` they tell cloud from fill. Stacks are stored with them, so they never change.
+NAN_BITS = {Status.CLOUD: 0x7FC1C002, Status.SHADOW: 0x7FC1C003}
+
+
 class Pixels(NamedTuple):
     """`values` is float32 (bands, rows, cols), finite, and 0 where `status`, uint8 (rows, cols), is not VALID."""
 
@@ -33,6 +38,13 @@ class Pixels(NamedTuple):
     @property
     def valid(self) -> np.ndarray:
         return self.status == 0
+
+    def masked(self, inside: np.ndarray) -> np.ndarray:
+        """The values, with NaN where they are not valid or not `inside`."""
+        bits = np.full(self.status.shape, np.nan, np.float32).view(np.uint32)
+        for status, nan in NAN_BITS.items():
+            bits[(self.status == np.uint8(status)) & inside] = nan
+        return np.where(self.valid & inside, self.values, bits.view(np.float32))
 
     @classmethod
     def blank(cls, bands: int, window: Window) -> Pixels:

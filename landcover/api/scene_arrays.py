@@ -36,8 +36,7 @@ class _Blocks:
         bands, rows, cols = key
         (top, bottom, _), (left, right, _) = rows.indices(self.shape[1]), cols.indices(self.shape[2])
         window = Window(top, left, bottom, right)
-        pixels = self.scene.read(window)
-        return np.where(pixels.valid & self.scene.inside(window), pixels.values[bands], np.float32("nan"))
+        return self.scene.read(window).masked(self.scene.inside(window))[bands]
 
     def array(self, name: str) -> xr.DataArray:
         import dask.array

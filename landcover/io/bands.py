@@ -13,10 +13,12 @@ from rasterio.enums import ColorInterp, MaskFlags
 
 from landcover.errors import InputError
 from landcover.grid import Grid, Window
+from landcover.io.border import border_of
 from landcover.io.chunks import ChunkedRaster, chunk_shape
 from landcover.io.quality import decode_quality
+from landcover.io.rasters import check_raw_sources
 from landcover.io.sources import Source
-from landcover.scene import REFLECTIVE_BANDS, Pixels, Status
+from landcover.scene import NAN_BITS, REFLECTIVE_BANDS, Pixels, Status
 
 MAX_SIDE = 200_000
 MAX_PIXELS = 4_000_000_000
@@ -66,6 +68,8 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         )
     if any(dtype.startswith("complex") for dtype in dataset.dtypes):
         raise InputError(f"{source} holds complex numbers. Give a scene of digital numbers or reflectance.")
+    if dataset.driver == "VRT":
+        check_raw_sources(dataset)
     # An alpha band is left to the caller: GDAL takes the fourth of any four byte bands for one, near infrared too.
     masked = [not {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha} & set(f) for f in dataset.mask_flag_enums]
     columns = zip(
@@ -148,6 +152,21 @@ class BandReader:
 
     def __call__(self, window: Window) -> Pixels:
         window = window.shift(*self.origin)
+        pixels = self._read(window)
+        border = border_of(self.rasters[0][0].token, self.grid.window, self._read_stored)
+        if border is not None:
+            covered = border.covers(window)
+            np.copyto(pixels.status, _FILL, where=covered)
+            np.copyto(pixels.values, np.float32(0), where=covered)
+        return pixels
+
+    def _read_stored(self, window: Window) -> Pixels:
+        """The reflective bands' numbers as the files hold them."""
+        unscaled = replace(self, layers=tuple(replace(band, scale=1, offset=0) for band in self.layers))
+        values, status = unscaled._read(window)
+        return Pixels(values[: self.reflective], status)
+
+    def _read(self, window: Window) -> Pixels:
         pixels = Pixels.blank(self.count, window)
         on_grid = window.intersect(self.grid.window)
         if not on_grid.empty:
@@ -178,6 +197,9 @@ class BandReader:
                             _convert(band, stored, values[position][inner])
         np.copyto(status, _FILL, where=fill | blank)
         if status.any():
+            if self.layers[0].dtype.startswith("float"):
+                for kind, nan in NAN_BITS.items():
+                    np.copyto(status, np.uint8(kind), where=values[0].view(np.uint32) == nan)
             np.copyto(values, np.float32(0), where=status != 0)
 
 

@@ -98,13 +98,13 @@ class ChunkedRaster:
     shape: tuple[int, int]
     has_mask: bool
     # Tells this reading of a file from a later one, by when the file may have changed.
-    _token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def pieces(self, window: Window) -> Iterator[tuple[Window, Chunk]]:
         """Parts that together cover `window`, which must lie within the raster, in any order. Do not write to them."""
         rows, cols = self.shape
         wanted: dict[Hashable, Window] = {
-            (self._token, top, left): Window(top, left, top + rows, left + cols).intersect(self.extent)
+            (self.token, top, left): Window(top, left, top + rows, left + cols).intersect(self.extent)
             for top in range(window.top // rows * rows, window.bottom, rows)
             for left in range(window.left // cols * cols, window.right, cols)
         }

@@ -54,9 +54,8 @@ def _write_stack(path: Path, scene: Scene, workers: int | None) -> int:
     """Returns the number of valid pixels."""
 
     def masked(tile: Window) -> tuple[Window, np.ndarray, int]:
-        pixels = scene.read(tile)
-        valid = pixels.valid & scene.inside(tile)
-        return tile, np.where(valid, pixels.values, np.float32("nan")), int(valid.sum())
+        pixels, inside = scene.read(tile), scene.inside(tile)
+        return tile, pixels.masked(inside), int(np.count_nonzero(pixels.valid & inside))
 
     known = {"UNITS": scene.units, "SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date}
     tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}

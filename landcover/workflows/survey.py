@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from landcover.gaps import MAX_GAP, find_gaps, is_striped
+from landcover.gaps import MAX_GAP, count_stripes, find_gaps, is_striped
 from landcover.grid import Window
 from landcover.progress import track
 from landcover.scene import Scene, Status
@@ -21,6 +21,7 @@ class Survey:
     scene: Scene
     pixels: dict[str, int]  # in the study area: valid, fill, cloud and shadow, which add up; gaps, a part of fill
     mean: dict[str, float | None]  # by band, over valid pixels
+    stripes: int  # the pixels of gaps that form stripes
 
     @property
     def total(self) -> int:
@@ -32,7 +33,7 @@ class Survey:
 
     @property
     def striped(self) -> bool:
-        return is_striped(self.pixels["gaps"], self.total - self.pixels["fill"])
+        return is_striped(self.stripes, self.total - self.pixels["fill"])
 
     def to_json(self) -> dict[str, Any]:
         scene = self.scene
@@ -56,19 +57,20 @@ class Survey:
 
 def survey_scene(scene: Scene, workers: int | None = None) -> Survey:
     tiles = tiles_of(scene.grid.window)
-    counts, sums = np.zeros(len(Status) + 1, np.int64), np.zeros(len(scene.bands))
+    counts, sums = np.zeros(len(Status) + 2, np.int64), np.zeros(len(scene.bands))
     for more, added in track(stream(partial(_survey_tile, scene), tiles, workers), "Reading the scene", len(tiles)):
         counts += more
         sums += added
-    pixels = dict(zip([*(status.name.lower() for status in Status), "gaps"], counts.tolist(), strict=True))
+    pixels = dict(zip([*(status.name.lower() for status in Status), "gaps"], counts[:-1].tolist(), strict=True))
     means = (sums / pixels["valid"]).tolist() if pixels["valid"] else [None] * len(sums)
-    return Survey(scene, pixels, dict(zip(scene.bands, means, strict=True)))
+    return Survey(scene, pixels, dict(zip(scene.bands, means, strict=True)), int(counts[-1]))
 
 
 def _survey_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
     around = tile._replace(top=tile.top - MAX_GAP, bottom=tile.bottom + MAX_GAP)
     values, status = scene.read(around)
     inner, inside = tile.within(around), scene.inside(tile)
-    kinds = [status[inner] == kind.value for kind in Status] + [find_gaps(status)[inner]]
+    gaps = find_gaps(status)[inner] & inside
+    kinds = [status[inner] == kind.value for kind in Status] + [gaps]
     sums = values[:, *inner].sum(axis=(1, 2), dtype=np.float64, where=inside if scene.area else True)
-    return [int(np.count_nonzero(kind & inside)) for kind in kinds], sums
+    return [int(np.count_nonzero(kind & inside)) for kind in kinds] + [count_stripes(gaps)], sums
