@@ -10,9 +10,11 @@ endif
 
 DEMO := .venv/demo/$(SCRIPTS)
 TEST := .venv/test/$(SCRIPTS)
+LOWEST := .venv/lowest/$(SCRIPTS)
+UV := .venv/uv/$(SCRIPTS)/uv
 SAMPLE := sample_scenes/raleigh/stack.tif --labels sample_scenes/raleigh/points.gpkg --field id
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/demo/installed
 	"$(DEMO)/landcover" classify $(SAMPLE) -o demo/map.tif --overwrite
@@ -22,14 +24,28 @@ test: lint
 	"$(TEST)/landcover" classify $(SAMPLE) -o build/warm-up/map.tif --overwrite --quiet --fill-gaps --set search.iterations=1
 	"$(TEST)/python" -m pytest -n 2 --dist loadfile
 
+# Numba would drop the kernels that another version of it has compiled, so these are kept apart.
+test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/.venv/lowest/kernels
+test-lowest: .venv/lowest/installed
+	"$(LOWEST)/python" -m pytest -m lowest
+
 lint: .venv/test/installed
 	"$(TEST)/ruff" check
 	"$(TEST)/ruff" format --check
 	"$(TEST)/mypy"
 	"$(TEST)/lint-imports"
 
+# The oldest versions that pyproject.toml allows, Python's included.
+.venv/lowest/installed: pyproject.toml
+	"$(PYTHON)" -m venv .venv/uv
+	".venv/uv/$(SCRIPTS)/python" -m pip install uv
+	"$(UV)" venv --clear --python 3.11 .venv/lowest
+	"$(UV)" pip install --python .venv/lowest --resolution lowest-direct --editable .
+	"$(UV)" pip install --python .venv/lowest hypothesis pytest
+	echo installed > $@
+
 .venv/test/installed: EXTRAS := [checks]
 .venv/%/installed: pyproject.toml
 	"$(PYTHON)" -m venv .venv/$*
-	".venv/$*/$(SCRIPTS)/python" -m pip install --editable ".$(EXTRAS)"
+	".venv/$*/$(SCRIPTS)/python" -m pip install --prefer-binary --editable ".$(EXTRAS)"
 	echo installed > $@

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def data():
     """Public test data that is too large, or not licensed, to ship with the project."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("needs the public test data in ../shared/data")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public test data in ../shared/data")
     return folder
 
 

@@ -40,6 +40,23 @@ def test_a_border_of_one_value_is_fill_and_a_saturated_roof_is_not(tmp_path, dty
     assert lc.info(rioxarray.open_rasterio(path)).pixels["valid"] == 135092
 
 
+@pytest.mark.parametrize("fill", [255, -1])
+def test_a_border_is_fill_where_only_some_bands_have_it(tmp_path, fill):
+    values = stack_values()[INLAND].clip(0, 254).astype("int16")
+    for band, width in zip(values, (30, 32, 34, 36, 38, 40), strict=True):
+        band[:, :width] = fill
+    valid = pixels_of(untagged(tmp_path / "edges.tif", values)).valid
+    assert not valid[:, :40].any() and valid[:, 40:].all()
+
+
+def test_flat_ground_is_mapped_and_a_void_in_the_terrain_is_not(tmp_path):
+    terrain = np.zeros((2, *valid_pixels().shape), "int16")
+    terrain[0, 200:210, 200:210] = -32768
+    names = *REFLECTIVE_BANDS, "elevation", "slope"
+    path = write_like(tmp_path / "terrain.tif", np.vstack([stack_values(), terrain]), names=names, nodata=0)
+    assert pixels_of(path).valid.sum() == 135092 - 100
+
+
 def test_a_saturated_cloud_on_the_edge_is_not_fill(tmp_path):
     values = stack_values()[INLAND]
     distance = np.hypot(*np.indices(values.shape[1:]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -16,6 +16,7 @@ from landcover.scene import Pixels
 _SATURATED = (1, 255, 4095, 32767, 65535)
 # The share of the raster's edge that a border takes at least: of a saturated value, and of any other.
 _WIDE_IF_SATURATED, _WIDE = 0.15, 0.01
+_BRIGHT = 0.7  # of the saturated value, in every band
 _FEWEST_BANDS = 2
 _STRIP_PIXELS, _STRIP_ROWS = 2**21, 256
 
@@ -71,36 +72,52 @@ def _corner_values(extent: Window, read: Read) -> list[float]:
 
 
 def _trace(value: float, extent: Window, read: Read) -> Border | None:
-    height, width = extent.shape
-    runs, rims = zip(*_runs(value, extent, read), strict=True)
-    rows, starts, stops = np.concatenate(runs, axis=1)
-    on_edge = np.where((rows == 0) | (rows == height - 1), stops - starts, (starts == 0).astype(int) + (stops == width))
-    share = on_edge.sum() / (2 * (height + width))
-    if value not in _SATURATED:
-        return Border(rows, starts, stops) if share >= _WIDE else None
-    if share < _WIDE_IF_SATURATED:
+    saturated = value in _SATURATED
+    runs = _Runs.of(value, extent, read, np.all)
+    if runs.on_edge.sum() < (_WIDE_IF_SATURATED if saturated else _WIDE) * 2 * sum(extent.shape):
         return None
-    patches = _patches(rows, starts, stops, width)
-    outer = np.isin(patches, patches[on_edge > 0])
-    # Bands saturate one by one towards the middle of a cloud, whereas fill starts in all at once.
-    bright, neighbours = np.concatenate(rims, axis=1)[:, outer].sum(axis=1)
-    return None if 2 * bright > neighbours else Border(rows[outer], starts[outer], stops[outer])
+    outer = runs.outer() if saturated else slice(None)
+    rim, partly, bright = runs.rim[:, outer].sum(axis=1)
+    if saturated and bright > rim / 2:  # a cloud fades into the ground, whereas fill ends at once
+        return None
+    if partly > rim / 4:  # each band has an edge of its own, as Landsat's do
+        runs = _Runs.of(value, extent, read, np.any)
+        outer = runs.outer() if saturated else slice(None)
+    return Border(runs.rows[outer], runs.starts[outer], runs.stops[outer])
 
 
-def _runs(value: float, extent: Window, read: Read) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each strip, the runs that have `value` in all bands, as rows, starts and stops.
+@dataclass(frozen=True)
+class _Runs(Border):
+    extent: Window
+    rim: np.ndarray  # at each run's two ends: the valid pixels, those with the value in some band, and bright ones
 
-    With them come two counts of the pixels at each run's ends: those that have it in some band, and all valid ones.
-    """
-    step = min(max(_STRIP_PIXELS // extent.right, 1), _STRIP_ROWS)
-    for top in range(0, extent.bottom, step):
-        pixels = read(Window(top, -1, min(top + step, extent.bottom), extent.right + 1))
-        same = pixels.values == np.float32(value)
-        rows, columns = np.nonzero(np.diff(same.all(axis=0), axis=1))
-        rows, starts, stops = rows[::2], columns[::2], columns[1::2]
-        ends = rows, np.stack([starts, stops + 1])
-        rim = [same.any(axis=0)[ends].sum(axis=0), pixels.valid[ends].sum(axis=0)]
-        yield np.stack([rows + top, starts, stops]), np.stack(rim)
+    @classmethod
+    def of(cls, value: float, extent: Window, read: Read, in_bands: Callable[..., np.ndarray]) -> _Runs:
+        """The runs that have `value` in all bands or in any, as `in_bands` is `np.all` or `np.any`."""
+        step, runs, rims = min(max(_STRIP_PIXELS // extent.right, 1), _STRIP_ROWS), [], []
+        for top in range(0, extent.bottom, step):
+            pixels = read(Window(top, -1, min(top + step, extent.bottom), extent.right + 1))
+            same = pixels.values == np.float32(value)
+            rows, columns = np.nonzero(np.diff(in_bands(same, axis=0), axis=1))
+            rows, starts, stops = rows[::2], columns[::2], columns[1::2]
+            ends = rows, np.stack([starts, stops + 1])
+            bright = pixels.values[:, *ends].min(axis=0) > _BRIGHT * value
+            runs.append([rows + top, starts, stops])
+            rims.append(np.sum([pixels.valid[ends], same[:, *ends].any(axis=0), bright], axis=1))
+        rows, starts, stops = np.concatenate(runs, axis=1)
+        return cls(rows, starts, stops, extent, np.concatenate(rims, axis=1))
+
+    @property
+    def on_edge(self) -> np.ndarray:
+        """How many pixels of each run lie on the raster's edge."""
+        height, width = self.extent.shape
+        at_sides = (self.starts == 0).astype(int) + (self.stops == width)
+        return np.where((self.rows == 0) | (self.rows == height - 1), self.stops - self.starts, at_sides)
+
+    def outer(self) -> np.ndarray:
+        """True for the runs that are joined to the edge."""
+        patches = _patches(self.rows, self.starts, self.stops, self.extent.right)
+        return np.isin(patches, patches[self.on_edge > 0])
 
 
 def _patches(rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, width: int) -> np.ndarray:

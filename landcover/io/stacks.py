@@ -17,7 +17,7 @@ from landcover.scene import REFLECTIVE_BANDS, Scene
 MAX_BAND_FILES = 100
 
 _USUAL_EXTRAS = ("thermal", "elevation", "slope")
-_LOWEST_MARKER = -9999  # no reflective band measures this or less, so it is fill even with no tag
+_LOWEST_MARKER = -9999  # no band that we know measures this or less, so it is fill even with no tag
 _LARGEST_REFLECTANCE_SCALE = 0.005  # a byte spread over 0 to 1; larger scales lead to radiance or percent
 
 Names = Sequence[str | None]
@@ -178,10 +178,7 @@ def _assemble(
     mask_clouds: bool,
 ) -> Scene:
     named = {name: band for name, band in zip(names, bands, strict=True) if name and band not in alpha}
-    chosen = {
-        name: replace(named[name], floor=_LOWEST_MARKER) if name in REFLECTIVE_BANDS else named[name]
-        for name in band_names.in_scene_order(named)
-    }
+    chosen = {name: _with_fill_rules(name, named[name]) for name in band_names.in_scene_order(named)}
     clouds = [
         (band, quality.COLLECTION_2)
         for band, label in zip(bands, naming.labels, strict=True)
@@ -201,6 +198,13 @@ def _assemble(
         files=tuple(dict.fromkeys(band.source.path for band in reader.layers)),
         notes=tuple(naming.notes),
     )
+
+
+def _with_fill_rules(name: str, band: Band) -> Band:
+    if name in ("elevation", "slope") and band.nodata == 0:
+        # A stack has one tag for all its bands, and here 0 is sea level or flat ground.
+        band = replace(band, nodata=None)
+    return replace(band, floor=_LOWEST_MARKER) if name in (*REFLECTIVE_BANDS, *_USUAL_EXTRAS) else band
 
 
 def _is_reflectance(band: Band) -> bool:
