@@ -154,3 +154,19 @@ def test_zero_is_a_class_where_the_reference_has_it(site, tmp_path):  # noqa: F8
     points = site.points[["geometry"]].assign(code=(site.points["class"] == "forest").astype(int))
     confusion = assess_map(tmp_path / "forest.tif", points).confusion
     assert (confusion.total, confusion.overall_accuracy) == (600, 1)
+
+
+def test_codes_that_mean_other_classes_are_refused(cli, site, tmp_path):  # noqa: F811
+    translated = [f"clase {letter}" for letter in "abcdefg"]
+    same = write_map(tmp_path / "same.tif", site.truth, site.grid, translated)
+    other = write_map(tmp_path / "other.tif", np.where(site.truth, 8 - site.truth, 0), site.grid, translated)
+    assert cli.json("assess", site.map, "--reference", same)["overall_accuracy"] > 0.7
+    assert "codes seem to mean other classes" in cli.error("assess", site.map, "--reference", other)
+
+
+def test_an_untagged_zero_in_the_reference_is_no_class(cli, site, tmp_path):  # noqa: F811
+    partial = np.where(np.arange(site.grid.width) < 200, site.mapped, 0)
+    with rasterio.open(tmp_path / "part.tif", "w", count=1, dtype="uint8", **site.grid.profile) as file:
+        file.write(partial, 1)
+    result = cli.json("assess", site.map, "--reference", tmp_path / "part.tif")
+    assert (result["samples"], result["overall_accuracy"]) == (np.count_nonzero(partial), 1)

@@ -118,7 +118,7 @@ def test_holes_are_missing_and_named(saved):
     skipped, empty, infinite, word = samples.warnings
     assert "1 row" in skipped
     assert "2 empty cells" in empty and "'a'" in empty
-    assert "1 infinite value" in infinite and "'b'" in infinite
+    assert "1 infinite or no-data value" in infinite and "'b'" in infinite
     assert "'c'" in word and "'cloud' in row 4" in word
 
 
@@ -188,7 +188,7 @@ def test_no_data_written_as_the_largest_float_is_missing():
     table = pd.DataFrame({"class": list("abab"), "red": [0.1, -3.4028235e38, 1.797e308, 0.4]})
     samples = read_samples(table, "class")
     np.testing.assert_array_equal(samples.x[:, 0], [0.1, np.nan, np.nan, 0.4])
-    assert "Read 2 infinite values" in samples.warnings[0]
+    assert "Read 2 infinite or no-data values" in samples.warnings[0]
 
 
 def test_a_test_table_of_one_class_is_refused_since_it_has_no_kappa():

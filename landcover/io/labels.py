@@ -54,13 +54,14 @@ def read_labels(
     legend: Mapping[str, LegendEntry] | None = None,
     *,
     min_classes: int = 2,
+    against: Legend | None = None,
 ) -> Labels:
     """Read, repair and name the labels in a file or a GeoDataFrame. `Labels.on` then lays them on a grid."""
     settings = settings or LabelSettings()
     path = Path(source) if isinstance(source, str | Path) else None
     title = str(path or "the labels")
     if path and path.suffix.lower() in RASTER_SUFFIXES:
-        labels = _from_raster(path, settings, legend or {})
+        labels = _from_raster(path, settings, legend or {}, against)
     else:
         labels = _from_features(_read_features(path, settings) if path else source, path, settings, legend or {})
     present = labels.legend.names
@@ -81,11 +82,16 @@ def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
         raise ConfigError(f"labels.crs, {settings.crs!r}, is not a known CRS. Give one such as EPSG:4326.") from error
 
 
-def _from_raster(path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry]) -> Labels:
+def _from_raster(
+    path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry], against: Legend | None
+) -> Labels:
+    """`against` is the legend of the map that this raster is to score."""
     from landcover.io.maps import open_map
     from landcover.io.raster_labels import place_raster
 
-    source = open_map(path)
+    source, background = open_map(path), list[str]()
+    if against and not any(entry.code == 0 for entry in entries.values()):
+        source, background = source.without_background(against, has_codes=True)
     found = [
         FoundClass(code, None if name == str(code) else name, colour)
         for code, name, colour in source.info.legend.classes
@@ -93,6 +99,7 @@ def _from_raster(path: Path, settings: LabelSettings, entries: Mapping[str, Lege
     built = build_legend(found, entries, str(path))
     crs = source.info.grid.crs or _given_crs(settings)
     notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
+    notes += background
     if built.legend.names[0] == "0":
         notes.append(f"The value 0 in {path} is read as a class. If it means unlabelled, make it the no-data value.")
     place = partial(place_raster, source, built.indices, crs)

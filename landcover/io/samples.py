@@ -27,6 +27,8 @@ _COORDINATE = re.compile(
 _COORDINATE_PAIRS = ({"x", "y"}, {"row", "col"}, {"row", "column"}, {"long", "lat"})
 _MIN_COUNTER_ROWS = 20
 _LARGEST = 1e38
+_NO_DATA_MARKS = (-9999, -32768, -99999, -999999, -2147483648)
+_MEASURED_SHARE = 0.98  # of a column's values that differ, if it is a measurement too fine to repeat by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,22 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
     x = np.column_stack([_numbers(features[name]) for name in columns])
     warnings += _describe_holes(features, x, title)
     x[np.isinf(x)] = np.nan
+    if like:
+        fresh = ~_seen_before(x, like.x)
+        if not fresh.any():
+            raise InputError(f"Every row of {title} is in the training table. Give --test other rows, or leave it out.")
+        if not fresh.all():
+            warnings.append(f"Left out {counted(int((~fresh).sum()), 'row')} of {title} that the training table has.")
+        x, y, groups = x[fresh], y[fresh], None
+    else:
+        identifiers = table.loc[labelled, [name for name, reason in dropped.items() if reason == "identifier"]]
+        if groups is None and (place := _place_column(identifiers, y)):
+            groups = _number_groups(identifiers[place])
+            warnings.append(f"Rows of {title} with the same {place!r} stay on one side of every fold, as a group.")
+        firsts = _first_copies(x)
+        if copies := int((firsts != np.arange(len(x))).sum()):
+            groups = _join_groups(firsts, groups)
+            warnings.append(f"Found {counted(copies, 'repeated row')} in {title}. Each stays in its original's fold.")
     names, columns = (like.classes, like.columns) if like else (classes.names, columns)
     return Samples(x, y, names, columns, groups, dropped, warnings)
 
@@ -103,6 +121,41 @@ def _number_groups(column: pd.Series) -> np.ndarray:
     return np.where(groups.indices >= 0, groups.indices, len(groups.names) + np.cumsum(groups.indices < 0) - 1)
 
 
+def _place_column(identifiers: pd.DataFrame, y: np.ndarray) -> str | None:
+    """The identifier that rows of one polygon or plot share: it repeats, within one class, and each has several."""
+    counts = {}
+    for name in identifiers:
+        places = _number_groups(identifiers[name])
+        count, classes = len(np.unique(places)), np.unique([places, y], axis=1)[1]
+        if len(classes) == count < len(y) and np.median(np.bincount(classes)) >= 2:
+            counts[name] = count
+    return min(counts, key=counts.__getitem__, default=None)
+
+
+def _first_copies(x: np.ndarray) -> np.ndarray:
+    """For each row, the first that it is a copy of, or itself. Coarse values agree by chance, and make no copies."""
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(x), index=False).to_numpy()
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    fine = (len(pd.unique(column[firsts])) >= _MEASURED_SHARE * len(firsts) for column in x.T)
+    has_copies = _MIN_COUNTER_ROWS <= len(firsts) < len(x) and x.shape[1] > 1 and any(fine)
+    return firsts[inverse] if has_copies else np.arange(len(x))
+
+
+def _seen_before(x: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return _first_copies(np.vstack([known, x]))[len(known) :] < len(known)
+
+
+def _join_groups(firsts: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Groups in which no row is parted from the one that it copies."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if groups is None:
+        return firsts
+    links = coo_array((np.ones(len(groups)), (groups, groups[firsts])), shape=(groups.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][groups]
+
+
 def _class_positions(names: list[str], known: list[str], title: str) -> np.ndarray:
     positions = {name_key(name): position for position, name in enumerate(known)}
     if unknown := [name for name in names if name_key(name) not in positions]:
@@ -121,11 +174,15 @@ def _same_columns(table: pd.DataFrame, wanted: list[str], title: str) -> list[st
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    """NaN for each cell that is not a number, and infinity for no-data written as the largest float."""
+    """NaN for each cell that is not a number, and infinity for no-data written as the largest float or -9999."""
     if column.dtype.kind not in "biuf":
         column = pd.to_numeric(column.astype(object).where(column.map(np.isscalar).astype(bool)), errors="coerce")
     numbers = column.to_numpy(np.float64, na_value=np.nan)
-    return np.where(np.abs(numbers) > _LARGEST, np.inf, numbers)
+    missing, marked = np.abs(numbers) > _LARGEST, np.isin(numbers, _NO_DATA_MARKS)
+    # Among values that reach as low, such as depths, it is a measurement.
+    if marked.any() and not (numbers[~marked & ~missing] < numbers[marked].max() / 2).any():
+        missing |= marked
+    return np.where(missing, np.inf, numbers)
 
 
 def _why_no_feature(table: pd.DataFrame, name: str, labelled: np.ndarray, y: np.ndarray) -> str | None:
@@ -162,7 +219,7 @@ def _describe_holes(features: pd.DataFrame, x: np.ndarray, title: str) -> list[s
     empty = features.isna().to_numpy()
     words = np.isnan(x) & ~empty
     sentences = []
-    for kind, where in (("empty cell", empty), ("infinite value", np.isinf(x))):
+    for kind, where in (("empty cell", empty), ("infinite or no-data value", np.isinf(x))):
         if where.any():
             sentences.append(
                 f"Read {counted(int(where.sum()), kind)} of {title} as missing, "

@@ -31,6 +31,8 @@ from landcover.workflows import designs
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+_FAR_BETTER = 0.2  # in overall accuracy
+
 
 def assess_map(
     source: Path,
@@ -65,7 +67,7 @@ def assess_map(
 def _assess(
     class_map: ClassMap, reference: Path | GeoDataFrame, title: str, declared: str | None, config: Config
 ) -> Assessment:
-    labels, features, recorded = _read_reference(reference, title, config)
+    labels, features, recorded = _read_reference(reference, title, class_map, config)
     if declared:
         _check_declared(declared, labels, recorded, title)
     class_map, background = class_map.without_background(labels.legend, labels.has_codes)
@@ -83,6 +85,8 @@ def _assess(
             f"Nothing in {title} is left to score. {describe_left_out(left_out, labels.kind)} "
             "Draw points of the map's own with `landcover sample`."
         )
+
+    _check_pairing(matching, confusion, title)
 
     weighted = None
     if recorded and features is not None and labels.places is not None:
@@ -115,7 +119,7 @@ def _assess(
 
 
 def _read_reference(
-    reference: Path | GeoDataFrame, title: str, config: Config
+    reference: Path | GeoDataFrame, title: str, class_map: ClassMap, config: Config
 ) -> tuple[Labels, GeoDataFrame | None, Design | None]:
     """The labels, and for a sample its design with all of its points, labelled or not."""
     settings, features, design = config.labels, None, None
@@ -129,7 +133,11 @@ def _read_reference(
         field = find_name(CLASS_FIELD, features.columns)
         if field and features[field].notna().any():
             settings = settings.model_copy(update={"field": field})
-    return read_labels(reference, settings, config.legend, min_classes=1), features, design
+    return (
+        read_labels(reference, settings, config.legend, min_classes=1, against=class_map.info.legend),
+        features,
+        design,
+    )
 
 
 def _check_declared(declared: str, labels: Labels, recorded: Design | None, title: str) -> None:
@@ -161,6 +169,21 @@ def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, l
         pairing = ", ".join(f"{theirs.name} as {ours.name}" for theirs, ours in pairs)
         (warnings if clash else notes).append(f"Reference classes were matched by code, not by name: {pairing}.")
     return matching, notes, warnings
+
+
+def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None:
+    """Two legends with no name in common may be translations, or may just both count from 1."""
+    if not any(is_named(ours) and not theirs.name.isdecimal() for theirs, ours in matching.by_code):
+        return
+    from scipy.optimize import linear_sum_assignment
+
+    best = confusion.counts[linear_sum_assignment(confusion.counts, maximize=True)].sum() / confusion.total
+    if best > confusion.overall_accuracy + _FAR_BETTER:
+        raise InputError(
+            f"{title} shares no class name with the map, and its codes seem to mean other classes: by code they agree "
+            f"on {confusion.overall_accuracy:.0%}, and paired otherwise on {best:.0%}. Give its classes the map's "
+            f"names ({listed([ours.name for _, ours in matching.by_code])})."
+        )
 
 
 def _count(
