@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from landcover.errors import ModelError
+from landcover.experience import Experience
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
 from landcover.legend import Legend
 from landcover.places import TrainedPlaces
+from landcover.scene import Scene
 from landcover.segmentation import Segmenter
 from landcover.signature import Signature
 from landcover.summary import Summarised, Table
@@ -20,6 +23,7 @@ class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
 
     signature: Signature
+    experience: Experience
     segmenter: Segmenter
     grey_cuts: dict[str, list[float]]
     feature_names: tuple[str, ...]
@@ -33,6 +37,19 @@ class Model(Summarised):
     def features(self) -> list[Feature]:
         known = {feature.name: feature for feature in catalogue(self.signature.bands)}
         return [known[name] for name in self.feature_names]
+
+    def admit(self, scene: Scene, accept_unfamiliar: bool = False) -> Scene:
+        """`scene` in the model's bands and units; a ModelError if the model's map of it could not be trusted."""
+        scene = self.signature.adapt(scene, any_units=accept_unfamiliar)
+        if (objection := self.experience.objection(scene, self.signature)) is None:
+            return scene
+        finding = f"{scene.name} is unlike what the model learned from: {objection}."
+        if accept_unfamiliar:
+            return replace(scene, notes=(*scene.notes, f"{finding} It was mapped all the same."))
+        raise ModelError(
+            f"{finding} Check its units and band order. If it is of another season or place, train a model on it, "
+            "alone or with the earlier scenes. To map it as it is, set map.accept_unfamiliar=true."
+        )
 
     def _summary(self) -> Iterator[str | Table]:
         classes, kappa = self.legend.classes, self.record.get("kappa")

@@ -11,12 +11,11 @@ import numpy as np
 from landcover.errors import ModelError
 from landcover.grid import Grid, Window
 from landcover.scene import REFLECTIVE_BANDS, Pixels, Scene
-from landcover.tiles import tiles_of
+from landcover.spectra import Sample
 
 _LEVELS = {"L1": "Level 1 (top of atmosphere)", "L2": "Level 2 (surface reflectance)"}
 _PIXEL_RATIO = 1.4  # lets 25 m stand for 30 m, but not 20 m
-_SAMPLE_SIDE = 64
-_ENOUGH_SAMPLES = 4096
+_PIXELS_JUDGED = 4096
 # Limits on a typical pixel's brightest band, against the model's brightest value. Snow is about three times as bright
 # as forest, and clear water up to a hundredth of bright land.
 _TOO_BRIGHT = 3.5
@@ -55,8 +54,8 @@ class Signature:
             raise ModelError(f"The model's record of its bands is damaged ({error}). Train it again.") from error
         return cls(bands, units, sensor, level, size, low, high)
 
-    def adapt(self, scene: Scene) -> Scene:
-        """`scene` with the model's bands, in its order and units; a ModelError if the model does not suit it."""
+    def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
+        """`scene` with the model's bands, in its order and units; a ModelError if it cannot be given them."""
         self._check_metadata(scene)
         notes = (*scene.notes, *self._doubts(scene))
         adapted = self._select(scene)
@@ -70,6 +69,8 @@ class Signature:
             if self._fits(self._sample(stored)):
                 note = "The scene's scale tags were not applied, since the model was trained on unscaled numbers."
                 return replace(stored, notes=(*notes, note))
+        if any_units:
+            return replace(adapted, notes=notes)
         low, high = self._reflective_range()
         found = "{:.4g} to {:.4g}".format(*np.percentile(sample, (1, 99)))
         raise ModelError(
@@ -113,27 +114,15 @@ class Signature:
         return replace(scene, bands=self.bands, read=_Selection(scene.read, list(map(scene.bands.index, self.bands))))
 
     @property
-    def _reflective(self) -> list[int]:
+    def reflective(self) -> list[int]:
         return [index for index, band in enumerate(self.bands) if band in REFLECTIVE_BANDS]
 
     def _reflective_range(self) -> tuple[float, float]:
-        return min(self.low[i] for i in self._reflective), max(self.high[i] for i in self._reflective)
+        return min(self.low[i] for i in self.reflective), max(self.high[i] for i in self.reflective)
 
     def _sample(self, scene: Scene) -> np.ndarray:
-        """The reflective bands of valid pixels: from nine small windows, or if those hold few, from whole tiles."""
-        whole = scene.grid.window
-        spots = [
-            Window(row, col, row, col).pad(_SAMPLE_SIDE // 2).intersect(whole)
-            for row in (whole.bottom * sixths // 6 for sixths in (1, 3, 5))
-            for col in (whole.right * sixths // 6 for sixths in (1, 3, 5))
-        ]
-        found = [pixels.values[:, pixels.valid] for pixels in map(scene.read, spots)]
-        for tile in tiles_of(whole):
-            if sum(values.shape[1] for values in found) >= _ENOUGH_SAMPLES:
-                break
-            pixels = scene.read(tile)
-            found.append(pixels.values[:, pixels.valid])
-        return np.hstack(found)[self._reflective]
+        """The reflective bands of some valid pixels, as (bands, n)."""
+        return Sample.of(scene, _PIXELS_JUDGED, across=3, side=64).values.T[self.reflective]
 
     def _fits(self, sample: np.ndarray) -> bool:
         """False only for other units. Other land cover, such as all water, may lie well outside the ranges."""
@@ -146,7 +135,7 @@ class Signature:
         if low > 5000 and brightness < low / 2:  # raw Level-2 numbers start near 7,300, even over water
             return False
         # On a scale to 10,000 only water stays below 256, and water is darker in the infrared than in the visible.
-        infrared = np.array([REFLECTIVE_BANDS.index(self.bands[index]) > 2 for index in self._reflective])
+        infrared = np.array([REFLECTIVE_BANDS.index(self.bands[index]) > 2 for index in self.reflective])
         if high > 1000 and sample.max() <= 255 and infrared.any():
             return bool(np.median(sample[infrared].max(axis=0)) < 0.75 * brightness)
         return True

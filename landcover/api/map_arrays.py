@@ -29,7 +29,7 @@ from landcover.workflows.tile_classes import TileClasses
 
 
 def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: bool) -> tuple[xr.DataArray, Mapped]:
-    scene, legend = model.signature.adapt(scene), model.legend
+    scene, legend = model.admit(scene, config.map.accept_unfamiliar), model.legend
     whole, codes = scene.grid.window, np.append(legend.codes, legend.nodata).astype(legend.dtype)
     classes, sure = np.empty(whole.shape, legend.dtype), np.empty(whole.shape if confidence else 0, np.float32)
 
@@ -42,6 +42,7 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
     mapped = tally(scene, model, tiles, store, config, Timings())
     info = MapInfo(scene.grid, legend, model.trained, {"model": fingerprint(model), "scene": scene.name})
     array = on_grid(classes, scene.grid, legend.nodata, **info.tags).rename("class")
+    array.attrs["unfamiliar_share"] = mapped.unfamiliar_share
     if info.trained_text:
         array = array.assign_coords(trained=xr.Variable((), 0, {"places": info.trained_text}))
     return array.assign_coords(confidence=(("y", "x"), sure)) if confidence else array, mapped

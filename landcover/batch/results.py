@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     areas: ClassAreas | None = None  # of its map, if it has one
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    unfamiliar_share: float | None = None  # of a map that this run made
 
     @classmethod
     def failure(cls, error: BaseException) -> Outcome:
@@ -50,6 +51,9 @@ class BatchResult:
         return {
             **{state: self.inputs(state) for state in STATES},
             "reasons": {name: outcome.reason for name, outcome in self.outcomes.items() if outcome.reason},
+            "unfamiliar_shares": {
+                name: outcome.unfamiliar_share for name, outcome in self.outcomes.items() if outcome.state == "done"
+            },
             "maps": {name: str(path) for name, path in self.maps.items()},
             "areas": [dict(zip(keys, row, strict=True)) for row in _rows(self.legend, self.areas)],
             "files": {key: str(path) for key, path in self.files.items()},

@@ -109,7 +109,8 @@ class Workshop:
         """Classify one tile of a large input, and leave it in `scratch` for `assemble`."""
         done = self._classify(self._scene(job), tile)
         with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
-            for array in (done.classes, done.confidence, (done.objects, done.gaps, done.imaged), done.glimpse):
+            counts = done.objects, done.gaps, done.imaged, done.unfamiliar
+            for array in (done.classes, done.confidence, counts, done.glimpse):
                 np.save(file, np.asarray(array))
 
     def assemble(self, job: Job, scratch: Path) -> Outcome:
@@ -117,9 +118,10 @@ class Workshop:
 
         def load(tile: Window) -> TileClasses:
             with _piece_file(scratch, tile).open("rb") as file:
-                classes, levels, (objects, gaps, imaged), glimpse = (np.load(file) for _ in range(4))
+                classes, levels, counts, glimpse = (np.load(file) for _ in range(4))
+            objects, gaps, imaged, unfamiliar = counts.tolist()
             return TileClasses(
-                tile, classes, levels, None, scene.inside(tile), int(objects), int(gaps), int(imaged), glimpse
+                tile, classes, levels, None, scene.inside(tile), objects, gaps, imaged, unfamiliar, glimpse
             )
 
         return self._write(job, scene, map(load, tiles_for(job, self.config)), workers=None)
@@ -136,7 +138,17 @@ class Workshop:
         return Header(scene.grid, scene.date, scene.files, stamp, crop)
 
     def _adapted(self, paths: Paths) -> Scene:
-        return self.model.signature.adapt(open_scene(paths, self.config.scene))
+        """With a study area, only the part inside it is judged."""
+        scene, accept = open_scene(paths, self.config.scene), self.config.map.accept_unfamiliar
+        if not self.area:
+            return self.model.admit(scene, accept)
+        try:
+            crop, mask = self._masks(self.area, scene.grid)
+        except InputError:
+            return self.model.admit(scene, accept)
+        scene = self.model.signature.adapt(scene, any_units=accept)
+        part = replace(scene, grid=scene.grid[crop], read=WithMargins(scene.read, [], crop[:2]), area=mask)
+        return replace(scene, notes=tuple(dict.fromkeys(self.model.admit(part, accept).notes)))
 
     def _open(self, paths: Paths) -> Scene:
         if not is_archive(paths[0]):
@@ -178,7 +190,7 @@ class Workshop:
         self.folder.drop_outdated(job.name)
         # One tile need not hold every class.
         warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
-        return Outcome("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings))
+        return Outcome("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), mapped.unfamiliar_share)
 
     def _keep_confidence(self, job: Job, scene: Scene, tiles: Iterable[TileClasses]) -> Generator[TileClasses]:
         """Pass the tiles on. The confidence is whole before the map appears."""

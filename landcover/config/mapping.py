@@ -98,4 +98,7 @@ class MapSettings(Section):
         default="auto", description="Deviation in pixels over which similar objects share probabilities."
     )
     fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
+    accept_unfamiliar: bool = Field(
+        default=False, description="Map a scene even if its values are unlike those that the model learned from."
+    )
     tile_size: int = Field(default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")

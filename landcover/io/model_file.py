@@ -16,7 +16,10 @@ import numpy as np
 
 from landcover.config.mapping import MapSettings, SegmentationSettings
 from landcover.errors import ModelError
+from landcover.experience import Experience
 from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
+from landcover.grid import Grid
+from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
 from landcover.learning.classifier import Classifier, Member, Scaling
 from landcover.learning.svm import Svm
@@ -25,8 +28,9 @@ from landcover.model import Model
 from landcover.places import TrainedPlaces
 from landcover.segmentation import Segmenter
 from landcover.signature import Signature
+from landcover.spectra import KnownSpectra, Sample
 
-FORMAT = 1
+FORMAT = 2
 MAX_UNPACKED_BYTES = 128 << 20
 _DESCRIPTION = "model.json"
 _ARRAYS = {
@@ -37,20 +41,32 @@ _ARRAYS = {
     "weights": "<f4",
     "intercepts": "<f4",
 }
+_KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
+_SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
 
 def save_model(model: Model, path: Path) -> None:
     """The same model always gives the same bytes."""
+    (description, arrays), experience = _stored(model), model.experience
+    description["samples"] = [sample.grid.to_json() for sample in experience.samples]
+    if experience.known:
+        arrays |= _named("known", vars(experience.known), _KNOWN_ARRAYS)
+    for index, sample in enumerate(experience.samples):
+        arrays |= _named(f"sample{index}", sample._asdict(), _SAMPLE_ARRAYS)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, content in _contents(model).items():
+        for name, content in _files(description, arrays).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
 def fingerprint(model: Model) -> str | None:
-    """A name for the model's whole content; None for a model that cannot be saved."""
+    """A name for all that decides the model's classes; None for a model that cannot be saved.
+
+    Maps and batch folders hold it, so a model keeps its name when it is brought to a later format.
+    """
     if not isinstance(model.classifier.machine, Svm):
         return None
-    return hashlib.sha256(b"".join(_contents(model).values())).hexdigest()[:16]
+    description, arrays = _stored(model)
+    return hashlib.sha256(b"".join(_files(description | {"format": 1}, arrays).values())).hexdigest()[:16]
 
 
 def load_model(path: Path) -> Model:
@@ -61,13 +77,19 @@ def load_model(path: Path) -> Model:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ModelError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB, the limit for a model.")
             stored = json.loads(archive.read(_DESCRIPTION))
-            if stored["format"] != FORMAT:
+            if stored["format"] not in range(1, FORMAT + 1):
                 raise ModelError(
-                    f"{path} is a model of format {stored['format']}, and this version of landcover reads format "
-                    f"{FORMAT}. Upgrade landcover."
+                    f"{path} is a model of format {stored['format']}, and this version of landcover reads formats "
+                    f"1 to {FORMAT}. Upgrade landcover."
                 )
-            members = tuple(_read_member(archive, *entry) for entry in enumerate(stored["machines"]))
-        return _checked(_build(stored, members))
+            arrays = {
+                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+                for name in archive.namelist()
+                if name != _DESCRIPTION and not name.endswith("/")
+            }
+        if stored["format"] == 1:
+            stored, arrays = from_format_1(stored, arrays)
+        return _checked(_build(stored, arrays))
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
             ArithmeticError, RuntimeError, MemoryError) as error:  # fmt: skip
         raise ModelError(
@@ -75,7 +97,8 @@ def load_model(path: Path) -> Model:
         ) from error
 
 
-def _contents(model: Model) -> dict[str, bytes]:
+def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
+    """All but the model's experience."""
     scaling, machine = model.classifier.scaling, model.classifier.machine
     if not isinstance(machine, Svm):
         raise ModelError(f"Only SVM models can be saved, and this one holds a {type(machine).__name__}.")
@@ -95,26 +118,46 @@ def _contents(model: Model) -> dict[str, bytes]:
         "trained": [places.to_json() for places in model.trained],
         "record": model.record,
     }
-    contents = {_DESCRIPTION: json.dumps(description, indent=1).encode()}
+    arrays: Arrays = {}
     for index, (projection, svm, _) in enumerate(model.classifier.members):
-        for name, kind in _ARRAYS.items():
-            array = projection if name == "projection" else getattr(svm, name)
-            np.save(buffer := io.BytesIO(), array.astype(kind, order="C"))
-            contents[f"machine{index}/{name}.npy"] = buffer.getvalue()
+        arrays |= _named(f"machine{index}", vars(svm) | {"projection": projection}, _ARRAYS)
+    return description, arrays
+
+
+def _files(description: dict[str, Any], arrays: Arrays) -> dict[str, bytes]:
+    contents = {_DESCRIPTION: json.dumps(description, indent=1).encode()}
+    for name, array in arrays.items():
+        np.save(buffer := io.BytesIO(), array)
+        contents[f"{name}.npy"] = buffer.getvalue()
     return contents
 
 
-def _read_member(archive: zipfile.ZipFile, index: int, stored: dict[str, float]) -> Member:
-    arrays = {
-        name: np.load(io.BytesIO(archive.read(f"machine{index}/{name}.npy")), allow_pickle=False).astype(
-            kind, order="C"
-        )
-        for name, kind in _ARRAYS.items()
-    }
-    return Member(arrays.pop("projection"), Svm(**arrays, gamma=float(stored["gamma"])), float(stored["share"]))
+def _named(folder: str, parts: dict[str, Any], kinds: dict[str, str]) -> Arrays:
+    return {f"{folder}/{name}": parts[name].astype(kind, order="C") for name, kind in kinds.items()}
 
 
-def _build(stored: dict[str, Any], members: tuple[Member, ...]) -> Model:
+def _taken(folder: str, arrays: Arrays, kinds: dict[str, str]) -> Arrays:
+    return {name: arrays[f"{folder}/{name}"].astype(kind, order="C") for name, kind in kinds.items()}
+
+
+def _member(index: int, stored: dict[str, float], arrays: Arrays) -> Member:
+    own = _taken(f"machine{index}", arrays, _ARRAYS)
+    return Member(own.pop("projection"), Svm(**own, gamma=float(stored["gamma"])), float(stored["share"]))
+
+
+def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
+    has_spectra = any(name.startswith("known/") for name in arrays)
+    return Experience(
+        KnownSpectra(**_taken("known", arrays, _KNOWN_ARRAYS)) if has_spectra else None,
+        tuple(
+            Sample(Grid.from_json(grid), **_taken(f"sample{index}", arrays, _SAMPLE_ARRAYS))
+            for index, grid in enumerate(grids)
+        ),
+    )
+
+
+def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
+    members = tuple(_member(index, machine, arrays) for index, machine in enumerate(stored["machines"]))
     legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
     segmenter = SegmentationSettings.model_validate(segmenter, strict=True).model_dump()
@@ -122,6 +165,7 @@ def _build(stored: dict[str, Any], members: tuple[Member, ...]) -> Model:
     scaling = Scaling(np.array(stored["centre"], float), np.array(stored["spread"], float))
     return Model(
         Signature.from_json(stored["signature"]),
+        _experience(stored["samples"], arrays),
         Segmenter(**segmenter, gains=gains, scale=scale),
         {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
         tuple(stored["features"]),
@@ -144,7 +188,19 @@ def _checked(model: Model) -> Model:
         positive += [svm.gamma, share, svm.support.size]
         if projection.shape != (len(centre), svm.support.shape[1]) or svm.classes.tolist() != classes:
             raise ValueError("its machines do not fit together")
+    known, samples, bands = model.experience.known, model.experience.samples, len(model.signature.reflective)
+    numbers += [sample.values for sample in samples]
+    if known:
+        numbers += [known.spectra, known.metric]
+        positive += [*known.reach, len(known.reach)]
     rules = {
+        "spectra": not known
+        or (known.spectra.shape, known.metric.shape) == ((*known.reach.shape, bands), (bands, bands)),
+        "samples": samples
+        and all(
+            (places.shape, values.shape) == ((len(places), 2), (len(places), len(model.signature.bands)))
+            for _, places, values in samples
+        ),
         "features": centre.shape == spread.shape == (len(model.features),),
         "classes": 1 < len(classes) == len(set(classes) & set(range(len(legend)))),
         "codes": len(classifier.boosts) == len(legend) <= MAX_CLASSES

@@ -16,7 +16,7 @@ from landcover.tiles import stream, tiles_of
 from landcover.workflows.partition import Share, stitch
 from landcover.workflows.tile_classes import TileClasses, judge, paint
 
-_Verdict = tuple[TileClasses, np.ndarray, np.ndarray, np.ndarray]
+_Verdict = tuple[TileClasses, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def tiles_with_objects(scene: Scene, model: Model, config: Config, write: WriteObjects) -> Iterator[TileClasses]:
@@ -26,10 +26,10 @@ def tiles_with_objects(scene: Scene, model: Model, config: Config, write: WriteO
     def classify(tile: Window) -> tuple[Window, Window, np.ndarray, _Verdict]:
         judged = judge(scene, model, tile, fill_gaps)
         labels, done = judged.objects.labels, paint(scene, judged, tile, fill_gaps, True)
-        return tile, judged.window, labels, (done, labels, judged.table, judged.probabilities)
+        return tile, judged.window, labels, (done, labels, judged.table, judged.probabilities, judged.familiarity)
 
     def describe(item: tuple[Share, _Verdict]) -> tuple[TileClasses, dict[str, np.ndarray], np.ndarray]:
-        share, (done, labels, table, probabilities) = item
+        share, (done, labels, table, probabilities, familiarity) = item
         # Stitching may cut an object, at the study area's edge for one; each piece takes after the whole.
         source = np.zeros(share.labels.max() + 2, np.int32)
         source[share.labels] = labels
@@ -39,7 +39,7 @@ def tiles_with_objects(scene: Scene, model: Model, config: Config, write: WriteO
             "object": share.object_ids,
             "class": names[best],
             "class_code": model.legend.codes[best].astype(np.int32),
-            "confidence": probabilities[rows, best].astype(np.float32),
+            "confidence": (probabilities[rows, best] * familiarity[rows]).astype(np.float32),
             "runner_up": names[second],
             "area_ha": share.hectares(scene.grid),
             **dict(zip(model.feature_names, table[rows].T.astype(np.float32), strict=True)),

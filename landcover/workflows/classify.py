@@ -26,6 +26,7 @@ from landcover.workflows.tile_classes import TileClasses, classify_tile
 from landcover.workflows.tiling import no_valid_pixels
 
 _fingerprint = lru_cache(maxsize=1)(fingerprint)  # a batch writes thousands of maps with one model
+_UNFAMILIAR_NOTED, _UNFAMILIAR_WARNED = 0.01, 0.1  # shares of the map
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Mapped:
     legend: Legend
     areas: ClassAreas
     objects: int
+    unfamiliar_share: float  # of the mapped pixels
     notes: list[str]
     warnings: list[str]
     timings: Timings
@@ -45,6 +47,7 @@ class Mapped:
         unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares}
         return {
             "objects": self.objects,
+            "unfamiliar_share": self.unfamiliar_share,
             "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
             "notes": self.notes,
             "warnings": self.warnings,
@@ -62,7 +65,7 @@ def classify(
     watch: Callable[[Iterable[TileClasses]], Iterable[TileClasses]] = iter,
 ) -> Mapped:
     """Write the map, and if asked a raster of confidence and a file of the objects. Paths are the caller's to check."""
-    scene = model.signature.adapt(scene)
+    scene = model.admit(scene, config.map.accept_unfamiliar)
     if objects is None:
         tiles = watch(classified_tiles(scene, model, config, confidence is not None))
         return write_map(scene, model, tiles, output, config, confidence)
@@ -121,11 +124,12 @@ def tally(
 ) -> Mapped:
     """Pass each tile to `store`, and add up what the map holds."""
     names = model.legend.names
-    areas, objects, gaps, imaged = ClassAreas.empty(len(names)), 0, 0, 0
+    areas, objects, gaps, imaged, unfamiliar = ClassAreas.empty(len(names)), 0, 0, 0, 0
     for done in tiles:
         store(done)
         areas += ClassAreas.count(done.classes, done.inside, scene.grid.pixel_hectares(done.tile), len(names))
         objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
+        unfamiliar += done.unfamiliar
     if not areas.pixels.any():
         raise no_valid_pixels(scene)
     notes, warnings = list(scene.notes), _unheeded_settings(model, config)
@@ -135,7 +139,12 @@ def tally(
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
             warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
-    return Mapped(model.legend, areas, objects, notes, [*warnings, *absent_classes(model, areas)], timings)
+    if (share := unfamiliar / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
+        (warnings if share >= _UNFAMILIAR_WARNED else notes).append(
+            f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
+            "Its classes there are guesses, and its confidence is lowered."
+        )
+    return Mapped(model.legend, areas, objects, share, notes, [*warnings, *absent_classes(model, areas)], timings)
 
 
 def _unheeded_settings(model: Model, config: Config) -> list[str]:
@@ -145,7 +154,8 @@ def _unheeded_settings(model: Model, config: Config) -> list[str]:
         f"{section}.{key}"
         for section in ("segmentation", "features", "balancing", "search", "svm", "map")
         for key, value in given.get(section, {}).items()
-        if key not in ("fill_gaps", "tile_size") and value not in ("auto", trained.get(section, {}).get(key))
+        if key not in ("fill_gaps", "tile_size", "accept_unfamiliar")
+        and value not in ("auto", trained.get(section, {}).get(key))
     ]
     if config.legend and config.model_dump(exclude_none=True)["legend"] != trained.get("legend"):
         names.append("legend")

@@ -24,17 +24,19 @@ class Judged(NamedTuple):
     objects: Objects
     table: np.ndarray
     probabilities: np.ndarray
+    familiarity: np.ndarray  # 1 for a spectrum like those seen in training, and less for any other
 
 
 class TileClasses(NamedTuple):
     tile: Window
     classes: np.ndarray  # int8 legend indices; -1 where there is no class
-    confidence: np.ndarray | None  # the class's probability; NaN where there is none
+    confidence: np.ndarray | None  # the class's probability times the familiarity; NaN where there is none
     filled: np.ndarray | None  # pixels of gaps that were given a class
     inside: np.ndarray  # the study area
     objects: int  # whose centres lie in the tile
     gaps: int
     imaged: int
+    unfamiliar: int  # pixels
     glimpse: np.ndarray  # the reflective bands of the pixels that a preview shows, band last
 
 
@@ -50,25 +52,28 @@ def previewed(grid: Grid, tile: Window) -> tuple[slice, slice]:
 
 
 def judge(scene: Scene, model: Model, tile: Window, fill_gaps: bool = False) -> Judged:
-    """`scene` has been through `model.signature.adapt`."""
+    """`scene` has been through `model.admit`."""
     features = model.features
     calibration = model.segmenter, model.grey_cuts
     window, objects = tiling.objects_around(scene, tile, calibration, features, model.smoothing, fill_gaps)
     if not objects.count:
-        return Judged(window, objects, np.empty((0, len(features))), np.empty((0, len(model.legend.classes))))
+        return Judged(
+            window, objects, np.empty((0, len(features))), np.empty((0, len(model.legend.classes))), np.empty(0)
+        )
     table = measure(objects, features)
     colours = tiling.colours_of(objects, model.segmenter)
     raw = model.classifier.votes(table)
-    return Judged(
-        window, objects, table, smoothing.smooth(raw, objects.centres, colours, objects.sizes, model.smoothing)
-    )
+    smoothed = smoothing.smooth(raw, objects.centres, colours, objects.sizes, model.smoothing)
+    lanes = [REFLECTIVE_BANDS.index(band) for band in scene.bands if band in REFLECTIVE_BANDS]
+    return Judged(window, objects, table, smoothed, model.experience.familiarity(objects.means[:, lanes]))
 
 
 def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidence: bool) -> TileClasses:
     """Give each pixel its object's class."""
-    window, objects, _, probabilities = judged
+    window, objects, _, probabilities, familiarity = judged
     core, inside, status = tile.within(window), scene.inside(tile), objects.patch.status
     labels = np.where(inside, objects.labels[core], np.int32(-1))
+    unfamiliar = np.count_nonzero(np.append(familiarity < 1, False).take(labels))
     gaps, filled = find_gaps(status)[core] & inside, None
     if fill_gaps:
         wanted = np.zeros(window.shape, bool)
@@ -77,10 +82,15 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
         across = smoothing.fill_gaps(objects.labels, wanted, probabilities, MAX_GAP)
         labels[gaps] = np.where(np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across)))
         probabilities, filled = np.vstack([probabilities, across]), gaps & (labels >= 0)
+        if confidence:  # a gap is as familiar as its sides
+            sides = smoothing.fill_gaps(
+                objects.labels, wanted, np.column_stack([familiarity, 1 - familiarity]), MAX_GAP
+            )
+            familiarity = np.append(familiarity, sides[:, 0] / sides.sum(1))
     winners = probabilities.argmax(1)
     classes = np.append(winners, -1).astype(np.int8).take(labels)
     sure = (
-        np.append(probabilities[np.arange(len(winners)), winners], np.nan).astype("f4").take(labels)
+        np.append(probabilities[np.arange(len(winners)), winners] * familiarity, np.nan).astype("f4").take(labels)
         if confidence
         else None
     )
@@ -88,7 +98,7 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
     held = Window(0, 0, *tile.shape).holds(rows, cols)
     count = np.count_nonzero(inside[rows[held].astype(int), cols[held].astype(int)])
     imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
-    counts = int(count), int(np.count_nonzero(gaps)), int(imaged)
+    counts = int(count), int(np.count_nonzero(gaps)), int(imaged), int(unfamiliar)
     glimpse = objects.patch.spectra[core][previewed(scene.grid, tile)][..., : len(REFLECTIVE_BANDS)].copy()
     return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse)
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from landcover.config import Config
 from landcover.errors import TrainingError
+from landcover.experience import Experience
 from landcover.features import Feature
 from landcover.io.names import listed
 from landcover.learning.folds import count_groups
 from landcover.model import Model
 from landcover.progress import Timings
-from landcover.scene import Scene
+from landcover.scene import REFLECTIVE_BANDS, Scene
 from landcover.signature import Signature
 from landcover.smoothing import smooth
 from landcover.tiles import tiles_of
@@ -88,6 +89,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     with timings.stage("objects"):
         scenes = _alike(scenes)
         found = gather(scenes, labels, config)
+        experience = Experience.of(scenes, _labelled_spectra(found, scenes[0]), found.y, config.workers)
     config, smoothing = found.config, float(found.config.map.smoothing)
     counts = np.bincount(found.y, minlength=len(names))
     if np.count_nonzero(counts) < 2:
@@ -101,7 +103,8 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         score = hold_out(learner, samples, found.votes, apply) if config.score.enabled else None
     calibration = found.calibration
     model = Model(
-        Signature.of(scenes[0], calibration.values),
+        Signature.of(scenes[0], experience.values.T),
+        experience,
         calibration.segmenter,
         calibration.grey_cuts,
         tuple(found.features[column].name for column in fit.columns),
@@ -143,6 +146,11 @@ def _alike(scenes: Sequence[Scene]) -> list[Scene]:
                 signature = Signature.of(scene, pixels.values[:, pixels.valid])
                 return [scene, *map(signature.adapt, [*scenes[:index], *scenes[index + 1 :]])]
     raise no_valid_pixels(scenes[0])
+
+
+def _labelled_spectra(found: Gathered, scene: Scene) -> np.ndarray:
+    names = [feature.name for feature in found.features]
+    return found.table[found.rows][:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
 
 
 def _roles(found: Gathered, config: Config) -> Roles:

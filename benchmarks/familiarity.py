@@ -1,0 +1,123 @@
+"""Both mistakes of the check on unfamiliar scenes, on every public site: `python benchmarks/familiarity.py`.
+
+The check needs no classifier, and here it is given no labels, so it knows less than a model's does.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from affine import Affine
+
+from landcover.config.scenes import SceneSettings
+from landcover.errors import ModelError
+from landcover.experience import Experience
+from landcover.grid import Window
+from landcover.io.scenes import open_scene
+from landcover.scene import Pixels
+from landcover.signature import Signature
+from landcover.tiles import tiles_of
+
+SITES = Path(__file__).parents[2] / "shared" / "data" / "sites"
+SCENES = {
+    "chiapas": ["1999-11-18.tif", "2002-04-16.tif"],
+    "dakota": ["stack.tif"],
+    "gewata": ["stack.tif"],
+    "leipzig": ["stack.tif"],
+    "menindee": ["2010-01-16.tif", "2010-02-01.tif", "2010-05-08.tif"],
+    "olinda": ["L7_ETMs.tif"],
+    "para": [""],
+    "raleigh": ["stack.tif"],
+    "red_clover": ["2020-08-02.tif", "2021-07-08.tif"],
+    "taizhou": ["2000-03-17.tif", "2003-02-06.tif"],
+    "zion": ["stack.tif"],
+}
+BANDS = {"red_clover": ["blue", "green", "red", "rededge1", "-", "-", "nir", "-", "swir1", "swir2"]}
+SLIPS = {
+    "x 2": lambda values: values * 2,
+    "x 1.25": lambda values: values * 1.25,
+    "x 0.8": lambda values: values * 0.8,
+    "bands shifted": lambda values: np.roll(values, 1, 0),
+    "offset": lambda values: values + np.median(values[values != 0]) * 0.75,  # about 1,000 on reflectance × 10,000
+}
+
+
+def part(scene, window=None, change=None, striped=False, moved=False):
+    """A window of a scene as a scene of its own, in memory."""
+    window = window or scene.grid.window
+    values, status = scene.read(window)
+    if striped:
+        status = np.where(np.arange(len(status))[:, None] % 32 < 7, 1, status).astype(np.uint8)
+    values, grid = (change(values) if change else values).astype(np.float32), scene.grid[window]
+    if moved:
+        grid = replace(grid, transform=grid.transform * Affine.translation(20_000.5, 0))
+
+    def read(wanted):
+        return Pixels(values[:, *wanted.within(grid.window)], status[wanted.within(grid.window)])
+
+    return replace(scene, grid=grid, read=read)
+
+
+def refuser(scene):
+    reflective = len(Signature.of(scene, np.zeros((len(scene.bands), 1))).reflective)
+    experience = Experience.of([scene], np.empty((0, reflective)), np.empty(0), 1)
+    signature = Signature.of(scene, experience.values.T)
+
+    def refuses(other):
+        try:
+            return experience.objection(signature.adapt(other), signature) is not None
+        except ModelError:
+            return True
+
+    return refuses
+
+
+def pieces(scene, across):
+    windows = tiles_of(scene.grid.window, -(-max(scene.grid.window.shape) // across))
+    return [window for window in windows if scene.read(window).valid.sum() >= 100]
+
+
+def trials(scene, dates):
+    """Each kind of input, and whether it was refused."""
+    height, width = scene.grid.window.shape
+    rows, cols = height // 2, width // 2
+    quarters = [Window(top, left, top + rows, left + cols) for top in (0, rows) for left in (0, cols)]
+    whole = refuser(scene)
+    yield "good: the scene, striped, or moved", whole(scene)
+    yield "good: the scene, striped, or moved", whole(part(scene, striped=True))
+    yield "good: the scene, striped, or moved", whole(part(scene, moved=True))
+    for window in pieces(scene, 4) + pieces(scene, 16):
+        yield "good: crops", whole(part(scene, window))
+    for name, slip in SLIPS.items():
+        yield f"{name}: same ground", whole(part(scene, change=slip))
+        yield f"{name}: moved", whole(part(scene, change=slip, moved=True))
+    for date in dates:
+        yield "another date: same ground", whole(date)
+    for own, opposite in zip(quarters, reversed(quarters), strict=True):
+        quarter = refuser(part(scene, own))
+        for window in quarters + pieces(scene, 4):
+            if window.intersect(own).empty:
+                yield "good: other tiles", quarter(part(scene, window))
+        for name, slip in SLIPS.items():
+            yield f"{name}: another tile", quarter(part(scene, opposite, slip))
+        for date in dates:
+            yield "another date: another tile", quarter(part(date, opposite))
+
+
+def main():
+    results = defaultdict(lambda: defaultdict(list))
+    for site, names in SCENES.items():
+        settings = SceneSettings(bands=BANDS.get(site))
+        scene, *dates = (part(open_scene(SITES / site / name, settings)) for name in names)
+        for kind, refused in trials(scene, dates):
+            results[kind][site].append(refused)
+    for kind, sites in sorted(results.items()):
+        every = np.concatenate(list(sites.values()))
+        odd = {site: found for site, found in sites.items() if (any(found) if "good" in kind else not all(found))}
+        where = ", ".join(f"{site} {sum(found)}/{len(found)}" for site, found in odd.items())
+        print(f"{kind:36} refused {every.sum():3} of {len(every):4}  {where}")
+
+
+if __name__ == "__main__":
+    main()
