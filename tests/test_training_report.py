@@ -164,7 +164,7 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     for tile in tiles_of(grid.window, tile_size):
         part = classes[tile.within(grid.window)]
         glimpse = np.dstack([part[previewed(grid, tile)] + np.float32(1)] * 6)
-        tiles.append(TileClasses(tile, part, None, None, np.ones(tile.shape, bool), 0, 0, 0, glimpse))
+        tiles.append(TileClasses(tile, part, None, None, np.ones(tile.shape, bool), 0, 0, 0, 0, glimpse))
     assert len(list(previews.watch(tiles))) == len(tiles)
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
