@@ -12,7 +12,7 @@ import shapely
 from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import POINTS, STACK, UNSCORED
+from runs import POINTS, STACK
 from scipy.spatial.distance import cdist
 
 import landcover as lc
