@@ -87,6 +87,7 @@ def test_applying_a_model_to_files_loads_no_heavy_library(stack, training, tmp_p
     assert (done.stdout, done.stderr) == ("set()\n", "")
 
 
+@pytest.mark.lowest
 def test_the_map_is_that_of_the_command_line(cli, raleigh, stack, mapped, tmp_path):
     settings = [word for key, value in QUICK.items() for word in ("--set", f"{key}={json.dumps(value)}")]
     labels = "--labels", raleigh / "points.gpkg", "--field", "label"
@@ -97,6 +98,7 @@ def test_the_map_is_that_of_the_command_line(cli, raleigh, stack, mapped, tmp_pa
     assert mapped.rio.transform().almost_equals(written.rio.transform())
 
 
+@pytest.mark.lowest
 def test_classifying_from_labels_writes_the_map_and_report(stack, points, mapped, tmp_path):
     run = lc.classify(stack, labels=points, output=tmp_path / "map.tif", field="label", config=QUICK)
     np.testing.assert_array_equal(read(run.written["map"]), mapped)
@@ -221,6 +223,7 @@ def test_an_area_in_memory_crops_like_a_file(stack, training, mapped):
         np.testing.assert_array_equal(part.confidence.notnull(), inside)
 
 
+@pytest.mark.lowest
 def test_objects_and_their_features_agree(stack, points):
     objects, table = lc.segment(stack), lc.measure(stack, points, field="label")
     np.testing.assert_array_equal(np.sort(np.bincount(objects.values.ravel())[1:]), np.sort(table["area"]))
@@ -269,6 +272,7 @@ def test_a_saved_array_holds_no_position_of_a_label(raleigh, stack, training, ma
             lc.assess(array, raleigh / "points.gpkg", field="id")
 
 
+@pytest.mark.lowest
 def test_a_sample_comes_back_with_its_design(training, mapped):
     drawn = lc.sample(mapped, 120, seed=3)
     codes = mapped.sel(x=xr.DataArray(drawn.geometry.x), y=xr.DataArray(drawn.geometry.y), method="nearest").values
@@ -298,6 +302,7 @@ def test_outputs_are_kept_and_inputs_never_replaced(stack, training, mapped, tmp
             lc.classify(scene, training, stack, overwrite=True)
 
 
+@pytest.mark.lowest
 def test_many_scenes_are_mapped_into_a_folder(stack, training, mapped, tmp_path):
     done = lc.classify_many([str(stack)], training, tmp_path, workers=1)
     np.testing.assert_array_equal(read(tmp_path / "corner.tif"), mapped)
@@ -336,6 +341,7 @@ def test_users_text_stays_text(stack, points):
     assert name in [text.get_text().replace("\\", "") for text in axes.get_legend().texts]
 
 
+@pytest.mark.lowest
 def test_pictures_show_the_pixels_in_place(stack, training, mapped, monkeypatch):
     monkeypatch.setattr("landcover.api.plots.MAX_SIDE", 70)
     axes = lc.plot_map(mapped.sortby("y"), ax=Figure().subplots())

@@ -39,6 +39,7 @@ def defect(data):
     return data / "tables" / "defect"
 
 
+@pytest.mark.lowest
 def test_the_command_writes_scores_and_a_report(cli, defect, tmp_path):
     tables = [defect / "softlab_ar4.csv", defect / "relink_Apache.csv"]
     result = cli.json("compare", *tables, "-o", tmp_path, *OPTIONS, "--positive", "BUGGY", "--positive", "true")

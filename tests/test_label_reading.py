@@ -61,6 +61,7 @@ def test_a_code_field_and_a_name_field_count_as_one(raleigh, field):
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.geojson", "a.kml", "a.gpkg"])
+@pytest.mark.lowest
 def test_formats_give_the_same_pixels(tmp_path, polygons, grid, name):
     saved = polygons.to_crs(4326) if name in ("a.kml", "a.geojson") else polygons
     saved.set_geometry(force_3d(saved.geometry, 5)).to_file(tmp_path / name)

@@ -15,6 +15,8 @@ from landcover.grid import Grid, Window
 from landcover.io.object_files import outline_objects, writing_objects
 from landcover.tiles import tiles_of
 
+pytestmark = pytest.mark.lowest
+
 
 def noise(seed):
     """Mostly one value, which makes holes, and objects that meet themselves at a corner."""

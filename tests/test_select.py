@@ -50,6 +50,7 @@ def test_workers_change_nothing(select, objects):
     assert one == three
 
 
+@pytest.mark.lowest
 def test_the_summary_sets_the_subset_beside_all_features(cli, tables):
     done = cli.run("select", tables / "urban_land_cover_training.csv", "--target", "class", *SHORT)
     assert "Among the antlions" in done.stdout

@@ -54,6 +54,7 @@ def test_a_sampler_sees_only_the_training_side_of_each_fold(planted):
     assert sizes == [200, 200, 200]
 
 
+@pytest.mark.lowest
 def test_a_grid_search_routes_groups_and_keeps_column_names(planted):
     with sklearn.config_context(enable_metadata_routing=True):
         selector = AloSelector(**SMALL).set_fit_request(groups=True).set_output(transform="pandas")

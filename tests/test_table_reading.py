@@ -12,6 +12,8 @@ from landcover.io.csv_output import write_csv
 from landcover.io.samples import read_samples
 from landcover.io.tables import read_table
 
+pytestmark = pytest.mark.lowest
+
 CLEAN = "red,area,class\n0.125,1200,forest\n-1.5,30,water\n2.25,7,forest\n"
 X = [[0.125, 1200], [-1.5, 30], [2.25, 7]]
 CONTINENTAL = CLEAN.replace(",", ";").replace(".", ",")

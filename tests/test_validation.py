@@ -118,6 +118,7 @@ def test_intervals_cover_the_truth_for_the_sampled_map_and_a_retrained_one(site,
     assert (coverage >= 0.9).all(), coverage
 
 
+@pytest.mark.lowest
 def test_a_sample_is_blind_shuffled_and_records_its_design(cli, site, tmp_path):
     result = cli.json("sample", site.map, "-n", 500, "--floor", 30, "-o", tmp_path / "2024 points.gpkg")
     points = read_vector(tmp_path / "2024 points.gpkg")
@@ -218,6 +219,7 @@ def test_areas_in_feet_and_degrees(cli, tmp_path, epsg, transform, hectares):
     assert mapped + result["unmapped_hectares"] == pytest.approx(hectares)
 
 
+@pytest.mark.lowest
 def test_names_stay_text_in_the_report_and_the_table(cli, site, tmp_path):
     names = ['<b>R&D</b> "x"', "=1+1", "$\\bad{$", "森林", *NAMES[4:]]
     path = write_map(tmp_path / "map.tif", site.mapped, site.grid, names)

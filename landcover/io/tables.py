@@ -26,6 +26,8 @@ _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 4 << 20
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, as it may be a decimal mark
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
+# Before 3.1, the default parser of pandas can miss a number's last digit.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _GUARD = r"^'([=+\-@\t\r])"  # the apostrophe that stops a spreadsheet from running a cell as a formula
 
 
@@ -151,6 +153,7 @@ def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFra
         keep_default_na=False,
         na_values=["", "NA", "NaN", "nan"],
         low_memory=False,
+        **_EXACT_FLOATS,
         **options,
     )
     table.index += layout.header_row + 2
