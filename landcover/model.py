@@ -17,6 +17,11 @@ from landcover.segmentation import Segmenter
 from landcover.signature import Signature
 from landcover.summary import Summarised, Table
 
+NOT_MEASURED = (
+    "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is agreement with the "
+    "labels, and the whole map is less accurate. To measure it, use `landcover sample` and `landcover assess`."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
@@ -51,10 +56,21 @@ class Model(Summarised):
             "alone or with the earlier scenes. To map it as it is, set map.accept_unfamiliar=true."
         )
 
+    @property
+    def hand_picked(self) -> bool:
+        """Whether its labels were polygons or clusters of points, whose score says little of the whole map."""
+        # Format 1 does not say, but by default it made mixtures only from such labels.
+        return bool(self.record.get("hand_picked", self.record.get("settings", {}).get("svm", {}).get("mixtures")))
+
+    @property
+    def score_name(self) -> str:
+        return "Agreement with the labels (held-out kappa)" if self.hand_picked else "Held-out kappa"
+
     def _summary(self) -> Iterator[str | Table]:
         classes, kappa = self.legend.classes, self.record.get("kappa")
-        score = "no held-out score" if kappa is None else f"held-out kappa {kappa:.3f}"
-        yield f"Model of {len(classes)} classes, with {score}."
+        if self.hand_picked:
+            yield NOT_MEASURED
+        yield f"Model of {len(classes)} classes. {self.score_name}: {'none' if kappa is None else f'{kappa:.3f}'}."
         yield Table(["Class", "Code"], [(land.name, land.code) for land in classes], [land.colour for land in classes])
         yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"
         yield f"Objects: {self.segmenter.method}, about {self.segmenter.object_size:g} pixels"

@@ -124,7 +124,8 @@ def test_applying_a_model_imports_no_heavy_package(tmp_path, point_run):
 def test_the_summary_names_classes_features_and_score(cli, tmp_path):
     done = cli.run("classify", STACK, "--labels", POLYGONS, "-o", tmp_path / "map.tif", *SHORT)
     assert done.exit_code == 0
-    assert all(words in done.stdout for words in ("developed", "Features:", "Held-out kappa:", "map.tif"))
+    assert all(words in done.stdout for words in ("developed", "Features:", "Agreement with the labels", "map.tif"))
+    assert done.stdout.index("accuracy is not yet measured") < done.stdout.index("Producer")
 
 
 @pytest.mark.parametrize(
@@ -196,6 +197,12 @@ def test_clouds_are_neither_trained_on_nor_mapped(cli, data, tmp_path):
     assert (run.codes[cloud[0]] == -1).all()
     assert [row["samples"] > 0 for row in run.json["classes"]] == [True, True, False]
     assert "No sample is left" in run.said
+    masked = stack_values(quality) & 0b11110 > 0
+    with rasterio.open(quality) as file:
+        hectares = np.count_nonzero(masked) * file.res[0] * file.res[1] / 1e4
+    assert cli.json("classify", product, "--model", run.model, "-o", tmp_path / "again.tif")[
+        "cloud_hectares"
+    ] == pytest.approx(hectares, rel=0.02)
 
 
 def test_an_equal_crs_in_three_spellings_gives_the_same_map(cli, data, tmp_path):

@@ -75,7 +75,7 @@ def test_the_report_gives_the_figures_of_the_run(run, page):
     folder, result = run
     low, high = result["kappa_interval"]
     figures = [f"{result['kappa']:.3f}", f"{low:.3f} to {high:.3f}", f"{result['kappa_all_features']:.3f}"]
-    areas = [f"{row['hectares']:,.1f}" for row in result["areas"]]
+    areas = [f"{row['hectares']:,.1f}" for row in result["areas"][:-1]]
     sentences = [result["score_method"], *result["warnings"], *result["notes"]]
     assert {*figures, *areas, *sentences, *result["selected_features"]} <= set(page.texts)
     assert str(result["doubtful"][0]["feature"]) in page.texts[page.texts.index("Lead in probability") :][:2]
@@ -164,7 +164,7 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     for tile in tiles_of(grid.window, tile_size):
         part = classes[tile.within(grid.window)]
         glimpse = np.dstack([part[previewed(grid, tile)] + np.float32(1)] * 6)
-        tiles.append(TileClasses(tile, part, None, None, np.ones(tile.shape, bool), 0, 0, 0, 0, glimpse))
+        tiles.append(TileClasses(tile, part, None, None, np.ones(tile.shape, bool), 0, 0, 0, 0, glimpse, None))
     assert len(list(previews.watch(tiles))) == len(tiles)
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))

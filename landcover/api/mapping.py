@@ -22,7 +22,7 @@ from landcover.errors import ConfigError, ModelError
 from landcover.io import model_file
 from landcover.io.outputs import check_outputs
 from landcover.model import Model
-from landcover.report.formats import number, percent
+from landcover.report.areas import area_table, describe_obscured
 from landcover.summary import Summarised, Table
 from landcover.workflows import mapping_run
 
@@ -39,12 +39,11 @@ class Run(Summarised, mapping_run.Run):
 
     def _summary(self) -> Iterator[str | Table]:
         legend, areas = self.mapped.legend, self.mapped.areas
-        hectares = [*zip(legend.names, areas.hectares, strict=True), ("(unmapped)", areas.unmapped_hectares)]
-        rows = [(name, number(area, 1), percent(area / areas.total_hectares)) for name, area in hectares]
         if isinstance(self.training, Summarised):
             yield from self.training._summary()
         yield f"Wrote {', '.join(map(str, self.written.values()))}."
-        yield Table(["Class", "Hectares", "Share"], rows, [land.colour for land in legend.classes])
+        yield Table(*area_table(legend, areas), [land.colour for land in legend.classes])
+        yield describe_obscured(areas, self.mapped.obscured)
 
 
 def load_model(path: PathLike) -> Model:

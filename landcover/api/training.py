@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 from landcover.api.call import AreaLike, Call, LabelsLike, Options, SceneLike
+from landcover.model import NOT_MEASURED
 from landcover.report.formats import percent
 from landcover.summary import Summarised, Table
 from landcover.workflows import train as workflow
@@ -19,12 +20,11 @@ class Training(Summarised, workflow.Training):
     def _summary(self) -> Iterator[str | Table]:
         legend, chosen, score = self.model.legend, self.model.feature_names, self.score
         columns = {"Class": legend.names, "Code": legend.codes, "Places": self.places, "Objects": self.samples}
+        if self.model.hand_picked:
+            yield NOT_MEASURED
         if score:
-            confusion, (low, high) = score.confusion, score.interval
-            yield (
-                f"Held-out kappa {confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}), "
-                f"overall accuracy {percent(confusion.overall_accuracy)}."
-            )
+            confusion = score.confusion
+            yield f"{self.describe_score()}."
             columns["Producer's"] = list(map(percent, confusion.producers))
             columns["User's"] = list(map(percent, confusion.users))
         yield self.score_method

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Why imaged ground has no class, by JSON key. The collar around a scene is neither: it was never part of it.
+OBSCURED = {"cloud": "cloud and shadow", "gaps": "gaps"}
+
 
 @dataclass(frozen=True, eq=False)
 class ClassAreas:
@@ -49,6 +52,16 @@ class ClassAreas:
         )
 
     @property
+    def shares(self) -> np.ndarray:
+        """Of the mapped land."""
+        return self.hectares / self.hectares.sum()
+
+    @property
     def total_hectares(self) -> float:
         """The whole study area, unmapped ground included."""
         return float(self.hectares.sum()) + self.unmapped_hectares
+
+
+def obscured_json(obscured: ClassAreas) -> dict[str, float]:
+    """`obscured` counts by the reasons of OBSCURED."""
+    return {f"{key}_hectares": hectares for key, hectares in zip(OBSCURED, obscured.hectares.tolist(), strict=True)}

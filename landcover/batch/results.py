@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
-from landcover.assessment.areas import ClassAreas
+from landcover.assessment.areas import ClassAreas, obscured_json
 from landcover.errors import LandcoverError
 from landcover.io.csv_output import write_csv
+from landcover.io.names import counted
 from landcover.legend import Legend
 from landcover.progress import Timings
+from landcover.report.areas import describe_obscured
 
 State = Literal["done", "skipped", "empty", "failed"]
 STATES: tuple[State, ...] = get_args(State)
@@ -25,6 +29,7 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     unfamiliar_share: float | None = None  # of a map that this run made
+    obscured: ClassAreas | None = None  # likewise
 
     @classmethod
     def failure(cls, error: BaseException) -> Outcome:
@@ -46,6 +51,14 @@ class BatchResult:
     def inputs(self, state: State) -> list[str]:
         return [name for name, outcome in self.outcomes.items() if outcome.state == state]
 
+    def describe_obscured(self) -> list[str]:
+        """A map does not record why a pixel has no class, so this is known only of the maps that this run made."""
+        made = [(one.areas, one.obscured) for one in self.outcomes.values() if one.areas and one.obscured]
+        if not any(obscured.pixels.any() for _, obscured in made):
+            return []
+        areas, obscured = (reduce(add, parts) for parts in zip(*made, strict=True))
+        return [f"{describe_obscured(areas, obscured)} That is in the {counted(len(made), 'map')} made by this run."]
+
     def to_json(self) -> dict[str, Any]:
         keys = ("code", "name", "pixels", "hectares")
         return {
@@ -54,6 +67,7 @@ class BatchResult:
             "unfamiliar_shares": {
                 name: outcome.unfamiliar_share for name, outcome in self.outcomes.items() if outcome.state == "done"
             },
+            "obscured": {name: obscured_json(one.obscured) for name, one in self.outcomes.items() if one.obscured},
             "maps": {name: str(path) for name, path in self.maps.items()},
             "areas": [dict(zip(keys, row, strict=True)) for row in _rows(self.legend, self.areas)],
             "files": {key: str(path) for key, path in self.files.items()},

@@ -110,7 +110,14 @@ class Workshop:
         done = self._classify(self._scene(job), tile)
         with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
             counts = done.objects, done.gaps, done.imaged, done.unfamiliar
-            for array in (done.classes, done.confidence, counts, done.glimpse):
+            for array in (
+                done.classes,
+                done.confidence,
+                counts,
+                done.glimpse,
+                done.obscured.pixels,
+                done.obscured.hectares,
+            ):
                 np.save(file, np.asarray(array))
 
     def assemble(self, job: Job, scratch: Path) -> Outcome:
@@ -118,10 +125,20 @@ class Workshop:
 
         def load(tile: Window) -> TileClasses:
             with _piece_file(scratch, tile).open("rb") as file:
-                classes, levels, counts, glimpse = (np.load(file) for _ in range(4))
+                classes, levels, counts, glimpse, pixels, hectares = (np.load(file) for _ in range(6))
             objects, gaps, imaged, unfamiliar = counts.tolist()
             return TileClasses(
-                tile, classes, levels, None, scene.inside(tile), objects, gaps, imaged, unfamiliar, glimpse
+                tile,
+                classes,
+                levels,
+                None,
+                scene.inside(tile),
+                objects,
+                gaps,
+                imaged,
+                unfamiliar,
+                glimpse,
+                ClassAreas(pixels, hectares),
             )
 
         return self._write(job, scene, map(load, tiles_for(job, self.config)), workers=None)
@@ -190,7 +207,9 @@ class Workshop:
         self.folder.drop_outdated(job.name)
         # One tile need not hold every class.
         warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
-        return Outcome("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), mapped.unfamiliar_share)
+        return Outcome(
+            "done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), mapped.unfamiliar_share, mapped.obscured
+        )
 
     def _keep_confidence(self, job: Job, scene: Scene, tiles: Iterable[TileClasses]) -> Generator[TileClasses]:
         """Pass the tiles on. The confidence is whole before the map appears."""

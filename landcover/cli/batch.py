@@ -72,15 +72,15 @@ def _cut_short(lines: list[str]) -> list[str]:
 def _show(terminal: Terminal, result: BatchResult, folder: Path) -> None:
     from landcover.batch.results import STATES
     from landcover.io.names import counted
-    from landcover.report.formats import percent
+    from landcover.report.areas import area_table
 
     for note in _cut_short(result.notes):
         terminal.line(note)
     if result.maps:
-        areas = zip(result.legend.names, result.areas.hectares, strict=True)
         heading = "Hectares in the mosaic" if "mosaic" in result.files else "Hectares in all maps"
-        total = result.areas.hectares.sum()
-        terminal.table(["Class", heading, "Share"], [(name, f"{ha:,.1f}", percent(ha / total)) for name, ha in areas])
+        terminal.table(*area_table(result.legend, result.areas, heading))
+    for line in result.describe_obscured():
+        terminal.line(line)
     rows: list[tuple[str, str, str]] = []
     for state in STATES:
         names = result.inputs(state)

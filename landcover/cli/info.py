@@ -45,6 +45,7 @@ def _is_zip(path: Path) -> bool:
 
 def _show_model(path: Path, terminal: Terminal) -> None:
     from landcover.io.model_file import fingerprint, load_model
+    from landcover.model import NOT_MEASURED
 
     model = load_model(path)
     signature, kappa = model.signature, model.record.get("kappa")
@@ -52,13 +53,16 @@ def _show_model(path: Path, terminal: Terminal) -> None:
         "model": fingerprint(model),
         "selected_features": model.feature_names,
         "classes": model.legend.to_json(),
+        "hand_picked": model.hand_picked,
     }
     terminal.result(contents | signature.to_json() | model.record)
     terminal.line(f"Model {contents['model']}, trained by landcover {model.record.get('version')}")
+    if model.hand_picked:
+        terminal.line(NOT_MEASURED)
     size = f"{signature.pixel_size:.4g} m pixels" if signature.pixel_size else None
     facts = filter(None, (signature.units or "no units stated", signature.sensor, signature.level, size))
     terminal.line(f"Bands: {', '.join(signature.bands)} ({', '.join(facts)})")
     terminal.line(f"Objects: {model.segmenter.method}, about {model.segmenter.object_size:g} pixels")
     terminal.line(f"Features: {', '.join(model.feature_names)}")
-    terminal.line(f"Held-out kappa: {'none' if kappa is None else kappa}")
+    terminal.line(f"{model.score_name}: {'none' if kappa is None else kappa}")
     terminal.table(["Class", "Code", "Colour"], [(land.name, land.code, land.colour) for land in model.legend.classes])

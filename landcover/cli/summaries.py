@@ -15,7 +15,11 @@ _DOUBTS_SHOWN = 5
 
 
 def show_training(terminal: Terminal, training: Training) -> None:
+    from landcover.model import NOT_MEASURED
+
     model, score, fit = training.model, training.score, training.fit
+    if model.hand_picked:
+        terminal.line(NOT_MEASURED)
     header = ["Class", "Code", "Places", "Objects", "Balanced"]
     columns = [model.legend.names, model.legend.codes, training.places, training.samples, fit.after]
     if score:
@@ -26,11 +30,7 @@ def show_training(terminal: Terminal, training: Training) -> None:
     terminal.line(f"Features: {len(model.feature_names)} of {len(training.candidates)}{searched}")
     terminal.line(f"  {', '.join(model.feature_names)}")
     if score:
-        low, high = score.interval
-        terminal.line(
-            f"Held-out kappa: {score.confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}); "
-            f"overall accuracy {percent(score.confusion.overall_accuracy)}"
-        )
+        terminal.line(training.describe_score())
     terminal.line(f"  {training.score_method}" if score else training.score_method)
     if score and len(training.scene_kappas) > 1:
         kappas = training.scene_kappas.items()
@@ -42,8 +42,7 @@ def show_training(terminal: Terminal, training: Training) -> None:
 
 
 def show_areas(terminal: Terminal, mapped: Mapped) -> None:
-    areas = mapped.areas
-    rows = [*zip(mapped.legend.names, areas.hectares, strict=True), ("(unmapped)", areas.unmapped_hectares)]
-    terminal.table(
-        ["Class", "Hectares", "Share"], [(name, f"{ha:,.1f}", percent(ha / areas.total_hectares)) for name, ha in rows]
-    )
+    from landcover.report.areas import area_table, describe_obscured
+
+    terminal.table(*area_table(mapped.legend, mapped.areas))
+    terminal.line(describe_obscured(mapped.areas, mapped.obscured))

@@ -16,6 +16,8 @@ from landcover.config.toml_text import as_toml
 from landcover.features import Feature
 from landcover.learning.alo import Search
 from landcover.legend import Legend
+from landcover.model import NOT_MEASURED
+from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
 from landcover.report.training_charts import Convergence, Frame
@@ -52,6 +54,8 @@ def training_page(
     map_picture: bytes,
     legend: Legend,
     areas: ClassAreas,
+    obscured: ClassAreas,
+    hand_picked: bool,
     held_out: HeldOut | None,
     samples: Samples,
     search: Search | None,
@@ -69,8 +73,10 @@ def training_page(
         frame=Frame.of(scene.grid),
         legend=legend,
         areas=areas,
+        obscured=describe_obscured(areas, obscured),
+        not_measured=NOT_MEASURED if hand_picked else None,
         held_out=held_out,
-        headline=_headline(held_out, areas, len(chosen), len(features)),
+        headline=_headline(held_out, hand_picked, areas, len(chosen), len(features)),
         samples=samples,
         search=search,
         convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
@@ -84,16 +90,18 @@ def training_page(
     )
 
 
-def _headline(held_out: HeldOut | None, areas: ClassAreas, chosen: int, features: int) -> list[tuple[str, str]]:
+def _headline(
+    held_out: HeldOut | None, hand_picked: bool, areas: ClassAreas, chosen: int, features: int
+) -> list[tuple[str, str]]:
     figures = [("Features", f"{chosen} of {features}"), ("Mapped", f"{number(areas.hectares.sum())} ha")]
+    unmeasured = ("Map's accuracy", "not yet measured")
     if held_out is None:
-        return [("Held-out kappa", "none"), *figures]
-    return [
-        ("Held-out kappa", number(held_out.confusion.kappa, 3)),
-        ("Its 95% interval", " to ".join(number(end, 3) for end in held_out.interval)),
-        ("Held-out accuracy", percent(held_out.confusion.overall_accuracy)),
-        *figures,
-    ]
+        return [unmeasured, *figures]
+    kappa, interval = number(held_out.confusion.kappa, 3), " to ".join(number(end, 3) for end in held_out.interval)
+    if hand_picked:
+        return [unmeasured, ("Agreement with the labels, kappa", kappa), ("Its 95% interval", interval), figures[-1]]
+    accuracy = percent(held_out.confusion.overall_accuracy)
+    return [("Held-out kappa", kappa), ("Its 95% interval", interval), ("Held-out accuracy", accuracy), *figures]
 
 
 def _embed(png: bytes) -> str:

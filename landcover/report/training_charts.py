@@ -21,13 +21,16 @@ class Frame(NamedTuple):
 
     @classmethod
     def of(cls, grid: Grid) -> Frame:
-        """A grid in degrees is measured at its middle latitude."""
+        """A grid is measured at its middle."""
         transform, unit = grid.transform, grid.crs.units_factor[1] if grid.crs else 1.0
         width = grid.width * math.hypot(transform.a, transform.d) * unit
         height = grid.height * math.hypot(transform.b, transform.e) * unit
         if grid.crs and grid.crs.is_geographic:
             latitude = (grid.bounds[1] + grid.bounds[3]) / 2 * unit
             width, height = width * _MEAN_EARTH_RADIUS * math.cos(latitude), height * _MEAN_EARTH_RADIUS
+        else:
+            scale = grid.pixel_metres / (math.sqrt(abs(transform.determinant)) * unit)
+            width, height = width * scale, height * scale
         bar = _round_down(abs(width) / 3)
         return cls(width / height, bar / width, f"{bar / 1000:,g} km" if bar >= 1000 else f"{bar:g} m")
 

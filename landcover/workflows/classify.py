@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from landcover.assessment.areas import ClassAreas
+from landcover.assessment.areas import OBSCURED, ClassAreas, obscured_json
 from landcover.config import Config
 from landcover.gaps import is_striped
 from landcover.io.maps import MapInfo, writing_confidence, writing_map
@@ -35,6 +35,7 @@ class Mapped:
 
     legend: Legend
     areas: ClassAreas
+    obscured: ClassAreas  # the unmapped ground that is cloud or gaps, by the reasons of OBSCURED
     objects: int
     unfamiliar_share: float  # of the mapped pixels
     notes: list[str]
@@ -42,13 +43,23 @@ class Mapped:
     timings: Timings
 
     def to_json(self) -> dict[str, Any]:
-        areas = zip(self.legend.classes, self.areas.pixels.tolist(), self.areas.hectares.tolist(), strict=True)
-        rows = [{"code": land.code, "name": land.name, "pixels": n, "hectares": ha} for land, n, ha in areas]
-        unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares}
+        areas = zip(
+            self.legend.classes,
+            self.areas.pixels.tolist(),
+            self.areas.hectares.tolist(),
+            self.areas.shares.tolist(),
+            strict=True,
+        )
+        rows = [
+            {"code": land.code, "name": land.name, "pixels": n, "hectares": ha, "share": share}
+            for land, n, ha, share in areas
+        ]
+        unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares, "share": None}
         return {
             "objects": self.objects,
             "unfamiliar_share": self.unfamiliar_share,
             "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
+            **obscured_json(self.obscured),
             "notes": self.notes,
             "warnings": self.warnings,
             "timings": self.timings,
@@ -125,8 +136,10 @@ def tally(
     """Pass each tile to `store`, and add up what the map holds."""
     names = model.legend.names
     areas, objects, gaps, imaged, unfamiliar = ClassAreas.empty(len(names)), 0, 0, 0, 0
+    obscured = ClassAreas.empty(len(OBSCURED))
     for done in tiles:
         store(done)
+        obscured += done.obscured
         areas += ClassAreas.count(done.classes, done.inside, scene.grid.pixel_hectares(done.tile), len(names))
         objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
         unfamiliar += done.unfamiliar
@@ -144,7 +157,9 @@ def tally(
             f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
             "Its classes there are guesses, and its confidence is lowered."
         )
-    return Mapped(model.legend, areas, objects, share, notes, [*warnings, *absent_classes(model, areas)], timings)
+    return Mapped(
+        model.legend, areas, obscured, objects, share, notes, [*warnings, *absent_classes(model, areas)], timings
+    )
 
 
 def _unheeded_settings(model: Model, config: Config) -> list[str]:

@@ -42,6 +42,8 @@ def write_report(
         map_picture=previews.map_picture(model.legend),
         legend=model.legend,
         areas=mapped.areas,
+        obscured=mapped.obscured,
+        hand_picked=model.hand_picked,
         held_out=HeldOut(score.confusion, score.on_all_features, score.interval) if score else None,
         samples=Samples(training.places, training.samples, fit.before, fit.after),
         search=fit.search,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover import smoothing
+from landcover.assessment.areas import OBSCURED, ClassAreas
 from landcover.features import Objects, measure
 from landcover.gaps import MAX_GAP, find_gaps
 from landcover.grid import Grid, Window
@@ -38,6 +39,7 @@ class TileClasses(NamedTuple):
     imaged: int
     unfamiliar: int  # pixels
     glimpse: np.ndarray  # the reflective bands of the pixels that a preview shows, band last
+    obscured: ClassAreas  # ground left without a class, by the reasons of OBSCURED
 
 
 def preview_step(grid: Grid) -> int:
@@ -100,7 +102,19 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
     imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
     counts = int(count), int(np.count_nonzero(gaps)), int(imaged), int(unfamiliar)
     glimpse = objects.patch.spectra[core][previewed(scene.grid, tile)][..., : len(REFLECTIVE_BANDS)].copy()
-    return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse)
+    obscured = _count_obscured(scene.grid, tile, status[core], gaps, inside & (classes < 0))
+    return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse, obscured)
+
+
+def _count_obscured(grid: Grid, tile: Window, status: np.ndarray, gaps: np.ndarray, blank: np.ndarray) -> ClassAreas:
+    """`blank` is the pixels of the study area that have no class."""
+    if not blank.any():
+        return ClassAreas.empty(len(OBSCURED))
+    masks = [blank & ((status == np.uint8(Status.CLOUD)) | (status == np.uint8(Status.SHADOW))), blank & gaps]
+    pixels, hectares = np.array(list(map(np.count_nonzero, masks))), np.asarray(grid.pixel_hectares(tile))
+    return ClassAreas(
+        pixels, np.array([hectares[mask].sum() for mask in masks]) if hectares.ndim else pixels * hectares
+    )
 
 
 def classify_tile(

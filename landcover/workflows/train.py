@@ -62,6 +62,16 @@ class Training:
     warnings: list[str]
     timings: Timings
 
+    def describe_score(self) -> str:
+        if self.score is None:
+            return f"{self.model.score_name}: none"
+        confusion, (low, high) = self.score.confusion, self.score.interval
+        right = "labels matched" if self.model.hand_picked else "overall accuracy"
+        return (
+            f"{self.model.score_name}: {confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}); "
+            f"{right} {confusion.overall_accuracy:.1%}"
+        )
+
     def to_json(self) -> dict[str, Any]:
         record, legend = self.model.record, self.model.legend
         classes = zip(legend.classes, self.places.tolist(), self.samples.tolist(), strict=True)
@@ -70,6 +80,7 @@ class Training:
             "selected_features": list(self.model.feature_names),
             "evaluations": self.fit.search.evaluations if self.fit.search else 0,
             **{key: record[key] for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")},
+            "hand_picked": self.model.hand_picked,
             "score_method": self.score_method,
             "scene_kappas": self.scene_kappas,
             "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],
@@ -112,7 +123,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         smoothing,
         labels.legend,
         found.trained,
-        _record(config, score),
+        _record(config, score) | {"hand_picked": bool(found.patches)},
     )
     places = np.zeros(len(names), int)
     places[: found.y.max() + 1] = count_groups(found.y, found.groups)
@@ -190,11 +201,8 @@ def _describe_score(score: Score | None, found: Gathered, config: Config) -> str
         f"Held out by {found.held_out_by}, {score.groups:,} in all, in {score.folds} folds; each repeats the training."
     )
     if found.patches:
-        method += (
-            " Hand-picked places show pure interiors, so the whole map is less accurate than this. "
-            "To measure it, use `landcover sample` and `landcover assess`."
-        )
-    return method
+        return f"{method} Hand-picked places show pure interiors, so the whole map is less accurate than this."
+    return f"{method} It describes the whole map only if the labels lie at random or cover it."
 
 
 def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene]) -> dict[str, float | None]:
