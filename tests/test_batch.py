@@ -21,7 +21,7 @@ from pyproj import Transformer
 from rasterio.crs import CRS
 
 from landcover.batch import run_batch
-from landcover.batch.neighbours import Footprint, find_neighbours
+from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
 from landcover.config import Config, load_config
 from landcover.errors import InputError, OutputError
 from landcover.grid import Grid, Window
@@ -133,7 +133,7 @@ def test_resuming_redoes_only_what_changed(raleigh, model, tiles, out):
     assert table(out / "areas.csv") == areas
     assert [path.name for path in out.glob(".*.partial")] == [".other.tif.abcd1234.partial"]
     (out / "0_0.qml").write_text("mine")
-    cut(shutil.copy(tiles / "0_0.tif", out / "copy"), tiles / "0_0.tif", change=lambda values: values // 2)
+    cut(shutil.copy(tiles / "0_0.tif", out / "copy"), tiles / "0_0.tif", change=lambda values: values[:, ::-1])
     assert names(run_batch(tiles, model, out, Config(), mosaic=out / "all.tif"), "skipped") == ["far"]
     assert (out / "0_0.qml").read_text() == "mine"
     (out / "far.tif").write_bytes((out / "far.tif").read_bytes()[:-200])
@@ -287,10 +287,11 @@ def test_products_in_every_form(data, tmp_path, out):
     assert np.array_equal(read(out / "loose.tif"), read(out / "packed.tif"))
 
 
-def test_a_script_needs_no_main_guard_and_prints_nothing(model_file, tiles, out, tmp_path):
+def test_a_script_needs_no_main_guard_nor_dask_and_prints_nothing(model_file, tiles, out, tmp_path):
     (tmp_path / "script.py").write_text(
         "from pathlib import Path\nfrom landcover.batch import run_batch\nfrom landcover.config import Config\n"
         f"run_batch(['tiles', 'missing.tif'], Path({str(model_file)!r}), Path('maps'), Config())\n"
+        "import sys\nassert not {'dask', 'distributed'} & set(sys.modules)\n"
     )
     run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "") and len(stamps(out)) == 4
@@ -323,3 +324,21 @@ def test_neighbours_share_a_grid_and_a_date():
     assert neighbours(Footprint("b_2019", beside, None), Footprint("b_2020", beside, None), date=None) == [2]
     assert neighbours(Footprint("b", Grid(9, 9, beside.transform * Affine.translation(0.5, 0), GRID.crs), None)) == []
     assert neighbours(Footprint("b", Grid(9, 9, beside.transform, CRS.from_epsg(32618)), None)) == []
+    assert neighbours(Footprint("b", beside, "2020")) == [1] and neighbours(Footprint("b", beside, "2021")) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "date"),
+    [
+        ("2019/a_2020.tif", "2020"),
+        ("2021/a.tif", "2021"),
+        ("h2001_2020-06-05.tif", "2020-06-05"),
+        ("LC08_L2SP_016035_20200605_20200824_02_T1_stack.tif", "2020-06-05"),
+        ("LT52240631988227.tif", None),
+        ("x.A1988227.tif", "1988-08-14"),
+        ("tiles/1024_2096.tif", None),
+        ("export-0000002000-0000000000.tif", None),
+    ],
+)
+def test_dates_are_read_from_names(path, date):
+    assert date_in_path(Path(path)) == date

@@ -10,13 +10,11 @@ from pathlib import Path
 
 import dask
 import numpy as np
-import psutil
 import pytest
 from batch_inputs import cut_up, quick_model, read, stamps
 from distributed import Client
 
 from landcover.batch import run_batch
-from landcover.batch.cluster import Task, open_pool
 from landcover.config import Config
 from landcover.io.model_file import save_model
 
@@ -144,16 +142,3 @@ def test_a_scheduler_that_is_gone_gets_a_message(cli, site, tmp_path):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         words = (site / "tiles", "--model", site / "model", "-o", tmp_path, "--scheduler", address)
         assert f"Cannot reach a Dask scheduler at {address}" in cli.error("batch", *words)
-
-
-def test_the_local_cluster_binds_only_loopback_and_holds_few_tasks():
-    def listening():
-        return {link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"}
-
-    before, submitted = listening(), []
-    with open_pool("text", None, 2) as pool:
-        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
-        tasks = (submitted.append(number) or Task(number, "upper", ()) for number in range(40))
-        for finished, (_, result) in enumerate(pool.run(tasks)):
-            assert result == "TEXT" and len(submitted) - finished <= 6
-    assert finished == 39 and listening() == before

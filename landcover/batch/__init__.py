@@ -1,4 +1,4 @@
-"""Many inputs on a Dask cluster: resumable, seamless across files, and joined in a mosaic."""
+"""Many inputs on threads or a Dask cluster: resumable, seamless across files, and joined in a mosaic."""
 
 from landcover.batch.results import BatchResult, Outcome
 from landcover.batch.run import run_batch

@@ -1,86 +1,44 @@
-"""The Dask side: a cluster to work on, and a bounded flow of tasks through it."""
+"""The Dask side: the user's cluster, reached through its scheduler."""
 
 from __future__ import annotations
 
 import importlib
 import logging
-import queue
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
-import dask
-from distributed import Client, Future, KilledWorker, LocalCluster, WorkerPlugin, get_worker
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
+from landcover.batch.pool import Task
 from landcover.errors import ConfigError, LandcoverError
 from landcover.io.names import listed
-from landcover.tiles import count_workers
 from landcover.version import VERSION
 
 WAIT_FOR_WORKERS = 60  # seconds
-_TASKS_PER_THREAD = 3
-_LOOPBACK = "127.0.0.1"
-# Nobody watches a private cluster, and its monitors would compete with the work for the interpreter.
-_UNWATCHED = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-    "distributed.admin.system-monitor.interval": "5s",
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.scheduler.worker-ttl": None,  # a laptop may sleep
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.comm.compression": False,
-}
 
 
-class Task(NamedTuple):
-    label: Any  # comes back with the result, and never leaves the client
-    method: str
-    arguments: tuple[Any, ...]
-
-
-class Pool:
-    """Calls methods of one object, of which every worker holds a copy, also a worker that joins later."""
+class Cluster:
+    """Every worker holds a copy of the shared object, also one that joins later."""
 
     def __init__(self, client: Client, name: str) -> None:
         self._client, self._name = client, name
-        self._waiting: deque[Task] = deque()
-        self.threads = self._count_threads()
+        self._threads, self._counted = 0, 0.0
 
-    def follow_with(self, task: Task) -> None:
-        """Put `task` ahead of those that the current `run` has yet to submit."""
-        self._waiting.append(task)
+    def count_threads(self) -> int:
+        self._check_connection()
+        if not self._threads or time.monotonic() > self._counted + 5:  # a cluster may grow
+            self._threads, self._counted = max(sum(self._client.nthreads().values()), 1), time.monotonic()
+        return self._threads
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
-        """Yield each task's label with its result or its exception, as they finish."""
-        tasks, counted = iter(tasks), time.monotonic()
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        running: dict[Any, tuple[Future, Any]] = {}
-        while True:
-            if time.monotonic() > counted + 5:  # a cluster may grow
-                self.threads, counted = self._count_threads(), time.monotonic()
-            while len(running) < _TASKS_PER_THREAD * self.threads:
-                task = self._waiting.popleft() if self._waiting else next(tasks, None)
-                if task is None:
-                    break
-                key = f"landcover_{task.method}-{uuid.uuid4().hex}"
-                future = self._client.submit(_Call(self._name, task.method, task.arguments), key=key)
-                running[key] = future, task.label
-                future.add_done_callback(finished.put)
-            if not running:
-                return
-            try:
-                future, label = running.pop(finished.get(timeout=1).key)
-            except queue.Empty:
-                self._check_connection()
-            else:
-                yield label, self._result(future)
+    def submit(self, task: Task) -> Future:
+        key = f"landcover_{task.method}-{uuid.uuid4().hex}"
+        return self._client.submit(_Call(self._name, task.method, task.arguments), key=key)
 
-    def _result(self, future: Future) -> Any:
+    def result(self, future: Future) -> Any:
         try:
             return future.result()
         except KilledWorker:
@@ -94,10 +52,6 @@ class Pool:
     def _check_connection(self, lost: bool = False) -> None:
         if lost or self._client.status != "running":
             raise LandcoverError("The connection to the scheduler was lost. Run the same command again to resume.")
-
-    def _count_threads(self) -> int:
-        self._check_connection()
-        return max(sum(self._client.nthreads().values()), 1)
 
 
 class _Shared(WorkerPlugin):
@@ -124,38 +78,17 @@ class _Call:
 
 
 @contextmanager
-def open_pool(shared: object, scheduler: str | None, workers: int | None) -> Iterator[Pool]:
-    """A pool on the cluster of `scheduler`, or else on a local one with `workers` threads."""
-    with ExitStack() as stack:
-        if scheduler:
-            client = stack.enter_context(_connect(scheduler))
-            _check_workers(client, scheduler)
-        else:
-            stack.enter_context(dask.config.set(_UNWATCHED))
-            client = stack.enter_context(Client(stack.enter_context(_local_cluster(workers)), set_as_default=False))
+def open_cluster(shared: object, scheduler: str) -> Iterator[Cluster]:
+    with _connect(scheduler) as client:
+        _check_workers(client, scheduler)
         name = f"landcover-{uuid.uuid4().hex}"
         client.register_plugin(_Shared(shared), name=name)
         try:
-            yield Pool(client, name)
+            yield Cluster(client, name)
         finally:
-            if scheduler and client.status == "running":
+            if client.status == "running":
                 with suppress(OSError):
                     client.unregister_worker_plugin(name)
-
-
-def _local_cluster(workers: int | None) -> LocalCluster:
-    """Threads of this process: the kernels release the GIL, nothing is loaded twice, and no script needs a guard."""
-    return LocalCluster(
-        n_workers=1,
-        threads_per_worker=count_workers(workers),
-        processes=False,
-        protocol="tcp",
-        host=_LOOPBACK,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
-        memory_limit=0,  # it would count all that the calling program holds
-        silence_logs=logging.CRITICAL,
-    )
 
 
 def _connect(address: str) -> Client:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from landcover.batch.cluster import Pool, Task
 from landcover.batch.folder import Folder, digest
-from landcover.batch.neighbours import Footprint, find_neighbours
+from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
+from landcover.batch.origins import place_of
+from landcover.batch.pool import Pool, Task
 from landcover.batch.results import Outcome
 from landcover.batch.work import Header, Job, Paths, tiles_for
 from landcover.config import Config
 from landcover.grid import Window
+from landcover.io.claims import scratch_for
 from landcover.io.sources import is_archive
 from landcover.progress import display, track
 
@@ -44,14 +44,18 @@ def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | Outcome]:
 def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int) -> list[Job]:
     """A job for each input with ground to map. `recipe` stands for the model and the settings."""
     names = list(headers)
-    footprints = [Footprint(name, header.grid, header.date) for name, header in headers.items()]
+    footprints = [
+        Footprint(name, header.grid, header.date or date_in_path(inputs[name][0])) for name, header in headers.items()
+    ]
     jobs = []
     for (name, header), near in zip(headers.items(), find_neighbours(footprints, reach), strict=True):
         if isinstance(header.crop, Window):
             seen = header.crop.pad(reach)
             used = [(place, names[index]) for place, index in near.items() if not place.intersect(seen).empty]
-            key = digest(recipe, header.stamp, [(place, headers[other].stamp) for place, other in used])
-            jobs.append(Job(name, inputs[name], key, header.crop, tuple((place, inputs[o]) for place, o in used)))
+            key = digest(recipe, header.contents.stamp, [(place, headers[o].contents.stamp) for place, o in used])
+            origin = {"place": place_of(inputs[name]), "input": header.contents.identity}
+            neighbours = tuple((place, inputs[other]) for place, other in used)
+            jobs.append(Job(name, inputs[name], key, origin, header.crop, neighbours))
     return jobs
 
 
@@ -62,15 +66,19 @@ def recount(pool: Pool, jobs: Sequence[Job]) -> dict[str, Outcome]:
     return {name: outcome for name, outcome in checked if isinstance(outcome, Outcome)}
 
 
+def reproduce(pool: Pool, jobs: Sequence[Job]) -> dict[str, bool | Exception]:
+    """Whether each input gives the map that has its name."""
+    results = pool.run(Task(job.name, "reproduces", (job,)) for job in jobs)
+    return dict(track(results, "Checking maps of an earlier release" if jobs else None, len(jobs)))
+
+
 def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config) -> dict[str, Outcome]:
     """Most inputs are one task each. A large one is a task for each tile, and then one that writes its map."""
     counts = {job.name: len(tiles_for(job, config)) for job in jobs}
-    total, run = sum(counts.values()), uuid.uuid4().hex
+    total = sum(counts.values())
+    scratches = {job.name: scratch_for(folder.confidence(job.name)) for job in jobs}
     outcomes: dict[str, Outcome] = {}
     pieces_left: dict[str, int] = {}
-
-    def scratch(job: Job) -> Path:
-        return folder.private / f".{folder.confidence(job.name).name}.{run}.partial"
 
     def tasks() -> Iterator[Task]:
         for job in jobs:
@@ -80,7 +88,7 @@ def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Confi
             pieces_left[job.name] = counts[job.name]
             for tile in tiles_for(job, config):
                 if job.name not in outcomes:
-                    yield Task((job, "piece"), "piece", (job, tile, scratch(job)))
+                    yield Task((job, "piece"), "piece", (job, tile, scratches[job.name]))
 
     with display.get()("Classifying tiles", total) as advance:
         for (job, step), result in pool.run(tasks()):
@@ -91,9 +99,9 @@ def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Confi
             elif step == "piece":
                 pieces_left[job.name] -= 1
                 if not pieces_left[job.name]:
-                    pool.follow_with(Task((job, "assemble"), "assemble", (job, scratch(job))))
+                    pool.follow_with(Task((job, "assemble"), "assemble", (job, scratches[job.name])))
             else:
                 outcomes[job.name] = result
             if step == "assemble":
-                shutil.rmtree(scratch(job), ignore_errors=True)
+                shutil.rmtree(scratches[job.name], ignore_errors=True)
     return outcomes

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
-import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,19 +18,18 @@ from landcover.errors import InputError, OutputError
 from landcover.grid import Grid, Window
 from landcover.io import styles
 from landcover.io.maps import map_files
-from landcover.io.outputs import check_outputs, replacing
+from landcover.io.outputs import protect_inputs, refuse_existing, replacing
 from landcover.io.raster_output import style_file
 from landcover.io.rasters import open_raster
 
-FORMAT = 1
-_SCRATCH = re.compile(r"\.(.+)\.\w+\.partial")
+FORMAT = 2  # maps of format 1 do not say which input they are of, nor mosaics which maps
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps([FORMAT, *parts], sort_keys=True).encode()).hexdigest()[:16]
 
 
-def mark(**fields: str) -> dict[str, Any]:
+def mark(**fields: object) -> dict[str, Any]:
     """The provenance by which a later run knows a map for its own."""
     return {"batch": {"format": FORMAT, **fields}}
 
@@ -61,6 +58,10 @@ class Folder:
     def areas(self) -> Path:
         return self.path / "areas.csv"
 
+    @property
+    def ledger(self) -> Path:
+        return self.private / "maps.json"
+
     def map(self, name: str) -> Path:
         return self.path / f"{name}.tif"
 
@@ -75,13 +76,15 @@ class Folder:
         if read_mark(self.confidence(name)).get("key") != key:
             return False
         if not self.map(name).exists() and read_mark(self.outdated(name)).get("key") == key:
-            _move(self.outdated(name), self.map(name))
+            move_map(self.outdated(name), self.map(name))
         return read_mark(self.map(name)).get("key") == key
 
     def set_aside(self, name: str) -> None:
-        """Take our own map out of sight until it is made again."""
+        """Take our own map out of sight until it is made again, and the table that counts it."""
         if "key" in read_mark(self.map(name)):
-            _move(self.map(name), self.outdated(name))
+            move_map(self.map(name), self.outdated(name))
+            with suppress(OSError):
+                self.areas.unlink()
 
     def drop_outdated(self, name: str) -> None:
         remove_map(self.outdated(name))
@@ -104,27 +107,11 @@ class Folder:
             dataset.update_tags(LANDCOVER_PROVENANCE=json.dumps(mark(key=key)))
             yield lambda window, levels: dataset.write(levels[None], window=window.ranges)
 
-    def clear_scratch(self, outputs: Collection[Path], names: Iterable[str]) -> None:
-        """Remove what a killed run left of these very outputs. Other runs may be writing others here."""
-        ours = {*outputs, *map(self.confidence, names)}
-        for parent in {path.parent for path in ours}:
-            for entry in parent.glob(".*.partial"):
-                if (match := _SCRATCH.fullmatch(entry.name)) and parent / match[1] in ours:
-                    shutil.rmtree(entry, ignore_errors=True)
-
 
 def check_paths(outputs: dict[Path, Callable[[Path], bool]], inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse to replace an input, or without `overwrite` a file that its test does not find to be batch's own."""
-    sources = {_identity(path): path for path in inputs if path.exists()}
-    tried = set()
-    for path, is_ours in outputs.items():
-        if path.exists():
-            source = sources.get(_identity(path))
-            if source or not is_ours(path):
-                check_outputs([path], [source], overwrite)
-        elif path.parent not in tried:
-            check_outputs([path], [], overwrite)
-            tried.add(path.parent)
+    protect_inputs(outputs, inputs)
+    refuse_existing([path for path, is_ours in outputs.items() if path.exists() and not is_ours(path)], overwrite)
 
 
 def is_area_table(path: Path) -> bool:
@@ -156,17 +143,14 @@ def _is_users_style(path: Path) -> bool:
     return path.suffix == ".qml" and path.is_file() and not path.read_bytes().startswith(styles.STYLE_MARK.encode())
 
 
-def _identity(path: Path) -> object:
-    status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-
-
-def _move(source: Path, target: Path) -> None:
+def move_map(source: Path, target: Path) -> None:
     try:
         target.parent.mkdir(exist_ok=True)
         for old, new in zip(map_files(source), map_files(target), strict=True):
             if old.exists() and not (_is_users_style(old) or _is_users_style(new)):
                 old.replace(new)
+            elif not _is_users_style(new):
+                new.unlink(missing_ok=True)  # it is another map's
     except OSError as error:
         raise OutputError(
             f"Cannot move {source} to {target}: {error.strerror}. Close it if QGIS or another program has it open."

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import datetime
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +22,29 @@ from landcover.scene import Pixels
 
 Read = Callable[[Window], Pixels]
 
+# A year since the first Landsat, alone or with its month and day, or with its day of the year.
+_DATE = re.compile(r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)")
+
 
 class Footprint(NamedTuple):
     name: str
     grid: Grid
     date: str | None
+
+
+def date_in_path(path: Path) -> str | None:
+    """The date in a file's name, or else in its folder's: as YYYY-MM-DD, or only a year."""
+    for name in (path.name, path.parent.name):
+        dates = []
+        for year, _, month, day, count in _DATE.findall(name):
+            if count and 1 <= int(count) <= 366:
+                dates.append(str(datetime.date(int(year), 1, 1) + datetime.timedelta(int(count) - 1)))
+            elif not count:
+                dates.append(f"{year}-{month}-{day}" if month else year)
+        # Other numbers in the names of tiles, such as an offset of 2048 pixels, may look like years to come.
+        if past := [date for date in dates if date <= str(datetime.date.today())]:
+            return max(past, key=len)
+    return None
 
 
 def place_on(grid: Grid, other: Grid) -> Window | None:
@@ -81,11 +102,15 @@ def _cells(window: Window, side: int) -> Iterator[tuple[int, ...]]:
 
 
 def _likest(tiles: Sequence[Footprint], own: Footprint, candidates: list[int]) -> int | None:
-    dated = [index for index in candidates if own.date and tiles[index].date == own.date]
+    dated = [index for index in candidates if _same_date(own.date, tiles[index].date)]
     possible = dated or [index for index in candidates if not (own.date and tiles[index].date)]
     if len(possible) < 2:
         return possible[0] if possible else None
     return max(possible, key=lambda i: (SequenceMatcher(None, own.name, tiles[i].name).ratio(), tiles[i].name))
+
+
+def _same_date(one: str | None, other: str | None) -> bool:
+    return bool(one and other and (one.startswith(other) or other.startswith(one)))
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class BatchResult:
             },
             "obscured": {name: obscured_json(one.obscured) for name, one in self.outcomes.items() if one.obscured},
             "maps": {name: str(path) for name, path in self.maps.items()},
-            "areas": [dict(zip(keys, row, strict=True)) for row in _rows(self.legend, self.areas)],
+            "areas": [dict(zip(keys, row, strict=True)) for row in area_rows(self.legend, self.areas)],
             "files": {key: str(path) for key, path in self.files.items()},
             "mosaic_error": self.mosaic_error,
             "notes": self.notes,
@@ -79,9 +79,9 @@ class BatchResult:
 
 
 def write_areas(path: Path, legend: Legend, areas: Iterable[tuple[str, ClassAreas]]) -> None:
-    write_csv(path, AREA_COLUMNS, ((name, *row) for name, counted in areas for row in _rows(legend, counted)))
+    write_csv(path, AREA_COLUMNS, ((name, *row) for name, counted in areas for row in area_rows(legend, counted)))
 
 
-def _rows(legend: Legend, areas: ClassAreas) -> Iterator[tuple[int, str, int, float]]:
+def area_rows(legend: Legend, areas: ClassAreas) -> Iterator[tuple[int, str, int, float]]:
     for land, pixels, hectares in zip(legend.classes, areas.pixels.tolist(), areas.hectares.tolist(), strict=True):
         yield land.code, land.name, pixels, round(hectares, 6)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from rasterio.crs import CRS
 
 from landcover.assessment.areas import ClassAreas
 from landcover.batch import dispatch
-from landcover.batch.cluster import Pool, open_pool
 from landcover.batch.folder import (
     Folder,
     check_paths,
@@ -20,12 +21,16 @@ from landcover.batch.folder import (
     is_area_table,
     keeping_style,
     mark,
+    move_map,
     read_mark,
     remove_map,
 )
+from landcover.batch.ledger import Entry, note_mosaic, read_ledger, update_ledger
 from landcover.batch.mosaic import Part, mosaic_grid, parse_crs, write_mosaic
-from landcover.batch.results import BatchResult, Outcome, write_areas
-from landcover.batch.work import Header, Workshop
+from landcover.batch.origins import place_of
+from landcover.batch.pool import Pool, open_pool
+from landcover.batch.results import BatchResult, Outcome, area_rows, write_areas
+from landcover.batch.work import Header, Job, Paths, Workshop
 from landcover.config import Config
 from landcover.errors import ConfigError, InputError, LandcoverError, ModelError, OutputError
 from landcover.gaps import MAX_GAP
@@ -33,6 +38,7 @@ from landcover.grid import Grid
 from landcover.io.maps import MapInfo, map_files, open_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.names import counted, listed, name_key
+from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes import FoundScene, find_scenes
 from landcover.model import Model
 from landcover.progress import Timings
@@ -41,6 +47,7 @@ from landcover.workflows.classify import absent_classes
 from landcover.workflows.tiling import halo
 
 
+@one_run()
 def run_batch(
     inputs: Path | str | Sequence[Path | str],
     model: Model | Path,
@@ -68,24 +75,29 @@ def run_batch(
     model = load_model(model) if isinstance(model, Path) else model
     workshop = Workshop(model, config, Folder(folder.absolute()), area and area.absolute(), overwrite)
     recipe = _recipe(workshop)
-    out.clear_scratch(outputs, scenes)
-    try:
-        with timings.stage("maps"), open_pool(workshop, scheduler, config.workers) as pool:
-            outcomes, grids = _make_maps(pool, workshop, scenes, recipe, outputs)
-    finally:
-        out.clear_scratch(outputs, scenes)
+    with timings.stage("maps"), open_pool(workshop, scheduler, config.workers) as pool:
+        try:
+            outcomes, jobs, grids = _make_maps(pool, workshop, scenes, recipe, outputs)
+        finally:
+            workshop.stopped.set()
     mapped = {name: outcome.areas for name, outcome in outcomes.items() if outcome.areas}
-    write_areas(out.areas, model.legend, mapped.items())
+    news = {
+        name: Entry(key=jobs[name].key, place=jobs[name].origin["place"], rows=list(area_rows(model.legend, areas)))
+        for name, areas in mapped.items()
+    }
+    marks = update_ledger(out, news)
     areas, files = sum(mapped.values(), ClassAreas.empty(len(model.legend.classes))), {"areas": out.areas}
-    warnings, mosaic_error = [*_grouped(outcomes, "warnings"), *_other_models(out, scenes, model)], None
+    warnings, mosaic_error = [*_grouped(outcomes, "warnings"), *_other_models(out, marks, model)], None
     if mosaic:
         parts = {name: Part(out.map(name), out.confidence(name), grids[name]) for name in sorted(mapped)}
         try:
             with timings.stage("mosaic"):
-                areas = _join(parts, mosaic, target, workshop, warnings)
+                areas = _join(parts, {name: jobs[name].key for name in parts}, mosaic, target, workshop, warnings)
             files |= {"mosaic": mosaic, "mosaic_areas": _areas_of(mosaic)}
         except LandcoverError as error:
             mosaic_error = str(error)
+    else:
+        warnings += _retire_mosaics(out, {name: jobs[name].key for name in mapped})
     return BatchResult(
         legend=model.legend,
         outcomes={str(scenes[name].shown): outcome for name, outcome in outcomes.items()},
@@ -115,14 +127,22 @@ def _areas_of(mosaic: Path) -> Path:
     return mosaic.with_name(f"{mosaic.stem}-areas.csv")
 
 
-def _is_mosaic_of(folder: Folder, path: Path) -> bool:
-    return read_mark(path).get("mosaic_of") == folder.path.resolve().name
+def _is_mosaic_of(folder: Folder, names: Collection[str], path: Path) -> bool:
+    """Whether `path` was joined from maps of these names in this folder, though the folder may have moved since."""
+    found = read_mark(path)
+    if found.get("format") == 1:
+        has_maps = any(folder.map(name).exists() for name in names)
+        return has_maps and found.get("mosaic_of") == folder.path.resolve().name
+    shared = {name: key for name, key in found.get("parts", {}).items() if name in names}
+    if shared and found["folder"] == place_of([folder.path]):
+        return True
+    return any(read_mark(folder.map(name)).get("key") == key for name, key in shared.items())
 
 
 def _check_outputs(
     folder: Folder, scenes: dict[str, FoundScene], mosaic: Path | None, others: list[Path], overwrite: bool
 ) -> list[Path]:
-    """Refuse outputs that would harm a file or each other, and return all, sidecars included."""
+    """Claim the outputs, refuse those that would harm a file or each other, and return all, sidecars included."""
     outputs: dict[Path, Callable[[Path], bool]] = dict.fromkeys(
         map(folder.map, scenes), lambda p: "key" in read_mark(p)
     )
@@ -131,10 +151,13 @@ def _check_outputs(
             raise OutputError(f"{mosaic} will be a GeoTIFF. End its name in .tif.")
         if mosaic.parent.resolve() == folder.path.resolve() and name_key(mosaic.stem) in map(name_key, scenes):
             raise OutputError(f"The mosaic {mosaic} has the name of an input's map. Give it a name of its own.")
-        outputs[mosaic] = lambda path: _is_mosaic_of(folder, path)
+        outputs[mosaic] = lambda path: _is_mosaic_of(folder, scenes, path)
     tables = dict.fromkeys([folder.areas, *([_areas_of(mosaic)] if mosaic else [])], is_area_table)
+    written = [*tables, *(file for path in outputs for file in map_files(path))]
+    # The folder's table is shared with runs on other inputs, and is claimed only while it is written.
+    claim([*(path for path in written if path != folder.areas), *map(folder.confidence, scenes)])
     check_paths(outputs | tables, [*others, *(path for scene in scenes.values() for path in scene.paths)], overwrite)
-    return [*tables, *(file for path in outputs for file in map_files(path))]
+    return written
 
 
 def _recipe(workshop: Workshop) -> str:
@@ -147,42 +170,78 @@ def _recipe(workshop: Workshop) -> str:
 
         shapes = read_vector(workshop.area).geometry.dropna()
         outline = [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
-    return digest(VERSION, model, workshop.config.scene.model_dump(), workshop.config.map.fill_gaps, outline)
+    config = workshop.config
+    return digest(
+        VERSION, model, config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar, outline
+    )
 
 
 def _make_maps(
     pool: Pool, workshop: Workshop, scenes: dict[str, FoundScene], recipe: str, outputs: list[Path]
-) -> tuple[dict[str, Outcome], dict[str, Grid]]:
-    """Each input's outcome, and the grids of the maps."""
+) -> tuple[dict[str, Outcome], dict[str, Job], dict[str, Grid]]:
+    """Each input's outcome, and the jobs and grids of the maps."""
     model, config, folder = workshop.model, workshop.config, workshop.folder
     inputs = {name: tuple(path.absolute() for path in scene.paths) for name, scene in scenes.items()}
     surveyed = dispatch.survey(pool, inputs)
     headers = {name: found for name, found in surveyed.items() if isinstance(found, Header)}
     outcomes = {name: found for name, found in surveyed.items() if isinstance(found, Outcome)}
     # Only now is it known which files lie behind a product or a VRT.
-    read = (file for header in headers.values() for file in header.files)
-    check_paths(dict.fromkeys(outputs, lambda _: True), read, overwrite=True)
+    protect_inputs(outputs, (file for header in headers.values() for file in header.files))
     missed = {name: header.crop for name, header in headers.items() if isinstance(header.crop, InputError)}
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
     outcomes |= dict.fromkeys(missed, Outcome("empty", "It lies outside the study area."))
     reach = max(halo(model.segmenter, model.features, model.smoothing, config.map.fill_gaps), MAX_GAP)
     jobs = dispatch.plan(inputs, headers, recipe, reach)
+    spared: set[str] = set()
     if not workshop.overwrite:
+        spared = _maps_of_other_inputs(pool, folder, inputs, jobs, outcomes)
         outcomes |= dispatch.recount(pool, [job for job in jobs if folder.holds(job.name, job.key)])
     # All outdated maps go first, so that even a run that is stopped leaves no mix of old and new.
     for name in scenes:
-        if name not in outcomes or outcomes[name].state != "skipped":
+        if name not in spared and (name not in outcomes or outcomes[name].state != "skipped"):
             try:
                 folder.set_aside(name)
             except OutputError as error:
                 outcomes[name] = Outcome.failure(error)
     if left := [job for job in jobs if job.name not in outcomes]:
         outcomes |= dispatch.classify_jobs(pool, left, folder, config)
-    return {name: outcomes[name] for name in scenes}, {job.name: headers[job.name].grid[job.crop] for job in jobs}
+    grids = {job.name: headers[job.name].grid[job.crop] for job in jobs}
+    return {name: outcomes[name] for name in scenes}, {job.name: job for job in jobs}, grids
 
 
-def _join(parts: dict[str, Part], path: Path, crs: CRS | None, workshop: Workshop, warnings: list[str]) -> ClassAreas:
+def _maps_of_other_inputs(
+    pool: Pool, folder: Folder, inputs: dict[str, Paths], jobs: list[Job], outcomes: dict[str, Outcome]
+) -> set[str]:
+    """The names whose maps are not known to be of these inputs. Refuses the run if it would replace one."""
+    ledger, marks = read_ledger(folder), {name: read_mark(folder.map(name)) for name in inputs}
+    doubtful = set()
+    for name, found in marks.items():
+        entry = ledger.get(name, {})
+        last_seen = entry.get("place") if entry.get("key") == found.get("key") else found.get("place")
+        if found and last_seen != place_of(inputs[name]):
+            doubtful.add(name)
+    doubtful -= {job.name for job in jobs if marks[job.name].get("input") == job.origin["input"]}
+    unmarked = [job for job in jobs if marks[job.name].get("format") == 1]
+    for name, verdict in dispatch.reproduce(pool, unmarked).items():
+        if isinstance(verdict, Exception):
+            outcomes[name] = Outcome.failure(verdict)
+        elif verdict:
+            doubtful.remove(name)
+    if at_stake := [job for job in jobs if job.name in doubtful and job.name not in outcomes]:
+        first = at_stake[0]
+        source = "another input, model or area" if first in unmarked else "another input of that name"
+        more = f", and the same holds for {counted(len(at_stake) - 1, 'more map')}" * (len(at_stake) > 1)
+        raise OutputError(
+            f"{folder.map(first.name)} is not this run's map of {first.paths[0]}: it was made from {source}{more}. "
+            "Choose another output folder, or pass --overwrite to replace them."
+        )
+    return doubtful
+
+
+def _join(
+    parts: dict[str, Part], keys: dict[str, str], path: Path, crs: CRS | None, workshop: Workshop, warnings: list[str]
+) -> ClassAreas:
     """Write the mosaic and its areas, adding to `warnings`. If that fails, no earlier mosaic is left to mislead."""
     placed = [part for part in parts.values() if part.grid.crs]
     if (placed or crs) and (lost := [name for name, part in parts.items() if not part.grid.crs]):
@@ -192,19 +251,40 @@ def _join(parts: dict[str, Part], path: Path, crs: CRS | None, workshop: Worksho
         if not chosen:
             raise InputError("There is no map to make a mosaic of. See the reasons given for the inputs.")
         first = open_map(chosen[0].map).info
-        provenance = first.provenance | {"scene": path.stem} | mark(mosaic_of=workshop.folder.path.resolve().name)
+        provenance = first.provenance | {"scene": path.stem} | mark(folder=place_of([workshop.folder.path]), parts=keys)
         grid = mosaic_grid([part.grid for part in chosen], crs)
         info = MapInfo(grid, first.legend, workshop.model.trained, provenance)
         with keeping_style(path, not workshop.overwrite):
             areas = write_mosaic(chosen, path, info, workshop.config.workers)
     except LandcoverError:
-        if _is_mosaic_of(workshop.folder, path):
+        if read_mark(path).get("folder") == place_of([workshop.folder.path]):
             with suppress(OSError):
                 remove_map(path)
                 _areas_of(path).unlink()
         raise
     write_areas(_areas_of(path), info.legend, [(path.stem, areas)])
+    note_mosaic(workshop.folder, list(parts), path)
     return areas
+
+
+def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:
+    """Rename the last mosaic of these maps if one has been redone, so that it is not taken for theirs, and say so."""
+    ledger, warnings = read_ledger(folder), []
+    for path in {Path(ledger[name]["mosaic"]) for name in keys if "mosaic" in ledger.get(name, {})}:
+        found = read_mark(path)
+        redone = any(keys.get(name, key) != key for name, key in found.get("parts", {}).items())
+        if redone and found["folder"] == place_of([folder.path]):
+            spare = next(other for n in count(1) if not (other := path.with_stem(f"{path.stem}-outdated-{n}")).exists())
+            try:
+                move_map(path, spare)
+                with suppress(OSError):
+                    _areas_of(path).rename(_areas_of(spare))
+                warnings.append(
+                    f"Maps of the mosaic {path} were redone, so it is now {spare.name}. Renew it with --mosaic."
+                )
+            except OutputError as error:
+                warnings.append(f"The mosaic {path} is out of date. {error}")
+    return warnings
 
 
 def _grouped(outcomes: dict[str, Outcome], kind: str) -> list[str]:
@@ -216,13 +296,10 @@ def _grouped(outcomes: dict[str, Outcome], kind: str) -> list[str]:
     return [f"{listed(about, 3)}: {text}" for text, about in names.items()]
 
 
-def _other_models(folder: Folder, scenes: dict[str, FoundScene], model: Model) -> list[str]:
+def _other_models(folder: Folder, marks: dict[str, dict[str, Any]], model: Model) -> list[str]:
     """The warning, if there is need of one, that maps left by earlier runs do not go with these."""
-    earlier = [
-        path for path in sorted(folder.path.glob("*.tif")) if path.stem not in scenes and "key" in read_mark(path)
-    ]
     own = fingerprint(model)
-    unlike = [path.name for path in earlier if read_mark(path).get("model") != own]
+    unlike = [folder.map(name).name for name in sorted(marks) if marks[name]["model"] != own]
     warning = (
         f"{folder.path} also holds {counted(len(unlike), 'map')} made by a different model: {listed(unlike, 3)}. "
         "Add their inputs to redo them, or remove them."

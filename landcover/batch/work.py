@@ -13,17 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
-from landcover.batch.folder import Folder, digest, keeping_style, mark
+from landcover.batch.folder import Folder, keeping_style, mark
+from landcover.batch.ledger import count_areas
 from landcover.batch.neighbours import WithMargins
+from landcover.batch.origins import Contents, read_contents
 from landcover.batch.results import Outcome
 from landcover.config import Config
 from landcover.errors import InputError, LandcoverError
 from landcover.grid import Grid, Window
-from landcover.io import styles
 from landcover.io.area import read_area
-from landcover.io.maps import open_map
+from landcover.io.bands import same_grid
+from landcover.io.input_files import files_behind
+from landcover.io.maps import open_map, side_files
 from landcover.io.outputs import replacing, write_text
-from landcover.io.raster_output import style_file
 from landcover.io.scenes import open_scene
 from landcover.io.sources import is_archive
 from landcover.model import Model
@@ -36,6 +38,7 @@ Paths = tuple[Path, ...]
 
 _OPEN_SCENES = 256  # a few rows of tiles, so that each is opened once and not once for every neighbour
 _OPEN_ARCHIVES = 2  # besides those in use; each may hold an unpacked copy on disk
+_LEAST_AGREEMENT = 0.99  # of two maps of one input, which may have been cut into other tiles
 
 
 class Header(NamedTuple):
@@ -44,7 +47,7 @@ class Header(NamedTuple):
     grid: Grid
     date: str | None
     files: Paths
-    stamp: str  # changes when one of its files does
+    contents: Contents
     crop: Window | InputError  # the part to map, or why the study area leaves none
 
 
@@ -52,6 +55,7 @@ class Job(NamedTuple):
     name: str
     paths: Paths
     key: str  # of all that the map depends on
+    origin: dict[str, str]  # where its input is and what it holds, for the map's mark
     crop: Window
     neighbours: tuple[tuple[Window, Paths], ...]
 
@@ -76,6 +80,7 @@ class Workshop:
         self._scenes = {packed: lru_cache(size)(self._adapted) for packed, size in sizes.items()}
         self._masks = lru_cache(4)(read_area)
         self._unpacking = threading.Lock()
+        self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workshop, (self.model, self.config, self.folder, self.area, self.overwrite)
@@ -93,13 +98,20 @@ class Workshop:
         """The areas of a finished map. Reading it through also shows that it is whole."""
         path = self.folder.map(job.name)
         made = open_map(path)
-        grid, legend = made.info.grid, made.info.legend
-        areas = ClassAreas.empty(len(legend.classes))
-        for tile in tiles_of(grid.window):
-            areas += ClassAreas.count(made.read(tile), None, grid.pixel_hectares(tile), len(legend.classes))
-        if not style_file(path).exists():  # a run was killed between the two
-            write_text(style_file(path), styles.qml(styles.class_style(legend)))
+        areas = count_areas(made)
+        for file, text in side_files(path, replace(made.info, trained=self.model.trained)).items():
+            if not file.exists():  # a run was killed just after the map's rename
+                write_text(file, text)
         return Outcome("skipped", "Its map is up to date.", areas)
+
+    def reproduces(self, job: Job) -> bool:
+        """Whether the input gives the map that has its name, judged where that map is most varied."""
+        made, scene = open_map(self.folder.map(job.name)), self._scene(job)
+        if not same_grid(made.info.grid, scene.grid):
+            return False
+        tile = max(tiles_for(job, self.config), key=lambda tile: np.count_nonzero(np.diff(made.read(tile))))
+        old, new = made.read(tile), self._classify(scene, tile).classes
+        return bool(np.count_nonzero(old != new) <= (1 - _LEAST_AGREEMENT) * np.count_nonzero(old >= 0))
 
     def whole(self, job: Job) -> Outcome:
         scene = self._scene(job)
@@ -145,14 +157,14 @@ class Workshop:
 
     def _header(self, paths: Paths) -> Header:
         scene = open_scene(paths, self.config.scene)
-        stamp = digest(sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in scene.files))
+        contents = read_contents({*scene.files, *files_behind(scene.files)})
         try:
             crop = read_area(self.area, scene.grid)[0] if self.area else scene.grid.window
         except InputError as error:
             if scene.grid.crs is None:
                 raise
-            return Header(scene.grid, scene.date, scene.files, stamp, InputError(str(error)))
-        return Header(scene.grid, scene.date, scene.files, stamp, crop)
+            return Header(scene.grid, scene.date, scene.files, contents, InputError(str(error)))
+        return Header(scene.grid, scene.date, scene.files, contents, crop)
 
     def _adapted(self, paths: Paths) -> Scene:
         """With a study area, only the part inside it is judged."""
@@ -189,6 +201,8 @@ class Workshop:
 
     def _classify(self, scene: Scene, tile: Window) -> TileClasses:
         """With confidence in levels from 0 to 255."""
+        if self.stopped.is_set():
+            raise LandcoverError("The run was stopped.")
         done = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
         assert done.confidence is not None
         return done._replace(confidence=(np.fmax(done.confidence, 0) * 255).astype(np.uint8))
@@ -198,7 +212,7 @@ class Workshop:
             self.folder.map(job.name),
             self.config.model_copy(update={"workers": workers or self.config.workers}),
         )
-        provenance = mark(key=job.key)
+        provenance = mark(key=job.key, **job.origin)
         try:
             with keeping_style(path, not self.overwrite), closing(self._keep_confidence(job, scene, tiles)) as kept:
                 mapped = write_map(scene, self.model, kept, path, config, provenance=provenance)

@@ -51,7 +51,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None],
         seen.add(path.resolve())
     protect_inputs(paths, inputs)
     claim(paths)
-    for path in filter(os.path.exists, paths):  # only now, since another run may have just ended
+    refuse_existing(paths, overwrite)  # only now, since another run may have just ended
+
+
+def refuse_existing(outputs: Iterable[Path], overwrite: bool) -> None:
+    for path in filter(os.path.exists, outputs):
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Give the name of a file to write.")
         if not overwrite:

@@ -1,0 +1,207 @@
+"""An output folder over many runs: whose maps it holds, and what a stopped or a second run finds there."""
+
+import csv
+import os
+import shutil
+import threading
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import rasterio.shutil
+from batch_inputs import cut, quick_model, read, stamps
+from runs import SITE, STACK
+
+from landcover.batch import run_batch
+from landcover.batch.origins import read_contents
+from landcover.batch.pool import Task, open_pool
+from landcover.batch.work import Workshop
+from landcover.config import Config, load_config
+from landcover.errors import OutputError
+from landcover.io.claims import claiming
+from landcover.io.maps import open_map
+
+COLUMNS = {"west": (150, 230), "east": (230, 310)}
+
+
+def year(folder, names=COLUMNS, change=None):
+    """Two tiles that abut. Every year's have one size and time."""
+    for name in names:
+        os.utime(cut(STACK, folder / f"{name}.tif", (150, 230), COLUMNS[name], change), (1e9, 1e9))
+    return folder
+
+
+def flipped(values):
+    return values[:, ::-1]
+
+
+def states(result):
+    return {outcome.state for outcome in result.outcomes.values()}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def pixels_by_input(folder):
+    with (folder / "areas.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {name: sum(int(r["pixels"]) for r in rows if r["input"] == name) for name in {r["input"] for r in rows}}
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "maps"
+
+
+@pytest.fixture
+def batch(out):
+    def run(inputs, folder=out, model=None, **options):
+        return run_batch(inputs, model or quick_model(SITE, "id"), folder, Config(workers=1), **options)
+
+    return run
+
+
+def test_another_years_maps_are_replaced_only_on_request(batch, tmp_path, out):
+    first, second = year(tmp_path / "2020"), year(tmp_path / "2021", change=flipped)
+    assert (first / "west.tif").stat().st_size == (second / "west.tif").stat().st_size
+    batch(first)
+    before = contents(out)
+    with pytest.raises(OutputError, match=r"another input of that name.* 1 more map.*--overwrite"):
+        batch(second)
+    assert states(batch(tmp_path / "mistyped/west.tif")) == {"failed"} and contents(out) == before
+    shutil.rmtree(out / ".landcover")
+    with pytest.raises(OutputError, match="another input"):
+        batch(second)
+    assert states(batch(second, overwrite=True)) == {"done"} and states(batch(second)) == {"skipped"}
+
+
+def test_a_moved_folder_resumes_and_an_edit_there_is_redone(batch, tmp_path):
+    batch(year(tmp_path / "tiles"))
+    moved = (tmp_path / "tiles").rename(tmp_path / "moved")
+    assert states(batch(moved)) == {"skipped"}
+    with pytest.raises(OutputError, match="another input"):
+        batch(year(tmp_path / "tiles", change=flipped))
+    assert states(batch(year(moved, change=flipped))) == {"done"}
+
+
+def test_large_files_are_told_apart_by_samples(tmp_path):
+    data = bytearray(np.random.default_rng(0).bytes(9_000_001))
+    (tmp_path / "a").write_bytes(data)
+    (tmp_path / "copy").write_bytes(data)
+    data[5_000_000:5_150_000] = bytes(150_000)
+    (tmp_path / "b").write_bytes(data)
+    a, copy, b = (read_contents([tmp_path / name]).identity for name in ("a", "copy", "b"))
+    assert a == copy != b
+
+
+def test_a_change_behind_nested_vrts_is_noticed(batch, tmp_path):
+    tiles = year(tmp_path / "tiles", ["west"])
+    rasterio.shutil.copy(tiles / "west.tif", tiles / "a.vrt", driver="VRT")
+    (tiles / "b.vrt").write_text((tiles / "a.vrt").read_text().replace("west.tif", "a.vrt"))
+    assert [states(batch(tiles / "b.vrt")) for _ in range(2)] == [{"done"}, {"skipped"}]
+    year(tiles, ["west"], flipped)
+    assert states(batch(tiles / "b.vrt")) == {"done"}
+    with pytest.raises(OutputError, match="inputs are never replaced"):
+        batch(tiles / "b.vrt", mosaic=tiles / "west.tif", overwrite=True)
+
+
+def test_a_folder_of_release_0_1_0_resumes_and_is_guarded(batch, data, tmp_path, out):
+    """The archive is what 0.1.0 made of `year`'s tiles with the released model, and `--mosaic maps/all.tif`."""
+    with zipfile.ZipFile(Path(__file__).with_name("batch-0.1.0.zip")) as archive:
+        archive.extractall(tmp_path)
+    model, before, old = data.parent / "released/0.1.0/points.model", contents(out), read(out / "all.tif")
+    assert len(open_map(out / "west.tif").info.legend.classes) == 7
+    with pytest.raises(OutputError, match="another input, model or area"):
+        batch(year(tmp_path / "2021", change=flipped), model=model)
+    assert contents(out) == before
+    for state in ("done", "skipped"):
+        assert states(batch(year(tmp_path / "2020"), model=model, mosaic=out / "all.tif")) == {state}
+    assert np.array_equal(read(out / "all.tif"), old)
+
+
+def test_every_side_file_is_restored(batch, tmp_path, out):
+    batch(STACK)
+    before = contents(out)
+    assert {"stack.qml", "stack.tif.aux.xml", "stack.tif.trained.json"} < set(before)
+    for name in set(before) - {"stack.tif"}:
+        (out / name).unlink()
+        (out / f".{name}.abcd1234.partial").mkdir()
+    assert states(batch(STACK)) == {"skipped"} and contents(out) == before
+    assert [path.name for path in out.glob(".*")] == [".landcover"]
+
+
+def test_the_table_holds_every_map_in_the_folder(batch, tmp_path, out):
+    tiles = year(tmp_path / "tiles")
+    batch(tiles / "west.tif")
+    batch(tiles / "east.tif")
+    assert pixels_by_input(out) == {"west": 6400, "east": 6400}
+    (out / ".landcover/maps.json").unlink()  # as if the first run had been killed
+    batch(tiles / "east.tif")
+    assert pixels_by_input(out) == {"west": 6400, "east": 6400}
+    (out / "west.tif").unlink()
+    batch(tiles / "east.tif")
+    assert pixels_by_input(out) == {"east": 6400}
+
+
+def test_runs_share_a_folder_but_not_a_map(batch, tmp_path, out):
+    tiles = year(tmp_path / "tiles")
+    with claiming([out / "west.tif"]):
+        with pytest.raises(OutputError, match="Another run is writing"):
+            batch(tiles)
+        assert states(batch(tiles / "east.tif")) == {"done"}
+
+
+def test_a_mosaic_is_never_left_stale_nor_replaced_by_another_folders(batch, tmp_path):
+    tiles, mosaic = year(tmp_path / "2020"), tmp_path / "all.tif"
+    batch(tiles, mosaic=mosaic)
+    old = mosaic.read_bytes()
+    with pytest.raises(OutputError, match="already exists"):
+        batch(year(tmp_path / "2021", change=flipped), tmp_path / "other/maps", mosaic=mosaic)
+    assert states(batch(tiles)) == {"skipped"} and mosaic.read_bytes() == old
+    assert "all-outdated-1.tif" in " ".join(batch(year(tiles, change=flipped)).warnings)
+    assert (tmp_path / "all-outdated-1.tif").read_bytes() == old
+    assert not mosaic.exists() and not (tmp_path / "all-areas.csv").exists()
+
+
+def test_tiles_of_different_years_lend_no_margins(batch, tmp_path, out):
+    west, east = year(tmp_path / "2020", ["west"]), year(tmp_path / "2021", ["east"], flipped)
+    batch(west)
+    alone = stamps(out)
+    batch([west, east])
+    assert alone.items() < stamps(out).items()
+
+
+def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypatch):
+    classify, began, tiles = Workshop._classify, threading.Event(), []
+
+    def stall(self, scene, tile):
+        tiles.append(tile)
+        began.set()
+        assert self.stopped.wait(60)
+        return classify(self, scene, tile)
+
+    def interrupt(pool, jobs, *_):
+        pool._workers.submit(Task(None, "whole", (jobs[0],)))
+        assert began.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Workshop, "_classify", stall)
+    monkeypatch.setattr("landcover.batch.dispatch.classify_jobs", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_batch(STACK, quick_model(SITE, "id"), out, load_config(None, {"map.tile_size": 64}))
+    assert len(tiles) == 1 and not out.exists()
+
+
+def test_the_local_pool_opens_no_port_and_holds_few_tasks():
+    def listening():
+        return {link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"}
+
+    before, submitted = listening(), []
+    with open_pool("text", None, 2) as pool:
+        tasks = (submitted.append(number) or Task(number, "upper", ()) for number in range(40))
+        for finished, (_, result) in enumerate(pool.run(tasks)):
+            assert result == "TEXT" and len(submitted) - finished <= 6 and listening() == before
+    assert finished == 39
