@@ -96,7 +96,7 @@ def trials(scene, dates):
         yield "another date: same ground", whole(date)
     for own, opposite in zip(quarters, reversed(quarters), strict=True):
         quarter = refuser(part(scene, own))
-        for window in quarters + pieces(scene, 4):
+        for window in quarters + pieces(scene, 4) + pieces(scene, 8):
             if window.intersect(own).empty:
                 yield "good: other tiles", quarter(part(scene, window))
         for name, slip in SLIPS.items():

@@ -19,11 +19,12 @@ _SPECTRA_KEPT = 1024  # of each scene, or fewer of each where they would exceed 
 _MOST_SPECTRA = 3072
 _SPECTRA_OF_A_CLASS = 16
 _PIXELS_JUDGED = 400
-_BLOCK, _BLOCKS_REREAD = 32, 12
+_BLOCK, _BLOCKS_REREAD = 64, 12
 # In a band's deviations: how far the same ground may move and be the same image, and how far before it is refused.
 _SAME, _MOVED = 0.15, 0.75
-# In steps to the nearest known spectrum: the median of a scene that needs no explaining, and of one that is explained.
-_ORDINARY, _RESTORED = 2.0, 1.6
+# In steps to the nearest known spectrum: of a typical pixel in a scene that needs no explaining, of a pixel that is
+# surely known, and of a typical pixel in a scene that is unlike the training scenes, however far rare spectra reach.
+_ORDINARY, _CLOSE, _FAR = 2.0, 1.6, 5.0
 _GAINS = 2 ** (np.r_[-24:-1, 2:25] / 12)
 _SCENE_SIDE = 8000  # pixels; tiles further apart are not of one image
 
@@ -65,8 +66,9 @@ class Experience:
         if shared and len(shared) == len(self.samples):
             moves = [(np.abs(np.median(now - then, axis=0)) / spread, then, now) for then, now, _ in shared]
             moved, then, now = min(moves, key=lambda move: move[0].max())
-            # A small part of the ground may truly have changed its cover.
-            if moved.max() > _MOVED and min(share for *_, share in shared) > 0.5:
+            # A small part of the ground may truly have changed its cover, but then it has lost its pattern too.
+            most = min(share for *_, share in shared) > 0.5
+            if moved.max() > _MOVED and (most or _same_pattern(then[:, moved.argmax()], now[:, moved.argmax()])):
                 cause = self._correction(values, signature)
                 changes = _changes(signature.bands, np.median(then, axis=0), np.median(now, axis=0), moved)
                 return f"on the ground that the model was trained on, {changes}{f'; {cause}' if cause else ''}"
@@ -81,13 +83,18 @@ class Experience:
             return None
         then, now = np.median(self.known.spectra, axis=0), np.median(spectra, axis=0)
         changes = _changes(signature.bands, then, now, np.abs(now - then) / (self.known.spectra.std(0) + 1e-12))
+        if (adjoins := self._adjoins(scene)) and _is_water(signature.bands, then, now):
+            return None
         if cause := self._correction(values, signature):
             return f"{cause}, and {changes}"
-        share = np.mean(self.familiarity(spectra) < 1)
+        share, close = np.mean(self.familiarity(spectra) < 1), np.mean(steps <= _CLOSE)
+        if np.median(steps) > _FAR and close < 0.02:
+            share = max(share, np.mean(steps > _FAR))
         if share <= 0.5 or any(_is_crop(scene.grid, sample.grid) for sample in self.samples):
             return None
-        # Another tile of a training image may hold a new cover. Ground that is known, or open water, shows it for one.
-        if self._adjoins(scene) and (np.mean(steps <= _RESTORED) >= 0.1 or _is_water(signature.bands, then, now)):
+        # Another tile of a training image may hold a new cover. Known ground, or a like brightness, shows it for one.
+        in_range = not _outside(np.median(values, axis=0), signature, 0)[signature.reflective].any()
+        if adjoins and (close >= 0.05 or (in_range and np.allclose(now, then, rtol=0.2, atol=0))):
             return None
         # An old model knows its labels' spectra only, but the ranges of the scene around them.
         if not self.values.size and _outside(values, signature, 0).any(1).mean() < 0.25:
@@ -95,21 +102,22 @@ class Experience:
         return f"{share:.0%} of its pixels are like none seen in training, and {changes}"
 
     def _correction(self, values: np.ndarray, signature: Signature) -> str | None:
-        """The slip in preparing a scene that would explain its spectra, if undoing it makes them ordinary."""
+        """The slip in preparing a scene that would explain its spectra, if undoing it brings them far closer."""
         if (known := self.known) is None:
             return None
         spectra = values[:, signature.reflective]
         trials = [(np.median(known.steps(undone)), slip) for undone, slip in _slips(spectra, known.spectra)]
         after, slip = min(trials)
-        return slip if after <= min(_RESTORED, np.median(known.steps(spectra)) / 2.2) else None
+        closer = np.median(known.steps(spectra)) / max(after, 1e-6)
+        return slip if (after <= _ORDINARY and closer >= 2) or (after <= _FAR and closer >= 3) else None
 
     def _by_ranges(self, scene: Scene, values: np.ndarray, signature: Signature) -> str | None:
         """For the bands with no known spectra. Heights and the like do drift from one tile to the next."""
         outside = _outside(values, signature, 4 if self._adjoins(scene) else 1).mean(0)
         for index, band in enumerate(signature.bands):
-            if self.known and index in signature.reflective:
-                continue
             low, high = signature.low[index], signature.high[index]
+            if low == high or (self.known and index in signature.reflective):
+                continue
             least, most = np.percentile(values[:, index], (1, 99))
             shrunk = least < most and max(-least, most) < max(-low, high) / 50 and band not in REFLECTIVE_BANDS
             if outside[index] > 0.5 or (shrunk and not self._adjoins(scene)) or (shrunk and most < low / 50):
@@ -128,7 +136,7 @@ def _same_ground(sample: Sample, scene: Scene) -> tuple[np.ndarray, np.ndarray, 
     """Some of a sample's pixels as they were and as `scene` has them, and the share of the sample that it covers."""
     if not len(sample.places) or not _may_overlap(sample.grid, scene.grid):
         return None
-    x, y = sample.grid.transform * (sample.places[:, 1] + 0.5, sample.places[:, 0] + 0.5)
+    x, y = map(np.asarray, sample.grid.transform * (sample.places[:, 1] + 0.5, sample.places[:, 0] + 0.5))
     if sample.grid.crs != scene.grid.crs:
         x, y = map(np.asarray, transform(sample.grid.crs, scene.grid.crs, x, y))
     cols, rows = np.floor(~scene.grid.transform * (x, y))
@@ -144,9 +152,14 @@ def _same_ground(sample: Sample, scene: Scene) -> tuple[np.ndarray, np.ndarray, 
         if len(own):
             then.append(sample.values[held[own]])
             now.append(pixels.values[:, rows[own] - top, cols[own] - left].T)
-        if len(then) == _BLOCKS_REREAD:
+        # One unchanged block of many pixels is proof enough.
+        if len(then) == _BLOCKS_REREAD or (len(own) >= 16 and np.array_equal(then[-1], now[-1])):
             break
     return (np.vstack(then), np.vstack(now), len(held) / len(sample.places)) if then else None
+
+
+def _same_pattern(then: np.ndarray, now: np.ndarray) -> bool:
+    return len(then) >= 16 and min(np.ptp(then), np.ptp(now)) > 0 and np.corrcoef(then, now)[0, 1] > 0.9
 
 
 def _may_overlap(one: Grid, other: Grid) -> bool:
@@ -180,11 +193,12 @@ def _on_one_image(grid: Grid, trained: Grid) -> bool:
 
 
 def _is_water(bands: Sequence[str], then: np.ndarray, now: np.ndarray) -> bool:
-    """Far darker than the training scene in the near infrared, and darker there than in the visible."""
+    """Far darker than the training scene in all the infrared, or black at its far end, and not so in the visible."""
     if "nir" not in bands[1:]:
         return False
-    nir = bands.index("nir")
-    return bool(now[nir] < then[nir] / 2 and now[nir] / then[nir] < (now[:nir] / then[:nir]).min() / 2)
+    nir, ratios = bands.index("nir"), now / np.maximum(then, 1e-9)
+    visible = min(1, ratios[:nir].min())
+    return bool(ratios[nir:].max() < 0.6 * visible or ratios[-1] < 0.1 * visible)
 
 
 def _outside(values: np.ndarray, signature: Signature, margin: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,8 +18,9 @@ _ENOUGH_PIXELS = 1024
 _NOISE = 0.003  # of a band's variance; keeps bands that nearly repeat each other from ruling the distance
 _NEIGHBOUR = 5
 # How far a known spectrum vouches for others, in steps. Rare covers are known from few spectra, which reach further.
-_REACH = (3.5, 12.0)
-_CHUNK = 32
+_REACH = (3.5, 9.0)
+_STAGES = (8, 40, 200)
+_BLOCK = 256
 
 
 class Sample(NamedTuple):
@@ -100,36 +102,43 @@ class KnownSpectra:
         bands = self.spectra.shape[1]
         if values.shape[1] != bands or self.metric.shape != (bands, bands) or len(reach) != len(self.spectra):
             raise ValueError(f"Expected spectra of {bands} bands, got {values.shape[1]}.")
-        order = np.resize(np.arange(len(reach)), (-(-len(reach) // _CHUNK), _CHUNK))
-        points = np.einsum("nb,ba->na", self.spectra, self.metric)[order].transpose(0, 2, 1).copy()
+        points = np.einsum("nb,ba->na", self.spectra, self.metric, order="C")
+        metric, weights = np.ascontiguousarray(self.metric), reach**-2
         values = np.ascontiguousarray(values, np.float32)
-        return _search(values, np.ascontiguousarray(self.metric), points, reach[order] ** -2, np.float32(floor))
+        # Most spectra are near one of the first few known ones, and need be compared with no more.
+        squares = _least_squares(values, metric, points[: _STAGES[0]], weights[: _STAGES[0]])
+        left = np.arange(len(values))
+        for start, stop in itertools.pairwise((*_STAGES, None)):
+            left = left[squares[left] > floor]
+            further = _least_squares(values[left], metric, points[start:stop], weights[start:stop])
+            squares[left] = np.minimum(squares[left], further)
+        return np.sqrt(np.maximum(squares, floor))
 
 
 @kernel
-def _search(values: np.ndarray, metric: np.ndarray, known: np.ndarray, weights: np.ndarray, floor: float) -> np.ndarray:
-    """The least weighted distance, but no less than `floor`. Most rows reach that in the first chunk, and stop."""
-    bands, width = known.shape[1:]
-    found, point, squares = np.empty(len(values), np.float32), np.empty(bands, np.float32), np.empty(width, np.float32)
-    for row in range(len(values)):
+def _least_squares(values: np.ndarray, metric: np.ndarray, known: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's least weighted squared distance. The inner loops run along a block of rows, so they vectorise."""
+    bands, found = len(metric), np.full(len(values), 1e30, np.float32)
+    block, points = np.empty((bands, _BLOCK), np.float32), np.empty((bands, _BLOCK), np.float32)
+    squares = np.empty(_BLOCK, np.float32)
+    for first in range(0, len(values), _BLOCK):
+        rows, least = values[first : first + _BLOCK], found[first : first + _BLOCK]
+        for band in range(bands):
+            for row in range(len(rows)):
+                block[band, row], points[band, row] = rows[row, band], 0
         for axis in range(bands):
-            along = np.float32(0)
             for band in range(bands):
-                along += values[row, band] * metric[band, axis]
-            point[axis] = along
-        least = np.float32(1e30)
-        for chunk in range(len(known)):
-            for index in range(width):
-                squares[index] = 0
+                factor = metric[band, axis]
+                for row in range(len(rows)):
+                    points[axis, row] += block[band, row] * factor
+        for index in range(len(known)):
+            for row in range(len(rows)):
+                squares[row] = 0
             for axis in range(bands):
-                along = point[axis]
-                for index in range(width):
-                    squares[index] += (known[chunk, axis, index] - along) ** 2
-            for index in range(width):
-                least = min(least, squares[index] * weights[chunk, index])
-                if least <= floor:
-                    break
-            if least <= floor:
-                break
-        found[row] = np.sqrt(max(least, floor))
+                along = known[index, axis]
+                for row in range(len(rows)):
+                    squares[row] += (points[axis, row] - along) ** 2
+            weight = weights[index]
+            for row in range(len(rows)):
+                least[row] = min(least[row], squares[row] * weight)
     return found

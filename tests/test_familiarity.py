@@ -71,6 +71,13 @@ def test_changed_values_are_refused_on_any_ground(model, tmp_path, slip, east):
         model.admit(open_scene(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
 
 
+def test_small_tiles_of_a_brightened_scene_are_refused(model, tmp_path):
+    scene = open_scene(copy(tmp_path / "bright.tif", lambda values: values * 1.25))
+    for window in tiles_of(MIDDLE, 60):
+        with pytest.raises(ModelError, match=UNLIKE):
+            model.admit(crop(scene, window))
+
+
 def test_a_refusal_leaves_nothing_and_one_setting_lifts_it(cli, point_run, tmp_path):
     scene = copy(tmp_path / "bright.tif", SLIPS["about 2 times"], MIDDLE)
     said = cli.error("classify", scene, "--model", point_run.model, "-o", tmp_path / "map.tif")
