@@ -14,6 +14,7 @@ from scipy import stats
 from test_validation import HECTARES, NAMES, save, site, under, write_map  # noqa: F401
 
 from landcover.assessment.estimates import StratifiedSample
+from landcover.batch.mosaic import mosaic_grid
 from landcover.grid import Grid, Window
 from landcover.io.vectors import read_vector
 from landcover.workflows.assess import assess_map
@@ -59,6 +60,7 @@ def test_a_grid_that_reaches_off_the_globe():
 def test_pixel_size_is_on_the_ground():
     at_60_north = Grid(10, 10, Affine(60, 0, 0, 0, -60, 8_399_738), CRS.from_epsg(3857))
     assert at_60_north.pixel_metres == pytest.approx(30, rel=0.003)
+    assert mosaic_grid([at_60_north], CRS.from_epsg(32631)).transform.a == pytest.approx(30, rel=0.003)
 
 
 def test_estimates_for_a_district_are_its_mapped_areas_if_all_points_agree(site, tmp_path):  # noqa: F811

@@ -20,6 +20,7 @@ class Batch(Summarised, BatchResult):
     def _summary(self) -> Iterator[str | Table]:
         yield Table(["Inputs", "Count"], [(state, f"{len(self.inputs(state)):,}") for state in STATES])
         yield from (f"{name} failed: {self.outcomes[name].reason}" for name in self.inputs("failed")[:_FAILURES_SHOWN])
+        yield from self.describe_obscured()
         if self.mosaic_error:
             yield f"There is no mosaic: {self.mosaic_error}"
 

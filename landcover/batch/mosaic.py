@@ -108,7 +108,9 @@ def _reprojected(grid: Grid, crs: CRS) -> Grid:
     """Pixels of the same size in `crs`, with their corners on multiples of that size."""
     assert grid.crs is not None
     if crs.is_projected and grid.crs.is_projected:
-        size = math.sqrt(abs(grid.transform.determinant)) * grid.crs.units_factor[1] / crs.units_factor[1]
+        metres = math.sqrt(abs(grid.transform.determinant)) * grid.crs.units_factor[1]
+        # Web Mercator's metres are less on the ground, so keeping their number would lose detail.
+        size = (grid.pixel_metres if grid.pixel_metres < 0.95 * metres else metres) / crs.units_factor[1]
     else:
         size = calculate_default_transform(grid.crs, crs, grid.width, grid.height, *grid.bounds)[0].a
     return Grid(1, 1, Affine.scale(size, -size), crs)
