@@ -60,7 +60,7 @@ def measure_pixels(transform: Affine, crs: CRS, rows: np.ndarray, cols: np.ndarr
     """The hectares of these pixels, NaN off the globe. Steps in space know no pole and no 180th meridian."""
     step = 0.125  # of a pixel, each way from its centre
     up, down, left, right = (
-        _in_space(crs, *(transform * (cols.ravel() + 0.5 + across, rows.ravel() + 0.5 + along)))
+        _in_space(crs, *np.asarray(transform * (cols.ravel() + 0.5 + across, rows.ravel() + 0.5 + along)))
         for along, across in ((-step, 0), (step, 0), (0, -step), (0, step))
     )
     return (np.linalg.norm(np.cross(down - up, right - left), axis=1) / (2 * step) ** 2 / 1e4).reshape(rows.shape)
@@ -68,9 +68,9 @@ def measure_pixels(transform: Affine, crs: CRS, rows: np.ndarray, cols: np.ndarr
 
 def _within_utm_zone(height: int, width: int, transform: Affine, crs: CRS) -> bool:
     """Most scenes are, and need no measuring."""
-    eastings, _ = transform * (np.array([0, 0, width, width]), np.array([0, height, 0, height]))
+    eastings = [(transform * (col, row))[0] for col in (0, width) for row in (0, height)]
     west, east = _UTM_TRUE_EASTINGS
-    return crs.to_wkt().startswith('PROJCS["WGS 84 / UTM') and west <= eastings.min() and eastings.max() <= east
+    return crs.to_wkt().startswith('PROJCS["WGS 84 / UTM') and west <= min(eastings) and max(eastings) <= east
 
 
 def _nodes(pixels: int, pixel_metres: float) -> np.ndarray:

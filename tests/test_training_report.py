@@ -175,7 +175,7 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
 @pytest.mark.parametrize(
     ("epsg", "transform", "frame"),
     [
-        (32617, Affine.scale(30, -30), (2, 10 / 30, "10 km")),
+        (32617, Affine(30, 0, 500_000, 0, -30, 0), (2, 10 / 30, "10 km")),
         # 1,000 US survey feet are 304.8 m.
         (2264, Affine.scale(1, -1), (2, 100 / 304.8, "100 m")),
         # A degree of longitude at 60° north is 55.8 km, half a degree of latitude.
