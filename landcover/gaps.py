@@ -8,7 +8,8 @@ from landcover.scene import Status
 
 MAX_GAP = 20  # pixels; a stripe is up to 14 high at a scene's edge, and lies a little differently in each band
 _STRIPED_SHARE = 0.02
-_STRIPE_ELONGATION = 2
+_STRIDE = 32  # pixels; wider than a hole, and the distance from one stripe to the next
+_STRIPE_CONTRAST = 0.25  # of the gaps' pixels
 
 
 def find_gaps(status: np.ndarray) -> np.ndarray:
@@ -27,11 +28,15 @@ def find_gaps(status: np.ndarray) -> np.ndarray:
 def count_stripes(gaps: np.ndarray) -> int:
     """The pixels of a tile's `gaps` if they form stripes, and 0 if they are holes.
 
-    Stripes follow the scan lines, so most of their outline runs along the rows. Holes have as much along the columns.
+    Stripes are long and parallel. Moved along the rows, they meet themselves at one shift up or down, and miss at
+    another. Holes meet others by chance, equally at any shift.
     """
-    along_rows = np.count_nonzero(gaps[1:] != gaps[:-1])
-    along_columns = np.count_nonzero(gaps[:, 1:] != gaps[:, :-1])
-    return int(np.count_nonzero(gaps)) if along_rows > _STRIPE_ELONGATION * along_columns else 0
+    count = int(np.count_nonzero(gaps))
+    if not count:
+        return 0
+    here, ahead = gaps[:, :-_STRIDE], np.pad(gaps[:, _STRIDE:], ((_STRIDE // 2, _STRIDE // 2), (0, 0)))
+    met = [np.count_nonzero(here & ahead[shift : shift + len(gaps)]) for shift in range(_STRIDE + 1)]
+    return count if max(met) - min(met) > _STRIPE_CONTRAST * np.count_nonzero(here) else 0
 
 
 def is_striped(stripes: int, imaged: int) -> bool:

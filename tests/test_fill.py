@@ -16,7 +16,6 @@ from landcover.io.border import border_of
 from landcover.io.scenes import open_scene
 from landcover.scene import REFLECTIVE_BANDS, Pixels
 
-pytestmark = pytest.mark.lowest
 INLAND = np.s_[:, 60:380, 70:420]  # of Raleigh, with no fill
 
 
@@ -103,6 +102,7 @@ def test_a_raw_stack_that_is_cut_short_is_refused(cli, tmp_path, driver, name, t
     assert "cut short" in cli.error(*command)
 
 
+@pytest.mark.lowest
 def test_a_prepared_stack_and_an_array_fill_the_gaps_that_their_source_does(cli, tmp_path, point_run):
     values = stack_values().astype("uint16")
     quality = np.zeros_like(values[:1])
@@ -121,6 +121,7 @@ def test_a_prepared_stack_and_an_array_fill_the_gaps_that_their_source_does(cli,
         assert np.array_equal(found.to_numpy() == found.rio.nodata, expected < 0)
 
 
+@pytest.mark.lowest
 def test_a_prepared_stack_keeps_whole_blocks_of_cloud(tmp_path):
     values = np.full((7, 600, 1100), 1 << 3, "uint16")
     values[:6] += np.arange(6, dtype="uint16")[:, None, None]
@@ -135,3 +136,19 @@ def test_holes_are_not_called_stripes(cli, tmp_path, point_run, size):
     path = write_like(tmp_path / "holes.tif", stack_values() * (noise < np.quantile(noise, 0.85)))
     survey = lc.info(path)
     assert survey.shares["gaps"] > 0.02 and not survey.striped
+    assert "SLC-off" not in apply(cli, tmp_path, path, point_run.model).said
+
+
+def test_real_stripes_are_found_among_cloud_holes(data):
+    assert lc.info(data / "sites" / "menindee" / "2010-02-01.tif").striped
+
+
+def test_the_fringes_of_untagged_stripes_are_fill_and_a_dark_lake_is_not(data, tmp_path):
+    product = data / "products" / "LE71940552012363ASN01"
+    values = np.vstack([stack_values(next(product.glob(f"*_B{n}.tif"))) for n in "123457"]).astype("uint8")
+    valid = pixels_of(untagged(tmp_path / "striped.tif", values)).valid
+    inner = np.s_[10:-10]  # beyond, the middle of a stripe may lie off the clip
+    assert np.array_equal(valid[inner], values.all(axis=0)[inner])
+    lake = stack_values()
+    lake[4:, 200:230, 200:230] = 0
+    assert pixels_of(untagged(tmp_path / "lake.tif", lake)).valid.sum() == 135092

@@ -33,7 +33,7 @@ def write_map(path, codes, grid, names=NAMES, trained=None):
 
 
 def under(points, codes, grid):
-    return codes[rasterio.transform.rowcol(grid.transform, points.geometry.x, points.geometry.y)]
+    return codes[*np.array(rasterio.transform.rowcol(grid.transform, points.geometry.x, points.geometry.y), int)]
 
 
 def save(features, path):

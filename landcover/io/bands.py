@@ -26,6 +26,7 @@ MAX_BANDS = 32
 MAX_STORED_BANDS = 1000
 
 _HUGE = 1e15  # only no-data markers are so large, whether or not a tag says so
+_FRINGE = 4  # rows
 _FILL = np.uint8(Status.FILL)
 
 
@@ -152,12 +153,31 @@ class BandReader:
 
     def __call__(self, window: Window) -> Pixels:
         window = window.shift(*self.origin)
-        pixels = self._read(window)
+        pixels = self._read_without_fringes(window) if self._has_untagged_zeros else self._read(window)
         border = border_of(self.rasters[0][0].token, self.grid.window, self._read_stored)
         if border is not None:
-            covered = border.covers(window)
-            np.copyto(pixels.status, _FILL, where=covered)
-            np.copyto(pixels.values, np.float32(0), where=covered)
+            _blank_out(pixels, border.covers(window))
+        return pixels
+
+    @property
+    def _has_untagged_zeros(self) -> bool:
+        """Whether 0 in some bands may be fill or dark ground, since nothing says which."""
+        bands = self.layers[: self.reflective]
+        return all(b.nodata is None and b.floor < 0 and not b.has_mask and "int" in b.dtype for b in bands)
+
+    def _read_without_fringes(self, window: Window) -> Pixels:
+        """A stripe lies a little differently in each band, so just above and below fill, 0 in any band is fill."""
+        around = window._replace(top=window.top - _FRINGE, bottom=window.bottom + _FRINGE)
+        values, status = self._read(around)
+        fill = (status == _FILL) & self.grid.inside(around, None)
+        pixels = Pixels(np.ascontiguousarray(values[:, _FRINGE:-_FRINGE]), status[_FRINGE:-_FRINGE])
+        if fill.any():
+            near, zero = np.zeros((2, *window.shape), bool)
+            for shift in range(2 * _FRINGE + 1):
+                near |= fill[shift : shift + len(near)]
+            for band, layer in zip(pixels.values, self.layers[: self.reflective], strict=False):
+                zero |= band == np.float32(layer.offset)
+            _blank_out(pixels, near & zero & pixels.valid)
         return pixels
 
     def _read_stored(self, window: Window) -> Pixels:
@@ -201,6 +221,11 @@ class BandReader:
                 for kind, nan in NAN_BITS.items():
                     np.copyto(status, np.uint8(kind), where=values[0].view(np.uint32) == nan)
             np.copyto(values, np.float32(0), where=status != 0)
+
+
+def _blank_out(pixels: Pixels, fill: np.ndarray) -> None:
+    np.copyto(pixels.status, _FILL, where=fill)
+    np.copyto(pixels.values, np.float32(0), where=fill)
 
 
 def _chunked(bands: list[Band], pixel_bytes: int) -> ChunkedRaster:
