@@ -9,7 +9,7 @@ import numpy as np
 from landcover import smoothing
 from landcover.assessment.areas import OBSCURED, ClassAreas
 from landcover.features import Objects, measure
-from landcover.gaps import MAX_GAP, find_gaps
+from landcover.gaps import MAX_GAP, count_stripes, find_gaps
 from landcover.grid import Grid, Window
 from landcover.model import Model
 from landcover.scene import REFLECTIVE_BANDS, Scene, Status
@@ -35,7 +35,7 @@ class TileClasses(NamedTuple):
     filled: np.ndarray | None  # pixels of gaps that were given a class
     inside: np.ndarray  # the study area
     objects: int  # whose centres lie in the tile
-    gaps: int
+    gaps: int  # the pixels of those that form stripes
     imaged: int
     unfamiliar: int  # pixels
     glimpse: np.ndarray  # the reflective bands of the pixels that a preview shows, band last
@@ -100,7 +100,7 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
     held = Window(0, 0, *tile.shape).holds(rows, cols)
     count = np.count_nonzero(inside[rows[held].astype(int), cols[held].astype(int)])
     imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
-    counts = int(count), int(np.count_nonzero(gaps)), int(imaged), int(unfamiliar)
+    counts = int(count), count_stripes(gaps), int(imaged), int(unfamiliar)
     glimpse = objects.patch.spectra[core][previewed(scene.grid, tile)][..., : len(REFLECTIVE_BANDS)].copy()
     obscured = _count_obscured(scene.grid, tile, status[core], gaps, inside & (classes < 0))
     return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse, obscured)
