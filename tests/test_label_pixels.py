@@ -13,6 +13,7 @@ from shapely import Point, Polygon, box
 from landcover.config.labels import LegendEntry
 from landcover.errors import InputError
 from landcover.grid import Grid, Window
+from landcover.io.area import read_area
 from landcover.io.labels import read_labels
 from landcover.tiles import tiles_of
 
@@ -63,6 +64,29 @@ def test_overlaps():
     assert entries(placed) == [(0, 0, 0, 0), (0, 1, 0, 0), (0, 3, 1, 2)]
     assert placed.pixels(GRID.window.pad(5)).contested == 1
     assert placed.pixels(Window(5, 5, 9, 9)).contested == 0
+
+
+def test_a_point_under_another_class_is_left_out():
+    # Column 0: a repeat under another class. 1: two spots in a pixel. 3: on a polygon of another class. 4: of its own.
+    points = [Point(x, 0.5) for x in (0.5, 0.5, 1.2, 1.7, 3.5, 4.5)]
+    placed = place([*points, box(3, 0, 5, 1)], list("abababb"))
+    assert entries(placed) == [(0, 1, 0, 2), (0, 1, 1, 3), (0, 4, 1, 5), (0, 4, 1, 6)]
+    pixels = placed.pixels(GRID.window)
+    assert (pixels.contested, pixels.disputed.tolist()) == (2, [0, 1, 4, 6])
+
+
+@pytest.mark.parametrize("west", [178, -182])
+def test_labels_and_areas_on_a_grid_that_runs_past_180(west, tmp_path):
+    grid = Grid(4, 4, Affine(1, 0, west, 0, -1, 4), CRS.from_epsg(4326))
+    across = Polygon([(179, 1), (-179, 1), (-179, 2), (179, 2)])
+    shapes = [Point(-178.5, 3.5), Point(178.5, 3.5), box(-180, 2, -178, 3), across, box(-5, 0, 5, 4)]
+    drawn = gpd.GeoDataFrame({"class": list("abcde")}, geometry=shapes, crs=4326)
+    expected = np.array([[1, -1, -1, 0], [-1, -1, 2, 2], [-1, 3, 3, -1], [-1] * 4])
+    np.testing.assert_array_equal(image(read_labels(drawn).on(grid)), expected)
+    drawn[2:4].to_file(tmp_path / "area.gpkg")
+    crop, inside = read_area(tmp_path / "area.gpkg", grid)
+    assert crop == Window(1, 1, 3, 4)
+    np.testing.assert_array_equal(inside(grid[crop].window), expected[1:3, 1:] >= 0)
 
 
 def test_neighbours_that_meet_on_pixel_centres_share_them_out():

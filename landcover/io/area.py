@@ -54,6 +54,9 @@ def read_area(path: Path, grid: Grid) -> tuple[Window, Callable[[Window], np.nda
 
 def _read_polygons(path: Path, grid: Grid) -> Any:
     """The file's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
+    import shapely
+
+    from landcover.io.placed_labels import wrap_longitudes
     from landcover.io.vectors import read_vector
 
     shapes = read_vector(path, remedy="Save the study area in a file of its own.").geometry.dropna()
@@ -66,7 +69,11 @@ def _read_polygons(path: Path, grid: Grid) -> Any:
             shapes = shapes.to_crs(grid.crs.to_wkt())
     elif shapes.crs and shapes.crs.is_geographic:
         raise InputError(f"The raster has no CRS, so the study area {path} cannot be placed on it. Assign it one.")
-    shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].make_valid().explode().explode()
+    shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
+    corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
+    corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
+    shapes[:] = shapely.set_coordinates(shapes.to_numpy().copy(), corners)
+    shapes = shapes.make_valid().explode().explode()
     polygons = shapes[shapes.geom_type == "Polygon"]
     if polygons.empty:
         raise InputError(f"The study area {path} holds no polygons that can be placed on the raster. Draw its outline.")

@@ -25,20 +25,30 @@ class PlacedShapes(PlacedLabels):
     runs: np.ndarray  # (4, n) row, first column, end column and place of polygons, by row and then place
     points: np.ndarray  # the same for points
     classes: np.ndarray  # of each place
+    repeated: np.ndarray  # whether each place is a point with one of another class in the very same spot
 
     def pixels(self, window: Window) -> LabelPixels:
         window = window.intersect(self.grid.window)
         cells, places = self._cells(self.runs, window)
-        contested = 0
-        if len(cells):
-            firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-            classes = self.classes[places]
-            agreed = np.minimum.reduceat(classes, firsts) == np.maximum.reduceat(classes, firsts)
-            cells, places, contested = cells[firsts[agreed]], places[firsts[agreed]], int((~agreed).sum())
-        cells, places = np.hstack([(cells, places), self._cells(self.points, window)])
-        order = np.argsort(cells, kind="stable")
-        rows, cols = np.divmod(cells[order], self.grid.width)
-        return LabelPixels(rows, cols, self.classes[places[order]], places[order], contested)
+        dots, points = self._cells(self.points, window)
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+        covered, classes, depths = cells[firsts], self.classes[places], np.diff(firsts, append=len(cells))
+        agreed = np.minimum.reduceat(classes, firsts) == np.maximum.reduceat(classes, firsts)
+        on_polygon = np.flatnonzero(np.isin(dots, covered))
+        under = np.searchsorted(covered, dots[on_polygon])
+        agreed[under[classes[firsts[under]] != self.classes[points[on_polygon]]]] = False
+        sound = ~self.repeated[points]
+        sound[on_polygon] &= agreed[under]
+        contested, kept = len(np.union1d(covered[~agreed], dots[~sound])), np.repeat(agreed, depths)
+        disputed = np.union1d(places[~kept], points[~sound])
+        kept[firsts] = False  # a pixel goes to the first of its polygons, so that it counts once
+        found, owners = np.hstack([(covered[agreed], places[firsts[agreed]]), (dots[sound], points[sound])])
+        order = np.argsort(found, kind="stable")
+        found, owners = found[order], owners[order]
+        beneath = np.array([np.searchsorted(found, cells[kept]), places[kept]])
+        return LabelPixels(
+            *np.divmod(found, self.grid.width), self.classes[owners], owners, contested, disputed, beneath
+        )
 
     def _cells(self, runs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The flat index and the place of each pixel of the runs in `window`, by pixel and then place."""
@@ -58,7 +68,12 @@ def place_shapes(places: gpd.GeoDataFrame, grid: Grid) -> PlacedShapes:
 
     others = np.setdiff1d(np.arange(len(shapes)), runs[3])
     x, y = shapely.get_coordinates(shapely.point_on_surface(shapes[others])).T
-    cols, rows = np.floor(to_pixels(x, y, crs, grid))
+    x, y = to_pixels(x, y, crs, grid)
+    cols, rows = np.floor(x), np.floor(y)
+    classes, repeated = places["class_index"].to_numpy(), np.zeros(len(shapes), bool)
+    # Points that merely share a pixel may both be right, so they stay.
+    dotted = ~is_polygon[others] & grid.window.holds(rows, cols)
+    repeated[others[dotted]] = _disagree(x[dotted] + 1j * y[dotted], classes[others[dotted]])
     dots = np.array([rows, cols, cols + 1, others])[:, grid.window.holds(rows, cols)].astype(np.int64)
     small = is_polygon[dots[3]]
     runs, points = (
@@ -74,8 +89,15 @@ def place_shapes(places: gpd.GeoDataFrame, grid: Grid) -> PlacedShapes:
         small=int(small.sum()),
         runs=runs,
         points=points,
-        classes=places["class_index"].to_numpy(),
+        classes=classes,
+        repeated=repeated,
     )
+
+
+def _disagree(spots: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Whether each point's spot has more than one class."""
+    _, firsts, numbers = np.unique(spots, return_index=True, return_inverse=True)
+    return np.isin(numbers, numbers[classes != classes[firsts[numbers]]])
 
 
 def _crs_that_fits(shapes: np.ndarray, grid: Grid) -> Any:
@@ -104,7 +126,7 @@ def _polygon_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid)
     rings, ring_owners = shapely.get_rings(shapes[numbers], return_index=True)
     corners, ring = shapely.get_coordinates(rings, return_index=True)
     owners = numbers[ring_owners[ring]]
-    x, y = to_pixels(corners[:, 0], corners[:, 1], crs, grid)
+    x, y = to_pixels(corners[:, 0], corners[:, 1], crs, grid, owners)
     lost = np.isin(owners, owners[~(np.isfinite(x) & np.isfinite(y))])
     edges = np.flatnonzero((ring[:-1] == ring[1:]) & ~lost[1:])
     # Each edge runs downwards, so that two polygons which share it compute the same crossings.

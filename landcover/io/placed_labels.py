@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,7 +24,13 @@ class LabelPixels(NamedTuple):
     cols: np.ndarray
     classes: np.ndarray  # indices into the legend
     places: np.ndarray
-    contested: int  # pixels left out because polygons of different classes overlap there
+    contested: int = 0  # pixels left out because labels of different classes lie there
+    disputed: np.ndarray = np.empty(0, np.int64)  # the places that lost those pixels
+    beneath: np.ndarray = np.empty((2, 0), np.int64)  # entry and place, where more polygons of its class cover a pixel
+
+    def places_at(self, chosen: np.ndarray) -> np.ndarray:
+        """Every place that covers one of the entries where `chosen` is true."""
+        return np.union1d(self.places[chosen], self.beneath[1, chosen[self.beneath[0]]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +70,32 @@ def reproject(x: np.ndarray, y: np.ndarray, source: Any, target: Any) -> tuple[n
         ) from error
 
 
-def to_pixels(x: np.ndarray, y: np.ndarray, crs: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Fractional columns and rows, rounded so that the noise of an equal CRS in another spelling moves no pixel."""
+def wrap_longitudes(x: np.ndarray, grid: Grid, owners: np.ndarray | None = None) -> np.ndarray:
+    """On a grid in degrees, longitudes as the grid counts them: 181 for -179, if it runs past 180.
+
+    `owners` numbers the polygon of each corner. One that goes round the far side of the Earth stays as it is.
+    """
+    if not (grid.crs and grid.crs.is_geographic and len(x)):
+        return x
+    turn, (west, _, east, _) = math.tau / grid.crs.units_factor[1], grid.bounds
     with np.errstate(invalid="ignore"):
-        cols, rows = ~grid.transform * reproject(x, y, crs, grid.crs)
+        near = np.where(np.abs(x) > turn, x, x - turn * np.round((x - (west + east) / 2) / turn))
+        if owners is None:
+            return near
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        before, after = (np.maximum.reduceat(at, firsts) - np.minimum.reduceat(at, firsts) for at in (x, near))
+    # Corners at 179 and -179 span the world, unless the grid lies at the seam between them.
+    crosses = (after < turn / 4) & (after > 0) & (max(-west, east) > turn * 170 / 360)
+    return np.where(np.repeat(np.isclose(before, after) | crosses, np.diff(firsts, append=len(x))), near, x)
+
+
+def to_pixels(
+    x: np.ndarray, y: np.ndarray, crs: Any, grid: Grid, owners: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fractional columns and rows, rounded so that the noise of an equal CRS in another spelling moves no pixel."""
+    x, y = reproject(x, y, crs, grid.crs)
+    with np.errstate(invalid="ignore"):
+        cols, rows = ~grid.transform * (wrap_longitudes(x, grid, owners), y)
     return np.round(cols * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL, np.round(rows * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL
 
 

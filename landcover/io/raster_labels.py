@@ -31,7 +31,7 @@ class PlacedRaster(PlacedLabels):
         classes = self.indices[found[rows, cols]]
         rows, cols = rows + window.top, cols + window.left
         places = rows // PLACE_SIZE * math.ceil(self.grid.width / PLACE_SIZE) + cols // PLACE_SIZE
-        return LabelPixels(rows, cols, classes, places, 0)
+        return LabelPixels(rows, cols, classes, places)
 
     def _resample(self, window: Window) -> np.ndarray:
         """The class under each pixel's centre. GDAL's warper approximates, which would depend on the window."""

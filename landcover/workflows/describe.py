@@ -125,7 +125,8 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.nd
         pixels = placed.pixels(share.window.intersect(scene.grid.window))
         owners = share.own_labels()[pixels.rows - share.window.top, pixels.cols - share.window.left]
         own = owners >= 0
-        winners = Votes.tally(owners[own], pixels.classes[own], pixels.places[own]).winners()
+        votes = Votes.tally(owners[own], pixels.classes[own], pixels.places[own])
+        winners = votes.winners().take(~votes.tied())
         classes, groups = np.full(len(share.claimed), None, object), np.full(len(share.claimed), np.nan)
         classes[winners.objects] = names[winners.classes]
         groups[winners.objects] = 1 + (winners.places if clusters is None else clusters[winners.places])

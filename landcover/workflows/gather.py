@@ -45,6 +45,7 @@ class Gathered:
     sizes: np.ndarray
     rows: np.ndarray
     y: np.ndarray
+    tied: np.ndarray  # samples in which no class has most labels: they are scored, but never learned from
     groups: np.ndarray  # of each sample: what is held out together
     votes: Votes  # whose `objects` count the samples
     patches: bool  # the labels are hand-picked polygons or clusters
@@ -66,7 +67,11 @@ class _Job(NamedTuple):
     blocks: list[Window]  # small windows that hold labels
     places: np.ndarray
     samples: float  # roughly how many objects are labelled
-    contested: int
+
+
+class _Dispute(NamedTuple):
+    pixels: int
+    places: np.ndarray
 
 
 class _Found(NamedTuple):
@@ -79,7 +84,10 @@ class _Found(NamedTuple):
 
 def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
     placed = [labels.on(scene.grid) for scene in scenes]
-    jobs = [job for index, on in enumerate(placed) for job in _plan(index, scenes[index], on, config)]
+    plans = [_plan(index, scenes[index], on, config) for index, on in enumerate(placed)]
+    jobs, disputes = [job for plan in plans for job in plan[0]], [one for plan in plans for one in plan[1]]
+    if disputes and not jobs:
+        raise InputError("Every label on the scene lies under one of another class. Remove those that are wrong.")
     if not jobs:
         inside = " inside the study area" if scenes[0].area else ""
         raise InputError(
@@ -101,9 +109,11 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         raise _all_masked()
     rows, numbers = np.unique(votes.objects, return_inverse=True)
     votes = votes._replace(objects=numbers)
-    groups, held_out_by = _group(votes, centres[rows], scenes, labels.kind, clusters)
+    groups, held_out_by = _group(votes, centres[rows], scenes, labels.kind, clusters, patches)
     by_scene = [[one for job, one in zip(jobs, found, strict=True) if job.scene == i] for i in range(len(scenes))]
-    notes, warnings = _account(labels, placed, jobs, found)
+    notes, warnings = _account(labels, placed, jobs, found, disputes)
+    if (tied := votes.tied()).any():
+        notes.append(f"Training leaves out {counted(int(tied.sum()), 'object')} in which classes have equal labels.")
     if share < 1:
         notes.append(f"The labels cover many objects; {len(rows):,} of them, drawn by class and place, are used.")
     warnings += [
@@ -118,8 +128,8 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
     )
     y, objects = votes.winners().classes, sum(one.objects for one in found)
     return Gathered(
-        config, calibration, features, table, centres, colours, sizes, rows, y, groups, votes, patches, held_out_by,
-        objects, trained, notes, warnings,
+        config, calibration, features, table, centres, colours, sizes, rows, y, tied, groups, votes, patches,
+        held_out_by, objects, trained, notes, warnings,
     )  # fmt: skip
 
 
@@ -127,22 +137,26 @@ def _all_masked() -> TrainingError:
     return TrainingError("Every label lies on no-data or cloud. Label places where the scene has valid pixels.")
 
 
-def _plan(index: int, scene: Scene, placed: PlacedLabels, config: Config) -> list[_Job]:
-    """A job for each tile that holds labels, cut down to the box around them."""
-    jobs = []
+def _plan(index: int, scene: Scene, placed: PlacedLabels, config: Config) -> tuple[list[_Job], list[_Dispute]]:
+    """A job for each tile that holds labels, cut down to the box around them; and where classes clash."""
+    jobs, disputes, side = [], [], max(int(config.segmentation.object_size**0.5), 1)
     top, left, bottom, right = placed.boxes.T
     for tile in tiles_of(scene.grid.window, _TILE_SIZE):
         if not ((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left)).any():
             continue
         pixels = placed.pixels(tile)
         inside = scene.inside(tile)[pixels.rows - tile.top, pixels.cols - tile.left]
+        if pixels.contested:
+            disputes.append(_Dispute(pixels.contested, pixels.disputed))
         if inside.any():
-            rows, cols, places = pixels.rows[inside], pixels.cols[inside], np.unique(pixels.places[inside])
+            rows, cols, places = pixels.rows[inside], pixels.cols[inside], pixels.places_at(inside)
             core = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
             blocks = [block for block in tiles_of(tile, tiling.CALIBRATION_BLOCK) if block.holds(rows, cols).any()]
-            samples = max(len(rows) / config.segmentation.object_size, len(places))
-            jobs.append(_Job(index, core, blocks, places, samples, pixels.contested))
-    return jobs
+            # Dense points share objects, so there are no more of those than squares of an object's size.
+            squares = np.count_nonzero(np.bincount((rows - tile.top) // side * _TILE_SIZE + (cols - tile.left) // side))
+            samples = max(len(rows) / config.segmentation.object_size, min(len(places), int(squares)))
+            jobs.append(_Job(index, core, blocks, places, samples))
+    return jobs, disputes
 
 
 def _measure_tile(
@@ -160,7 +174,7 @@ def _measure_tile(
     at = pixels.rows - window.top, pixels.cols - window.left
     usable = (objects.patch.valid & scene.inside(window))[at]
     votes = Votes.tally(objects.labels[at][usable], pixels.classes[usable], pixels.places[usable])
-    places, winners = np.unique(votes.places), votes.winners()
+    places, winners = pixels.places_at(usable), votes.winners()
     if share < 1:
         limit = max(round(share * len(winners.objects)), 4 * len(np.unique(winners.classes)))
         winners = winners.take(subsample(winners.classes, winners.places, limit, config.seed))
@@ -196,11 +210,11 @@ def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
 
 
 def _group(
-    votes: Votes, centres: np.ndarray, scenes: Sequence[Scene], kind: str, clusters: np.ndarray | None
+    votes: Votes, centres: np.ndarray, scenes: Sequence[Scene], kind: str, clusters: np.ndarray | None, patches: bool
 ) -> tuple[np.ndarray, str]:
     if kind == "polygons":
         return votes.winners().places, "polygon"
-    if kind == "raster":
+    if kind == "raster" or (clusters is not None and not patches):
         return _blocks(centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]
@@ -222,20 +236,25 @@ def _blocks(centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
 
 
 def _account(
-    labels: Labels, placed: list[PlacedLabels], jobs: list[_Job], found: list[_Found]
+    labels: Labels, placed: list[PlacedLabels], jobs: list[_Job], found: list[_Found], disputes: list[_Dispute]
 ) -> tuple[list[str], list[str]]:
     """Notes and warnings on the labels that were left out or altered."""
     notes, warnings = [], []
     if labels.places is not None:
-        on_scene = len(np.unique(np.concatenate([job.places for job in jobs])))
+        places = [job.places for job in jobs]
+        on_scene, met = (len(np.unique(np.concatenate(places + more))) for more in ([], [d.places for d in disputes]))
         usable, noun = len(np.unique(np.concatenate([one.usable for one in found]))), labels.kind[:-1]
-        lost = {"off the scene or study area": len(labels.places) - on_scene, "on no-data or cloud": on_scene - usable}
+        lost = {
+            "off the scene or study area": len(labels.places) - met,
+            "on no-data or cloud": on_scene - usable,
+            "under a label of another class": met - on_scene,
+        }
         reasons = [f"{count:,} {'is' if count == 1 else 'are'} {reason}" for reason, count in lost.items() if count]
         notes.append(
             f"Used {usable:,} of {counted(len(labels.places), noun)}{'; ' * any(reasons)}{' and '.join(reasons)}."
         )
     if small := max(on.small for on in placed):
         notes.append(f"{counted(small, 'polygon')} smaller than a pixel took the pixel beneath.")
-    if contested := sum(job.contested for job in jobs):
-        warnings.append(f"Skipped {counted(contested, 'pixel')} where polygons of different classes overlap.")
+    if contested := sum(dispute.pixels for dispute in disputes):
+        warnings.append(f"Skipped {counted(contested, 'pixel')} where labels of different classes overlap.")
     return notes, warnings

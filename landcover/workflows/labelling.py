@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from landcover.legend import MAX_CLASSES
+
 if TYPE_CHECKING:
     from landcover.io.labels import Labels, PlacedLabels
 
@@ -37,9 +39,22 @@ class Votes(NamedTuple):
         return Votes(*(column[rows] for column in self))
 
     def winners(self) -> Votes:
-        """One row for each object that any label touches: the class and place with most of its pixels."""
-        order = np.lexsort((-self.pixels, self.objects))
+        """One row for each object that any label touches: the class with most of its pixels, and its largest place."""
+        order = np.lexsort((-self.pixels, self.classes, -self._class_totals(), self.objects))
         return self.take(order[np.diff(self.objects[order], prepend=-1) > 0])
+
+    def tied(self) -> np.ndarray:
+        """For each of the `winners`, whether another class has as many pixels, so that it must not be learned from."""
+        winners, totals = self.winners(), self._class_totals()
+        owners = np.searchsorted(winners.objects, self.objects)
+        won = self.classes == winners.classes[owners]
+        most = np.bincount(owners, self.pixels * won, len(winners.objects))
+        return np.isin(winners.objects, self.objects[~won & (totals == most[owners])])
+
+    def _class_totals(self) -> np.ndarray:
+        """For each row, its class's pixels in its object."""
+        pairs = np.unique(self.objects * MAX_CLASSES + self.classes, return_inverse=True)[1]
+        return np.bincount(pairs, self.pixels)[pairs]
 
 
 def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.ndarray | None, bool]:
@@ -52,13 +67,16 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
     if labels.places is None:
         return None, False
     if labels.kind == "polygons":
-        covered = sum((on.boxes[:, 2:] - on.boxes[:, :2]).prod(1, float).sum() for on in placed)
+        distinct = [np.unique(on.boxes, axis=0) for on in placed]
+        covered = sum((boxes[:, 2:] - boxes[:, :2]).prod(1, float).sum() for boxes in distinct)
         return None, bool(covered < sum(_spanned(on.boxes) for on in placed) / 2)
     from scipy.spatial import KDTree
 
     spacings, pairs, blocks = [], [], np.full(len(labels.places), -1)
     for index, on in enumerate(placed):
         pixels = on.pixels(on.grid.window)
+        if not len(pixels.rows):
+            continue
         points, firsts, numbers = np.unique(np.c_[pixels.rows, pixels.cols], True, True, axis=0)
         tree, places = KDTree(points), pixels.places[firsts]
         # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
@@ -69,7 +87,7 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
             places[tree.query_pairs(1.5 * at_random, output_type="ndarray")],
             np.c_[pixels.places, places[numbers.ravel()]],
         ]
-    if np.median(np.concatenate(spacings)) >= _CLUSTERED:
+    if not spacings or np.median(np.concatenate(spacings)) >= _CLUSTERED:
         return None, False
     clusters = link(len(labels.places), *np.concatenate(pairs).T)
     largest = labels.places["class_index"].to_numpy()[clusters == np.bincount(clusters).argmax()]

@@ -37,20 +37,28 @@ def hold_out(
     samples: tuple[np.ndarray, np.ndarray, np.ndarray],
     votes: Votes,
     apply: Callable[[Fit], np.ndarray],
+    tied: np.ndarray | None = None,
 ) -> Score | None:
     """`samples` is x, y and groups. `apply` gives every sample's probabilities as a fit would deliver them.
 
+    `tied` samples are tested but never learned from, since leaving mixed ground out would flatter the score.
     None if there are too few groups to hold any out.
     """
     (x, y, groups), config = samples, learner.config
-    folds = outer_folds(y, groups, config.score.folds, config.seed)
+    sure = np.ones(len(y), bool) if tied is None else ~tied
+    folds = outer_folds(y[sure], groups[sure], config.score.folds, config.seed)
     numbers = np.unique(folds[folds >= 0])
     if not len(numbers):
         return None
+    members = np.unique(groups, return_inverse=True)[1]
+    by_group = np.resize(numbers, members.max() + 1)
+    by_group[members[sure]] = folds
+    folds = by_group[members]
     held = np.full((2, len(y), len(learner.names)), np.nan, np.float32)
     for number in track(numbers, "Scoring on held-out places", len(numbers)):
         tested = folds == number
-        for found, fit in zip(held, learner.fit_fold(x[~tested], y[~tested], groups[~tested]), strict=True):
+        used = sure & ~tested
+        for found, fit in zip(held, learner.fit_fold(x[used], y[used], groups[used]), strict=True):
             found[tested] = apply(fit)[tested]
     votes = votes.take(folds[votes.objects] >= 0)
     members = np.unique(groups[votes.objects], return_inverse=True)[1]
@@ -61,7 +69,7 @@ def hold_out(
         len(numbers),
         int(members.max()) + 1,
         held[0],
-        np.setdiff1d(y, y[folds >= 0]).tolist(),
+        np.setdiff1d(y[sure], y[sure & (folds >= 0)]).tolist(),
     )
 
 

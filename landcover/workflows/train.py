@@ -102,16 +102,19 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         found = gather(scenes, labels, config)
         experience = Experience.of(scenes, _labelled_spectra(found, scenes[0]), found.y, config.workers)
     config, smoothing = found.config, float(found.config.map.smoothing)
-    counts = np.bincount(found.y, minlength=len(names))
+    y, groups = found.y[~found.tied], found.groups[~found.tied]
+    counts = np.bincount(y, minlength=len(names))
+    if not len(y):
+        raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
     if np.count_nonzero(counts) < 2:
         raise TrainingError(
             f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
         )
     learner = Learner(config, names, _roles(found, config), estimator)
     samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, smoothing)
-    fit = learner.fit(*samples, timings)
+    fit = learner.fit(samples[0][~found.tied], y, groups, timings)
     with timings.stage("score"):
-        score = hold_out(learner, samples, found.votes, apply) if config.score.enabled else None
+        score = hold_out(learner, samples, found.votes, apply, found.tied) if config.score.enabled else None
     calibration = found.calibration
     model = Model(
         Signature.of(scenes[0], experience.values.T),
@@ -126,7 +129,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         _record(config, score) | {"hand_picked": bool(found.patches)},
     )
     places = np.zeros(len(names), int)
-    places[: found.y.max() + 1] = count_groups(found.y, found.groups)
+    places[: y.max() + 1] = count_groups(y, groups)
     scene_notes = dict.fromkeys(note for scene in scenes for note in scene.notes)
     return Training(
         model=model,
@@ -141,7 +144,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         score_method=_describe_score(score, found, config),
         scene_kappas=_scene_kappas(score, found, scenes),
         doubts=_doubts(score.probabilities if score else apply(fit), found, labels),
-        notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(found.y))],
+        notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
         warnings=[*labels.warnings, *found.warnings, *_class_warnings(names, counts, score), *fit.warnings],
         timings=timings,
     )
