@@ -1,6 +1,7 @@
 """Run by QGIS's own Python: open a file as QGIS would, render it, and describe it in JSON.
 
-Usage: qgis_probe.py FILE FOLDER. Each layer is drawn to FOLDER/<number>.png, and the visible ones to all.png.
+Usage: qgis_probe.py FILE FOLDER [LAYER CLASS WKT]. Each layer is drawn to FOLDER/<number>.png, and the visible ones to
+all.png. The last three add a feature to a project's layer and save it; QGIS then ends without closing the file.
 """
 
 import json
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from qgis.core import (
     QgsApplication,
+    QgsFeature,
+    QgsGeometry,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProject,
@@ -44,10 +47,18 @@ def describe(layer):
         "fields": {field.name(): field.typeName() for field in layer.fields()},
         "editors": {field.name(): field.editorWidgetSetup().type() for field in layer.fields()},
         "features": layer.featureCount(),
+        "editable": not layer.readOnly() and layer.supportsEditing(),
     }
 
 
-def main(path, folder):
+def draw(layer, name, wkt):
+    feature = QgsFeature(layer.fields())
+    feature["label"] = name
+    feature.setGeometry(QgsGeometry.fromWkt(wkt).coerceToType(layer.wkbType())[0])
+    assert layer.startEditing() and layer.addFeature(feature) and layer.commitChanges()
+
+
+def main(path, folder, drawn):
     if path.suffix == ".qgs":
         project = QgsProject.instance()
         assert project.read(str(path))
@@ -61,6 +72,8 @@ def main(path, folder):
     for number, layer in enumerate(layers):
         layer.setScaleBasedVisibility(False)
         render([layer], crs, extent, folder / f"{number}.png")
+    if drawn:
+        draw(project.mapLayersByName(drawn[0])[0], *drawn[1:])
     bounds = [extent.xMinimum(), extent.yMinimum(), extent.xMaximum(), extent.yMaximum()]
     found = {"crs": crs.authid(), "bounds": bounds, "layers": [describe(layer) for layer in layers]}
     (folder / "found.json").write_text(json.dumps(found))
@@ -69,5 +82,5 @@ def main(path, folder):
 if __name__ == "__main__":
     application = QgsApplication([], False)
     application.initQgis()
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
     os._exit(0)  # QGIS may crash while Python frees its objects

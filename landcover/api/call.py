@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from xarray import DataArray, Dataset
 
-    from landcover.io.labels import Labels
+    from landcover.io.labels import Labels, LabelSource
 
 PathLike: TypeAlias = str | os.PathLike[str]
 SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | DataArray | Dataset"
-LabelsLike: TypeAlias = "PathLike | GeoDataFrame | DataArray"
+LabelsLike: TypeAlias = "PathLike | GeoDataFrame | DataArray | Sequence[PathLike | GeoDataFrame]"
 MapLike: TypeAlias = "PathLike | DataArray"
 AreaLike: TypeAlias = "PathLike | GeoDataFrame | GeoSeries"
 
@@ -131,12 +131,14 @@ class Call:
         write_map_array(source, path := self.scratch(f"{name}.tif"))
         return path
 
-    def places(self, source: LabelsLike) -> Path | GeoDataFrame:
+    def places(self, source: LabelsLike) -> LabelSource:
+        if isinstance(source, list | tuple):
+            return [item if is_a(item, "geopandas", "GeoDataFrame") else as_path(item) for item in source]
         if is_a(source, "geopandas", "GeoDataFrame"):
             return source
         if isinstance(source, str | os.PathLike) or is_a(source, "xarray", "DataArray"):
             return self.map(source, "labels")
-        raise InputError(f"Labels are a path, a GeoDataFrame or a DataArray of codes, not {type(source).__name__}.")
+        raise InputError(f"Labels are paths, GeoDataFrames or a DataArray of codes, not {type(source).__name__}.")
 
     def labels(self, source: LabelsLike, min_classes: int = 2) -> Labels:
         from landcover.io.labels import read_labels

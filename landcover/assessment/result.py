@@ -18,7 +18,7 @@ LEFT_OUT = {
     "outside_area": "outside the study area",
     "no_data": "where the map has no data",
     "trained": "used in training",
-    "contested": "under polygons of different classes",
+    "contested": "under labels of different classes",
 }
 
 

@@ -5,6 +5,7 @@ Heavy packages are imported inside the commands, so that `--help` answers at onc
 
 from __future__ import annotations
 
+from copy import copy
 from importlib import import_module
 
 import click
@@ -32,6 +33,27 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"landcover.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, words)
+        return name, command, words
+
+
+def _refuse_repeats(command: click.Command, words: list[str]) -> None:
+    """Of an option that takes one value and is given two, click would drop the first without a word."""
+    params = list(map(copy, command.params))
+    single = [one for one in params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)]
+    for option in single:
+        option.multiple = True
+    probe = click.Command(command.name, params=params)
+    given = probe.make_parser(click.Context(probe, resilient_parsing=True)).parse_args(list(words))[0]
+    for option in single:
+        if len(values := list(dict.fromkeys(given.get(option.name or "", ())))) > 1:
+            raise click.UsageError(f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once.")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

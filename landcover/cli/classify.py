@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.scene
-@click.option("--labels", type=options.PATH, metavar="FILE", help="Train on these labelled places.")
+@options.labels("Train on these labelled places.")
 @click.option("--model", type=options.PATH, metavar="MODEL", help="Apply this saved model instead.")
 @options.output("MAP.tif", "The map. A run that trains also writes the report MAP.html.")
 @options.field
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @options.common
 def classify(
     sources: tuple[Path, ...],
-    labels: Path | None,
+    labels: tuple[Path, ...],
     model: Path | None,
     output: Path,
     save_model: Path | None,
@@ -49,7 +49,7 @@ def classify(
 
     SCENE is a Landsat product, a stack, or one file for each band.
     """
-    if (labels is None) == (model is None):
+    if (not labels) == (model is None):
         raise click.UsageError("Give either --labels, to train on this scene, or --model, to apply a saved model.")
     if model and save_model:
         raise click.UsageError("--save-model keeps a model trained with --labels; with --model nothing is trained.")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.scene
-@click.option("--labels", type=options.PATH, metavar="FILE", help="Add the columns class and group.")
+@options.labels("Add the columns class and group.")
 @options.output("TABLE.csv|.parquet|.gpkg", "One row for each object.")
 @options.field
 @options.layer
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @options.common
 def features(
     sources: tuple[Path, ...],
-    labels: Path | None,
+    labels: tuple[Path, ...],
     output: Path,
     area: Path | None,
     overwrite: bool,

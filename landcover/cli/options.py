@@ -36,6 +36,21 @@ def output(metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callabl
     return click.option("-o", "--output", type=PATH, required=True, metavar=metavar, help=meaning)
 
 
+def labels(meaning: str, required: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    text = f"{meaning} A file or a folder; repeat it for more."
+    return click.option("--labels", type=PATH, multiple=True, required=required, metavar="FILE", help=text)
+
+
+def _overruled(settings: list[tuple[str, Any]]) -> list[str]:
+    """A warning for each setting that the command line gives two values."""
+    last = dict(settings)
+    return [
+        f"{key} is given twice, so {last[key]!r} is used, not {value!r}."
+        for key, value in settings
+        if value != last[key]
+    ]
+
+
 def common(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of every command, and call `command` with a `config` and a `terminal` in their place."""
 
@@ -51,6 +66,8 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
         try:
             config = load_config(config_file, parse_assignments(assignments) | shorthands)
             with one_run(config_file), Terminal(as_json, quiet) as terminal:
+                settings = [pair for one in assignments for pair in parse_assignments([one]).items()]
+                terminal.warn(_overruled([*settings, *shorthands.items()]))
                 command(config=config, terminal=terminal, **given)
         except LandcoverError as error:
             raise click.ClickException(str(error)) from error

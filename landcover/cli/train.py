@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.scene
-@click.option("--labels", type=options.PATH, metavar="FILE", required=True, help="The labelled places.")
+@options.labels("The labelled places.", required=True)
 @options.output("MODEL", "The model to write.")
 @options.field
 @options.layer
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @options.common
 def train(
     sources: tuple[Path, ...],
-    labels: Path,
+    labels: tuple[Path, ...],
     output: Path,
     area: Path | None,
     overwrite: bool,

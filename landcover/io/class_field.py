@@ -46,7 +46,7 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
     }
     name = find_name(wanted, fields.columns) if wanted else _only_plausible(usable, title)
     if name is None:
-        empty = [name for name, column in columns.items() if not column.names and _is_class_like(name)]
+        empty = [name for name, column in columns.items() if not column.names and is_class_like(name)]
         problem = f"There is no field {wanted!r} in {title}" if wanted else f"No field of {title} looks like classes"
         if empty and not wanted:
             raise InputError(f"The field {empty[0]!r} of {title} is empty. Fill in the class of each feature.")
@@ -59,13 +59,27 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
         raise InputError(f"The field {name!r} of {title} {objection}. Give --field a field of classes{others}.")
 
     partners = [other for other in usable if _are_code_and_name(name, column, other, usable[other])]
-    partner = max(partners, key=_is_class_like, default=None)
+    partner = max(partners, key=is_class_like, default=None)
     paired = column.paired_names(usable[partner]) if partner else None
     codes, names = (column.names, paired) if column.integer else (paired, column.names)
     return ClassField(name, column, [int(code) for code in codes] if codes else None, names, partner)
 
 
-def _is_class_like(name: str) -> bool:
+def holds_classes(fields: pd.DataFrame) -> bool:
+    """Whether a field is named like a class and filled in, or has a few values that recur."""
+    for name in fields.columns:
+        if not (_NEVER_CLASS.fullmatch(column_key(name)) or fields[name].dtype.kind in "mM"):
+            column = ClassColumn.of(fields[name])
+            if not _objection(name, column, len(fields)) and _is_likely(name, column):
+                return True
+    return False
+
+
+def _is_likely(name: str, column: ClassColumn) -> bool:
+    return is_class_like(name) or 1 < len(column.names) < column.filled
+
+
+def is_class_like(name: str) -> bool:
     return _CLASS_LIKE.fullmatch(column_key(name)) is not None
 
 
@@ -88,7 +102,7 @@ def _objection(name: str, column: ClassColumn, places: int) -> str | None:
 def _only_plausible(usable: dict[str, ClassColumn], title: str) -> str | None:
     # A field with one value, or a new one in each feature, counts only if its name says so or there is no other.
     varied = [name for name, column in usable.items() if len(column.names) > 1]
-    likely = [name for name, column in usable.items() if _is_class_like(name) or 1 < len(column.names) < column.filled]
+    likely = [name for name, column in usable.items() if _is_likely(name, column)]
     plausible = likely or varied or list(usable)
     if len(plausible) == 2:
         first, second = plausible
@@ -106,5 +120,5 @@ def _are_code_and_name(name: str, column: ClassColumn, other_name: str, other: C
         return False
     # With one feature a class any two fields pair, so their names must speak for it.
     return len(column.names) < column.filled or all(
-        _is_class_like(field) or _CODE_OR_NAME.fullmatch(column_key(field)) for field in (name, other_name)
+        is_class_like(field) or _CODE_OR_NAME.fullmatch(column_key(field)) for field in (name, other_name)
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
+import sqlite3
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -17,6 +19,7 @@ from landcover.io.raster_output import INCOMPLETE
 from landcover.io.styles import qml
 
 GEOMETRY = "geometry"
+_LAYERS = "SELECT table_name, description FROM gpkg_contents WHERE table_name != 'layer_styles'"
 
 
 @contextmanager
@@ -32,6 +35,36 @@ def writing_geopackage(path: Path) -> Iterator[Path]:
     # SQLite would apply the journal of an earlier file of this name to the new one.
     for ending in ("-wal", "-shm"):
         path.with_name(path.name + ending).unlink(missing_ok=True)
+
+
+def seal(path: Path) -> None:
+    """Record what the layers hold, so that an edit can be told later."""
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            for table, digest in _digests(database).items():
+                database.execute("UPDATE gpkg_contents SET description = ? WHERE table_name = ?", (digest, table))
+    except sqlite3.Error as error:
+        raise OSError(INCOMPLETE) from error
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether the layers are as they were sealed. SQLite also sees what an open QGIS has saved only to its journal."""
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            sealed = dict(database.execute(_LAYERS))
+            return bool(sealed) and sealed == _digests(database)
+    except sqlite3.Error:
+        return False
+
+
+def _digests(database: sqlite3.Connection) -> dict[str, str]:
+    digests = {}
+    for table, _ in database.execute(_LAYERS).fetchall():
+        digest = hashlib.sha256()
+        for row in database.execute('SELECT * FROM "{}" ORDER BY rowid'.format(table.replace('"', '""'))):
+            digest.update(repr(row).encode())
+        digests[table] = f"Written by landcover: {digest.hexdigest()[:16]}"
+    return digests
 
 
 def add_layer(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyproj
@@ -15,7 +15,7 @@ from landcover.config.labels import LabelSettings, LegendEntry
 from landcover.errors import ConfigError, InputError
 from landcover.grid import Grid
 from landcover.io.label_legend import FoundClass, build_legend
-from landcover.io.names import counted, listed, name_key
+from landcover.io.names import counted, find_name, listed
 from landcover.io.placed_labels import LabelPixels, PlacedLabels
 from landcover.legend import Legend
 
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pandas import DataFrame
 
-__all__ = ["LabelPixels", "Labels", "PlacedLabels", "read_labels"]
+    from landcover.io.label_sources import Source
+
+__all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels", "read_labels"]
+
+LabelSource: TypeAlias = "Path | GeoDataFrame | Sequence[Path | GeoDataFrame]"
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc", ".jp2", ".png", ".nc", ".bil", ".dat", ".rst", ".sdat")
 _SKIP_WORDING = {
@@ -31,6 +35,14 @@ _SKIP_WORDING = {
     "no geometry": "with no geometry, or an empty one",
     "line": "drawn as a line (buffer lines to use them)",
 }
+
+
+class LabelLayer(NamedTuple):
+    """Where some of the labels came from."""
+
+    source: Source
+    field: str | None  # None where the file's name is the class
+    classes: np.ndarray  # of each feature, as an index into the legend; -1 for none
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,24 +58,34 @@ class Labels:
     places: GeoDataFrame | None  # one row a single polygon or point: `feature`, `class_index`, `geometry`
     attributes: DataFrame | None  # the file's other fields, for each place
     on: Callable[[Grid], PlacedLabels]
+    layers: tuple[LabelLayer, ...] = ()
 
 
 def read_labels(
-    source: Path | GeoDataFrame,
+    source: LabelSource,
     settings: LabelSettings | None = None,
     legend: Mapping[str, LegendEntry] | None = None,
     *,
     min_classes: int = 2,
     against: Legend | None = None,
 ) -> Labels:
-    """Read, repair and name the labels in a file or a GeoDataFrame. `Labels.on` then lays them on a grid."""
+    """Read, repair and name the labels in files, folders or GeoDataFrames. `Labels.on` then lays them on a grid.
+
+    `against` is the legend of a map that they are to score.
+    """
     settings = settings or LabelSettings()
-    path = Path(source) if isinstance(source, str | Path) else None
-    title = str(path or "the labels")
-    if path and path.suffix.lower() in RASTER_SUFFIXES:
-        labels = _from_raster(path, settings, legend or {}, against)
+    several = source if isinstance(source, list | tuple) else [source]
+    given = [Path(item) if isinstance(item, str) else item for item in several]
+    if not given:
+        raise InputError("The list of labels is empty. Give at least one file or GeoDataFrame.")
+    title = str(given[0]) if len(given) == 1 and isinstance(given[0], Path) else "the labels"
+    rasters = [item for item in given if isinstance(item, Path) and item.suffix.lower() in RASTER_SUFFIXES]
+    if rasters and len(given) > 1:
+        raise InputError(f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file.")
+    if rasters:
+        labels = _from_raster(rasters[0], settings, legend or {}, against, min_classes)
     else:
-        labels = _from_features(_read_features(path, settings) if path else source, path, settings, legend or {})
+        labels = _from_features(given, title, settings, legend or {})
     present = labels.legend.names
     if labels.places is not None:
         present = [present[index] for index in np.unique(labels.places["class_index"])]
@@ -83,15 +105,17 @@ def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
 
 
 def _from_raster(
-    path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry], against: Legend | None
+    path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry], against: Legend | None, min_classes: int
 ) -> Labels:
-    """`against` is the legend of the map that this raster is to score."""
     from landcover.io.maps import open_map
     from landcover.io.raster_labels import place_raster
 
-    source, background = open_map(path), list[str]()
-    if against and not any(entry.code == 0 for entry in entries.values()):
-        source, background = source.without_background(against, has_codes=True)
+    source = open_map(path)
+    # What the config names, or the map has, is a class. So is the 0 of a raster of "this" and "not this".
+    own = source.info.legend.classes
+    named = [land for land in own if any(key == str(land.code) or e.code == land.code for key, e in entries.items())]
+    labelled, _ = source.without_background(Legend((*named, *(against.classes if against else ()))), has_codes=True)
+    source = labelled if len(labelled.info.legend.classes) >= min_classes else source
     found = [
         FoundClass(code, None if name == str(code) else name, colour)
         for code, name, colour in source.info.legend.classes
@@ -99,45 +123,35 @@ def _from_raster(
     built = build_legend(found, entries, str(path))
     crs = source.info.grid.crs or _given_crs(settings)
     notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
-    notes += background
-    if built.legend.names[0] == "0":
-        notes.append(f"The value 0 in {path} is read as a class. If it means unlabelled, make it the no-data value.")
+    notes += [
+        f"The value {code} in {path} was taken as no-data. If it is a class, name it: --set legend.{code}.name=water."
+        for code in source.background
+    ]
     place = partial(place_raster, source, built.indices, crs)
     return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, None, place)
 
 
-def _read_features(path: Path, settings: LabelSettings) -> GeoDataFrame:
-    from landcover.io import vectors
-
-    suffix = path.suffix.lower()
-    if suffix in vectors.KML_SUFFIXES and name_key(settings.field) == vectors.FOLDER_FIELD and not settings.layer:
-        return vectors.read_folders(path)
-    features = vectors.read_vector(path, settings.layer)
-    if suffix in vectors.TABLE_SUFFIXES and (given := _given_crs(settings)) and given.is_geographic:
-        return features.set_crs(given, allow_override=True)  # columns named lon and lat do not state a datum
-    return features
-
-
 def _from_features(
-    features: GeoDataFrame, path: Path | None, settings: LabelSettings, entries: Mapping[str, LegendEntry]
+    given: Sequence[Path | GeoDataFrame], title: str, settings: LabelSettings, entries: Mapping[str, LegendEntry]
 ) -> Labels:
     import geopandas as gpd
     import shapely
 
-    from landcover.io.burning import could_be_degrees, place_shapes
+    from landcover.io.burning import place_shapes
     from landcover.io.class_field import choose_field
+    from landcover.io.label_sources import join, read_sources
     from landcover.io.shapes import split_features
     from landcover.io.vectors import vector_files
 
-    title = str(path or "the labels")
-    if getattr(features, "active_geometry_name", None) is None:
-        raise InputError("The labels have no geometry. Give the path of a file, or a GeoDataFrame.")
+    read = read_sources(given, settings, _given_crs(settings))
+    sources = [source for source in read if len(source.features)] or read[:1]
+    features, wanted, own_fields, notes = join(sources, settings.field)
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
         found = "only lines" if parts.has_lines.any() else "no polygons or points"
         raise InputError(f"There are {found} in {title}. Draw polygons or points, and save the layer's edits.")
     fields = features.drop(columns=features.geometry.name).rename(columns=str)
-    field = choose_field(fields, settings.field, len(parts.shapes), title)
+    field = choose_field(fields, wanted, len(parts.shapes), title)
     unknown = [None] * len(field.column.names)
     built = build_legend(list(map(FoundClass, field.codes or unknown, field.names or unknown)), entries, title)
 
@@ -162,14 +176,11 @@ def _from_features(
     if not len(shapes):
         raise InputError(f"No polygon or point of {title} has a class in {field.name!r}. Fill in that field.")
 
-    notes = list(field.column.notes)
-    if field.partner or not settings.field:
+    notes += field.column.notes
+    if field.partner or not wanted:
         paired = f", and their {'names' if field.column.integer else 'codes'} from {field.partner!r}"
         notes.insert(0, f"Classes come from the field {field.name!r}{paired if field.partner else ''}.")
     crs = features.crs
-    # GeoJSON is in degrees by definition, yet is often saved in metres with no word of it.
-    if crs is None or (crs.is_geographic and not could_be_degrees(*shapely.get_coordinates(shapes).T)):
-        crs = _given_crs(settings)
     if crs is None:
         notes.append(
             f"The CRS of {title} is not stated, so it is taken as the raster's own or as longitude and latitude, "
@@ -179,6 +190,9 @@ def _from_features(
     places = gpd.GeoDataFrame(
         {"feature": features.index[owners].to_numpy(), "class_index": classes}, geometry=shapes, crs=crs
     )
+    ends = np.cumsum([len(source.features) for source in sources])
+    by_source = np.split(np.append(built.indices, -1)[field.column.indices], ends[:-1])
+    own_fields = own_fields or [find_name(field.name, source.fields) for source in sources]
     return Labels(
         legend=built.legend,
         field=field.name,
@@ -187,10 +201,11 @@ def _from_features(
         notes=notes,
         warnings=warnings,
         skipped=skipped,
-        files=tuple(vector_files(path)) if path else (),
+        files=tuple(file for source in read if source.path for file in vector_files(source.path)),
         places=places,
         attributes=fields.drop(columns=field.name).iloc[owners].reset_index(drop=True),
         on=partial(place_shapes, places),
+        layers=tuple(map(LabelLayer, sources, own_fields, by_source)),
     )
 
 

@@ -21,9 +21,11 @@ class Layer:
     path: Path
     crs: CRS | None
     style: Sequence[Element]
-    table: str | None = None  # the layer of a GeoPackage; None for a raster
+    table: str | None = None  # the layer of a vector file; None for a raster
     shown: bool = True
     min_scale: float = 0  # hidden when zoomed out past 1 : min_scale; 0 for never
+    editable: bool = False
+    geometry: str | None = None  # which kind to show, of a layer that may hold several
 
 
 def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -> None:
@@ -49,11 +51,12 @@ def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -
 
 def _add_layer(tree: Element, stored: Element, key: str, layer: Layer, folder: Path) -> None:
     source = _relative(layer.path, folder) + (f"|layername={layer.table}" if layer.table else "")
+    source += f"|geometrytype={layer.geometry}" if layer.geometry else ""
     kind, provider = ("vector", "ogr") if layer.table else ("raster", "gdal")
     checked = "Qt::Checked" if layer.shown else "Qt::Unchecked"
     add(tree, "layer-tree-layer", id=key, name=layer.name, checked=checked, expanded=int(layer.shown))
     scales = {"hasScaleBasedVisibilityFlag": int(layer.min_scale > 0), "minScale": layer.min_scale, "maxScale": 0}
-    element = add(stored, "maplayer", type=kind, labelsEnabled=1, **scales)
+    element = add(stored, "maplayer", type=kind, labelsEnabled=1, readOnly=int(not layer.editable), **scales)
     for tag, text in {"id": key, "datasource": source, "layername": layer.name, "provider": provider}.items():
         add(element, tag, text)
     _add_crs(add(element, "srs"), layer.crs)

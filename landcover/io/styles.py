@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from landcover.legend import Legend
@@ -85,29 +85,45 @@ def outline_style(colour: str, millimetres: float) -> Element:
     return renderer
 
 
-def label_style(legend: Legend, points: bool) -> Element:
-    """Labels in the colour of their `class`, with a heavy magenta edge where they are `doubtful`."""
+def label_style(legend: Legend, points: bool, field: str | None, values: Mapping[int, Sequence[str]]) -> Element:
+    """Labels in their class's colour. `values` gives the spellings of each class in `field`; new ones are yellow."""
     renderer = Element("renderer-v2", type="RuleRenderer")
     rules, symbols = add(renderer, "rules", key="labels"), add(renderer, "symbols")
-    kind = "marker" if points else "fill"
-    for number, land in enumerate(legend.classes):
-        literal = land.name.replace("\\", "\\\\").replace("'", "''")
-        add(rules, "rule", key=number, symbol=number, label=land.name, filter=f"\"class\" = '{literal}'")
-        _symbol(symbols, number, kind, color=land.colour, outline_color="#000000", outline_width=0.3, size=2)
-    add(rules, "rule", key="doubtful", symbol="doubtful", label="Doubtful", filter='"doubtful"')
-    _symbol(symbols, "doubtful", kind, color="0,0,0,0", outline_color="#ff00ff", outline_width=0.8, size=3.6)
+    entries = []
+    for index, spellings in sorted(values.items()):
+        literals = ", ".join("'" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in spellings)
+        test = '"{}" IN ({})'.format(field.replace('"', '""'), literals) if field else "TRUE"
+        entries.append((legend.classes[index].name, legend.classes[index].colour, test))
+    for number, (name, colour, test) in enumerate([*entries, ("Other", "#ffff00", "ELSE")]):
+        add(rules, "rule", key=number, symbol=number, label=name, filter=test)
+        kind = "marker" if points else "fill"
+        _symbol(symbols, number, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
+    return renderer
+
+
+def doubt_style(points: bool) -> Element:
+    """A heavy magenta edge around the labels that are `doubtful`, and nothing for the rest."""
+    renderer = Element("renderer-v2", type="RuleRenderer")
+    add(add(renderer, "rules", key="labels"), "rule", key=0, symbol=0, label="Doubtful", filter='"doubtful"')
+    edge = {"color": "0,0,0,0", "outline_color": "#ff00ff", "outline_width": 0.8, "size": 3.6}
+    _symbol(add(renderer, "symbols"), 0, "marker" if points else "fill", **edge)
     return renderer
 
 
 def drawing_style() -> list[Element]:
-    """For labels being drawn: outlines that show their `class`, and a form that offers the names typed so far."""
+    """For labels being drawn: outlines that show their `class`, and its form."""
     captions = Element("labeling", type="simple")
     text = add(captions, "settings/text-style", fieldName="class", fontSize=10, textColor="0,0,0,255")
     add(text, "text-buffer", bufferDraw=1, bufferSize=0.8, bufferColor="255,255,255,255")
+    return [outline_style("#ffff00", 0.6), captions, class_form("class")]
+
+
+def class_form(field: str) -> Element:
+    """A form that offers the classes typed so far."""
     form = Element("fieldConfiguration")
-    options = add(add(add(form, "field", name="class"), "editWidget", type="UniqueValues"), "config/Option", type="Map")
+    options = add(add(add(form, "field", name=field), "editWidget", type="UniqueValues"), "config/Option", type="Map")
     add(options, "Option", name="Editable", type="bool", value="true")
-    return [outline_style("#ffff00", 0.6), captions, form]
+    return form
 
 
 def _raster_style(kind: str, **attributes: object) -> tuple[Element, Element]:

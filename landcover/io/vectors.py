@@ -53,6 +53,13 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
         return _read_layer(layers[chosen], path)
 
 
+def layer_name(path: Path, layer: str | None) -> str:
+    """The exact name of the layer that `read_vector` has read."""
+    with _reading(path):
+        layers = _find_layers(path)
+    return layers[(layer and find_name(layer, layers)) or next(iter(layers))].name
+
+
 def read_folders(path: Path) -> gpd.GeoDataFrame:
     """All folders of a KML file as one layer, numbered from 1, with each feature's folder in a field."""
     with _reading(path):

@@ -18,7 +18,8 @@ from landcover.config import Config, load_config
 from landcover.errors import ConfigError, InputError, OutputError
 from landcover.grid import Window
 from landcover.io.csv_output import write_csv
-from landcover.io.labels import RASTER_SUFFIXES, Labels, PlacedLabels, read_labels
+from landcover.io.label_sources import label_files
+from landcover.io.labels import RASTER_SUFFIXES, Labels, LabelSource, PlacedLabels, read_labels
 from landcover.io.maps import ClassMap, open_map
 from landcover.io.names import find_name, listed, name_key
 from landcover.io.outputs import check_outputs, write_text
@@ -36,7 +37,7 @@ _FAR_BETTER = 0.2  # in overall accuracy
 
 def assess_map(
     source: Path,
-    reference: Path | GeoDataFrame,
+    reference: LabelSource,
     outputs: Sequence[Path] = (),
     config: Config | None = None,
     *,
@@ -47,13 +48,16 @@ def assess_map(
     """Score a map, and write each of `outputs` as a report or a table. `design` declares how points were drawn."""
     config = config or load_config()
     reference = Path(reference) if isinstance(reference, str) else reference
+    given = reference if isinstance(reference, list | tuple) else [reference]
+    given = [one for item in given for one in (label_files(item) if isinstance(item, Path) else [item])]
+    reference = given[0] if len(given) == 1 else given
     file = reference if isinstance(reference, Path) else None
     for output in outputs:
         if output.suffix.lower() not in (".html", ".htm", ".csv"):
             raise OutputError(
                 f"Cannot tell what to write to {output}. End it in .html for a report or .csv for a table."
             )
-    check_outputs(outputs, [source, file, area], overwrite)
+    check_outputs(outputs, [source, area, *(item for item in given if isinstance(item, Path))], overwrite)
     result = _assess(open_map(source, area), reference, str(file or "the reference"), design, config)
     for output in outputs:
         if output.suffix.lower() == ".csv":
@@ -65,7 +69,7 @@ def assess_map(
 
 
 def _assess(
-    class_map: ClassMap, reference: Path | GeoDataFrame, title: str, declared: str | None, config: Config
+    class_map: ClassMap, reference: LabelSource, title: str, declared: str | None, config: Config
 ) -> Assessment:
     labels, features, recorded = _read_reference(reference, title, class_map, config)
     if declared:
@@ -119,10 +123,15 @@ def _assess(
 
 
 def _read_reference(
-    reference: Path | GeoDataFrame, title: str, class_map: ClassMap, config: Config
+    reference: LabelSource, title: str, class_map: ClassMap, config: Config
 ) -> tuple[Labels, GeoDataFrame | None, Design | None]:
     """The labels, and for a sample its design with all of its points, labelled or not."""
     settings, features, design = config.labels, None, None
+    if isinstance(reference, Sequence):
+        labels = read_labels(reference, settings, config.legend, min_classes=1)
+        if sampled := [one.source.name for one in labels.layers if read_design(one.source.features, one.source.name)]:
+            raise InputError(f"{sampled[0]} is a sample with a design of its own. Assess against it alone.")
+        return labels, None, None
     if not isinstance(reference, Path):
         features = reference = reference if reference.index.is_unique else reference.reset_index(drop=True)
     elif reference.suffix.lower() not in RASTER_SUFFIXES and name_key(settings.field) != "folder":

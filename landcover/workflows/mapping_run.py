@@ -18,9 +18,8 @@ from landcover.workflows.map_report import own_report, remove_own_report, report
 from landcover.workflows.previews import Previews
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
     from landcover.io.labels import Labels
+    from landcover.io.qgis_project import Layer
     from landcover.workflows.train import Training
 
 
@@ -53,6 +52,10 @@ class Outputs:
             from landcover.workflows.inspection import qgis_project_files
 
             paths += qgis_project_files(self.map)
+        if self.qgis and trains:
+            from landcover.workflows.label_layers import copy_path
+
+            paths.append(copy_path(self.map, inputs)[0])
         check_outputs(paths, inputs, self.overwrite)
 
 
@@ -104,24 +107,22 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
             written["report"] = write_report(outputs.map, scene, previews, training, mapped, run.notes, run.warnings)
     if outputs.qgis:
         from landcover.workflows.inspection import write_qgis_project
+        from landcover.workflows.label_layers import label_layers
 
         with mapped.timings.stage("qgis"):
+            layers: list[Layer] = []
+            if training:
+                doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
+                layers, notes, warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
+                mapped.notes.extend(notes)
+                mapped.warnings.extend(warnings)
             written["project"] = write_qgis_project(
                 outputs.map,
                 scene,
                 model.legend,
                 confidence=outputs.confidence,
                 objects=outputs.objects,
-                labels=_marked_labels(training) if training else None,
+                labels=layers,
                 workers=config.workers,
             )
     return run
-
-
-def _marked_labels(training: Training) -> GeoDataFrame | None:
-    places, names = training.labels.places, training.model.legend.names
-    if places is None:
-        return None
-    mapped_as = list(map({doubt.place: doubt.mapped for doubt in training.doubts}.get, range(len(places))))
-    marks = {"class": [names[index] for index in places["class_index"]], "mapped_as": mapped_as}
-    return places.assign(**marks, doubtful=[name is not None for name in mapped_as])
