@@ -243,7 +243,8 @@ def _account(
     if labels.places is not None:
         places = [job.places for job in jobs]
         on_scene, met = (len(np.unique(np.concatenate(places + more))) for more in ([], [d.places for d in disputes]))
-        usable, noun = len(np.unique(np.concatenate([one.usable for one in found]))), labels.kind[:-1]
+        usable = len(np.unique(np.concatenate([one.usable for one in found])))
+        noun = labels.kind[:-1] if labels.places.geom_type.nunique() == 1 else "label"
         lost = {
             "off the scene or study area": len(labels.places) - met,
             "on no-data or cloud": on_scene - usable,
