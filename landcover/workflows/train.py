@@ -100,12 +100,12 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     with timings.stage("objects"):
         scenes = _alike(scenes)
         found = gather(scenes, labels, config)
-        experience = Experience.of(scenes, _labelled_spectra(found, scenes[0]), found.y, config.workers)
+        y, groups = found.y[~found.tied], found.groups[~found.tied]
+        if not len(y):
+            raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
+        experience = Experience.of(scenes, _labelled_spectra(found, scenes[0])[~found.tied], y, config.workers)
     config, smoothing = found.config, float(found.config.map.smoothing)
-    y, groups = found.y[~found.tied], found.groups[~found.tied]
     counts = np.bincount(y, minlength=len(names))
-    if not len(y):
-        raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
     if np.count_nonzero(counts) < 2:
         raise TrainingError(
             f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
