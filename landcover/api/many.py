@@ -37,7 +37,7 @@ def classify_many(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Batch:
-    """Map many scenes or tiles into `folder` on Dask workers, as `landcover batch` does. Run it again to resume."""
+    """Map many scenes or tiles into `folder`, as `landcover batch` does. Run it again to resume."""
     with Call(options) as call:
         choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "area": call.area(area), "overwrite": overwrite}
         given = as_paths(inputs), as_model(model), as_path(folder), call.config

@@ -23,11 +23,11 @@ _LISTED = 20  # inputs of one state, or notes; failures are all listed
 @options.output("FOLDER", "Gets a map for each input, and areas.csv.")
 @click.option("--mosaic", type=options.PATH, metavar="MAP.tif", help="Also join the maps into one.")
 @click.option("--crs", metavar="CRS", help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: a local one]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]")
 @options.fill_gaps
 @options.bands
 @options.area
-@click.option("--overwrite", is_flag=True, help="Redo every map, and replace files that batch did not make.")
+@click.option("--overwrite", is_flag=True, help="Redo every map, and replace other inputs' maps and other files.")
 @options.common
 def batch(
     inputs: tuple[Path, ...],

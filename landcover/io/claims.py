@@ -72,7 +72,9 @@ def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path
     except OSError as error:
         path = next(iter(wanted.values()))
         raise OutputError(f"Cannot create {path}: {error.strerror}. Choose another path.") from error
-    entries, busy, abandoned = _hidden_in(own.parent), set(), set()
+    entries = _hidden_in(own.parent)
+    busy: set[str] = set()
+    abandoned: set[str] = set()
     for entry in entries:
         if entry != own and _CLAIM.fullmatch(entry.name):
             with suppress(OSError, sqlite3.Error):  # it is only just being made, or has just gone
