@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.warp import transform, transform_bounds
 
-from landcover.grid import Grid, Window
+from landcover.grid import Grid, Window, place_on
 from landcover.scene import REFLECTIVE_BANDS, Scene
 from landcover.signature import Signature
 from landcover.spectra import KnownSpectra, Sample
@@ -172,23 +172,15 @@ def _may_overlap(one: Grid, other: Grid) -> bool:
     return all(first[axis] < second[axis + 2] and second[axis] < first[axis + 2] for axis in (0, 1))
 
 
-def _place_on(grid: Grid, other: Grid) -> Window | None:
-    """Where `grid` lies on `other`, if their pixels line up."""
-    a, b, col, d, e, row = (~other.transform * grid.transform)[:6]
-    if grid.crs != other.crs or not np.allclose((a, b, d, e, col, row), (1, 0, 0, 1, round(col), round(row)), 0, 0.01):
-        return None
-    return grid.window.shift(round(row), round(col))
-
-
 def _is_crop(grid: Grid, trained: Grid) -> bool:
     """Whether it is a part of the training scene so small that the sample may have missed its cover."""
-    place = _place_on(grid, trained)
+    place = place_on(trained, grid)
     small = 16 * grid.height * grid.width < trained.height * trained.width
     return place is not None and small and place.intersect(trained.window) == place
 
 
 def _on_one_image(grid: Grid, trained: Grid) -> bool:
-    place = _place_on(grid, trained)
+    place = place_on(trained, grid)
     return place is not None and place != trained.window and max(abs(place.top), abs(place.left)) < _SCENE_SIDE
 
 

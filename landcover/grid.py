@@ -124,3 +124,17 @@ class Grid:
     def from_json(cls, stored: dict[str, Any]) -> Grid:
         crs = CRS.from_wkt(stored["crs"]) if stored["crs"] else None
         return cls(int(stored["height"]), int(stored["width"]), Affine(*stored["transform"]), crs)
+
+
+def same_grid(one: Grid, other: Grid) -> bool:
+    """Equal but for rounding: the corners are within a fiftieth of a pixel."""
+    corners = [(0, 0), (one.width, 0), (0, one.height)]
+    aligned = all(math.dist(corner, ~one.transform * (other.transform * corner)) < 0.02 for corner in corners)
+    return aligned and one.window == other.window and one.crs == other.crs
+
+
+def place_on(grid: Grid, other: Grid) -> Window | None:
+    """The window of `grid` that `other` covers, if their pixels line up."""
+    col, row = ~grid.transform * (other.transform.c, other.transform.f)
+    window = other.window.shift(round(row), round(col))
+    return window if same_grid(grid[window], other) else None

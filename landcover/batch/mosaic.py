@@ -18,9 +18,8 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import calculate_default_transform, transform_bounds
 
 from landcover.assessment.areas import ClassAreas
-from landcover.batch.neighbours import place_on
 from landcover.errors import ConfigError, OutputError
-from landcover.grid import Grid, Window
+from landcover.grid import Grid, Window, place_on
 from landcover.io.bands import MAX_PIXELS, MAX_SIDE
 from landcover.io.maps import MapInfo, writing_map
 from landcover.io.rasters import gdal_env, open_raster

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover.errors import LandcoverError
-from landcover.grid import Grid, Window
-from landcover.io.bands import same_grid
+from landcover.grid import Grid, Window, place_on
 from landcover.scene import Pixels
 
 Read = Callable[[Window], Pixels]
@@ -45,13 +44,6 @@ def date_in_path(path: Path) -> str | None:
         if past := [date for date in dates if date <= str(datetime.date.today())]:
             return max(past, key=len)
     return None
-
-
-def place_on(grid: Grid, other: Grid) -> Window | None:
-    """The window of `grid` that `other` covers, if their pixels line up."""
-    col, row = ~grid.transform * (other.transform.c, other.transform.f)
-    window = other.window.shift(round(row), round(col))
-    return window if same_grid(grid[window], other) else None
 
 
 def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window, int]]:

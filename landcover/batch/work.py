@@ -20,9 +20,8 @@ from landcover.batch.origins import Contents, read_contents
 from landcover.batch.results import Outcome
 from landcover.config import Config
 from landcover.errors import InputError, LandcoverError
-from landcover.grid import Grid, Window
+from landcover.grid import Grid, Window, same_grid
 from landcover.io.area import read_area
-from landcover.io.bands import same_grid
 from landcover.io.input_files import files_behind
 from landcover.io.maps import open_map, side_files
 from landcover.io.outputs import replacing, write_text

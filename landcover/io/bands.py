@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from landcover.errors import InputError
-from landcover.grid import Grid, Window
+from landcover.grid import Grid, Window, same_grid
 from landcover.io.border import border_of
 from landcover.io.chunks import ChunkedRaster, chunk_shape
 from landcover.io.quality import decode_quality
@@ -91,13 +90,6 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
 def read_bands(source: Source) -> list[Band]:
     with source.open() as dataset:
         return describe_bands(source, dataset)
-
-
-def same_grid(one: Grid, other: Grid) -> bool:
-    """Equal but for rounding: the corners are within a fiftieth of a pixel."""
-    corners = [(0, 0), (one.width, 0), (0, one.height)]
-    aligned = all(math.dist(corner, ~one.transform * (other.transform * corner)) < 0.02 for corner in corners)
-    return aligned and one.window == other.window and one.crs == other.crs
 
 
 @dataclass(frozen=True)

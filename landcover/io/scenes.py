@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from landcover.config.scenes import SceneSettings
 from landcover.errors import InputError
+from landcover.grid import same_grid
 from landcover.io import band_names, products, stacks
 from landcover.io.area import read_area
-from landcover.io.bands import BandReader, read_bands, same_grid
+from landcover.io.bands import BandReader, read_bands
 from landcover.io.mtl import is_mtl
 from landcover.io.rasters import open_raster
 from landcover.io.sources import Source, is_archive, list_archive, list_folder
