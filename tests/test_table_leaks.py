@@ -41,3 +41,9 @@ def test_minus_9999_is_missing_unless_values_reach_so_low(table):
     table["depth"] = np.linspace(-10_500.5, 0, 60)
     table.loc[3, ["red", "depth"]] = -9999
     assert np.isnan(read_samples(table, "cover").x[3]).tolist() == [True, False, False]
+
+
+def test_a_total_and_a_note_under_the_rows_are_no_classes(table):
+    footer = pd.DataFrame([{"cover": "Total", **table[["red", "nir"]].sum()}, {"cover": "Source: field survey"}])
+    samples = read_samples(pd.concat([table, footer], ignore_index=True), "cover")
+    assert (samples.classes, len(samples.y), len(samples.warnings)) == (["forest", "water"], 60, 2)

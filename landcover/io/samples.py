@@ -25,6 +25,7 @@ _COORDINATE = re.compile(
 )
 # Alone, each of these could be a feature.
 _COORDINATE_PAIRS = ({"x", "y"}, {"row", "col"}, {"row", "column"}, {"long", "lat"})
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _MIN_COUNTER_ROWS = 20
 _LARGEST = 1e38
 _NO_DATA_MARKS = (-9999, -32768, -99999, -999999, -2147483648)
@@ -56,10 +57,11 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
             f"There is no column {target!r} in {title}, only {listed(table.columns[::-1])}. "
             "Name the column of classes with --target."
         )
+    table, footers = _without_footer(table, target_name, title)
     classes = ClassColumn.of(table[target_name])
     _check_classes(classes, f"The column {target_name!r} of {title}")
     labelled = classes.indices >= 0
-    warnings = list(classes.notes)
+    warnings = [*footers, *classes.notes]
     if not labelled.all():
         warnings.append(f"Skipped {counted(int((~labelled).sum()), 'row')} of {title} with no class.")
 
@@ -100,6 +102,20 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
             warnings.append(f"Found {counted(copies, 'repeated row')} in {title}. Each stays in its original's fold.")
     names, columns = (like.classes, like.columns) if like else (classes.names, columns)
     return Samples(x, y, names, columns, groups, dropped, warnings)
+
+
+def _without_footer(table: pd.DataFrame, target: str, title: str) -> tuple[pd.DataFrame, list[str]]:
+    """A total or a note under the rows would become a class of its own."""
+    warnings = []
+    while len(table) > 1:
+        last = table.iloc[-1]
+        text = str(last[target]).strip()
+        is_note = last.notna().sum() == 1 < len(last)
+        if not (is_note or _TOTAL.fullmatch(text)) or (table[target] == last[target]).sum() != 1:
+            break
+        warnings.append(f"Skipped row {last.name} of {title}, {text!r}, as a total or a note.")
+        table = table.iloc[:-1]
+    return table, warnings
 
 
 def _check_classes(classes: ClassColumn, column: str) -> None:
