@@ -163,6 +163,7 @@ def test_prepared_project_is_ready_to_draw_on(qgis, cli, raleigh, tmp_path):
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     labels, picture = qgis(moved / "project.qgs")["layers"]
     assert (labels["valid"], labels["features"], labels["crs"]) == (True, 0, "EPSG:3358")
+    assert labels["editable"]
     assert (labels["fields"]["class"], labels["editors"]["class"]) == ("String", "UniqueValues")
     assert_false_colour(picture, open_scene(raleigh / "stack.tif"))
 

@@ -93,6 +93,15 @@ def test_a_repeat_that_loses_nothing_passes_and_an_overruled_setting_is_named(cl
     assert "4 is used, not 3" in result.stderr
 
 
+def test_a_sample_is_replaced_only_until_it_is_labelled(cli, tmp_path):
+    path = tmp_path / "sample.gpkg"
+    words = "sample", runs.REFERENCE, "-n", 50, "-o", path, "--overwrite"
+    assert cli.json(*words) == cli.json(*words)
+    gpd.read_file(path, layer=0).assign(**{"class": "5"}).to_file(path, layer="sample")
+    assert "never replaced" in cli.error(*words)
+    assert (gpd.read_file(path, layer="sample")["class"] == "5").all()
+
+
 def test_zero_in_a_label_raster_is_unlabelled_unless_named(tmp_path):
     codes = np.zeros((1, *runs.read(runs.REFERENCE).shape), np.uint8)
     codes[0, 100:110], codes[0, 200:210] = 1, 2

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from landcover import progress
 from landcover.config import SHORTHANDS, Config, load_config
@@ -137,7 +137,7 @@ class Call:
         if is_a(source, "geopandas", "GeoDataFrame"):
             return source
         if isinstance(source, str | os.PathLike) or is_a(source, "xarray", "DataArray"):
-            return self.map(source, "labels")
+            return self.map(cast("MapLike", source), "labels")
         raise InputError(f"Labels are paths, GeoDataFrames or a DataArray of codes, not {type(source).__name__}.")
 
     def labels(self, source: LabelsLike, min_classes: int = 2) -> Labels:

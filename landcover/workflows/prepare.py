@@ -77,4 +77,4 @@ def _label_layer(path: Path) -> Layer:
     crs = CRS.from_user_input(found["crs"]) if found["crs"] else None
     # Labels of another make get QGIS's own style, as this one suits only polygons.
     style = styles.drawing_style() if "Polygon" in (found["geometry_type"] or "") else []
-    return Layer("Labels", path, crs, style, found["layer_name"])
+    return Layer("Labels", path, crs, style, found["layer_name"], editable=True)

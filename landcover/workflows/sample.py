@@ -16,7 +16,7 @@ from landcover.errors import ConfigError, InputError, OutputError
 from landcover.grid import Window
 from landcover.io.maps import ClassMap, open_map
 from landcover.io.outputs import check_outputs
-from landcover.io.sample_points import Design, write_points
+from landcover.io.sample_points import CLASS_FIELD, Design, write_points
 from landcover.legend import Legend
 from landcover.progress import track
 from landcover.tiles import stream, tiles_of
@@ -108,6 +108,8 @@ def sample_map(
     config = config or load_config()
     if output and output.suffix.lower() != ".gpkg":
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
+    if output and output.is_file() and _has_labels(output):
+        raise OutputError(f"{output} holds labels, which are never replaced. Choose another name, or delete it first.")
     check_outputs([output], [source, area], overwrite)
     class_map, background = open_map(source, area).without_background()
     grid, legend = class_map.info.grid, class_map.info.legend
@@ -134,6 +136,17 @@ def sample_map(
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
     return Sample(legend, areas, counts, xy, design, int(trained.sum()), [*class_map.warnings, *background, *warnings])
+
+
+def _has_labels(path: Path) -> bool:
+    """Whether someone has begun to fill in the classes of an earlier sample."""
+    from landcover.io.vectors import read_vector
+
+    try:
+        points = read_vector(path)
+    except InputError:
+        return False
+    return CLASS_FIELD in points and bool(points[CLASS_FIELD].notna().any())
 
 
 def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
