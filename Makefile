@@ -27,7 +27,7 @@ test: lint
 # Numba would drop the kernels that another version of it has compiled, so these are kept apart.
 test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/.venv/lowest/kernels
 test-lowest: .venv/lowest/installed
-	"$(LOWEST)/python" -m pytest -m lowest
+	"$(LOWEST)/python" -m pytest -m lowest --disable-warnings
 
 lint: .venv/test/installed
 	"$(TEST)/ruff" check
@@ -41,7 +41,8 @@ lint: .venv/test/installed
 	".venv/uv/$(SCRIPTS)/python" -m pip install uv
 	"$(UV)" venv --clear --python 3.11 .venv/lowest
 	"$(UV)" pip install --python .venv/lowest --resolution lowest-direct --editable .
-	"$(UV)" pip install --python .venv/lowest hypothesis pytest
+	"$(UV)" pip freeze --python .venv/lowest --exclude-editable > .venv/lowest/versions.txt
+	"$(UV)" pip install --python .venv/lowest --constraint .venv/lowest/versions.txt --editable ".[checks]"
 	echo installed > $@
 
 .venv/test/installed: EXTRAS := [checks]

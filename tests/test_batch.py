@@ -233,6 +233,7 @@ def test_overlaps_go_to_the_more_confident_class(raleigh, model, tmp_path, out):
 
 
 @pytest.mark.parametrize(("crs", "code"), [(None, 32617), ("32618", 32618), ("EPSG:4326", 4326)])
+@pytest.mark.lowest
 def test_two_utm_zones_are_warped_by_nearest_neighbour(raleigh, model, tmp_path, out, crs, code):
     for name, zone, x, size in (("west", 32617, 764_010, 260), ("east", 32618, 233_010, 200)):
         place = {"crs": f"EPSG:{zone}", "transform": Affine(30, 0, x, 0, -30, 3_990_000)}
