@@ -69,7 +69,7 @@ def check_raw_sources(vrt: Any) -> None:
     waiting, seen = list(vrt.files), set()
     while waiting:
         file = Path(waiting.pop()).resolve()
-        has_header = file.suffix != ".hdr" and any(map(os.path.isfile, (file.with_suffix(".hdr"), f"{file}.hdr")))
+        has_header = file.suffix != ".hdr" and (file.with_suffix(".hdr").is_file() or Path(f"{file}.hdr").is_file())
         if file not in seen and file.is_file() and (has_header or file.suffix.lower() == ".vrt"):
             seen.add(file)
             with open_raster(file) as dataset:
