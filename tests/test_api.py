@@ -157,7 +157,7 @@ def test_only_an_untouched_scene_is_read_from_its_file(stack):
     scene = lc.open_scene(stack)
     assert values_of(scene)[0].read.layers[0].driver == "GTiff"
     edited = scene.copy()
-    edited[:, 100:200, 100:200] = 7
+    edited[:, 100:150, 100:150] = 7
     for changed in (scene * 2, scene[:, 50:, 60:], scene.where(scene.x > scene.x[90]), edited, scene[:4, ::2, ::2]):
         opened, pixels = values_of(changed)
         assert isinstance(opened.read, BandReader) and opened.read.layers[0].driver == "xarray"
