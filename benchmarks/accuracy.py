@@ -19,10 +19,10 @@ from scipy.ndimage import distance_transform_edt
 from sklearn.metrics import cohen_kappa_score
 
 from landcover.config import load_config
-from landcover.io.labels import read_labels
-from landcover.io.scenes import open_scene
-from landcover.workflows.classify import classify
-from landcover.workflows.train import train
+from landcover.io.labels.reading import read_labels
+from landcover.io.scenes.finding import open_scene
+from landcover.mapping.classify_scene import classify
+from landcover.training.train import train
 
 sys.path.append(str(SHARED / "tools"))
 from score_map import score

@@ -10,7 +10,7 @@ import shapely
 from rasterio.features import rasterize
 from scipy.ndimage import binary_erosion
 
-from landcover.io.scenes import open_scene
+from landcover.io.scenes.finding import open_scene
 
 SHARED = Path(__file__).parents[2] / "shared"
 SITES = SHARED / "data" / "sites"

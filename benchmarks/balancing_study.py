@@ -20,12 +20,11 @@ import pandas as pd
 from imblearn.combine import SMOTEENN
 from sklearn.datasets import make_classification
 
-from landcover.assessment.ranks import ALPHA, effect_level
-from landcover.assessment.standings import Standings
 from landcover.config import load_config
 from landcover.learning.kmfos import KMFOS
 from landcover.learning.study_methods import CLASSIFIERS
 from landcover.report.comparison import ranking_table, score_text
+from landcover.study.standings import ALPHA, Standings, effect_level
 from landcover.workflows.compare import SCORES, compare
 
 FOLDER = click.Path(file_okay=False, path_type=Path)

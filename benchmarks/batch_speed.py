@@ -23,9 +23,9 @@ from timing import LANDCOVER, print_header, print_machine, print_row, timed
 
 from landcover.batch import run_batch
 from landcover.config import Config
-from landcover.grid import Grid
+from landcover.core.grid import Grid
+from landcover.core.tiles import count_workers, tiles_of
 from landcover.io.outputs import replacing
-from landcover.tiles import count_workers, tiles_of
 
 LARGE, SMALL = 1024, 256
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard")

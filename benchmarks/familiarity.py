@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from affine import Affine
 
-from landcover.config.scenes import SceneSettings
+from landcover.config.sections import SceneSettings
+from landcover.core.experience import Experience
+from landcover.core.grid import Window
+from landcover.core.scene import Pixels
+from landcover.core.signature import Signature
+from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
-from landcover.experience import Experience
-from landcover.grid import Window
-from landcover.io.scenes import open_scene
-from landcover.scene import Pixels
-from landcover.signature import Signature
-from landcover.tiles import tiles_of
+from landcover.io.scenes.finding import open_scene
 
 SITES = Path(__file__).parents[2] / "shared" / "data" / "sites"
 SCENES = {

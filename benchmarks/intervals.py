@@ -15,8 +15,8 @@ import rasterio
 import shapely
 
 from landcover.config import Config
-from landcover.grid import Window
-from landcover.io.maps import open_map
+from landcover.core.grid import Window
+from landcover.io.maps.class_map import open_map
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import SampleSize, sample_map
 

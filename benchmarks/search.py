@@ -18,10 +18,10 @@ from sklearn.svm import SVC
 from timing import LANDCOVER, print_header, print_machine, print_row, timed
 
 from landcover.config import load_config
-from landcover.io.samples import read_samples
+from landcover.core.tiles import stream
+from landcover.io.tables.samples import read_samples
 from landcover.learning.alo import Alo, search
 from landcover.learning.validation import CrossValidation
-from landcover.tiles import stream
 from landcover.workflows.select import select
 
 sys.path.append(str(SHARED / "baseline"))

@@ -21,7 +21,7 @@ from speed_scenes import RALEIGH, Scenes, Shape
 from timing import LANDCOVER, Timed, print_header, print_machine, print_row, timed
 
 from landcover.config import Config
-from landcover.tiles import count_workers
+from landcover.core.tiles import count_workers
 
 POLYGONS = ("--labels", RALEIGH / "polygons.gpkg", "--field", "id")
 POINTS = ("--labels", RALEIGH / "points.gpkg", "--field", "id")

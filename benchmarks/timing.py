@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from landcover.tiles import count_workers
+from landcover.core.tiles import count_workers
 
 LANDCOVER = (sys.executable, "-m", "landcover")
 

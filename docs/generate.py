@@ -9,8 +9,7 @@ import click
 from landcover.cli import COMMANDS, main
 from landcover.config import Config
 from landcover.config.automatic import AUTOMATIC
-from landcover.config.labels import LegendEntry
-from landcover.config.section import Section
+from landcover.config.sections import LegendEntry, Section
 from landcover.config.toml_text import as_toml
 from landcover.features import catalogue
 

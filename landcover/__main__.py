@@ -14,7 +14,7 @@ def run() -> None:
     _forget_other_installations()
     # Imports make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000, 20, 20)
-    from landcover import compiling
+    from landcover._numba import compiling
     from landcover.cli import main
 
     compiling.owns_process = True

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from landcover.core.experience import Experience
+from landcover.core.legend import Legend
+from landcover.core.places import TrainedPlaces
+from landcover.core.scene import Scene
+from landcover.core.signature import Signature
+from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError
-from landcover.experience import Experience
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
-from landcover.legend import Legend
-from landcover.places import TrainedPlaces
-from landcover.scene import Scene
 from landcover.segmentation import Segmenter
-from landcover.signature import Signature
-from landcover.summary import Summarised, Table
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is agreement with the "

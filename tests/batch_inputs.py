@@ -8,9 +8,9 @@ import rasterio
 from affine import Affine
 
 from landcover.config import load_config
-from landcover.io.labels import read_labels
-from landcover.io.scenes import open_scene
-from landcover.workflows.train import train
+from landcover.io.labels.reading import read_labels
+from landcover.io.scenes.finding import open_scene
+from landcover.training.train import train
 
 QUICK = {"search.iterations": 2, "score.enabled": False, "svm.cost": 3, "svm.gamma": 1, "svm.folds": 3}
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from landcover.grid import Window
-from landcover.io.scenes import open_scene
-from landcover.patch import Patch
+from landcover.core.grid import Window
+from landcover.core.patch import Patch
+from landcover.io.scenes.finding import open_scene
 
 RALEIGH = Path(__file__).parents[1] / "sample_scenes" / "raleigh" / "stack.tif"
 

@@ -6,11 +6,11 @@ import numpy as np
 import rasterio
 from skimage.measure import label
 
-from landcover.grid import Grid
-from landcover.io.maps import MapInfo, writing_map
-from landcover.io.object_files import outline_objects, writing_objects
-from landcover.legend import LandClass, Legend
-from landcover.tiles import tiles_of
+from landcover.core.grid import Grid
+from landcover.core.legend import LandClass, Legend
+from landcover.core.tiles import tiles_of
+from landcover.io.maps.class_map import MapInfo, writing_map
+from landcover.io.maps.object_files import outline_objects, writing_objects
 
 PATH = Path(__file__).parents[1] / "sample_scenes" / "raleigh" / "reference.tif"
 with rasterio.open(PATH) as dataset:

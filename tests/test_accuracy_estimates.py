@@ -11,10 +11,9 @@ from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import StratifiedSample
 from landcover.assessment.matching import match_classes
 from landcover.assessment.sampling import Lottery, allocate, sample_size
-from landcover.assessment.trained import trained_mask
-from landcover.grid import Grid, Window
-from landcover.legend import LandClass, Legend
-from landcover.places import TrainedPlaces
+from landcover.core.grid import Grid, Window
+from landcover.core.legend import LandClass, Legend
+from landcover.core.places import TrainedPlaces, trained_mask
 
 seeds = st.integers(0, 2**32 - 1)
 

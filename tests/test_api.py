@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
 import landcover as lc
-from landcover.api.array_source import ArrayDataset
 from landcover.api.call import Call
-from landcover.io.bands import BandReader
+from landcover.io.scenes.arrays import ArrayDataset
+from landcover.io.scenes.bands import BandReader
 
 matplotlib.use("agg")
 
@@ -142,7 +142,7 @@ def test_an_array_gives_the_map_of_its_file(stack, training, mapped, form):
 
 
 def test_a_large_lazy_array_is_read_by_window(stack, training, mapped, monkeypatch):
-    monkeypatch.setattr("landcover.api.array_source._LOADED_BYTES", 0)
+    monkeypatch.setattr("landcover.io.scenes.arrays._LOADED_BYTES", 0)
     raster = lc.open_scene(stack).chunk(64) * 1
     assert ArrayDataset(raster)._layers.chunks
     np.testing.assert_array_equal(lc.classify(raster, training), mapped)

@@ -14,9 +14,9 @@ from scipy import stats
 from test_validation import HECTARES, NAMES, save, site, under, write_map  # noqa: F401
 
 from landcover.assessment.estimates import StratifiedSample
-from landcover.batch.mosaic import mosaic_grid
-from landcover.grid import Grid, Window
+from landcover.core.grid import Grid, Window
 from landcover.io.vectors import read_vector
+from landcover.mapping.mosaic import mosaic_grid
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import SampleSize, sample_map
 

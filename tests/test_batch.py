@@ -23,12 +23,12 @@ from rasterio.crs import CRS
 from landcover.batch import run_batch
 from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
 from landcover.config import Config, load_config
+from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
-from landcover.grid import Grid, Window
-from landcover.io.maps import open_map
+from landcover.io.maps.class_map import open_map
 from landcover.io.model_file import save_model
-from landcover.io.scenes import find_scenes, open_scene, open_scenes
-from landcover.workflows.classify import classify
+from landcover.io.scenes.finding import find_scenes, open_scene, open_scenes
+from landcover.mapping.classify_scene import classify
 
 QUARTERS = ["0_0", "0_1", "1_0", "1_1"]
 

@@ -6,10 +6,10 @@ from affine import Affine
 from batch_inputs import QUICK, cut, cut_up
 
 from landcover.config import load_config
-from landcover.io.labels import read_labels
-from landcover.io.scenes import open_scenes
+from landcover.io.labels.reading import read_labels
+from landcover.io.scenes.finding import open_scenes
 from landcover.learning.folds import assign_folds
-from landcover.workflows.gather import gather
+from landcover.training.samples import gather
 
 
 @pytest.mark.parametrize(("file", "field"), [("polygons.gpkg", "id"), ("points.gpkg", "id")])

@@ -28,8 +28,8 @@ from runs import (
     write_places,
 )
 
-from landcover.io.maps import open_map
-from landcover.scene import REFLECTIVE_BANDS
+from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.io.maps.class_map import open_map
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -14,10 +14,10 @@ from sklearn.svm import SVC
 from landcover.config import load_config
 from landcover.errors import InputError, OutputError
 from landcover.learning.folds import assign_folds
-from landcover.learning.study import Trial
 from landcover.learning.study_methods import CLASSIFIERS, METHODS, list_entrants
+from landcover.study.running import derive_seed
+from landcover.study.trial import Trial
 from landcover.workflows.compare import compare
-from landcover.workflows.compare_trials import derive_seed
 
 QUICK = {"methods": "none,smote,kmfos", "classifiers": "svm,naive_bayes", "folds": 3, "repeats": 1}
 OPTIONS = ["--target", "class", "--workers", 1, *(f"--set=compare.{key}={value}" for key, value in QUICK.items())]

@@ -16,13 +16,13 @@ from runs import POINTS, STACK
 from scipy.spatial.distance import cdist
 
 import landcover as lc
+from landcover.core.grid import Window
+from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.core.spectra import KnownSpectra
+from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
-from landcover.grid import Window
 from landcover.io.model_file import load_model
-from landcover.io.scenes import open_scene
-from landcover.scene import REFLECTIVE_BANDS
-from landcover.spectra import KnownSpectra
-from landcover.tiles import tiles_of
+from landcover.io.scenes.finding import open_scene
 
 UNLIKE = "unlike what the model learned from"
 QUICK = {"search.enabled": False, "score.enabled": False, "workers": 1}

@@ -8,10 +8,10 @@ from scipy.stats import entropy
 from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features import Objects, catalogue, grey_cuts, measure
 from landcover.features.catalogue import TASSELED_CAP
 from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
-from landcover.scene import REFLECTIVE_BANDS
 from landcover.segmentation import calibrate
 from landcover.segmentation.segmenter import connected
 

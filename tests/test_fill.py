@@ -11,10 +11,10 @@ from runs import STACK, apply, stack_values, valid_pixels, write_like
 from scipy import ndimage
 
 import landcover as lc
-from landcover.grid import Window
-from landcover.io.border import border_of
-from landcover.io.scenes import open_scene
-from landcover.scene import REFLECTIVE_BANDS, Pixels
+from landcover.core.grid import Window
+from landcover.core.scene import REFLECTIVE_BANDS, Pixels
+from landcover.io.scenes.border import border_of
+from landcover.io.scenes.finding import open_scene
 
 INLAND = np.s_[:, 60:380, 70:420]  # of Raleigh, with no fill
 

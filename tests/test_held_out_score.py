@@ -20,9 +20,9 @@ from runs import (
 
 from landcover.config import load_config
 from landcover.config.automatic import settle
-from landcover.workflows.fitting import Learner
-from landcover.workflows.labelling import Votes
-from landcover.workflows.scoring import hold_out
+from landcover.training.fitting import Learner
+from landcover.training.labelling import Votes
+from landcover.training.scoring import hold_out
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

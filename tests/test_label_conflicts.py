@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landcover.config import load_config
-from landcover.io.labels import read_labels
-from landcover.io.scenes import open_scene
-from landcover.workflows.gather import MAX_SAMPLES, gather
-from landcover.workflows.labelling import Votes
+from landcover.io.labels.reading import read_labels
+from landcover.io.scenes.finding import open_scene
+from landcover.training.labelling import Votes
+from landcover.training.samples import MAX_SAMPLES, gather
 
 
 def gathered(places, field):

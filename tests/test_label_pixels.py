@@ -10,12 +10,12 @@ from rasterio.features import rasterize
 from rasterio.vrt import WarpedVRT
 from shapely import Point, Polygon, box
 
-from landcover.config.labels import LegendEntry
+from landcover.config.sections import LegendEntry
+from landcover.core.grid import Grid, Window
+from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
-from landcover.grid import Grid, Window
-from landcover.io.area import read_area
-from landcover.io.labels import read_labels
-from landcover.tiles import tiles_of
+from landcover.io.labels.reading import read_labels
+from landcover.io.study_area import read_area
 
 # One unit is one pixel, x is the column and y the row.
 GRID = Grid(20, 20, Affine.identity(), CRS.from_epsg(32617))

@@ -10,12 +10,12 @@ import pytest
 import rasterio
 from shapely import GeometryCollection, LineString, MultiPolygon, Point, Polygon, box, force_3d
 
-from landcover.colours import default_colours
-from landcover.config.labels import LabelSettings, LegendEntry
+from landcover.config.sections import LabelSettings, LegendEntry
+from landcover.core.colours import default_colours
+from landcover.core.grid import Grid
 from landcover.errors import ConfigError, InputError
-from landcover.grid import Grid
 from landcover.io import vectors
-from landcover.io.labels import read_labels
+from landcover.io.labels.reading import read_labels
 
 NAMES = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
 

@@ -52,7 +52,7 @@ import dask.array, geopandas, numba, pyogrio, rioxarray, scipy.sparse.csgraph, s
 before = dict(os.environ), list(warnings.filters)
 import landcover as lc
 lc.segment({str(STACK)!r}, config={{"segmentation.method": "felzenszwalb"}})
-import landcover.io.raster_output
+import landcover.io.maps.geotiff
 assert dict(os.environ) == before[0], os.environ.items() ^ before[0].items()
 assert warnings.filters == before[1], set(warnings.filters) ^ set(before[1])
 print("unchanged")
@@ -65,7 +65,7 @@ def test_kernels_are_compiled_again_only_when_what_they_use_changes(tmp_path):
     shutil.copytree(Path(landcover.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "constants.py").write_text("STEP = 1\n")
     (package / "probe.py").write_text(
-        "from landcover.constants import STEP\nfrom landcover.lanes import kernel\n"
+        "from landcover.constants import STEP\nfrom landcover._numba.lanes import kernel\n"
         "@kernel\ndef step(): return STEP\nprint(step(), 'cached' if step.stats.cache_hits else 'compiled')"
     )
 
@@ -77,4 +77,4 @@ def test_kernels_are_compiled_again_only_when_what_they_use_changes(tmp_path):
     assert run_after("constants.py", "") == ["1", "compiled"]
     assert run_after("constants.py", "UNUSED = 5\n") == ["1", "cached"]
     assert run_after("constants.py", "STEP = 2\n") == ["2", "compiled"]
-    assert run_after("lanes.py", "# changed\n") == ["2", "compiled"]
+    assert run_after("_numba/lanes.py", "# changed\n") == ["2", "compiled"]

@@ -9,8 +9,8 @@ import rasterio
 import runs
 from rasterio.warp import calculate_default_transform, reproject
 
-from landcover.grid import Grid
-from landcover.report.training_charts import Frame
+from landcover.core.grid import Grid
+from landcover.report.training import Frame
 
 RALEIGH_HECTARES = 135_092 * 28.5**2 / 1e4
 

@@ -11,12 +11,12 @@ import rasterio
 import shapely
 from reference_map import CODES, GRID, LEGEND, NAMES, PATH, write_map
 
+from landcover.core.grid import Grid, Window
+from landcover.core.legend import LandClass, Legend
+from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
-from landcover.grid import Grid, Window
-from landcover.io.csv_output import write_csv
-from landcover.io.maps import MapInfo, map_files, open_map, writing_confidence, writing_map, writing_raster
-from landcover.legend import LandClass, Legend
-from landcover.places import TrainedPlaces
+from landcover.io.maps.class_map import MapInfo, map_files, open_map, writing_confidence, writing_map, writing_raster
+from landcover.io.tables.writing import write_csv
 
 LARGE = Grid(GRID.height * 3, GRID.width * 3, GRID.transform, GRID.crs)
 
@@ -105,7 +105,7 @@ from pathlib import Path
 import numpy as np
 from reference_map import *
 from landcover.errors import OutputError
-from landcover.io.maps import writing_raster
+from landcover.io.maps.class_map import writing_raster
 
 def write_noise(path):
     # It does not compress, so with overviews the finished file outgrows the staged one.
@@ -139,7 +139,7 @@ def test_a_full_disk_is_reported_and_leaves_nothing(tmp_path):
 
 
 def test_writing_a_map_imports_nothing_heavy():
-    code = "import sys, landcover.io.maps; print(*sys.modules)"
+    code = "import sys, landcover.io.maps.class_map; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pandas", "scipy", "sklearn", "pyarrow", "shapely", "numba"} & set(loaded)
 

@@ -10,10 +10,10 @@ from rasterio.features import rasterize, shapes
 from reference_map import CODES, GRID, LEGEND, NAMES, write_objects
 from skimage.measure import label
 
+from landcover.core.grid import Grid, Window
+from landcover.core.tiles import tiles_of
 from landcover.errors import OutputError
-from landcover.grid import Grid, Window
-from landcover.io.object_files import outline_objects, writing_objects
-from landcover.tiles import tiles_of
+from landcover.io.maps.object_files import outline_objects, writing_objects
 
 pytestmark = pytest.mark.lowest
 

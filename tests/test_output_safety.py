@@ -27,7 +27,7 @@ from landcover.io.outputs import check_outputs, one_run, replacing, write_text
 STALLED = """
 import time
 from landcover.__main__ import run
-from landcover.workflows import classify
+from landcover.mapping import classify_scene as classify
 classify.tally = lambda *_: (print(flush=True), time.sleep(600))
 run()
 """

@@ -19,11 +19,11 @@ from reference_map import CODES, COLOURS, GRID, LEGEND, NAMES, write_map, write_
 from scipy.ndimage import maximum_filter, minimum_filter
 from skimage.io import imread
 
-from landcover.io.labels import read_labels
-from landcover.io.maps import writing_confidence
-from landcover.io.scenes import open_scene
-from landcover.workflows.inspection import qgis_project_files, write_qgis_project
-from landcover.workflows.label_layers import copy_path, label_layers
+from landcover.io.labels.reading import read_labels
+from landcover.io.maps.class_map import writing_confidence
+from landcover.io.qgis.label_layers import copy_path, label_layers
+from landcover.io.qgis.map_project import qgis_project_files, write_qgis_project
+from landcover.io.scenes.finding import open_scene
 
 PYTHON = os.environ.get("LANDCOVER_QGIS_PYTHON", "/usr/bin/python3")
 CLASSES = [list(entry) for entry in zip(NAMES, COLOURS, strict=True)]

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from landcover.assessment.confusion import Confusion
-from landcover.assessment.detection import measure
-from landcover.assessment.ranks import RankTest, cliffs_delta, critical_difference, effect_level, rank
+from landcover.study.standings import RankTest, cliffs_delta, critical_difference, effect_level, measure, rank
 
 
 @given(st.integers(0, 999), st.integers(5, 24), st.integers(3, 15))

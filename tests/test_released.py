@@ -14,11 +14,11 @@ from affine import Affine
 from runs import POLYGONS, STACK
 
 from landcover.config import load_config
+from landcover.core.grid import Window
+from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
-from landcover.grid import Window
 from landcover.io.model_file import fingerprint, load_model, save_model
-from landcover.io.scenes import open_scene
-from landcover.tiles import tiles_of
+from landcover.io.scenes.finding import open_scene
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 MODELS = {"points": 0.596, "polygons": 0.539}

@@ -18,16 +18,16 @@ from hypothesis import strategies as st
 
 from landcover.cli.scene_summary import show_survey
 from landcover.cli.terminal import Terminal
-from landcover.config.scenes import SceneSettings
+from landcover.config.sections import SceneSettings
+from landcover.core.grid import Window
+from landcover.core.scene import REFLECTIVE_BANDS, Status
+from landcover.core.signature import Signature
+from landcover.core.stripes import MAX_GAP, find_gaps
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
-from landcover.gaps import MAX_GAP, find_gaps
-from landcover.grid import Window
-from landcover.io import chunks
-from landcover.io.scenes import are_band_files, is_product, open_scene
-from landcover.scene import REFLECTIVE_BANDS, Status
-from landcover.signature import Signature
-from landcover.tiles import stream, tiles_of
-from landcover.workflows.survey import survey_scene
+from landcover.io.scenes import chunks
+from landcover.io.scenes.finding import are_band_files, is_product, open_scene
+from landcover.workflows.info import survey_scene
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -220,7 +220,10 @@ def test_limits(tmp_path, side, bands):
 
 
 def test_a_stack_needs_no_heavy_package(raleigh):
-    code = "import sys, pathlib, landcover.io.scenes as s; s.open_scene(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    code = (
+        "import sys, pathlib, landcover.io.scenes.finding as s\n"
+        "s.open_scene(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code, raleigh / "stack.tif"], text=True).split()
     assert not {"geopandas", "pandas", "scipy"} & set(loaded)
 

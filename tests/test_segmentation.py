@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from patches import patch_of, perimeter, random_patch, real_patch, same_partition, touching
 from skimage.measure import label, regionprops
 
-from landcover.grid import Window
+from landcover.core.grid import Window
+from landcover.core.tiles import tiles_of
+from landcover.mapping.stitching import Stitcher
 from landcover.segmentation import calibrate
 from landcover.segmentation.merging import merge_regions
 from landcover.segmentation.segmenter import connected
-from landcover.segmentation.stitching import Stitcher
-from landcover.tiles import tiles_of
 
 METHODS = ["multiresolution", "slic", "felzenszwalb"]
 seeds = st.integers(0, 10**6)

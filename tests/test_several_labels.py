@@ -7,11 +7,11 @@ import runs
 
 import landcover as lc
 from landcover.config import load_config
-from landcover.config.labels import LabelSettings
+from landcover.config.sections import LabelSettings
 from landcover.errors import InputError
-from landcover.io.labels import read_labels
-from landcover.io.scenes import open_scene
-from landcover.workflows.gather import gather
+from landcover.io.labels.reading import read_labels
+from landcover.io.scenes.finding import open_scene
+from landcover.training.samples import gather
 
 
 @pytest.fixture(scope="module")

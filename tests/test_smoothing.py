@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numba import njit
 from scipy.spatial.distance import cdist
 
-from landcover.lanes import exp2, load16, store
-from landcover.smoothing import REACH_IN_DEVIATIONS, fill_gaps, smooth
+from landcover._numba.lanes import exp2, load16, store
+from landcover.mapping.smoothing import REACH_IN_DEVIATIONS, fill_gaps, smooth
 
 seeds = st.integers(0, 10**6)
 

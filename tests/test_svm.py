@@ -11,8 +11,7 @@ from landcover.learning.classifier import Classifier, Member, Scaling, project
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
-from landcover.learning.tuning import tune
-from landcover.learning.validation import CrossValidation
+from landcover.learning.validation import CrossValidation, tune
 
 TABLES = [
     "remote_sensing/raleigh_objects",

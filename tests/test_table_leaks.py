@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from landcover.errors import InputError
-from landcover.io.samples import read_samples
+from landcover.io.tables.samples import read_samples
 
 
 @pytest.fixture

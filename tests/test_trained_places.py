@@ -10,11 +10,10 @@ import runs
 from affine import Affine
 from reference_map import CODES, GRID, LEGEND, write_map
 
-from landcover.assessment.trained import trained_mask
-from landcover.grid import Grid, Window
-from landcover.io.maps import MapInfo, open_map
-from landcover.io.raster_output import trained_file
-from landcover.places import TrainedPlaces
+from landcover.core.grid import Grid, Window
+from landcover.core.places import TrainedPlaces, trained_mask
+from landcover.io.maps.class_map import MapInfo, open_map
+from landcover.io.maps.geotiff import trained_file
 
 USED = CODES == 4
 PLACES = (TrainedPlaces.of(GRID, *np.nonzero(USED)),)

@@ -19,13 +19,13 @@ from rasterio.crs import CRS
 
 from landcover.config import Config, load_config
 from landcover.config.toml_text import as_toml
-from landcover.grid import Grid
-from landcover.legend import LandClass, Legend
-from landcover.report.training_charts import Convergence, Frame
-from landcover.scene import Scene
-from landcover.tiles import tiles_of
-from landcover.workflows.previews import Previews
-from landcover.workflows.tile_classes import TileClasses, preview_step, previewed
+from landcover.core.grid import Grid
+from landcover.core.legend import LandClass, Legend
+from landcover.core.scene import Scene
+from landcover.core.tiles import tiles_of
+from landcover.mapping.classify_tile import TileClasses, preview_step, previewed
+from landcover.report.previews import Previews
+from landcover.report.training import Convergence, Frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

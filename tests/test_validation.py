@@ -12,11 +12,11 @@ from rasterio.crs import CRS
 from scipy import ndimage
 
 from landcover.config import Config
-from landcover.grid import Grid
-from landcover.io.maps import MapInfo, writing_map
+from landcover.core.grid import Grid
+from landcover.core.legend import LandClass, Legend
+from landcover.core.places import TrainedPlaces
+from landcover.io.maps.class_map import MapInfo, writing_map
 from landcover.io.vectors import read_vector
-from landcover.legend import LandClass, Legend
-from landcover.places import TrainedPlaces
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import SampleSize, sample_map
 

@@ -12,19 +12,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
-from landcover import progress
 from landcover.config import SHORTHANDS, Config, load_config
+from landcover.core import progress
+from landcover.core.scene import Scene
 from landcover.errors import ConfigError, InputError, LandcoverError
 from landcover.io.claims import temporary_folder
 from landcover.io.outputs import one_run
-from landcover.io.scenes import open_scene, open_scenes
-from landcover.scene import Scene
+from landcover.io.scenes.finding import open_scene, open_scenes
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from xarray import DataArray, Dataset
 
-    from landcover.io.labels import Labels, LabelSource
+    from landcover.io.labels.reading import Labels, LabelSource
 
 PathLike: TypeAlias = str | os.PathLike[str]
 SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | DataArray | Dataset"
@@ -103,7 +103,7 @@ class Call:
         if (paths := _paths(source)) is not None:
             scene = open_scene(paths, self.config.scene, area_file)
         else:
-            from landcover.api.scene_arrays import scene_of
+            from landcover.io.scenes.lazy_arrays import scene_of
 
             scene = scene_of(source, self.config.scene, area_file)
         lasting = tuple(path for path in scene.files if str(path) not in self._scratch_names)
@@ -141,7 +141,7 @@ class Call:
         raise InputError(f"Labels are paths, GeoDataFrames or a DataArray of codes, not {type(source).__name__}.")
 
     def labels(self, source: LabelsLike, min_classes: int = 2) -> Labels:
-        from landcover.io.labels import read_labels
+        from landcover.io.labels.reading import read_labels
 
         return read_labels(self.places(source), self.config.labels, self.config.legend, min_classes=min_classes)
 

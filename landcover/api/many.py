@@ -9,7 +9,7 @@ from landcover.api.call import AreaLike, Call, Options, PathLike, as_path, as_pa
 from landcover.api.mapping import ModelLike, as_model
 from landcover.batch import BatchResult, run_batch
 from landcover.batch.results import STATES
-from landcover.summary import Summarised, Table
+from landcover.core.summary import Summarised, Table
 
 _FAILURES_SHOWN = 10
 

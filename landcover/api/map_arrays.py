@@ -13,19 +13,19 @@ import numpy as np
 import rasterio
 import xarray as xr
 
-from landcover.api.coordinates import on_grid, upright
 from landcover.config import Config
+from landcover.core.progress import Timings
+from landcover.core.scene import Scene
+from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
-from landcover.io.maps import MapInfo
+from landcover.io.coordinates import on_grid, upright
+from landcover.io.maps.class_map import MapInfo
+from landcover.io.maps.geotiff import trained_file
 from landcover.io.model_file import fingerprint
-from landcover.io.raster_output import trained_file
 from landcover.io.rasters import gdal_env
+from landcover.mapping.classify_scene import Mapped, classified_tiles, tally
+from landcover.mapping.classify_tile import TileClasses
 from landcover.model import Model
-from landcover.progress import Timings
-from landcover.scene import Scene
-from landcover.tiles import tiles_of
-from landcover.workflows.classify import Mapped, classified_tiles, tally
-from landcover.workflows.tile_classes import TileClasses
 
 
 def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: bool) -> tuple[xr.DataArray, Mapped]:

@@ -18,18 +18,18 @@ from landcover.api.call import (
     as_path,
     optional_path,
 )
+from landcover.core.summary import Summarised, Table
 from landcover.errors import ConfigError, ModelError
 from landcover.io import model_file
 from landcover.io.outputs import check_outputs
 from landcover.model import Model
 from landcover.report.areas import area_table, describe_obscured
-from landcover.summary import Summarised, Table
-from landcover.workflows import mapping_run
+from landcover.workflows import classify as mapping_run
 
 if TYPE_CHECKING:
     from xarray import DataArray
 
-    from landcover.workflows.train import Training
+    from landcover.training.train import Training
 
 ModelLike: TypeAlias = "Model | Training | PathLike"
 
@@ -124,8 +124,8 @@ def classify(
     with Call(options) as call:
         opened = call.scene(scene, area)
         if output is None:
-            from landcover.api.coordinates import aligned
             from landcover.api.map_arrays import classify_in_memory
+            from landcover.io.coordinates import aligned
 
             array, mapped = classify_in_memory(opened, _loaded(as_model(model)), call.config, bool(confidence))
             array.attrs |= {name: " ".join(call.fields_of(mapped)[name]) for name in ("notes", "warnings")}

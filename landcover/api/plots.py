@@ -14,13 +14,13 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D, Transform
 
 from landcover.api.call import AreaLike, Call, MapLike, Options, SceneLike, is_a
+from landcover.core.false_colour import FalseColour
+from landcover.core.grid import Grid, Window
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
-from landcover.grid import Grid, Window
-from landcover.io.maps import open_map
-from landcover.io.styles import rgb
-from landcover.report.figures import as_plain
-from landcover.tiles import stream, tiles_of
-from landcover.workflows.false_colour import FalseColour
+from landcover.io.maps.class_map import open_map
+from landcover.io.qgis.styles import rgb
+from landcover.report.page import as_plain
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -49,7 +49,7 @@ def plot_objects(
     objects: DataArray, scene: SceneLike | None = None, *, ax: Axes | None = None, colour: str = "yellow"
 ) -> Axes:
     """The outlines of the objects from `segment`, or of a slice of them, over `scene` if it is given."""
-    from landcover.api.coordinates import upright
+    from landcover.io.coordinates import upright
 
     if not is_a(objects, "xarray", "DataArray") or np.count_nonzero(np.array(objects.shape) > 1) > 2:
         raise InputError("plot_objects takes the DataArray of object numbers that `segment` returns.")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Unpack, overload
 import numpy as np
 
 from landcover.api.call import AreaLike, Call, LabelsLike, Options, PathLike, SceneLike, as_path
+from landcover.core.summary import Summarised, Table
 from landcover.io.outputs import check_outputs
 from landcover.report.formats import percent
-from landcover.summary import Summarised, Table
-from landcover.workflows import survey
+from landcover.workflows import info as survey
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -40,7 +40,7 @@ def open_scene(scene: SceneLike, *, area: AreaLike | None = None, **options: Unp
 
     Bands are named, and values are reflectance where metadata allow. Fill, cloud and all outside `area` are NaN.
     """
-    from landcover.api.scene_arrays import lazy_array
+    from landcover.io.scenes.lazy_arrays import lazy_array
 
     with Call(options) as call:
         return lazy_array(call.scene(scene, area))
@@ -96,7 +96,7 @@ def segment(
         opened = call.scene(scene, area)
         if output is not None:
             return describe.segment(opened, _checked(output, opened.files, overwrite), call.config)
-        from landcover.api.coordinates import aligned, on_grid
+        from landcover.io.coordinates import aligned, on_grid
 
         ids = np.zeros(opened.grid.window.shape, np.uint32)
         for share in describe.object_shares(opened, call.config):

@@ -11,11 +11,11 @@ from typing import TypeAlias, Unpack
 import pandas as pd
 
 from landcover.api.call import Call, Options, PathLike, as_path, optional_path
-from landcover.assessment.detection import MEASURES
+from landcover.core.summary import Summarised, Table
 from landcover.errors import InputError
-from landcover.io.samples import read_samples
+from landcover.io.tables.samples import read_samples
 from landcover.report.comparison import ranking_table
-from landcover.summary import Summarised, Table
+from landcover.study.standings import MEASURES
 from landcover.workflows import compare as comparing
 from landcover.workflows import select as selecting
 

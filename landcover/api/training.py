@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 from landcover.api.call import AreaLike, Call, LabelsLike, Options, SceneLike
+from landcover.core.summary import Summarised, Table
 from landcover.model import NOT_MEASURED
 from landcover.report.formats import percent
-from landcover.summary import Summarised, Table
-from landcover.workflows import train as workflow
+from landcover.training import train as workflow
 
 _DOUBTS_SHOWN = 5
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from landcover.api.call import AreaLike, Call, LabelsLike, MapLike, Options, PathLike, as_path, as_paths
 from landcover.assessment import result
+from landcover.core.summary import Summarised, Table
 from landcover.report import assessment as report
-from landcover.summary import Summarised, Table
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import EXPECTED_ACCURACY, SampleSize, sample_map
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.legend import LandClass, Legend
+from landcover.core.legend import LandClass, Legend
 
 
 class Matching(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import Estimate, StratifiedSample
-from landcover.legend import LandClass
+from landcover.core.legend import LandClass
 
 LEFT_OUT = {
     "unlabelled": "with no class",

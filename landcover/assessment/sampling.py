@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.grid import Window
+from landcover.core.grid import Window
 
 
 def sample_size(hectares: np.ndarray, users: np.ndarray | float, standard_error: float) -> int:

@@ -14,8 +14,8 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from landcover.batch.pool import Task
+from landcover.core.names import listed
 from landcover.errors import ConfigError, LandcoverError
-from landcover.io.names import listed
 from landcover.version import VERSION
 
 WAIT_FOR_WORKERS = 60  # seconds

@@ -12,10 +12,10 @@ from landcover.batch.pool import Pool, Task
 from landcover.batch.results import Outcome
 from landcover.batch.work import Header, Job, Paths, tiles_for
 from landcover.config import Config
-from landcover.grid import Window
+from landcover.core.grid import Window
+from landcover.core.progress import display, track
 from landcover.io.claims import scratch_for
-from landcover.io.sources import is_archive
-from landcover.progress import display, track
+from landcover.io.scenes.sources import is_archive
 
 _SURVEY_GROUP = 32
 # An input is split if it is more than one thread's share of the run divided by this, so no thread is long left alone.

@@ -14,12 +14,12 @@ import numpy as np
 import rasterio
 
 from landcover.batch.results import AREA_COLUMNS
+from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
-from landcover.grid import Grid, Window
-from landcover.io import styles
-from landcover.io.maps import map_files
+from landcover.io.maps.class_map import map_files
+from landcover.io.maps.geotiff import style_file
 from landcover.io.outputs import protect_inputs, refuse_existing, replacing
-from landcover.io.raster_output import style_file
+from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
 
 FORMAT = 2  # maps of format 1 do not say which input they are of, nor mosaics which maps

@@ -11,12 +11,12 @@ from typing import Any, TypedDict
 from landcover.assessment.areas import ClassAreas
 from landcover.batch.folder import Folder, read_mark
 from landcover.batch.results import AREA_COLUMNS, area_rows
+from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.claims import claiming
-from landcover.io.csv_output import write_csv
-from landcover.io.maps import ClassMap, open_map
+from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import write_text
-from landcover.tiles import tiles_of
+from landcover.io.tables.writing import write_csv
 
 _LONGEST_WAIT = 600  # seconds, for another run to finish with the table
 

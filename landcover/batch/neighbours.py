@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landcover.core.grid import Grid, Window, place_on
+from landcover.core.scene import Pixels
 from landcover.errors import LandcoverError
-from landcover.grid import Grid, Window, place_on
-from landcover.scene import Pixels
 
 Read = Callable[[Window], Pixels]
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
-from landcover.tiles import count_workers
+from landcover.core.tiles import count_workers
 
 _TASKS_PER_THREAD = 3
 

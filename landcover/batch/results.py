@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from landcover.assessment.areas import ClassAreas, obscured_json
+from landcover.core.legend import Legend
+from landcover.core.names import counted
+from landcover.core.progress import Timings
 from landcover.errors import LandcoverError
-from landcover.io.csv_output import write_csv
-from landcover.io.names import counted
-from landcover.legend import Legend
-from landcover.progress import Timings
+from landcover.io.tables.writing import write_csv
 from landcover.report.areas import describe_obscured
 
 State = Literal["done", "skipped", "empty", "failed"]

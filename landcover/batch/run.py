@@ -26,25 +26,25 @@ from landcover.batch.folder import (
     remove_map,
 )
 from landcover.batch.ledger import Entry, note_mosaic, read_ledger, update_ledger
-from landcover.batch.mosaic import Part, mosaic_grid, parse_crs, write_mosaic
 from landcover.batch.origins import place_of
 from landcover.batch.pool import Pool, open_pool
 from landcover.batch.results import BatchResult, Outcome, area_rows, write_areas
 from landcover.batch.work import Header, Job, Paths, Workshop
 from landcover.config import Config
+from landcover.core.grid import Grid
+from landcover.core.names import counted, listed, name_key
+from landcover.core.progress import Timings
+from landcover.core.stripes import MAX_GAP
 from landcover.errors import ConfigError, InputError, LandcoverError, ModelError, OutputError
-from landcover.gaps import MAX_GAP
-from landcover.grid import Grid
-from landcover.io.maps import MapInfo, map_files, open_map
+from landcover.io.maps.class_map import MapInfo, map_files, open_map
 from landcover.io.model_file import fingerprint, load_model
-from landcover.io.names import counted, listed, name_key
 from landcover.io.outputs import claim, one_run, protect_inputs
-from landcover.io.scenes import FoundScene, find_scenes
+from landcover.io.scenes.finding import FoundScene, find_scenes
+from landcover.mapping.classify_scene import absent_classes
+from landcover.mapping.mosaic import Part, mosaic_grid, parse_crs, write_mosaic
+from landcover.mapping.tiling import halo
 from landcover.model import Model
-from landcover.progress import Timings
 from landcover.version import VERSION
-from landcover.workflows.classify import absent_classes
-from landcover.workflows.tiling import halo
 
 
 @one_run()

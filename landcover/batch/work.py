@@ -19,19 +19,19 @@ from landcover.batch.neighbours import WithMargins
 from landcover.batch.origins import Contents, read_contents
 from landcover.batch.results import Outcome
 from landcover.config import Config
+from landcover.core.grid import Grid, Window, same_grid
+from landcover.core.scene import Pixels, Scene
+from landcover.core.tiles import tiles_of
 from landcover.errors import InputError, LandcoverError
-from landcover.grid import Grid, Window, same_grid
-from landcover.io.area import read_area
 from landcover.io.input_files import files_behind
-from landcover.io.maps import open_map, side_files
+from landcover.io.maps.class_map import open_map, side_files
 from landcover.io.outputs import replacing, write_text
-from landcover.io.scenes import open_scene
-from landcover.io.sources import is_archive
+from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.sources import is_archive
+from landcover.io.study_area import read_area
+from landcover.mapping.classify_scene import absent_classes, write_map
+from landcover.mapping.classify_tile import TileClasses, classify_tile
 from landcover.model import Model
-from landcover.scene import Pixels, Scene
-from landcover.tiles import tiles_of
-from landcover.workflows.classify import absent_classes, write_map
-from landcover.workflows.tile_classes import TileClasses, classify_tile
 
 Paths = tuple[Path, ...]
 

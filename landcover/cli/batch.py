@@ -46,7 +46,7 @@ def batch(
     INPUT is a scene, a folder of scenes or a pattern. Run it again to resume: maps that are up to date are skipped.
     """
     from landcover.batch import run_batch
-    from landcover.io.names import counted, listed
+    from landcover.core.names import counted, listed
 
     result = run_batch(
         inputs, model, output, config, mosaic=mosaic, crs=crs, scheduler=scheduler, area=area, overwrite=overwrite
@@ -71,7 +71,7 @@ def _cut_short(lines: list[str]) -> list[str]:
 
 def _show(terminal: Terminal, result: BatchResult, folder: Path) -> None:
     from landcover.batch.results import STATES
-    from landcover.io.names import counted
+    from landcover.core.names import counted
     from landcover.report.areas import area_table
 
     for note in _cut_short(result.notes):

@@ -56,13 +56,13 @@ def classify(
     if model and click.get_current_context().params["object_size"]:
         raise click.UsageError("A model keeps the object size that it was trained with. Leave out --object-size.")
     from landcover.cli.summaries import show_areas, show_training
-    from landcover.io.scenes import open_scene
-    from landcover.workflows import mapping_run
+    from landcover.io.scenes.finding import open_scene
+    from landcover.workflows import classify as mapping_run
 
     scene = open_scene(sources, config.scene, area)
     outputs = mapping_run.Outputs(output, confidence, objects, save_model, qgis, overwrite)
     if labels:
-        from landcover.io.labels import read_labels
+        from landcover.io.labels.reading import read_labels
 
         run = mapping_run.train_and_map(scene, read_labels(labels, config.labels, config.legend), outputs, config)
     elif model:

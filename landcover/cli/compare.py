@@ -55,9 +55,9 @@ def compare(
 
 
 def _summarise(comparison: Comparison, terminal: Terminal) -> None:
-    from landcover.assessment.detection import MEASURES
     from landcover.learning.study_methods import CLASSIFIERS
     from landcover.report.comparison import ranking_table
+    from landcover.study.standings import MEASURES
 
     standings = comparison.standings
     for table in comparison.tables.to_dict("records"):

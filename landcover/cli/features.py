@@ -35,9 +35,9 @@ def features(
     terminal: Terminal,
 ) -> None:
     """Measure the 70 features of a scene's objects."""
-    from landcover.io.labels import read_labels
+    from landcover.io.labels.reading import read_labels
     from landcover.io.outputs import check_outputs
-    from landcover.io.scenes import open_scene
+    from landcover.io.scenes.finding import open_scene
     from landcover.workflows.describe import write_features
 
     scene = open_scene(sources, config.scene, area)

@@ -25,8 +25,8 @@ def info(sources: tuple[Path, ...], area: Path | None, config: Config, terminal:
         _show_model(sources[0], terminal)
         return
     from landcover.cli.scene_summary import show_survey
-    from landcover.io.scenes import open_scene
-    from landcover.workflows.survey import survey_scene
+    from landcover.io.scenes.finding import open_scene
+    from landcover.workflows.info import survey_scene
 
     scene = open_scene(sources, config.scene, area)
     survey = survey_scene(scene, config.workers)

@@ -31,7 +31,7 @@ def prepare(
 
     SCENE is a Landsat product, a stack, or one file for each band. Labels already in FOLDER are always kept.
     """
-    from landcover.io.scenes import open_scene
+    from landcover.io.scenes.finding import open_scene
     from landcover.workflows.prepare import prepare as prepare_scene
 
     scene = open_scene(sources, config.scene, area)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from landcover.cli.terminal import Terminal
-    from landcover.scene import Scene
-    from landcover.workflows.survey import Survey
+    from landcover.core.scene import Scene
+    from landcover.workflows.info import Survey
 
 _SENSORS = {"TM": "Landsat TM", "ETM": "Landsat 7 ETM+", "OLI_TIRS": "Landsat OLI"}
 _LEVELS = {"L1": "Level 1", "L2": "Level 2"}

@@ -27,7 +27,7 @@ def segment(
 ) -> None:
     """Cut a scene into objects."""
     from landcover.io.outputs import check_outputs
-    from landcover.io.scenes import open_scene
+    from landcover.io.scenes.finding import open_scene
     from landcover.workflows import describe
 
     scene = open_scene(sources, config.scene, area)

@@ -24,7 +24,7 @@ def select(table: Path, target: str, test: Path | None, config: Config, terminal
 
     Rows that share a value in a column named `group` stay on one side of every fold.
     """
-    from landcover.io.samples import read_samples
+    from landcover.io.tables.samples import read_samples
     from landcover.workflows.select import select as select_features
 
     samples = read_samples(table, target)

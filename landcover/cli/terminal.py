@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from landcover import compiling, progress
+from landcover._numba import compiling
+from landcover.core import progress
 
 
 class Terminal:

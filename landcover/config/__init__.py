@@ -10,18 +10,20 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from landcover.config.balancing import BalancingSettings, CompareSettings
-from landcover.config.labels import LabelSettings, LegendEntry
-from landcover.config.mapping import (
+from landcover.config.sections import (
+    BalancingSettings,
+    CompareSettings,
     FeatureSettings,
+    LabelSettings,
+    LegendEntry,
     MapSettings,
+    SceneSettings,
     ScoreSettings,
     SearchSettings,
+    Section,
     SegmentationSettings,
     SvmSettings,
 )
-from landcover.config.scenes import SceneSettings
-from landcover.config.section import Section
 from landcover.errors import ConfigError
 
 # Options and keywords that are short for a setting.

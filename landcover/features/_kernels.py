@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from landcover.lanes import fill8, fill16, inlined, kernel, load8, load16, magnitude, store, total, where_above
-from landcover.patch import WEIGHT_LANE
+from landcover._numba.lanes import fill8, fill16, inlined, kernel, load8, load16, magnitude, store, total, where_above
+from landcover.core.patch import WEIGHT_LANE
 
 
 @kernel

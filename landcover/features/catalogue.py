@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features.objects import SCALES, Objects
-from landcover.scene import REFLECTIVE_BANDS
 
 _LANE = {band: lane for lane, band in enumerate(REFLECTIVE_BANDS)}
 # Normalised differences: the bands added, the bands taken away, and what the index shows.

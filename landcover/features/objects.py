@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from landcover.core.patch import Patch
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features import _kernels
-from landcover.patch import Patch
-from landcover.scene import REFLECTIVE_BANDS
 
 TEXTURE_BANDS = ("nir", "red")
 MAX_GREY_LEVELS = 64

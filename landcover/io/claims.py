@@ -18,8 +18,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from landcover.core.names import name_key
 from landcover.errors import OutputError
-from landcover.io.names import name_key
 
 _SCRATCH = re.compile(r"\.(.+)\.\w+\.partial")
 _CLAIM = re.compile(r"\.landcover-\w+\.claim")

@@ -14,9 +14,9 @@ from xml.etree.ElementTree import Element
 import pyarrow as pa
 from rasterio.crs import CRS
 
+from landcover.io.maps.geotiff import INCOMPLETE
 from landcover.io.outputs import replacing
-from landcover.io.raster_output import INCOMPLETE
-from landcover.io.styles import qml
+from landcover.io.qgis.styles import qml
 
 GEOMETRY = "geometry"
 _LAYERS = "SELECT table_name, description FROM gpkg_contents WHERE table_name != 'layer_styles'"

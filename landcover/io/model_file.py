@@ -14,21 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from landcover.config.mapping import MapSettings, SegmentationSettings
+from landcover.config.sections import MapSettings, SegmentationSettings
+from landcover.core.experience import Experience
+from landcover.core.grid import Grid
+from landcover.core.legend import MAX_CLASSES, MAX_CODE, Legend
+from landcover.core.places import TrainedPlaces
+from landcover.core.signature import Signature
+from landcover.core.spectra import KnownSpectra, Sample
 from landcover.errors import ModelError
-from landcover.experience import Experience
 from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
-from landcover.grid import Grid
 from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
 from landcover.learning.classifier import Classifier, Member, Scaling
 from landcover.learning.svm import Svm
-from landcover.legend import MAX_CLASSES, MAX_CODE, Legend
 from landcover.model import Model
-from landcover.places import TrainedPlaces
 from landcover.segmentation import Segmenter
-from landcover.signature import Signature
-from landcover.spectra import KnownSpectra, Sample
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 128 << 20

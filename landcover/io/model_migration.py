@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from landcover.grid import Grid
-from landcover.scene import REFLECTIVE_BANDS
-from landcover.spectra import KnownSpectra
+from landcover.core.grid import Grid
+from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.core.spectra import KnownSpectra
 
 Arrays = dict[str, np.ndarray]  # by their names in the zip, without the ending
 _MOST_SPECTRA = 2048

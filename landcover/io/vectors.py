@@ -12,8 +12,8 @@ from typing import NamedTuple
 import geopandas as gpd
 import pandas as pd
 
+from landcover.core.names import find_name, listed, tidy
 from landcover.errors import InputError
-from landcover.io.names import find_name, listed, tidy
 
 MAX_FEATURES = 2_000_000
 MAX_UNPACKED_BYTES = 2 << 30
@@ -38,7 +38,7 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
     """
     path = Path(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        from landcover.io.point_tables import read_point_table
+        from landcover.io.tables.points import read_point_table
 
         return read_point_table(path)
     with _reading(path):

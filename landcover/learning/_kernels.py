@@ -8,7 +8,7 @@ of (a·b + bias of a + bias of b); the bias, minus half the squared length, is t
 
 import numpy as np
 
-from landcover.lanes import (
+from landcover._numba.lanes import (
     Vector,
     exp2,
     fill16,

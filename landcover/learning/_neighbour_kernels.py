@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from landcover.lanes import kernel
+from landcover._numba.lanes import kernel
 
 _RUN = 64  # candidates screened at once, by a loop that the compiler vectorises
 

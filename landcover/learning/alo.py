@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from landcover.progress import track
-from landcover.tiles import count_workers
+from landcover.core.progress import track
+from landcover.core.tiles import count_workers
 
 if TYPE_CHECKING:
     from landcover.learning.validation import CrossValidation, Trial

@@ -16,12 +16,12 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from landcover.core.legend import MAX_CLASSES
 from landcover.learning.alo import Alo, search
 from landcover.learning.balancing import SAMPLERS, balance
 from landcover.learning.classifier import Scaling
 from landcover.learning.folds import loosen_lone_groups, subsample
 from landcover.learning.validation import CrossValidation
-from landcover.legend import MAX_CLASSES
 
 _SHARE = Interval(Real, 0, 1, closed="both")
 _POSITIVE = Interval(Real, 0, None, closed="neither")

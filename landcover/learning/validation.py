@@ -1,13 +1,14 @@
-"""Cross-validated kappa of an SVM on any subset of the features, from folds that are balanced and laid out once."""
+"""Cross-validated kappa of an SVM on any subset of the features, and the tuning of its C and gamma."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from landcover.core.tiles import stream
 from landcover.learning import _kernels
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import cache_size, lay_out
@@ -69,3 +70,29 @@ class CrossValidation:
         if len(chosen) == 1:
             return whole.kappas[-1:]
         return whole.kappas[-1] - [self.run(chosen[chosen != one], cost, gamma, whole).kappas[-1] for one in chosen]
+
+
+def tune(
+    validation: CrossValidation,
+    chosen: np.ndarray,
+    costs: Sequence[float],
+    gammas: Sequence[float],
+    workers: int | None,
+) -> tuple[float, float]:
+    """The pair with the best kappa, averaged with its neighbours on the grid, since one cell's is noisy."""
+    costs, gammas = sorted(costs), sorted(gammas)
+    if len(costs) == len(gammas) == 1:
+        return costs[0], gammas[0]
+
+    def along_costs(gamma: float) -> list[float]:
+        kappas, trial = [], None
+        for cost in costs:
+            trial = validation.run(chosen, cost, gamma, trial)
+            kappas.append(trial.kappas[-1])
+        return kappas
+
+    grid = np.pad(list(stream(along_costs, gammas, workers)), 1, "edge")
+    grid = grid[:-2] + 2 * grid[1:-1] + grid[2:]
+    grid = grid[:, :-2] + 2 * grid[:, 1:-1] + grid[:, 2:]
+    gamma, cost = np.unravel_index(grid.argmax(), grid.shape)
+    return costs[cost], gammas[gamma]

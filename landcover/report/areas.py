@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from landcover.assessment.areas import OBSCURED, ClassAreas
-from landcover.legend import Legend
+from landcover.core.legend import Legend
 from landcover.report.formats import number, percent
 
 

@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from landcover.assessment.detection import MEASURES
-from landcover.assessment.ranks import ALPHA, RankTest, effect_level
-from landcover.assessment.standings import Standings
 from landcover.learning.study_methods import CLASSIFIERS
-from landcover.report.figures import embed
 from landcover.report.formats import number
-from landcover.report.page import render
+from landcover.report.page import embed, render
+from landcover.study.standings import ALPHA, MEASURES, RankTest, Standings, effect_level
 
 _INK, _FILL, _ACCENT = "#1d2521", "#bcdcc9", "#b4501a"
 

@@ -1,8 +1,11 @@
-"""Filling the templates of the reports. Each report is one HTML file that loads nothing."""
+"""Filling the templates of the reports. Each report is one HTML file, figures included, that loads nothing."""
 
 from __future__ import annotations
 
-from typing import Any
+import base64
+import io
+import warnings
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -23,3 +26,24 @@ _TEMPLATES.globals.update(version=VERSION, zip=zip)
 def render(template: str, **context: Any) -> str:
     """Fill a template that extends `base.html`. Users' text is escaped."""
     return _TEMPLATES.get_template(template).render(context)
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DOTS_PER_INCH = 160
+
+
+def as_plain(text: str) -> str:
+    """Users' text for a figure's label, with its dollar signs kept from starting mathtext."""
+    return text.replace("$", r"\$")
+
+
+def embed(figure: Figure) -> str:
+    """The figure as a PNG data URI. Pass users' text through `as_plain`, or set it with `parse_math=False`."""
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        # The page's own text shows names in scripts that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode("ascii")

@@ -7,7 +7,7 @@ pixels near it.
 
 import numpy as np
 
-from landcover.lanes import (
+from landcover._numba.lanes import (
     Vector,
     fill8,
     fill16,

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from landcover.core.patch import Patch
+from landcover.core.tiles import stream
 from landcover.errors import ignoring
-from landcover.patch import Patch
 from landcover.segmentation import _kernels
 from landcover.segmentation.merging import merge_regions
-from landcover.tiles import stream
 
 # Bands are scaled so that neighbouring pixels differ by this much on average, about as in 8-bit Landsat numbers.
 # That gives the weight of shape against colour its usual meaning, whatever the units.

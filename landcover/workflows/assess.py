@@ -13,20 +13,20 @@ from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.matching import Matching, is_named, match_classes
 from landcover.assessment.result import LEFT_OUT, Assessment
-from landcover.assessment.trained import trained_mask
 from landcover.config import Config, load_config
+from landcover.core.grid import Window
+from landcover.core.names import find_name, listed, name_key
+from landcover.core.places import trained_mask
+from landcover.core.progress import track
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, InputError, OutputError
-from landcover.grid import Window
-from landcover.io.csv_output import write_csv
-from landcover.io.label_sources import label_files
-from landcover.io.labels import RASTER_SUFFIXES, Labels, LabelSource, PlacedLabels, read_labels
-from landcover.io.maps import ClassMap, open_map
-from landcover.io.names import find_name, listed, name_key
+from landcover.io.labels.reading import RASTER_SUFFIXES, Labels, LabelSource, PlacedLabels, read_labels
+from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
+from landcover.io.labels.sources import label_files
+from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs, write_text
-from landcover.io.sample_points import CLASS_FIELD, Design, read_design
-from landcover.progress import track
+from landcover.io.tables.writing import write_csv
 from landcover.report.assessment import assessment_page, assessment_table, describe_left_out
-from landcover.tiles import stream, tiles_of
 from landcover.workflows import designs
 
 if TYPE_CHECKING:

@@ -1,185 +1,128 @@
-"""A model and a scene to a map, streamed tile by tile."""
+"""One whole run of `classify`: check the paths, train if need be, map, and write what goes beside the map."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from landcover.assessment.areas import OBSCURED, ClassAreas, obscured_json
 from landcover.config import Config
-from landcover.gaps import is_striped
-from landcover.io.maps import MapInfo, writing_confidence, writing_map
-from landcover.io.model_file import fingerprint
-from landcover.io.names import listed
-from landcover.legend import Legend
+from landcover.core.scene import Scene
+from landcover.errors import OutputError
+from landcover.io.maps.class_map import confidence_files, map_files
+from landcover.io.model_file import load_model, save_model
+from landcover.io.outputs import check_outputs
+from landcover.mapping.classify_scene import Mapped, classify
 from landcover.model import Model
-from landcover.progress import Timings, track
-from landcover.scene import Scene
-from landcover.tiles import stream, tiles_of
-from landcover.workflows.tile_classes import TileClasses, classify_tile
-from landcover.workflows.tiling import no_valid_pixels
+from landcover.report.beside_map import own_report, remove_own_report, report_path, write_report
+from landcover.report.previews import Previews
 
-_fingerprint = lru_cache(maxsize=1)(fingerprint)  # a batch writes thousands of maps with one model
-_UNFAMILIAR_NOTED, _UNFAMILIAR_WARNED = 0.01, 0.1  # shares of the map
+if TYPE_CHECKING:
+    from landcover.io.labels.reading import Labels
+    from landcover.io.qgis.project import Layer
+    from landcover.training.train import Training
 
 
-@dataclass(frozen=True, eq=False)
-class Mapped:
-    """What a map holds."""
+@dataclass(frozen=True)
+class Outputs:
+    map: Path
+    confidence: Path | None = None
+    objects: Path | None = None
+    model: Path | None = None
+    qgis: bool = False
+    overwrite: bool = False
 
-    legend: Legend
-    areas: ClassAreas
-    obscured: ClassAreas  # the unmapped ground that is cloud or gaps, by the reasons of OBSCURED
-    objects: int
-    unfamiliar_share: float  # of the mapped pixels
-    notes: list[str]
-    warnings: list[str]
-    timings: Timings
+    def check(self, inputs: list[Path], trains: bool) -> None:
+        for raster in filter(None, (self.map, self.confidence)):
+            if raster.suffix.lower() not in (".tif", ".tiff"):
+                raise OutputError(f"{raster} will be a GeoTIFF. End its name in .tif.")
+        paths = [
+            *map_files(self.map),
+            self.objects,
+            self.model,
+            report_path(self.map) if trains else own_report(self.map),
+        ]
+        if self.confidence:
+            paths += confidence_files(self.confidence)
+        if self.objects:
+            from landcover.io.maps.object_files import check_format
+
+            check_format(self.objects)
+        if self.qgis:
+            from landcover.io.qgis.map_project import qgis_project_files
+
+            paths += qgis_project_files(self.map)
+        if self.qgis and trains:
+            from landcover.io.qgis.label_layers import copy_path
+
+            paths.append(copy_path(self.map, inputs)[0])
+        check_outputs(paths, inputs, self.overwrite)
+
+
+class Run(NamedTuple):
+    mapped: Mapped
+    training: Training | None
+    written: dict[str, Path]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*(self.training.notes if self.training else ()), *self.mapped.notes]))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.training.warnings if self.training else ()), *self.mapped.warnings]
 
     def to_json(self) -> dict[str, Any]:
-        areas = zip(
-            self.legend.classes,
-            self.areas.pixels.tolist(),
-            self.areas.hectares.tolist(),
-            self.areas.shares.tolist(),
-            strict=True,
+        trained = self.training.to_json() if self.training else {"timings": {}}
+        merged = {"notes": self.notes, "warnings": self.warnings, "timings": trained["timings"] | self.mapped.timings}
+        return (
+            trained | self.mapped.to_json() | merged | {"files": {key: str(path) for key, path in self.written.items()}}
         )
-        rows = [
-            {"code": land.code, "name": land.name, "pixels": n, "hectares": ha, "share": share}
-            for land, n, ha, share in areas
-        ]
-        unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares, "share": None}
-        return {
-            "objects": self.objects,
-            "unfamiliar_share": self.unfamiliar_share,
-            "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
-            **obscured_json(self.obscured),
-            "notes": self.notes,
-            "warnings": self.warnings,
-            "timings": self.timings,
-        }
 
 
-def classify(
-    scene: Scene,
-    model: Model,
-    output: Path,
-    config: Config,
-    confidence: Path | None = None,
-    objects: Path | None = None,
-    watch: Callable[[Iterable[TileClasses]], Iterable[TileClasses]] = iter,
-) -> Mapped:
-    """Write the map, and if asked a raster of confidence and a file of the objects. Paths are the caller's to check."""
-    scene = model.admit(scene, config.map.accept_unfamiliar)
-    if objects is None:
-        tiles = watch(classified_tiles(scene, model, config, confidence is not None))
-        return write_map(scene, model, tiles, output, config, confidence)
-    from landcover.io.object_files import writing_objects
-    from landcover.workflows.classified_objects import tiles_with_objects
+def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Run:
+    from landcover.training.train import train
 
-    with writing_objects(objects, scene.grid, model.legend) as write:
-        tiles = watch(tiles_with_objects(scene, model, config, write))
-        return write_map(scene, model, tiles, output, config, confidence)
+    outputs.check([*scene.files, *labels.files], trains=True)
+    training = train([scene], labels, config)
+    if outputs.model:
+        save_model(training.model, outputs.model)
+    return _map(scene, training.model, training, outputs, config)
 
 
-def classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
-    tiles = tiles_of(scene.grid.window, config.map.tile_size)
-    done = stream(
-        lambda tile: classify_tile(scene, model, tile, config.map.fill_gaps, confidence), tiles, config.workers
-    )
-    return track(done, "Classifying", len(tiles))
+def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Run:
+    outputs.check([*scene.files, *([model] if isinstance(model, Path) else ())], trains=False)
+    return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
 
 
-def write_map(
-    scene: Scene,
-    model: Model,
-    tiles: Iterable[TileClasses],
-    output: Path,
-    config: Config,
-    confidence: Path | None = None,
-    provenance: dict[str, Any] | None = None,
-) -> Mapped:
-    """Write classified tiles, wherever they were made. A scene with no valid pixel raises, and leaves no file."""
-    legend, fill_gaps = model.legend, config.map.fill_gaps
-    made_by = {"model": _fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
-    info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
-    codes, timings = np.append(legend.codes, legend.nodata).astype(legend.dtype), Timings()
-    with timings.stage("map"), ExitStack() as stack:
-        write = stack.enter_context(writing_map(output, info, config.workers))
-        if confidence:
-            write_confidence = stack.enter_context(
-                writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps)
+def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Run:
+    previews = Previews(scene)
+    watch = previews.watch if training else iter
+    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
+    remove_own_report(outputs.map)
+    written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
+    run = Run(mapped, training, written)
+    if training:
+        with mapped.timings.stage("report"):
+            written["report"] = write_report(outputs.map, scene, previews, training, mapped, run.notes, run.warnings)
+    if outputs.qgis:
+        from landcover.io.qgis.label_layers import label_layers
+        from landcover.io.qgis.map_project import write_qgis_project
+
+        with mapped.timings.stage("qgis"):
+            layers: list[Layer] = []
+            if training:
+                doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
+                layers, notes, warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
+                mapped.notes.extend(notes)
+                mapped.warnings.extend(warnings)
+            written["project"] = write_qgis_project(
+                outputs.map,
+                scene,
+                model.legend,
+                confidence=outputs.confidence,
+                objects=outputs.objects,
+                labels=layers,
+                workers=config.workers,
             )
-
-        def store(done: TileClasses) -> None:
-            write(done.tile, codes.take(done.classes))
-            if confidence and done.confidence is not None:
-                write_confidence(done.tile, done.confidence, done.filled)
-
-        return tally(scene, model, tiles, store, config, timings)
-
-
-def tally(
-    scene: Scene,
-    model: Model,
-    tiles: Iterable[TileClasses],
-    store: Callable[[TileClasses], None],
-    config: Config,
-    timings: Timings,
-) -> Mapped:
-    """Pass each tile to `store`, and add up what the map holds."""
-    names = model.legend.names
-    areas, objects, gaps, imaged, unfamiliar = ClassAreas.empty(len(names)), 0, 0, 0, 0
-    obscured = ClassAreas.empty(len(OBSCURED))
-    for done in tiles:
-        store(done)
-        obscured += done.obscured
-        areas += ClassAreas.count(done.classes, done.inside, scene.grid.pixel_hectares(done.tile), len(names))
-        objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
-        unfamiliar += done.unfamiliar
-    if not areas.pixels.any():
-        raise no_valid_pixels(scene)
-    notes, warnings = list(scene.notes), _unheeded_settings(model, config)
-    if is_striped(gaps, imaged):
-        stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
-        if config.map.fill_gaps:
-            notes.append(f"{stripes} They took their classes from both sides.")
-        else:
-            warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
-    if (share := unfamiliar / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
-        (warnings if share >= _UNFAMILIAR_WARNED else notes).append(
-            f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
-            "Its classes there are guesses, and its confidence is lowered."
-        )
-    return Mapped(
-        model.legend, areas, obscured, objects, share, notes, [*warnings, *absent_classes(model, areas)], timings
-    )
-
-
-def _unheeded_settings(model: Model, config: Config) -> list[str]:
-    """The warning, if there is need of one, that settings were given which only training heeds."""
-    given, trained = config.model_dump(exclude_unset=True), model.record.get("settings", {})
-    names = [
-        f"{section}.{key}"
-        for section in ("segmentation", "features", "balancing", "search", "svm", "map")
-        for key, value in given.get(section, {}).items()
-        if key not in ("fill_gaps", "tile_size", "accept_unfamiliar")
-        and value not in ("auto", trained.get(section, {}).get(key))
-    ]
-    if config.legend and config.model_dump(exclude_none=True)["legend"] != trained.get("legend"):
-        names.append("legend")
-    warning = f"A model keeps the settings that it was trained with. To change {listed(names)}, train again."
-    return [warning] if names else []
-
-
-def absent_classes(model: Model, areas: ClassAreas) -> list[str]:
-    """The warning, if there is need of one, that a class of the model covers no ground."""
-    absent = [model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index]]
-    warning = f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
-    return [warning] if absent else []
+    return run

@@ -12,20 +12,19 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from landcover.assessment.detection import MEASURES
-from landcover.assessment.standings import Standings
 from landcover.config import Config
+from landcover.core.names import counted, listed, name_key
+from landcover.core.progress import Timings
 from landcover.errors import InputError
-from landcover.io.csv_output import write_csv
-from landcover.io.journal import open_journal
-from landcover.io.names import counted, listed, name_key
 from landcover.io.outputs import check_outputs, write_text
-from landcover.io.samples import Samples, read_samples
+from landcover.io.tables.samples import Samples, read_samples
+from landcover.io.tables.writing import write_csv
 from landcover.learning.folds import assign_folds
-from landcover.learning.study import Outcome, Protocol
 from landcover.learning.study_methods import list_entrants
-from landcover.progress import Timings
-from landcover.workflows.compare_trials import Slot, StudyTable, TrialRunner, derive_seed
+from landcover.study.journal import open_journal
+from landcover.study.running import Slot, StudyTable, TrialRunner, derive_seed
+from landcover.study.standings import MEASURES, Standings
+from landcover.study.trial import Outcome, Protocol
 
 SCORES, FAILURES, REPORT, PROGRESS = "scores.csv", "failures.csv", "report.html", "progress.sqlite"
 MAX_SVM_ROWS = 200_000  # once balanced; one fit on more takes hours, and a study has hundreds

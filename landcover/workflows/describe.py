@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
+from landcover.core.grid import Window
+from landcover.core.patch import Patch
+from landcover.core.progress import Timings, track
+from landcover.core.scene import Scene
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, OutputError
 from landcover.features import Feature, Objects, catalogue, measure
-from landcover.grid import Window
-from landcover.patch import Patch
-from landcover.progress import Timings, track
-from landcover.scene import Scene
-from landcover.tiles import stream, tiles_of
-from landcover.workflows import tiling
-from landcover.workflows.labelling import Votes, group_places
-from landcover.workflows.partition import Share, stitch
+from landcover.mapping import tiling
+from landcover.mapping.stitching import Share, stitch
+from landcover.training.labelling import Votes, group_places
 
 if TYPE_CHECKING:
-    from landcover.io.labels import Labels
+    from landcover.io.labels.reading import Labels
 
 Rows = tuple[dict[str, np.ndarray], np.ndarray | None]  # columns, and outlines if they are wanted
 RASTER_ENDINGS = (".tif", ".tiff")
@@ -46,7 +46,7 @@ def segment(scene: Scene, output: Path, config: Config) -> Described:
         return _write_rows(scene, output, object_rows(scene, config, [], outlines=True), [])
     if output.suffix.lower() not in RASTER_ENDINGS:
         raise OutputError(f"Cannot write objects to {output}. End its name in .tif or .gpkg.")
-    from landcover.io.maps import writing_raster
+    from landcover.io.maps.class_map import writing_raster
 
     timings, objects, pixels = Timings(), 0, 0
     with (
@@ -136,7 +136,7 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.nd
 
 
 def _write_rows(scene: Scene, output: Path, tiles: Iterable[Rows], features: list[str]) -> Described:
-    from landcover.io.object_files import writing_objects
+    from landcover.io.maps.object_files import writing_objects
 
     timings, objects, pixels, labelled = Timings(), 0, 0, 0
     with timings.stage("features" if features else "segment"), writing_objects(output, scene.grid) as write:

@@ -9,14 +9,14 @@ import numpy as np
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion, ratio
 from landcover.assessment.estimates import StratifiedSample
-from landcover.assessment.trained import trained_mask
-from landcover.grid import Grid, Window
-from landcover.ground import measure_pixels, plane_hectares
-from landcover.io.maps import ClassMap
-from landcover.io.names import counted, listed
-from landcover.io.sample_points import Design
-from landcover.progress import track
-from landcover.tiles import stream, tiles_of
+from landcover.core.grid import Grid, Window
+from landcover.core.ground import measure_pixels, plane_hectares
+from landcover.core.names import counted, listed
+from landcover.core.places import trained_mask
+from landcover.core.progress import track
+from landcover.core.tiles import stream, tiles_of
+from landcover.io.labels.sample_points import Design
+from landcover.io.maps.class_map import ClassMap
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -116,7 +116,7 @@ def added_points_warnings(design: Design) -> list[str]:
 
 def _look_up(points: GeoDataFrame, class_map: ClassMap, workers: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The mapped class of each point, -1 where there is none, and whether it was trained on."""
-    from landcover.io.burning import place_shapes
+    from landcover.io.labels.burning import place_shapes
 
     grid = class_map.info.grid
     drawn = np.flatnonzero((points.geom_type.isin(["Point", "MultiPoint"]) & ~points.is_empty).to_numpy())

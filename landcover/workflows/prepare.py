@@ -11,17 +11,17 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
+from landcover.core.false_colour import FalseColour
+from landcover.core.grid import Window
+from landcover.core.progress import track
+from landcover.core.scene import Scene
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import OutputError
-from landcover.grid import Window
-from landcover.io import styles
 from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
-from landcover.io.maps import writing_raster
+from landcover.io.maps.class_map import writing_raster
 from landcover.io.outputs import check_outputs
-from landcover.io.qgis_project import Layer, write_project
-from landcover.progress import track
-from landcover.scene import Scene
-from landcover.tiles import stream, tiles_of
-from landcover.workflows.false_colour import FalseColour
+from landcover.io.qgis import styles
+from landcover.io.qgis.project import Layer, write_project
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ import numpy as np
 
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.sampling import Lottery, allocate, sample_size
-from landcover.assessment.trained import trained_mask
 from landcover.config import Config, load_config
+from landcover.core.grid import Window
+from landcover.core.legend import Legend
+from landcover.core.places import trained_mask
+from landcover.core.progress import track
+from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, InputError, OutputError
-from landcover.grid import Window
-from landcover.io.maps import ClassMap, open_map
+from landcover.io.labels.sample_points import CLASS_FIELD, Design, write_points
+from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs
-from landcover.io.sample_points import CLASS_FIELD, Design, write_points
-from landcover.legend import Legend
-from landcover.progress import track
-from landcover.tiles import stream, tiles_of
 
 MAX_POINTS = 100_000
 USUAL_FLOOR = 50

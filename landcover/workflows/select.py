@@ -10,14 +10,14 @@ import numpy as np
 from landcover.assessment.confusion import Confusion
 from landcover.config import Config
 from landcover.config.automatic import settle
+from landcover.core.names import listed
+from landcover.core.progress import Timings
 from landcover.errors import ConfigError
-from landcover.io.names import listed
-from landcover.io.samples import Samples
+from landcover.io.tables.samples import Samples
 from landcover.learning.alo import Search
-from landcover.progress import Timings
-from landcover.workflows.fitting import Fit, Learner
-from landcover.workflows.labelling import Votes
-from landcover.workflows.scoring import finite, hold_out
+from landcover.training.fitting import Fit, Learner
+from landcover.training.labelling import Votes
+from landcover.training.scoring import finite, hold_out
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,203 @@
+"""Short float32 vectors for numba kernels, and the decorators that every kernel uses.
+
+Numba vectorises only long, simple loops. The hot loops here work on the six bands of one region, or search for a
+maximum, so they say which values travel together. LLVM maps a vector to whatever registers the processor has.
+Arithmetic operators work on vectors, with a scalar on either side. Nothing here checks bounds.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from landcover._numba.compiling import cache_for, prepare_numba
+
+prepare_numba()
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled: Any = njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = cache_for(function)
+    return compiled
+
+
+# Compiled only as part of the kernels that call it.
+inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+)
+
+Vector = Any  # exists only inside compiled code
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+# 2**x on [-0.5, 0.5], highest power first: the Chebyshev fit of degree 4, good to 4 parts in a million.
+_EXP2_POLYNOMIAL = (0.00966636852, 0.0559219758, 0.240223490, 0.693121045, 1.0)
+
+
+class _Vector(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"float32x{width}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    empty = ir.Constant(ir.VectorType(_FLOAT, width), None)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, width), None))
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    element = builder.gep(data, [context.cast(builder, values[1], kinds[1], types.intp)])
+    return builder.bitcast(element, ir.VectorType(_FLOAT, width).as_pointer())
+
+
+def _call(builder: Any, name: str, returns: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
+    signature = ir.FunctionType(returns, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{values[-1].type.count}f32")
+    return builder.call(function, values, fastmath=flags)
+
+
+def _is_packed(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _loader(width: int) -> Any:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature.args, values, width), align=4)
+
+        return (_Vector(width)(array, index), generate) if _is_packed(array) else None
+
+    return load
+
+
+def _filler(width: int) -> Any:
+    @intrinsic
+    def fill(typing: Any, value: Any) -> Any:
+        return _Vector(width)(value), lambda context, builder, _, values: _widen(
+            context, builder, values[0], value, width
+        )
+
+    return fill
+
+
+# load8(array, i) is the 8 values from flat index i of a C-ordered float32 array; fill8(x) is 8 copies of x.
+load8, load16, fill8, fill16 = _loader(8), _loader(16), _filler(8), _filler(16)
+
+
+def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature.args, values, vector.width), align=4)
+
+    return (types.none(array, index, vector), generate) if _is_packed(array) else None
+
+
+store: Any = intrinsic(_store)
+
+
+def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
+    columns = types.UniTuple(_Vector(16), 8)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def shuffle(a: Any, b: Any, lanes: range) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, 16), list(lanes)))
+
+        def load(lane: int) -> Any:
+            numbers = context.make_array(rows)(context, builder, values[1]).data
+            start = builder.add(builder.load(builder.gep(numbers, [_INT(lane)])), values[2])
+            return builder.load(_address(context, builder, (table, types.int64), (values[0], start), 8), align=4)
+
+        parts = [shuffle(load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)]
+        for _ in range(3):  # parting even from odd values three times is a transposition
+            parts = [shuffle(parts[at], parts[at + 1], range(odd, 32, 2)) for odd in (0, 1) for at in range(0, 8, 2)]
+        return context.make_tuple(builder, columns, parts)
+
+    return (columns(table, rows, types.int64), generate) if _is_packed(table) and rows.dtype == types.int64 else None
+
+
+# gather(array, starts, offset) reads 8 values at each of 16 flat indices, and gives them as 8 vectors of 16.
+gather: Any = intrinsic(_gather)
+
+
+def _typed(emit: Callable[..., Any], kinds: tuple[Any, ...], returns: Any = None) -> Any:
+    """The signature and code of an operation on vectors, with any scalar among its arguments widened."""
+    vector = next(kind for kind in kinds if isinstance(kind, _Vector))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(
+            builder, *(_widen(context, builder, *pair, vector.width) for pair in zip(values, kinds, strict=True))
+        )
+
+    return (returns or vector)(*kinds), generate
+
+
+def _unary(emit: Callable[..., Any], returns: Any = None) -> Any:
+    return intrinsic(lambda typing, a: _typed(emit, (a,), returns))
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, a, b: _typed(emit, (a, b)))
+
+
+def _define_operator(instruction: str, *operations: Callable[..., Any]) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
+
+    def on_vectors(a, b):  # type: ignore[no-untyped-def]  # numba wants the two signatures equal
+        return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+
+    for operation in operations:
+        overload(operation, jit_options={"forceinline": True})(on_vectors)
+
+
+def _emit_choice(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _emit_exp2(builder: Any, x: Any) -> Any:
+    whole_numbers = ir.VectorType(_INT, x.type.count)
+
+    def constant(value: float, kind: Any = x.type) -> Any:
+        return ir.Constant(kind, [value] * kind.count)
+
+    # The floor keeps later products clear of denormal numbers, which are slow.
+    x = _emit_choice(builder, x, constant(-60.0), x, constant(-60.0))
+    # Adding 1.5 × 2**23 rounds x to a whole number and leaves that number in the low bits.
+    shifted = builder.fadd(x, constant(12582912.0))
+    fraction = builder.fsub(x, builder.fsub(shifted, constant(12582912.0)))
+    power = constant(_EXP2_POLYNOMIAL[0])
+    for coefficient in _EXP2_POLYNOMIAL[1:]:
+        power = _call(builder, "fmuladd", x.type, power, fraction, constant(coefficient))
+    exponent = builder.shl(builder.bitcast(shifted, whole_numbers), constant(23, whole_numbers))
+    return builder.bitcast(builder.add(builder.bitcast(power, whole_numbers), exponent), x.type)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+root = _unary(lambda builder, a: _call(builder, "sqrt", a.type, a))
+magnitude = _unary(lambda builder, a: _call(builder, "fabs", a.type, a))
+exp2 = _unary(_emit_exp2)  # for x below 127
+greater = _binary(lambda builder, a, b: _emit_choice(builder, a, b, a, b))
+lesser = _binary(lambda builder, a, b: _emit_choice(builder, b, a, a, b))
+# where_above(a, b, then, otherwise) is `then if a > b else otherwise`, lane by lane.
+where_above: Any = intrinsic(lambda typing, a, b, then, otherwise: _typed(_emit_choice, (a, b, then, otherwise)))
+total = _unary(lambda b, a: _call(b, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), a, flags=("reassoc",)), types.float32)
+largest = _unary(lambda b, a: _call(b, "vector.reduce.fmax", _FLOAT, a, flags=("nnan", "nsz")), types.float32)
+smallest = _unary(lambda b, a: _call(b, "vector.reduce.fmin", _FLOAT, a, flags=("nnan", "nsz")), types.float32)

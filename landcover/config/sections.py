@@ -1,0 +1,234 @@
+"""Every setting, with its default and its meaning."""
+
+import re
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from landcover.core.legend import MAX_CODE
+from landcover.learning.balancing import SAMPLERS
+from landcover.learning.study_methods import CLASSIFIERS, METHODS
+
+
+class Section(BaseModel):
+    """A table of settings. Each setting's description is its entry in the docs and in the example config."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def one_of(names: Collection[str]) -> BeforeValidator:
+    def check(value: Any) -> str:
+        name = str(value).strip().lower().replace("-", "_")
+        if name not in names:
+            raise ValueError(f"choose from {', '.join(names)}")
+        return name
+
+    return BeforeValidator(check)
+
+
+def _as_list(value: Any) -> Any:
+    """`--set` gives `smote,kmfos` as one text, and `5` as one number."""
+    if isinstance(value, str):
+        return value.strip("[]").split(",")
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Item = TypeVar("Item")
+Several = Annotated[
+    list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
+]
+
+
+class SceneSettings(Section):
+    bands: list[str] | None = Field(
+        default=None,
+        description='Names of the bands in the file\'s order, with "-" for one to skip; '
+        "or the bands to use, where the scene names its own (`--bands`).",
+    )
+    mask_clouds: bool = Field(
+        default=True, description="Leave out cloud and shadow where a product has a quality band."
+    )
+
+
+class LabelSettings(Section):
+    field: str | None = Field(default=None, description="The field that holds the class (`--field`).")
+    layer: str | None = Field(default=None, description="The layer to read, in a file with several (`--layer`).")
+    crs: str | None = Field(
+        default=None, description="The CRS of labels that state none, such as a CSV of points: `EPSG:32617`."
+    )
+
+    @field_validator("field", "layer", "crs", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: object) -> object:
+        """`crs = 32617` and a field named 2020 need no quotes."""
+        return str(value) if type(value) is int else value
+
+
+class LegendEntry(Section):
+    code: int | None = Field(default=None, ge=0, le=MAX_CODE, description="The class's value in the map.")
+    name: str | None = Field(default=None, description="The name shown for the class.")
+    colour: str | None = Field(
+        default=None, validation_alias=AliasChoices("colour", "color"), description="Its colour, as `#rrggbb`."
+    )
+
+    @field_validator("colour")
+    @classmethod
+    def _is_hexadecimal(cls, colour: str | None) -> str | None:
+        if colour is not None and not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
+            raise ValueError('write a colour as "#rrggbb", such as "#1b7837"')
+        return colour
+
+
+Positive = Annotated[float, Field(ge=1e-4, le=1e4)]
+
+
+class SegmentationSettings(Section):
+    method: Annotated[str, one_of(("multiresolution", "slic", "felzenszwalb"))] = Field(
+        default="multiresolution",
+        description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or `felzenszwalb`, which show seams.",
+    )
+    object_size: float = Field(default=4, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`).")
+    shape: float = Field(default=0.1, ge=0, le=0.9, description="Weight of shape against colour in the merge cost.")
+    compactness: float = Field(default=0.5, ge=0, le=1, description="Weight of compactness against smooth outlines.")
+
+
+class FeatureSettings(Section):
+    surroundings: bool | Literal["auto"] = Field(
+        default="auto",
+        description="Whether the search may use the 27 features of an object's surroundings.",
+    )
+    shortlist: int = Field(
+        default=36,
+        ge=0,
+        description="The search chooses among this many, those that best part the classes alone; 0 is all.",
+    )
+    grey_levels: int = Field(default=16, ge=2, le=64, description="Grey levels for texture.")
+
+
+class SearchSettings(Section):
+    enabled: bool = Field(default=True, description="False keeps every feature.")
+    ants: int = Field(default=30, ge=1, le=1000, description="Subsets proposed in each iteration.")
+    antlions: int = Field(default=20, ge=1, le=1000, description="Best subsets kept.")
+    iterations: int = Field(default=100, ge=0, le=100_000, description="The search stops after this many.")
+    weight: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = Field(
+        default="auto", description="W in Z = W (1 - kappa) + (1 - W) selected / total."
+    )
+    crossover: float = Field(default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite.")
+    mutation: float = Field(default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move.")
+    move: Annotated[str, one_of(("binary", "walk"))] = Field(
+        default="walk", description="Under `walk` the chance of a flip shrinks; `binary` is the paper's move."
+    )
+    good_enough: float = Field(default=0, ge=0, le=1, description="The search stops once Z is this low.")
+    stall: int = Field(default=30, ge=0, description="It stops after this many iterations with no gain; 0 never.")
+    max_features: int = Field(
+        default=24, ge=0, description="The largest subset, though a map's always holds the band means; 0 sets no limit."
+    )
+    folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
+    cost: Positive = Field(default=3, description="The SVM's C during the search.")
+    gamma: Positive = Field(default=1, description="Its gamma, times the number of selected features.")
+    max_rows: int = Field(default=3000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+
+
+class SvmSettings(Section):
+    cost: Several[Positive] = Field(default=[2, 3, 5], description="Values of C to tune over.")
+    gamma: Several[Positive] = Field(
+        default=[1, 1.5, 2.5], description="Values of gamma to tune over, times the number of features."
+    )
+    decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
+    means_share: float = Field(
+        default=0.55,
+        ge=0,
+        lt=1,
+        description="The say of a second SVM on the band means, which every subset then holds. Maps only.",
+    )
+    mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
+        default="auto",
+        description="Blends of two samples added for each sample, up to 1,200, to stand for mixed pixels. Maps only.",
+    )
+    thinning: float = Field(
+        default=0.1,
+        ge=0,
+        le=1,
+        description="How far decisions may move as support vectors are dropped, for speed; 0 keeps all. Maps only.",
+    )
+    rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
+        default="auto",
+        description="Probabilities are multiplied by (largest class / this class) to this power, so that smoothing "
+        "spares classes that balancing left small. Maps only.",
+    )
+    folds: int = Field(default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places.")
+    max_rows: int = Field(default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+
+
+class ScoreSettings(Section):
+    enabled: bool = Field(default=True, description="False skips the held-out score.")
+    folds: int = Field(default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training.")
+    iterations: int = Field(default=15, ge=0, description="The most iterations of an outer fold's search.")
+
+
+class MapSettings(Section):
+    smoothing: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
+        default="auto", description="Deviation in pixels over which similar objects share probabilities."
+    )
+    fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
+    accept_unfamiliar: bool = Field(
+        default=False, description="Map a scene even if its values are unlike those that the model learned from."
+    )
+    tile_size: int = Field(default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")
+
+
+Neighbours = Annotated[int, Field(ge=1, le=200)]
+Clusters = Annotated[int, Field(ge=2, le=200)]
+Amount = Annotated[
+    Annotated[int, Field(ge=0, le=1_000_000)] | Literal["full"],
+    BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value),
+]
+
+
+class BalancingSettings(Section):
+    """The names are those of `balance`'s keywords."""
+
+    method: Annotated[str, one_of(SAMPLERS)] = Field(
+        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+    )
+    amount: Amount | Literal["auto"] = Field(
+        default="auto",
+        description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
+    )
+    neighbours: Neighbours = Field(default=5, description="Neighbours that SMOTE and its variants interpolate towards.")
+    clusters: Clusters = Field(default=5, description="Clusters of KMFOS (its k) and of K-Means SMOTE.")
+    filter_neighbours: Neighbours = Field(
+        default=15, description="Neighbours that vote in KMFOS's noise filter (its kn)."
+    )
+
+
+class CompareSettings(Section):
+    methods: Several[Annotated[str, one_of(METHODS)]] = Field(
+        default=list(METHODS), description="The methods to compare; by default all."
+    )
+    classifiers: Several[Annotated[str, one_of(CLASSIFIERS)]] = Field(
+        default=list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
+    )
+    folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
+    repeats: int = Field(default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
+    measure: Annotated[str, one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
+        default="bal",
+        description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`.",
+    )
+    amount: Amount = Field(default="full", description="As `balancing.amount`, for the study.")
+    neighbours: Several[Neighbours] = Field(default=[5], description="Values of `balancing.neighbours`.")
+    clusters: Several[Clusters] = Field(default=[5], description="Values of `balancing.clusters`.")
+    filter_neighbours: Several[Neighbours] = Field(default=[15], description="Values of `balancing.filter_neighbours`.")
+    grid: Annotated[str, one_of(("each", "inner"))] = Field(
+        default="each", description="With several values: report `each` setting, or choose one on `inner` folds."
+    )
+    inner_folds: int = Field(
+        default=3, ge=2, le=20, description="Folds of the training rows on which a setting is chosen."
+    )
+    standardise: bool = Field(
+        default=True, description="Scale features to mean 0 and deviation 1 on each training fold."
+    )
+    old_defaults: bool = Field(
+        default=False, description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did."
+    )

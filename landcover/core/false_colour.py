@@ -1,0 +1,53 @@
+"""The bands and the stretch with which a scene is shown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from landcover.core.grid import Window
+from landcover.core.scene import Scene
+from landcover.core.tiles import tiles_of
+from landcover.errors import InputError
+
+_USUAL_BANDS = ("nir", "red", "green")
+_SAMPLE_SIZE, _SAMPLE_TILES = 256, 24
+
+
+@dataclass(frozen=True)
+class FalseColour:
+    """For red, green and blue: a band's index, its name, and the values shown as darkest and brightest."""
+
+    bands: list[int]
+    names: list[str]
+    limits: np.ndarray
+
+    @classmethod
+    def of(cls, scene: Scene) -> FalseColour:
+        """Stretch from the 2nd to the 98th percentile of tiles drawn from all over the scene."""
+        usual = set(_USUAL_BANDS) <= set(scene.bands)
+        names = list(_USUAL_BANDS if usual else (scene.bands * 3)[2::-1])
+        bands = [scene.bands.index(name) for name in names]
+
+        def usable(tile: Window) -> np.ndarray:
+            pixels = scene.read(tile)
+            return pixels.values[bands][:, pixels.valid & scene.inside(tile)]
+
+        tiles = tiles_of(scene.grid.window, _SAMPLE_SIZE)
+        shuffled = (usable(tiles[index]) for index in np.random.default_rng(0).permutation(len(tiles)))
+        samples = list(islice((values for values in shuffled if values.size), _SAMPLE_TILES))
+        if not samples:
+            raise InputError(f"{scene.name} has no usable pixel: all are fill, cloud or outside the study area.")
+        low, high = np.percentile(np.hstack(samples), [2, 98], axis=1)
+        return cls(bands, names, np.column_stack([low, np.where(high > low, high, low + 1)]))
+
+    @property
+    def title(self) -> str:
+        return f"Scene ({', '.join(self.names)})"
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """uint8 (3, rows, cols) from 1 to 255, which leaves 0 for no-data."""
+        low, high = self.limits.T.astype(np.float32)[:, :, None, None]
+        return ((values[self.bands] - low) * (254 / (high - low)) + 1.5).clip(1, 255).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Reading labelled places, and laying them on a grid."""

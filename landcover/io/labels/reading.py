@@ -1,0 +1,214 @@
+"""Reading labels: polygons, points or a class raster, with their legend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pyproj
+
+from landcover.config.sections import LabelSettings, LegendEntry
+from landcover.core.grid import Grid
+from landcover.core.legend import Legend
+from landcover.core.names import counted, find_name, listed
+from landcover.errors import ConfigError, InputError
+from landcover.io.labels.legend import FoundClass, build_legend
+from landcover.io.labels.placing import LabelPixels, PlacedLabels
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from pandas import DataFrame
+
+    from landcover.io.labels.sources import Source
+
+__all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels", "read_labels"]
+
+LabelSource: TypeAlias = "Path | GeoDataFrame | Sequence[Path | GeoDataFrame]"
+
+RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc", ".jp2", ".png", ".nc", ".bil", ".dat", ".rst", ".sdat")
+_SKIP_WORDING = {
+    "no class": "with no class",
+    "no geometry": "with no geometry, or an empty one",
+    "line": "drawn as a line (buffer lines to use them)",
+}
+
+
+class LabelLayer(NamedTuple):
+    """Where some of the labels came from."""
+
+    source: Source
+    field: str | None  # None where the file's name is the class
+    classes: np.ndarray  # of each feature, as an index into the legend; -1 for none
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    legend: Legend  # every class in the file, on the scene or not
+    field: str | None
+    kind: Literal["points", "polygons", "raster"]
+    has_codes: bool  # the codes came from the file or the config, not from sorting names
+    notes: list[str]
+    warnings: list[str]
+    skipped: dict[str, int]  # features, by reason: "no class", "no geometry" or "line"
+    files: tuple[Path, ...]
+    places: GeoDataFrame | None  # one row a single polygon or point: `feature`, `class_index`, `geometry`
+    attributes: DataFrame | None  # the file's other fields, for each place
+    on: Callable[[Grid], PlacedLabels]
+    layers: tuple[LabelLayer, ...] = ()
+
+
+def read_labels(
+    source: LabelSource,
+    settings: LabelSettings | None = None,
+    legend: Mapping[str, LegendEntry] | None = None,
+    *,
+    min_classes: int = 2,
+    against: Legend | None = None,
+) -> Labels:
+    """Read, repair and name the labels in files, folders or GeoDataFrames. `Labels.on` then lays them on a grid.
+
+    `against` is the legend of a map that they are to score.
+    """
+    settings = settings or LabelSettings()
+    several = source if isinstance(source, list | tuple) else [source]
+    given = [Path(item) if isinstance(item, str) else item for item in several]
+    if not given:
+        raise InputError("The list of labels is empty. Give at least one file or GeoDataFrame.")
+    title = str(given[0]) if len(given) == 1 and isinstance(given[0], Path) else "the labels"
+    rasters = [item for item in given if isinstance(item, Path) and item.suffix.lower() in RASTER_SUFFIXES]
+    if rasters and len(given) > 1:
+        raise InputError(f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file.")
+    if rasters:
+        labels = _from_raster(rasters[0], settings, legend or {}, against, min_classes)
+    else:
+        labels = _from_features(given, title, settings, legend or {})
+    present = labels.legend.names
+    if labels.places is not None:
+        present = [present[index] for index in np.unique(labels.places["class_index"])]
+    if len(present) < min_classes:
+        where = f"the field {labels.field!r} of {title}" if labels.field else title
+        raise InputError(
+            f"The only class with usable labels in {where} is {listed(present)}. Label at least {min_classes} classes."
+        )
+    return labels
+
+
+def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
+    try:
+        return pyproj.CRS.from_user_input(settings.crs) if settings.crs else None
+    except pyproj.exceptions.CRSError as error:
+        raise ConfigError(f"labels.crs, {settings.crs!r}, is not a known CRS. Give one such as EPSG:4326.") from error
+
+
+def _from_raster(
+    path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry], against: Legend | None, min_classes: int
+) -> Labels:
+    from landcover.io.labels.placing import place_raster
+    from landcover.io.maps.class_map import open_map
+
+    source = open_map(path)
+    # What the config names, or the map has, is a class. So is the 0 of a raster of "this" and "not this".
+    own = source.info.legend.classes
+    named = [land for land in own if any(key == str(land.code) or e.code == land.code for key, e in entries.items())]
+    labelled, _ = source.without_background(Legend((*named, *(against.classes if against else ()))), has_codes=True)
+    source = labelled if len(labelled.info.legend.classes) >= min_classes else source
+    found = [
+        FoundClass(code, None if name == str(code) else name, colour)
+        for code, name, colour in source.info.legend.classes
+    ]
+    built = build_legend(found, entries, str(path))
+    crs = source.info.grid.crs or _given_crs(settings)
+    notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
+    notes += [
+        f"The value {code} in {path} was taken as no-data. If it is a class, name it: --set legend.{code}.name=water."
+        for code in source.background
+    ]
+    place = partial(place_raster, source, built.indices, crs)
+    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, None, place)
+
+
+def _from_features(
+    given: Sequence[Path | GeoDataFrame], title: str, settings: LabelSettings, entries: Mapping[str, LegendEntry]
+) -> Labels:
+    import geopandas as gpd
+    import shapely
+
+    from landcover.io.labels.burning import place_shapes
+    from landcover.io.labels.class_field import choose_field
+    from landcover.io.labels.sources import join, read_sources, split_features
+    from landcover.io.vectors import vector_files
+
+    read = read_sources(given, settings, _given_crs(settings))
+    sources = [source for source in read if len(source.features)] or read[:1]
+    features, wanted, own_fields, notes = join(sources, settings.field)
+    parts = split_features(features.geometry.to_numpy())
+    if not len(parts.shapes):
+        found = "only lines" if parts.has_lines.any() else "no polygons or points"
+        raise InputError(f"There are {found} in {title}. Draw polygons or points, and save the layer's edits.")
+    fields = features.drop(columns=features.geometry.name).rename(columns=str)
+    field = choose_field(fields, wanted, len(parts.shapes), title)
+    unknown = [None] * len(field.column.names)
+    built = build_legend(list(map(FoundClass, field.codes or unknown, field.names or unknown)), entries, title)
+
+    has_class = field.column.indices >= 0
+    has_shape = np.isin(np.arange(len(features)), parts.features)
+    reasons = {
+        "no class": has_shape & ~has_class,
+        "no geometry": ~has_shape & ~parts.has_lines,
+        "line": ~has_shape & parts.has_lines,
+    }
+    skipped = {reason: int(where.sum()) for reason, where in reasons.items() if where.any()}
+    warnings = built.warnings + [
+        f"Skipped {counted(count, 'feature')} of {title} {_SKIP_WORDING[reason]}: "
+        f"{_numbers(features, reasons[reason])}."
+        for reason, count in skipped.items()
+    ]
+    if (repaired := parts.repaired & has_shape & has_class).any():
+        warnings.append(
+            f"Repaired {counted(int(repaired.sum()), 'invalid polygon')} of {title}: {_numbers(features, repaired)}."
+        )
+    shapes, owners = parts.shapes[has_class[parts.features]], parts.features[has_class[parts.features]]
+    if not len(shapes):
+        raise InputError(f"No polygon or point of {title} has a class in {field.name!r}. Fill in that field.")
+
+    notes += field.column.notes
+    if field.partner or not wanted:
+        paired = f", and their {'names' if field.column.integer else 'codes'} from {field.partner!r}"
+        notes.insert(0, f"Classes come from the field {field.name!r}{paired if field.partner else ''}.")
+    crs = features.crs
+    if crs is None:
+        notes.append(
+            f"The CRS of {title} is not stated, so it is taken as the raster's own or as longitude and latitude, "
+            "whichever fits. Set labels.crs if it is another."
+        )
+    classes = built.indices[field.column.indices[owners]]
+    places = gpd.GeoDataFrame(
+        {"feature": features.index[owners].to_numpy(), "class_index": classes}, geometry=shapes, crs=crs
+    )
+    ends = np.cumsum([len(source.features) for source in sources])
+    by_source = np.split(np.append(built.indices, -1)[field.column.indices], ends[:-1])
+    own_fields = own_fields or [find_name(field.name, source.fields) for source in sources]
+    return Labels(
+        legend=built.legend,
+        field=field.name,
+        kind="polygons" if shapely.get_dimensions(shapes).any() else "points",
+        has_codes=built.has_codes,
+        notes=notes,
+        warnings=warnings,
+        skipped=skipped,
+        files=tuple(file for source in read if source.path for file in vector_files(source.path)),
+        places=places,
+        attributes=fields.drop(columns=field.name).iloc[owners].reset_index(drop=True),
+        on=partial(place_shapes, places),
+        layers=tuple(map(LabelLayer, sources, own_fields, by_source)),
+    )
+
+
+def _numbers(features: GeoDataFrame, where: np.ndarray, most: int = 5) -> str:
+    """The ids of some features, by which to find them in a GIS."""
+    ids = features.index[where]
+    return f"number{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:most]))}{' and more' * (len(ids) > most)}"

@@ -1,0 +1,96 @@
+"""The file of validation points. Its design is kept in ordinary fields, so that it survives a change of format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from rasterio.crs import CRS
+
+from landcover.core.names import column_key
+from landcover.errors import InputError
+from landcover.io.qgis.styles import add
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+CLASS_FIELD = "class"
+STRATUM, HECTARES = DESIGN_FIELDS = ("design_stratum", "design_hectares")
+_SHAPEFILE_NAME_LENGTH = 10
+_LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)  # how one may begin
+_QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
+_RING = {"color": "0,0,0,0", "outline_color": "#ffff00", "outline_width": 0.5, "size": 4}
+
+
+class Design(NamedTuple):
+    strata: np.ndarray  # of each point, as an index into `hectares`; -1 for a point that was added by hand
+    hectares: np.ndarray
+
+
+def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, names: Sequence[str]) -> None:
+    """Write (n, 2) points with an empty class, which QGIS offers as a list of `names`."""
+    import pyarrow as pa
+    import shapely
+
+    from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
+
+    columns = {
+        "point": np.arange(1, len(xy) + 1, dtype=np.int32),
+        CLASS_FIELD: pa.nulls(len(xy), pa.string()),
+        STRATUM: design.strata.astype(np.int32) + 1,
+        HECTARES: design.hectares[design.strata],
+        GEOMETRY: shapely.to_wkb(shapely.points(xy)),
+    }
+    layer = path.stem if _LAYER_NAME.match(path.stem) else "points"
+    with writing_geopackage(path) as scratch:
+        add_layer(scratch, layer, pa.table(columns), "Point", crs, _labelling_style(names))
+
+
+def read_design(fields: DataFrame, title: str) -> Design | None:
+    """The design recorded in the fields of a layer, if it has one."""
+    import pandas as pd
+
+    present = {column_key(name)[:_SHAPEFILE_NAME_LENGTH]: name for name in fields.columns}
+    names = [present.get(name[:_SHAPEFILE_NAME_LENGTH]) for name in DESIGN_FIELDS]
+    if names[1] is None:
+        return None
+    damaged = InputError(
+        f"The design in {title} was changed, or two samples were merged: the fields {' and '.join(DESIGN_FIELDS)} are "
+        "incomplete or disagree. Restore them from the original, or delete both for plain counts."
+    )
+    if None in names:
+        raise damaged
+    values = fields[names].apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    drawn = ~np.isnan(values).all(axis=1)
+    if not (drawn.any() and np.isfinite(values[drawn]).all() and (values[drawn, 1] > 0).all()):
+        raise damaged
+    strata = np.full(len(fields), -1)
+    _, first, strata[drawn] = np.unique(values[drawn, 0], return_index=True, return_inverse=True)
+    hectares = values[drawn, 1][first]
+    if not np.allclose(values[drawn, 1], hectares[strata[drawn]]):
+        raise damaged
+    return Design(strata, hectares)
+
+
+def _labelling_style(names: Sequence[str]) -> Element:
+    """A ring that leaves its pixel in sight, a list of classes, and no view of the design."""
+    style = cast(Element, Element(None))  # with no tag, only its children are written
+    symbol = add(add(style, "renderer-v2", type="singleSymbol"), "symbols/symbol", name=0, type="marker", alpha=1)
+    ring = add(add(symbol, "layer", enabled=1, **{"class": "SimpleMarker"}), "Option", type="Map")
+    for key, value in _RING.items():
+        add(ring, "Option", name=key, value=value, type="QString")
+    form, columns = add(style, "fieldConfiguration"), add(style, "attributetableconfig/columns")
+    widget = add(add(form, "field", name=CLASS_FIELD), "editWidget", type="ValueMap")
+    choices = add(add(widget, "config/Option", type="Map"), "Option", name="map", type="List")
+    # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.
+    for name, value in [("(not labelled)", _QGIS_NULL), *zip(names, names, strict=True)]:
+        add(add(choices, "Option", type="Map"), "Option", name=name, value=value, type="QString")
+    for name in ("point", CLASS_FIELD, *DESIGN_FIELDS):
+        add(columns, "column", name=name, type="field", width=-1, hidden=int(name in DESIGN_FIELDS))
+    for name in DESIGN_FIELDS:
+        add(add(form, "field", name=name), "editWidget", type="Hidden")
+    return style

@@ -1,0 +1,1 @@
+"""Class maps, confidence rasters and files of objects."""

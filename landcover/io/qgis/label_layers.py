@@ -1,0 +1,125 @@
+"""The labels in a map's QGIS project: the user's own files to edit, and a read-only copy that marks the doubtful."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+import shapely
+from rasterio.crs import CRS
+
+from landcover.core.grid import Grid
+from landcover.core.names import listed
+from landcover.io.geopackage import GEOMETRY, add_layer, is_untouched, seal, writing_geopackage
+from landcover.io.qgis import styles
+from landcover.io.qgis.project import Layer
+from landcover.io.vectors import layer_name
+
+if TYPE_CHECKING:
+    from landcover.io.labels.reading import LabelLayer, Labels
+
+# QGIS cannot save to a CSV of points or into a zip, and would strip a KML file of its styles.
+_EDITABLE = (".gpkg", ".shp", ".geojson", ".json", ".sqlite")
+_KINDS = {"points": ("Point", 0), "polygons": ("Polygon", 2)}  # QGIS draws one kind of geometry in a layer
+
+
+class Shown(NamedTuple):
+    layers: list[Layer]
+    notes: list[str]
+    warnings: list[str]
+
+
+def copy_path(map_path: Path, inputs: Sequence[Path]) -> tuple[Path, list[Path]]:
+    """Where the copy goes, and the files of that name which it passes over because they may hold a user's work."""
+    read, passed = {path.resolve() for path in inputs}, []
+    for number in count(1):
+        path = map_path.with_name(f"{map_path.stem}-labels{f'-{number}' * (number > 1)}.gpkg")
+        if path.resolve() in read:
+            continue
+        if not path.exists() or is_untouched(path):
+            break
+        passed.append(path)
+    return path, passed
+
+
+def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid: Grid) -> Shown:
+    """Write the copy. `doubts` gives the class that each doubtful place was taken for."""
+    if labels.places is None:
+        return Shown([], [], [])
+    path, passed = copy_path(map_path, labels.files)
+    stated = labels.places.crs or labels.on(grid).crs
+    crs = CRS.from_user_input(stated) if stated else grid.crs
+    names = {index: [name] for index, name in enumerate(labels.legend.names)}
+    fixed = [layer.source for layer in labels.layers if not _is_editable(layer)]
+    marks, layers = [], []
+    for table in _write_copy(path, labels, doubts, crs):
+        points = table == "points"
+        marks.append(Layer(f"Doubtful {table}", path, crs, [styles.doubt_style(points)], table))
+        if fixed:
+            style = styles.label_style(labels.legend, points, "class", names)
+            layers.append(Layer(f"Training {table} (read-only copy)", path, crs, [style], table))
+    own = [shown for layer in labels.layers if _is_editable(layer) for shown in _own_layers(layer, labels, crs)]
+    note = (
+        f"The project shows a read-only copy of {listed(source.name for source in fixed)}. "
+        "To edit labels in QGIS, save them as a GeoPackage and train on that."
+    )
+    warning = (
+        f"This run did not read {listed(passed)}, which may hold edits of yours and is kept. If it does, copy them "
+        "into your labels, or train on it with --field class. If not, delete it."
+    )
+    return Shown([*marks, *own, *layers], [note] * bool(fixed), [warning] * bool(passed))
+
+
+def _is_editable(layer: LabelLayer) -> bool:
+    return layer.source.path is not None and layer.source.path.suffix.lower() in _EDITABLE
+
+
+def _own_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Layer]:
+    source, field = layer.source, layer.field
+    assert source.path is not None
+    table = layer_name(source.path, source.layer)
+    declared = pyogrio.read_info(source.path, layer=table)["geometry_type"]
+    cells = source.fields[field].astype(str).tolist() if field else [""] * len(layer.classes)
+    values: dict[int, list[str]] = {}
+    for index, cell in dict.fromkeys(zip(layer.classes.tolist(), cells, strict=True)):
+        if index >= 0:
+            values.setdefault(index, []).append(cell)
+    crs = CRS.from_user_input(source.features.crs) if source.features.crs else crs
+    dimensions, layers = shapely.get_dimensions(source.features.geometry.to_numpy()), []
+    for plural, (kind, dimension) in _KINDS.items():
+        if dimension in dimensions:
+            style = [styles.label_style(labels.legend, kind == "Point", field, values)]
+            style += [styles.class_form(field)] if field else []
+            name = f"Training {plural}" + f": {source.path.stem}" * (len(labels.layers) > 1)
+            only = None if kind in declared else kind
+            layers.append(Layer(name, source.path, crs, style, table, editable=True, geometry=only))
+    return layers
+
+
+def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS | None) -> list[str]:
+    """Returns its layers."""
+    places = labels.places
+    assert places is not None
+    geometry, features = places.geometry.to_numpy(), places["feature"].to_numpy()
+    mapped_as = pa.array(map(doubts.get, range(len(places))), pa.string())
+    columns = {
+        "feature": pa.array(features if features.dtype.kind in "iu" else features.astype(str)),
+        "class": pa.array(np.array(labels.legend.names)[places["class_index"]]),
+        "mapped_as": mapped_as,
+        "doubtful": mapped_as.is_valid(),
+    }
+    rows, tables = pa.table(columns | {GEOMETRY: shapely.to_wkb(geometry)}), []
+    names = {index: [name] for index, name in enumerate(labels.legend.names)}
+    with writing_geopackage(path) as scratch:
+        for table, (kind, dimension) in _KINDS.items():
+            if (chosen := shapely.get_dimensions(geometry) == dimension).any():
+                style = styles.label_style(labels.legend, kind == "Point", "class", names)
+                add_layer(scratch, table, rows.filter(chosen), kind, crs, style)
+                tables.append(table)
+        seal(scratch)
+    return tables

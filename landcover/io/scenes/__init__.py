@@ -1,0 +1,1 @@
+"""Finding a scene's files, naming its bands, masking its cloud and reading its pixels."""

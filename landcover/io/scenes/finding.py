@@ -1,0 +1,301 @@
+"""Opening a scene in whichever form a user has it."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from landcover.config.sections import SceneSettings
+from landcover.core.grid import same_grid
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.errors import InputError
+from landcover.io.rasters import open_raster
+from landcover.io.scenes import band_names, landsat, stacks
+from landcover.io.scenes.bands import BandReader, read_bands
+from landcover.io.scenes.mtl import is_mtl
+from landcover.io.scenes.sources import Source, is_archive, list_archive, list_folder
+from landcover.io.study_area import read_area
+
+RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
+_SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
+_OTHER_ENDINGS = (
+    *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
+    *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg"),
+)
+
+
+class FoundScene(NamedTuple):
+    """One of several scenes, not yet opened."""
+
+    name: str
+    paths: tuple[Path, ...]  # for `open_scene`
+    shown: Path  # what the user knows it as
+
+    @classmethod
+    def at(cls, path: Path) -> FoundScene:
+        return cls(scene_name(path), (path,), path)
+
+
+def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> Scene:
+    """Open a Landsat product (folder, tar or MTL file), a stack, or single-band files (folder, list or pattern).
+
+    Only headers are read. With `area`, the grid is cropped to its polygons, and `read` still sees past the crop.
+    """
+    settings = settings or SceneSettings()
+    names = band_names.parse_band_option(settings.bands) if settings.bands else None
+    paths = expand_patterns([source] if isinstance(source, Path) else source)
+    if not paths:
+        raise InputError("No scene was given. Give a Landsat product, a stack or band files.")
+    scene = _open_path(paths[0], names, settings) if len(paths) == 1 else _open_list(paths, names, settings)
+    if scene.grid.crs is None:
+        scene = replace(scene, notes=(*scene.notes, "The scene has no CRS, so its coordinates are taken as metres."))
+    return scene if area is None else _cropped(scene, area)
+
+
+def _cropped(scene: Scene, area: Path) -> Scene:
+    from landcover.io.vectors import vector_files
+
+    crop, mask = read_area(area, scene.grid)
+    assert isinstance(scene.read, BandReader)
+    read = replace(scene.read, origin=(crop.top, crop.left))
+    return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, *vector_files(area)))
+
+
+def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> list[Scene]:
+    """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
+    scenes = [open_scene(found.paths, settings) for found in find_scenes(paths)]
+    if area is None:
+        return scenes
+    cropped, misses = [], []
+    for scene in scenes:
+        try:
+            cropped.append(_cropped(scene, area))
+        except InputError as error:
+            misses.append(error)
+    if not cropped:
+        raise misses[0]
+    return cropped
+
+
+def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[FoundScene]:
+    """The scenes among files, patterns and folders of tiles or products. Sidecars and our own maps are passed over.
+
+    A path that is missing or holds no scene is kept, so that opening it says what is wrong, unless it is the folder
+    `output` or another of maps.
+    """
+    entries: dict[Path, Path] = {}
+    for given in paths:
+        try:
+            matches = expand_patterns([given])
+        except InputError:
+            matches = [given]
+        for match in matches:
+            entries.setdefault(match.resolve(), match)
+    found = _group([path for path in entries.values() if not os.path.isdir(path)])  # noqa: PTH112
+    for folder in filter(os.path.isdir, entries.values()):
+        inner = _scenes_in(folder)
+        is_output = output is not None and output.resolve().is_relative_to(folder.resolve())
+        found += inner if inner or is_output or any(map(_is_result, folder.iterdir())) else [FoundScene.at(folder)]
+    if not found:
+        raise InputError(
+            f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
+            "count. Give Landsat products, stacks, or a folder or pattern of them."
+        )
+    return list({tuple(path.resolve() for path in scene.paths): scene for scene in found}.values())
+
+
+def _scenes_in(folder: Path) -> list[FoundScene]:
+    """The folder as one scene, or else its files and those of its folders that are products."""
+    try:
+        if _is_scene_folder(folder):
+            return [FoundScene.at(folder)]
+        files = [source.path for source in list_folder(folder)]
+    except InputError:
+        return [FoundScene.at(folder)]
+    readable = [f for f in files if f.name.lower().endswith(RASTER_ENDINGS) or is_archive(f) or is_mtl(f.name)]
+    found = _group(sorted(readable, key=lambda path: _natural(path.name)))
+    for inner in sorted(folder.iterdir()):
+        try:
+            wanted = inner.is_dir() and not inner.name.startswith(".") and _is_scene_folder(inner)
+        except InputError:
+            wanted = True
+        found += [FoundScene.at(inner)] * wanted
+    return found
+
+
+def _is_scene_folder(folder: Path) -> bool:
+    return folder.suffix.lower() == ".zarr" or is_product(folder)
+
+
+def _group(files: Sequence[Path]) -> list[FoundScene]:
+    """Each file as a scene, but for the files of one product or the bands of one scene."""
+    files = [path for path in files if is_mtl(path.name) or not _is_incidental(path)]
+    described = {(path.parent, scene_name(path).upper()) for path in files if is_mtl(path.name)}
+    loose: list[Path] = []
+    grouped: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in files:
+        # USGS names every file of a product after it, and its ids have 40 characters, or 21 before the collections.
+        starts = (landsat.product_of(path.name), path.name[:40].upper(), path.name[:21].upper())
+        ids = [
+            start for start in starts if start and (landsat.is_product_id(start) or (path.parent, start) in described)
+        ]
+        if is_mtl(path.name):
+            grouped[path.parent, scene_name(path).upper()].append(path)
+        elif ids and not is_archive(path) and (starts[0] or (path.parent, ids[0]) in described):
+            grouped[path.parent, ids[0]].append(path)
+        else:
+            loose.append(path)
+    found = []
+    for (folder, name), members in grouped.items():
+        mtl = landsat.find_mtl(list(map(Source, members)), folder)
+        found.append(FoundScene.at(mtl.path) if mtl else FoundScene(name, tuple(members), folder / name))
+        # A stack that is merely named after a product is a scene of its own.
+        loose += [
+            path for path in members if not (is_mtl(path.name) or landsat.product_of(path.name)) and _is_stack(path)
+        ]
+    if are_band_files(loose):
+        return [*found, FoundScene(scene_name(loose[0].parent), tuple(loose), loose[0].parent)]
+    return [*found, *map(FoundScene.at, loose)]
+
+
+def _is_stack(path: Path) -> bool:
+    try:
+        return path.name.lower().endswith(RASTER_ENDINGS) and len(read_bands(Source(path))) > 3
+    except InputError:
+        return False
+
+
+def _is_incidental(path: Path) -> bool:
+    """Whether a pattern has matched a file that only lies beside scenes."""
+    return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS or _is_result(path))  # noqa: PTH113
+
+
+def _is_result(path: Path) -> bool:
+    """Whether `path` is a map or a confidence raster made here."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    try:
+        with open_raster(path) as dataset:
+            return "LANDCOVER_LEGEND" in dataset.tags() or dataset.descriptions[:1] == ("confidence_percent",)
+    except InputError:
+        return False
+
+
+def expand_patterns(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with wildcards expanded, since Windows shells leave that to the program. All must exist."""
+    expanded = []
+    for path in paths:
+        try:
+            matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]  # noqa: PTH207
+        except OSError as error:
+            raise InputError(f"Cannot reach {path}: {error.strerror}. Check the path.") from error
+        if not matches:
+            problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
+            raise InputError(f"{path} {problem}. Check the path.")
+        expanded += sorted(matches, key=lambda match: _natural(str(match)))
+    return expanded
+
+
+def is_product(path: Path) -> bool:
+    """Whether `path` is an archive, an MTL file or a folder that is one scene, rather than a folder of scenes."""
+    if not path.is_dir():
+        return is_archive(path) or is_mtl(path.name)
+    sources = list_folder(path)
+    described = {source.name.upper().rpartition("MTL.")[0] for source in sources if is_mtl(source.name)}
+    if described and any(landsat.product_of(source.name) for source in sources):
+        return len(described) == 1
+    rasters = [source.path for source in _rasters(sources)]
+    # The first raster of a folder of tiles usually settles it, and the rest need not be opened.
+    if rasters and _is_stack(rasters[0]):
+        return False
+    return are_band_files([raster for raster in rasters if not _is_result(raster)])
+
+
+def are_band_files(paths: Sequence[Path]) -> bool:
+    """Whether `paths` are the single-band files of one scene, rather than several scenes."""
+    if len(paths) < 2 or any(path.is_dir() or is_archive(path) for path in paths):
+        return False
+    sources = [Source(path) for path in paths]
+    if landsat.is_product_id(_one_product(sources)):
+        return True
+    grids = []
+    for source in _rasters(sources):
+        try:
+            bands = read_bands(source)
+        except InputError:
+            continue  # reported when it is opened, as a band or as a scene
+        if len(bands) != 1:
+            return False
+        grids.append(bands[0].grid)
+    return sum(same_grid(grids[0], grid) for grid in grids) > max(1, len(grids) / 2)
+
+
+def scene_name(path: Path) -> str:
+    """A scene's file or folder name without endings such as .tar.gz or _MTL.txt."""
+    if path.is_dir():
+        return path.resolve().name
+    return re.sub(r"(?i)(\.tar\.gz|_MTL\.\w+|\.\w+)$", "", path.name) or path.name
+
+
+def _open_path(path: Path, names: stacks.Names | None, settings: SceneSettings) -> Scene:
+    if is_mtl(path.name):
+        return landsat.open_product(Source(path), list_folder(path.parent), names, settings.mask_clouds)
+    if is_archive(path):
+        extras = any(name and name not in REFLECTIVE_BANDS for name in names or ())
+        sources = list_archive(path, lambda name: landsat.is_needed(name, extras))
+    elif path.is_dir() and path.suffix.lower() != ".zarr":
+        sources = list_folder(path)
+    else:
+        return stacks.open_stack(Source(path), scene_name(path), names, settings.mask_clouds)
+    mtl = landsat.find_mtl(sources, path)
+    if mtl or landsat.is_product_id(_one_product(sources)):
+        return landsat.open_product(mtl, sources, names, settings.mask_clouds)
+    rasters = [source for source in _rasters(sources) if not _is_result(source.path)]
+    rasters.sort(key=lambda source: _natural(source.name))
+    if not rasters:
+        raise InputError(
+            f"{path} holds no Landsat product and no band files. Give the scene's own folder, archive or file; "
+            "for a folder of several scenes use `landcover batch`."
+        )
+    if len(rasters) == 1:
+        return stacks.open_stack(rasters[0], scene_name(path), names, settings.mask_clouds)
+    return stacks.open_band_files(rasters, scene_name(path), names, settings.mask_clouds)
+
+
+def _open_list(paths: Sequence[Path], names: stacks.Names | None, settings: SceneSettings) -> Scene:
+    if whole := [path for path in paths if path.is_dir() or is_archive(path)]:
+        raise InputError(f"{whole[0]} is not a band file. Give one scene; for several use `landcover batch`.")
+    sources = [Source(path) for path in paths]
+    mtl = landsat.find_mtl(sources, "The list of files")
+    product = _one_product(sources)
+    if mtl or (product and all(landsat.product_of(source.name) for source in _rasters(sources))):
+        # Bands picked from a product still have its calibration and clouds, which lie beside them.
+        beside = [s for s in list_folder(paths[0].parent) if product and s.name.upper().startswith(f"{product}_")]
+        mtl = mtl or landsat.find_mtl(beside, paths[0].parent)
+        if mtl or landsat.is_product_id(product):
+            clouds = [source for source in beside if "QA" in source.name.upper().removeprefix(product or "")]
+            return landsat.open_product(mtl, [*clouds, *sources], names, settings.mask_clouds)
+    # A pattern such as bands/* also matches sidecars.
+    rasters = [s for s in sources if s.path.suffix.lower() not in _SIDECAR_ENDINGS]
+    return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, settings.mask_clouds)
+
+
+def _one_product(sources: Sequence[Source]) -> str | None:
+    """The name that all Landsat-style band files among `sources` share."""
+    found = {landsat.product_of(source.name) for source in sources} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def _rasters(sources: Sequence[Source]) -> list[Source]:
+    return [source for source in sources if source.name.lower().endswith(RASTER_ENDINGS)]
+
+
+def _natural(name: str) -> list[str]:
+    """A sort key that puts B2 before B10."""
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.lower())]

@@ -1,0 +1,84 @@
+"""A study area: the window that holds its polygons, and the pixels whose centres lie inside them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+
+from landcover.core.grid import Grid, Window
+from landcover.core.tiles import tiles_of
+from landcover.errors import InputError
+
+
+@dataclass(frozen=True)
+class _AreaMask:
+    polygons: np.ndarray  # of shapely polygons, in pixel coordinates, so that every window sees the same outline
+
+    def __call__(self, window: Window) -> np.ndarray:
+        import shapely
+        from rasterio.features import rasterize
+
+        left, top, right, bottom = shapely.bounds(self.polygons).T
+        near = (left < window.right) & (right > window.left) & (top < window.bottom) & (bottom > window.top)
+        if window.empty or not near.any():
+            return np.zeros(window.shape, bool)
+        corner = Affine.translation(window.left, window.top)
+        return rasterize(self.polygons[near], window.shape, transform=corner, dtype="uint8").view(bool)
+
+
+def read_area(path: Path, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
+    """The window of `grid` around the polygons in `path`, and their mask for any window of the cropped grid."""
+    import shapely
+
+    frame = _read_polygons(path, grid)
+    polygons = frame.affine_transform((~grid.transform).to_shapely()).to_numpy()
+    polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
+    if len(polygons):
+        left, top, right, bottom = shapely.total_bounds(polygons)
+        # The rows and columns whose centres lie within the bounds.
+        crop = Window(*(math.floor(edge + 0.5) for edge in (top, left, bottom, right))).intersect(grid.window)
+        mask = _AreaMask(shapely.transform(polygons, lambda points: points - (crop.left, crop.top)))
+        if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
+            return crop, mask
+    raise InputError(
+        f"The study area {path} covers no pixel: it spans {_extent(frame.total_bounds)}, and the raster spans "
+        f"{_extent(grid.bounds)}. Check that both are of the same place, and that their CRS is set rightly."
+    )
+
+
+def _read_polygons(path: Path, grid: Grid) -> Any:
+    """The file's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
+    import shapely
+
+    from landcover.io.labels.placing import wrap_longitudes
+    from landcover.io.vectors import read_vector
+
+    shapes = read_vector(path, remedy="Save the study area in a file of its own.").geometry.dropna()
+    if shapes.crs and grid.crs:
+        if not shapes.crs.equals(grid.crs.to_wkt()):
+            # A long straight edge is a curve in another CRS.
+            west, south, east, north = shapes.total_bounds
+            if (size := max(east - west, north - south)) > 0:
+                shapes = shapes.segmentize(size / 200)
+            shapes = shapes.to_crs(grid.crs.to_wkt())
+    elif shapes.crs and shapes.crs.is_geographic:
+        raise InputError(f"The raster has no CRS, so the study area {path} cannot be placed on it. Assign it one.")
+    shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
+    corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
+    corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
+    shapes[:] = shapely.set_coordinates(shapes.to_numpy().copy(), corners)
+    shapes = shapes.make_valid().explode().explode()
+    polygons = shapes[shapes.geom_type == "Polygon"]
+    if polygons.empty:
+        raise InputError(f"The study area {path} holds no polygons that can be placed on the raster. Draw its outline.")
+    return polygons
+
+
+def _extent(bounds: Any) -> str:
+    return "x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*bounds)

@@ -1,0 +1,1 @@
+"""The comparison of balancing methods, with its statistics and its journal."""

@@ -1,0 +1,1 @@
+"""From labels to a model: samples, fitting, the held-out score and doubtful labels."""

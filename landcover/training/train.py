@@ -1,0 +1,246 @@
+"""Scenes and labels to a model and its honest score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from landcover.config import Config
+from landcover.core.experience import Experience
+from landcover.core.names import listed
+from landcover.core.progress import Timings
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.signature import Signature
+from landcover.core.tiles import tiles_of
+from landcover.errors import TrainingError
+from landcover.features import Feature
+from landcover.learning.folds import count_groups
+from landcover.mapping.smoothing import smooth
+from landcover.mapping.tiling import no_valid_pixels
+from landcover.model import Model
+from landcover.training.fitting import Fit, Learner, Roles
+from landcover.training.samples import Gathered, gather
+from landcover.training.scoring import Score, finite, hold_out
+from landcover.version import VERSION
+
+if TYPE_CHECKING:
+    from landcover.io.labels.reading import Labels
+
+# A place is doubtful when another class is more probable there than its own by this much.
+_DOUBT = 0.5
+
+
+class Doubt(NamedTuple):
+    """A labelled place that the model disagrees with."""
+
+    place: int  # its row in `Labels.places`
+    feature: Any  # its id in the label file
+    labelled: str
+    mapped: str
+    margin: float  # the mapped class's probability less the labelled one's
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    model: Model
+    config: Config
+    labels: Labels
+    fit: Fit
+    candidates: list[Feature]  # every feature, in the order of the search's `frequency`
+    objects: int
+    places: np.ndarray  # groups that hold each class
+    samples: np.ndarray  # labelled objects of each class
+    score: Score | None
+    score_method: str  # how the folds were formed, or why there is no score
+    scene_kappas: dict[str, float | None]
+    doubts: list[Doubt]  # the strongest first
+    notes: list[str]
+    warnings: list[str]
+    timings: Timings
+
+    def describe_score(self) -> str:
+        if self.score is None:
+            return f"{self.model.score_name}: none"
+        confusion, (low, high) = self.score.confusion, self.score.interval
+        right = "labels matched" if self.model.hand_picked else "overall accuracy"
+        return (
+            f"{self.model.score_name}: {confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}); "
+            f"{right} {confusion.overall_accuracy:.1%}"
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        record, legend = self.model.record, self.model.legend
+        classes = zip(legend.classes, self.places.tolist(), self.samples.tolist(), strict=True)
+        return {
+            "objects": self.objects,
+            "selected_features": list(self.model.feature_names),
+            "evaluations": self.fit.search.evaluations if self.fit.search else 0,
+            **{key: record[key] for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")},
+            "hand_picked": self.model.hand_picked,
+            "score_method": self.score_method,
+            "scene_kappas": self.scene_kappas,
+            "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],
+            "balancing": self.config.balancing.method,
+            "doubtful": [doubt._asdict() for doubt in self.doubts],
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "timings": self.timings,
+        }
+
+
+def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None) -> Training:
+    """`estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM."""
+    if estimator is not None and not hasattr(estimator, "predict_proba"):
+        raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
+    timings, names = Timings(), labels.legend.names
+    with timings.stage("objects"):
+        scenes = _alike(scenes)
+        found = gather(scenes, labels, config)
+        y, groups = found.y[~found.tied], found.groups[~found.tied]
+        if not len(y):
+            raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
+        experience = Experience.of(scenes, _labelled_spectra(found, scenes[0])[~found.tied], y, config.workers)
+    config, smoothing = found.config, float(found.config.map.smoothing)
+    counts = np.bincount(y, minlength=len(names))
+    if np.count_nonzero(counts) < 2:
+        raise TrainingError(
+            f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
+        )
+    learner = Learner(config, names, _roles(found, config), estimator)
+    samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, smoothing)
+    fit = learner.fit(samples[0][~found.tied], y, groups, timings)
+    with timings.stage("score"):
+        score = hold_out(learner, samples, found.votes, apply, found.tied) if config.score.enabled else None
+    calibration = found.calibration
+    model = Model(
+        Signature.of(scenes[0], experience.values.T),
+        experience,
+        calibration.segmenter,
+        calibration.grey_cuts,
+        tuple(found.features[column].name for column in fit.columns),
+        fit.classifier,
+        smoothing,
+        labels.legend,
+        found.trained,
+        _record(config, score) | {"hand_picked": bool(found.patches)},
+    )
+    places = np.zeros(len(names), int)
+    places[: y.max() + 1] = count_groups(y, groups)
+    scene_notes = dict.fromkeys(note for scene in scenes for note in scene.notes)
+    return Training(
+        model=model,
+        config=config,
+        labels=labels,
+        fit=fit,
+        candidates=found.features,
+        objects=found.objects,
+        places=places,
+        samples=counts,
+        score=score,
+        score_method=_describe_score(score, found, config),
+        scene_kappas=_scene_kappas(score, found, scenes),
+        doubts=_doubts(score.probabilities if score else apply(fit), found, labels),
+        notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
+        warnings=[*labels.warnings, *found.warnings, *_class_warnings(names, counts, score), *fit.warnings],
+        timings=timings,
+    )
+
+
+def _alike(scenes: Sequence[Scene]) -> list[Scene]:
+    """Every scene in the bands and units of the first that has data, which goes first."""
+    if len(scenes) == 1:
+        return list(scenes)
+    for index, scene in enumerate(scenes):
+        for pixels in map(scene.read, tiles_of(scene.grid.window)):
+            if pixels.valid.any():
+                signature = Signature.of(scene, pixels.values[:, pixels.valid])
+                return [scene, *map(signature.adapt, [*scenes[:index], *scenes[index + 1 :]])]
+    raise no_valid_pixels(scenes[0])
+
+
+def _labelled_spectra(found: Gathered, scene: Scene) -> np.ndarray:
+    names = [feature.name for feature in found.features]
+    return found.table[found.rows][:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
+
+
+def _roles(found: Gathered, config: Config) -> Roles:
+    return Roles(
+        np.array([config.features.surroundings or not feature.of_surroundings for feature in found.features]),
+        np.array([feature.name.startswith("mean_") for feature in found.features]),
+    )
+
+
+def _deliver(found: Gathered, smoothing: float, fit: Fit) -> np.ndarray:
+    """The samples' probabilities as the map would have them."""
+    parts = np.array_split(found.table, len(found.table) // 20_000 + 1)
+    votes = np.concatenate([fit.classifier.votes(part[:, fit.columns]) for part in parts])
+    return smooth(votes, found.centres, found.colours, found.sizes, smoothing)[found.rows]
+
+
+def _record(config: Config, score: Score | None) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "settings": config.model_dump(exclude={"workers", "compare"}, exclude_none=True),
+        "kappa": score and finite(score.confusion.kappa),
+        "kappa_interval": score and list(map(finite, score.interval)),
+        "overall_accuracy": score and finite(score.confusion.overall_accuracy),
+        "kappa_all_features": score and finite(score.on_all_features.kappa),
+    }
+
+
+def _describe_score(score: Score | None, found: Gathered, config: Config) -> str:
+    if not config.score.enabled:
+        return "There is no held-out score, since score.enabled is false."
+    if score is None:
+        return (
+            "There is no held-out score: there are too few labelled places to hold any out. "
+            f"Label at least two of each class; what counts as one here is a {found.held_out_by}."
+        )
+    method = (
+        f"Held out by {found.held_out_by}, {score.groups:,} in all, in {score.folds} folds; each repeats the training."
+    )
+    if found.patches:
+        return f"{method} Hand-picked places show pure interiors, so the whole map is less accurate than this."
+    return f"{method} It describes the whole map only if the labels lie at random or cover it."
+
+
+def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene]) -> dict[str, float | None]:
+    owners, names = found.scenes[found.votes.objects], [scene.name for scene in scenes]
+    return {
+        name if names.count(name) == 1 else f"{name} ({index + 1})": (
+            finite(score.confusion_of(found.votes.take(owners == index)).kappa) if score else None
+        )
+        for index, name in enumerate(names)
+    }
+
+
+def _class_warnings(names: list[str], counts: np.ndarray, score: Score | None) -> list[str]:
+    warnings = []
+    if lost := [name for name, count in zip(names, counts, strict=True) if not count]:
+        warnings.append(f"No sample is left of {listed(lost)}, which the map will lack. Label it on valid pixels.")
+    if score and score.unscored:
+        lone = listed([names[index] for index in score.unscored])
+        warnings.append(f"The score leaves out {lone}: a class needs two labelled places for one to be held out.")
+    return warnings
+
+
+def _doubts(probabilities: np.ndarray, found: Gathered, labels: Labels) -> list[Doubt]:
+    if labels.places is None:
+        return []
+    votes = found.votes.take(~np.isnan(probabilities[found.votes.objects, 0]))
+    sums = np.zeros((len(labels.places), probabilities.shape[1]))
+    np.add.at(sums, votes.places, probabilities[votes.objects] * votes.pixels[:, None])
+    own, features, names = (
+        labels.places["class_index"].to_numpy(),
+        labels.places["feature"].tolist(),
+        labels.legend.names,
+    )
+    margins = (sums.max(1) - sums[np.arange(len(own)), own]) / np.maximum(sums.sum(1), 1e-9)
+    return [
+        Doubt(place, features[place], names[own[place]], names[sums[place].argmax()], round(float(margins[place]), 3))
+        for place in np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > _DOUBT)].tolist()
+    ]
