@@ -8,7 +8,7 @@ import numpy as np
 import rasterio
 from sklearn.metrics import cohen_kappa_score
 
-SITE = Path(__file__).parents[1] / "sample_scenes" / "raleigh"
+SITE = Path(__file__).parents[2] / "sample_scenes" / "raleigh"
 STACK, POINTS, POLYGONS, REFERENCE = (SITE / n for n in ("stack.tif", "points.gpkg", "polygons.gpkg", "reference.tif"))
 SHORT = "--set", "search.iterations=2", "--set", "score.iterations=1"
 UNSCORED = *SHORT, "--set", "score.enabled=false"

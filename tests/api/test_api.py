@@ -25,7 +25,7 @@ from landcover.io.scenes.bands import BandReader
 
 matplotlib.use("agg")
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 QUICK = {"search.iterations": 1, "score.enabled": False, "svm.folds": 2}
 BANDS = ["blue", "green", "red", "nir", "swir1", "swir2"]
 

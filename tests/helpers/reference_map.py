@@ -12,7 +12,7 @@ from landcover.core.tiles import tiles_of
 from landcover.io.maps.class_map import MapInfo, writing_map
 from landcover.io.maps.object_files import outline_objects, writing_objects
 
-PATH = Path(__file__).parents[1] / "sample_scenes" / "raleigh" / "reference.tif"
+PATH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "reference.tif"
 with rasterio.open(PATH) as dataset:
     GRID, CODES = Grid.of(dataset), dataset.read(1)
 

@@ -117,7 +117,7 @@ def test_inner_folds_choose_the_setting_that_scores_best(monkeypatch):
 
 
 def test_the_papers_config_has_its_grids():
-    settings = load_config(Path(__file__).parents[1] / "configs" / "study.toml").compare
+    settings = load_config(Path(__file__).parents[2] / "configs" / "study.toml").compare
     entrants = [entrant.method for entrant in list_entrants(settings.methods, settings.model_dump(), choose=False)]
     assert (settings.repeats, settings.folds, entrants.count("kmfos"), entrants.count("smote")) == (10, 10, 12, 3)
 

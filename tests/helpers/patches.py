@@ -8,7 +8,7 @@ from landcover.core.grid import Window
 from landcover.core.patch import Patch
 from landcover.io.scenes.finding import open_scene
 
-RALEIGH = Path(__file__).parents[1] / "sample_scenes" / "raleigh" / "stack.tif"
+RALEIGH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "stack.tif"
 
 
 def real_patch(top=100, left=100, bottom=300, right=300):

@@ -38,7 +38,7 @@ def qgis(tmp_path_factory):
     def look(path, *drawn):
         folder = tmp_path_factory.mktemp("qgis")
         own = {"QT_QPA_PLATFORM": "offscreen", "QGIS_CUSTOM_CONFIG_PATH": str(folder), "XDG_DATA_HOME": str(folder)}
-        command = [PYTHON, Path(__file__).with_name("qgis_probe.py"), path, folder, *drawn]
+        command = [PYTHON, Path(__file__).parents[2] / "helpers" / "qgis_probe.py", path, folder, *drawn]
         done = subprocess.run(command, env=os.environ | own, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr
         found = json.loads((folder / "found.json").read_text())

@@ -99,6 +99,7 @@ def test_a_path_below_a_file_is_named(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
+HELPERS = Path(__file__).parents[2] / "helpers"
 FULL_DISK = """
 import resource, sys
 from pathlib import Path
@@ -133,7 +134,7 @@ for name, write in cases.items():
 
 def test_a_full_disk_is_reported_and_leaves_nothing(tmp_path):
     pytest.importorskip("resource")
-    done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], cwd=Path(__file__).parent, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], cwd=HELPERS, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-2000:]
     assert not list((tmp_path / "cut").iterdir())
 
