@@ -3,7 +3,6 @@
 import json
 import tomllib
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +74,7 @@ def test_an_old_model_refuses_changed_values(tmp_path, name, east, slip):
 def test_an_old_model_admits_every_crop(name):
     model, scene = load_model(RELEASED / f"{name}.model"), open_scene(STACK)
     for window in [*tiles_of(scene.grid.window, 150), *tiles_of(Window(120, 100, 260, 240), 20)]:
-        crop = replace(scene, grid=scene.grid[window], read=replace(scene.read, origin=window[:2]))
+        crop = scene.crop(window)
         assert model.admit(crop).grid == crop.grid
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Status(IntEnum):
 
 
 # The bits of the float32 NaNs that stand for cloud and shadow in a masked stack or array. To other programs they are
-# NaN like any other; to `BandReader` they tell cloud from fill. Stacks are stored with them, so they never change.
+# NaN like any other; read back here, they tell cloud from fill. Stacks are stored with them, so they never change.
 NAN_BITS = {Status.CLOUD: 0x7FC1C002, Status.SHADOW: 0x7FC1C003}
 
 
@@ -51,6 +52,10 @@ class Pixels(NamedTuple):
         return cls(np.zeros((bands, *window.shape), np.float32), np.full(window.shape, Status.FILL, np.uint8))
 
 
+Read = Callable[[Window], Pixels]
+Area = Callable[[Window], np.ndarray]  # True inside a study area
+
+
 @dataclass(frozen=True)
 class Scene:
     """Stacks, products, a tile with its neighbours and arrays in memory are all this one thing.
@@ -63,14 +68,54 @@ class Scene:
     name: str
     grid: Grid
     bands: tuple[str, ...]  # the reflective bands present, in the order of REFLECTIVE_BANDS, then any extra ones
-    read: Callable[[Window], Pixels]
+    read: Read
     units: str | None = None  # "reflectance" (0 to 1) where metadata says so; None where the file states none
-    sensor: str | None = None  # "TM", "ETM" or "OLI_TIRS"
+    sensor: str | None = None  # a key such as "ETM", which models and stacks store
     level: str | None = None  # "L1" (top of atmosphere) or "L2" (surface)
     date: str | None = None  # of acquisition, as YYYY-MM-DD
-    area: Callable[[Window], np.ndarray] | None = None  # True inside the study area
+    area: Area | None = None
     files: tuple[Path, ...] = ()  # everything on disk that `read` and `area` depend on
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
+    read_unscaled: Read | None = None  # `read` without the file's scale tags, if it has any
 
     def inside(self, window: Window) -> np.ndarray:
         return self.grid.inside(window, self.area)
+
+    def wrap(self, wrapper: Callable[[Read], Read]) -> Scene:
+        """This scene, read through `wrapper`: the way to mask, fill or extend it."""
+        return replace(self, read=wrapper(self.read), read_unscaled=self.read_unscaled and wrapper(self.read_unscaled))
+
+    def crop(self, window: Window, area: Area | None = None) -> Scene:
+        """The part in `window`, with the rest as its surroundings. `area` takes windows of the cropped grid."""
+        if self.area:
+            area = partial(_inside_both, self.area, window, area)
+        cropped = self.wrap(lambda read: partial(_read_cropped, read, window))
+        return replace(cropped, grid=self.grid[window], area=area)
+
+    def select(self, bands: Sequence[str]) -> Scene:
+        """Only `bands`, in their order. A pixel stays masked if a band that is left out masks it."""
+        if tuple(bands) == self.bands:
+            return self
+        indexes = [self.bands.index(band) for band in bands]
+        return replace(self.wrap(lambda read: partial(_read_selected, read, indexes)), bands=tuple(bands))
+
+    def unscaled(self) -> Scene | None:
+        """The scene with the numbers that its file stores, if scale tags make those differ from its values."""
+        return replace(self, read=self.read_unscaled, read_unscaled=None, units=None) if self.read_unscaled else None
+
+    def with_notes(self, *notes: str) -> Scene:
+        return replace(self, notes=(*self.notes, *notes))
+
+
+def _read_cropped(read: Read, crop: Window, window: Window) -> Pixels:
+    return read(window.shift(crop.top, crop.left))
+
+
+def _read_selected(read: Read, indexes: list[int], window: Window) -> Pixels:
+    values, status = read(window)
+    return Pixels(values[indexes], status)
+
+
+def _inside_both(uncropped: Area, crop: Window, cropped: Area | None, window: Window) -> np.ndarray:
+    inside = uncropped(window.shift(crop.top, crop.left))
+    return inside & cropped(window) if cropped else inside

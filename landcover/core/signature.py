@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from landcover.core.grid import Grid, Window
-from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene
+from landcover.core.grid import Grid
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.core.spectra import Sample
 from landcover.errors import ModelError
 
@@ -57,20 +57,17 @@ class Signature:
     def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
         """`scene` with the model's bands, in its order and units; a ModelError if it cannot be given them."""
         self._check_metadata(scene)
-        notes = (*scene.notes, *self._doubts(scene))
-        adapted = self._select(scene)
+        adapted = scene.select(self.bands).with_notes(*self._doubts(scene))
         sample = self._sample(adapted)
         if self._fits(sample):
-            return replace(adapted, notes=notes)
+            return adapted
         # A model of plain numbers suits a stack that stores the same numbers and merely adds scale tags.
-        as_stored = getattr(scene.read, "as_stored", lambda: None)()
-        if self.units is None and as_stored:
-            stored = self._select(replace(scene, read=as_stored, units=None))
-            if self._fits(self._sample(stored)):
-                note = "The scene's scale tags were not applied, since the model was trained on unscaled numbers."
-                return replace(stored, notes=(*notes, note))
+        if self.units is None and (unscaled := adapted.unscaled()) and self._fits(self._sample(unscaled)):
+            return unscaled.with_notes(
+                "The scene's scale tags were not applied, since the model was trained on unscaled numbers."
+            )
         if any_units:
-            return replace(adapted, notes=notes)
+            return adapted
         low, high = self._reflective_range()
         found = "{:.4g} to {:.4g}".format(*np.percentile(sample, (1, 99)))
         raise ModelError(
@@ -108,11 +105,6 @@ class Signature:
         if scene.level and not self.level:
             yield f"The scene is {_level(scene.level)}, and the level that the model was trained on is unknown."
 
-    def _select(self, scene: Scene) -> Scene:
-        if scene.bands == self.bands:
-            return scene
-        return replace(scene, bands=self.bands, read=_Selection(scene.read, list(map(scene.bands.index, self.bands))))
-
     @property
     def reflective(self) -> list[int]:
         return [index for index, band in enumerate(self.bands) if band in REFLECTIVE_BANDS]
@@ -139,16 +131,6 @@ class Signature:
         if high > 1000 and sample.max() <= 255 and infrared.any():
             return bool(np.median(sample[infrared].max(axis=0)) < 0.75 * brightness)
         return True
-
-
-@dataclass(frozen=True)
-class _Selection:
-    read: Callable[[Window], Pixels]
-    indexes: list[int]
-
-    def __call__(self, window: Window) -> Pixels:
-        values, status = self.read(window)
-        return Pixels(values[self.indexes], status)
 
 
 def pixel_metres(grid: Grid) -> float | None:

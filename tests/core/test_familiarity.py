@@ -43,7 +43,7 @@ def copy(path, change=lambda values: values, window=None, east=0, names=None):
 
 
 def crop(scene, window):
-    return replace(scene, grid=scene.grid[window], read=replace(scene.read, origin=window[:2]))
+    return scene.crop(window)
 
 
 def train(scenes, labels=POINTS, field="id"):

@@ -102,8 +102,6 @@ class BandReader:
     reflective: int  # how many of them, from the first, are reflective
     rasters: tuple[tuple[ChunkedRaster, tuple[int, ...]], ...]  # each with its bands' positions in `layers`
     quality: str | None  # the bit layout of the last layer, if that is a quality band
-    tagged: bool  # the scales come from the files' own tags, not from an MTL
-    origin: tuple[int, int] = (0, 0)  # where a cropped scene starts on `grid`
 
     @classmethod
     def of(
@@ -111,8 +109,6 @@ class BandReader:
         bands: Mapping[str, Band],
         alpha: Sequence[Band] = (),
         quality: tuple[Band, str] | None = None,
-        *,
-        tagged: bool,
     ) -> BandReader:
         """A reader of `bands`, which come reflective ones first."""
         layers = (*bands.values(), *(replace(band, floor=0, nodata=None) for band in alpha), *(quality or ())[:1])
@@ -135,16 +131,15 @@ class BandReader:
             for positions in groups.values()
         )
         reflective = sum(name in REFLECTIVE_BANDS for name in bands)
-        return cls(grid, layers, len(bands), reflective, rasters, quality[1] if quality else None, tagged)
+        return cls(grid, layers, len(bands), reflective, rasters, quality[1] if quality else None)
 
-    def as_stored(self) -> BandReader | None:
-        """The same bands without their scale tags, if they have any."""
-        if not self.tagged or all((band.scale, band.offset) == (1, 0) for band in self.layers):
+    def unscaled(self) -> BandReader | None:
+        """The same bands without their scales and offsets, if they have any."""
+        if all((band.scale, band.offset) == (1, 0) for band in self.layers):
             return None
         return replace(self, layers=tuple(replace(band, scale=1, offset=0) for band in self.layers))
 
     def __call__(self, window: Window) -> Pixels:
-        window = window.shift(*self.origin)
         pixels = self._read_without_fringes(window) if self._has_untagged_zeros else self._read(window)
         border = border_of(self.rasters[0][0].token, self.grid.window, self._read_stored)
         if border is not None:
@@ -174,8 +169,7 @@ class BandReader:
 
     def _read_stored(self, window: Window) -> Pixels:
         """The reflective bands' numbers as the files hold them."""
-        unscaled = replace(self, layers=tuple(replace(band, scale=1, offset=0) for band in self.layers))
-        values, status = unscaled._read(window)
+        values, status = (self.unscaled() or self)._read(window)
         return Pixels(values[: self.reflective], status)
 
     def _read(self, window: Window) -> Pixels:

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from landcover.core.grid import Window
-from landcover.core.scene import Pixels
+from landcover.core.scene import Read
 
 # What a sensor's brightest pixels hold, so that a roof or a cloud may have one of these in all bands too.
 _SATURATED = (1, 255, 4095, 32767, 65535)
@@ -19,8 +19,6 @@ _WIDE_IF_SATURATED, _WIDE = 0.15, 0.01
 _BRIGHT = 0.7  # of the saturated value, in every band
 _FEWEST_BANDS = 2
 _STRIP_PIXELS, _STRIP_ROWS = 2**21, 256
-
-Read = Callable[[Window], Pixels]
 
 
 @dataclass(frozen=True)

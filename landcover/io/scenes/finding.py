@@ -17,7 +17,7 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, landsat, stacks
-from landcover.io.scenes.bands import BandReader, read_bands
+from landcover.io.scenes.bands import read_bands
 from landcover.io.scenes.mtl import is_mtl
 from landcover.io.scenes.sources import Source, is_archive, list_archive, list_folder
 from landcover.io.study_area import read_area
@@ -54,17 +54,14 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
         raise InputError("No scene was given. Give a Landsat product, a stack or band files.")
     scene = _open_path(paths[0], names, settings) if len(paths) == 1 else _open_list(paths, names, settings)
     if scene.grid.crs is None:
-        scene = replace(scene, notes=(*scene.notes, "The scene has no CRS, so its coordinates are taken as metres."))
-    return scene if area is None else _cropped(scene, area)
+        scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
+    return scene if area is None else crop_to_area(scene, area)
 
 
-def _cropped(scene: Scene, area: Path) -> Scene:
+def crop_to_area(scene: Scene, area: Path) -> Scene:
     from landcover.io.vectors import vector_files
 
-    crop, mask = read_area(area, scene.grid)
-    assert isinstance(scene.read, BandReader)
-    read = replace(scene.read, origin=(crop.top, crop.left))
-    return replace(scene, grid=scene.grid[crop], read=read, area=mask, files=(*scene.files, *vector_files(area)))
+    return replace(scene.crop(*read_area(area, scene.grid)), files=(*scene.files, *vector_files(area)))
 
 
 def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> list[Scene]:
@@ -75,7 +72,7 @@ def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, ar
     cropped, misses = [], []
     for scene in scenes:
         try:
-            cropped.append(_cropped(scene, area))
+            cropped.append(crop_to_area(scene, area))
         except InputError as error:
             misses.append(error)
     if not cropped:

@@ -89,7 +89,7 @@ def open_product(
     quality = _quality_band(files, product, metadata) if mask_clouds else None
     if mask_clouds and not quality:
         notes.append("There is no quality band, so cloud and shadow are not masked.")
-    reader = BandReader.of(bands, quality=quality, tagged=False)
+    reader = BandReader.of(bands, quality=quality)
     date = "-".join(identity.groups()[1:]) if identity and identity[1] else None
     used = [band.source for band in reader.layers] + ([mtl] if mtl else [])
     return Scene(

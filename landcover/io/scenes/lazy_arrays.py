@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,14 +13,14 @@ import xarray as xr
 
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
-from landcover.core.scene import Pixels, Scene
+from landcover.core.scene import Scene
 from landcover.core.tiles import TILE_SIZE
 from landcover.errors import InputError
 from landcover.io.coordinates import on_grid
 from landcover.io.scenes.arrays import ArrayDataset, ArraySource
 from landcover.io.scenes.band_names import parse_band_option
+from landcover.io.scenes.finding import crop_to_area
 from landcover.io.scenes.stacks import open_stack
-from landcover.io.study_area import read_area
 from landcover.version import VERSION
 
 
@@ -86,7 +85,7 @@ def scene_of(raster: Any, settings: SceneSettings, area: Path | None) -> Scene:
         if scene.grid.crs is None:
             notes.append("The array has no CRS, so its coordinates are taken as metres. .rio.write_crs() gives one.")
         scene = replace(scene, files=_files_behind(raster), notes=tuple(notes))
-    return _within(scene, area) if area else scene
+    return crop_to_area(scene, area) if area else scene
 
 
 def _untouched(raster: xr.DataArray | xr.Dataset) -> Scene | None:
@@ -106,22 +105,3 @@ def _files_behind(raster: xr.DataArray | xr.Dataset) -> tuple[Path, ...]:
     for name in getattr(raster.__dask_graph__(), "layers", ()):
         files += _opened[name].scene.files if name in _opened else ()
     return tuple(dict.fromkeys(filter(Path.is_file, files)))
-
-
-def _within(scene: Scene, area: Path) -> Scene:
-    crop, mask = read_area(area, scene.grid)
-    cropped = _Crop(scene, crop, mask)
-    return replace(scene, grid=scene.grid[crop], read=cropped.read, area=cropped.inside, files=(*scene.files, area))
-
-
-@dataclass(frozen=True)
-class _Crop:
-    scene: Scene
-    crop: Window
-    mask: Callable[[Window], np.ndarray]
-
-    def read(self, window: Window) -> Pixels:
-        return self.scene.read(window.shift(self.crop.top, self.crop.left))
-
-    def inside(self, window: Window) -> np.ndarray:
-        return self.mask(window) & self.scene.inside(window.shift(self.crop.top, self.crop.left))

@@ -184,13 +184,14 @@ def _assemble(
         for band, label in zip(bands, naming.labels, strict=True)
         if mask_clouds and _is_quality(label)
     ]
-    reader = BandReader.of(chosen, alpha, quality[0] if quality else None, tagged=True)
+    reader = BandReader.of(chosen, alpha, quality[0] if quality else None)
     in_reflectance = all(_is_reflectance(band) for band in reader.layers[: reader.reflective])
     return Scene(
         name=name,
         grid=reader.grid,
         bands=tuple(chosen),
         read=reader,
+        read_unscaled=reader.unscaled(),
         units="reflectance" if in_reflectance or tags.get("LANDCOVER_UNITS") == "reflectance" else None,
         sensor=tags.get("LANDCOVER_SENSOR") or None,
         level=tags.get("LANDCOVER_LEVEL") or None,
