@@ -29,7 +29,7 @@ from landcover.workflows import classify as mapping_run
 if TYPE_CHECKING:
     from xarray import DataArray
 
-    from landcover.training.train import Training
+    from landcover.workflows.train import Training
 
 ModelLike: TypeAlias = "Model | Training | PathLike"
 
@@ -135,7 +135,7 @@ def classify(
         if labels is None:
             run = mapping_run.apply_model(opened, as_model(model), outputs, call.config)
         else:
-            from landcover.api.training import Training
+            from landcover.workflows.train import Training
 
             run = mapping_run.train_and_map(opened, call.labels(labels), outputs, call.config)
             run = run._replace(training=Training(**call.fields_of(run.training)))

@@ -9,7 +9,7 @@ from landcover.report.formats import percent
 if TYPE_CHECKING:
     from landcover.cli.terminal import Terminal
     from landcover.mapping.classify_scene import Mapped
-    from landcover.training.train import Training
+    from landcover.workflows.train import Training
 
 _DOUBTS_SHOWN = 5
 

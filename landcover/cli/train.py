@@ -37,15 +37,11 @@ def train(
     """Train a model on one or more scenes or tiles."""
     from landcover.cli.summaries import show_training
     from landcover.io.labels.reading import read_labels
-    from landcover.io.model_file import save_model
-    from landcover.io.outputs import check_outputs
     from landcover.io.scenes.finding import open_scenes
-    from landcover.training.train import train as train_model
+    from landcover.workflows.train import train as train_model
 
     scenes, places = open_scenes(sources, config.scene, area), read_labels(labels, config.labels, config.legend)
-    check_outputs([output], [*places.files, *(path for scene in scenes for path in scene.files)], overwrite)
-    training = train_model(scenes, places, config)
-    save_model(training.model, output)
+    training = train_model(scenes, places, output, config, overwrite=overwrite)
     terminal.warn(training.warnings)
     terminal.result(training.to_json())
     for note in training.notes:

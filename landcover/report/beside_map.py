@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from landcover.core.scene import Scene
     from landcover.mapping.classify_scene import Mapped
     from landcover.report.previews import Previews
-    from landcover.training.train import Training
+    from landcover.training.train import Trained
 
 
 def report_path(map_path: Path) -> Path:
@@ -25,7 +25,8 @@ def write_report(
     map_path: Path,
     scene: Scene,
     previews: Previews,
-    training: Training,
+    training: Trained,
+    score_method: str,
     mapped: Mapped,
     notes: list[str],
     warnings: list[str],
@@ -56,7 +57,7 @@ def write_report(
         objects=mapped.objects,
         labels_name=labels.files[0].stem if labels.files else None,
         labels_kind=labels.kind,
-        score_method=training.score_method,
+        score_method=score_method,
         svm=(fit.cost, fit.gamma),
         doubts=training.doubts,
         notes=notes,

@@ -11,7 +11,6 @@ import numpy as np
 
 from landcover.config import Config
 from landcover.core.experience import Experience
-from landcover.core.names import listed
 from landcover.core.progress import Timings
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.core.signature import Signature
@@ -44,8 +43,10 @@ class Doubt(NamedTuple):
     margin: float  # the mapped class's probability less the labelled one's
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
+@dataclass(frozen=True, eq=False, repr=False)
+class Trained:
+    """What training found. `workflows.train.Training` puts it into words."""
+
     model: Model
     config: Config
     labels: Labels
@@ -55,44 +56,15 @@ class Training:
     places: np.ndarray  # groups that hold each class
     samples: np.ndarray  # labelled objects of each class
     score: Score | None
-    score_method: str  # how the folds were formed, or why there is no score
+    held_out_by: str  # what counts as one place, such as a polygon
     scene_kappas: dict[str, float | None]
     doubts: list[Doubt]  # the strongest first
     notes: list[str]
     warnings: list[str]
     timings: Timings
 
-    def describe_score(self) -> str:
-        if self.score is None:
-            return f"{self.model.score_name}: none"
-        confusion, (low, high) = self.score.confusion, self.score.interval
-        right = "labels matched" if self.model.hand_picked else "overall accuracy"
-        return (
-            f"{self.model.score_name}: {confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}); "
-            f"{right} {confusion.overall_accuracy:.1%}"
-        )
 
-    def to_json(self) -> dict[str, Any]:
-        record, legend = self.model.record, self.model.legend
-        classes = zip(legend.classes, self.places.tolist(), self.samples.tolist(), strict=True)
-        return {
-            "objects": self.objects,
-            "selected_features": list(self.model.feature_names),
-            "evaluations": self.fit.search.evaluations if self.fit.search else 0,
-            **{key: record[key] for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")},
-            "hand_picked": self.model.hand_picked,
-            "score_method": self.score_method,
-            "scene_kappas": self.scene_kappas,
-            "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],
-            "balancing": self.config.balancing.method,
-            "doubtful": [doubt._asdict() for doubt in self.doubts],
-            "notes": self.notes,
-            "warnings": self.warnings,
-            "timings": self.timings,
-        }
-
-
-def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None) -> Training:
+def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None) -> Trained:
     """`estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM."""
     if estimator is not None and not hasattr(estimator, "predict_proba"):
         raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
@@ -131,7 +103,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     places = np.zeros(len(names), int)
     places[: y.max() + 1] = count_groups(y, groups)
     scene_notes = dict.fromkeys(note for scene in scenes for note in scene.notes)
-    return Training(
+    return Trained(
         model=model,
         config=config,
         labels=labels,
@@ -141,11 +113,11 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         places=places,
         samples=counts,
         score=score,
-        score_method=_describe_score(score, found, config),
+        held_out_by=found.held_out_by,
         scene_kappas=_scene_kappas(score, found, scenes),
         doubts=_doubts(score.probabilities if score else apply(fit), found, labels),
         notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
-        warnings=[*labels.warnings, *found.warnings, *_class_warnings(names, counts, score), *fit.warnings],
+        warnings=[*labels.warnings, *found.warnings, *fit.warnings],
         timings=timings,
     )
 
@@ -192,22 +164,6 @@ def _record(config: Config, score: Score | None) -> dict[str, Any]:
     }
 
 
-def _describe_score(score: Score | None, found: Gathered, config: Config) -> str:
-    if not config.score.enabled:
-        return "There is no held-out score, since score.enabled is false."
-    if score is None:
-        return (
-            "There is no held-out score: there are too few labelled places to hold any out. "
-            f"Label at least two of each class; what counts as one here is a {found.held_out_by}."
-        )
-    method = (
-        f"Held out by {found.held_out_by}, {score.groups:,} in all, in {score.folds} folds; each repeats the training."
-    )
-    if found.patches:
-        return f"{method} Hand-picked places show pure interiors, so the whole map is less accurate than this."
-    return f"{method} It describes the whole map only if the labels lie at random or cover it."
-
-
 def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene]) -> dict[str, float | None]:
     owners, names = found.scenes[found.votes.objects], [scene.name for scene in scenes]
     return {
@@ -216,16 +172,6 @@ def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene])
         )
         for index, name in enumerate(names)
     }
-
-
-def _class_warnings(names: list[str], counts: np.ndarray, score: Score | None) -> list[str]:
-    warnings = []
-    if lost := [name for name, count in zip(names, counts, strict=True) if not count]:
-        warnings.append(f"No sample is left of {listed(lost)}, which the map will lack. Label it on valid pixels.")
-    if score and score.unscored:
-        lone = listed([names[index] for index in score.unscored])
-        warnings.append(f"The score leaves out {lone}: a class needs two labelled places for one to be held out.")
-    return warnings
 
 
 def _doubts(probabilities: np.ndarray, found: Gathered, labels: Labels) -> list[Doubt]:

@@ -10,7 +10,7 @@ from landcover.config import Config
 from landcover.core.scene import Scene
 from landcover.errors import OutputError
 from landcover.io.maps.class_map import confidence_files, map_files
-from landcover.io.model_file import load_model, save_model
+from landcover.io.model_file import load_model
 from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import Mapped, classify
 from landcover.model import Model
@@ -20,7 +20,7 @@ from landcover.report.previews import Previews
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
     from landcover.io.qgis.project import Layer
-    from landcover.training.train import Training
+    from landcover.workflows.train import Training
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,10 @@ class Run(NamedTuple):
 
 
 def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Run:
-    from landcover.training.train import train
+    from landcover.workflows.train import train
 
     outputs.check([*scene.files, *labels.files], trains=True)
-    training = train([scene], labels, config)
-    if outputs.model:
-        save_model(training.model, outputs.model)
+    training = train([scene], labels, outputs.model, config, overwrite=outputs.overwrite)
     return _map(scene, training.model, training, outputs, config)
 
 
@@ -104,7 +102,9 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
     run = Run(mapped, training, written)
     if training:
         with mapped.timings.stage("report"):
-            written["report"] = write_report(outputs.map, scene, previews, training, mapped, run.notes, run.warnings)
+            written["report"] = write_report(
+                outputs.map, scene, previews, training, training.score_method, mapped, run.notes, run.warnings
+            )
     if outputs.qgis:
         from landcover.io.qgis.label_layers import label_layers
         from landcover.io.qgis.map_project import write_qgis_project
