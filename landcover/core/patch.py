@@ -1,7 +1,8 @@
-"""A window of pixels in the layout that the kernels read."""
+"""A window of pixels in the layout that the kernels read: blocks of six bands, each pixel of a block one vector."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,36 +11,66 @@ from landcover._numba.lanes import kernel
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 
-WEIGHT_LANE = 6
+# A block's lanes: its bands, a weight that is 1 where the block has data, and a spare 0. With no data, all are 0.
+BLOCK_BANDS = len(REFLECTIVE_BANDS)
+WEIGHT_LANE, SPARE_LANE = BLOCK_BANDS, BLOCK_BANDS + 1
+LANES = 8  # the width of `load8`
+
+
+class BandLayout(NamedTuple):
+    """Where each band lies. The first block has a lane for every reflective band, which is 0 if the scene lacks it."""
+
+    blocks: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def of(cls, bands: Iterable[str]) -> BandLayout:
+        others = tuple(band for band in bands if band not in REFLECTIVE_BANDS)
+        return cls((REFLECTIVE_BANDS, *(others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS))))
+
+    def block(self, band: str) -> int:
+        return [band in names for names in self.blocks].index(True)
+
+    def lane(self, band: str) -> int:
+        return self.blocks[self.block(band)].index(band)
 
 
 class Patch(NamedTuple):
-    """`spectra` is float32 (rows, cols, 8): the six reflective bands, a 1 and a 0; all 0 where a pixel is not valid."""
-
-    spectra: np.ndarray
-    extras: dict[str, np.ndarray]
+    layout: BandLayout
+    blocks: tuple[np.ndarray, ...]  # each float32 (rows, cols, LANES)
     status: np.ndarray
     valid: np.ndarray
     origin: tuple[int, int]  # of the first pixel on the ground
 
     @classmethod
     def read(cls, scene: Scene, window: Window) -> Patch:
-        pixels = scene.read(window)
-        valid, spectra = pixels.valid, np.empty((*window.shape, 8), np.float32)
-        sources = np.array([scene.bands.index(band) if band in scene.bands else -1 for band in REFLECTIVE_BANDS])
-        _interleave(np.ascontiguousarray(pixels.values), valid, sources, spectra)
-        extras = {
-            band: layer for band, layer in zip(scene.bands, pixels.values, strict=True) if band not in REFLECTIVE_BANDS
-        }
+        pixels, layout = scene.read(window), BandLayout.of(scene.bands)
+        values, valid = np.ascontiguousarray(pixels.values), pixels.valid
+        blocks = tuple(np.empty((*window.shape, LANES), np.float32) for _ in layout.blocks)
+        for names, block in zip(layout.blocks, blocks, strict=True):
+            sources = [scene.bands.index(band) if band in scene.bands else -1 for band in names]
+            _interleave(values, valid, np.array(sources + [-1] * (BLOCK_BANDS - len(names))), block)
         top, left = scene.grid.ground_origin
-        return cls(spectra, extras, pixels.status, valid, (top + window.top, left + window.left))
+        return cls(layout, blocks, pixels.status, valid, (top + window.top, left + window.left))
+
+    @property
+    def spectra(self) -> np.ndarray:
+        """The block of reflective bands."""
+        return self.blocks[0]
+
+    def band(self, name: str) -> np.ndarray:
+        return self.blocks[self.layout.block(name)][..., self.layout.lane(name)]
+
+
+def in_lanes(per_band: Iterable[float]) -> np.ndarray:
+    """A factor for each band of a block as one for each lane, with 0 for the weight and the spare."""
+    return np.array([*per_band, *[0] * (LANES - BLOCK_BANDS)], np.float32)
 
 
 @kernel
-def _interleave(values: np.ndarray, valid: np.ndarray, sources: np.ndarray, spectra: np.ndarray) -> None:
+def _interleave(values: np.ndarray, valid: np.ndarray, sources: np.ndarray, block: np.ndarray) -> None:
     for row in range(valid.shape[0]):
         for col in range(valid.shape[1]):
-            spectra[row, col, WEIGHT_LANE], spectra[row, col, 7] = valid[row, col], 0
+            block[row, col, WEIGHT_LANE], block[row, col, SPARE_LANE] = valid[row, col], 0
         for lane, source in enumerate(sources):
             for col in range(valid.shape[1]):
-                spectra[row, col, lane] = values[source, row, col] if source >= 0 else 0
+                block[row, col, lane] = values[source, row, col] if source >= 0 else 0

@@ -3,25 +3,28 @@
 import numpy as np
 
 from landcover._numba.lanes import fill8, fill16, inlined, kernel, load8, load16, magnitude, store, total, where_above
-from landcover.core.patch import WEIGHT_LANE
+from landcover.core.patch import LANES, WEIGHT_LANE
+
+_OUTLINE_SUMS, _TEXTURE_MEASURES = 8, 8
+_PAIR = 2 * LANES  # a spectrum and its differences, side by side
 
 
 @kernel
 def average(labels: np.ndarray, spectra: np.ndarray, count: int) -> tuple:
     """Each object's mean spectrum, size and centre (row, column)."""
-    means, sizes = np.zeros((count, 8), np.float32), np.empty(count, np.float32)
+    means, sizes = np.zeros((count, LANES), np.float32), np.empty(count, np.float32)
     sums, centres = np.zeros((count, 2), np.int64), np.empty((count, 2))
     height, width = labels.shape
     for row in range(height):
         for col in range(width):
             if labels[row, col] >= 0:
                 label = np.uint32(labels[row, col])
-                store(means, label * 8, load8(means, label * 8) + load8(spectra, (row * width + col) * 8))
+                store(means, label * LANES, load8(means, label * LANES) + load8(spectra, (row * width + col) * LANES))
                 sums[label, 0] += row
                 sums[label, 1] += col
     for each in range(count):
         size = sizes[each] = means[each, WEIGHT_LANE]
-        store(means, each * 8, load8(means, each * 8) / size)
+        store(means, each * LANES, load8(means, each * LANES) / size)
         centres[each, 0], centres[each, 1] = sums[each, 0] / np.float64(size), sums[each, 1] / np.float64(size)
     return means, sizes, centres
 
@@ -32,15 +35,15 @@ def scatter(labels: np.ndarray, spectra: np.ndarray, means: np.ndarray) -> np.nd
     sums, flat = np.zeros_like(means), labels.reshape(-1)
     for pixel in range(len(flat)):
         if flat[pixel] >= 0:
-            deviation = load8(spectra, pixel * 8) - load8(means, flat[pixel] * 8)
-            store(sums, flat[pixel] * 8, load8(sums, flat[pixel] * 8) + deviation * deviation)
+            deviation = load8(spectra, pixel * LANES) - load8(means, flat[pixel] * LANES)
+            store(sums, flat[pixel] * LANES, load8(sums, flat[pixel] * LANES) + deviation * deviation)
     return sums
 
 
 @kernel
 def outline(labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Rows of: perimeter, the box's top, left, bottom and right, and the central moments rr, cc and rc."""
-    sums = np.zeros((len(centres), 8), np.float32)
+    sums = np.zeros((len(centres), _OUTLINE_SUMS), np.float32)
     sums[:, 1:3] = np.inf
     for row in range(labels.shape[0]):
         for col in range(labels.shape[1]):
@@ -60,11 +63,11 @@ def outline(labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 @kernel
 def borders(labels: np.ndarray, traits: np.ndarray) -> np.ndarray:
-    """Over each object's border with others: 8 sums of the neighbour's traits, then 8 of |own - neighbour's|.
+    """Over each object's border with others: the sums of the neighbour's traits, then those of |own - neighbour's|.
 
     Lane WEIGHT_LANE of `traits` is 1, so its sum is the border's length.
     """
-    sums, (height, width) = np.zeros((len(traits), 16), np.float32), labels.shape
+    sums, (height, width) = np.zeros((len(traits), _PAIR), np.float32), labels.shape
     found = np.empty((2 * width + 1, 2), np.int32)
     for row in range(height):
         count = 0
@@ -75,10 +78,10 @@ def borders(labels: np.ndarray, traits: np.ndarray) -> np.ndarray:
                 count += (own != other) & (min(own, other) >= 0)
         for pair in range(count):
             a, b = found[pair, 0], found[pair, 1]
-            step = magnitude(load8(traits, a * 8) - load8(traits, b * 8))
+            step = magnitude(load8(traits, a * LANES) - load8(traits, b * LANES))
             for own, other in ((a, b), (b, a)):
-                store(sums, own * 16, load8(sums, own * 16) + load8(traits, other * 8))
-                store(sums, own * 16 + 8, load8(sums, own * 16 + 8) + step)
+                store(sums, own * _PAIR, load8(sums, own * _PAIR) + load8(traits, other * LANES))
+                store(sums, own * _PAIR + LANES, load8(sums, own * _PAIR + LANES) + step)
     return sums
 
 
@@ -129,7 +132,7 @@ def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.nd
     x_log_x = counts * np.log(np.maximum(counts, 1))
     closeness = 1 / (1 + np.arange(levels) ** 2)
     cells, gaps = np.zeros(64 * levels, np.uint32), np.zeros(levels, np.uint32)
-    measures = np.empty((8, len(sizes)), np.float32)
+    measures = np.empty((_TEXTURE_MEASURES, len(sizes)), np.float32)
     for each in range(len(sizes)):
         _summarise(pairs[starts[each] : ends[each]], cells, gaps, x_log_x, closeness, measures, each)
     return measures
@@ -178,68 +181,69 @@ def _summarise(
 
 @kernel
 def gather_cells(spectra: np.ndarray, top: int, left: int, cells: np.ndarray) -> None:
-    """Add each pixel to its 2 × 2 cell: 8 lanes of its spectrum, then 8 of its steps to the next row and column.
+    """Add each pixel to its 2 × 2 cell: its spectrum, then its steps to the next row and column.
 
     Lane WEIGHT_LANE of each half counts what was added. The first pixel lies `top`, `left` into the first cell.
     """
     height, width = spectra.shape[:2]
-    unit = np.zeros(8, np.float32)
+    unit = np.zeros(LANES, np.float32)
     unit[WEIGHT_LANE] = 1
     for row in range(height):
         for col in range(width):
-            own, steps = load8(spectra, (row * width + col) * 8), fill8(0)
+            own, steps = load8(spectra, (row * width + col) * LANES), fill8(0)
             for near_row, near_col, exists in ((row + 1, col, row + 1 < height), (row, col + 1, col + 1 < width)):
                 if exists:
-                    step = magnitude(own - load8(spectra, (near_row * width + near_col) * 8)) + load8(unit, 0)
+                    step = magnitude(own - load8(spectra, (near_row * width + near_col) * LANES)) + load8(unit, 0)
                     steps += step * (spectra[row, col, WEIGHT_LANE] * spectra[near_row, near_col, WEIGHT_LANE])
-            at = (((row + top) >> 1) * cells.shape[1] + ((col + left) >> 1)) * 16
+            at = (((row + top) >> 1) * cells.shape[1] + ((col + left) >> 1)) * _PAIR
             store(cells, at, load8(cells, at) + own)
-            store(cells, at + 8, load8(cells, at + 8) + steps)
+            store(cells, at + LANES, load8(cells, at + LANES) + steps)
 
 
 @kernel
 def blur_cells(cells: np.ndarray) -> None:
     """Weights 1, 2, 1 along both axes, in place, with nothing beyond the edge."""
     height, width = cells.shape[:2]
-    above = np.zeros((width, 16), np.float32)
+    above = np.zeros((width, _PAIR), np.float32)
     for row in range(height):
         before, here = fill16(0), fill16(0)
         for col in range(width + 1):
-            at, after = (row * width + col) * 16, fill16(0)
+            at, after = (row * width + col) * _PAIR, fill16(0)
             if col < width:
-                after = load16(above, col * 16) + load16(cells, at) * 2
+                after = load16(above, col * _PAIR) + load16(cells, at) * 2
                 if row + 1 < height:
-                    after += load16(cells, at + width * 16)
-                store(above, col * 16, load16(cells, at))
+                    after += load16(cells, at + width * _PAIR)
+                store(above, col * _PAIR, load16(cells, at))
             if col:
-                store(cells, at - 16, before + here * 2 + after)
+                store(cells, at - _PAIR, before + here * 2 + after)
             before, here = here, after
 
 
 @kernel
 def halve_cells(cells: np.ndarray) -> np.ndarray:
     height, width = cells.shape[0] // 2, cells.shape[1] // 2
-    coarse = np.empty((height, width, 16), np.float32)
+    coarse = np.empty((height, width, _PAIR), np.float32)
     for row in range(height):
         for col in range(width):
-            upper, lower = (row * 4 * width + 2 * col) * 16, ((row * 4 + 2) * width + 2 * col) * 16
-            four = load16(cells, upper) + load16(cells, upper + 16) + load16(cells, lower) + load16(cells, lower + 16)
-            store(coarse, (row * width + col) * 16, four)
+            upper, lower = (row * 4 * width + 2 * col) * _PAIR, ((row * 4 + 2) * width + 2 * col) * _PAIR
+            above = load16(cells, upper) + load16(cells, upper + _PAIR)
+            store(coarse, (row * width + col) * _PAIR, above + load16(cells, lower) + load16(cells, lower + _PAIR))
     return coarse
 
 
 @kernel
 def sample_cells(cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int) -> np.ndarray:
     """The weighted means of both halves of cells `side` pixels wide, interpolated at each centre."""
-    means, (height, width) = np.empty((len(centres), 16), np.float32), cells.shape[:2]
+    means, (height, width) = np.empty((len(centres), _PAIR), np.float32), cells.shape[:2]
     for label in range(len(centres)):
         y, x = (centres[label, 0] + top + 0.5) / side - 0.5, (centres[label, 1] + left + 0.5) / side - 0.5
         row, col = min(max(int(y), 0), height - 2), min(max(int(x), 0), width - 2)
-        at = (row * width + col) * 16
-        upper = load16(cells, at) * (col + 1 - x) + load16(cells, at + 16) * (x - col)
-        lower = load16(cells, at + width * 16) * (col + 1 - x) + load16(cells, at + width * 16 + 16) * (x - col)
-        store(means, label * 16, upper * (row + 1 - y) + lower * (y - row))
-        for half in (0, 8):
-            weight = means[label, half + WEIGHT_LANE]
-            store(means, label * 16 + half, load8(means, label * 16 + half) * (1 / weight if weight > 0 else 0.0))
+        at = (row * width + col) * _PAIR
+        below = at + width * _PAIR
+        upper = load16(cells, at) * (col + 1 - x) + load16(cells, at + _PAIR) * (x - col)
+        lower = load16(cells, below) * (col + 1 - x) + load16(cells, below + _PAIR) * (x - col)
+        store(means, label * _PAIR, upper * (row + 1 - y) + lower * (y - row))
+        for half in (0, LANES):
+            start, weight = label * _PAIR + half, means[label, half + WEIGHT_LANE]
+            store(means, start, load8(means, start) * (1 / weight if weight > 0 else 0.0))
     return means

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 
+from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.features.objects import SCALES, Objects
+from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
 
-_LANE = {band: lane for lane, band in enumerate(REFLECTIVE_BANDS)}
 # Normalised differences: the bands added, the bands taken away, and what the index shows.
 _INDICES = {
     "ndvi": (("nir",), ("red",), "green vegetation"),
@@ -59,7 +60,7 @@ def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
     features = [*_spectral(), *_textural(), *_spatial()]
     for band in bands:
         if band not in REFLECTIVE_BANDS:
-            features += _statistics(band, partial(_extra, band, 0), partial(_extra, band, 1))
+            features += _statistics(band)
     return [feature for feature in features if set(feature.needs) <= set(bands)]
 
 
@@ -72,8 +73,8 @@ def measure(objects: Objects, features: Sequence[Feature], rows: np.ndarray | sl
 
 
 def _spectral() -> Iterator[Feature]:
-    for band, lane in _LANE.items():
-        yield from _statistics(band, partial(_lane, _means, lane), partial(_lane, Objects.deviations, lane))
+    for band in REFLECTIVE_BANDS:
+        yield from _statistics(band)
     for name, (added, taken, shows) in _INDICES.items():
         meaning = f"Normalised difference of the means of {' + '.join(added)} and {' + '.join(taken)}: {shows}"
         yield Feature(name, "spectral", "ratio", meaning, added + taken, partial(_index, _means, name))
@@ -84,10 +85,12 @@ def _spectral() -> Iterator[Feature]:
     yield Feature("band_range", "spectral", "ratio", meaning, REFLECTIVE_BANDS, _band_range)
 
 
-def _statistics(band: str, mean: Callable[..., np.ndarray], deviation: Callable[..., np.ndarray]) -> list[Feature]:
+def _statistics(band: str) -> list[Feature]:
     return [
-        Feature(f"mean_{band}", "spectral", "band", f"Mean of {band}", [band], mean),
-        Feature(f"std_{band}", "spectral", "band", f"Standard deviation of {band}", [band], deviation),
+        Feature(f"mean_{band}", "spectral", "band", f"Mean of {band}", [band], methodcaller("mean", band)),
+        Feature(
+            f"std_{band}", "spectral", "band", f"Standard deviation of {band}", [band], methodcaller("deviation", band)
+        ),
     ]
 
 
@@ -105,30 +108,28 @@ def _spatial() -> Iterator[Feature]:
         ("shape_index", "ratio", "Perimeter over that of a square of the same area", (), _shape_index),
         ("elongation", "ratio", "1 − short axis / long axis of the ellipse with the same moments", (), _elongation),
         ("box_fill", "ratio", "Share of its bounding box that the object fills", (), _box_fill),
-        ("neighbour_size", "ln pixels", "Mean log size of its neighbours", (), partial(_lane, Objects.neighbours, 7)),
+        ("neighbour_size", "ln pixels", "Mean log size of its neighbours", (), _neighbour_size),
         ("neighbour_rise_nir", "band", "Its nir mean less its neighbours'", ["nir"], _neighbour_rise),
         (
             "neighbour_contrast_red",
             "band",
             "Mean absolute difference from its neighbours' red means",
             ["red"],
-            partial(_lane, Objects.neighbours, 8 + _LANE["red"]),
+            partial(_difference, Objects.neighbours, "red"),
         ),
     ):
         yield Feature(name, "spatial", unit, meaning, needs, compute)
     for level, scale in enumerate(SCALES):
         around, where = partial(_surroundings, level), f"about {_SCALE_PIXELS[level]} pixels around its centre"
         for band in ("green", "red", "nir", "swir1"):
-            compute = partial(_lane, around, _LANE[band])
+            compute = partial(_value, around, band)
             yield Feature(f"{scale}_{band}", "spatial", "band", f"Mean of {band}, {where}", [band], compute, True)
         for name in ("ndvi", "mndwi"):
             bands, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
             yield Feature(f"{scale}_{name}", "spatial", "ratio", f"{name.upper()}, {where}", bands, compute, True)
         for band in ("blue", "nir", "swir1"):
-            meaning, compute = (
-                f"Mean step in {band} between adjacent pixels, {where}",
-                partial(_lane, around, 8 + _LANE[band]),
-            )
+            meaning = f"Mean step in {band} between adjacent pixels, {where}"
+            compute = partial(_difference, around, band)
             yield Feature(f"{scale}_roughness_{band}", "spatial", "band", meaning, [band], compute, True)
 
 
@@ -140,12 +141,12 @@ def _surroundings(level: int, objects: Objects) -> np.ndarray:
     return objects.surroundings(level)
 
 
-def _lane(source: Callable[[Objects], np.ndarray], lane: int, objects: Objects) -> np.ndarray:
-    return source(objects)[:, lane]
+def _value(source: Callable[[Objects], np.ndarray], band: str, objects: Objects) -> np.ndarray:
+    return source(objects)[:, objects.layout.lane(band)]
 
 
-def _extra(band: str, statistic: int, objects: Objects) -> np.ndarray:
-    return objects.extra(band)[statistic]
+def _difference(source: Callable[[Objects], np.ndarray], band: str, objects: Objects) -> np.ndarray:
+    return source(objects)[:, DIFFERENCES + objects.layout.lane(band)]
 
 
 def _texture(band: str, which: int, objects: Objects) -> np.ndarray:
@@ -158,17 +159,16 @@ def _normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _index(source: Callable[[Objects], np.ndarray], name: str, objects: Objects) -> np.ndarray:
-    spectra = source(objects)
-    added, taken = (np.add.reduce([spectra[:, _LANE[band]] for band in bands]) for bands in _INDICES[name][:2])
+    added, taken = (np.add.reduce([_value(source, band, objects) for band in bands]) for bands in _INDICES[name][:2])
     return _normalised_difference(added, taken)
 
 
 def _weighted(weights: Sequence[float], objects: Objects) -> np.ndarray:
-    return np.einsum("ij,j->i", objects.means, np.array([*weights, 0, 0], np.float32))
+    return np.einsum("ij,j->i", objects.means, in_lanes(weights))
 
 
 def _band_range(objects: Objects) -> np.ndarray:
-    means = np.ascontiguousarray(objects.means.T[:6])
+    means = np.ascontiguousarray(objects.means.T[:BLOCK_BANDS])
     return _normalised_difference(means.max(0), means.min(0))
 
 
@@ -188,5 +188,9 @@ def _box_fill(objects: Objects) -> np.ndarray:
     return objects.sizes / ((bottom - top) * (right - left))
 
 
+def _neighbour_size(objects: Objects) -> np.ndarray:
+    return objects.neighbours()[:, LOG_SIZE]
+
+
 def _neighbour_rise(objects: Objects) -> np.ndarray:
-    return objects.means[:, _LANE["nir"]] - objects.neighbours()[:, _LANE["nir"]]
+    return objects.mean("nir") - _value(Objects.neighbours, "nir", objects)

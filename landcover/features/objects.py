@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from landcover.core.patch import Patch
-from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.core.patch import LANES, SPARE_LANE, WEIGHT_LANE, Patch
 from landcover.features import _kernels
 
 TEXTURE_BANDS = ("nir", "red")
 MAX_GREY_LEVELS = 64
+# Columns of `neighbours` and `surroundings`: a block's lanes, then differences in the same lanes.
+LOG_SIZE, DIFFERENCES = SPARE_LANE, LANES
 # Surroundings come from a pyramid of cells, fixed on the ground, that are 2, 4 and 8 pixels wide.
 SCALES = ("near", "middle", "wide")
 _WIDEST_CELL = 2 ** len(SCALES)
@@ -26,7 +27,7 @@ def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
     shares = np.arange(1, levels) / levels
     cuts = {}
     for band in TEXTURE_BANDS:
-        values = np.concatenate([patch.spectra[..., REFLECTIVE_BANDS.index(band)][patch.valid] for patch in patches])
+        values = np.concatenate([patch.band(band)[patch.valid] for patch in patches])
         cuts[band] = np.sort(values)[(shares * len(values)).astype(int)].tolist()
     return cuts
 
@@ -47,47 +48,51 @@ def _once(method: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
 class Objects:
     """`labels` numbers the objects from 0, with -1 elsewhere, as wherever the patch is not valid.
 
-    `means` is (objects, 8) like the patch's spectra; `sizes` is in pixels; `centres` is (objects, 2), in the patch's
-    rows and columns.
+    `means` is (objects, LANES) like the patch's spectra; `sizes` is in pixels; `centres` is (objects, 2), in the
+    patch's rows and columns.
     """
 
     def __init__(self, patch: Patch, labels: np.ndarray, cuts: Mapping[str, Sequence[float]]) -> None:
         if labels.shape != patch.valid.shape or labels.dtype != np.int32:
             raise ValueError(f"labels must be int32 {patch.valid.shape}, got {labels.dtype} {labels.shape}.")
-        self.patch, self.labels, self._cuts = patch, labels, cuts
+        self.patch, self.layout, self.labels, self._cuts = patch, patch.layout, labels, cuts
         self.count = int(labels.max()) + 1
         self.means, self.sizes, self.centres = _kernels.average(labels, patch.spectra, self.count)
         self._known: dict[tuple[Any, ...], np.ndarray] = {}
 
-    @_once
-    def deviations(self) -> np.ndarray:
-        return np.sqrt(_kernels.scatter(self.labels, self.patch.spectra, self.means) / self.sizes[:, None])
+    def mean(self, band: str) -> np.ndarray:
+        return self._block_means(self.layout.block(band))[:, self.layout.lane(band)]
+
+    def deviation(self, band: str) -> np.ndarray:
+        return self._block_deviations(self.layout.block(band))[:, self.layout.lane(band)]
 
     @_once
-    def extra(self, band: str) -> np.ndarray:
-        """The mean and the standard deviation of a band that is not reflective, as (2, objects)."""
-        labels, values = self.labels[self.labels >= 0], self.patch.extras[band][self.labels >= 0]
-        means = np.bincount(labels, values) / self.sizes
-        return np.array([means, np.sqrt(np.bincount(labels, (values - means[labels]) ** 2) / self.sizes)])
+    def _block_means(self, block: int) -> np.ndarray:
+        return _kernels.average(self.labels, self.patch.blocks[block], self.count)[0] if block else self.means
+
+    @_once
+    def _block_deviations(self, block: int) -> np.ndarray:
+        scatter = _kernels.scatter(self.labels, self.patch.blocks[block], self._block_means(block))
+        return np.sqrt(scatter / self.sizes[:, None])
 
     @_once
     def outlines(self) -> np.ndarray:
-        """(8, objects): perimeter; the box's top, left, bottom and right; the central moments rr, cc and rc."""
+        """Rows of: perimeter; the box's top, left, bottom and right; the central moments rr, cc and rc."""
         return _kernels.outline(self.labels, self.centres).T
 
     @_once
     def neighbours(self) -> np.ndarray:
-        """Means along each object's border, (objects, 16): the neighbours' traits, then their distances from its own.
+        """Means along each object's border: the neighbours' traits, then their DIFFERENCES from its own.
 
-        Traits are the mean spectrum, with the logarithm of size in the last lane. An object that touches no other is
+        Traits are the mean spectrum, with the logarithm of size in lane LOG_SIZE. An object that touches no other is
         its own neighbour.
         """
         traits = self.means.copy()
-        traits[:, 7] = np.log(self.sizes)
+        traits[:, LOG_SIZE] = np.log(self.sizes)
         sums = _kernels.borders(self.labels, traits)
-        alone = sums[:, 6] == 0
-        sums[alone, :8] = traits[alone]
-        return sums / sums[:, 6:7]
+        alone = sums[:, WEIGHT_LANE] == 0
+        sums[alone, :DIFFERENCES] = traits[alone]
+        return sums / sums[:, WEIGHT_LANE, None]
 
     @_once
     def texture(self, band: str) -> np.ndarray:
@@ -95,12 +100,12 @@ class Objects:
         if len(cuts) >= MAX_GREY_LEVELS:
             raise ValueError(f"At most {MAX_GREY_LEVELS} grey levels are possible, got {len(cuts) + 1}.")
         padded = np.array([*cuts, *[np.inf] * (-len(cuts) % 16)], np.float32)
-        grey = _kernels.quantise(self.patch.spectra, REFLECTIVE_BANDS.index(band), padded)
+        grey = _kernels.quantise(self.patch.blocks[self.layout.block(band)], self.layout.lane(band), padded)
         return _kernels.cooccurrence(self.labels, grey, len(cuts) + 1, self.sizes)
 
     @_once
     def surroundings(self, level: int) -> np.ndarray:
-        """Weighted means around each centre, (objects, 16): the spectrum, then the step between adjacent pixels."""
+        """Weighted means around each centre: the spectrum, then the DIFFERENCES between adjacent pixels."""
         return _kernels.sample_cells(self._cells(level), 2 << level, self.centres, *self._inset())
 
     def _inset(self) -> tuple[int, int]:
@@ -114,7 +119,7 @@ class Objects:
             cells = _kernels.halve_cells(self._cells(level - 1))
         else:
             height, width = ((side // _WIDEST_CELL + 4) * _WIDEST_CELL // 2 for side in self.labels.shape)
-            cells = np.zeros((height, width, 16), np.float32)
+            cells = np.zeros((height, width, 2 * LANES), np.float32)
             _kernels.gather_cells(self.patch.spectra, *self._inset(), cells)
         for _ in range(_BLURS[level]):
             _kernels.blur_cells(cells)

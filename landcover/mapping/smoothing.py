@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from landcover._numba.lanes import exp2, fill16, greater, kernel, load16, store
+from landcover.core.patch import BLOCK_BANDS, LANES
 
 REACH_IN_DEVIATIONS = 2.4
 
@@ -17,11 +18,11 @@ def smooth(
     """Average (objects, classes) `probabilities` over nearby objects, as a bilateral filter does over pixels.
 
     An object's weight is its size times a Gaussian in the distance between centres (`deviation`, in pixels) and
-    between `colours`, (objects, 8), scaled so that 1 is one deviation. So a pond keeps its class inside a forest.
+    between `colours`, (objects, LANES), scaled so that 1 is one deviation. So a pond keeps its class inside a forest.
     Rows need not add up to 1, and one that adds up to more has more say; those returned do.
     """
-    if not len(probabilities) == len(centres) == len(colours) == len(sizes) or colours.shape[1] != 8:
-        raise ValueError("Each object needs its probabilities, centre, 8 lanes of colour and size.")
+    if not len(probabilities) == len(centres) == len(colours) == len(sizes) or colours.shape[1] != LANES:
+        raise ValueError("Each object needs its probabilities, centre, a block of colour and size.")
     if deviation == 0 or not len(sizes):
         return probabilities / probabilities.sum(1, keepdims=True)
     reach = REACH_IN_DEVIATIONS * deviation
@@ -40,6 +41,7 @@ def fill_gaps(labels: np.ndarray, gaps: np.ndarray, probabilities: np.ndarray, r
     return look_across(labels, gaps, np.ascontiguousarray(probabilities, np.float32), reach)
 
 
+_DOWN, _ACROSS = BLOCK_BANDS, BLOCK_BANDS + 1  # an object's place follows its colours
 _DIRECTIONS = ((-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (0, -1), (0, 1))
 
 
@@ -61,26 +63,26 @@ def bilateral(
     spatial_gain = gain / deviation
     # Taking off the weight at the reach lets weights fall to zero there, with no step.
     floor = np.float32(2 ** -((reach * spatial_gain) ** 2))
-    traits, votes = np.empty((count, 6), np.float32), np.empty((count, classes), np.float32)
+    traits, weighted = np.empty((count, BLOCK_BANDS), np.float32), np.empty((count, classes), np.float32)
     places = np.empty((count, 2))
     for rank, label in enumerate(order):
         places[rank, 0], places[rank, 1] = centres[label, 0] * spatial_gain, centres[label, 1] * spatial_gain
-        for band in range(6):
+        for band in range(BLOCK_BANDS):
             traits[rank, band] = colours[label, band] * gain
         for own in range(classes):
-            votes[rank, own] = probabilities[label, own] * sizes[label]
+            weighted[rank, own] = probabilities[label, own] * sizes[label]
     smoothed = np.empty_like(probabilities)
-    targets, sums = np.zeros((8, 16), np.float32), np.empty((classes, 16), np.float32)
+    targets, sums = np.zeros((_ACROSS + 1, 16), np.float32), np.empty((classes, 16), np.float32)
     first, cursors = 0, np.zeros(3, np.int64)
     while first < count:
         end = first + 1
         while end < min(first + 16, count) and keys[end] - keys[end - 1] < reach:
             end += 1
         for rank in range(first, end):
-            for band in range(6):
+            for band in range(BLOCK_BANDS):
                 targets[band, rank - first] = traits[rank, band]
-            targets[6, rank - first] = places[rank, 0] - places[first, 0]
-            targets[7, rank - first] = places[rank, 1] - places[first, 1]
+            targets[_DOWN, rank - first] = places[rank, 0] - places[first, 0]
+            targets[_ACROSS, rank - first] = places[rank, 1] - places[first, 1]
         sums[:] = 0
         for strip in range(3):
             low, high = keys[first] + (strip - 1) * stride - reach, keys[end - 1] + (strip - 1) * stride + reach
@@ -88,15 +90,15 @@ def bilateral(
                 cursors[strip] += 1
             other = np.uint64(cursors[strip])
             while other < count and keys[other] <= high:
-                down = load16(targets, 96) - (places[other, 0] - places[first, 0])
-                across = load16(targets, 112) - (places[other, 1] - places[first, 1])
+                down = load16(targets, _DOWN * 16) - (places[other, 0] - places[first, 0])
+                across = load16(targets, _ACROSS * 16) - (places[other, 1] - places[first, 1])
                 power = fill16(0) - down * down - across * across
-                for band in range(6):
+                for band in range(BLOCK_BANDS):
                     step = load16(targets, band * 16) - traits[other, band]
                     power -= step * step
                 weight = greater(exp2(power) - floor, 0)
                 for own in range(classes):
-                    store(sums, own * 16, load16(sums, own * 16) + weight * votes[other, own])
+                    store(sums, own * 16, load16(sums, own * 16) + weight * weighted[other, own])
                 other += np.uint64(1)
         whole = fill16(0)
         for own in range(classes):

@@ -10,7 +10,7 @@ import numpy as np
 
 from landcover.config import Config
 from landcover.core.grid import Window
-from landcover.core.patch import Patch
+from landcover.core.patch import Patch, in_lanes
 from landcover.core.scene import Scene
 from landcover.core.stripes import MAX_GAP
 from landcover.core.tiles import tiles_of
@@ -63,7 +63,7 @@ def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
 
     The offset, about half the step between adjacent pixels, keeps noise in the darkest bands from counting.
     """
-    return np.log(np.maximum(objects.means * segmenter.lane_gains, 0) + np.float32(TYPICAL_STEP / 2))
+    return np.log(np.maximum(objects.means * in_lanes(segmenter.gains), 0) + np.float32(TYPICAL_STEP / 2))
 
 
 def calibrate_on(blocks: Sequence[tuple[Scene, Window]], config: Config) -> Calibration | None:

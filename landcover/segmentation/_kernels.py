@@ -22,30 +22,43 @@ from landcover._numba.lanes import (
     store,
     where_above,
 )
+from landcover.core.patch import BLOCK_BANDS, LANES, WEIGHT_LANE
 
-# Columns of a region's row. MEAN and SCATTER (summed squared deviations) are 8 bands wide. The box is held as
-# -top, -left, bottom, right, so that the box of a union is a maximum.
-MEAN, SCATTER, SIZE, PERIMETER, HETEROGENEITY, SALT, BOX, ROW = 0, 8, 16, 17, 18, 19, 20, 24
+# Columns of a region's row. The box is held as -top, -left, bottom, right, so that the box of a union is a maximum.
+SIZE, PERIMETER, HETEROGENEITY, SALT, BOX, SPECTRA = 0, 1, 2, 3, 4, LANES
+# From SPECTRA on, each block of bands has its means, then its scatter (summed squared deviations). WEIGHT_LANE of the
+# means counts the pixels at which the block has data.
+SCATTER, BLOCK = LANES, 2 * LANES
 _BARRED = np.int64(2**63 - 1)
 _INFINITY_BITS = 0x7F800000
 _BATCH = 128
 
 
 @inlined
-def _unite(regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple) -> tuple:
+def _row_width(blocks: tuple) -> int:
+    """A tuple's length is part of its type, so each number of blocks is compiled with constant offsets."""
+    return SPECTRA + BLOCK * len(blocks)
+
+
+@inlined
+def _unite(
+    regions: np.ndarray, row_width: int, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple
+) -> tuple:
     """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
 
     Returns its heterogeneity, the cost of making it, the size of its smaller part and the longer side of its box.
     """
     size_a, perimeter_a, heterogeneity_a, _, top_a, left_a, bottom_a, right_a = gather(regions, first, SIZE)
     size_b, perimeter_b, heterogeneity_b, _, top_b, left_b, bottom_b, right_b = gather(regions, second, SIZE)
-    size, product = size_a + size_b, size_a * size_b
-    means_a, means_b = gather(regions, first, MEAN), gather(regions, second, MEAN)
-    scatter_a, scatter_b = gather(regions, first, SCATTER), gather(regions, second, SCATTER)
-    colour = fill16(0)  # the sum over bands of size × deviation
-    for band in range(6):
-        step = means_a[band] - means_b[band]
-        colour += root((scatter_a[band] + scatter_b[band]) * size + step * step * product)
+    size = size_a + size_b
+    colour = fill16(0)  # the sum over bands of pixels × deviation
+    for at in range(SPECTRA, row_width, BLOCK):
+        means_a, means_b = gather(regions, first, at), gather(regions, second, at)
+        scatter_a, scatter_b = gather(regions, first, at + SCATTER), gather(regions, second, at + SCATTER)
+        seen, product = means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE], means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE]
+        for band in range(BLOCK_BANDS):
+            step = means_a[band] - means_b[band]
+            colour += root((scatter_a[band] + scatter_b[band]) * seen + step * step * product)
     height, width = (
         greater(top_a, top_b) + greater(bottom_a, bottom_b),
         greater(left_a, left_b) + greater(right_a, right_b),
@@ -63,21 +76,24 @@ def _unite(regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: V
 
 
 @inlined
-def _absorb(regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float) -> None:
-    size = regions[a, SIZE] + regions[b, SIZE]
-    share, step = regions[b, SIZE] / size, load8(regions, b * ROW) - load8(regions, a * ROW)
-    scatter = load8(regions, a * ROW + SCATTER) + load8(regions, b * ROW + SCATTER)
-    store(regions, a * ROW + SCATTER, scatter + step * step * (regions[a, SIZE] * share))
-    store(regions, a * ROW, load8(regions, a * ROW) + step * share)
+def _absorb(regions: np.ndarray, row_width: int, a: int, b: int, shared: float, heterogeneity: float) -> None:
+    for at in range(SPECTRA, row_width, BLOCK):
+        own, other = a * row_width + at, b * row_width + at
+        seen_a, seen_b = regions[a, at + WEIGHT_LANE], regions[b, at + WEIGHT_LANE]
+        share, step = seen_b / max(seen_a + seen_b, np.float32(1)), load8(regions, other) - load8(regions, own)
+        scatter = load8(regions, own + SCATTER) + load8(regions, other + SCATTER)
+        store(regions, own + SCATTER, scatter + step * step * (seen_a * share))
+        store(regions, own, load8(regions, own) + step * share)
+        regions[a, at + WEIGHT_LANE] = seen_a + seen_b
     regions[a, PERIMETER] += regions[b, PERIMETER] - (shared + shared)
-    regions[a, SIZE], regions[a, HETEROGENEITY] = size, heterogeneity
-    for side in range(BOX, ROW):
+    regions[a, SIZE], regions[a, HETEROGENEITY] = regions[a, SIZE] + regions[b, SIZE], heterogeneity
+    for side in range(BOX, SPECTRA):
         regions[a, side] = max(regions[a, side], regions[b, side])
 
 
 @kernel
 def seed_regions(
-    spectra: np.ndarray,
+    blocks: tuple,
     valid: np.ndarray,
     gains: np.ndarray,
     origin: tuple,
@@ -88,7 +104,7 @@ def seed_regions(
 ) -> tuple:
     """Make each valid pixel a region. Returns the numbers of regions and edges."""
     height, width = valid.shape
-    gain, salts = load8(gains, 0), regions.view(np.uint32)
+    row_width, salts = _row_width(blocks), regions.view(np.uint32)
     count = edge_count = 0
     for row in range(height):
         for col in range(width):
@@ -96,8 +112,10 @@ def seed_regions(
                 labels[row, col] = -1
                 continue
             labels[row, col] = count
-            store(regions, count * ROW, load8(spectra, (row * width + col) * 8) * gain)
-            store(regions, count * ROW + SCATTER, fill8(0))
+            for block in range(len(blocks)):
+                at = count * row_width + SPECTRA + block * BLOCK
+                store(regions, at, load8(blocks[block], (row * width + col) * LANES) * load8(gains, block * LANES))
+                store(regions, at + SCATTER, fill8(0))
             regions[count, SIZE], regions[count, PERIMETER] = 1, 4
             regions[count, HETEROGENEITY] = 4 * weights[1] + weights[2]
             mixed = ((row + origin[0]) * 0x9E3779B1 + (col + origin[1]) * 0x85EBCA77) & 0xFFFFFFFF
@@ -117,6 +135,7 @@ def seed_regions(
 
 @kernel
 def merge_cheapest(
+    blocks: tuple,
     regions: np.ndarray,
     edges: np.ndarray,
     weights: tuple,
@@ -127,7 +146,7 @@ def merge_cheapest(
 ) -> int:
     """One round of merging. `into` gets each region's new number; returns how many regions are left."""
     threshold, min_size, max_side = limits
-    salts = regions.view(np.uint32)
+    row_width, salts = _row_width(blocks), regions.view(np.uint32)
     for region in range(len(regions)):
         best[region], into[region] = _BARRED - 1, region
     # Edges go in batches small enough to stay in the first-level cache.
@@ -136,9 +155,10 @@ def merge_cheapest(
     for start in range(0, len(edges), _BATCH):
         batch = edges[start : start + _BATCH]
         for edge in range(len(batch)):
-            first[edge], second[edge], numbers[edge] = batch[edge, 0] * ROW, batch[edge, 1] * ROW, batch[edge, 2]
+            first[edge], second[edge] = batch[edge, 0] * row_width, batch[edge, 1] * row_width
+            numbers[edge] = batch[edge, 2]
         for at in range(0, len(batch), 16):
-            _, cost, smaller, side = _unite(regions, first[at:], second[at:], load16(numbers, at), weights)
+            _, cost, smaller, side = _unite(regions, row_width, first[at:], second[at:], load16(numbers, at), weights)
             allowed = where_above(min_size, smaller, cost, where_above(threshold, cost, cost, np.inf))
             store(numbers, at, where_above(side, max_side, np.inf, allowed))
         for edge in range(len(batch)):
@@ -155,17 +175,18 @@ def merge_cheapest(
     for start in range(0, pairs, 16):
         chosen = keys[start : min(start + 16, pairs)]
         for lane, edge in enumerate(chosen):
-            first[lane], second[lane], numbers[lane] = edges[edge, 0] * ROW, edges[edge, 1] * ROW, edges[edge, 2]
-        store(numbers, 16, _unite(regions, first, second, load16(numbers, 0), weights)[0])
+            first[lane], second[lane] = edges[edge, 0] * row_width, edges[edge, 1] * row_width
+            numbers[lane] = edges[edge, 2]
+        store(numbers, 16, _unite(regions, row_width, first, second, load16(numbers, 0), weights)[0])
         for lane, edge in enumerate(chosen):
             a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
             if best[a] != _BARRED and best[b] != _BARRED:  # or else two edges of one region had the very same key
                 best[a], best[b], into[b] = _BARRED, _BARRED, a
-                _absorb(regions, a, b, numbers[lane], numbers[16 + lane])
+                _absorb(regions, row_width, a, b, numbers[lane], numbers[16 + lane])
     count = 0
     for region in range(len(regions)):
-        for part in range(0, ROW, 8):
-            store(regions, count * ROW + part, load8(regions, region * ROW + part))
+        for part in range(0, row_width, LANES):
+            store(regions, count * row_width + part, load8(regions, region * row_width + part))
         target = np.uint32(into[region])
         into[region] = count
         into[region] = into[target]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landcover.core.patch import Patch
+from landcover.core.patch import BLOCK_BANDS, Patch
 from landcover.core.tiles import stream
 from landcover.errors import ignoring
 from landcover.segmentation import _kernels
@@ -37,18 +37,14 @@ class Segmenter:
         """The most rows or columns that a merged object spans."""
         return int(4 * math.sqrt(self.object_size))
 
-    @property
-    def lane_gains(self) -> np.ndarray:
-        return np.array([*self.gains, 0, 0], np.float32)
-
     def __call__(self, patch: Patch) -> np.ndarray:
         """int32 labels of 4-connected objects, from 0 in the order of their first pixels; -1 where not valid."""
         if self.method != "multiresolution":
             return connected(np.where(patch.valid, self._by_scikit_image(patch), -1))
         return merge_regions(
-            patch.spectra,
+            (patch.spectra,),
             patch.valid,
-            self.lane_gains,
+            [self.gains],
             scale=self.scale,
             shape=self.shape,
             compactness=self.compactness,
@@ -61,7 +57,7 @@ class Segmenter:
     def _by_scikit_image(self, patch: Patch) -> np.ndarray:
         from skimage.segmentation import felzenszwalb, slic
 
-        image = (patch.spectra * self.lane_gains)[..., :6]
+        image = patch.spectra[..., :BLOCK_BANDS] * np.array(self.gains, np.float32)
         if self.method == "slic":
             # SLIC stretches the image to 0..1, so its compactness is stretched alike. Its seeds are whole pixels apart.
             compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
@@ -81,11 +77,9 @@ def calibrate(
     patches: Sequence[Patch], method: str, object_size: float, shape: float, compactness: float, workers: int | None = 1
 ) -> Segmenter:
     """The segmenter whose objects on `patches` have a mean of about `object_size` pixels."""
-    steps = np.concatenate(
-        [np.abs(np.diff(patch.spectra[..., :6], axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]] for patch in patches]
-    )
+    steps = np.concatenate([_steps_across(patch) for patch in patches])
     typical = steps.sum(0, np.float64) / max(len(steps), 1)
-    gains = np.divide(TYPICAL_STEP, typical, out=np.zeros(6), where=typical > 0)
+    gains = np.divide(TYPICAL_STEP, typical, out=np.zeros_like(typical), where=typical > 0)
     low, high = _SCALE_RANGE
     segmenter = Segmenter(method, object_size, shape, compactness, tuple(gains.tolist()), 3 * math.sqrt(object_size))
     pixels = sum(np.count_nonzero(patch.valid) for patch in patches)
@@ -98,3 +92,8 @@ def calibrate(
         guess = segmenter.scale / excess
         segmenter = replace(segmenter, scale=float(guess if low < guess < high else math.sqrt(low * high)))
     return segmenter
+
+
+def _steps_across(patch: Patch) -> np.ndarray:
+    """(pairs, bands): the absolute differences between valid pixels that lie side by side."""
+    return np.abs(np.diff(patch.spectra[..., :BLOCK_BANDS], axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]

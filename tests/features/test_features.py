@@ -1,17 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from patches import patch_of, perimeter, random_patch, real_patch, touching
+from patches import RALEIGH, patch_of, perimeter, random_patch, real_patch, touching
 from scipy.ndimage import convolve, map_coordinates
 from scipy.stats import entropy
 from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 
+from landcover.core.grid import Window
+from landcover.core.patch import Patch
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features import Objects, catalogue, grey_cuts, measure
 from landcover.features.catalogue import TASSELED_CAP
 from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
+from landcover.io.scenes.finding import open_scene
 from landcover.segmentation import calibrate
 from landcover.segmentation.segmenter import connected
 
@@ -205,7 +210,7 @@ def test_surroundings_see_no_further_than_their_reach():
 def test_features_left_without_a_band_do_not_read_it(real, absent):
     spectra = real.patch.spectra.copy()
     spectra[..., REFLECTIVE_BANDS.index(absent)] = 0
-    patch = real.patch._replace(spectra=spectra)
+    patch = real.patch._replace(blocks=(spectra,))
     fewer = columns(Objects(patch, real.labels, grey_cuts([patch], 16)), set(REFLECTIVE_BANDS) - {absent})
     every = columns(real)
     assert all(np.array_equal(values, every[name]) for name, values in fewer.items())
@@ -213,11 +218,16 @@ def test_features_left_without_a_band_do_not_read_it(real, absent):
     assert len(fewer) > 30
 
 
-def test_an_extra_band_adds_its_mean_and_deviation():
-    plain = random_objects(5)
-    heights = np.random.default_rng(0).normal(3000, 2, plain.labels.shape).astype(np.float32)
-    objects = Objects(plain.patch._replace(extras={"height": heights}), plain.labels, grey_cuts([plain.patch], 16))
-    found = columns(objects, (*REFLECTIVE_BANDS, "height"))
-    assert len(found) == 72
-    assert found["mean_height"] == pytest.approx([heights[mask].mean() for mask in masks(objects)])
-    assert found["std_height"] == pytest.approx([heights[mask].std(dtype=float) for mask in masks(objects)], abs=1e-4)
+def test_each_extra_band_adds_its_mean_and_deviation():
+    scene, window = open_scene(RALEIGH), Window(100, 100, 130, 130)
+    pixels, names = scene.read(window), [f"height{number}" for number in range(8)]  # more than one block holds
+    heights = np.random.default_rng(0).normal(3000, 2, (len(names), *window.shape)).astype(np.float32)
+    stacked = pixels._replace(values=np.concatenate([pixels.values, heights]))
+    scene = replace(scene, bands=(*scene.bands, *names), read=lambda window: stacked)
+    patch = Patch.read(scene, window)
+    objects = Objects(patch, calibrate([patch], "multiresolution", 10, 0.1, 0.5)(patch), grey_cuts([patch], 16))
+    found = columns(objects, scene.bands)
+    assert len(found) == 70 + 2 * len(names)
+    for name, layer in zip(names, heights.astype(float), strict=True):
+        assert found[f"mean_{name}"] == pytest.approx([layer[mask].mean() for mask in masks(objects)], rel=1e-6)
+        assert found[f"std_{name}"] == pytest.approx([layer[mask].std() for mask in masks(objects)], abs=1e-4)

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from landcover.core.grid import Window
-from landcover.core.patch import Patch
+from landcover.core.patch import BandLayout, Patch
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.io.scenes.finding import open_scene
 
 RALEIGH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "stack.tif"
@@ -15,14 +16,14 @@ def real_patch(top=100, left=100, bottom=300, right=300):
     return Patch.read(open_scene(RALEIGH), Window(top, left, bottom, right))
 
 
-def patch_of(values, valid=None, origin=(0, 0), extras=None):
+def patch_of(values, valid=None, origin=(0, 0)):
     """`values` is (rows, cols, 6), or (rows, cols) for the same in every band."""
     values = np.atleast_3d(values)
     valid = np.ones(values.shape[:2], bool) if valid is None else valid
     spectra = np.zeros((*valid.shape, 8), np.float32)
     spectra[..., :6], spectra[..., 6] = values, 1
     spectra[~valid] = 0
-    return Patch(spectra, extras or {}, (~valid).astype(np.uint8), valid, origin)
+    return Patch(BandLayout.of(REFLECTIVE_BANDS), (spectra,), (~valid).astype(np.uint8), valid, origin)
 
 
 def random_patch(seed, longest=14):

@@ -8,6 +8,7 @@ from patches import patch_of, perimeter, random_patch, real_patch, same_partitio
 from skimage.measure import label, regionprops
 
 from landcover.core.grid import Window
+from landcover.core.patch import WEIGHT_LANE
 from landcover.core.tiles import tiles_of
 from landcover.mapping.stitching import Stitcher
 from landcover.segmentation import calibrate
@@ -19,9 +20,9 @@ seeds = st.integers(0, 10**6)
 
 
 def merged(patch, bands=6, **settings):
-    gains = (np.arange(8) < bands).astype(np.float32)
+    gains = [np.arange(6) < bands] * len(patch.blocks)
     settings = {"shape": 0.1, "compactness": 0.5, "rounds": 50, "min_size": 0, "max_side": 99} | settings
-    return merge_regions(patch.spectra, patch.valid, gains, origin=patch.origin, **settings)
+    return merge_regions(patch.blocks, patch.valid, gains, origin=patch.origin, **settings)
 
 
 def mutual_best_fit(patch, scale, shape, compactness, rounds, min_size, max_side):
@@ -30,7 +31,8 @@ def mutual_best_fit(patch, scale, shape, compactness, rounds, min_size, max_side
 
     def heterogeneity(mask):
         n, border, box = mask.sum(), perimeter(mask), 2 * (np.ptp(np.nonzero(mask), axis=1) + 1).sum()
-        colour = n * patch.spectra[mask][:, :6].std(0, dtype=float).sum()
+        seen = [block[mask & (block[..., WEIGHT_LANE] == 1)][:, :6] for block in patch.blocks]
+        colour = sum(len(pixels) * pixels.std(0, dtype=float).sum() for pixels in seen if len(pixels))
         return (1 - shape) * colour + shape * border * (compactness * np.sqrt(n) + (1 - compactness) * n / box)
 
     for _ in range(rounds):
@@ -72,6 +74,16 @@ def test_merging_agrees_with_its_definition(seed, scale, shape, compactness, rou
     patch = random_patch(seed, longest=8)
     settings = {"scale": scale, "shape": shape, "compactness": compactness, "rounds": rounds, "min_size": min_size}
     settings["max_side"] = 3 + seed % 5
+    assert same_partition(merged(patch, **settings), mutual_best_fit(patch, **settings))
+
+
+@given(seeds, st.floats(7, 20), st.integers(1, 7), st.sampled_from([0, 0.3, 1]))
+def test_merging_two_dates_agrees_with_its_definition(seed, scale, rounds, cloud):
+    patch, rng = random_patch(seed, longest=8), np.random.default_rng(seed + 1)
+    clear = patch.valid & (rng.random(patch.valid.shape) >= cloud)
+    other = patch_of(rng.normal(80, 10, (*clear.shape, 6)), clear).spectra
+    patch = patch._replace(blocks=(patch.spectra, other) if seed % 2 else (other, patch.spectra))
+    settings = {"scale": scale, "shape": 0.1, "compactness": 0.5, "rounds": rounds, "min_size": 2, "max_side": 6}
     assert same_partition(merged(patch, **settings), mutual_best_fit(patch, **settings))
 
 
