@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from landcover.batch.folder import Folder, digest
@@ -16,6 +17,7 @@ from landcover.core.grid import Window
 from landcover.core.progress import display, track
 from landcover.io.claims import scratch_for
 from landcover.io.scenes.sources import is_archive
+from landcover.mapping.classify_tile import TileCounts
 
 _SURVEY_GROUP = 32
 # An input is split if it is more than one thread's share of the run divided by this, so no thread is long left alone.
@@ -78,14 +80,13 @@ def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Confi
     total = sum(counts.values())
     scratches = {job.name: scratch_for(folder.confidence(job.name)) for job in jobs}
     outcomes: dict[str, Outcome] = {}
-    pieces_left: dict[str, int] = {}
+    pieces: dict[str, dict[Window, TileCounts]] = defaultdict(dict)
 
     def tasks() -> Iterator[Task]:
         for job in jobs:
             if counts[job.name] <= max(1, total / pool.threads / _SHARES_PER_THREAD):
                 yield Task((job, "whole"), "whole", (job,))
                 continue
-            pieces_left[job.name] = counts[job.name]
             for tile in tiles_for(job, config):
                 if job.name not in outcomes:
                     yield Task((job, "piece"), "piece", (job, tile, scratches[job.name]))
@@ -97,9 +98,11 @@ def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Confi
             if isinstance(result, Exception):
                 outcomes.setdefault(job.name, Outcome.failure(result))
             elif step == "piece":
-                pieces_left[job.name] -= 1
-                if not pieces_left[job.name]:
-                    pool.follow_with(Task((job, "assemble"), "assemble", (job, scratches[job.name])))
+                tile, counted = result
+                pieces[job.name][tile] = counted
+                if len(pieces[job.name]) == counts[job.name]:
+                    arguments = job, scratches[job.name], pieces.pop(job.name)
+                    pool.follow_with(Task((job, "assemble"), "assemble", arguments))
             else:
                 outcomes[job.name] = result
             if step == "assemble":

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from landcover.assessment.areas import ClassAreas
 from landcover.batch.folder import Folder, keeping_style, mark
 from landcover.batch.ledger import count_areas
 from landcover.batch.neighbours import WithMargins
@@ -30,7 +29,7 @@ from landcover.io.scenes.finding import open_scene
 from landcover.io.scenes.sources import is_archive
 from landcover.io.study_area import read_area
 from landcover.mapping.classify_scene import absent_classes, write_map
-from landcover.mapping.classify_tile import TileClasses, classify_tile
+from landcover.mapping.classify_tile import TileClasses, TileCounts, classify_tile
 from landcover.model import Model
 
 Paths = tuple[Path, ...]
@@ -116,43 +115,20 @@ class Workshop:
         scene = self._scene(job)
         return self._write(job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config)))
 
-    def piece(self, job: Job, tile: Window, scratch: Path) -> None:
-        """Classify one tile of a large input, and leave it in `scratch` for `assemble`."""
+    def piece(self, job: Job, tile: Window, scratch: Path) -> tuple[Window, TileCounts]:
+        """Classify one tile of a large input, and leave its pixels in `scratch` for `assemble`."""
         done = self._classify(self._scene(job), tile)
         with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
-            counts = done.objects, done.gaps, done.imaged, done.unfamiliar
-            for array in (
-                done.classes,
-                done.confidence,
-                counts,
-                done.glimpse,
-                done.obscured.pixels,
-                done.obscured.hectares,
-            ):
-                np.save(file, np.asarray(array))
+            np.save(file, done.classes)
+            np.save(file, np.asarray(done.confidence))
+        return tile, done.counts
 
-    def assemble(self, job: Job, scratch: Path) -> Outcome:
-        scene = self._scene(job)
-
+    def assemble(self, job: Job, scratch: Path, counts: dict[Window, TileCounts]) -> Outcome:
         def load(tile: Window) -> TileClasses:
             with _piece_file(scratch, tile).open("rb") as file:
-                classes, levels, counts, glimpse, pixels, hectares = (np.load(file) for _ in range(6))
-            objects, gaps, imaged, unfamiliar = counts.tolist()
-            return TileClasses(
-                tile,
-                classes,
-                levels,
-                None,
-                scene.inside(tile),
-                objects,
-                gaps,
-                imaged,
-                unfamiliar,
-                glimpse,
-                ClassAreas(pixels, hectares),
-            )
+                return TileClasses(tile, np.load(file), np.load(file), None, counts[tile])
 
-        return self._write(job, scene, map(load, tiles_for(job, self.config)), workers=None)
+        return self._write(job, self._scene(job), map(load, tiles_for(job, self.config)), workers=None)
 
     def _header(self, paths: Paths) -> Header:
         scene = open_scene(paths, self.config.scene)
@@ -202,7 +178,7 @@ class Workshop:
         """With confidence in levels from 0 to 255."""
         if self.stopped.is_set():
             raise LandcoverError("The run was stopped.")
-        done = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
+        done, _ = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
         assert done.confidence is not None
         return done._replace(confidence=(np.fmax(done.confidence, 0) * 255).astype(np.uint8))
 

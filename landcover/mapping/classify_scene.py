@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from landcover.assessment.areas import OBSCURED, ClassAreas, obscured_json
+from landcover.assessment.areas import ClassAreas, obscured_json
 from landcover.config import Config
+from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.progress import Timings, track
@@ -90,10 +91,11 @@ def classify(
 
 def classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
-    done = stream(
-        lambda tile: classify_tile(scene, model, tile, config.map.fill_gaps, confidence), tiles, config.workers
-    )
-    return track(done, "Classifying", len(tiles))
+
+    def classes_of(tile: Window) -> TileClasses:
+        return classify_tile(scene, model, tile, config.map.fill_gaps, confidence)[0]
+
+    return track(stream(classes_of, tiles, config.workers), "Classifying", len(tiles))
 
 
 def write_map(
@@ -134,15 +136,12 @@ def tally(
     timings: Timings,
 ) -> Mapped:
     """Pass each tile to `store`, and add up what the map holds."""
-    names = model.legend.names
-    areas, objects, gaps, imaged, unfamiliar = ClassAreas.empty(len(names)), 0, 0, 0, 0
-    obscured = ClassAreas.empty(len(OBSCURED))
+    counted = []
     for done in tiles:
         store(done)
-        obscured += done.obscured
-        areas += ClassAreas.count(done.classes, done.inside, scene.grid.pixel_hectares(done.tile), len(names))
-        objects, gaps, imaged = objects + done.objects, gaps + done.gaps, imaged + done.imaged
-        unfamiliar += done.unfamiliar
+        counted.append(done.counts)
+    counts = sum(counted[1:], counted[0])
+    areas, gaps, imaged = counts.areas, counts.stripe_pixels, counts.imaged_pixels
     if not areas.pixels.any():
         raise no_valid_pixels(scene)
     notes, warnings = list(scene.notes), _unheeded_settings(model, config)
@@ -152,13 +151,20 @@ def tally(
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
             warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
-    if (share := unfamiliar / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
+    if (share := counts.unfamiliar_pixels / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
         (warnings if share >= _UNFAMILIAR_WARNED else notes).append(
             f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
             "Its classes there are guesses, and its confidence is lowered."
         )
     return Mapped(
-        model.legend, areas, obscured, objects, share, notes, [*warnings, *absent_classes(model, areas)], timings
+        model.legend,
+        areas,
+        counts.obscured,
+        counts.objects,
+        share,
+        notes,
+        [*warnings, *absent_classes(model, areas)],
+        timings,
     )
 
 

@@ -1,30 +1,44 @@
-"""Applying a model to one tile: the unit of work of `classify` and `batch`."""
+"""The stages of mapping, applied to one tile: the unit of work of `classify` and `batch`."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from landcover.assessment.areas import OBSCURED, ClassAreas
-from landcover.core.grid import Grid, Window
+from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps
 from landcover.features import Objects, measure
 from landcover.mapping import smoothing, tiling
 from landcover.model import Model
 
-_PREVIEW_SIDE = 720
 
+class ClassifiedObjects(NamedTuple):
+    """The objects of a tile and its halo. The last three arrays have a row for each."""
 
-class Judged(NamedTuple):
-    """The objects of a tile and its halo, with their chosen features and smoothed class probabilities."""
-
-    window: Window
-    objects: Objects
-    table: np.ndarray
-    probabilities: np.ndarray
+    window: Window  # the tile with its halo
+    labels: np.ndarray  # each pixel's object, or -1
+    table: np.ndarray  # the model's features
+    probabilities: np.ndarray  # by legend index, smoothed
     familiarity: np.ndarray  # 1 for a spectrum like those seen in training, and less for any other
+
+
+@dataclass(frozen=True, eq=False)
+class TileCounts:
+    """What a tile adds to the summary of its map. All is counted inside the study area."""
+
+    areas: ClassAreas
+    obscured: ClassAreas  # ground left without a class, by the reasons of OBSCURED
+    objects: int  # whose centres lie in the tile
+    stripe_pixels: int
+    imaged_pixels: int
+    unfamiliar_pixels: int
+
+    def __add__(self, other: TileCounts) -> TileCounts:
+        return TileCounts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 class TileClasses(NamedTuple):
@@ -32,50 +46,46 @@ class TileClasses(NamedTuple):
     classes: np.ndarray  # int8 legend indices; -1 where there is no class
     confidence: np.ndarray | None  # the class's probability times the familiarity; NaN where there is none
     filled: np.ndarray | None  # pixels of gaps that were given a class
-    inside: np.ndarray  # the study area
-    objects: int  # whose centres lie in the tile
-    gaps: int  # the pixels of those that form stripes
-    imaged: int
-    unfamiliar: int  # pixels
-    glimpse: np.ndarray  # the reflective bands of the pixels that a preview shows, band last
-    obscured: ClassAreas  # ground left without a class, by the reasons of OBSCURED
+    counts: TileCounts
 
 
-def preview_step(grid: Grid) -> int:
-    """A preview shows every so-manyth row and column, so that its size has a limit whatever the scene's."""
-    return -(-max(grid.height, grid.width) // _PREVIEW_SIDE)
-
-
-def previewed(grid: Grid, tile: Window) -> tuple[slice, slice]:
-    """The rows and columns of a tile that a preview of the whole grid shows."""
-    step = preview_step(grid)
-    return slice(-tile.top % step, None, step), slice(-tile.left % step, None, step)
-
-
-def judge(scene: Scene, model: Model, tile: Window, fill_gaps: bool = False) -> Judged:
-    """`scene` has been through `model.admit`."""
-    features = model.features
+def classify_tile(
+    scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
+) -> tuple[TileClasses, ClassifiedObjects]:
+    """Read, segment, measure, classify, smooth and paint. `scene` has been through `model.admit`."""
     calibration = model.segmenter, model.grey_cuts
-    window, objects = tiling.objects_around(scene, tile, calibration, features, model.smoothing, fill_gaps)
-    if not objects.count:
-        return Judged(
-            window, objects, np.empty((0, len(features))), np.empty((0, len(model.legend.classes))), np.empty(0)
-        )
-    table = measure(objects, features)
-    colours = tiling.colours_of(objects, model.segmenter)
-    raw = model.classifier.votes(table)
-    smoothed = smoothing.smooth(raw, objects.centres, colours, objects.sizes, model.smoothing)
+    window, objects = tiling.objects_around(scene, tile, calibration, model.features, model.smoothing, fill_gaps)
+    if objects.count:
+        table = measure(objects, model.features)
+        probabilities = model.classifier.votes(table)
+        colours = tiling.colours_of(objects, model.segmenter)
+        probabilities = smoothing.smooth(probabilities, objects.centres, colours, objects.sizes, model.smoothing)
+        familiarity = _familiarity(scene, model, objects)
+        classified = ClassifiedObjects(window, objects.labels, table, probabilities, familiarity)
+    else:
+        classified = _no_objects(model, window, objects.labels)
+    return _paint(scene, tile, objects, classified, fill_gaps, confidence), classified
+
+
+def _familiarity(scene: Scene, model: Model, objects: Objects) -> np.ndarray:
     lanes = [REFLECTIVE_BANDS.index(band) for band in scene.bands if band in REFLECTIVE_BANDS]
-    return Judged(window, objects, table, smoothed, model.experience.familiarity(objects.means[:, lanes]))
+    return model.experience.familiarity(objects.means[:, lanes])
 
 
-def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidence: bool) -> TileClasses:
-    """Give each pixel its object's class."""
-    window, objects, _, probabilities, familiarity = judged
-    core, inside, status = tile.within(window), scene.inside(tile), objects.patch.status
+def _no_objects(model: Model, window: Window, labels: np.ndarray) -> ClassifiedObjects:
+    table, probabilities = np.empty((0, len(model.features))), np.empty((0, len(model.legend.classes)))
+    return ClassifiedObjects(window, labels, table, probabilities, np.empty(0))
+
+
+def _paint(
+    scene: Scene, tile: Window, objects: Objects, classified: ClassifiedObjects, fill_gaps: bool, confidence: bool
+) -> TileClasses:
+    """Give each pixel its object's class, and count what the tile holds."""
+    window, probabilities, familiarity = classified.window, classified.probabilities, classified.familiarity
+    core, inside = tile.within(window), scene.inside(tile)
     labels = np.where(inside, objects.labels[core], np.int32(-1))
     unfamiliar = np.count_nonzero(np.append(familiarity < 1, False).take(labels))
-    gaps, filled = find_gaps(status)[core] & inside, None
+    gaps, filled, sure = find_gaps(objects.patch.status)[core] & inside, None, None
     if fill_gaps:
         wanted = np.zeros(window.shape, bool)
         wanted[core] = gaps
@@ -84,39 +94,37 @@ def paint(scene: Scene, judged: Judged, tile: Window, fill_gaps: bool, confidenc
         labels[gaps] = np.where(np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across)))
         probabilities, filled = np.vstack([probabilities, across]), gaps & (labels >= 0)
         if confidence:  # a gap is as familiar as its sides
-            sides = smoothing.fill_gaps(
-                objects.labels, wanted, np.column_stack([familiarity, 1 - familiarity]), MAX_GAP
-            )
+            both = np.column_stack([familiarity, 1 - familiarity])
+            sides = smoothing.fill_gaps(objects.labels, wanted, both, MAX_GAP)
             familiarity = np.append(familiarity, sides[:, 0] / sides.sum(1))
     winners = probabilities.argmax(1)
     classes = np.append(winners, -1).astype(np.int8).take(labels)
-    sure = (
-        np.append(probabilities[np.arange(len(winners)), winners] * familiarity, np.nan).astype("f4").take(labels)
-        if confidence
-        else None
+    if confidence:
+        by_object = probabilities[np.arange(len(winners)), winners] * familiarity
+        sure = np.append(by_object, np.nan).astype(np.float32).take(labels)
+    status, hectares = objects.patch.status[core], scene.grid.pixel_hectares(tile)
+    counts = TileCounts(
+        areas=ClassAreas.count(classes, inside, hectares, probabilities.shape[1]),
+        obscured=_count_obscured(status, gaps, inside & (classes < 0), hectares),
+        objects=_count_centres(objects.centres + np.subtract(window[:2], tile[:2]), inside),
+        stripe_pixels=count_stripes(gaps),
+        imaged_pixels=int(np.count_nonzero((status != np.uint8(Status.FILL)) & inside)),
+        unfamiliar_pixels=int(unfamiliar),
     )
-    rows, cols = (objects.centres + np.subtract(window[:2], tile[:2])).T
-    held = Window(0, 0, *tile.shape).holds(rows, cols)
-    count = np.count_nonzero(inside[rows[held].astype(int), cols[held].astype(int)])
-    imaged = np.count_nonzero((status[core] != np.uint8(Status.FILL)) & inside)
-    counts = int(count), count_stripes(gaps), int(imaged), int(unfamiliar)
-    glimpse = objects.patch.spectra[core][previewed(scene.grid, tile)][..., : len(REFLECTIVE_BANDS)].copy()
-    obscured = _count_obscured(scene.grid, tile, status[core], gaps, inside & (classes < 0))
-    return TileClasses(tile, classes, sure, filled, inside, *counts, glimpse, obscured)
+    return TileClasses(tile, classes, sure, filled, counts)
 
 
-def _count_obscured(grid: Grid, tile: Window, status: np.ndarray, gaps: np.ndarray, blank: np.ndarray) -> ClassAreas:
+def _count_centres(centres: np.ndarray, inside: np.ndarray) -> int:
+    rows, cols = centres[Window(0, 0, *inside.shape).holds(*centres.T)].astype(int).T
+    return int(np.count_nonzero(inside[rows, cols]))
+
+
+def _count_obscured(
+    status: np.ndarray, gaps: np.ndarray, blank: np.ndarray, hectares: np.ndarray | float
+) -> ClassAreas:
     """`blank` is the pixels of the study area that have no class."""
-    if not blank.any():
-        return ClassAreas.empty(len(OBSCURED))
-    masks = [blank & ((status == np.uint8(Status.CLOUD)) | (status == np.uint8(Status.SHADOW))), blank & gaps]
-    pixels, hectares = np.array(list(map(np.count_nonzero, masks))), np.asarray(grid.pixel_hectares(tile))
-    return ClassAreas(
-        pixels, np.array([hectares[mask].sum() for mask in masks]) if hectares.ndim else pixels * hectares
-    )
-
-
-def classify_tile(
-    scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
-) -> TileClasses:
-    return paint(scene, judge(scene, model, tile, fill_gaps), tile, fill_gaps, confidence)
+    cloud = blank & ((status == np.uint8(Status.CLOUD)) | (status == np.uint8(Status.SHADOW)))
+    obscured = cloud | (blank & gaps)
+    if isinstance(hectares, np.ndarray):
+        hectares = hectares[obscured]
+    return ClassAreas.count(np.where(cloud[obscured], 0, 1), None, hectares, len(OBSCURED))

@@ -50,8 +50,8 @@ class Stitcher:
 Extra = TypeVar("Extra")
 
 
-class Share(NamedTuple):
-    """A tile's share of the scene's objects."""
+class TileObjects(NamedTuple):
+    """The objects that belong to one tile, with ids that run through the whole scene."""
 
     tile: Window
     window: Window
@@ -81,10 +81,12 @@ class Share(NamedTuple):
         return np.bincount(own[own >= 0], hectares[own >= 0], len(self.claimed))
 
 
-def stitch(scene: Scene, tiles: Iterable[tuple[Window, Window, np.ndarray, Extra]]) -> Iterator[tuple[Share, Extra]]:
+def stitch(
+    scene: Scene, tiles: Iterable[tuple[Window, Window, np.ndarray, Extra]]
+) -> Iterator[tuple[TileObjects, Extra]]:
     """Each item is a tile, its padded window, the window's labels, and anything to pass along."""
     stitcher = Stitcher()
     for tile, window, labels, extra in tiles:
         first_id = stitcher.count + 1
         labels, claimed, ids = stitcher.claim(labels, window, tile, scene.inside(window))
-        yield Share(tile, window, labels, claimed, first_id, ids), extra
+        yield TileObjects(tile, window, labels, claimed, first_id, ids), extra

@@ -15,7 +15,14 @@ from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene
-from landcover.mapping.classify_tile import TileClasses, preview_step, previewed
+from landcover.mapping.classify_tile import TileClasses
+
+_LONGEST_SIDE = 720
+
+
+def preview_step(grid: Grid) -> int:
+    """A preview shows every nth row and column, so that its size has a limit whatever the scene's."""
+    return -(-max(grid.height, grid.width) // _LONGEST_SIDE)
 
 
 class Previews:
@@ -28,12 +35,13 @@ class Previews:
 
     def watch(self, tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
         """Pass the tiles on, keeping the pixels that the pictures show."""
-        lanes = [REFLECTIVE_BANDS.index(band) for band in self._bands]
+        bands = [self._scene.bands.index(band) for band in self._bands]
         for done in tiles:
-            shown = previewed(self._scene.grid, done.tile)
+            shown = np.s_[-done.tile.top % self._step :: self._step, -done.tile.left % self._step :: self._step]
             rows, cols = (slice(*ends) for ends in self._shrunk(done.tile).ranges)
             self._classes[rows, cols] = done.classes[shown]
-            self._values[:, rows, cols] = np.moveaxis(done.glimpse, -1, 0)[lanes] * done.inside[shown]
+            values = self._scene.read(done.tile).values[:, *shown][bands]
+            self._values[:, rows, cols] = values * self._scene.inside(done.tile)[shown]
             yield done
 
     def scene_picture(self) -> tuple[str, bytes]:

@@ -17,7 +17,7 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, OutputError
 from landcover.features import Feature, Objects, catalogue, measure
 from landcover.mapping import tiling
-from landcover.mapping.stitching import Share, stitch
+from landcover.mapping.stitching import TileObjects, stitch
 from landcover.training.labelling import Votes, group_places
 
 if TYPE_CHECKING:
@@ -53,9 +53,9 @@ def segment(scene: Scene, output: Path, config: Config) -> Described:
         timings.stage("segment"),
         writing_raster(output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers) as write,
     ):
-        for share in object_shares(scene, config):
-            write(share.tile, share.ids)
-            objects, pixels = objects + len(share.claimed), pixels + int(np.count_nonzero(share.ids))
+        for owned in object_shares(scene, config):
+            write(owned.tile, owned.ids)
+            objects, pixels = objects + len(owned.claimed), pixels + int(np.count_nonzero(owned.ids))
     return Described(objects, pixels, [], timings)
 
 
@@ -65,9 +65,9 @@ def write_features(scene: Scene, output: Path, config: Config, labels: Labels | 
     return _write_rows(scene, output, rows, [feature.name for feature in features])
 
 
-def object_shares(scene: Scene, config: Config) -> Iterator[Share]:
+def object_shares(scene: Scene, config: Config) -> Iterator[TileObjects]:
     calibration = tiling.calibrate_scene(scene, config)
-    return (share for share, _ in _shares(scene, calibration, [], config, lambda patch: None))
+    return (owned for owned, _ in _stitched(scene, calibration, [], config, lambda patch: None))
 
 
 def object_rows(
@@ -77,32 +77,32 @@ def object_rows(
 
     With labels, also `class` and `group`, which are empty for an object that no label touches.
     """
-    label_columns = _labeller(scene, labels) if labels else lambda share: {}
+    label_columns = _labeller(scene, labels) if labels else lambda owned: {}
     calibration = tiling.calibrate_scene(scene, config)
 
-    def describe(item: tuple[Share, Patch]) -> Rows:
-        share, patch = item
-        objects = Objects(patch, share.labels, calibration.grey_cuts)
-        rows, cols = (objects.centres[share.claimed] + share.window[:2] + 0.5).T
+    def describe(item: tuple[TileObjects, Patch]) -> Rows:
+        owned, patch = item
+        objects = Objects(patch, owned.labels, calibration.grey_cuts)
+        rows, cols = (objects.centres[owned.claimed] + owned.window[:2] + 0.5).T
         x, y = scene.grid.transform * (cols, rows)
-        columns = {"object": share.object_ids, "x": x, "y": y, "area": objects.sizes[share.claimed].astype(np.int32)}
+        columns = {"object": owned.object_ids, "x": x, "y": y, "area": objects.sizes[owned.claimed].astype(np.int32)}
         if features:
             del columns["area"]
-            table = measure(objects, features, share.claimed)
+            table = measure(objects, features, owned.claimed)
             columns |= {feature.name: column for feature, column in zip(features, table.T, strict=True)}
-        return columns | label_columns(share), share.outlines(scene.grid) if outlines else None
+        return columns | label_columns(owned), owned.outlines(scene.grid) if outlines else None
 
-    shares = _shares(scene, calibration, features, config, lambda patch: patch)
-    yield from stream(describe, (item for item in shares if len(item[0].claimed)), config.workers)
+    stitched = _stitched(scene, calibration, features, config, lambda patch: patch)
+    yield from stream(describe, (item for item in stitched if len(item[0].claimed)), config.workers)
 
 
-def _shares(
+def _stitched(
     scene: Scene,
     calibration: tiling.Calibration,
     features: list[Feature],
     config: Config,
     keep: Callable[[Patch], Any],
-) -> Iterator[tuple[Share, Any]]:
+) -> Iterator[tuple[TileObjects, Any]]:
     segmenter = calibration.segmenter
     # An object that touches the tile may lie almost wholly outside it.
     halo = tiling.halo(segmenter, features) + segmenter.max_side // 2
@@ -115,19 +115,19 @@ def _shares(
     return stitch(scene, track(stream(cut, tiles, config.workers), "Segmenting", len(tiles)))
 
 
-def _labeller(scene: Scene, labels: Labels) -> Callable[[Share], dict[str, np.ndarray]]:
+def _labeller(scene: Scene, labels: Labels) -> Callable[[TileObjects], dict[str, np.ndarray]]:
     placed, names = labels.on(scene.grid), np.array(labels.legend.names, object)
     if not len(placed.boxes):
         raise InputError(f"No label falls on {scene.name}. {placed.describe_extents()}")
     clusters = group_places(labels, [placed])[0]
 
-    def label(share: Share) -> dict[str, np.ndarray]:
-        pixels = placed.pixels(share.window.intersect(scene.grid.window))
-        owners = share.own_labels()[pixels.rows - share.window.top, pixels.cols - share.window.left]
+    def label(owned: TileObjects) -> dict[str, np.ndarray]:
+        pixels = placed.pixels(owned.window.intersect(scene.grid.window))
+        owners = owned.own_labels()[pixels.rows - owned.window.top, pixels.cols - owned.window.left]
         own = owners >= 0
         votes = Votes.tally(owners[own], pixels.classes[own], pixels.places[own])
         winners = votes.winners().take(~votes.tied())
-        classes, groups = np.full(len(share.claimed), None, object), np.full(len(share.claimed), np.nan)
+        classes, groups = np.full(len(owned.claimed), None, object), np.full(len(owned.claimed), np.nan)
         classes[winners.objects] = names[winners.classes]
         groups[winners.objects] = 1 + (winners.places if clusters is None else clusters[winners.places])
         return {"class": classes, "group": groups}

@@ -21,10 +21,10 @@ from landcover.config import Config, load_config
 from landcover.config.toml_text import as_toml
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
-from landcover.core.scene import Scene
+from landcover.core.scene import Pixels, Scene
 from landcover.core.tiles import tiles_of
-from landcover.mapping.classify_tile import TileClasses, preview_step, previewed
-from landcover.report.previews import Previews
+from landcover.mapping.classify_tile import TileClasses
+from landcover.report.previews import Previews, preview_step
 from landcover.report.training import Convergence, Frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -160,11 +160,13 @@ def test_a_page_that_the_user_wrote_or_edited_is_kept(cli, old_run, tmp_path, ed
 def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     grid = Grid(height, width, Affine.scale(30, -30), None)
     classes = np.random.default_rng(0).integers(-1, 0 if blank else 2, (height, width), np.int8)
-    previews, tiles = Previews(Scene("drawn", grid, ("nir",), read=None)), []
-    for tile in tiles_of(grid.window, tile_size):
-        part = classes[tile.within(grid.window)]
-        glimpse = np.dstack([part[previewed(grid, tile)] + np.float32(1)] * 6)
-        tiles.append(TileClasses(tile, part, None, None, np.ones(tile.shape, bool), 0, 0, 0, 0, glimpse, None))
+
+    def read(window):
+        part = classes[window.within(grid.window)]
+        return Pixels(part[None] + np.float32(1), (part < 0).view(np.uint8))
+
+    previews = Previews(Scene("drawn", grid, ("nir",), read))
+    tiles = [TileClasses(t, classes[t.within(grid.window)], None, None, None) for t in tiles_of(grid.window, tile_size)]
     assert len(list(previews.watch(tiles))) == len(tiles)
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
