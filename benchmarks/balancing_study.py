@@ -22,8 +22,8 @@ from sklearn.datasets import make_classification
 
 from landcover.config import load_config
 from landcover.learning.kmfos import KMFOS
-from landcover.learning.study_methods import CLASSIFIERS
 from landcover.report.comparison import ranking_table, score_text
+from landcover.study.methods import CLASSIFIERS
 from landcover.study.standings import ALPHA, Standings, effect_level
 from landcover.workflows.compare import SCORES, compare
 

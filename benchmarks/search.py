@@ -20,7 +20,7 @@ from timing import LANDCOVER, print_header, print_machine, print_row, timed
 from landcover.config import load_config
 from landcover.core.tiles import stream
 from landcover.io.tables.samples import read_samples
-from landcover.learning.alo import Alo, search
+from landcover.learning.alo import search
 from landcover.learning.validation import CrossValidation
 from landcover.workflows.select import select
 
@@ -113,13 +113,13 @@ def _contest(table: Path, seed: int):
     scaler, rng = StandardScaler().fit(x), np.random.default_rng(seed)
     x, tested = scaler.transform(x), scaler.transform(tested)
     folds = CrossValidation(x, y, None, 3, plain.balance, seed)
-    settings = load_config(CONFIG).search.model_dump(include=set(Alo.__annotations__))
+    settings = load_config(CONFIG).search
 
     def z(mask: np.ndarray) -> float:
         return 0.9 * (1 - folds.run(np.flatnonzero(mask), 10, 1).kappas[-1]) + 0.1 * mask.mean()
 
     masks = {
-        f"ALO, {move}": search(folds, Alo(**settings | {"move": move}), seed, None).support
+        f"ALO, {move}": search(folds, settings.model_copy(update={"move": move}), seed, None).support
         for move in ("binary", "walk")
     }
     count = int(masks["ALO, binary"].sum())

@@ -55,8 +55,8 @@ def compare(
 
 
 def _summarise(comparison: Comparison, terminal: Terminal) -> None:
-    from landcover.learning.study_methods import CLASSIFIERS
     from landcover.report.comparison import ranking_table
+    from landcover.study.methods import CLASSIFIERS
     from landcover.study.standings import MEASURES
 
     standings = comparison.standings

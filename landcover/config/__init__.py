@@ -39,6 +39,8 @@ SHORTHANDS = {
 
 
 class Config(Section):
+    """Every setting, by section, as docs/settings.md lists them. It is frozen: `load_config` makes a changed one."""
+
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")
     workers: int | None = Field(
         default=None,

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from landcover.core.legend import MAX_CODE
-from landcover.learning.balancing import SAMPLERS
-from landcover.learning.study_methods import CLASSIFIERS, METHODS
 
 
 class Section(BaseModel):
@@ -178,6 +176,33 @@ class MapSettings(Section):
     tile_size: int = Field(default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")
 
 
+class BalancingMethod(NamedTuple):
+    """Adds rows with `grow`, then removes rows with `clean`. Both name steps in `learning/resampling.py`."""
+
+    label: str
+    grow: str | None = None
+    clean: str | None = None
+    parameters: tuple[str, ...] = ()  # the keywords of `balance` that it reads, besides `amount`
+
+
+SAMPLERS = {
+    "none": BalancingMethod("No balancing"),
+    "random": BalancingMethod("Random over-sampling", "random"),
+    "smote": BalancingMethod("SMOTE", "smote", None, ("neighbours",)),
+    "borderline_smote": BalancingMethod("Borderline-SMOTE", "borderline", None, ("neighbours",)),
+    "adasyn": BalancingMethod("ADASYN", "adasyn", None, ("neighbours",)),
+    "kmeans_smote": BalancingMethod("K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")),
+    "smote_enn": BalancingMethod("SMOTE + ENN", "smote", "enn", ("neighbours",)),
+    "smote_tomek": BalancingMethod("SMOTE + Tomek links", "smote", "tomek", ("neighbours",)),
+    "smote_ipf": BalancingMethod("SMOTE + IPF", "smote", "ipf", ("neighbours",)),
+    "kmfos": BalancingMethod("KMFOS", "clusters", "clni", ("clusters", "filter_neighbours")),
+    "kmfos_unfiltered": BalancingMethod("KMFOS without its filter", "clusters", None, ("clusters",)),
+    "instance_hardness": BalancingMethod("Instance hardness threshold", None, "hardness"),
+}
+# The last three change how a classifier is fitted, not its rows, and so cannot balance a mapping run.
+_COMPARED_METHODS = (*SAMPLERS, "balanced_bagging", "rusboost", "cost_sensitive")
+_COMPARED_CLASSIFIERS = ("naive_bayes", "random_forest", "svm", "logistic_regression", "decision_tree")
+
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
 Amount = Annotated[
@@ -204,11 +229,12 @@ class BalancingSettings(Section):
 
 
 class CompareSettings(Section):
-    methods: Several[Annotated[str, one_of(METHODS)]] = Field(
-        default=list(METHODS), description="The methods to compare; by default all."
+    methods: Several[Annotated[str, one_of(_COMPARED_METHODS)]] = Field(
+        default=list(_COMPARED_METHODS), description="The methods to compare; by default all."
     )
-    classifiers: Several[Annotated[str, one_of(CLASSIFIERS)]] = Field(
-        default=list(CLASSIFIERS), description="The classifiers that each resampled fold serves; by default all."
+    classifiers: Several[Annotated[str, one_of(_COMPARED_CLASSIFIERS)]] = Field(
+        default=list(_COMPARED_CLASSIFIERS),
+        description="The classifiers that each resampled fold serves; by default all.",
     )
     folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
     repeats: int = Field(default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")

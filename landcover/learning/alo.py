@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from landcover.config.sections import SearchSettings
 from landcover.core.progress import track
 from landcover.core.tiles import count_workers
 
 if TYPE_CHECKING:
-    from landcover.learning.validation import CrossValidation, Trial
+    from landcover.learning.validation import CrossValidation, Evaluation
 
 # Mirjalili's schedule for eq. 8: past each share of the iterations, the exponent w goes up by one from 2.
 _SHRINK_STAGES = (0.1, 0.5, 0.75, 0.9, 0.95)
@@ -50,12 +51,12 @@ class _Antlion(NamedTuple):
     objective: float
     mask: np.ndarray
     partial: np.ndarray  # Z after each fold
-    trial: Trial
+    evaluation: Evaluation
 
 
 def search(
     validation: CrossValidation,
-    alo: Alo,
+    settings: SearchSettings,
     seed: int,
     workers: int | None = 1,
     stage: str | None = "Searching features",
@@ -66,7 +67,7 @@ def search(
     """Minimise Z = W (1 − kappa) + (1 − W) selected / total (eq. 2).
 
     Every subset holds the features in the mask `kept`, and otherwise only those in `allowed`.
-    All the ants of an iteration start from the same elite and face the same bars, so thread timing changes nothing.
+    The ants of an iteration all start from the same elite and face the same antlions, so threads change nothing.
     """
     rng, seen, workers = np.random.default_rng(seed), set[bytes](), count_workers(workers)
     allowed = np.ones(validation.n_features, bool) if allowed is None else allowed
@@ -74,36 +75,41 @@ def search(
     lions: list[_Antlion] = []
     history, held, stopped_by = [], np.zeros(validation.n_features), "iterations"
     with ThreadPoolExecutor(workers) as pool:
-        for iteration in track(range(alo.iterations + 1), stage, alo.iterations + 1):
+        for iteration in track(range(settings.iterations + 1), stage, settings.iterations + 1):
             if iteration:
-                masks = _move_ants(lions, iteration, alo, rng)
+                masks = _move_ants(lions, iteration, settings, rng)
             else:
-                masks = rng.random((alo.antlions, validation.n_features)) < 0.5  # eq. 5
-            fresh = {mask.tobytes(): mask for mask in _within_limits(masks, allowed, kept, alo.max_features, rng)}
+                masks = rng.random((settings.antlions, validation.n_features)) < 0.5  # eq. 5
+            fresh = {mask.tobytes(): mask for mask in _within_limits(masks, allowed, kept, settings.max_features, rng)}
             ants = [mask for key, mask in fresh.items() if key not in seen]
             seen.update(fresh)
-            caught = _share_out(_scorer(validation, alo, lions), ants, pool, workers)
-            lions = sorted([*lions, *filter(None, caught)], key=lambda lion: lion.objective)[: alo.antlions]  # eq. 12
+            caught = _score_in_threads(_scorer(validation, settings, lions), ants, pool, workers)
+            lions = sorted([*lions, *filter(None, caught)], key=lambda lion: lion.objective)[
+                : settings.antlions
+            ]  # eq. 12
             history.append((lions[0].objective, np.mean([lion.objective for lion in lions])))
             held += np.mean([lion.mask for lion in lions], 0)
-            if lions[0].objective <= alo.good_enough:
+            if lions[0].objective <= settings.good_enough:
                 stopped_by = "good_enough"
                 break
-            if 0 < alo.stall <= iteration < alo.iterations and history[-1 - alo.stall][0] == lions[0].objective:
+            if (
+                0 < settings.stall <= iteration < settings.iterations
+                and history[-1 - settings.stall][0] == lions[0].objective
+            ):
                 stopped_by = "stall"
                 break
-    evaluations = alo.antlions + alo.ants * (len(history) - 1)
+    evaluations = settings.antlions + settings.ants * (len(history) - 1)
     return Search(lions[0].mask, lions[0].objective, evaluations, np.array(history), held / len(history), stopped_by)
 
 
-def _move_ants(lions: list[_Antlion], iteration: int, alo: Alo, rng: np.random.Generator) -> np.ndarray:
+def _move_ants(lions: list[_Antlion], iteration: int, settings: SearchSettings, rng: np.random.Generator) -> np.ndarray:
     masks = np.array([lion.mask for lion in lions])
     fitness = 1 / np.maximum([lion.objective for lion in lions], 1e-9)
-    hosts = masks[rng.choice(len(lions), alo.ants, p=fitness / fitness.sum())]
-    ants = np.where(rng.random(hosts.shape) <= alo.crossover, hosts, masks[0])  # eq. 13
-    chance = alo.mutation  # eq. 14
-    if alo.move == "walk":
-        elapsed = iteration / alo.iterations
+    hosts = masks[rng.choice(len(lions), settings.ants, p=fitness / fitness.sum())]
+    ants = np.where(rng.random(hosts.shape) <= settings.crossover, hosts, masks[0])  # eq. 13
+    chance = settings.mutation  # eq. 14
+    if settings.move == "walk":
+        elapsed = iteration / settings.iterations
         stage = sum(elapsed > share for share in _SHRINK_STAGES)
         shrinkage = 10 ** (stage + 1) * elapsed if stage else 1  # eq. 8
         chance = max(0.5 / shrinkage, 1 / max(masks.shape[1], 2))
@@ -115,30 +121,33 @@ def _within_limits(
 ) -> np.ndarray:
     """Give an empty subset one feature, and cut one that is too large down to `most`, at random."""
     masks = masks & allowed | kept
+    # Features are ranked: kept ones first, then chosen ones, then allowed ones, in random order within each.
     ranks = (rng.random(masks.shape) - masks - allowed - 2 * kept).argsort(1).argsort(1)
     return ranks < masks.sum(1, keepdims=True).clip(1, max(most, kept.sum()) if most else None)
 
 
-def _scorer(validation: CrossValidation, alo: Alo, lions: list[_Antlion]) -> Callable[[np.ndarray], _Antlion | None]:
+def _scorer(
+    validation: CrossValidation, settings: SearchSettings, lions: list[_Antlion]
+) -> Callable[[np.ndarray], _Antlion | None]:
     """An ant is dropped as soon as it is worse than every antlion was after the same folds."""
-    start = lions[0].trial if lions else None
-    full = len(lions) == alo.antlions
+    start, weight = lions[0].evaluation if lions else None, float(settings.weight)
+    full = len(lions) == settings.antlions
     worst = np.max([lion.partial for lion in lions], 0) if full else np.full(validation.n_folds, np.inf)
 
     def score(mask: np.ndarray) -> _Antlion | None:
         chosen = np.flatnonzero(mask)
-        size_term = (1 - alo.weight) * len(chosen) / len(mask)
-        trial = validation.run(chosen, alo.cost, alo.gamma, start, 1 - (worst - size_term) / alo.weight)
-        partial = alo.weight * (1 - trial.kappas) + size_term
-        return _Antlion(float(partial[-1]), mask, partial, trial) if partial[-1] < worst[-1] else None
+        size_term = (1 - weight) * len(chosen) / len(mask)
+        evaluation = validation.run(chosen, settings.cost, settings.gamma, start, 1 - (worst - size_term) / weight)
+        partial = weight * (1 - evaluation.kappas) + size_term
+        return _Antlion(float(partial[-1]), mask, partial, evaluation) if partial[-1] < worst[-1] else None
 
     return score
 
 
-def _share_out(
+def _score_in_threads(
     score: Callable[[np.ndarray], _Antlion | None], ants: list[np.ndarray], pool: ThreadPoolExecutor, workers: int
 ) -> list[_Antlion | None]:
-    """Threads, this one included, take ants from one queue: a future for each would cost as much as a small trial."""
+    """Threads, this one included, take ants from one queue: a future for each costs as much as a small fit."""
     results: list[_Antlion | None] = [None] * len(ants)
     queue = iter(list(enumerate(ants)))
 

@@ -1,7 +1,4 @@
-"""The registry of ways to balance classes, and the one call that applies any of them.
-
-scikit-learn and imbalanced-learn are imported on first use, since the settings read this registry.
-"""
+"""Balancing classes by any method in `SAMPLERS`."""
 
 from __future__ import annotations
 
@@ -10,32 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from landcover.config.sections import SAMPLERS
 from landcover.errors import TrainingError
-
-
-class Method(NamedTuple):
-    """A method adds rows with `grow`, then removes rows with `clean`; both name steps in `resampling`."""
-
-    label: str
-    grow: str | None = None
-    clean: str | None = None
-    parameters: tuple[str, ...] = ()  # the keywords of `balance` that it reads, besides `amount`
-
-
-SAMPLERS = {
-    "none": Method("No balancing"),
-    "random": Method("Random over-sampling", "random"),
-    "smote": Method("SMOTE", "smote", None, ("neighbours",)),
-    "borderline_smote": Method("Borderline-SMOTE", "borderline", None, ("neighbours",)),
-    "adasyn": Method("ADASYN", "adasyn", None, ("neighbours",)),
-    "kmeans_smote": Method("K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")),
-    "smote_enn": Method("SMOTE + ENN", "smote", "enn", ("neighbours",)),
-    "smote_tomek": Method("SMOTE + Tomek links", "smote", "tomek", ("neighbours",)),
-    "smote_ipf": Method("SMOTE + IPF", "smote", "ipf", ("neighbours",)),
-    "kmfos": Method("KMFOS", "clusters", "clni", ("clusters", "filter_neighbours")),
-    "kmfos_unfiltered": Method("KMFOS without its filter", "clusters", None, ("clusters",)),
-    "instance_hardness": Method("Instance hardness threshold", None, "hardness"),
-}
 
 
 class Balanced(NamedTuple):
@@ -71,10 +44,10 @@ def balance(
     if method == "none" or len(y) == 0 or y.min() == y.max():
         return Balanced(x, y, [])
 
-    from landcover.learning.resampling import Resampling
+    from landcover.learning.resampling import Resampling  # imbalanced-learn is slow to import
 
     resampling = Resampling(SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict)
-    return resampling.apply(x, y, _wanted_rows(np.bincount(y), amount))
+    return Balanced(*resampling.apply(x, y, _wanted_rows(np.bincount(y), amount)), resampling.warnings)
 
 
 def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:

@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils import check_random_state
 
 from landcover.learning.neighbours import one_openmp_thread
-from landcover.learning.noise_filters import CLNI, COUNT, dense
+from landcover.learning.noise_filters import CLNI, check_counts, dense
 
 
 def count_distinct(rows: np.ndarray) -> int:
@@ -42,14 +42,13 @@ class ClusterOverSampler(BaseOverSampler):
     cluster. A class of one cluster is copied. The original rows come first in the result.
     """
 
-    _parameter_constraints: ClassVar = {**BaseOverSampler._parameter_constraints, "n_clusters": [COUNT]}
-
     def __init__(self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, random_state: Any = None) -> None:
         super().__init__(sampling_strategy=sampling_strategy)
         self.n_clusters = n_clusters
         self.random_state = random_state
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        check_counts(self, "n_clusters")
         random = check_random_state(self.random_state)
         x = dense(X)
         rows, labels = [x], [y]
@@ -83,7 +82,7 @@ class KMFOS(BaseSampler):
     """
 
     _sampling_type = "over-sampling"
-    _parameter_constraints: ClassVar = {**ClusterOverSampler._parameter_constraints, "n_neighbors": [COUNT]}
+    _parameter_constraints: ClassVar = {}  # its two steps check their own
 
     def __init__(
         self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, n_neighbors: int = 15, random_state: Any = None

@@ -9,16 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 from imblearn.base import BaseSampler
 from imblearn.over_sampling import SMOTE
-from imblearn.over_sampling.base import BaseOverSampler
 from imblearn.under_sampling.base import BaseCleaningSampler
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import check_random_state, check_scalar
 
 from landcover.learning.neighbours import nearest_others
 
-COUNT = Interval(Integral, 1, None, closed="left")
+
+def check_counts(sampler: BaseSampler, *names: str) -> None:
+    for name in names:
+        check_scalar(getattr(sampler, name), name, Integral, min_val=1)
 
 
 def dense(x: Any) -> np.ndarray:
@@ -57,13 +58,12 @@ class CLNI(_NoiseFilter):
     All rows are judged at once, so the result does not depend on an order of removal.
     """
 
-    _parameter_constraints: ClassVar = {**BaseCleaningSampler._parameter_constraints, "n_neighbors": [COUNT]}
-
     def __init__(self, *, sampling_strategy: Any = "all", n_neighbors: int = 15) -> None:
         super().__init__(sampling_strategy=sampling_strategy)
         self.n_neighbors = n_neighbors
 
     def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        check_counts(self, "n_neighbors")
         rows = np.arange(len(y))
         votes = np.zeros((len(y), y.max() + 1), np.int32)
         for neighbour in nearest_others(x, min(self.n_neighbors, len(y) - 1)).T:
@@ -78,14 +78,6 @@ class IPF(_NoiseFilter):
     wrong. It ends after `patience` rounds in a row that each remove under `tolerance` of the original rows.
     The trees are scikit-learn's, split by entropy with two rows a leaf, in place of C4.5.
     """
-
-    _parameter_constraints: ClassVar = {
-        **BaseCleaningSampler._parameter_constraints,
-        "n_partitions": [COUNT],
-        "patience": [COUNT],
-        "tolerance": [Interval(Real, 0, 1, closed="right")],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -103,6 +95,8 @@ class IPF(_NoiseFilter):
         self.random_state = random_state
 
     def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        check_counts(self, "n_partitions", "patience")
+        check_scalar(self.tolerance, "tolerance", Real, min_val=0, max_val=1, include_boundaries="right")
         random = check_random_state(self.random_state)
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=random)
         x = x.astype(np.float32)
@@ -111,8 +105,8 @@ class IPF(_NoiseFilter):
             rows = random.permutation(np.flatnonzero(~noise))
             rows = rows[np.argsort(y[rows], kind="stable")]  # dealt out class by class, so that parts are stratified
             parts = (rows[start :: self.n_partitions] for start in range(self.n_partitions))
-            judged = x[rows]
-            errors = sum(tree.fit(x[part], y[part]).predict(judged) != y[rows] for part in parts)
+            remaining = x[rows]
+            errors = sum(tree.fit(x[part], y[part]).predict(remaining) != y[rows] for part in parts)
             found = rows[errors > self.n_partitions / 2]
             noise[found] = True
             quiet_rounds = quiet_rounds + 1 if len(found) < self.tolerance * len(y) else 0
@@ -123,11 +117,7 @@ class SMOTEIPF(BaseSampler):
     """SMOTE with `k_neighbors`, then `IPF` on all rows (Sáez, Luengo, Stefanowski and Herrera 2015)."""
 
     _sampling_type = "over-sampling"
-    _parameter_constraints: ClassVar = {
-        **BaseOverSampler._parameter_constraints,
-        "k_neighbors": [COUNT],
-        "n_partitions": [COUNT],
-    }
+    _parameter_constraints: ClassVar = {}  # its two steps check their own
 
     def __init__(
         self, *, sampling_strategy: Any = "auto", k_neighbors: int = 5, n_partitions: int = 9, random_state: Any = None

@@ -12,8 +12,8 @@ from imblearn.over_sampling import ADASYN, SMOTE, BorderlineSMOTE, KMeansSMOTE, 
 from imblearn.under_sampling import EditedNearestNeighbours, InstanceHardnessThreshold, TomekLinks
 from sklearn import config_context
 
+from landcover.config.sections import BalancingMethod
 from landcover.errors import TrainingError
-from landcover.learning.balancing import Balanced, Method
 from landcover.learning.kmfos import ClusterOverSampler, count_distinct
 from landcover.learning.neighbours import one_openmp_thread
 from landcover.learning.noise_filters import CLNI, IPF, spare_lost_classes
@@ -28,7 +28,7 @@ _OBSTACLES = {
 
 @dataclass
 class Resampling:
-    method: Method
+    method: BalancingMethod
     neighbours: int
     clusters: int
     filter_neighbours: int
@@ -37,7 +37,8 @@ class Resampling:
     strict: bool
     warnings: list[str] = field(default_factory=list)
 
-    def apply(self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Balanced:
+    def apply(self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Resample towards the `wanted` number of rows of each class."""
         if x.dtype.kind != "f":
             x = x.astype(np.float64)  # or imbalanced-learn would truncate the new rows
         counts = np.bincount(y)
@@ -47,7 +48,7 @@ class Resampling:
             if self.method.clean:
                 keep = self._clean(x, y, counts)
                 x, y = x[keep], y[keep]
-        return Balanced(x, y, self.warnings)
+        return x, y
 
     def _grow(self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(y)

@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import fields
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from landcover.config import Config
+from landcover.config.automatic import settle
+from landcover.config.sections import SearchSettings
 from landcover.core.legend import MAX_CLASSES
-from landcover.learning.alo import Alo, search
-from landcover.learning.balancing import SAMPLERS, balance
+from landcover.learning.alo import search
+from landcover.learning.balancing import balance
 from landcover.learning.classifier import Scaling
 from landcover.learning.folds import loosen_lone_groups, subsample
 from landcover.learning.validation import CrossValidation
-
-_SHARE = Interval(Real, 0, 1, closed="both")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-
-
-def _at_least(least: int) -> Interval:
-    return Interval(Integral, least, None, closed="left")
 
 
 class AloSelector(SelectorMixin, BaseEstimator):
@@ -48,22 +42,6 @@ class AloSelector(SelectorMixin, BaseEstimator):
     `objective_`, `history_` (the best and the mean objective after each iteration), `n_iter_`, `n_evaluations_` and
     `stopped_by_`. The objective was minimised on these rows, so it is no estimate of accuracy.
     """
-
-    _parameter_constraints: ClassVar = {
-        **{name: [_at_least(1)] for name in ("ants", "antlions")},
-        **{name: [_SHARE] for name in ("crossover", "mutation", "good_enough")},
-        **{name: [_POSITIVE] for name in ("cost", "gamma")},
-        **{name: [_at_least(0), None] for name in ("stall", "max_features")},
-        "iterations": [_at_least(0)],
-        "weight": [Interval(Real, 0, 1, closed="right")],
-        "move": [StrOptions({"binary", "walk"})],
-        "folds": [_at_least(2)],
-        "max_rows": [Interval(Integral, 4 * MAX_CLASSES, 10_000, closed="both")],
-        "balancing": [StrOptions(set(SAMPLERS)), HasMethods("fit_resample"), None],
-        "amount": [_at_least(0), StrOptions({"full"})],
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
-    }
 
     def __init__(
         self,
@@ -108,7 +86,8 @@ class AloSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Search for the subset. Rows with one value in `groups` stay on one side of every fold."""
-        self._validate_params()
+        config = self._config()
+        settings = config.search
         x, y = validate_data(self, X, y, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")
         check_classification_targets(y)
         classes, y = np.unique(y, return_inverse=True)
@@ -118,31 +97,38 @@ class AloSelector(SelectorMixin, BaseEstimator):
             check_consistent_length(y, groups)
             groups = _numbered(column_or_1d(groups))
         seed, groups = self._seed(), loosen_lone_groups(y, groups)
-        x, rows = Scaling.of(x)(x), subsample(y, groups, self.max_rows, seed)
+        x, rows = Scaling.of(x)(x), subsample(y, groups, settings.max_rows, seed)
         if len(rows) < len(y):
             warnings.warn(f"The search uses max_rows={self.max_rows} of the {len(y)} rows.", stacklevel=2)
         folds = CrossValidation(
-            x[rows], y[rows], groups[rows], self.folds, lambda x, y: self._balance(x, y, seed), seed
+            x[rows], y[rows], groups[rows], settings.folds, lambda x, y: self._balance(x, y, config, seed), seed
         )
-        alo = Alo(**{field.name: getattr(self, field.name) or 0 for field in fields(Alo)})  # type: ignore[arg-type]
-        found = search(folds, alo, seed, effective_n_jobs(self.n_jobs), stage=None)
+        found = search(folds, settings, seed, effective_n_jobs(self.n_jobs), stage=None)
         self.support_, self.frequency_, self.objective_ = found.support, found.frequency, found.objective
         self.history_, self.n_iter_ = found.history, len(found.history) - 1
         self.n_evaluations_, self.stopped_by_ = found.evaluations, found.stopped_by
         return self
+
+    def _config(self) -> Config:
+        """The parameters, checked as the config's are. A bad one raises a ValueError that names it."""
+        given = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
+        given |= {"stall": self.stall or 0, "max_features": self.max_features or 0}
+        method = "none" if self.balancing is None or hasattr(self.balancing, "fit_resample") else self.balancing
+        config = Config.model_validate({"search": given, "balancing": {"method": method, "amount": self.amount}})
+        return settle(config, hand_picked=False)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _balance(self, x: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _balance(self, x: np.ndarray, y: np.ndarray, config: Config, seed: int) -> tuple[np.ndarray, np.ndarray]:
         if hasattr(self.balancing, "fit_resample"):
             sampler = clone(self.balancing)
             if sampler.get_params().get("random_state", seed) is None:
                 sampler.set_params(random_state=seed)
             return sampler.fit_resample(x, y)
-        return balance(x, y, self.balancing or "none", amount=self.amount, seed=seed)[:2]
+        return balance(x, y, **config.balancing.model_dump(), seed=seed)[:2]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

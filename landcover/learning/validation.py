@@ -18,11 +18,11 @@ Balancer = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 TOLERANCE = 0.05
 
 
-class Trial(NamedTuple):
-    """`kappas` is pooled over the first fold, the first two, and so on. `weights` can start another trial."""
+class Evaluation(NamedTuple):
+    """One subset of the features, cross-validated."""
 
-    kappas: np.ndarray
-    weights: np.ndarray
+    kappas: np.ndarray  # pooled over the first fold, the first two, and so on
+    weights: np.ndarray  # of the SVMs, to warm-start another evaluation
 
 
 class CrossValidation:
@@ -49,20 +49,25 @@ class CrossValidation:
         self._scratch = threading.local()
 
     def run(
-        self, chosen: np.ndarray, cost: float, gamma: float, start: Trial | None = None, bars: np.ndarray | None = None
-    ) -> Trial:
+        self,
+        chosen: np.ndarray,
+        cost: float,
+        gamma: float,
+        start: Evaluation | None = None,
+        bars: np.ndarray | None = None,
+    ) -> Evaluation:
         """Score the features at the indices `chosen`, giving up after a fold whose kappa is below its bar.
 
-        `gamma` is divided by the number of features. `start` is a whole trial at no higher a cost.
+        `gamma` is divided by the number of features. `start` is a finished evaluation whose C was at most `cost`.
         """
         if not hasattr(self._scratch, "cache"):
-            # Kept between trials, since fresh memory costs more than the kernel rows that fill it.
+            # Kept between evaluations, since fresh memory costs more than the kernel rows that fill it.
             self._scratch.cache = np.empty(cache_size(self._layout[:, :-1]), np.float32)
         weights = start.weights.copy() if start else np.zeros((len(self._real), self._classes), np.float32)
         bars = np.full(self.n_folds, -np.inf) if bars is None else bars
         settings = float(cost), gamma / len(chosen), TOLERANCE
         folds = self._columns, self._real, self._truth, self._layout
-        return Trial(_kernels.race(*folds, chosen, settings, bars, weights, self._scratch.cache), weights)
+        return Evaluation(_kernels.race(*folds, chosen, settings, bars, weights, self._scratch.cache), weights)
 
     def importance(self, chosen: np.ndarray, cost: float, gamma: float) -> np.ndarray:
         """The kappa lost when each chosen feature is left out."""
@@ -85,10 +90,10 @@ def tune(
         return costs[0], gammas[0]
 
     def along_costs(gamma: float) -> list[float]:
-        kappas, trial = [], None
+        kappas, evaluation = [], None
         for cost in costs:
-            trial = validation.run(chosen, cost, gamma, trial)
-            kappas.append(trial.kappas[-1])
+            evaluation = validation.run(chosen, cost, gamma, evaluation)
+            kappas.append(evaluation.kappas[-1])
         return kappas
 
     grid = np.pad(list(stream(along_costs, gammas, workers)), 1, "edge")

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from landcover.learning.study_methods import CLASSIFIERS
 from landcover.report.formats import number
 from landcover.report.page import embed, render
+from landcover.study.methods import CLASSIFIERS
 from landcover.study.standings import ALPHA, MEASURES, RankTest, Standings, effect_level
 
 _INK, _FILL, _ACCENT = "#1d2521", "#bcdcc9", "#b4501a"

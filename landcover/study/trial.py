@@ -13,11 +13,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from landcover.config.sections import SAMPLERS
 from landcover.errors import TrainingError
-from landcover.learning.balancing import SAMPLERS, balance
+from landcover.learning.balancing import balance
 from landcover.learning.folds import assign_folds
-from landcover.learning.study_methods import CLASSIFIERS, Entrant
-from landcover.study.classifiers import fit_classifier
+from landcover.study.methods import CLASSIFIERS, Entrant, fit_classifier
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Protocol:
 
 
 @dataclass
-class Outcome:
+class TrialResult:
     """By classifier: the class predicted for each test row, or why there is none; and the setting chosen."""
 
     predictions: dict[str, list[int]] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Trial:
-    """It holds no label of a test row, so none can reach scaling, resampling or the choice of a setting."""
+    """One method on one fold. The test rows' classes are left out, so they cannot leak into any choice."""
 
     entrant: Entrant
     protocol: Protocol
@@ -54,13 +54,13 @@ class Trial:
     classes: Sequence[str]
     seed: int
 
-    def run(self, score: Callable[[np.ndarray, np.ndarray], float]) -> Outcome:
+    def run(self, score: Callable[[np.ndarray, np.ndarray], float]) -> TrialResult:
         """`score(predicted, true)` judges the settings on inner folds, where the entrant has several."""
         settings, classifiers = self.entrant.settings, self.protocol.classifiers
         if len(settings) == 1:
             return self._predict(settings[0], classifiers)
         best = np.array([self._inner_scores(setting, score) for setting in settings]).argmax(axis=0)
-        outcome = Outcome()
+        outcome = TrialResult()
         for index in np.unique(best):
             served = [name for name, choice in zip(classifiers, best, strict=True) if choice == index]
             part = self._predict(settings[index], served)
@@ -83,15 +83,15 @@ class Trial:
         scores = [score(predicted, y) if predicted.min() >= 0 else np.nan for predicted in pooled.values()]
         return np.nan_to_num(scores, nan=-np.inf).tolist()
 
-    def _predict(self, setting: dict[str, int], classifiers: Sequence[str]) -> Outcome:
-        outcome = Outcome()
+    def _predict(self, setting: dict[str, int], classifiers: Sequence[str]) -> TrialResult:
+        outcome = TrialResult()
         with warnings.catch_warnings(record=True) as caught, config_context(skip_parameter_validation=True):
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", ConvergenceWarning)
             try:
                 x, y, test_x, outcome.notes = self._prepare(setting)
             except (TrainingError, ValueError) as error:
-                return Outcome(failures=dict.fromkeys(classifiers, _reason(error)))
+                return TrialResult(failures=dict.fromkeys(classifiers, _reason(error)))
             for name in classifiers:
                 caught.clear()
                 try:

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from landcover.config import Config
-from landcover.core.names import counted, listed, name_key
+from landcover.core.names import counted, listed
 from landcover.core.progress import Timings
 from landcover.errors import InputError
 from landcover.io.outputs import check_outputs, write_text
-from landcover.io.tables.samples import Samples, read_samples
+from landcover.io.tables.samples import read_samples
 from landcover.io.tables.writing import write_csv
-from landcover.learning.folds import assign_folds
-from landcover.learning.study_methods import list_entrants
 from landcover.study.journal import open_journal
-from landcover.study.running import Slot, StudyTable, TrialRunner, derive_seed
-from landcover.study.standings import MEASURES, Standings
-from landcover.study.trial import Outcome, Protocol
+from landcover.study.methods import list_entrants
+from landcover.study.running import Slot, TrialRunner, count_choices, list_failures, list_notes, score_repeats
+from landcover.study.standings import Standings
+from landcover.study.tables import describe_table, prepare_table, table_warnings
+from landcover.study.trial import Protocol
 
 SCORES, FAILURES, REPORT, PROGRESS = "scores.csv", "failures.csv", "report.html", "progress.sqlite"
-MAX_SVM_ROWS = 200_000  # once balanced; one fit on more takes hours, and a study has hundreds
 
 Table: TypeAlias = Path | str | pd.DataFrame
 
@@ -67,7 +63,9 @@ def compare(
         check_outputs([output / PROGRESS], inputs, overwrite=True)
     with timings.stage("read"):
         wanted = [positive] if isinstance(positive, str) else positive
-        studied = [_prepare(name, read_samples(source, target), wanted, config) for name, source in sources.items()]
+        studied = [
+            prepare_table(name, read_samples(source, target), wanted, config) for name, source in sources.items()
+        ]
 
     entrants = list_entrants(settings.methods, settings.model_dump(), choose=settings.grid == "inner")
     slots = [
@@ -85,14 +83,14 @@ def compare(
         outcomes, resumed = TrialRunner(protocol, settings.measure, config.seed, config.workers).run(slots, journal)
 
     trials = list(zip(slots, outcomes, strict=True))
-    failures, notes = _list_failures(trials), _list_notes(trials)
-    warnings = [warning for table in studied for warning in _table_warnings(table, settings.folds)]
+    failures, notes = list_failures(trials), list_notes(trials)
+    warnings = [warning for table in studied for warning in table_warnings(table, settings.folds)]
     comparison = Comparison(
-        Standings(_score(trials, settings.classifiers), settings.measure),
-        pd.DataFrame(map(_describe, studied)),
+        Standings(score_repeats(trials, settings.classifiers), settings.measure),
+        pd.DataFrame(map(describe_table, studied)),
         failures,
         notes,
-        _count_choices(trials),
+        count_choices(trials),
         {entrant.name: entrant.label for entrant in entrants},
         resumed,
         warnings + _trial_warnings(failures, notes),
@@ -121,112 +119,6 @@ def _name_sources(tables: Table | Sequence[Table] | Mapping[str, Table]) -> dict
     return {
         stem if stems.count(stem) == 1 else str(source): source for stem, source in zip(stems, sources, strict=True)
     }
-
-
-def _prepare(name: str, samples: Samples, positive: Sequence[str], config: Config) -> StudyTable:
-    settings, counts = config.compare, np.bincount(samples.y)
-    if "svm" in settings.classifiers and counts.max() * len(counts) > MAX_SVM_ROWS:
-        raise InputError(
-            f"The table {name} would have {counts.max() * len(counts):,} rows once balanced, past the SVM's limit of "
-            f"{MAX_SVM_ROWS:,}. Use a sample of its rows, or leave svm out of compare.classifiers."
-        )
-    if np.count_nonzero(_places_by_class(samples) > 1) < 2:
-        unit = "rows" if samples.groups is None else "groups"
-        raise InputError(
-            f"The table {name} cannot be cross-validated: two of its classes need at least two {unit} each. "
-            f"Add more {unit}."
-        )
-    seeds = (derive_seed(config.seed, repeat) for repeat in range(settings.repeats))
-    folds = (assign_folds(samples.y, samples.groups, settings.folds, seed) for seed in seeds)
-    numbered = np.array([np.unique(repeat, return_inverse=True)[1] for repeat in folds])
-    return StudyTable(name, samples, _find_positive(name, samples, positive), numbered)
-
-
-def _places_by_class(samples: Samples) -> np.ndarray:
-    """For each class, its number of groups, or of rows where there are no groups."""
-    return np.bincount(samples.y if samples.groups is None else np.unique([samples.y, samples.groups], axis=1)[0])
-
-
-def _find_positive(name: str, samples: Samples, wanted: Sequence[str]) -> int | None:
-    classes = samples.classes
-    if not wanted:  # the rarer of two classes, and of equals the later, such as 1 or "yes"
-        return 1 - int(np.bincount(samples.y)[::-1].argmin()) if len(classes) == 2 else None
-    found = [index for index, label in enumerate(classes) if name_key(label) in map(name_key, wanted)]
-    if len(found) != 1:
-        raise InputError(
-            f"--positive must name one class of each table, but names {len(found) or 'none'} of {name}, whose classes "
-            f"are {listed(classes)}. Repeat --positive if the tables spell the class differently."
-        )
-    return found[0]
-
-
-def _score(trials: list[tuple[Slot, Outcome]], classifiers: Sequence[str]) -> pd.DataFrame:
-    """Each repeat's predictions are pooled, since a fold may hold no row of a rare class."""
-    rows = []
-    for (table, method, repeat), group in groupby(trials, lambda t: (t[0].table, t[0].entrant.name, t[0].repeat)):
-        folds = list(group)
-        for classifier in classifiers:
-            predicted = np.full(len(table.samples.y), -1)
-            for slot, outcome in folds:
-                predicted[slot.held_out] = outcome.predictions.get(classifier, -1)
-            scores = table.score(predicted) if predicted.min() >= 0 else dict.fromkeys(MEASURES, np.nan)
-            rows.append(
-                {"table": table.name, "method": method, "classifier": classifier, "repeat": repeat + 1} | scores
-            )
-    return pd.DataFrame(rows)
-
-
-def _list_failures(trials: list[tuple[Slot, Outcome]]) -> pd.DataFrame:
-    rows = [
-        (slot.table.name, slot.entrant.name, classifier, slot.repeat + 1, slot.fold + 1, reason)
-        for slot, outcome in trials
-        for classifier, reason in outcome.failures.items()
-    ]
-    return pd.DataFrame(rows, columns=["table", "method", "classifier", "repeat", "fold", "reason"])
-
-
-def _list_notes(trials: list[tuple[Slot, Outcome]]) -> pd.DataFrame:
-    counts = Counter(
-        (slot.table.name, slot.entrant.name, note) for slot, outcome in trials for note in dict.fromkeys(outcome.notes)
-    )
-    return pd.DataFrame([(*key, n) for key, n in counts.items()], columns=["table", "method", "note", "folds"])
-
-
-def _count_choices(trials: list[tuple[Slot, Outcome]]) -> pd.DataFrame:
-    counts = Counter(
-        (slot.entrant.name, classifier, ", ".join(f"{key} = {value}" for key, value in setting.items()))
-        for slot, outcome in trials
-        for classifier, setting in outcome.chosen.items()
-    )
-    rows = [(*key, n) for key, n in sorted(counts.items(), key=lambda item: (item[0][:2], -item[1]))]
-    return pd.DataFrame(rows, columns=["method", "classifier", "setting", "folds"])
-
-
-def _describe(table: StudyTable) -> dict[str, object]:
-    samples = table.samples
-    return {
-        "table": table.name,
-        "rows": len(samples.y),
-        "features": len(samples.columns),
-        "classes": dict(zip(samples.classes, np.bincount(samples.y).tolist(), strict=True)),
-        "positive": "" if table.positive is None else samples.classes[table.positive],
-        "folds": table.n_folds,
-        "groups": 0 if samples.groups is None else len(np.unique(samples.groups)),
-        "dropped": samples.dropped,
-    }
-
-
-def _table_warnings(table: StudyTable, n_folds: int) -> list[str]:
-    samples, warnings = table.samples, list(table.samples.warnings)
-    unit = "row" if samples.groups is None else "group"
-    if table.n_folds < n_folds:
-        warnings.append(f"The table {table.name} has too few {unit}s for {n_folds} folds, so it has {table.n_folds}.")
-    if lone := [samples.classes[index] for index in np.flatnonzero(_places_by_class(samples) == 1)]:
-        warnings.append(
-            f"The table {table.name} has only one {unit} of {listed(lone)}, so no method can find it when it is held "
-            f"out. Add more {unit}s."
-        )
-    return warnings
 
 
 def _trial_warnings(failures: pd.DataFrame, notes: pd.DataFrame) -> list[str]:

@@ -1,12 +1,10 @@
-from dataclasses import fields
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.preprocessing import scale
 
-from landcover.config import Config
-from landcover.learning.alo import Alo, search
+from landcover.config.sections import SearchSettings
+from landcover.learning.alo import search
 from landcover.learning.validation import CrossValidation
 
 PLANTED = [3, 11, 17]
@@ -25,9 +23,8 @@ class Watched(CrossValidation):
 
 
 def alo(**changes):
-    defaults = {field.name: getattr(Config().search, field.name) for field in fields(Alo)}
     paper = {"ants": 30, "antlions": 20, "weight": 0.9, "good_enough": 0, "stall": 0, "max_features": 0}
-    return Alo(**defaults | paper | changes)
+    return SearchSettings(**paper | changes)
 
 
 @pytest.fixture

@@ -11,8 +11,9 @@ from imblearn.combine import SMOTEENN, SMOTETomek
 from imblearn.over_sampling import SMOTE
 
 from landcover.config import load_config
+from landcover.config.sections import SAMPLERS
 from landcover.errors import ConfigError, TrainingError
-from landcover.learning.balancing import SAMPLERS, balance
+from landcover.learning.balancing import balance
 from landcover.learning.kmfos import KMFOS
 from landcover.learning.mixtures import add_mixtures
 from landcover.learning.noise_filters import SMOTEIPF

@@ -114,3 +114,12 @@ def test_in_a_grid_search_with_named_columns(sampler, key):
     search = GridSearchCV(make_pipeline(sampler(random_state=0), SVC()), {key: [3, 5]}, cv=3, error_score="raise")
     assert search.fit(table, classes).best_score_ > 0.85
     assert search.best_estimator_[-1].feature_names_in_.tolist() == list("abcdef")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(KMFOS, "n_clusters"), (KMFOS, "n_neighbors"), (IPF, "tolerance"), (SMOTEIPF, "n_partitions")]
+)
+def test_a_bad_parameter_is_named(kind, name):
+    x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 4 == 0
+    with pytest.raises(ValueError, match=name):
+        kind(**{name: 0}).fit_resample(x, y)

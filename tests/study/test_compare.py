@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 from landcover.config import load_config
 from landcover.errors import InputError, OutputError
 from landcover.learning.folds import assign_folds
-from landcover.learning.study_methods import CLASSIFIERS, METHODS, list_entrants
-from landcover.study.running import derive_seed
+from landcover.study.methods import CLASSIFIERS, METHODS, list_entrants
+from landcover.study.tables import derive_seed
 from landcover.study.trial import Trial
 from landcover.workflows.compare import compare
 
@@ -90,6 +90,8 @@ def test_shuffled_labels_score_at_chance_under_every_method(defect):
 def test_groups_stay_on_one_side():
     # Each group is five near copies with a random class: it can be looked up, but not learnt.
     table = made_up((40, 20), gap=0).loc[np.repeat(range(60), 5)].reset_index(names="group")
+    features = table.columns.difference(["group", "class"])
+    table[features] += np.random.default_rng(0).normal(0, 1e-4, (300, len(features)))  # exact copies are grouped anyway
     config = quick(methods="none", classifiers="decision_tree")
     assert compare(table, "class", config=config).standings.scores["kappa"].item() < 0.3
     assert compare(table.drop(columns="group"), "class", config=config).standings.scores["kappa"].item() > 0.9
@@ -195,3 +197,8 @@ def test_refusals_leave_nothing(tmp_path, tables, positive, message):
     with pytest.raises(InputError, match=message):
         compare(tables, "class", tmp_path / "study", quick(), positive=positive)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_settings_offer_every_method_and_classifier():
+    settings = load_config().compare
+    assert (settings.methods, settings.classifiers) == (list(METHODS), list(CLASSIFIERS))

@@ -1,8 +1,10 @@
-"""The study's five classifiers, alone or inside a method that weights or repeats them."""
+"""What the study compares: balancing methods over a grid of settings, and five classifiers."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from imblearn.ensemble import BalancedBaggingClassifier, RUSBoostClassifier
@@ -14,7 +16,53 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
+from landcover.config.sections import SAMPLERS, BalancingMethod
+
+METHODS = SAMPLERS | {
+    "balanced_bagging": BalancingMethod("Balanced bagging"),
+    "rusboost": BalancingMethod("RUSBoost"),
+    "cost_sensitive": BalancingMethod("Cost-sensitive weights"),
+}
+CLASSIFIERS = {
+    "naive_bayes": "Naive Bayes",
+    "random_forest": "Random forest",
+    "svm": "SVM",
+    "logistic_regression": "Logistic regression",
+    "decision_tree": "Decision tree",
+}
+_SYMBOLS = {"clusters": "k", "neighbours": "kn", "filter_neighbours": "kn"}  # as in the KMFOS paper
 _ENSEMBLE_MEMBERS = 10
+
+
+class Entrant(NamedTuple):
+    """One row of the ranking: a method with one setting, or with several that inner folds choose from."""
+
+    method: str
+    settings: tuple[dict[str, int], ...]
+    suffix: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.method + self.suffix
+
+    @property
+    def label(self) -> str:
+        return METHODS[self.method].label + self.suffix
+
+
+def list_entrants(methods: Sequence[str], grid: Mapping[str, Sequence[int]], choose: bool) -> list[Entrant]:
+    """Each method over its part of `grid`: as one entrant if inner folds are to `choose`, or else one a setting."""
+    entrants = []
+    for method in methods:
+        keys = METHODS[method].parameters
+        settings = tuple(dict(zip(keys, values, strict=True)) for values in product(*(grid[key] for key in keys)))
+        if choose or len(settings) == 1:
+            entrants.append(Entrant(method, settings))
+            continue
+        for setting in settings:
+            suffix = "".join(f" {_SYMBOLS[key]}={value}" for key, value in setting.items())
+            entrants.append(Entrant(method, (setting,), suffix))
+    return entrants
 
 
 def fit_classifier(name: str, method: str, x: np.ndarray, y: np.ndarray, old_defaults: bool, seed: int) -> Any:
