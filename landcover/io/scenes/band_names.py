@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import InputError
+from landcover.io.scenes import sensors
+from landcover.io.scenes.bands import Names
 
-_TM = {1: "blue", 2: "green", 3: "red", 4: "nir", 5: "swir1", 6: "thermal", 7: "swir2"}
-_OLI = {1: "coastal", 2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: "swir2", 9: "cirrus", 10: "thermal"}
-NUMBERING = {"TM": _TM, "ETM": _TM, "OLI_TIRS": _OLI}
+USUAL_EXTRAS = ("thermal", "elevation", "slope")
 
 _SPELLINGS = {
     "blue": "blue|blu",
@@ -26,9 +27,8 @@ _SPELLINGS = {
     "slope": "slope",
 }
 _PADDING = re.compile(r"\(.*\)|(?<![a-z])((band|b)[ _]?\d+|sr|toa|surface|reflectance|band)(?![a-z])")
-_NUMBER = re.compile(r"(?:^|[^a-z])(?:(sr|st|toa)_)?(?:band|b)[ _.]?(\d{1,3})(_vcid_[12])?$")
+_BAND_WORDS = re.compile(r"blue|green|red(?![a-z])|nir|swir|mir|(?<![a-z])(band|b)[ _.]?\d{1,3}$")
 _POSITION = re.compile(r"(?:.*[^a-z])?(?:band|layer)[ _.]?0*(\d{1,4})")
-_MISSION = re.compile(r"(?<![a-z0-9])(?:l[cote]0?([45789])(?:_|\d{13})|(?:landsat|lsat|ls|l)[ _-]?0?([45789])(?!\d))")
 _SKIP = ("-", "_", "", "skip")
 
 
@@ -43,13 +43,6 @@ def band_called(label: str) -> str | None:
     return None
 
 
-def sensor_named(texts: Iterable[str]) -> str | None:
-    """The sensor, if product ids or words such as "landsat8" in `texts` agree on one."""
-    missions = {"".join(found) for text in texts for found in _MISSION.findall(text.lower())}
-    sensors = {{"4": "TM", "5": "TM", "7": "ETM"}.get(mission, "OLI_TIRS") for mission in missions}
-    return sensors.pop() if len(sensors) == 1 else None
-
-
 def are_positions(labels: Sequence[str]) -> bool:
     """Whether labels only count the bands, as the "Band 1", "Band 2" that programs write by default do."""
     found = [_POSITION.fullmatch(label.lower()) for label in labels]
@@ -57,49 +50,23 @@ def are_positions(labels: Sequence[str]) -> bool:
     return counted and not any("sr_" in label.lower() for label in labels)
 
 
-def is_numbered(label: str) -> bool:
-    return _NUMBER.search(label.lower()) is not None
+def file_labels(file_names: Sequence[str]) -> list[str]:
+    """The part of each file's name that tells its band: "scene_B4_clip.tif" gives "B4"."""
+    words = [re.split(r"[_\-. ]+", Path(name).stem) for name in file_names]
+    shared = set.intersection(*map(set, words)) if len(words) > 1 else set()
+    meaningful = ("sr", "st", "band", "b", "swir")
+    labels = []
+    for parts in words:
+        endings = ["_".join(parts[-count:]) for count in (1, 2)]
+        telling = "_".join(part for part in parts if part not in shared or part.lower() in meaningful)
+        labels.append(next(filter(band_called, endings), telling))
+    return labels
 
 
-def recognise(labels: Sequence[str], sensor: str | None) -> tuple[list[str | None], str | None]:
-    """The band that each label means, or None; and the numbering that was assumed, if any."""
-    named = [band_called(label) for label in labels]
-    found = [None if name else _NUMBER.search(label.lower()) for name, label in zip(named, labels, strict=True)]
-    numbers = [int(match[2]) if match else None for match in found]
-    if not any(numbers) and all(re.fullmatch(r"(nn)?\d\d?", label) for label in labels):
-        numbers = [int(label.removeprefix("nn")) for label in labels]
-        sensor = (
-            sensor if max(int(label[-2:]) for label in labels) > len(labels) else None
-        )  # 1, 2, 3 may only count the files
-    if {20, 30, 40} & set(numbers):
-        # Older products count in tens, with 61 and 62 for the two gains of the thermal band.
-        numbers = [number // 10 if number and number % 10 < 2 else None for number in numbers]
-    numbers = [None if m and m[3] == "_vcid_2" else n for m, n in zip(found, numbers, strict=True)]
-    marks = {(match[1] or match[3], int(match[2])) for match in found if match}
-    numbering = _numbering(set(filter(None, numbers)), marks, sensor)
-    if numbering is None:
-        return named, None
-    by_number = NUMBERING[numbering]
-    return [name or by_number.get(number or 0) for name, number in zip(named, numbers, strict=True)], numbering
-
-
-def _numbering(numbers: set[int], marks: set[tuple[str, int]], sensor: str | None) -> str | None:
-    """Band 4 is near infrared up to Landsat 7 and red from Landsat 8, so numbers count only with evidence."""
-    if not numbers or max(numbers) > 11:
-        return None
-    if ("sr", 6) in marks or ("st", 10) in marks or (numbers >= {2, 3, 4, 5, 6, 7} and max(numbers) > 8):
-        shown = "OLI_TIRS"
-    elif marks & {("st", 6), ("_vcid_1", 6)} or numbers - {8} == {1, 2, 3, 4, 5, 7}:
-        shown = "ETM"
-    elif numbers == {1, 2, 3, 4, 5, 6}:
-        return None  # the six reflective bands renumbered, or five of them and the thermal one
-    else:
-        return sensor or ("OLI_TIRS" if numbers == {2, 3, 4, 5, 6, 7} else None)
-    return shown if sensor is None or NUMBERING[sensor] is NUMBERING[shown] else None
-
-
-def parse_band_option(given: Sequence[str]) -> list[str | None]:
+def parse_band_option(given: Sequence[str] | None) -> Names:
     """The names in `--bands` in their standard spelling, with None for a band to skip."""
+    if not given:
+        return ()
     words = [word.strip().lower() for word in given]
     names = [None if word in _SKIP else band_called(word) or word for word in words]
     for name in filter(None, names):
@@ -115,7 +82,81 @@ def parse_band_option(given: Sequence[str]) -> list[str | None]:
     return names
 
 
-def in_scene_order(names: Iterable[str]) -> list[str]:
-    """Reflective bands by wavelength, then the others as they come."""
-    order = {name: position for position, name in enumerate(REFLECTIVE_BANDS)}
-    return sorted(names, key=lambda name: order.get(name, len(order)))
+class Naming:
+    """Decides each band's name, or None to leave it out, and notes what it assumed."""
+
+    def __init__(self, place: str, labels: Sequence[str], sensor: str | None, of_files: bool) -> None:
+        self.labels = labels
+        self.notes: list[str] = []
+        self._place, self._of_files = place, of_files
+        called = [band_called(label) for label in labels]
+        others = ["" if name else label for name, label in zip(called, labels, strict=True)]
+        numbered, self._numbering = sensors.read_band_numbers(others, sensor) or (called, None)
+        self._known = [name or by_number for name, by_number in zip(called, numbered, strict=True)]
+
+    def choose(self, given: Names, keep_extras: bool = False) -> Names:
+        names = self._from_option(given) if given else self._from_labels(keep_extras)
+        for name in filter(None, names):
+            if names.count(name) > 1:
+                raise self._ask(f"more than one is {name}")
+        return names
+
+    def _from_option(self, given: Names) -> Names:
+        own = [name or label.lower() for name, label in zip(self._known, self.labels, strict=True)]
+        by_position = len(given) == len(own)
+        # Files come in the alphabet's order, so names that they carry count for more than their order.
+        if set(given) <= set(own) and (self._of_files or not by_position):
+            return [name if name in given else None for name in own]
+        if not by_position:
+            raise self._ask(f"--bands gives {len(given)} names")
+        pairs = zip(self.labels, self._known, given, strict=True)
+        if changed := [f"{label} as {new}" for label, old, new in pairs if old and new and old != new]:
+            self.notes.append(f"--bands overrules the bands' own names, and takes {', '.join(changed)}.")
+        return given
+
+    def _from_labels(self, keep_extras: bool) -> Names:
+        if not set(self._known) & set(REFLECTIVE_BANDS):
+            if len(self.labels) != len(REFLECTIVE_BANDS) or any(self._known) or any(map(_tells_band, self.labels)):
+                raise self._ask("it does not say which is which")
+            self.notes.append(f"The six bands are unnamed, and were taken in Landsat order: {self._pairs()}.")
+            return REFLECTIVE_BANDS
+        names: list[str | None] = []
+        for name, label in zip(self._known, self.labels, strict=True):
+            if keep_extras:
+                names.append(name or label.lower() or None)
+            else:
+                usual = name in USUAL_EXTRAS and band_called(label)
+                names.append(name if name in REFLECTIVE_BANDS or usual else None)
+        if not set(names) >= set(REFLECTIVE_BANDS) and any(
+            not name and (not label or _tells_band(label)) and not self._numbering
+            for name, label in zip(self._known, self.labels, strict=True)
+        ):
+            raise self._ask("only some have a clear name")
+        if self._numbering:
+            self.notes.append(f"Band numbers were read as those of {self._numbering}: {self._pairs(names)}.")
+        unused = [label or "one unnamed" for name, label in zip(names, self.labels, strict=True) if not name]
+        if unused := [label for label in unused if not sensors.quality_rule(label)]:
+            self.notes.append(f"Bands not used: {_listed(unused)}. Name one in --bands to add it.")
+        return names
+
+    def _pairs(self, names: Names = REFLECTIVE_BANDS) -> str:
+        pairs = zip(self.labels, names, strict=True)
+        return ", ".join(f"{label} is {name}" if label else name for label, name in pairs if name)
+
+    def _ask(self, reason: str) -> InputError:
+        count = len(self.labels)
+        listed = f" ({_listed([label or 'unnamed' for label in self.labels])})" if any(self.labels) else ""
+        example = ",".join([*REFLECTIVE_BANDS, *"--"][:count]) + (",..." if count > 8 else "")
+        return InputError(
+            f"{self._place} has {count} {'band' if count == 1 else 'bands'}{listed}, and {reason}. "
+            f"Name each in order with --bands, such as --bands {example}; a - skips a band."
+        )
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(labels[:12]) + (", ..." if len(labels) > 12 else "")
+
+
+def _tells_band(label: str) -> bool:
+    """Whether a label that was not understood still says something of its band, which a guess could contradict."""
+    return _BAND_WORDS.search(label.lower()) is not None

@@ -11,12 +11,11 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from landcover.core.grid import Grid, Window, same_grid
-from landcover.core.scene import NAN_BITS, REFLECTIVE_BANDS, Pixels, Status
+from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
 from landcover.errors import InputError
 from landcover.io.rasters import check_raw_sources
-from landcover.io.scenes.border import border_of
+from landcover.io.scenes import cloud_and_fill
 from landcover.io.scenes.chunks import ChunkedRaster, chunk_shape
-from landcover.io.scenes.clouds import decode_quality
 from landcover.io.scenes.sources import Source
 
 MAX_SIDE = 200_000
@@ -24,9 +23,7 @@ MAX_PIXELS = 4_000_000_000
 MAX_BANDS = 32
 MAX_STORED_BANDS = 1000
 
-_HUGE = 1e15  # only no-data markers are so large, whether or not a tag says so
-_FRINGE = 4  # rows
-_FILL = np.uint8(Status.FILL)
+Names = Sequence[str | None]  # for each band of a file, with None for one that is not used
 
 
 @dataclass(frozen=True)
@@ -47,11 +44,8 @@ class Band:
     offset: float
     nodata: float | None  # fill wherever this band has it
     blank: float | None = 0  # fill where every reflective band has its own
-    floor: float = -_HUGE  # this and anything lower is fill
-
-    def as_landsat(self) -> Band:
-        """With 0 as fill. A tag such as 255 is also what a saturated band holds, so it counts only in all bands."""
-        return replace(self, floor=0, nodata=None, blank=self.nodata if self.nodata and self.nodata > 0 else None)
+    floor: float = -cloud_and_fill.HUGE  # this and anything lower is fill
+    quality: cloud_and_fill.QualityRule | None = None  # how it masks cloud, if it is a quality band
 
 
 def describe_bands(source: Source, dataset: Any) -> list[Band]:
@@ -92,6 +86,31 @@ def read_bands(source: Source) -> list[Band]:
         return describe_bands(source, dataset)
 
 
+def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) -> Scene:
+    """The reflective bands by wavelength, then the others as they come. `masks` are alpha and quality bands."""
+    reflective = [band for band in REFLECTIVE_BANDS if band in bands]
+    names = tuple(dict.fromkeys([*reflective, *bands]))
+    layers = (*(bands[band] for band in names), *masks)
+    grid = layers[0].grid
+    if len(bands) > MAX_BANDS:
+        raise InputError(f"{len(bands)} bands are past the limit of {MAX_BANDS}. Skip some with - in --bands.")
+    if grid.transform.is_degenerate:
+        raise InputError(f"{layers[0].source} states a pixel size of zero. Georeference it again.")
+    groups = defaultdict(list)
+    for position, band in enumerate(layers):
+        if band.grid is not grid and not same_grid(grid, band.grid):
+            raise InputError(
+                f"{band.source} is not on the grid of {layers[0].source}: size, position or CRS differ. Bands of "
+                "one scene must share a grid (gdalwarp can align them); for separate tiles use `landcover batch`."
+            )
+        groups[band.source, band.dtype].append(position)
+    pixel_bytes = sum(np.dtype(band.dtype).itemsize for band in layers) + int(layers[0].has_mask)
+    rasters = tuple((_chunked([layers[at] for at in group], pixel_bytes), tuple(group)) for group in groups.values())
+    reader = BandReader(grid, layers, len(names), len(reflective), rasters)
+    files = tuple(dict.fromkeys(band.source.path for band in layers))
+    return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
+
+
 @dataclass(frozen=True)
 class BandReader:
     """The `read` of a scene on disk. No file stays open between calls."""
@@ -101,37 +120,6 @@ class BandReader:
     count: int  # of the scene's bands
     reflective: int  # how many of them, from the first, are reflective
     rasters: tuple[tuple[ChunkedRaster, tuple[int, ...]], ...]  # each with its bands' positions in `layers`
-    quality: str | None  # the bit layout of the last layer, if that is a quality band
-
-    @classmethod
-    def of(
-        cls,
-        bands: Mapping[str, Band],
-        alpha: Sequence[Band] = (),
-        quality: tuple[Band, str] | None = None,
-    ) -> BandReader:
-        """A reader of `bands`, which come reflective ones first."""
-        layers = (*bands.values(), *(replace(band, floor=0, nodata=None) for band in alpha), *(quality or ())[:1])
-        grid = layers[0].grid
-        if len(bands) > MAX_BANDS:
-            raise InputError(f"{len(bands)} bands are past the limit of {MAX_BANDS}. Skip some with - in --bands.")
-        if grid.transform.is_degenerate:
-            raise InputError(f"{layers[0].source} states a pixel size of zero. Georeference it again.")
-        groups = defaultdict(list)
-        for position, band in enumerate(layers):
-            if band.grid is not grid and not same_grid(grid, band.grid):
-                raise InputError(
-                    f"{band.source} is not on the grid of {layers[0].source}: size, position or CRS differ. Bands of "
-                    "one scene must share a grid (gdalwarp can align them); for separate tiles use `landcover batch`."
-                )
-            groups[band.source, band.dtype].append(position)
-        pixel_bytes = sum(np.dtype(band.dtype).itemsize for band in layers) + sum(band.has_mask for band in layers[:1])
-        rasters = tuple(
-            (_chunked([layers[position] for position in positions], pixel_bytes), tuple(positions))
-            for positions in groups.values()
-        )
-        reflective = sum(name in REFLECTIVE_BANDS for name in bands)
-        return cls(grid, layers, len(bands), reflective, rasters, quality[1] if quality else None)
 
     def unscaled(self) -> BandReader | None:
         """The same bands without their scales and offsets, if they have any."""
@@ -140,10 +128,13 @@ class BandReader:
         return replace(self, layers=tuple(replace(band, scale=1, offset=0) for band in self.layers))
 
     def __call__(self, window: Window) -> Pixels:
-        pixels = self._read_without_fringes(window) if self._has_untagged_zeros else self._read(window)
-        border = border_of(self.rasters[0][0].token, self.grid.window, self._read_stored)
-        if border is not None:
-            _blank_out(pixels, border.covers(window))
+        if self._has_untagged_zeros:
+            zeros = [band.offset for band in self.layers[: self.reflective]]
+            pixels = cloud_and_fill.read_without_fringes(self._read, window, self.grid, zeros)
+        else:
+            pixels = self._read(window)
+        if border := cloud_and_fill.border_of(self.rasters[0][0].token, self.grid.window, self._read_stored):
+            cloud_and_fill.blank_out(pixels, border.covers(window))
         return pixels
 
     @property
@@ -151,21 +142,6 @@ class BandReader:
         """Whether 0 in some bands may be fill or dark ground, since nothing says which."""
         bands = self.layers[: self.reflective]
         return all(b.nodata is None and b.floor < 0 and not b.has_mask and "int" in b.dtype for b in bands)
-
-    def _read_without_fringes(self, window: Window) -> Pixels:
-        """A stripe lies a little differently in each band, so just above and below fill, 0 in any band is fill."""
-        around = window._replace(top=window.top - _FRINGE, bottom=window.bottom + _FRINGE)
-        values, status = self._read(around)
-        fill = (status == _FILL) & self.grid.inside(around, None)
-        pixels = Pixels(np.ascontiguousarray(values[:, _FRINGE:-_FRINGE]), status[_FRINGE:-_FRINGE])
-        if fill.any():
-            near, zero = np.zeros((2, *window.shape), bool)
-            for shift in range(2 * _FRINGE + 1):
-                near |= fill[shift : shift + len(near)]
-            for band, layer in zip(pixels.values, self.layers[: self.reflective], strict=False):
-                zero |= band == np.float32(layer.offset)
-            _blank_out(pixels, near & zero & pixels.valid)
-        return pixels
 
     def _read_stored(self, window: Window) -> Pixels:
         """The reflective bands' numbers as the files hold them."""
@@ -177,10 +153,10 @@ class BandReader:
         on_grid = window.intersect(self.grid.window)
         if not on_grid.empty:
             inner = on_grid.within(window)
-            self._fill(on_grid, pixels.values[:, *inner], pixels.status[inner])
+            self._read_into(on_grid, pixels.values[:, *inner], pixels.status[inner])
         return pixels
 
-    def _fill(self, window: Window, values: np.ndarray, status: np.ndarray) -> None:
+    def _read_into(self, window: Window, values: np.ndarray, status: np.ndarray) -> None:
         status[:] = Status.VALID
         fill = np.zeros(window.shape, bool)
         blank = np.full(window.shape, all(band.blank is not None for band in self.layers[: self.reflective]))
@@ -193,45 +169,25 @@ class BandReader:
                         fill[inner] |= chunk.hidden
                     for position, stored in zip(positions, chunk.stored, strict=True):
                         band = self.layers[position]
-                        if self.quality and position == len(self.layers) - 1:
-                            status[inner] = decode_quality(stored, self.quality)
+                        if band.quality:
+                            status[inner] = cloud_and_fill.mask_clouds(stored, band.quality)
                             continue
-                        _mark_fill(band, stored, fill[inner])
+                        cloud_and_fill.mark_fill(stored, band.floor, band.nodata, fill[inner])
                         if position < self.reflective and band.blank is not None:
-                            blank[inner] &= _equals(stored, band.blank)
+                            blank[inner] &= cloud_and_fill.equals(stored, band.blank)
                         if position < self.count:
                             _convert(band, stored, values[position][inner])
-        np.copyto(status, _FILL, where=fill | blank)
+        np.copyto(status, np.uint8(Status.FILL), where=fill | blank)
         if status.any():
             if self.layers[0].dtype.startswith("float"):
-                for kind, nan in NAN_BITS.items():
-                    np.copyto(status, np.uint8(kind), where=values[0].view(np.uint32) == nan)
+                cloud_and_fill.mask_stored_clouds(values[0], status)
             np.copyto(values, np.float32(0), where=status != 0)
-
-
-def _blank_out(pixels: Pixels, fill: np.ndarray) -> None:
-    np.copyto(pixels.status, _FILL, where=fill)
-    np.copyto(pixels.values, np.float32(0), where=fill)
 
 
 def _chunked(bands: list[Band], pixel_bytes: int) -> ChunkedRaster:
     first = bands[0]
     shape = chunk_shape(first.block, first.grid.width, pixel_bytes)
     return ChunkedRaster(first.source, tuple(band.index for band in bands), first.grid.window, shape, first.has_mask)
-
-
-def _equals(stored: np.ndarray, value: float) -> np.ndarray:
-    # Compared with a Python float, an integer array would be widened to float64.
-    return stored == (int(value) if stored.dtype.kind != "f" and float(value).is_integer() else value)
-
-
-def _mark_fill(band: Band, stored: np.ndarray, fill: np.ndarray) -> None:
-    if stored.dtype.kind == "f":
-        fill |= ~((stored > band.floor) & (stored < _HUGE))  # NaN fails both
-    elif band.floor >= np.iinfo(stored.dtype).min:
-        fill |= stored <= int(band.floor)
-    if band.nodata is not None and band.nodata > band.floor:
-        fill |= _equals(stored, band.nodata)
 
 
 def _convert(band: Band, stored: np.ndarray, values: np.ndarray) -> None:

@@ -1,6 +1,8 @@
 """Reading a raster in chunks that threads share, so that no block is decompressed once for every tile it touches.
 
-GDAL's own cache belongs to an open file, which only one thread may use. This one needs no file to stay open.
+GDAL's own cache belongs to an open file, which only one thread may use. With a handle for each thread, one thread does
+as well as here, but two decompress a tiled scene 1.6 times over and a striped one up to 7 times. Open handles would
+also lock their files on Windows, and run out in a batch of thousands. Here no file stays open.
 """
 
 from __future__ import annotations

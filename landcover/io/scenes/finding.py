@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from landcover.config.sections import SceneSettings
@@ -16,13 +16,13 @@ from landcover.core.grid import same_grid
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.rasters import open_raster
-from landcover.io.scenes import band_names, landsat, stacks
-from landcover.io.scenes.bands import read_bands
-from landcover.io.scenes.mtl import is_mtl
-from landcover.io.scenes.sources import Source, is_archive, list_archive, list_folder
+from landcover.io.scenes import band_names, sensors, stacks
+from landcover.io.scenes.bands import Names, read_bands
+from landcover.io.scenes.sources import ProductFile, Source, is_archive, list_archive, list_folder
 from landcover.io.study_area import read_area
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
+_LAYERS = ("band", "quality")
 _SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 _OTHER_ENDINGS = (
     *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
@@ -43,16 +43,17 @@ class FoundScene(NamedTuple):
 
 
 def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> Scene:
-    """Open a Landsat product (folder, tar or MTL file), a stack, or single-band files (folder, list or pattern).
+    """Open a product (folder, tar or metadata file), a stack, or single-band files (folder, list or pattern).
 
     Only headers are read. With `area`, the grid is cropped to its polygons, and `read` still sees past the crop.
     """
     settings = settings or SceneSettings()
-    names = band_names.parse_band_option(settings.bands) if settings.bands else None
+    names = band_names.parse_band_option(settings.bands)
     paths = expand_patterns([source] if isinstance(source, Path) else source)
     if not paths:
-        raise InputError("No scene was given. Give a Landsat product, a stack or band files.")
-    scene = _open_path(paths[0], names, settings) if len(paths) == 1 else _open_list(paths, names, settings)
+        raise InputError(f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files.")
+    mask_clouds = settings.mask_clouds
+    scene = _open_path(paths[0], names, mask_clouds) if len(paths) == 1 else _open_list(paths, names, mask_clouds)
     if scene.grid.crs is None:
         scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
     return scene if area is None else crop_to_area(scene, area)
@@ -102,7 +103,7 @@ def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[Found
     if not found:
         raise InputError(
             f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
-            "count. Give Landsat products, stacks, or a folder or pattern of them."
+            f"count. Give {sensors.mission_names()} products, stacks, or a folder or pattern of them."
         )
     return list({tuple(path.resolve() for path in scene.paths): scene for scene in found}.values())
 
@@ -115,14 +116,15 @@ def _scenes_in(folder: Path) -> list[FoundScene]:
         files = [source.path for source in list_folder(folder)]
     except InputError:
         return [FoundScene.at(folder)]
-    readable = [f for f in files if f.name.lower().endswith(RASTER_ENDINGS) or is_archive(f) or is_mtl(f.name)]
+    readable = [f for f in files if f.name.lower().endswith(RASTER_ENDINGS) or is_archive(f) or _is_metadata(f.name)]
     found = _group(sorted(readable, key=lambda path: _natural(path.name)))
     for inner in sorted(folder.iterdir()):
         try:
             wanted = inner.is_dir() and not inner.name.startswith(".") and _is_scene_folder(inner)
         except InputError:
             wanted = True
-        found += [FoundScene.at(inner)] * wanted
+        if wanted:
+            found.append(FoundScene.at(inner))
     return found
 
 
@@ -132,30 +134,25 @@ def _is_scene_folder(folder: Path) -> bool:
 
 def _group(files: Sequence[Path]) -> list[FoundScene]:
     """Each file as a scene, but for the files of one product or the bands of one scene."""
-    files = [path for path in files if is_mtl(path.name) or not _is_incidental(path)]
-    described = {(path.parent, scene_name(path).upper()) for path in files if is_mtl(path.name)}
+    known = {
+        path: sensors.recognise(path.name) for path in files if _is_metadata(path.name) or not _is_incidental(path)
+    }
+    described = {(path.parent, file.product) for path, file in known.items() if file and file.kind == "metadata"}
     loose: list[Path] = []
     grouped: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    for path in files:
-        # USGS names every file of a product after it, and its ids have 40 characters, or 21 before the collections.
-        starts = (landsat.product_of(path.name), path.name[:40].upper(), path.name[:21].upper())
-        ids = [
-            start for start in starts if start and (landsat.is_product_id(start) or (path.parent, start) in described)
-        ]
-        if is_mtl(path.name):
-            grouped[path.parent, scene_name(path).upper()].append(path)
-        elif ids and not is_archive(path) and (starts[0] or (path.parent, ids[0]) in described):
-            grouped[path.parent, ids[0]].append(path)
+    for path, file in known.items():
+        if file and (path.parent, file.product) in described and not is_archive(path):
+            grouped[path.parent, file.product].append(path)
+        elif file and file.product_id and file.kind != "other":
+            grouped[path.parent, file.product_id].append(path)
         else:
             loose.append(path)
     found = []
     for (folder, name), members in grouped.items():
-        mtl = landsat.find_mtl(list(map(Source, members)), folder)
-        found.append(FoundScene.at(mtl.path) if mtl else FoundScene(name, tuple(members), folder / name))
+        metadata = _find_metadata(list(map(Source, members)), folder)
+        found.append(FoundScene.at(metadata.path) if metadata else FoundScene(name, tuple(members), folder / name))
         # A stack that is merely named after a product is a scene of its own.
-        loose += [
-            path for path in members if not (is_mtl(path.name) or landsat.product_of(path.name)) and _is_stack(path)
-        ]
+        loose += [path for path in members if _file_of(path.name, "other") and _is_stack(path)]
     if are_band_files(loose):
         return [*found, FoundScene(scene_name(loose[0].parent), tuple(loose), loose[0].parent)]
     return [*found, *map(FoundScene.at, loose)]
@@ -200,12 +197,12 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
 
 
 def is_product(path: Path) -> bool:
-    """Whether `path` is an archive, an MTL file or a folder that is one scene, rather than a folder of scenes."""
+    """Whether `path` is an archive, a metadata file or a folder that is one scene, rather than a folder of scenes."""
     if not path.is_dir():
-        return is_archive(path) or is_mtl(path.name)
+        return is_archive(path) or _is_metadata(path.name)
     sources = list_folder(path)
-    described = {source.name.upper().rpartition("MTL.")[0] for source in sources if is_mtl(source.name)}
-    if described and any(landsat.product_of(source.name) for source in sources):
+    described = _products(sources, "metadata")
+    if described and _products(sources, *_LAYERS):
         return len(described) == 1
     rasters = [source.path for source in _rasters(sources)]
     # The first raster of a folder of tiles usually settles it, and the rest need not be opened.
@@ -219,7 +216,7 @@ def are_band_files(paths: Sequence[Path]) -> bool:
     if len(paths) < 2 or any(path.is_dir() or is_archive(path) for path in paths):
         return False
     sources = [Source(path) for path in paths]
-    if landsat.is_product_id(_one_product(sources)):
+    if _are_one_product(sources):
         return True
     grids = []
     for source in _rasters(sources):
@@ -237,56 +234,87 @@ def scene_name(path: Path) -> str:
     """A scene's file or folder name without endings such as .tar.gz or _MTL.txt."""
     if path.is_dir():
         return path.resolve().name
-    return re.sub(r"(?i)(\.tar\.gz|_MTL\.\w+|\.\w+)$", "", path.name) or path.name
+    if (metadata := _file_of(path.name, "metadata")) and metadata.product:
+        return path.name[: len(metadata.product)]
+    return re.sub(r"(?i)(\.tar\.gz|\.\w+)$", "", path.name) or path.name
 
 
-def _open_path(path: Path, names: stacks.Names | None, settings: SceneSettings) -> Scene:
-    if is_mtl(path.name):
-        return landsat.open_product(Source(path), list_folder(path.parent), names, settings.mask_clouds)
+def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
+    if _is_metadata(path.name):
+        return sensors.open_product(Source(path), list_folder(path.parent), names, mask_clouds)
     if is_archive(path):
-        extras = any(name and name not in REFLECTIVE_BANDS for name in names or ())
-        sources = list_archive(path, lambda name: landsat.is_needed(name, extras))
+        sources = list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names))
     elif path.is_dir() and path.suffix.lower() != ".zarr":
         sources = list_folder(path)
     else:
-        return stacks.open_stack(Source(path), scene_name(path), names, settings.mask_clouds)
-    mtl = landsat.find_mtl(sources, path)
-    if mtl or landsat.is_product_id(_one_product(sources)):
-        return landsat.open_product(mtl, sources, names, settings.mask_clouds)
+        return stacks.open_stack(Source(path), scene_name(path), names, mask_clouds)
+    if (metadata := _find_metadata(sources, path)) or _are_one_product(sources):
+        return sensors.open_product(metadata, sources, names, mask_clouds)
     rasters = [source for source in _rasters(sources) if not _is_result(source.path)]
     rasters.sort(key=lambda source: _natural(source.name))
     if not rasters:
         raise InputError(
-            f"{path} holds no Landsat product and no band files. Give the scene's own folder, archive or file; "
-            "for a folder of several scenes use `landcover batch`."
+            f"{path} holds no {sensors.mission_names()} product and no band files. Give the scene's own folder, "
+            "archive or file; for a folder of several scenes use `landcover batch`."
         )
     if len(rasters) == 1:
-        return stacks.open_stack(rasters[0], scene_name(path), names, settings.mask_clouds)
-    return stacks.open_band_files(rasters, scene_name(path), names, settings.mask_clouds)
+        return stacks.open_stack(rasters[0], scene_name(path), names, mask_clouds)
+    return stacks.open_band_files(rasters, scene_name(path), names, mask_clouds)
 
 
-def _open_list(paths: Sequence[Path], names: stacks.Names | None, settings: SceneSettings) -> Scene:
+def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
     if whole := [path for path in paths if path.is_dir() or is_archive(path)]:
         raise InputError(f"{whole[0]} is not a band file. Give one scene; for several use `landcover batch`.")
     sources = [Source(path) for path in paths]
-    mtl = landsat.find_mtl(sources, "The list of files")
-    product = _one_product(sources)
-    if mtl or (product and all(landsat.product_of(source.name) for source in _rasters(sources))):
+    metadata = _find_metadata(sources, "The list of files")
+    products = _products(sources, *_LAYERS)
+    if metadata or (len(products) == 1 and all(_file_of(source.name, *_LAYERS) for source in _rasters(sources))):
         # Bands picked from a product still have its calibration and clouds, which lie beside them.
-        beside = [s for s in list_folder(paths[0].parent) if product and s.name.upper().startswith(f"{product}_")]
-        mtl = mtl or landsat.find_mtl(beside, paths[0].parent)
-        if mtl or landsat.is_product_id(product):
-            clouds = [source for source in beside if "QA" in source.name.upper().removeprefix(product or "")]
-            return landsat.open_product(mtl, [*clouds, *sources], names, settings.mask_clouds)
+        beside = [s for s in list_folder(paths[0].parent) if _products([s], "metadata", "quality") & products]
+        metadata = metadata or _find_metadata(beside, paths[0].parent)
+        if metadata or _are_one_product(sources):
+            return sensors.open_product(metadata, [*beside, *sources], names, mask_clouds)
     # A pattern such as bands/* also matches sidecars.
     rasters = [s for s in sources if s.path.suffix.lower() not in _SIDECAR_ENDINGS]
-    return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, settings.mask_clouds)
+    return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, mask_clouds)
 
 
-def _one_product(sources: Sequence[Source]) -> str | None:
-    """The name that all Landsat-style band files among `sources` share."""
-    found = {landsat.product_of(source.name) for source in sources} - {None}
-    return found.pop() if len(found) == 1 else None
+def _file_of(name: str, *kinds: str) -> ProductFile | None:
+    """The product's file that has this name, if it is of one of `kinds`."""
+    file = sensors.recognise(name)
+    return file if file and file.kind in kinds else None
+
+
+def _is_metadata(name: str) -> bool:
+    return _file_of(name, "metadata") is not None
+
+
+def _products(sources: Sequence[Source], *kinds: str) -> set[str]:
+    return {file.product for source in sources if (file := _file_of(source.name, *kinds))}
+
+
+def _are_one_product(sources: Sequence[Source]) -> bool:
+    """Whether the band files among `sources` are those of one product, under the names that its provider gave."""
+    files = [file for source in sources if (file := _file_of(source.name, *_LAYERS))]
+    return bool(files) and all(file.product == files[0].product_id for file in files)
+
+
+def _find_metadata(sources: Sequence[Source], place: object) -> Source | None:
+    """The metadata file among `sources`; the text form, where there are several of one product."""
+    if len(products := sorted(_products(sources, "metadata"))) > 1:
+        raise InputError(
+            f"{place} holds {len(products)} products ({', '.join(products[:3])}). "
+            "Give the metadata file of one, or classify them all with `landcover batch`."
+        )
+    found = [source for source in sources if _is_metadata(source.name)]
+    return min(found, key=lambda source: not source.name.lower().endswith(".txt"), default=None)
+
+
+def _is_needed(name: str, names: Names) -> bool:
+    """Whether to unpack an archive's member, which is decided before its metadata has been seen."""
+    if (file := sensors.recognise(name)) and file.product_id:
+        return file.kind in ("metadata", "quality") or file.band in (*REFLECTIVE_BANDS, *filter(None, names))
+    return _is_metadata(name) or name.lower().endswith((".tif", ".tiff"))
 
 
 def _rasters(sources: Sequence[Source]) -> list[Source]:

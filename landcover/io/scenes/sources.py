@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from landcover.errors import InputError
 from landcover.io.claims import temporary_folder
@@ -21,6 +21,15 @@ from landcover.io.rasters import open_raster, unreadable
 ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_MEMBERS = 1000
+
+
+class ProductFile(NamedTuple):
+    """What its name says of a file that belongs to a satellite's product."""
+
+    kind: Literal["metadata", "band", "quality", "other"]
+    product: str  # the name that the product's files share, in capitals
+    product_id: str | None  # the provider's id in that name, which renamed files lack
+    band: str | None = None  # such as "red"; None for a band that is never read
 
 
 @dataclass(frozen=True)

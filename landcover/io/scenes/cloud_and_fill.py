@@ -1,17 +1,22 @@
-"""Finding fill that no tag declares: a border that holds one value in all bands."""
+"""Masking cloud and shadow by a quality band, and fill by its tags or, where it has none, by its values."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from landcover.core.grid import Window
-from landcover.core.scene import Read
+from landcover.core.grid import Grid, Window
+from landcover.core.scene import NAN_BITS, Pixels, Read, Status
 
+# Where the values of a quality band mean each status. Of several that apply, the first counts.
+QualityRule = Callable[[np.ndarray], dict[Status, np.ndarray]]
+
+HUGE = 1e15  # only no-data markers are so large, whether or not a tag says so
+_FRINGE = 4  # rows
 # What a sensor's brightest pixels hold, so that a roof or a cloud may have one of these in all bands too.
 _SATURATED = (1, 255, 4095, 32767, 65535)
 # The share of the raster's edge that a border takes at least: of a saturated value, and of any other.
@@ -21,9 +26,64 @@ _FEWEST_BANDS = 2
 _STRIP_PIXELS, _STRIP_ROWS = 2**21, 256
 
 
+def mask_clouds(quality: np.ndarray, rule: QualityRule) -> np.ndarray:
+    """The Status of each pixel of a quality band."""
+    return _status_table(rule).take(quality.astype(np.uint16, copy=False))
+
+
+@cache
+def _status_table(rule: QualityRule) -> np.ndarray:
+    meanings = rule(np.arange(2**16))
+    return np.select(list(meanings.values()), list(meanings)).astype(np.uint8)
+
+
+def mask_stored_clouds(values: np.ndarray, status: np.ndarray) -> None:
+    """Mark the cloud and shadow that a prepared stack keeps in the NaNs of each band."""
+    for kind, nan in NAN_BITS.items():
+        np.copyto(status, np.uint8(kind), where=values.view(np.uint32) == nan)
+
+
+def mark_fill(stored: np.ndarray, floor: float, nodata: float | None, fill: np.ndarray) -> None:
+    if stored.dtype.kind == "f":
+        fill |= ~((stored > floor) & (stored < HUGE))  # NaN fails both
+    elif floor >= np.iinfo(stored.dtype).min:
+        fill |= stored <= int(floor)
+    if nodata is not None and nodata > floor:
+        fill |= equals(stored, nodata)
+
+
+def equals(stored: np.ndarray, value: float) -> np.ndarray:
+    # Compared with a Python float, an integer array would be widened to float64.
+    return stored == (int(value) if stored.dtype.kind != "f" and float(value).is_integer() else value)
+
+
+def blank_out(pixels: Pixels, fill: np.ndarray) -> None:
+    np.copyto(pixels.status, np.uint8(Status.FILL), where=fill)
+    np.copyto(pixels.values, np.float32(0), where=fill)
+
+
+def read_without_fringes(read: Read, window: Window, grid: Grid, zeros: Sequence[float]) -> Pixels:
+    """A stripe lies a little differently in each band, so just above and below fill, a stored 0 in any band is fill.
+
+    `zeros` is the value of a stored 0 in each reflective band.
+    """
+    around = window._replace(top=window.top - _FRINGE, bottom=window.bottom + _FRINGE)
+    values, status = read(around)
+    fill = (status == np.uint8(Status.FILL)) & grid.inside(around, None)
+    pixels = Pixels(np.ascontiguousarray(values[:, _FRINGE:-_FRINGE]), status[_FRINGE:-_FRINGE])
+    if fill.any():
+        near, has_zero = np.zeros((2, *window.shape), bool)
+        for shift in range(2 * _FRINGE + 1):
+            near |= fill[shift : shift + len(near)]
+        for band, zero in zip(pixels.values, zeros, strict=False):
+            has_zero |= band == np.float32(zero)
+        blank_out(pixels, near & has_zero & pixels.valid)
+    return pixels
+
+
 @dataclass(frozen=True)
 class Border:
-    """Runs of pixels along rows, in reading order. Each ends before its `stops`."""
+    """Untagged fill of one value in all bands, as runs along rows in reading order. Each ends before its stop."""
 
     rows: np.ndarray
     starts: np.ndarray

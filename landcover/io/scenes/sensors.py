@@ -1,0 +1,72 @@
+"""The satellite missions whose products are read. To add one, write a module like `landsat` and list it in MISSIONS."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from landcover.core.scene import Scene
+from landcover.io.scenes import landsat
+from landcover.io.scenes.bands import Names
+from landcover.io.scenes.cloud_and_fill import QualityRule
+from landcover.io.scenes.sources import ProductFile, Source
+
+
+class Mission(Protocol):
+    """One mission's rules. They see only names and `Source`s, and so hold wherever the files are kept."""
+
+    NAME: str
+    SENSORS: dict[str, str]  # each `Scene.sensor`, with the name that users see
+
+    def recognise(self, file_name: str) -> ProductFile | None:
+        """The file's place in a product, if it is one of this mission's."""
+
+    def open_product(
+        self, metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool, /
+    ) -> Scene:
+        """The scene among `sources`, given its metadata file if any. With no `names`, it has its usual bands."""
+
+    def sensor_named(self, texts: Sequence[str]) -> str | None:
+        """The sensor that file names or band labels point to."""
+
+    def read_band_numbers(self, labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
+        """The bands that labels such as "B4" mean, and whose numbering that is; None without evidence."""
+
+    def quality_rule(self, label: str) -> QualityRule | None:
+        """How to read a stack's band with this label, if it is a quality band."""
+
+
+MISSIONS: list[Mission] = [landsat]
+
+
+def mission_names() -> str:
+    return " or ".join(mission.NAME for mission in MISSIONS)
+
+
+def display_name(sensor: str | None) -> str | None:
+    return next((mission.SENSORS[sensor] for mission in MISSIONS if sensor in mission.SENSORS), None)
+
+
+def recognise(file_name: str) -> ProductFile | None:
+    return next(filter(None, (mission.recognise(file_name) for mission in MISSIONS)), None)
+
+
+def open_product(metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool) -> Scene:
+    telling = [metadata] if metadata else sources
+    mission = next(mission for mission in MISSIONS if any(mission.recognise(source.name) for source in telling))
+    return mission.open_product(metadata, sources, names, mask_clouds)
+
+
+def sensor_named(texts: Sequence[str]) -> str | None:
+    return next(filter(None, (mission.sensor_named(texts) for mission in MISSIONS)), None)
+
+
+def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
+    """Where the sensor is known, only its mission is asked. Otherwise the numbers must suit just one."""
+    own = [mission.read_band_numbers(labels, sensor) for mission in MISSIONS if sensor in mission.SENSORS]
+    readings = list(filter(None, own or [mission.read_band_numbers(labels, None) for mission in MISSIONS]))
+    return readings[0] if len(readings) == 1 else None
+
+
+def quality_rule(label: str) -> QualityRule | None:
+    return next(filter(None, (mission.quality_rule(label) for mission in MISSIONS)), None)
