@@ -103,7 +103,7 @@ class Call:
         if (paths := _paths(source)) is not None:
             scene = open_scene(paths, self.config.scene, area_file)
         else:
-            from landcover.io.scenes.lazy_arrays import scene_of
+            from landcover.io.scenes.arrays import scene_of
 
             scene = scene_of(source, self.config.scene, area_file)
         lasting = tuple(path for path in scene.files if str(path) not in self._scratch_names)

@@ -40,7 +40,7 @@ def open_scene(scene: SceneLike, *, area: AreaLike | None = None, **options: Unp
 
     Bands are named, and values are reflectance where metadata allow. Fill, cloud and all outside `area` are NaN.
     """
-    from landcover.io.scenes.lazy_arrays import lazy_array
+    from landcover.io.scenes.arrays import lazy_array
 
     with Call(options) as call:
         return lazy_array(call.scene(scene, area))

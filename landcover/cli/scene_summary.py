@@ -9,13 +9,14 @@ if TYPE_CHECKING:
     from landcover.core.scene import Scene
     from landcover.workflows.info import Survey
 
-_SENSORS = {"TM": "Landsat TM", "ETM": "Landsat 7 ETM+", "OLI_TIRS": "Landsat OLI"}
 _LEVELS = {"L1": "Level 1", "L2": "Level 2"}
 
 
 def show_survey(terminal: Terminal, scene: Scene, survey: Survey) -> None:
+    from landcover.io.scenes.sensors import display_name
+
     grid = scene.grid
-    known = (scene.name, _SENSORS.get(scene.sensor or ""), _LEVELS.get(scene.level or ""), scene.date)
+    known = (scene.name, display_name(scene.sensor), _LEVELS.get(scene.level or ""), scene.date)
     terminal.line(", ".join(filter(None, known)))
     size = f"{grid.width:,} columns by {grid.height:,} rows"
     if grid.crs:

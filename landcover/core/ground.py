@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 
 _SEMI_MAJOR = 6_378_137.0
@@ -99,7 +98,7 @@ def _lon_lat(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     try:
         return np.array(transform(crs, _LON_LAT, x, y))
-    except CPLE_BaseError:
+    except Exception:  # rasterio has no public class for GDAL's errors
         # One point off the globe fails them all. pyproj marks just that one, but takes longer to import.
         from pyproj import Transformer
         from pyproj.exceptions import ProjError

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
 from landcover.core.grid import Grid, Window
@@ -132,6 +131,8 @@ def _as_os_errors() -> Iterator[None]:
     """Give GDAL's failures the form that `replacing` reports."""
     try:
         yield
-    # rasterio raises SystemError where GDAL fails and gives no reason.
-    except (RasterioError, CPLE_BaseError, SystemError) as error:
+    except Exception as error:
+        # rasterio has no public class for GDAL's errors, and raises SystemError where GDAL gives no reason.
+        if not (isinstance(error, RasterioError | SystemError) or type(error).__name__.startswith("CPLE_")):
+            raise
         raise OSError(INCOMPLETE) from error
