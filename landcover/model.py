@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from landcover.core.experience import Experience
 from landcover.core.legend import Legend
@@ -23,14 +23,20 @@ NOT_MEASURED = (
 )
 
 
+class Calibration(NamedTuple):
+    """What is fixed before the first tile, so that every tile is segmented and measured alike."""
+
+    segmenter: Segmenter
+    grey_cuts: dict[str, list[float]]  # the bounds of each texture band's grey levels
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
 
     signature: Signature
     experience: Experience
-    segmenter: Segmenter
-    grey_cuts: dict[str, list[float]]
+    calibration: Calibration
     feature_names: tuple[str, ...]
     classifier: Classifier
     smoothing: float
@@ -73,5 +79,6 @@ class Model(Summarised):
         yield f"Model of {len(classes)} classes. {self.score_name}: {'none' if kappa is None else f'{kappa:.3f}'}."
         yield Table(["Class", "Code"], [(land.name, land.code) for land in classes], [land.colour for land in classes])
         yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"
-        yield f"Objects: {self.segmenter.method}, about {self.segmenter.object_size:g} pixels"
+        segmenter = self.calibration.segmenter
+        yield f"Objects: {segmenter.method}, about {segmenter.object_size:g} pixels"
         yield f"Features: {', '.join(self.feature_names)}"

@@ -41,8 +41,8 @@ from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
 from landcover.mapping.classify_scene import absent_classes
+from landcover.mapping.halo import halo
 from landcover.mapping.mosaic import Part, mosaic_grid, parse_crs, write_mosaic
-from landcover.mapping.tiling import halo
 from landcover.model import Model
 from landcover.version import VERSION
 
@@ -191,7 +191,7 @@ def _make_maps(
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
     outcomes |= dict.fromkeys(missed, Outcome("empty", "It lies outside the study area."))
-    reach = max(halo(model.segmenter, model.features, model.smoothing, config.map.fill_gaps), MAX_GAP)
+    reach = max(halo(model.calibration.segmenter, model.features, model.smoothing, config.map.fill_gaps), MAX_GAP)
     jobs = dispatch.plan(inputs, headers, recipe, reach)
     spared: set[str] = set()
     if not workshop.overwrite:

@@ -62,7 +62,8 @@ def _show_model(path: Path, terminal: Terminal) -> None:
     size = f"{signature.pixel_size:.4g} m pixels" if signature.pixel_size else None
     facts = filter(None, (signature.units or "no units stated", signature.sensor, signature.level, size))
     terminal.line(f"Bands: {', '.join(signature.bands)} ({', '.join(facts)})")
-    terminal.line(f"Objects: {model.segmenter.method}, about {model.segmenter.object_size:g} pixels")
+    segmenter = model.calibration.segmenter
+    terminal.line(f"Objects: {segmenter.method}, about {segmenter.object_size:g} pixels")
     terminal.line(f"Features: {', '.join(model.feature_names)}")
     terminal.line(f"{model.score_name}: {'none' if kappa is None else kappa}")
     terminal.table(["Class", "Code", "Colour"], [(land.name, land.code, land.colour) for land in model.legend.classes])

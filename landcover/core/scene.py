@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover.core.grid import Grid, Window
+from landcover.errors import InputError
 
 REFLECTIVE_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 
@@ -119,3 +120,10 @@ def _read_selected(read: Read, indexes: list[int], window: Window) -> Pixels:
 def _inside_both(uncropped: Area, crop: Window, cropped: Area | None, window: Window) -> np.ndarray:
     inside = uncropped(window.shift(crop.top, crop.left))
     return inside & cropped(window) if cropped else inside
+
+
+def no_valid_pixels(scene: Scene) -> InputError:
+    where = " in the study area" if scene.area else ""
+    return InputError(
+        f"{scene.name} has no valid pixel{where}: all is no-data or cloud. Check it with `landcover info`."
+    )

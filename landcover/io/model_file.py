@@ -18,6 +18,7 @@ from landcover.config.sections import MapSettings, SegmentationSettings
 from landcover.core.experience import Experience
 from landcover.core.grid import Grid
 from landcover.core.legend import MAX_CLASSES, MAX_CODE, Legend
+from landcover.core.patch import BLOCK_BANDS
 from landcover.core.places import TrainedPlaces
 from landcover.core.signature import Signature
 from landcover.core.spectra import KnownSpectra, Sample
@@ -27,7 +28,7 @@ from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
 from landcover.learning.classifier import Classifier, Member, Scaling
 from landcover.learning.svm import Svm
-from landcover.model import Model
+from landcover.model import Calibration, Model
 from landcover.segmentation import Segmenter
 
 FORMAT = 2
@@ -102,11 +103,12 @@ def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
     scaling, machine = model.classifier.scaling, model.classifier.machine
     if not isinstance(machine, Svm):
         raise ModelError(f"Only SVM models can be saved, and this one holds a {type(machine).__name__}.")
+    segmenter, grey_cuts = model.calibration
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
-        "segmenter": asdict(model.segmenter) | {"object_size": float(model.segmenter.object_size)},
-        "grey_cuts": model.grey_cuts,
+        "segmenter": asdict(segmenter) | {"object_size": float(segmenter.object_size)},
+        "grey_cuts": grey_cuts,
         "features": model.feature_names,
         "centre": scaling.centre.tolist(),
         "spread": scaling.spread.tolist(),
@@ -166,8 +168,10 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
     return Model(
         Signature.from_json(stored["signature"]),
         _experience(stored["samples"], arrays),
-        Segmenter(**segmenter, gains=gains, scale=scale),
-        {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
+        Calibration(
+            Segmenter(**segmenter, gains=gains, scale=scale),
+            {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
+        ),
         tuple(stored["features"]),
         Classifier(scaling, members, len(legend.classes), float(stored["slope"]), np.array(stored["boosts"], "f4")),
         smoothing,
@@ -179,7 +183,7 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
 
 def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
-    classifier, segmenter, legend = model.classifier, model.segmenter, model.legend.classes
+    classifier, (segmenter, grey_cuts), legend = model.classifier, model.calibration, model.legend.classes
     (centre, spread), classes = classifier.scaling, classifier.classes.tolist()
     numbers: list[Any] = [centre, segmenter.gains, segmenter.scale]
     positive = [*spread, *classifier.boosts, classifier.slope]
@@ -206,7 +210,8 @@ def _checked(model: Model) -> Model:
         "codes": len(classifier.boosts) == len(legend) <= MAX_CLASSES
         and (np.diff([-1, *(land.code for land in legend), MAX_CODE + 1]) > 0).all(),
         "colours": all(re.fullmatch("#[0-9a-fA-F]{6}", land.colour) for land in legend),
-        "bands": len(segmenter.gains) == 6 and all(len(cuts) < MAX_GREY_LEVELS for cuts in model.grey_cuts.values()),
+        "bands": len(segmenter.gains) == BLOCK_BANDS
+        and all(len(cuts) < MAX_GREY_LEVELS for cuts in grey_cuts.values()),
         "numbers": all(np.isfinite(values).all() for values in [*numbers, positive]) and min(positive) > 0,
     }
     if broken := [name for name, holds in rules.items() if not holds]:

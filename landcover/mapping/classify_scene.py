@@ -17,13 +17,12 @@ from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.progress import Timings, track
-from landcover.core.scene import Scene
+from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.stripes import is_striped
 from landcover.core.tiles import stream, tiles_of
 from landcover.io.maps.class_map import MapInfo, writing_confidence, writing_map
 from landcover.io.model_file import fingerprint
 from landcover.mapping.classify_tile import TileClasses, classify_tile
-from landcover.mapping.tiling import no_valid_pixels
 from landcover.model import Model
 
 _fingerprint = lru_cache(maxsize=1)(fingerprint)  # a batch writes thousands of maps with one model

@@ -12,7 +12,8 @@ from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps
 from landcover.features import Objects, measure
-from landcover.mapping import smoothing, tiling
+from landcover.mapping import smoothing
+from landcover.mapping.halo import objects_around
 from landcover.model import Model
 
 
@@ -53,12 +54,11 @@ def classify_tile(
     scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
 ) -> tuple[TileClasses, ClassifiedObjects]:
     """Read, segment, measure, classify, smooth and paint. `scene` has been through `model.admit`."""
-    calibration = model.segmenter, model.grey_cuts
-    window, objects = tiling.objects_around(scene, tile, calibration, model.features, model.smoothing, fill_gaps)
+    window, objects = objects_around(scene, tile, model.calibration, model.features, model.smoothing, fill_gaps)
     if objects.count:
         table = measure(objects, model.features)
         probabilities = model.classifier.votes(table)
-        colours = tiling.colours_of(objects, model.segmenter)
+        colours = smoothing.colours_of(objects, model.calibration.segmenter)
         probabilities = smoothing.smooth(probabilities, objects.centres, colours, objects.sizes, model.smoothing)
         familiarity = _familiarity(scene, model, objects)
         classified = ClassifiedObjects(window, objects.labels, table, probabilities, familiarity)
@@ -68,7 +68,7 @@ def classify_tile(
 
 
 def _familiarity(scene: Scene, model: Model, objects: Objects) -> np.ndarray:
-    lanes = [REFLECTIVE_BANDS.index(band) for band in scene.bands if band in REFLECTIVE_BANDS]
+    lanes = [objects.layout.lane(band) for band in scene.bands if band in REFLECTIVE_BANDS]
     return model.experience.familiarity(objects.means[:, lanes])
 
 

@@ -7,9 +7,19 @@ import math
 import numpy as np
 
 from landcover._numba.lanes import exp2, fill16, greater, kernel, load16, store
-from landcover.core.patch import BLOCK_BANDS, LANES
+from landcover.core.patch import BLOCK_BANDS, LANES, in_lanes
+from landcover.features import Objects
+from landcover.segmentation.segmenter import TYPICAL_STEP, Segmenter
 
 REACH_IN_DEVIATIONS = 2.4
+
+
+def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
+    """The colours that `smooth` compares. Logarithms set water far from all land, and bright surfaces close together.
+
+    The offset, about half the step between adjacent pixels, keeps noise in the darkest bands from counting.
+    """
+    return np.log(np.maximum(objects.means * in_lanes(segmenter.gains), 0) + np.float32(TYPICAL_STEP / 2))
 
 
 def smooth(

@@ -20,8 +20,10 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, TrainingError
 from landcover.features import Feature, catalogue, measure
 from landcover.learning.folds import subsample
-from landcover.mapping import tiling
-from landcover.mapping.smoothing import REACH_IN_DEVIATIONS
+from landcover.mapping.halo import objects_around
+from landcover.mapping.smoothing import REACH_IN_DEVIATIONS, colours_of
+from landcover.model import Calibration
+from landcover.training.calibration import CALIBRATION_WINDOW, calibrate_on
 from landcover.training.labelling import BLOCK, Votes, group_places, link
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ class Gathered:
     """The labelled objects and those that they are smoothed with. `rows` picks the labelled ones: the samples."""
 
     config: Config  # with every "auto" settled
-    calibration: tiling.Calibration
+    calibration: Calibration
     features: list[Feature]
     table: np.ndarray
     centres: np.ndarray
@@ -95,7 +97,7 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         )
     clusters, patches = group_places(labels, placed)
     config = settle(config, patches)
-    calibration = tiling.calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
+    calibration = calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
     if calibration is None:
         raise _all_masked()
     features, share = catalogue(scenes[0].bands), min(1, MAX_SAMPLES / sum(job.samples for job in jobs))
@@ -151,7 +153,7 @@ def _plan(index: int, scene: Scene, placed: PlacedLabels, config: Config) -> tup
         if inside.any():
             rows, cols, places = pixels.rows[inside], pixels.cols[inside], pixels.places_at(inside)
             core = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-            blocks = [block for block in tiles_of(tile, tiling.CALIBRATION_BLOCK) if block.holds(rows, cols).any()]
+            blocks = [block for block in tiles_of(tile, CALIBRATION_WINDOW) if block.holds(rows, cols).any()]
             # Dense points share objects, so there are no more of those than squares of an object's size.
             squares = np.count_nonzero(np.bincount((rows - tile.top) // side * _TILE_SIZE + (cols - tile.left) // side))
             samples = max(len(rows) / config.segmentation.object_size, min(len(places), int(squares)))
@@ -163,13 +165,13 @@ def _measure_tile(
     job: _Job,
     scene: Scene,
     placed: PlacedLabels,
-    calibration: tiling.Calibration,
+    calibration: Calibration,
     features: list[Feature],
     share: float,
     config: Config,
 ) -> _Found:
     segmenter, smoothing = calibration.segmenter, float(config.map.smoothing)
-    window, objects = tiling.objects_around(scene, job.core, calibration[:2], features, smoothing)
+    window, objects = objects_around(scene, job.core, calibration, features, smoothing)
     pixels = placed.pixels(job.core)
     at = pixels.rows - window.top, pixels.cols - window.left
     usable = (objects.patch.valid & scene.inside(window))[at]
@@ -181,7 +183,7 @@ def _measure_tile(
         votes = votes.take(np.isin(votes.objects, winners.objects))
     kept = _near(objects.centres, winners.objects, REACH_IN_DEVIATIONS * smoothing)
     centres = objects.centres[kept] + (window.top + job.scene * _SCENE_SPACING, window.left)
-    arrays = measure(objects, features, kept), centres, tiling.colours_of(objects, segmenter)[kept], objects.sizes[kept]
+    arrays = measure(objects, features, kept), centres, colours_of(objects, segmenter)[kept], objects.sizes[kept]
     trained = TrainedPlaces.of(scene.grid, pixels.rows[usable], pixels.cols[usable])
     votes = votes._replace(objects=np.searchsorted(kept, votes.objects))
     return _Found(arrays, votes, trained, places, int(job.core.holds(*(objects.centres + window[:2]).T).sum()))

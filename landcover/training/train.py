@@ -12,14 +12,13 @@ import numpy as np
 from landcover.config import Config
 from landcover.core.experience import Experience
 from landcover.core.progress import Timings
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
 from landcover.core.signature import Signature
 from landcover.core.tiles import tiles_of
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
 from landcover.mapping.smoothing import smooth
-from landcover.mapping.tiling import no_valid_pixels
 from landcover.model import Model
 from landcover.training.fitting import Fit, Learner, Roles
 from landcover.training.samples import Gathered, gather
@@ -87,12 +86,10 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     fit = learner.fit(samples[0][~found.tied], y, groups, timings)
     with timings.stage("score"):
         score = hold_out(learner, samples, found.votes, apply, found.tied) if config.score.enabled else None
-    calibration = found.calibration
     model = Model(
         Signature.of(scenes[0], experience.values.T),
         experience,
-        calibration.segmenter,
-        calibration.grey_cuts,
+        found.calibration,
         tuple(found.features[column].name for column in fit.columns),
         fit.classifier,
         smoothing,

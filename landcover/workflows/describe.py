@@ -16,8 +16,10 @@ from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, OutputError
 from landcover.features import Feature, Objects, catalogue, measure
-from landcover.mapping import tiling
+from landcover.mapping.halo import halo
 from landcover.mapping.stitching import TileObjects, stitch
+from landcover.model import Calibration
+from landcover.training.calibration import calibrate_scene
 from landcover.training.labelling import Votes, group_places
 
 if TYPE_CHECKING:
@@ -66,7 +68,7 @@ def write_features(scene: Scene, output: Path, config: Config, labels: Labels | 
 
 
 def object_shares(scene: Scene, config: Config) -> Iterator[TileObjects]:
-    calibration = tiling.calibrate_scene(scene, config)
+    calibration = calibrate_scene(scene, config)
     return (owned for owned, _ in _stitched(scene, calibration, [], config, lambda patch: None))
 
 
@@ -78,7 +80,7 @@ def object_rows(
     With labels, also `class` and `group`, which are empty for an object that no label touches.
     """
     label_columns = _labeller(scene, labels) if labels else lambda owned: {}
-    calibration = tiling.calibrate_scene(scene, config)
+    calibration = calibrate_scene(scene, config)
 
     def describe(item: tuple[TileObjects, Patch]) -> Rows:
         owned, patch = item
@@ -98,18 +100,18 @@ def object_rows(
 
 def _stitched(
     scene: Scene,
-    calibration: tiling.Calibration,
+    calibration: Calibration,
     features: list[Feature],
     config: Config,
     keep: Callable[[Patch], Any],
 ) -> Iterator[tuple[TileObjects, Any]]:
     segmenter = calibration.segmenter
     # An object that touches the tile may lie almost wholly outside it.
-    halo = tiling.halo(segmenter, features) + segmenter.max_side // 2
+    margin = halo(segmenter, features) + segmenter.max_side // 2
 
     def cut(tile: Window) -> tuple[Window, Window, np.ndarray, Any]:
-        patch = Patch.read(scene, tile.pad(halo))
-        return tile, tile.pad(halo), segmenter(patch), keep(patch)
+        patch = Patch.read(scene, tile.pad(margin))
+        return tile, tile.pad(margin), segmenter(patch), keep(patch)
 
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
     return stitch(scene, track(stream(cut, tiles, config.workers), "Segmenting", len(tiles)))
