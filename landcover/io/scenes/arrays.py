@@ -81,7 +81,7 @@ class ArrayDataset:
         self.scales, self.offsets, self.units = zip(*map(self._calibration, layers), strict=True)
 
     def tags(self) -> dict[str, str]:
-        """The units are blanked, since `_calibration` has checked them."""
+        """Without the units, which count only where `_calibration` finds that the values bear them out."""
         return {key: "" if key == "LANDCOVER_UNITS" else value for key, value in self._tags.items()}
 
     def read(self, indexes: Sequence[int], window: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray:
@@ -235,21 +235,17 @@ class _Blocks:
         return self.scene.read(window).masked(self.scene.inside(window))[bands]
 
     def array(self, name: str) -> xr.DataArray:
-        import dask.array
+        from dask.array import from_array
 
         scene, meta = self.scene, np.empty((0, 0, 0), self.dtype)
         # With a getter of its own, Dask never asks for anything but whole blocks.
-        values = dask.array.from_array(self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_get_block, meta=meta)
+        values = from_array(self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_Blocks.__getitem__, meta=meta)
         known = {"SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date, "VERSION": VERSION}
         tags: dict[str, Any] = {f"LANDCOVER_{key}": value for key, value in known.items()}
         notes = " ".join(scene.notes)
         return on_grid(
             values, scene.grid, np.nan, scene.bands, scene=scene.name, units=scene.units, notes=notes, **tags
         )
-
-
-def _get_block(blocks: _Blocks, key: tuple[slice, slice, slice]) -> np.ndarray:
-    return blocks[key]
 
 
 # By the name of their Dask array, which any change to its values changes.

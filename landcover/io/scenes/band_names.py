@@ -27,7 +27,7 @@ _SPELLINGS = {
     "slope": "slope",
 }
 _PADDING = re.compile(r"\(.*\)|(?<![a-z])((band|b)[ _]?\d+|sr|toa|surface|reflectance|band)(?![a-z])")
-_BAND_WORDS = re.compile(r"blue|green|red(?![a-z])|nir|swir|mir|(?<![a-z])(band|b)[ _.]?\d{1,3}$")
+_BAND_WORDS = re.compile(r"blue|green|red(?![a-z])|nir|swir|mir|(?<![a-z])(band|b)[ _.]?\d{1,3}(_[a-z]+_\d)?$")
 _POSITION = re.compile(r"(?:.*[^a-z])?(?:band|layer)[ _.]?0*(\d{1,4})")
 _SKIP = ("-", "_", "", "skip")
 

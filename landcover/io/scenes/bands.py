@@ -105,8 +105,12 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
             )
         groups[band.source, band.dtype].append(position)
     pixel_bytes = sum(np.dtype(band.dtype).itemsize for band in layers) + int(layers[0].has_mask)
-    rasters = tuple((_chunked([layers[at] for at in group], pixel_bytes), tuple(group)) for group in groups.values())
-    reader = BandReader(grid, layers, len(names), len(reflective), rasters)
+    rasters = []
+    for group in groups.values():
+        first, indexes = layers[group[0]], tuple(layers[position].index for position in group)
+        shape = chunk_shape(first.block, grid.width, pixel_bytes)
+        rasters.append((ChunkedRaster(first.source, indexes, grid.window, shape, first.has_mask), tuple(group)))
+    reader = BandReader(grid, layers, len(names), len(reflective), tuple(rasters))
     files = tuple(dict.fromkeys(band.source.path for band in layers))
     return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
 
@@ -182,12 +186,6 @@ class BandReader:
             if self.layers[0].dtype.startswith("float"):
                 cloud_and_fill.mask_stored_clouds(values[0], status)
             np.copyto(values, np.float32(0), where=status != 0)
-
-
-def _chunked(bands: list[Band], pixel_bytes: int) -> ChunkedRaster:
-    first = bands[0]
-    shape = chunk_shape(first.block, first.grid.width, pixel_bytes)
-    return ChunkedRaster(first.source, tuple(band.index for band in bands), first.grid.window, shape, first.has_mask)
 
 
 def _convert(band: Band, stored: np.ndarray, values: np.ndarray) -> None:

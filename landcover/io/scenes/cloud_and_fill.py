@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
@@ -98,16 +98,10 @@ class Border:
         return steps.cumsum(axis=1, dtype=np.int8)[:, :width] > 0
 
 
-@dataclass
-class _Search:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    done: bool = False
-    border: Border | None = None
-
-
 @lru_cache(maxsize=256)
-def _search_of(token: str) -> _Search:
-    return _Search()
+def _search_of(token: str) -> tuple[threading.Lock, list[Border | None]]:
+    """A lock for the search, and a place for its result."""
+    return threading.Lock(), []
 
 
 def border_of(token: str, extent: Window, read: Read) -> Border | None:
@@ -115,12 +109,12 @@ def border_of(token: str, extent: Window, read: Read) -> Border | None:
 
     Only the corners are read, unless one of them is valid and has one value in all bands.
     """
-    search = _search_of(token)
-    with search.lock:
-        if not search.done:
+    lock, result = _search_of(token)
+    with lock:
+        if not result:
             borders = (_trace(value, extent, read) for value in _corner_values(extent, read))
-            search.border, search.done = next(filter(None, borders), None), True
-    return search.border
+            result.append(next(filter(None, borders), None))
+    return result[0]
 
 
 def _corner_values(extent: Window, read: Read) -> list[float]:

@@ -18,7 +18,7 @@ from landcover.errors import InputError
 from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, sensors, stacks
 from landcover.io.scenes.bands import Names, read_bands
-from landcover.io.scenes.sources import ProductFile, Source, is_archive, list_archive, list_folder
+from landcover.io.scenes.sources import ARCHIVE_ENDINGS, ProductFile, Source, is_archive, list_archive, list_folder
 from landcover.io.study_area import read_area
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
@@ -111,16 +111,17 @@ def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[Found
 def _scenes_in(folder: Path) -> list[FoundScene]:
     """The folder as one scene, or else its files and those of its folders that are products."""
     try:
-        if _is_scene_folder(folder):
+        if is_product(folder):
             return [FoundScene.at(folder)]
         files = [source.path for source in list_folder(folder)]
     except InputError:
         return [FoundScene.at(folder)]
-    readable = [f for f in files if f.name.lower().endswith(RASTER_ENDINGS) or is_archive(f) or _is_metadata(f.name)]
+    endings = RASTER_ENDINGS + ARCHIVE_ENDINGS
+    readable = [path for path in files if path.name.lower().endswith(endings) or _file_of(path.name, "metadata")]
     found = _group(sorted(readable, key=lambda path: _natural(path.name)))
     for inner in sorted(folder.iterdir()):
         try:
-            wanted = inner.is_dir() and not inner.name.startswith(".") and _is_scene_folder(inner)
+            wanted = inner.is_dir() and not inner.name.startswith(".") and is_product(inner)
         except InputError:
             wanted = True
         if wanted:
@@ -128,15 +129,9 @@ def _scenes_in(folder: Path) -> list[FoundScene]:
     return found
 
 
-def _is_scene_folder(folder: Path) -> bool:
-    return folder.suffix.lower() == ".zarr" or is_product(folder)
-
-
 def _group(files: Sequence[Path]) -> list[FoundScene]:
     """Each file as a scene, but for the files of one product or the bands of one scene."""
-    known = {
-        path: sensors.recognise(path.name) for path in files if _is_metadata(path.name) or not _is_incidental(path)
-    }
+    known = {path: sensors.recognise(path.name) for path in files if not _is_incidental(path)}
     described = {(path.parent, file.product) for path, file in known.items() if file and file.kind == "metadata"}
     loose: list[Path] = []
     grouped: dict[tuple[Path, str], list[Path]] = defaultdict(list)
@@ -167,6 +162,8 @@ def _is_stack(path: Path) -> bool:
 
 def _is_incidental(path: Path) -> bool:
     """Whether a pattern has matched a file that only lies beside scenes."""
+    if _file_of(path.name, "metadata"):
+        return False
     return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS or _is_result(path))  # noqa: PTH113
 
 
@@ -197,9 +194,9 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
 
 
 def is_product(path: Path) -> bool:
-    """Whether `path` is an archive, a metadata file or a folder that is one scene, rather than a folder of scenes."""
-    if not path.is_dir():
-        return is_archive(path) or _is_metadata(path.name)
+    """Whether the folder `path` is one scene, rather than a folder of scenes."""
+    if path.suffix.lower() == ".zarr":
+        return True
     sources = list_folder(path)
     described = _products(sources, "metadata")
     if described and _products(sources, *_LAYERS):
@@ -240,7 +237,7 @@ def scene_name(path: Path) -> str:
 
 
 def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
-    if _is_metadata(path.name):
+    if _file_of(path.name, "metadata"):
         return sensors.open_product(Source(path), list_folder(path.parent), names, mask_clouds)
     if is_archive(path):
         sources = list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names))
@@ -285,10 +282,6 @@ def _file_of(name: str, *kinds: str) -> ProductFile | None:
     return file if file and file.kind in kinds else None
 
 
-def _is_metadata(name: str) -> bool:
-    return _file_of(name, "metadata") is not None
-
-
 def _products(sources: Sequence[Source], *kinds: str) -> set[str]:
     return {file.product for source in sources if (file := _file_of(source.name, *kinds))}
 
@@ -306,7 +299,7 @@ def _find_metadata(sources: Sequence[Source], place: object) -> Source | None:
             f"{place} holds {len(products)} products ({', '.join(products[:3])}). "
             "Give the metadata file of one, or classify them all with `landcover batch`."
         )
-    found = [source for source in sources if _is_metadata(source.name)]
+    found = [source for source in sources if _file_of(source.name, "metadata")]
     return min(found, key=lambda source: not source.name.lower().endswith(".txt"), default=None)
 
 
@@ -314,7 +307,7 @@ def _is_needed(name: str, names: Names) -> bool:
     """Whether to unpack an archive's member, which is decided before its metadata has been seen."""
     if (file := sensors.recognise(name)) and file.product_id:
         return file.kind in ("metadata", "quality") or file.band in (*REFLECTIVE_BANDS, *filter(None, names))
-    return _is_metadata(name) or name.lower().endswith((".tif", ".tiff"))
+    return bool(file and file.kind == "metadata") or name.lower().endswith((".tif", ".tiff"))
 
 
 def _rasters(sources: Sequence[Source]) -> list[Source]:

@@ -29,7 +29,8 @@ def open_stack(source: Source, name: str, given: Names, mask_clouds: bool) -> Sc
     # The fourth of four byte bands is marked as alpha by default, so a name or a place in --bands overrules that.
     alpha = [band for band in bands if band.is_alpha and band.description.lower() in ("", "alpha")]
     if given and len(given) == len(bands):
-        alpha = [band for band in alpha if given[band.index - 1] in (None, "alpha") and not _is_default_alpha(bands)]
+        by_default = len(bands) == 4 and bands[3].dtype == "uint8"
+        alpha = [band for band in alpha if given[band.index - 1] in (None, "alpha") and not by_default]
     else:
         bands = [band for band in bands if band not in alpha]
     labels = [band.description for band in bands]
@@ -63,10 +64,6 @@ def open_band_files(sources: Sequence[Source], name: str, given: Names, mask_clo
     sensor = sensors.sensor_named([source.name for source in sources])
     naming = band_names.Naming(f"The scene {name}", labels, sensor, of_files=True)
     return _assemble(name, bands, naming.choose(given), naming, [], {}, mask_clouds)
-
-
-def _is_default_alpha(bands: Sequence[Band]) -> bool:
-    return len(bands) == 4 and bands[3].dtype == "uint8"
 
 
 def _assemble(
