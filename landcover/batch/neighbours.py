@@ -6,7 +6,7 @@ import datetime
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import product
@@ -16,10 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover.core.grid import Grid, Window, place_on
-from landcover.core.scene import Pixels
+from landcover.core.scene import Pixels, Read
 from landcover.errors import LandcoverError
-
-Read = Callable[[Window], Pixels]
 
 # A year since the first Landsat, alone or with its month and day, or with its day of the year.
 _DATE = re.compile(r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)")
@@ -111,10 +109,8 @@ class WithMargins:
 
     own: Read
     neighbours: Sequence[tuple[Window, Read]]
-    origin: tuple[int, int] = (0, 0)  # where a cropped scene starts on the tile
 
     def __call__(self, window: Window) -> Pixels:
-        window = window.shift(*self.origin)
         pixels = self.own(window)
         for place, read in self.neighbours:
             if (part := window.intersect(place)).empty:

@@ -151,7 +151,7 @@ class Workshop:
         except InputError:
             return self.model.admit(scene, accept)
         scene = self.model.signature.adapt(scene, any_units=accept)
-        part = replace(scene, grid=scene.grid[crop], read=WithMargins(scene.read, [], crop[:2]), area=mask)
+        part = scene.crop(crop, mask)
         return replace(scene, notes=tuple(dict.fromkeys(self.model.admit(part, accept).notes)))
 
     def _open(self, paths: Paths) -> Scene:
@@ -170,9 +170,7 @@ class Workshop:
         scene = self._open(job.paths)
         neighbours = [(place, partial(self._read_neighbour, paths)) for place, paths in job.neighbours]
         mask = self._masks(self.area, scene.grid)[1] if self.area else None
-        return replace(
-            scene, grid=scene.grid[job.crop], read=WithMargins(scene.read, neighbours, job.crop[:2]), area=mask
-        )
+        return replace(scene, read=WithMargins(scene.read, neighbours), read_unscaled=None).crop(job.crop, mask)
 
     def _classify(self, scene: Scene, tile: Window) -> TileClasses:
         """With confidence in levels from 0 to 255."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.vrt import WarpedVRT
@@ -54,12 +53,13 @@ def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
             pixels[grid.crs] += grid.height * grid.width
         crs = pixels.most_common(1)[0][0]
     base = max(grids, key=lambda grid: (grid.crs == crs, grid.height * grid.width))
-    try:
-        with gdal_env():
+    with gdal_env():
+        try:
             base = base if base.crs == crs else _reprojected(base, crs)
             boxes = np.array([_box(base, grid) for grid in grids])
-    except (CPLE_BaseError, CRSError, OverflowError, ValueError) as error:
-        raise OutputError("The maps cannot all be placed in the mosaic's CRS. Choose another with --crs.") from error
+        except Exception as error:  # rasterio has no public class for GDAL's errors
+            message = "The maps cannot all be placed in the mosaic's CRS. Choose another with --crs."
+            raise OutputError(message) from error
     whole = base[Window(*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())]
     if max(whole.height, whole.width) > MAX_SIDE or whole.height * whole.width > MAX_PIXELS:
         raise OutputError(
