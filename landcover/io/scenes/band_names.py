@@ -91,7 +91,7 @@ class Naming:
         self._place, self._of_files = place, of_files
         called = [band_called(label) for label in labels]
         others = ["" if name else label for name, label in zip(called, labels, strict=True)]
-        numbered, self._numbering = sensors.read_band_numbers(others, sensor) or (called, None)
+        numbered, self._numbering = sensors.read_band_numbers(others, sensor) or (called, "")
         self._known = [name or by_number for name, by_number in zip(called, numbered, strict=True)]
 
     def choose(self, given: Names, keep_extras: bool = False) -> Names:
