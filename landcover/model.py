@@ -37,17 +37,27 @@ class Model(Summarised):
     signature: Signature
     experience: Experience
     calibration: Calibration
-    feature_names: tuple[str, ...]
+    columns: tuple[str, ...]  # the features that its classifier reads, those that the search chose first
     classifier: Classifier
     smoothing: float
     legend: Legend
     trained: tuple[TrainedPlaces, ...]
     record: dict[str, Any]  # the version, settings and held-out score of its training
+    former_name: str | None = None  # by which maps know a model that was saved in an earlier format
+
+    @property
+    def measured(self) -> list[Feature]:
+        known = {feature.name: feature for feature in catalogue(self.signature.bands)}
+        return [known[name] for name in self.columns]
 
     @property
     def features(self) -> list[Feature]:
-        known = {feature.name: feature for feature in catalogue(self.signature.bands)}
-        return [known[name] for name in self.feature_names]
+        """Those that the search chose."""
+        return self.measured[: len(self.classifier.members[0].columns)]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.columns[: len(self.classifier.members[0].columns)]
 
     def admit(self, scene: Scene, accept_unfamiliar: bool = False) -> Scene:
         """`scene` in the model's bands and units; a ModelError if the model's map of it could not be trusted."""

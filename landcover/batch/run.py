@@ -191,7 +191,7 @@ def _make_maps(
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
     outcomes |= dict.fromkeys(missed, Outcome("empty", "It lies outside the study area."))
-    reach = max(halo(model.calibration.segmenter, model.features, model.smoothing, config.map.fill_gaps), MAX_GAP)
+    reach = max(halo(model.calibration.segmenter, model.measured, model.smoothing, config.map.fill_gaps), MAX_GAP)
     jobs = dispatch.plan(inputs, headers, recipe, reach)
     spared: set[str] = set()
     if not workshop.overwrite:

@@ -8,6 +8,7 @@ import json
 import re
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,22 +27,14 @@ from landcover.errors import ModelError
 from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
 from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
-from landcover.learning.classifier import Classifier, Member, Scaling
-from landcover.learning.svm import Svm
+from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
 from landcover.model import Calibration, Model
 from landcover.segmentation import Segmenter
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 128 << 20
 _DESCRIPTION = "model.json"
-_ARRAYS = {
-    "projection": "<f4",
-    "classes": "<i8",
-    "support": "<f4",
-    "starts": "<i8",
-    "weights": "<f4",
-    "intercepts": "<f4",
-}
+_PROJECTION_ARRAYS = {"centre": "<f8", "spread": "<f8", "projection": "<f4"}
 _KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
@@ -60,14 +53,10 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def fingerprint(model: Model) -> str | None:
-    """A name for all that decides the model's classes; None for a model that cannot be saved.
-
-    Maps and batch folders hold it, so a model keeps its name when it is brought to a later format.
-    """
-    if not isinstance(model.classifier.machine, Svm):
-        return None
-    description, arrays = _stored(model)
-    return hashlib.sha256(b"".join(_files(description | {"format": 1}, arrays).values())).hexdigest()[:16]
+    """A name for all that decides the model's classes; None for a model that cannot be saved."""
+    if model.former_name or not _can_be_saved(model):
+        return model.former_name
+    return _digest(_files(*_stored(model)).values())
 
 
 def load_model(path: Path) -> Model:
@@ -83,13 +72,14 @@ def load_model(path: Path) -> Model:
                     f"{path} is a model of format {stored['format']}, and this version of landcover reads formats "
                     f"1 to {FORMAT}. Upgrade landcover."
                 )
-            arrays = {
-                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-                for name in archive.namelist()
-                if name != _DESCRIPTION and not name.endswith("/")
-            }
+            files = {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+        arrays = {
+            name.removesuffix(".npy"): np.load(io.BytesIO(content), allow_pickle=False)
+            for name, content in files.items()
+            if name != _DESCRIPTION
+        }
         if stored["format"] == 1:
-            stored, arrays = from_format_1(stored, arrays)
+            stored, arrays = from_format_1(stored | {"former_name": _digest(files.values())}, arrays)
         return _checked(_build(stored, arrays))
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
             ArithmeticError, RuntimeError, MemoryError) as error:  # fmt: skip
@@ -98,31 +88,42 @@ def load_model(path: Path) -> Model:
         ) from error
 
 
+def _can_be_saved(model: Model) -> bool:
+    return all(type(member.machine) in MACHINES.values() for member in model.classifier.members)
+
+
+def _digest(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
 def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
     """All but the model's experience."""
-    scaling, machine = model.classifier.scaling, model.classifier.machine
-    if not isinstance(machine, Svm):
-        raise ModelError(f"Only SVM models can be saved, and this one holds a {type(machine).__name__}.")
-    segmenter, grey_cuts = model.calibration
+    if not _can_be_saved(model):
+        raise ModelError("A model that was trained with a scikit-learn estimator cannot be saved. Train without one.")
+    (segmenter, grey_cuts), kinds = model.calibration, {machine: kind for kind, machine in MACHINES.items()}
+    arrays: Arrays = {}
+    machines = []
+    for index, (columns, projection, machine, share) in enumerate(model.classifier.members):
+        numbers = {name: value for name, value in vars(machine).items() if name not in machine.ARRAYS}
+        machines.append({"kind": kinds[type(machine)], "columns": columns.tolist(), "share": share, **numbers})
+        arrays |= _named(f"machine{index}", vars(machine), machine.ARRAYS)
+        if projection:
+            parts = projection.scaling._asdict() | {"projection": projection.matrix}
+            arrays |= _named(f"machine{index}", parts, _PROJECTION_ARRAYS)
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
         "segmenter": asdict(segmenter) | {"object_size": float(segmenter.object_size)},
         "grey_cuts": grey_cuts,
-        "features": model.feature_names,
-        "centre": scaling.centre.tolist(),
-        "spread": scaling.spread.tolist(),
-        "machines": [{"gamma": svm.gamma, "share": share} for _, svm, share in model.classifier.members],
-        "slope": model.classifier.slope,
+        "features": model.columns,
+        "machines": machines,
         "boosts": model.classifier.boosts.tolist(),
         "smoothing": float(model.smoothing),
         "legend": model.legend.to_json(),
         "trained": [places.to_json() for places in model.trained],
         "record": model.record,
+        "former_name": model.former_name,
     }
-    arrays: Arrays = {}
-    for index, (projection, svm, _) in enumerate(model.classifier.members):
-        arrays |= _named(f"machine{index}", vars(svm) | {"projection": projection}, _ARRAYS)
     return description, arrays
 
 
@@ -142,9 +143,14 @@ def _taken(folder: str, arrays: Arrays, kinds: dict[str, str]) -> Arrays:
     return {name: arrays[f"{folder}/{name}"].astype(kind, order="C") for name, kind in kinds.items()}
 
 
-def _member(index: int, stored: dict[str, float], arrays: Arrays) -> Member:
-    own = _taken(f"machine{index}", arrays, _ARRAYS)
-    return Member(own.pop("projection"), Svm(**own, gamma=float(stored["gamma"])), float(stored["share"]))
+def _member(folder: str, stored: dict[str, Any], arrays: Arrays) -> Member:
+    kind, projection = MACHINES[stored["kind"]], None
+    if f"{folder}/projection" in arrays:
+        centre, spread, matrix = _taken(folder, arrays, _PROJECTION_ARRAYS).values()
+        projection = Projection(Scaling(centre, spread), matrix)
+    numbers = {name: float(value) for name, value in stored.items() if name not in ("kind", "columns", "share")}
+    machine = kind(**_taken(folder, arrays, kind.ARRAYS), **numbers)
+    return Member(np.array(stored["columns"], int), projection, machine, float(stored["share"]))
 
 
 def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
@@ -159,12 +165,11 @@ def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
 
 
 def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
-    members = tuple(_member(index, machine, arrays) for index, machine in enumerate(stored["machines"]))
+    members = tuple(_member(f"machine{index}", machine, arrays) for index, machine in enumerate(stored["machines"]))
     legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
     segmenter = SegmentationSettings.model_validate(segmenter, strict=True).model_dump()
     smoothing = float(MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True).smoothing)
-    scaling = Scaling(np.array(stored["centre"], float), np.array(stored["spread"], float))
     return Model(
         Signature.from_json(stored["signature"]),
         _experience(stored["samples"], arrays),
@@ -173,25 +178,22 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
             {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
         ),
         tuple(stored["features"]),
-        Classifier(scaling, members, len(legend.classes), float(stored["slope"]), np.array(stored["boosts"], "f4")),
+        Classifier(members, np.array(stored["boosts"], "f4")),
         smoothing,
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
         dict(stored["record"]),
+        stored["former_name"] and str(stored["former_name"]),
     )
 
 
 def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
     classifier, (segmenter, grey_cuts), legend = model.classifier, model.calibration, model.legend.classes
-    (centre, spread), classes = classifier.scaling, classifier.classes.tolist()
-    numbers: list[Any] = [centre, segmenter.gains, segmenter.scale]
-    positive = [*spread, *classifier.boosts, classifier.slope]
-    for projection, svm, share in classifier.members:
-        numbers += [projection, svm.support, svm.weights, svm.intercepts]
-        positive += [svm.gamma, share, svm.support.size]
-        if projection.shape != (len(centre), svm.support.shape[1]) or svm.classes.tolist() != classes:
-            raise ValueError("its machines do not fit together")
+    classifier.check(len(model.measured))
+    classes = classifier.classes.tolist()
+    numbers: list[Any] = [segmenter.gains, segmenter.scale]
+    positive = [*classifier.boosts, *(member.share for member in classifier.members)]
     known, samples, bands = model.experience.known, model.experience.samples, len(model.signature.reflective)
     numbers += [sample.values for sample in samples]
     if known:
@@ -205,7 +207,6 @@ def _checked(model: Model) -> Model:
             (places.shape, values.shape) == ((len(places), 2), (len(places), len(model.signature.bands)))
             for _, places, values in samples
         ),
-        "features": centre.shape == spread.shape == (len(model.features),),
         "classes": 1 < len(classes) == len(set(classes) & set(range(len(legend)))),
         "codes": len(classifier.boosts) == len(legend) <= MAX_CLASSES
         and (np.diff([-1, *(land.code for land in legend), MAX_CODE + 1]) > 0).all(),

@@ -15,9 +15,18 @@ _MOST_SPECTRA = 2048
 
 
 def from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """Format 2 adds what the model has seen. Format 1 kept no pixel, but its support vectors hold spectra."""
+    """Format 2 gives each machine a kind and its own scaling, and adds what the model has seen.
+
+    Format 1 kept no pixel, but its support vectors hold spectra.
+    """
     grids, bands = [places["grid"] for places in stored["trained"]], len(stored["signature"]["bands"])
-    added: Arrays = {}
+    common = {"kind": "svm", "columns": list(range(len(stored["features"]))), "slope": stored["slope"]}
+    machines = [machine | common for machine in stored["machines"]]
+    added: Arrays = {
+        f"machine{index}/{name}": np.array(stored[name], float)
+        for index in range(len(machines))
+        for name in ("centre", "spread")
+    }
     for index in range(len(grids)):
         added |= {f"sample{index}/places": np.empty((0, 2)), f"sample{index}/values": np.empty((0, bands))}
     if (spectra := _support_spectra(stored, arrays)) is not None:
@@ -28,7 +37,7 @@ def from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
     if grids and (size := signature["pixel_size"]):
         on_ground = Grid.from_json(grids[0]).pixel_metres
         signature["pixel_size"] = on_ground if abs(on_ground / size - 1) > 0.01 else size
-    return stored | {"format": 2, "signature": signature, "samples": grids}, arrays | added
+    return stored | {"format": 2, "signature": signature, "samples": grids, "machines": machines}, arrays | added
 
 
 def _support_spectra(stored: dict[str, Any], arrays: Arrays) -> np.ndarray | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,24 +17,6 @@ if TYPE_CHECKING:
 
 # Mirjalili's schedule for eq. 8: past each share of the iterations, the exponent w goes up by one from 2.
 _SHRINK_STAGES = (0.1, 0.5, 0.75, 0.9, 0.95)
-
-
-@dataclass(frozen=True)
-class Alo:
-    """The search's settings; `SearchSettings` gives their meanings."""
-
-    ants: int
-    antlions: int
-    iterations: int
-    weight: float
-    crossover: float
-    mutation: float
-    move: str
-    good_enough: float
-    stall: int
-    max_features: int
-    cost: float
-    gamma: float
 
 
 class Search(NamedTuple):

@@ -1,14 +1,54 @@
-"""Scaling and fitted machines, as one thing that turns features into class probabilities."""
+"""Machines of any kind, each on its own features, as one thing that turns a table into class probabilities."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from landcover.learning import _kernels
 from landcover.learning.svm import Svm
+
+
+class Machine(Protocol):
+    """A fitted dataclass whose fields are numbers, and the arrays that `ARRAYS` names with their stored types."""
+
+    ARRAYS: ClassVar[dict[str, str]]
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Those that had training rows."""
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """(rows, classes), in the order of `classes`."""
+
+    def check(self, inputs: int) -> None:
+        """Raise a ValueError unless it can safely be given rows of so many inputs; kernels check no bounds."""
+
+
+# The kinds that a model file can hold, by the name that it stores.
+MACHINES: dict[str, type[Machine]] = {"svm": Svm}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """A fitted scikit-learn classifier. It could be stored only as a pickle, so it is not among `MACHINES`."""
+
+    ARRAYS: ClassVar[dict[str, str]] = {}
+
+    fitted: Any
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.fitted.classes_
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        return self.fitted.predict_proba(x)
+
+    def check(self, inputs: int) -> None:
+        pass
 
 
 class Scaling(NamedTuple):
@@ -60,45 +100,73 @@ def project(x: np.ndarray, projection: np.ndarray) -> np.ndarray:
     return _kernels.project(np.ascontiguousarray(x.T, np.float32), np.ascontiguousarray(projection, np.float32)).T
 
 
-class Member(NamedTuple):
-    """One machine of a classifier: our SVM, or any fitted scikit-learn classifier with probabilities."""
+class Projection(NamedTuple):
+    """From features to a machine's inputs: standardised, then multiplied by a (features, inputs) matrix."""
 
-    projection: np.ndarray  # (the classifier's features, the machine's inputs)
-    machine: Svm | Any
+    scaling: Scaling
+    matrix: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return project(self.scaling(x), self.matrix)
+
+
+class Member(NamedTuple):
+    columns: np.ndarray  # of the table
+    projection: Projection | None
+    machine: Machine
     share: float
+
+    def inputs(self, table: np.ndarray) -> np.ndarray:
+        x = table.T[self.columns].T  # tables are stored feature by feature
+        return self.projection(x) if self.projection else x
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    scaling: Scaling
-    members: tuple[Member, ...]
-    n_classes: int
-    slope: float  # log-odds for each unit of an SVM's decision value
-    boosts: np.ndarray  # float32: what each class's probability is multiplied by before smoothing
-
-    @property
-    def machine(self) -> Svm | Any:
-        """The one that sees every chosen feature."""
-        return self.members[0].machine
+    members: tuple[Member, ...]  # the first sees the features that the search chose
+    boosts: np.ndarray  # float32: what each class's probability is multiplied by, so that smoothing spares rare ones
 
     @property
     def classes(self) -> np.ndarray:
         """Those that had training rows."""
-        return self.machine.classes if isinstance(self.machine, Svm) else self.machine.classes_
+        return self.members[0].machine.classes
 
-    def votes(self, x: np.ndarray) -> np.ndarray:
-        return self.probabilities(x) * self.boosts
+    @property
+    def columns(self) -> list[int]:
+        """All that it reads of a table, the chosen features first."""
+        return list(dict.fromkeys(column for member in self.members for column in member.columns.tolist()))
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
-        """float32 (rows, n_classes). A class that had no training rows gets 0."""
-        x, mixed = self.scaling(x), np.zeros((len(x), len(self.classes)), np.float32)
-        for projection, machine, share in self.members:
-            inputs = project(x, projection)
-            mixed += share * (
-                machine.probabilities(inputs, self.slope) if isinstance(machine, Svm) else machine.predict_proba(inputs)
-            )
-        if len(self.classes) == self.n_classes:
-            return mixed
-        every = np.zeros((len(x), self.n_classes), np.float32)
-        every[:, self.classes] = mixed
+    def reading(self, columns: Sequence[int]) -> Classifier:
+        """The same classifier, for a table that has been cut down to `columns`."""
+        members = (one._replace(columns=np.array(list(map(columns.index, one.columns)))) for one in self.members)
+        return Classifier(tuple(members), self.boosts)
+
+    def probabilities(self, table: np.ndarray) -> np.ndarray:
+        """float32 (rows, classes of the legend), boosted. A class that had no training rows gets 0."""
+        mixed = np.zeros((len(table), len(self.classes)), np.float32)
+        for member in self.members:
+            mixed += member.share * member.machine.probabilities(member.inputs(table))
+        return self._for_every_class(mixed) * self.boosts
+
+    def check(self, columns: int) -> None:
+        """Raise a ValueError unless its parts fit each other and a table of so many columns."""
+        if self.columns != list(range(columns)):
+            raise ValueError("its machines do not read its features")
+        for own, projection, machine, _ in self.members:
+            inputs = len(own)
+            if projection:
+                (centre, spread), matrix = projection
+                shaped = centre.shape == spread.shape == matrix.shape[:-1] == own.shape
+                if not (shaped and np.isfinite([centre, spread, *matrix.T]).all() and (spread > 0).all()):
+                    raise ValueError("its projections are not valid")
+                inputs = matrix.shape[1]
+            if machine.classes.tolist() != self.classes.tolist():
+                raise ValueError("its machines know different classes")
+            machine.check(inputs)
+
+    def _for_every_class(self, probabilities: np.ndarray) -> np.ndarray:
+        if len(self.classes) == len(self.boosts):
+            return probabilities
+        every = np.zeros((len(probabilities), len(self.boosts)), np.float32)
+        every[:, self.classes] = probabilities
         return every

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,20 +34,26 @@ def cache_size(starts: np.ndarray) -> int:
 class Svm:
     """A fitted machine for each pair of `classes`. Support vectors are sorted by class, as `starts` divides them."""
 
+    ARRAYS: ClassVar = {"classes": "<i8", "support": "<f4", "starts": "<i8", "weights": "<f4", "intercepts": "<f4"}
+
     classes: np.ndarray
     support: np.ndarray  # (vectors, features)
     starts: np.ndarray
     weights: np.ndarray  # (vectors, classes): a vector's signed weight against each other class
     intercepts: np.ndarray  # (classes, classes), above the diagonal
     gamma: float
+    slope: float = 5.0  # log-odds for each unit of a decision value
 
-    def __post_init__(self) -> None:
+    def check(self, inputs: int) -> None:
         vectors, classes = len(self.support), len(self.classes)
-        shapes = self.support.ndim, self.starts.shape, self.weights.shape, self.intercepts.shape
-        if shapes != (2, (classes + 1,), (vectors, classes), (classes, classes)):
+        shapes = self.support.shape, self.starts.shape, self.weights.shape, self.intercepts.shape
+        if shapes != ((vectors, inputs), (classes + 1,), (vectors, classes), (classes, classes)):
             raise ValueError("the SVM's arrays do not fit together")
         if self.starts[0] != 0 or self.starts[-1] != vectors or (np.diff(self.starts) < 0).any():
             raise ValueError("the SVM's classes do not divide its support vectors")
+        numbers = self.support, self.weights, self.intercepts, self.gamma, self.slope
+        if not all(np.isfinite(values).all() for values in numbers) or min(vectors, self.gamma, self.slope) <= 0:
+            raise ValueError("the SVM's numbers are not valid")
 
     @classmethod
     def fit(cls, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Svm:
@@ -60,14 +67,11 @@ class Svm:
         used = np.flatnonzero(weights.any(1))
         return cls(classes, columns.T[used], np.searchsorted(used, starts), weights[used], intercepts, float(gamma))
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return self.classes[_kernels.vote(self._decide(x), len(self.classes))[: len(x)].astype(int)]
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        return _kernels.couple(self.decisions(x), float(self.slope), len(self.classes))[: len(x)]
 
-    def probabilities(self, x: np.ndarray, slope: float) -> np.ndarray:
-        """(rows, classes), in the order of `classes`. `slope` turns a decision value into log-odds."""
-        return _kernels.couple(self._decide(x), float(slope), len(self.classes))[: len(x)]
-
-    def _decide(self, x: np.ndarray) -> np.ndarray:
+    def decisions(self, x: np.ndarray) -> np.ndarray:
+        """(chunks of 16 rows, pairs of classes, 16)."""
         if x.shape[1] != self.support.shape[1]:
             raise ValueError(f"Expected {self.support.shape[1]} features, got {x.shape[1]}.")
         every = np.arange(x.shape[1])

@@ -54,14 +54,16 @@ def classify_tile(
     scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
 ) -> tuple[TileClasses, ClassifiedObjects]:
     """Read, segment, measure, classify, smooth and paint. `scene` has been through `model.admit`."""
-    window, objects = objects_around(scene, tile, model.calibration, model.features, model.smoothing, fill_gaps)
+    window, objects = objects_around(scene, tile, model.calibration, model.measured, model.smoothing, fill_gaps)
     if objects.count:
-        table = measure(objects, model.features)
-        probabilities = model.classifier.votes(table)
+        table = measure(objects, model.measured)
+        probabilities = model.classifier.probabilities(table)
         colours = smoothing.colours_of(objects, model.calibration.segmenter)
         probabilities = smoothing.smooth(probabilities, objects.centres, colours, objects.sizes, model.smoothing)
         familiarity = _familiarity(scene, model, objects)
-        classified = ClassifiedObjects(window, objects.labels, table, probabilities, familiarity)
+        classified = ClassifiedObjects(
+            window, objects.labels, table[:, : len(model.features)], probabilities, familiarity
+        )
     else:
         classified = _no_objects(model, window, objects.labels)
     return _paint(scene, tile, objects, classified, fill_gaps, confidence), classified

@@ -31,36 +31,39 @@ if TYPE_CHECKING:
 
 MAX_SAMPLES = 5000  # each brings the features of about 70 objects that it is smoothed with
 _TILE_SIZE = 512
-_SCENE_SPACING = 1 << 20  # rows between the scenes' centres, so that no two are ever smoothed together
+
+
+class Neighbourhood(NamedTuple):
+    """One tile's labelled objects, and those around them that have a say in their classes."""
+
+    scene: int
+    table: np.ndarray
+    centres: np.ndarray  # rows and columns of the scene
+    colours: np.ndarray
+    sizes: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Gathered:
-    """The labelled objects and those that they are smoothed with. `rows` picks the labelled ones: the samples."""
+class LabelledObjects:
+    """The samples. Each array has a row for each."""
 
     config: Config  # with every "auto" settled
     calibration: Calibration
     features: list[Feature]
-    table: np.ndarray
-    centres: np.ndarray
-    colours: np.ndarray
-    sizes: np.ndarray
-    rows: np.ndarray
+    neighbourhoods: list[Neighbourhood]
+    rows: np.ndarray  # among the objects of all the neighbourhoods, end to end
+    x: np.ndarray
     y: np.ndarray
-    tied: np.ndarray  # samples in which no class has most labels: they are scored, but never learned from
-    groups: np.ndarray  # of each sample: what is held out together
+    scenes: np.ndarray  # the index of its scene
+    tied: np.ndarray  # no class has most labels in it, so it is scored but never learned from
+    groups: np.ndarray  # what is held out together
     votes: Votes  # whose `objects` count the samples
-    patches: bool  # the labels are hand-picked polygons or clusters
+    hand_picked: bool  # the labels are polygons or clusters of points
     held_out_by: str
     objects: int  # segmented in the labelled tiles
     trained: tuple[TrainedPlaces, ...]
     notes: list[str]
     warnings: list[str]
-
-    @property
-    def scenes(self) -> np.ndarray:
-        """The index of each sample's scene."""
-        return np.rint(self.centres[self.rows, 0] / _SCENE_SPACING).astype(int)
 
 
 class _Job(NamedTuple):
@@ -77,14 +80,14 @@ class _Dispute(NamedTuple):
 
 
 class _Found(NamedTuple):
-    arrays: tuple[np.ndarray, ...]  # table, centres, colours and sizes
+    neighbourhood: Neighbourhood
     votes: Votes
     trained: TrainedPlaces
     usable: np.ndarray  # places with a valid pixel
     objects: int
 
 
-def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
+def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledObjects:
     placed = [labels.on(scene.grid) for scene in scenes]
     plans = [_plan(index, scenes[index], on, config) for index, on in enumerate(placed)]
     jobs, disputes = [job for plan in plans for job in plan[0]], [one for plan in plans for one in plan[1]]
@@ -95,8 +98,8 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         raise InputError(
             f"No label falls on {listed([scene.name for scene in scenes])}{inside}. {placed[0].describe_extents()}"
         )
-    clusters, patches = group_places(labels, placed)
-    config = settle(config, patches)
+    clusters, hand_picked = group_places(labels, placed)
+    config = settle(config, hand_picked)
     calibration = calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
     if calibration is None:
         raise _all_masked()
@@ -106,12 +109,10 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         return _measure_tile(job, scenes[job.scene], placed[job.scene], calibration, features, share, config)
 
     found = list(track(stream(work, jobs, config.workers), "Measuring labelled objects", len(jobs)))
-    (table, centres, colours, sizes), votes = _join(found)
-    if not len(votes.objects):
+    if not any(len(one.votes.objects) for one in found):
         raise _all_masked()
-    rows, numbers = np.unique(votes.objects, return_inverse=True)
-    votes = votes._replace(objects=numbers)
-    groups, held_out_by = _group(votes, centres[rows], scenes, labels.kind, clusters, patches)
+    rows, owners, centres, x, votes = _join(found)
+    groups, held_out_by = _group(votes, owners, centres, scenes, labels.kind, clusters, hand_picked)
     by_scene = [[one for job, one in zip(jobs, found, strict=True) if job.scene == i] for i in range(len(scenes))]
     notes, warnings = _account(labels, placed, jobs, found, disputes)
     if (tied := votes.tied()).any():
@@ -128,11 +129,25 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> Gathered:
         for scene, parts in zip(scenes, by_scene, strict=True)
         if parts
     )
-    y, objects = votes.winners().classes, sum(one.objects for one in found)
-    return Gathered(
-        config, calibration, features, table, centres, colours, sizes, rows, y, tied, groups, votes, patches,
-        held_out_by, objects, trained, notes, warnings,
-    )  # fmt: skip
+    return LabelledObjects(
+        config=config,
+        calibration=calibration,
+        features=features,
+        neighbourhoods=[one.neighbourhood for one in found],
+        rows=rows,
+        x=x,
+        y=votes.winners().classes,
+        scenes=owners,
+        tied=tied,
+        groups=groups,
+        votes=votes,
+        hand_picked=hand_picked,
+        held_out_by=held_out_by,
+        objects=sum(one.objects for one in found),
+        trained=trained,
+        notes=notes,
+        warnings=warnings,
+    )
 
 
 def _all_masked() -> TrainingError:
@@ -182,11 +197,16 @@ def _measure_tile(
         winners = winners.take(subsample(winners.classes, winners.places, limit, config.seed))
         votes = votes.take(np.isin(votes.objects, winners.objects))
     kept = _near(objects.centres, winners.objects, REACH_IN_DEVIATIONS * smoothing)
-    centres = objects.centres[kept] + (window.top + job.scene * _SCENE_SPACING, window.left)
-    arrays = measure(objects, features, kept), centres, colours_of(objects, segmenter)[kept], objects.sizes[kept]
+    neighbourhood = Neighbourhood(
+        job.scene,
+        measure(objects, features, kept),
+        objects.centres[kept] + window[:2],
+        colours_of(objects, segmenter)[kept],
+        objects.sizes[kept],
+    )
     trained = TrainedPlaces.of(scene.grid, pixels.rows[usable], pixels.cols[usable])
     votes = votes._replace(objects=np.searchsorted(kept, votes.objects))
-    return _Found(arrays, votes, trained, places, int(job.core.holds(*(objects.centres + window[:2]).T).sum()))
+    return _Found(neighbourhood, votes, trained, places, int(job.core.holds(*(objects.centres + window[:2]).T).sum()))
 
 
 def _near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.ndarray:
@@ -198,38 +218,47 @@ def _near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.ndarray:
     return np.flatnonzero(marked[cells[:, 0], cells[:, 1]])
 
 
-def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
-    """An object on the border of two tiles comes from both; its centre and size tell that it is one."""
-    arrays = [np.concatenate(parts) for parts in zip(*(one.arrays for one in found), strict=True)]
-    keys = np.column_stack([np.rint(arrays[1] * arrays[3][:, None]), arrays[3]])
+def _join(found: list[_Found]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Votes]:
+    """Each sample's row, scene, centre and features, and the votes on them.
+
+    An object on the border of two tiles comes from both; its centre and size tell that it is one.
+    """
+    parts, start = [], 0
+    for near, votes, *_ in found:
+        scene, own = np.full(len(votes.objects), near.scene), votes.objects
+        parts.append((start + own, scene, near.centres[own], near.sizes[own], *votes[1:]))
+        start += len(near.sizes)
+    rows, scenes, centres, sizes, *counts = map(np.concatenate, zip(*parts, strict=True))
+    keys = np.column_stack([scenes, np.rint(centres * sizes[:, None]), sizes])
     _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    offsets = np.cumsum([0, *(len(one.arrays[0]) for one in found)])
-    shifted = [
-        one.votes._replace(objects=one.votes.objects + offset) for one, offset in zip(found, offsets, strict=False)
-    ]
-    objects, *rest = (np.concatenate(parts) for parts in zip(*shifted, strict=True))
-    return [array[firsts] for array in arrays], Votes.tally(numbers.reshape(-1)[objects], *rest)
+    x = np.concatenate([one.neighbourhood.table[one.votes.objects] for one in found])[firsts]
+    return rows[firsts], scenes[firsts], centres[firsts], x, Votes.tally(numbers.reshape(-1), *counts)
 
 
 def _group(
-    votes: Votes, centres: np.ndarray, scenes: Sequence[Scene], kind: str, clusters: np.ndarray | None, patches: bool
+    votes: Votes,
+    owners: np.ndarray,
+    centres: np.ndarray,
+    scenes: Sequence[Scene],
+    kind: str,
+    clusters: np.ndarray | None,
+    hand_picked: bool,
 ) -> tuple[np.ndarray, str]:
     if kind == "polygons":
         return votes.winners().places, "polygon"
-    if kind == "raster" or (clusters is not None and not patches):
-        return _blocks(centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
+    if kind == "raster" or (clusters is not None and not hand_picked):
+        return _blocks(owners, centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]
     groups = link(len(centres) + places.max() + 1, votes.objects, len(centres) + places)[: len(centres)]
     return groups, "point" if clusters is None else "cluster of points"
 
 
-def _blocks(centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
+def _blocks(owners: np.ndarray, centres: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
     """Blocks on the first scene's grid, so that the same ground in another scene falls in the same one."""
-    first, owners = scenes[0].grid, np.rint(centres[:, 0] / _SCENE_SPACING)
-    blocks = np.empty((len(centres), 2))
+    first, blocks = scenes[0].grid, np.empty((len(centres), 2))
     for index, scene in enumerate(scenes):
-        rows, cols = (centres[owners == index] - (index * _SCENE_SPACING, 0)).T
+        rows, cols = centres[owners == index].T
         x, y = map(np.array, scene.grid.transform * (cols, rows))
         if first.crs and scene.grid.crs and len(x):
             x, y = map(np.array, transform(scene.grid.crs, first.crs, x, y))

@@ -20,8 +20,8 @@ from landcover.features import Feature
 from landcover.learning.folds import count_groups
 from landcover.mapping.smoothing import smooth
 from landcover.model import Model
-from landcover.training.fitting import Fit, Learner, Roles
-from landcover.training.samples import Gathered, gather
+from landcover.training.fitting import Fit, Learner, Recipe
+from landcover.training.samples import LabelledObjects, gather
 from landcover.training.scoring import Score, finite, hold_out
 from landcover.version import VERSION
 
@@ -64,55 +64,37 @@ class Trained:
 
 
 def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None) -> Trained:
-    """`estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM."""
+    """Gather the labelled objects, fit, score, and pack the model.
+
+    `estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM.
+    """
     if estimator is not None and not hasattr(estimator, "predict_proba"):
         raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
     timings, names = Timings(), labels.legend.names
     with timings.stage("objects"):
         scenes = _alike(scenes)
         found = gather(scenes, labels, config)
-        y, groups = found.y[~found.tied], found.groups[~found.tied]
-        if not len(y):
-            raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
-        experience = Experience.of(scenes, _labelled_spectra(found, scenes[0])[~found.tied], y, config.workers)
-    config, smoothing = found.config, float(found.config.map.smoothing)
-    counts = np.bincount(y, minlength=len(names))
-    if np.count_nonzero(counts) < 2:
-        raise TrainingError(
-            f"Only one class, {names[counts.argmax()]!r}, has labels on valid pixels. Label at least two classes there."
-        )
-    learner = Learner(config, names, _roles(found, config), estimator)
-    samples, apply = (found.table[found.rows], found.y, found.groups), partial(_deliver, found, smoothing)
-    fit = learner.fit(samples[0][~found.tied], y, groups, timings)
+        config, (x, y, groups) = found.config, _learned_from(found, names)
+        experience = Experience.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
+    learner = Learner(config, names, Recipe.for_objects(found.features, config, estimator))
+    fit = learner.fit(x, y, groups, timings)
     with timings.stage("score"):
-        score = hold_out(learner, samples, found.votes, apply, found.tied) if config.score.enabled else None
-    model = Model(
-        Signature.of(scenes[0], experience.values.T),
-        experience,
-        found.calibration,
-        tuple(found.features[column].name for column in fit.columns),
-        fit.classifier,
-        smoothing,
-        labels.legend,
-        found.trained,
-        _record(config, score) | {"hand_picked": bool(found.patches)},
-    )
-    places = np.zeros(len(names), int)
-    places[: y.max() + 1] = count_groups(y, groups)
-    scene_notes = dict.fromkeys(note for scene in scenes for note in scene.notes)
+        samples, as_mapped = (found.x, found.y, found.groups), partial(_as_mapped, found)
+        score = hold_out(learner, samples, found.votes, as_mapped, found.tied) if config.score.enabled else None
+    places, scene_notes = count_groups(y, groups), dict.fromkeys(note for scene in scenes for note in scene.notes)
     return Trained(
-        model=model,
+        model=_model(scenes[0], labels, found, experience, fit, score),
         config=config,
         labels=labels,
         fit=fit,
         candidates=found.features,
         objects=found.objects,
-        places=places,
-        samples=counts,
+        places=np.pad(places, (0, len(names) - len(places))),
+        samples=np.bincount(y, minlength=len(names)),
         score=score,
         held_out_by=found.held_out_by,
         scene_kappas=_scene_kappas(score, found, scenes),
-        doubts=_doubts(score.probabilities if score else apply(fit), found, labels),
+        doubts=_doubts(score.probabilities if score else as_mapped(fit), found, labels),
         notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
         warnings=[*labels.warnings, *found.warnings, *fit.warnings],
         timings=timings,
@@ -131,23 +113,48 @@ def _alike(scenes: Sequence[Scene]) -> list[Scene]:
     raise no_valid_pixels(scenes[0])
 
 
-def _labelled_spectra(found: Gathered, scene: Scene) -> np.ndarray:
+def _learned_from(found: LabelledObjects, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    x, y, groups = (array[~found.tied] for array in (found.x, found.y, found.groups))
+    if not len(y):
+        raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
+    if y.min() == y.max():
+        raise TrainingError(
+            f"Only one class, {names[y[0]]!r}, has labels on valid pixels. Label at least two classes there."
+        )
+    return x, y, groups
+
+
+def _spectra(x: np.ndarray, found: LabelledObjects, scene: Scene) -> np.ndarray:
     names = [feature.name for feature in found.features]
-    return found.table[found.rows][:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
+    return x[:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
 
 
-def _roles(found: Gathered, config: Config) -> Roles:
-    return Roles(
-        np.array([config.features.surroundings or not feature.of_surroundings for feature in found.features]),
-        np.array([feature.name.startswith("mean_") for feature in found.features]),
-    )
-
-
-def _deliver(found: Gathered, smoothing: float, fit: Fit) -> np.ndarray:
+def _as_mapped(found: LabelledObjects, fit: Fit) -> np.ndarray:
     """The samples' probabilities as the map would have them."""
-    parts = np.array_split(found.table, len(found.table) // 20_000 + 1)
-    votes = np.concatenate([fit.classifier.votes(part[:, fit.columns]) for part in parts])
-    return smooth(votes, found.centres, found.colours, found.sizes, smoothing)[found.rows]
+    deviation = float(found.config.map.smoothing)
+    smoothed = [
+        smooth(fit.classifier.probabilities(near.table), near.centres, near.colours, near.sizes, deviation)
+        for near in found.neighbourhoods
+        if len(near.sizes)
+    ]
+    return np.concatenate(smoothed)[found.rows]
+
+
+def _model(
+    scene: Scene, labels: Labels, found: LabelledObjects, experience: Experience, fit: Fit, score: Score | None
+) -> Model:
+    columns = fit.classifier.columns
+    return Model(
+        signature=Signature.of(scene, experience.values.T),
+        experience=experience,
+        calibration=found.calibration,
+        columns=tuple(found.features[column].name for column in columns),
+        classifier=fit.classifier.reading(columns),
+        smoothing=float(found.config.map.smoothing),
+        legend=labels.legend,
+        trained=found.trained,
+        record=_record(found.config, score) | {"hand_picked": bool(found.hand_picked)},
+    )
 
 
 def _record(config: Config, score: Score | None) -> dict[str, Any]:
@@ -161,7 +168,7 @@ def _record(config: Config, score: Score | None) -> dict[str, Any]:
     }
 
 
-def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene]) -> dict[str, float | None]:
+def _scene_kappas(score: Score | None, found: LabelledObjects, scenes: Sequence[Scene]) -> dict[str, float | None]:
     owners, names = found.scenes[found.votes.objects], [scene.name for scene in scenes]
     return {
         name if names.count(name) == 1 else f"{name} ({index + 1})": (
@@ -171,7 +178,7 @@ def _scene_kappas(score: Score | None, found: Gathered, scenes: Sequence[Scene])
     }
 
 
-def _doubts(probabilities: np.ndarray, found: Gathered, labels: Labels) -> list[Doubt]:
+def _doubts(probabilities: np.ndarray, found: LabelledObjects, labels: Labels) -> list[Doubt]:
     if labels.places is None:
         return []
     votes = found.votes.take(~np.isnan(probabilities[found.votes.objects, 0]))

@@ -15,7 +15,7 @@ from landcover.core.progress import Timings
 from landcover.errors import ConfigError
 from landcover.io.tables.samples import Samples
 from landcover.learning.alo import Search
-from landcover.training.fitting import Fit, Learner
+from landcover.training.fitting import Learner, Recipe
 from landcover.training.labelling import Votes
 from landcover.training.scoring import finite, hold_out
 
@@ -58,7 +58,7 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     if not config.search.enabled:
         raise ConfigError("`select` runs the search, but search.enabled is false. Leave that setting out.")
     config = settle(config, hand_picked=False)
-    timings, learner = Timings(), Learner(config, samples.classes)
+    timings, learner = Timings(), Learner(config, samples.classes, Recipe.for_table(len(samples.columns)))
     x, y = samples.x, samples.y
     fit = learner.fit(x, y, samples.groups, timings)
     assert fit.search
@@ -67,13 +67,16 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     with timings.stage("score"):
         if test:
             fits = fit, learner.fit_all(x, y, samples.groups, config.svm.folds)
-            subset, whole = (Confusion.of(_apply(test.x, one).argmax(1), test.y, len(samples.classes)) for one in fits)
+            subset, whole = (
+                Confusion.of(one.classifier.probabilities(test.x).argmax(1), test.y, len(samples.classes))
+                for one in fits
+            )
             method, warnings = f"Scored on the {len(test.y):,} rows of the test table.", warnings + test.warnings
         elif config.score.enabled:
             rows = np.arange(len(y))
             groups = rows if samples.groups is None else samples.groups
             votes = Votes(rows, y, groups, np.ones(len(y), int))
-            score = hold_out(learner, (x, y, groups), votes, lambda one: _apply(x, one))
+            score = hold_out(learner, (x, y, groups), votes, lambda one: one.classifier.probabilities(x))
             unit = "row" if samples.groups is None else "group"
             method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
             if score:
@@ -83,7 +86,3 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
                     warnings.append(f"The score leaves out {listed(lone)}: a class needs two {unit}s.")
     notes = learner.notes(len(y))
     return Selection(samples.columns, fit.search, subset, whole, method, samples.dropped, notes, warnings, timings)
-
-
-def _apply(x: np.ndarray, fit: Fit) -> np.ndarray:
-    return fit.classifier.probabilities(x[:, fit.columns])

@@ -15,8 +15,8 @@ from landcover.config.sections import SAMPLERS
 from landcover.errors import ConfigError, TrainingError
 from landcover.learning.balancing import balance
 from landcover.learning.kmfos import KMFOS
-from landcover.learning.mixtures import add_mixtures
 from landcover.learning.noise_filters import SMOTEIPF
+from landcover.training.fitting import add_mixtures
 
 NAMES = ["agriculture", "developed", "forest", "herbaceous", "shrubland", "water"]
 

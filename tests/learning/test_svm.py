@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,8 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from landcover.learning.classifier import Classifier, Member, Scaling, project
+from landcover.learning._kernels import vote
+from landcover.learning.classifier import Classifier, Member, Projection, Scaling, project
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
@@ -20,6 +23,11 @@ TABLES = [
     "defect/aeeem_JDT",  # two classes
     "defect/nasa_PC1",
 ]
+
+
+def predict(svm, x):
+    """By the votes of the pairs, as libsvm does."""
+    return svm.classes[vote(svm.decisions(x), len(svm.classes))[: len(x)].astype(int)]
 
 
 def unbalanced(x, y):
@@ -49,7 +57,7 @@ def test_predictions_agree_with_svc(table, cost, gamma, duplicates):
         fit_x, fit_y = np.vstack([fit_x, fit_x[:200]]), np.concatenate([fit_y, fit_y[:170], fit_y[:30]])
     gamma /= x.shape[1]
     expected = SVC(C=cost, gamma=gamma).fit(fit_x, fit_y).predict(x)
-    assert np.mean(Svm.fit(fit_x, fit_y, cost, gamma).predict(x) == expected) >= 0.99
+    assert np.mean(predict(Svm.fit(fit_x, fit_y, cost, gamma), x) == expected) >= 0.99
 
 
 @pytest.mark.parametrize("start", ["cold", "other features", "lower cost"])
@@ -85,7 +93,7 @@ def test_any_sizes_of_classes_agree_with_svc(seed, classes, features):
     centres = rng.normal(0, 2, (3 * classes, features))
     x, tested = (rng.normal(centres[rows]) for rows in (y, rng.choice(y, 300)))
     expected = SVC(C=10, gamma="auto").fit(x, y).predict(tested)
-    assert np.mean(Svm.fit(x, y, 10, 1 / features).predict(tested) == expected) >= 0.97
+    assert np.mean(predict(Svm.fit(x, y, 10, 1 / features), tested) == expected) >= 0.97
 
 
 def test_probabilities_couple_svcs_decisions(table):
@@ -95,7 +103,7 @@ def test_probabilities_couple_svcs_decisions(table):
     log_odds = np.zeros((len(x), classes, classes))
     log_odds[:, *np.triu_indices(classes, 1)] = 2 * decisions
     expected = 1 / np.exp(log_odds.transpose(0, 2, 1) - log_odds).sum(2)  # Price et al. 1994
-    found = Svm.fit(x, y, 3, 1 / x.shape[1]).probabilities(x, 2)
+    found = replace(Svm.fit(x, y, 3, 1 / x.shape[1]), slope=2).probabilities(x)
     assert np.allclose(found, expected / expected.sum(1, keepdims=True), atol=0.02)
 
 
@@ -127,7 +135,8 @@ def test_tuning_finds_the_narrow_kernel_that_a_chessboard_needs():
 def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
     x, y = np.array([[0, 5, np.nan], [1, 5, np.nan], [9, 5, np.nan], [10, 5, np.nan]]), np.array([0, 0, 2, 2])
     scaling = Scaling.of(x)
-    classifier = Classifier(scaling, (Member(np.eye(3), Svm.fit(scaling(x), y, 10, 1), 1.0),), 3, 3, np.ones(3))
+    member = Member(np.arange(3), Projection(scaling, np.eye(3)), Svm.fit(scaling(x), y, 10, 1), 1.0)
+    classifier = Classifier((member,), np.ones(3))
     found = classifier.probabilities(np.array([[0, 5, 0], [10, np.nan, np.nan], [1e30, -1e30, np.inf]]))
     assert found.sum(1) == pytest.approx(1)
     assert found[:2].argmax(1).tolist() == [0, 2]
@@ -147,7 +156,7 @@ def test_a_thinned_svm_still_predicts_like_svc(table, cost, gamma):
     x, y = table[0][:, :6], table[1]
     svm = Svm.fit(x[::2], y[::2], cost, gamma / 6)
     thinned, expected = thin(svm, 0.1), SVC(C=cost, gamma=gamma / 6).fit(x[::2], y[::2]).predict(x)
-    assert np.mean(thinned.predict(x) == expected) >= 0.97
+    assert np.mean(predict(thinned, x) == expected) >= 0.97
     # The large weights of a high cost may leave nothing that can go within the error.
     assert cost == 100 or len(thinned.support) < len(svm.support)
     assert thin(svm, 0) is svm
