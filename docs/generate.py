@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import click
@@ -10,7 +11,6 @@ from landcover.cli import COMMANDS, main
 from landcover.config import Config
 from landcover.config.automatic import AUTOMATIC
 from landcover.config.sections import LegendEntry, Section
-from landcover.config.toml_text import as_toml
 from landcover.features import catalogue
 
 ROOT = Path(__file__).parents[1]
@@ -79,13 +79,27 @@ def features() -> str:
     return "\n".join(parts)
 
 
+def defaults(section: Section) -> str:
+    """Each setting under its description, as TOML. One with no default is commented out."""
+    entries = []
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Section):
+            entries.append(f"\n[{name}]\n\n{defaults(value)}")
+        elif not isinstance(value, dict):
+            comment = textwrap.fill(field.description, 100, initial_indent="# ", subsequent_indent="# ")
+            line = f"# {name} =" if value is None else f"{name} = {json.dumps(value)}"
+            entries.append(f"{comment}\n{line}\n")
+    return "\n".join(entries)
+
+
 def current_texts() -> dict[Path, str]:
     makers = {make.__name__: make for make in (commands, settings, automatic, features)}
     texts = {
         page: _PART.sub(lambda part: part[1] + makers[part[2]]() + part[3], page.read_text(encoding="utf-8"))
         for page in (ROOT / "docs").glob("*.md")
     }
-    return texts | {ROOT / "configs" / "defaults.toml": _DEFAULTS_TITLE + as_toml(Config(), comments=True)}
+    return texts | {ROOT / "configs" / "defaults.toml": _DEFAULTS_TITLE + defaults(Config())}
 
 
 if __name__ == "__main__":

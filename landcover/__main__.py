@@ -18,6 +18,7 @@ def run() -> None:
     from landcover.cli import main
 
     compiling.owns_process = True
+    compiling.preparations.append(_skip_blas_probe)
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # not under nohup
             signal.signal(getattr(signal, name), _stop)
@@ -31,6 +32,17 @@ def _stop(number: int, _: object) -> None:
     """Leave by way of every clean-up, which a second signal does not cut short."""
     if not isinstance(sys.exception(), SystemExit):
         raise SystemExit(128 + number)
+
+
+def _skip_blas_probe() -> None:
+    """Numba imports scipy.linalg, a fifth of a second, only to learn whether np.convolve could use BLAS."""
+    blas = "scipy.linalg.cython_blas"
+    if blas not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
+        try:
+            import numba.np.arraymath  # noqa: F401
+        finally:
+            del sys.modules[blas]
 
 
 def _forget_other_installations() -> None:

@@ -14,9 +14,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_BLAS = "scipy.linalg.cython_blas"
 # Called each time that a kernel starts to compile, from whichever thread needs it.
 listeners: list[Callable[[], None]] = []
+# Called once, before the first kernel is defined.
+preparations: list[Callable[[], None]] = []
 owns_process = False
 
 
@@ -31,13 +32,8 @@ def prepare_numba() -> None:
         def on_end(self, _: event.Event) -> None:
             pass
 
-    if owns_process and _BLAS not in sys.modules:
-        # Numba imports scipy.linalg, a fifth of a second, only to learn whether np.convolve could use BLAS.
-        sys.modules[_BLAS] = None  # type: ignore[assignment]
-        try:
-            import numba.np.arraymath  # noqa: F401
-        finally:
-            del sys.modules[_BLAS]
+    for prepare in preparations:
+        prepare()
     event.register("numba:compile", Announcer())
 
 

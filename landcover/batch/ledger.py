@@ -15,8 +15,7 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.claims import claiming
 from landcover.io.maps.class_map import ClassMap, open_map
-from landcover.io.outputs import write_text
-from landcover.io.tables.writing import write_csv
+from landcover.io.outputs import write_csv, write_text
 
 _LONGEST_WAIT = 600  # seconds, for another run to finish with the table
 

@@ -14,7 +14,7 @@ from landcover.core.legend import Legend
 from landcover.core.names import counted
 from landcover.core.progress import Timings
 from landcover.errors import LandcoverError
-from landcover.io.tables.writing import write_csv
+from landcover.io.outputs import write_csv
 from landcover.report.areas import describe_obscured
 
 State = Literal["done", "skipped", "empty", "failed"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import sqlite3
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from xml.etree.ElementTree import Element
 import pyarrow as pa
 from rasterio.crs import CRS
 
+from landcover.errors import ignoring
 from landcover.io.maps.geotiff import INCOMPLETE
 from landcover.io.outputs import replacing
 from landcover.io.qgis.styles import qml
@@ -73,8 +73,7 @@ def add_layer(
     """`rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon"."""
     import pyogrio
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
+    with ignoring(UserWarning, "'crs' was not provided"):
         pyogrio.write_arrow(
             rows,
             path,

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import csv
+import math
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import count
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 from landcover.errors import OutputError
 from landcover.io.claims import claiming, scratch_for
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 class _Run(NamedTuple):
@@ -114,3 +121,20 @@ def _rename(scratch: Path, path: Path) -> None:
         raise OutputError(
             f"Cannot replace {path}; another program, such as QGIS, may have it open. The result is kept as {spare}."
         ) from error
+
+
+def as_text(value: object) -> str:
+    """A cell: empty for None and NaN, and with an apostrophe before text that a spreadsheet would run as a formula."""
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return ""
+    text = str(value)
+    is_formula = not isinstance(value, Real) and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def write_csv(path: Path, header: Sequence[object], rows: Iterable[Iterable[object]]) -> None:
+    """A CSV file that is safe to open in a spreadsheet."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, header))
+        writer.writerows(map(as_text, row) for row in rows)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import geopandas as gpd
 import pandas as pd
 
 from landcover.core.names import find_name, listed, tidy
-from landcover.errors import InputError
+from landcover.errors import InputError, ignoring
 
 MAX_FEATURES = 2_000_000
 MAX_UNPACKED_BYTES = 2 << 30
@@ -24,6 +23,11 @@ _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml")
 # GDAL gives these fields to every KML layer. They say how to draw a feature, not what it is.
 _KML_DISPLAY = ("timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
+# What pyogrio and GDAL say of faults that they mend, or that lie in values which labels do not use.
+_HARMLESS = (
+    r"Measured \(M\) geometry|Non closed ring|.* rings with invalid winding order|Several features with id"
+    r"|Could not parse column|Error parsing datetimes"
+)
 
 
 class _Layer(NamedTuple):
@@ -47,7 +51,9 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
         if chosen is None:
             raise InputError(f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with --layer.")
         if not layer and len(layers) > 1:
-            folders = f", or give --field {FOLDER_FIELD} if each is a class" * (path.suffix.lower() in KML_SUFFIXES)
+            folders = (
+                f", or give --field {FOLDER_FIELD} if each is a class" if path.suffix.lower() in KML_SUFFIXES else ""
+            )
             remedy = remedy or f"Choose one with --layer{folders}."
             raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
         return _read_layer(layers[chosen], path)
@@ -86,7 +92,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         if path.suffix.lower() in _SHAPEFILE_PARTS:
             _check_shapefile(path)
-        with warnings.catch_warnings(action="ignore"):  # of dropped measures and unclosed rings, which do no harm
+        with ignoring(Warning, _HARMLESS):
             yield
     except UnicodeDecodeError as error:
         raise InputError(f"The text in {path} is not UTF-8. Export it again with the encoding UTF-8.") from error

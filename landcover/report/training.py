@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import tomli_w
 
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion
 from landcover.config import Config
-from landcover.config.toml_text import as_toml
 from landcover.core.grid import Grid
 from landcover.core.legend import Legend
 from landcover.core.scene import Scene
@@ -86,7 +86,7 @@ def training_page(
         families=[(family, kept[family], offered[family]) for family in _FAMILY_COLOURS],
         family_colours=_FAMILY_COLOURS,
         config=config,
-        settings=as_toml(config, comments=False, leave_out=("workers", "compare")),
+        settings=tomli_w.dumps(config.model_dump(exclude={"workers", "compare"}, exclude_none=True)),
         **context,
     )
 

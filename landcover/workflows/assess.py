@@ -24,8 +24,7 @@ from landcover.io.labels.reading import RASTER_SUFFIXES, Labels, LabelSource, Pl
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
 from landcover.io.maps.class_map import ClassMap, open_map
-from landcover.io.outputs import check_outputs, write_text
-from landcover.io.tables.writing import write_csv
+from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.report.assessment import assessment_page, assessment_table, describe_left_out
 from landcover.workflows import designs
 

@@ -49,7 +49,7 @@ class Outputs:
 
             check_format(self.objects)
         if self.qgis:
-            from landcover.io.qgis.map_project import qgis_project_files
+            from landcover.io.qgis.project import qgis_project_files
 
             paths += qgis_project_files(self.map)
         if self.qgis and trains:
@@ -107,7 +107,7 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
             )
     if outputs.qgis:
         from landcover.io.qgis.label_layers import label_layers
-        from landcover.io.qgis.map_project import write_qgis_project
+        from landcover.io.qgis.project import write_qgis_project
 
         with mapped.timings.stage("qgis"):
             layers: list[Layer] = []

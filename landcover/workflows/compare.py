@@ -13,9 +13,8 @@ from landcover.config import Config
 from landcover.core.names import counted, listed
 from landcover.core.progress import Timings
 from landcover.errors import InputError
-from landcover.io.outputs import check_outputs, write_text
+from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.tables.samples import read_samples
-from landcover.io.tables.writing import write_csv
 from landcover.study.journal import open_journal
 from landcover.study.methods import list_entrants
 from landcover.study.running import Slot, TrialRunner, count_choices, list_failures, list_notes, score_repeats

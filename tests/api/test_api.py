@@ -69,11 +69,11 @@ def test_importing_the_package_loads_no_library():
 
 
 def test_every_name_is_typed_and_documented_and_is_no_module():
-    tree = ast.parse(Path(lc.__file__).read_text(encoding="utf-8"))
+    tree = ast.parse(Path(lc.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
     assert {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname} == set(lc.__all__)
     assert not {path.stem for path in Path(lc.__file__).parent.iterdir()} & set(lc.__all__)
     manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in lc.__all__ if not hasattr(lc, name) or name not in manual] == ["__version__"]
+    assert [name for name in lc.__all__ if not hasattr(lc, name) or name not in manual] == []
 
 
 def test_applying_a_model_to_files_loads_no_heavy_library(stack, training, tmp_path):

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 
 import geopandas as gpd
 import numpy as np
@@ -17,8 +16,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.crs import CRS
 
-from landcover.config import Config, load_config
-from landcover.config.toml_text import as_toml
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
 from landcover.core.scene import Pixels, Scene
@@ -198,15 +195,3 @@ def test_the_convergence_lines_stay_inside_their_axes(history):
     assert points.min() >= 0
     assert points.max() <= 100
     assert top - points[:, 1] / 100 * (top - bottom) == pytest.approx(np.ravel(history, "F"), abs=1e-3)
-
-
-@given(st.text(), st.text(), st.floats(1e-4, 1e4), st.booleans())
-def test_a_config_written_as_toml_loads_as_itself(key, name, cost, comments):
-    config = Config(legend={key: {"name": name}}, svm={"cost": [cost, 1]}, scene={"bands": ["red", "-"]})
-    assert Config.model_validate(tomllib.loads(as_toml(config, comments))) == config
-
-
-def test_comments_describe_each_setting():
-    text = as_toml(load_config(), comments=True)
-    assert f"# {Config.model_fields['seed'].description}\nseed = 0\n" in text
-    assert "\n# workers =\n" in text

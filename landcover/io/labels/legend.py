@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover.config.sections import LegendEntry
-from landcover.core.colours import default_colours
-from landcover.core.legend import MAX_CODE, LandClass, Legend
+from landcover.core.legend import MAX_CODE, LandClass, Legend, default_colours
 from landcover.core.names import listed, name_key, tidy
 from landcover.errors import ConfigError, InputError
 

@@ -21,7 +21,6 @@ from landcover.io.labels.placing import LabelPixels, PlacedLabels
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
-    from pandas import DataFrame
 
     from landcover.io.labels.sources import Source
 
@@ -56,7 +55,6 @@ class Labels:
     skipped: dict[str, int]  # features, by reason: "no class", "no geometry" or "line"
     files: tuple[Path, ...]
     places: GeoDataFrame | None  # one row a single polygon or point: `feature`, `class_index`, `geometry`
-    attributes: DataFrame | None  # the file's other fields, for each place
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
 
@@ -128,7 +126,7 @@ def _from_raster(
         for code in source.background
     ]
     place = partial(place_raster, source, built.indices, crs)
-    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, None, place)
+    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, place)
 
 
 def _from_features(
@@ -202,7 +200,6 @@ def _from_features(
         skipped=skipped,
         files=tuple(file for source in read if source.path for file in vector_files(source.path)),
         places=places,
-        attributes=fields.drop(columns=field.name).iloc[owners].reset_index(drop=True),
         on=partial(place_shapes, places),
         layers=tuple(map(LabelLayer, sources, own_fields, by_source)),
     )
@@ -211,4 +208,6 @@ def _from_features(
 def _numbers(features: GeoDataFrame, where: np.ndarray, most: int = 5) -> str:
     """The ids of some features, by which to find them in a GIS."""
     ids = features.index[where]
-    return f"number{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:most]))}{' and more' * (len(ids) > most)}"
+    return (
+        f"number{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids[:most]))}{' and more' if len(ids) > most else ''}"
+    )

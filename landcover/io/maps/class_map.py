@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from landcover.core.grid import Grid, Window
-from landcover.core.legend import MAX_CLASSES, MAX_CODE, LandClass, Legend
+from landcover.core.legend import MAX_CLASSES, MAX_CODE, LandClass, Legend, default_colours
 from landcover.core.names import listed, name_key
 from landcover.core.places import TrainedPlaces, trained_on
 from landcover.core.tiles import tiles_of
@@ -261,8 +261,6 @@ def _read_values(dataset: Any, window: Window) -> tuple[np.ndarray, np.ndarray]:
 
 def _found_legend(path: Path, dataset: Any) -> Legend:
     """The legend of someone else's map: the values present, with the names and colours that it has for them."""
-    from landcover.core.colours import default_colours
-
     codes = _codes_present(path, dataset)
     known = _read_category_names(path)
     names = [known.get(code) or str(code) for code in codes]

@@ -16,9 +16,8 @@ from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
 from landcover.errors import OutputError
 from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
-from landcover.io.outputs import replacing
+from landcover.io.outputs import as_text, replacing
 from landcover.io.qgis.styles import object_style
-from landcover.io.tables.writing import as_text
 
 LAYER = "objects"
 

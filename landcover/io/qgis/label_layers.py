@@ -38,7 +38,7 @@ def copy_path(map_path: Path, inputs: Sequence[Path]) -> tuple[Path, list[Path]]
     """Where the copy goes, and the files of that name which it passes over because they may hold a user's work."""
     read, passed = {path.resolve() for path in inputs}, []
     for number in count(1):
-        path = map_path.with_name(f"{map_path.stem}-labels{f'-{number}' * (number > 1)}.gpkg")
+        path = map_path.with_name(f"{map_path.stem}-labels{f'-{number}' if number > 1 else ''}.gpkg")
         if path.resolve() in read:
             continue
         if not path.exists() or is_untouched(path):
@@ -72,7 +72,7 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
         f"This run did not read {listed(passed)}, which may hold edits of yours and is kept. If it does, copy them "
         "into your labels, or train on it with --field class. If not, delete it."
     )
-    return Shown([*marks, *own, *layers], [note] * bool(fixed), [warning] * bool(passed))
+    return Shown([*marks, *own, *layers], [note] if fixed else [], [warning] if passed else [])
 
 
 def _is_editable(layer: LabelLayer) -> bool:
@@ -95,14 +95,14 @@ def _own_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Laye
         if dimension in dimensions:
             style = [styles.label_style(labels.legend, kind == "Point", field, values)]
             style += [styles.class_form(field)] if field else []
-            name = f"Training {plural}" + f": {source.path.stem}" * (len(labels.layers) > 1)
+            name = f"Training {plural}: {source.path.stem}" if len(labels.layers) > 1 else f"Training {plural}"
             only = None if kind in declared else kind
             layers.append(Layer(name, source.path, crs, style, table, editable=True, geometry=only))
     return layers
 
 
 def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS | None) -> list[str]:
-    """Returns its layers."""
+    """Write the labels with their doubts, and return the names of the file's layers."""
     places = labels.places
     assert places is not None
     geometry, features = places.geometry.to_numpy(), places["feature"].to_numpy()

@@ -1,4 +1,4 @@
-"""A QGIS project whose paths are relative, so that its folder can be moved."""
+"""QGIS projects, such as the one beside a map. Their paths are relative, so that their folder can be moved."""
 
 from __future__ import annotations
 
@@ -8,11 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from rasterio.crs import CRS
 
-from landcover.core.grid import Grid
+from landcover.core.false_colour import FalseColour
+from landcover.core.grid import Grid, Window
+from landcover.core.legend import Legend
+from landcover.core.progress import track
+from landcover.core.scene import Scene
+from landcover.core.tiles import stream, tiles_of
+from landcover.io.maps import object_files
+from landcover.io.maps.class_map import writing_raster
 from landcover.io.outputs import write_text
+from landcover.io.qgis import styles
 from landcover.io.qgis.styles import QGIS_VERSION, add, xml_text
+
+# Outlines hide the map, and are slow to draw, once a pixel is smaller than this on the screen.
+_SMALLEST_OUTLINED_PIXEL_METRES = 0.001
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,50 @@ class Layer:
     min_scale: float = 0  # hidden when zoomed out past 1 : min_scale; 0 for never
     editable: bool = False
     geometry: str | None = None  # which kind to show, of a layer that may hold several
+
+
+def qgis_project_files(map_path: Path) -> list[Path]:
+    """The project and its picture of the scene."""
+    return [map_path.with_name(map_path.stem + ending) for ending in (".qgs", "-scene.tif")]
+
+
+def write_qgis_project(
+    map_path: Path,
+    scene: Scene,
+    legend: Legend,
+    *,
+    confidence: Path | None = None,
+    objects: Path | None = None,
+    labels: Sequence[Layer] = (),
+    workers: int | None = None,
+) -> Path:
+    """Write a project beside the map. The layers of `labels` go on top."""
+    project, picture = qgis_project_files(map_path)
+    grid = scene.grid
+    layers = list(labels)
+    if objects and objects.suffix.lower() == ".gpkg":
+        outlines, scale = styles.outline_style("#202020", 0.1), grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES
+        layers.append(Layer("Objects", objects, grid.crs, [outlines], object_files.LAYER, min_scale=scale))
+    if confidence:
+        layers.append(Layer("Confidence", confidence, grid.crs, [styles.confidence_style()], shown=False))
+    layers.append(Layer("Map", map_path, grid.crs, [styles.class_style(legend)]))
+    layers.append(_write_picture(picture, scene, workers))
+    write_project(project, map_path.stem, grid, layers)
+    return project
+
+
+def _write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
+    colours = FalseColour.of(scene)
+
+    def paint(tile: Window) -> tuple[Window, np.ndarray]:
+        pixels = scene.read(tile)
+        return tile, colours.paint(pixels.values) * (pixels.valid & scene.inside(tile))
+
+    tiles = tiles_of(scene.grid.window)
+    with writing_raster(path, scene.grid, "uint8", 0, bands=colours.names, workers=workers) as write:
+        for tile, painted in track(stream(paint, tiles, workers), "Drawing the scene", len(tiles)):
+            write(tile, painted)
+    return Layer(colours.title, path, scene.grid.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
 
 
 def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -> None:

@@ -11,8 +11,8 @@ import rasterio
 from shapely import GeometryCollection, LineString, MultiPolygon, Point, Polygon, box, force_3d
 
 from landcover.config.sections import LabelSettings, LegendEntry
-from landcover.core.colours import default_colours
 from landcover.core.grid import Grid
+from landcover.core.legend import default_colours
 from landcover.errors import ConfigError, InputError
 from landcover.io import vectors
 from landcover.io.labels.reading import read_labels
@@ -213,7 +213,7 @@ def test_a_partly_filled_validation_file():
     design = {"point": [1, 2, 3, 4], "design_stratum": list("aabb"), "design_pixels": [5, 5, 9, 9]}
     labels = read_labels(layer(**{"class": ["water", None, "", "water"]}, **design), min_classes=1)
     assert (labels.field, labels.legend.names, labels.skipped) == ("class", ["water"], {"no class": 2})
-    assert labels.attributes["point"].tolist() == [1, 4]
+    assert labels.places["feature"].tolist() == [0, 3]
     with pytest.raises(InputError, match=r"'class' .* is empty"):
         read_labels(layer(**{"class": [None] * 4}, **design), min_classes=1)
 

@@ -16,7 +16,7 @@ from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, writing_confidence, writing_map, writing_raster
-from landcover.io.tables.writing import write_csv
+from landcover.io.outputs import write_csv
 
 LARGE = Grid(GRID.height * 3, GRID.width * 3, GRID.transform, GRID.crs)
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landcover.errors import InputError
+from landcover.io.outputs import write_csv
 from landcover.io.tables import reading as tables
 from landcover.io.tables.reading import read_table
 from landcover.io.tables.samples import read_samples
-from landcover.io.tables.writing import write_csv
 
 pytestmark = pytest.mark.lowest
 
