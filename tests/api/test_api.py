@@ -155,12 +155,12 @@ def test_training_on_an_array_gives_the_model_of_its_file(stack, points, mapped)
 
 def test_only_an_untouched_scene_is_read_from_its_file(stack):
     scene = lc.open_scene(stack)
-    assert values_of(scene)[0].read.layers[0].driver == "GTiff"
+    assert values_of(scene)[0].read.layers[0].source.path.suffix == ".tif"
     edited = scene.copy()
     edited[:, 100:150, 100:150] = 7
     for changed in (scene * 2, scene[:, 50:, 60:], scene.where(scene.x > scene.x[90]), edited, scene[:4, ::2, ::2]):
         opened, pixels = values_of(changed)
-        assert isinstance(opened.read, BandReader) and opened.read.layers[0].driver == "xarray"
+        assert isinstance(opened.read, BandReader) and isinstance(opened.read.layers[0].source.dataset, ArrayDataset)
         np.testing.assert_array_equal(np.where(pixels.valid, pixels.values, np.nan), changed)
         assert opened.grid.transform * (0.5, 0.5) == pytest.approx((changed.x.item(0), changed.y.item(0)), abs=1e-6)
     assert values_of(scene.assign_coords(x=scene.x + 57))[0].grid.bounds[0] == scene.rio.bounds()[0] + 57

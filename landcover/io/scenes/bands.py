@@ -33,7 +33,6 @@ class Band:
     source: Source
     index: int
     grid: Grid
-    driver: str
     dtype: str
     block: tuple[int, int]
     description: str
@@ -78,7 +77,7 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         dataset.nodatavals,
         strict=True,
     )
-    return [Band(source, index, grid, dataset.driver, *column) for index, column in enumerate(columns, 1)]
+    return [Band(source, index, grid, *column) for index, column in enumerate(columns, 1)]
 
 
 def read_bands(source: Source) -> list[Band]:

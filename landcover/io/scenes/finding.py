@@ -110,23 +110,21 @@ def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[Found
 
 def _scenes_in(folder: Path) -> list[FoundScene]:
     """The folder as one scene, or else its files and those of its folders that are products."""
-    try:
-        if is_product(folder):
-            return [FoundScene.at(folder)]
-        files = [source.path for source in list_folder(folder)]
-    except InputError:
+    if _is_scene_folder(folder):
         return [FoundScene.at(folder)]
+    files = [source.path for source in list_folder(folder)]
     endings = RASTER_ENDINGS + ARCHIVE_ENDINGS
     readable = [path for path in files if path.name.lower().endswith(endings) or _file_of(path.name, "metadata")]
     found = _group(sorted(readable, key=lambda path: _natural(path.name)))
-    for inner in sorted(folder.iterdir()):
-        try:
-            wanted = inner.is_dir() and not inner.name.startswith(".") and is_product(inner)
-        except InputError:
-            wanted = True
-        if wanted:
-            found.append(FoundScene.at(inner))
-    return found
+    folders = [inner for inner in sorted(folder.iterdir()) if os.path.isdir(inner) and not inner.name.startswith(".")]  # noqa: PTH112
+    return [*found, *map(FoundScene.at, filter(_is_scene_folder, folders))]
+
+
+def _is_scene_folder(folder: Path) -> bool:
+    try:
+        return folder.suffix.lower() == ".zarr" or is_product(folder)
+    except InputError:
+        return True  # so that opening it says what is wrong
 
 
 def _group(files: Sequence[Path]) -> list[FoundScene]:
@@ -162,9 +160,8 @@ def _is_stack(path: Path) -> bool:
 
 def _is_incidental(path: Path) -> bool:
     """Whether a pattern has matched a file that only lies beside scenes."""
-    if _file_of(path.name, "metadata"):
-        return False
-    return os.path.isfile(path) and (path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS or _is_result(path))  # noqa: PTH113
+    beside = path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS and not _file_of(path.name, "metadata")
+    return os.path.isfile(path) and (beside or _is_result(path))  # noqa: PTH113
 
 
 def _is_result(path: Path) -> bool:
@@ -195,8 +192,6 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
 
 def is_product(path: Path) -> bool:
     """Whether the folder `path` is one scene, rather than a folder of scenes."""
-    if path.suffix.lower() == ".zarr":
-        return True
     sources = list_folder(path)
     described = _products(sources, "metadata")
     if described and _products(sources, *_LAYERS):

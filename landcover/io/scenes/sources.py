@@ -50,7 +50,7 @@ class Source:
 
     def head(self, size: int) -> bytes:
         """Up to `size` bytes from the start."""
-        return self._bytes(self.path, 0, size)
+        return self._bytes(Path(self._address()), 0, size)
 
     def _address(self) -> Path | str:
         return self.path
@@ -105,9 +105,6 @@ class _Packed(_Part):
     """A member of a compressed tar, which has no random access and so is read from an unpacked copy."""
 
     copies: _Copies
-
-    def head(self, size: int) -> bytes:
-        return self._bytes(self._address(), 0, size)
 
     def _address(self) -> Path:
         return self.copies.find(self.member)
