@@ -69,7 +69,7 @@ def bilateral(
 ) -> np.ndarray:
     """Sixteen objects of one strip at a time gather from their own strip and the two beside it."""
     count, classes = probabilities.shape
-    gain = np.sqrt(np.log2(np.e) / 2)  # makes each Gaussian a power of two
+    gain = np.sqrt(np.log2(math.e) / 2)  # makes each Gaussian a power of two
     spatial_gain = gain / deviation
     # Taking off the weight at the reach lets weights fall to zero there, with no step.
     floor = np.float32(2 ** -((reach * spatial_gain) ** 2))
