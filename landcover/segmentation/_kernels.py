@@ -42,7 +42,7 @@ def _row_width(blocks: tuple) -> int:
 
 @inlined
 def _unite(
-    regions: np.ndarray, row_width: int, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple
+    blocks: tuple, regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple
 ) -> tuple:
     """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
 
@@ -52,7 +52,8 @@ def _unite(
     size_b, perimeter_b, heterogeneity_b, _, top_b, left_b, bottom_b, right_b = gather(regions, second, SIZE)
     size = size_a + size_b
     colour = fill16(0)  # the sum over bands of pixels × deviation
-    for at in range(SPECTRA, row_width, BLOCK):
+    for block in range(len(blocks)):
+        at = SPECTRA + block * BLOCK
         means_a, means_b = gather(regions, first, at), gather(regions, second, at)
         scatter_a, scatter_b = gather(regions, first, at + SCATTER), gather(regions, second, at + SCATTER)
         seen, product = means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE], means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE]
@@ -76,8 +77,10 @@ def _unite(
 
 
 @inlined
-def _absorb(regions: np.ndarray, row_width: int, a: int, b: int, shared: float, heterogeneity: float) -> None:
-    for at in range(SPECTRA, row_width, BLOCK):
+def _absorb(blocks: tuple, regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float) -> None:
+    row_width = _row_width(blocks)
+    for block in range(len(blocks)):
+        at = SPECTRA + block * BLOCK
         own, other = a * row_width + at, b * row_width + at
         seen_a, seen_b = regions[a, at + WEIGHT_LANE], regions[b, at + WEIGHT_LANE]
         share, step = seen_b / max(seen_a + seen_b, np.float32(1)), load8(regions, other) - load8(regions, own)
@@ -158,7 +161,7 @@ def merge_cheapest(
             first[edge], second[edge] = batch[edge, 0] * row_width, batch[edge, 1] * row_width
             numbers[edge] = batch[edge, 2]
         for at in range(0, len(batch), 16):
-            _, cost, smaller, side = _unite(regions, row_width, first[at:], second[at:], load16(numbers, at), weights)
+            _, cost, smaller, side = _unite(blocks, regions, first[at:], second[at:], load16(numbers, at), weights)
             allowed = where_above(min_size, smaller, cost, where_above(threshold, cost, cost, np.inf))
             store(numbers, at, where_above(side, max_side, np.inf, allowed))
         for edge in range(len(batch)):
@@ -177,12 +180,12 @@ def merge_cheapest(
         for lane, edge in enumerate(chosen):
             first[lane], second[lane] = edges[edge, 0] * row_width, edges[edge, 1] * row_width
             numbers[lane] = edges[edge, 2]
-        store(numbers, 16, _unite(regions, row_width, first, second, load16(numbers, 0), weights)[0])
+        store(numbers, 16, _unite(blocks, regions, first, second, load16(numbers, 0), weights)[0])
         for lane, edge in enumerate(chosen):
             a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
             if best[a] != _BARRED and best[b] != _BARRED:  # or else two edges of one region had the very same key
                 best[a], best[b], into[b] = _BARRED, _BARRED, a
-                _absorb(regions, row_width, a, b, numbers[lane], numbers[16 + lane])
+                _absorb(blocks, regions, a, b, numbers[lane], numbers[16 + lane])
     count = 0
     for region in range(len(regions)):
         for part in range(0, row_width, LANES):
