@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from runs import POINTS, STACK
+from runs import POINTS, POLYGONS, STACK
 
 import landcover
 
@@ -44,17 +44,29 @@ def test_the_library_names_a_foreign_proj(foreign):
     assert "Unset PROJ_DATA" in python("-c", script, PROJ_DATA=foreign)
 
 
-def test_the_library_leaves_the_environment_and_the_warning_filters_alone():
+def test_the_library_leaves_the_environment_and_the_warning_filters_alone(tmp_path):
     script = f"""
 import os, warnings
-# These change both as they are imported, with or without landcover.
-import dask.array, geopandas, numba, pyogrio, rioxarray, scipy.sparse.csgraph, skimage.segmentation, sklearn
+
+def check():
+    assert dict(os.environ) == before[0], os.environ.items() ^ before[0].items()
+    assert warnings.filters == before[1], set(warnings.filters) ^ set(before[1])
+
 before = dict(os.environ), list(warnings.filters)
 import landcover as lc
-lc.segment({str(STACK)!r}, config={{"segmentation.method": "felzenszwalb"}})
-import landcover.io.maps.geotiff
-assert dict(os.environ) == before[0], os.environ.items() ^ before[0].items()
-assert warnings.filters == before[1], set(warnings.filters) ^ set(before[1])
+check()
+
+# These set filters and variables for their own use as they are imported, with or without landcover.
+import dask.array, numba, rasterio, scipy.sparse, scipy.special, sklearn
+before = dict(os.environ), list(warnings.filters)
+scene, points, output = {str(STACK)!r}, {str(POINTS)!r}, {str(tmp_path / "map.tif")!r}
+short = {{"search.iterations": 1, "score.enabled": False}}
+training = lc.train(scene, points, field="id", workers=2, config=short)
+lc.classify(scene, training, output, workers=2)
+lc.sample(output, 50)
+lc.assess(output, {str(POLYGONS)!r}, field="id")
+lc.segment(scene, config={{"segmentation.method": "felzenszwalb"}})
+check()
 print("unchanged")
 """
     assert "unchanged" in python("-c", script)

@@ -1,4 +1,4 @@
-"""`landcover select` on real tables."""
+"""`landcover select` on tables of the sample scene's objects, and on made-up ones."""
 
 import signal
 import subprocess
@@ -7,19 +7,24 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from runs import SHORT, UNSCORED
+from runs import POINTS, SHORT, STACK, UNSCORED
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 @pytest.fixture(scope="module")
-def tables(data):
-    return data / "tables" / "remote_sensing"
+def exported(cli, tmp_path_factory):
+    """Raleigh's labelled objects, in the columns that `features` writes."""
+    folder = tmp_path_factory.mktemp("objects")
+    cli.json("features", STACK, "--labels", POINTS, "--field", "label", "-o", folder / "all.parquet")
+    pd.read_parquet(folder / "all.parquet").dropna(subset="class").to_csv(folder / "labelled.csv", index=False)
+    return folder / "labelled.csv"
 
 
 @pytest.fixture
-def objects(tables):
-    return pd.read_csv(tables / "raleigh_objects.csv")
+def objects(exported):
+    """Their features and classes alone."""
+    return pd.read_csv(exported).drop(columns=["object", "x", "y", "group"])
 
 
 @pytest.fixture
@@ -31,28 +36,35 @@ def select(cli, tmp_path):
     return run
 
 
-def test_a_test_table_is_scored_but_does_not_steer_the_search(cli, tables, tmp_path):
-    words = "select", tables / "urban_land_cover_training.csv", "--target", "class", *SHORT
-    found = cli.json(*words, "--test", tables / "urban_land_cover_testing.csv")
+def test_a_test_table_is_scored_but_does_not_steer_the_search(select, objects, tmp_path):
+    common = objects[objects["class"].isin(["forest", "developed", "herbaceous"])]
+    training, test = common[::2], common[1::2].copy()
+    test.to_csv(tmp_path / "test.csv", index=False)
+    found = select(training, *SHORT, "--test", tmp_path / "test.csv")
     assert found.keys() >= {"selected_features", "evaluations", "kappa", "timings"}
     assert "search" in found["timings"]
-    assert min(found["kappa"], found["kappa_all_features"]) > 0.55
-    test = pd.read_csv(tables / "urban_land_cover_testing.csv")
+    assert min(found["kappa"], found["kappa_all_features"]) > 0.4
     test["class"] = np.random.default_rng(0).permutation(test["class"])
     test[test.columns[::-1]].to_parquet(tmp_path / "shuffled.parquet")
-    shuffled = cli.json(*words, "--test", tmp_path / "shuffled.parquet")
+    shuffled = select(training, *SHORT, "--test", tmp_path / "shuffled.parquet")
     assert shuffled["selected_features"] == found["selected_features"]
-    assert abs(shuffled["kappa"]) < 0.1
+    assert abs(shuffled["kappa"]) < 0.15
+
+
+def test_urban_land_cover_is_scored_on_its_published_test_table(cli, data):
+    training, test = (data / f"tables/remote_sensing/urban_land_cover_{part}.csv" for part in ("training", "testing"))
+    found = cli.json("select", training, "--target", "class", "--test", test, *SHORT)
+    assert min(found["kappa"], found["kappa_all_features"]) > 0.55
 
 
 def test_workers_change_nothing(select, objects):
-    one, three = (select(objects[::6], *SHORT, "--workers", n) | {"timings": None} for n in (1, 3))
+    one, three = (select(objects[::2], *SHORT, "--workers", n) | {"timings": None} for n in (1, 3))
     assert one == three
 
 
 @pytest.mark.lowest
-def test_the_summary_sets_the_subset_beside_all_features(cli, tables):
-    done = cli.run("select", tables / "urban_land_cover_training.csv", "--target", "class", *SHORT)
+def test_the_summary_sets_the_subset_beside_all_features(cli, exported):
+    done = cli.run("select", exported, "--target", "class", *SHORT)
     assert "Among the antlions" in done.stdout
     assert "with all features" in done.stdout
 
@@ -71,7 +83,7 @@ def test_the_search_cannot_score_on_noise(select):
 
 
 def test_junk_columns_are_named_and_change_nothing(select, objects):
-    table = objects[::6].sort_values("class")
+    table = objects[::2].sort_values("class")
     rows = np.arange(len(table))
     junk = {"id": rows, "same": 4, "remark": [f"plot {row}" for row in rows], "x": 1.5 * rows, "y": -1.5 * rows}
     found = select(table.assign(**junk, blank=np.nan), *UNSCORED)
@@ -80,7 +92,7 @@ def test_junk_columns_are_named_and_change_nothing(select, objects):
 
 
 def test_empty_cells_are_named_and_survived(select, objects):
-    table = objects[::4].astype(dict.fromkeys(objects.columns[:70], float))
+    table = objects.astype(dict.fromkeys(objects.columns[:70], float))
     table = table.mask((np.random.default_rng(0).random(table.shape) < 0.03) & (table.columns != "class"))
     table.iloc[0, 0] = np.inf
     found = select(table, *SHORT)
@@ -92,7 +104,7 @@ def test_empty_cells_are_named_and_survived(select, objects):
 def test_a_class_of_three_rows_and_a_class_of_copies(select, objects, method):
     objects.loc[objects["class"] == "water"] = objects[objects["class"] == "water"].iloc[0].tolist()
     rare = objects["class"] == "agriculture"
-    table = pd.concat([objects[~rare][::5], objects[rare][:3]])
+    table = pd.concat([objects[~rare], objects[rare][:3]])
     found = select(table, *SHORT, "--set", "score.folds=3", "--set", f"balancing.method={method}")
     assert any("'agriculture' (3 rows)" in warning for warning in found["warnings"])
     assert found["kappa"] > 0.3
@@ -107,11 +119,11 @@ def test_a_tiny_table_of_one_feature(select, rows):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
-def test_ctrl_c_stops_the_search_cleanly(tables):
+def test_ctrl_c_stops_the_search_cleanly(exported):
     endless = "--set", "search.iterations=100000", "--set", "search.stall=0", "--workers", "2", "--json"
     # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
     program = "import signal, landcover.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
-    command = [sys.executable, "-c", program, "select", tables / "raleigh_objects.csv", "--target", "class", *endless]
+    command = [sys.executable, "-c", program, "select", exported, "--target", "class", *endless]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("Searching" in line for line in process.stderr)

@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 import zipfile
 
 import geopandas as gpd
@@ -60,12 +61,41 @@ def test_a_code_field_and_a_name_field_count_as_one(raleigh, field):
     assert classes(raleigh / "polygons.gpkg", field=field) == list(enumerate(NAMES, 1))
 
 
-@pytest.mark.parametrize("name", ["a.shp", "a.geojson", "a.kml", "a.gpkg"])
+@pytest.mark.parametrize("name", ["a.shp", "a.geojson", "a.kml", "a.gpkg", "a.fgb", "a.sqlite"])
 @pytest.mark.lowest
 def test_formats_give_the_same_pixels(tmp_path, polygons, grid, name):
     saved = polygons.to_crs(4326) if name in ("a.kml", "a.geojson") else polygons
-    saved.set_geometry(force_3d(saved.geometry, 5)).to_file(tmp_path / name)
+    options = {"spatial_index": "NO"} if name == "a.fgb" else {}  # an index would reorder the features
+    saved.set_geometry(force_3d(saved.geometry, 5)).to_file(tmp_path / name, **options)
     assert burned(tmp_path / name, grid) == burned(polygons, grid)
+
+
+def test_kmz(tmp_path, polygons, grid):
+    polygons.to_crs(4326).to_file(tmp_path / "a.kml")
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.write(tmp_path / "a.kml", "doc.kml")
+    assert burned(tmp_path / "a.kmz", grid) == burned(polygons, grid)
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
+def test_polygons_as_wkt_between_tabs(tmp_path, polygons, grid, name):
+    polygons.to_wkt(rounding_precision=-1).to_csv(tmp_path / name, sep="\t", index=False)
+    assert burned(tmp_path / name, grid) == burned(polygons, grid)
+
+
+def test_an_unclosed_ring_is_mended_in_silence_and_other_warnings_pass(tmp_path, monkeypatch):
+    ring = {"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 1]]]}
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "Feature", "properties": {}, "geometry": ring}))
+    read = pyogrio.read_dataframe
+
+    def read_and_warn(*arguments, **options):
+        warnings.warn("something new", RuntimeWarning, stacklevel=1)
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(pyogrio, "read_dataframe", read_and_warn)
+    with pytest.warns(RuntimeWarning) as caught:
+        assert vectors.read_vector(tmp_path / "a.geojson").geometry.item().area == 1
+    assert [str(warning.message) for warning in caught] == ["something new"]
 
 
 def test_zipped_shapefile_in_a_folder(tmp_path, polygons, grid):

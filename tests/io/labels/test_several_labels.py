@@ -40,6 +40,12 @@ def test_para_in_two_files_or_a_file_for_each_class(cli, data, tmp_path):
     assert len(gather([open_scene(site)], labels, load_config()).y) == 1333
 
 
+def test_a_folder_with_a_file_for_each_class(polygons, tmp_path):
+    for name, part in polygons.groupby("label"):
+        part[["geometry"]].to_file(tmp_path / f"{name}.shp")
+    assert named(read_labels(tmp_path)) == named(read_labels(polygons))
+
+
 def test_files_may_differ_in_format_crs_and_field(polygons, tmp_path):
     first = runs.write_places(tmp_path / "a.gpkg", polygons[:10][["label", "geometry"]])
     other = polygons[10:][["label", "geometry"]].rename(columns={"label": "Cover"}).to_crs(32617)
