@@ -1,1 +1,1 @@
-"""The functions of the `landcover` namespace. Each turns its arguments into those of one workflow."""
+"""The Python API: it takes Python's objects, and calls the workflows."""

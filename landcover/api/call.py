@@ -1,9 +1,8 @@
-"""What every function of the API does first: settle the settings, and accept a path or an object for each input."""
+"""What every function of the API does first: read the settings, and accept a path or an object for each input."""
 
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,23 +13,27 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from landcover.config import SHORTHANDS, Config, load_config
 from landcover.core import progress
-from landcover.core.scene import Scene
-from landcover.errors import ConfigError, InputError, LandcoverError
+from landcover.errors import ConfigError, InputError, LandcoverError, ModelError
 from landcover.io.claims import temporary_folder
 from landcover.io.outputs import one_run
-from landcover.io.scenes.finding import open_scene, open_scenes
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
+    from pandas import DataFrame
     from xarray import DataArray, Dataset
 
+    from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
+    from landcover.model import Model
+    from landcover.workflows.train import Training
 
 PathLike: TypeAlias = str | os.PathLike[str]
 SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | DataArray | Dataset"
 LabelsLike: TypeAlias = "PathLike | GeoDataFrame | DataArray | Sequence[PathLike | GeoDataFrame]"
 MapLike: TypeAlias = "PathLike | DataArray"
 AreaLike: TypeAlias = "PathLike | GeoDataFrame | GeoSeries"
+ModelLike: TypeAlias = "Model | Training | PathLike"
+TableLike: TypeAlias = "PathLike | DataFrame"
 
 
 class Options(TypedDict, total=False):
@@ -47,21 +50,21 @@ class Options(TypedDict, total=False):
     fill_gaps: bool
 
 
-_FLAG = re.compile(
-    r"(?<!\S)--?(n|overwrite|fill-gaps|bands|field|layer|area|design|target|positive|floor|standard-error|"
-    r"expected-accuracy|object-size|mosaic|crs|scheduler)\b(?: (blue(?:,[a-z12.-]+)*)| [A-Z]+\b)?"
-)
+class SceneOptions(Options, total=False):
+    """The keywords of every function that reads a scene. `Call.scene` applies them."""
+
+    area: AreaLike | None
 
 
 class Call:
     """The context of one call. Where a workflow reads only files, an object goes to it as a scratch file."""
 
-    def __init__(self, options: Options) -> None:
-        if unknown := sorted(set(options) - set(Options.__annotations__)):
+    def __init__(self, options: Mapping[str, Any], accepted: type = Options) -> None:
+        if unknown := sorted(set(options) - set(accepted.__annotations__)):
             raise ConfigError(
                 f"There is no keyword {unknown[0]!r} here. Give other settings as config={{'section.key': value}}."
             )
-        self.config = _settle(options)
+        self.config, self._options = _config_of(options), options
         config = options.get("config")
         self._config_file = as_path(config) if isinstance(config, str | os.PathLike) else None
         self._shows_progress = options.get("progress", False)
@@ -77,43 +80,34 @@ class Call:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stack.close()
         if isinstance(error, LandcoverError):
-            error.args = (self._reword(str(error)),)
-
-    def reworded(self, sentences: Sequence[str]) -> list[str]:
-        """Messages with keywords in place of the command line's options, and no word of scratch files."""
-        return list(map(self._reword, sentences))
-
-    def fields_of(self, result: object) -> dict[str, Any]:
-        """The fields of a workflow's result, with its sentences reworded."""
-        fields = vars(result)
-        return fields | {name: self.reworded(fields[name]) for name in ("notes", "warnings") if name in fields}
-
-    def _reword(self, sentence: str) -> str:
-        for path, name in self._scratch_names.items():
-            sentence = sentence.replace(path, name)
-        return _FLAG.sub(_as_keyword, sentence)
+            for path, name in self._scratch_names.items():
+                error.args = (str(error).replace(path, name),)
 
     def scratch(self, name: str) -> Path:
         path = self._stack.enter_context(temporary_folder()) / name
         self._scratch_names[str(path)] = f"<{path.stem} in memory>"
         return path
 
-    def scene(self, source: SceneLike, area: AreaLike | None = None) -> Scene:
-        area_file = self.area(area)
-        if (paths := _paths(source)) is not None:
+    def scene(self, source: SceneLike) -> Scene:
+        from landcover.io.scenes.finding import open_scene
+
+        area_file = self.area(self._options.get("area"))
+        if (paths := only_paths(source)) is not None:
             scene = open_scene(paths, self.config.scene, area_file)
         else:
             from landcover.io.scenes.arrays import scene_of
 
             scene = scene_of(source, self.config.scene, area_file)
         lasting = tuple(path for path in scene.files if str(path) not in self._scratch_names)
-        return replace(scene, files=lasting, notes=tuple(self.reworded(scene.notes)))
+        return replace(scene, files=lasting)
 
-    def scenes(self, sources: SceneLike | Sequence[SceneLike], area: AreaLike | None) -> list[Scene]:
-        if (paths := _paths(sources)) is not None:
-            return open_scenes(paths, self.config.scene, self.area(area))
+    def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
+        from landcover.io.scenes.finding import open_scenes
+
+        if (paths := only_paths(sources)) is not None:
+            return open_scenes(paths, self.config.scene, self.area(self._options.get("area")))
         several: Any = sources if isinstance(sources, Sequence) else [sources]
-        return [self.scene(source, area) for source in several]
+        return [self.scene(source) for source in several]
 
     def area(self, area: AreaLike | None) -> Path | None:
         if area is None or isinstance(area, str | os.PathLike):
@@ -160,36 +154,51 @@ def as_paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     return [as_path(paths)] if isinstance(paths, str | os.PathLike) else list(map(as_path, paths))
 
 
+def as_model(given: ModelLike | None) -> Model | Path:
+    from landcover.model import Model
+
+    if isinstance(given, str | os.PathLike):
+        return as_path(given)
+    if isinstance(model := getattr(given, "model", given), Model):
+        return model
+    raise ModelError(f"A model is a Model, its file or the result of `train`, not {type(given).__name__}.")
+
+
+def as_table(table: Any) -> Path | DataFrame:
+    import pandas as pd
+
+    if isinstance(table, str | os.PathLike):
+        return as_path(table)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"A table is a path or a DataFrame, not {type(table).__name__}. For arrays use AloSelector.")
+    return pd.DataFrame(table.select_dtypes(exclude="geometry")) if hasattr(table, "crs") else table
+
+
 def is_a(value: object, package: str, *kinds: str) -> bool:
     """`isinstance` with no import: nothing can come from a package that is not loaded."""
     return package in sys.modules and isinstance(value, tuple(getattr(sys.modules[package], kind) for kind in kinds))
 
 
-def _paths(source: Any) -> list[Path] | None:
+def only_paths(source: Any) -> list[Path] | None:
     """None unless `source` is a path or a list of them."""
     items = source if isinstance(source, list | tuple) else [source]
     return as_paths(items) if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
-def _settle(options: Mapping[str, Any]) -> Config:
+def _config_of(options: Mapping[str, Any]) -> Config:
     given = options.get("config")
     keywords = {key: value for name, key in SHORTHANDS.items() if (value := options.get(name)) is not None}
     if isinstance(keywords.get("scene.bands"), str):
         keywords["scene.bands"] = keywords["scene.bands"].split(",")
     if isinstance(given, Config):
+        if not keywords:
+            return given
         given = given.model_dump(exclude_unset=True)
     if not isinstance(given, Mapping):
         return load_config(optional_path(given), keywords)
     # Whole sections go first, so that a dotted key adds to its section and is not replaced by it.
     settings = sorted([*deepcopy(dict(given)).items(), *keywords.items()], key=lambda item: item[0].count("."))
     return load_config(None, dict(settings))
-
-
-def _as_keyword(flag: re.Match[str]) -> str:
-    name = "count" if flag[1] == "n" else flag[1].replace("-", "_")
-    if name in ("overwrite", "fill_gaps"):
-        return f"{name}=True"
-    return f'{name}="{flag[2]}"' if flag[2] else f"`{name}`"
 
 
 @contextmanager

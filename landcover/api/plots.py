@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D, Transform
 
-from landcover.api.call import AreaLike, Call, MapLike, Options, SceneLike, is_a
+from landcover.api.call import AreaLike, Call, MapLike, Options, SceneLike, SceneOptions, is_a
 from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import stream, tiles_of
@@ -29,12 +29,10 @@ MAX_SIDE = 2000  # a larger raster is thinned to this many pixels
 MAX_OUTLINED_PIXELS = 2_000_000
 
 
-def plot_scene(
-    scene: SceneLike, *, ax: Axes | None = None, area: AreaLike | None = None, **options: Unpack[Options]
-) -> Axes:
+def plot_scene(scene: SceneLike, *, ax: Axes | None = None, **options: Unpack[SceneOptions]) -> Axes:
     """The scene in false colour: near infrared, red and green, so that vegetation is red."""
-    with Call(options) as call:
-        opened = call.scene(scene, area)
+    with Call(options, SceneOptions) as call:
+        opened = call.scene(scene)
         colours = FalseColour.of(opened)
 
         def paint(tile: Window, step: int) -> np.ndarray:

@@ -95,7 +95,7 @@ def run_batch(
                 areas = _join(parts, {name: jobs[name].key for name in parts}, mosaic, target, workshop, warnings)
             files |= {"mosaic": mosaic, "mosaic_areas": _areas_of(mosaic)}
         except LandcoverError as error:
-            mosaic_error = str(error)
+            mosaic_error = error.message
     else:
         warnings += _retire_mosaics(out, {name: jobs[name].key for name in mapped})
     return BatchResult(
@@ -103,7 +103,7 @@ def run_batch(
         outcomes={str(scenes[name].shown): outcome for name, outcome in outcomes.items()},
         maps={str(scenes[name].shown): out.map(name) for name in mapped},
         areas=areas,
-        files=files,
+        written=files,
         mosaic_error=mosaic_error,
         notes=_grouped(outcomes, "notes"),
         warnings=warnings + (absent_classes(model, areas) if mapped else []),

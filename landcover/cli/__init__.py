@@ -1,38 +1,18 @@
-"""The command line. Each command is a module that parses, calls one function and prints.
-
-Heavy packages are imported inside the commands, so that `--help` answers at once.
-"""
+"""The command line. Heavy packages load only once a command runs, so that `--help` answers at once."""
 
 from __future__ import annotations
 
 from copy import copy
-from importlib import import_module
 
 import click
 
+from landcover.cli.commands import COMMANDS
 from landcover.version import VERSION
-
-COMMANDS = (
-    "classify",
-    "train",
-    "batch",
-    "assess",
-    "sample",
-    "segment",
-    "features",
-    "select",
-    "compare",
-    "prepare",
-    "info",
-)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"landcover.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -56,7 +36,9 @@ def _refuse_repeats(command: click.Command, words: list[str]) -> None:
             raise click.UsageError(f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once.")
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(VERSION, prog_name="landcover")
 def main() -> None:
     """Object-based land-cover maps from Landsat scenes.

@@ -1,27 +1,33 @@
-"""Options that several commands share, declared once."""
+"""What the commands share: their options, and the way that each is run and shown."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from landcover.errors import LandcoverError
+from landcover.errors import LandcoverError, spell
 
+if TYPE_CHECKING:
+    from landcover.core.summary import Result
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path, readable=False)
 
-scene = click.argument("sources", metavar="SCENE...", type=PATH, nargs=-1, required=True)
 object_size = click.option("--object-size", type=float, metavar="PIXELS", help="The wanted mean size of an object.")
 fill_gaps = click.option("--fill-gaps", is_flag=True, default=None, help="Give SLC-off gaps a class from both sides.")
 area = click.option("--area", type=PATH, metavar="FILE", help="Crop and mask to the polygons of a study area.")
 bands = click.option("--bands", metavar="NAMES", help="The scene's bands in order, such as blue,green,red,nir.")
 field = click.option("--field", metavar="NAME", help="The field that holds the class.")
 layer = click.option("--layer", metavar="NAME", help="The layer to read, in a file with several.")
+target = click.option("--target", required=True, metavar="COLUMN", help="The column that holds the class.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
+# Of every command that reads a scene. Each has a keyword of the same name in `api.call.SceneOptions`.
+_SCENE = (bands, area)
 _COMMON = (
     click.option("--config", "config_file", type=PATH, metavar="FILE.toml", help="Settings other than the defaults."),
     click.option("--set", "assignments", multiple=True, metavar="SECTION.KEY=VALUE", help="Change one setting."),
@@ -32,13 +38,22 @@ _COMMON = (
 )
 
 
-def output(metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return click.option("-o", "--output", type=PATH, required=True, metavar=metavar, help=meaning)
+def scene(metavar: str = "SCENE...") -> Decorator:
+    """The scene, and the options that say how to read it."""
+    return _all(click.argument("scene", metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE)
 
 
-def labels(meaning: str, required: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def output(metavar: str, meaning: str, keyword: str = "output") -> Decorator:
+    return click.option("-o", "--output", keyword, type=PATH, required=True, metavar=metavar, help=meaning)
+
+
+def labels(meaning: str, required: bool = False) -> Decorator:
     text = f"{meaning} A file or a folder; repeat it for more."
     return click.option("--labels", type=PATH, multiple=True, required=required, metavar="FILE", help=text)
+
+
+def _all(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
 
 
 def _overruled(settings: list[tuple[str, Any]]) -> list[str]:
@@ -51,8 +66,8 @@ def _overruled(settings: list[tuple[str, Any]]) -> list[str]:
     ]
 
 
-def common(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options of every command, and call `command` with a `config` and a `terminal` in their place."""
+def common(command: Callable[..., Result]) -> Callable[..., None]:
+    """Add the options of every command, call `command` with the `config` that they make, and show its result."""
 
     @functools.wraps(command)
     def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
@@ -68,10 +83,11 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
             with one_run(config_file), Terminal(as_json, quiet) as terminal:
                 settings = [pair for one in assignments for pair in parse_assignments([one]).items()]
                 terminal.warn(_overruled([*settings, *shorthands.items()]))
-                command(config=config, terminal=terminal, **given)
+                result = command(config=config, **given)
+                terminal.show(result)
         except LandcoverError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(spell(error.message)) from error
+        if failure := result.failure():
+            raise click.ClickException(spell(failure))
 
-    for option in reversed(_COMMON):
-        run = option(run)
-    return run
+    return _all(*_COMMON)(run)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Table as RichTable
 
 from landcover._numba import compiling
 from landcover.core import progress
+from landcover.core.summary import Result, Table
+from landcover.errors import spell
 
 
 class Terminal:
@@ -25,7 +27,7 @@ class Terminal:
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
         self._as_json, self._quiet = as_json, quiet
-        self._out = Console(quiet=as_json or quiet, width=None if sys.stdout.isatty() else 120, **plain)
+        self._out = Console(quiet=quiet, width=None if sys.stdout.isatty() else 120, **plain)
         self._err = Console(stderr=True, **plain)
         columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
         self._bars = Progress(*columns, TimeRemainingColumn(), console=self._err, transient=True)
@@ -41,22 +43,13 @@ class Terminal:
         if self._bars.live.is_started:
             self._bars.stop()
 
-    def result(self, figures: Mapping[str, Any]) -> None:
-        """The one object that `--json` prints."""
+    def show(self, result: Result) -> None:
+        self.warn(result.shown_warnings())
         if self._as_json:
-            print(json.dumps(figures, allow_nan=False))
-
-    def line(self, text: str = "") -> None:
-        self._out.print(text, soft_wrap=True)
-
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-        """A table whose first `text_columns` are set to the left and the rest, figures, to the right."""
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for index, name in enumerate(header):
-            table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
-        for row in rows:
-            table.add_row(*map(str, row))
-        self._out.print(table)
+            print(json.dumps(_spelled(result.to_json()), allow_nan=False))
+            return
+        for part in result.summary():
+            self._out.print(spell(part) if isinstance(part, str) else _drawn(part), soft_wrap=isinstance(part, str))
 
     def status(self, text: str) -> None:
         """A word on what is going on, shown with the progress."""
@@ -65,7 +58,7 @@ class Terminal:
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            self._err.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+            self._err.print(f"Warning: {spell(warning)}", style="yellow", soft_wrap=True)
 
     def _say_compiling(self) -> None:
         compiling.listeners.clear()
@@ -85,3 +78,21 @@ class Terminal:
             self._bars.remove_task(task)
             if not self._bars.tasks:
                 self._bars.stop()
+
+
+def _drawn(table: Table) -> RichTable:
+    drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, name in enumerate(table.header):
+        drawn.add_column(name, justify="left" if index < table.text_columns else "right", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*map(str, _spelled(list(row))))
+    return drawn
+
+
+def _spelled(value: Any) -> Any:
+    """`value` with every message in it naming options as the command line does."""
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_spelled, value))
+    return spell(value) if isinstance(value, str) else value

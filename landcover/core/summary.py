@@ -43,9 +43,7 @@ class Summarised:
         raise NotImplementedError
 
     def _parts(self) -> list[str | Table]:
-        notes = getattr(self, "notes", ())
-        warnings = [f"Warning: {warning}" for warning in getattr(self, "warnings", ())]
-        return [*self._summary(), *(notes if isinstance(notes, list) else ()), *warnings]
+        return list(self._summary())
 
     def __repr__(self) -> str:
         return "\n".join(part.text() if isinstance(part, Table) else part for part in self._parts())
@@ -71,6 +69,10 @@ class Result(Summarised):
 
     def shown_warnings(self) -> list[str]:
         return self._shown(self.warnings)
+
+    def failure(self) -> str | None:
+        """What part of the work failed without raising. The command then exits with an error."""
+        return None
 
     def to_json(self) -> dict[str, Any]:
         """What the command prints with `--json`."""

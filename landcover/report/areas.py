@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from landcover.assessment.areas import OBSCURED, ClassAreas
 from landcover.core.legend import Legend
+from landcover.core.summary import Table
 from landcover.report.formats import number, percent
 
 
-def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> tuple[list[str], list[list[str]]]:
+def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> Table:
     rows = zip(
         [*legend.names, "(all mapped)"], [*areas.hectares, areas.hectares.sum()], [*areas.shares, 1], strict=True
     )
-    return ["Class", heading, "Share"], [[name, number(hectares, 1), percent(share)] for name, hectares, share in rows]
+    cells = [[name, number(hectares, 1), percent(share)] for name, hectares, share in rows]
+    return Table(["Class", heading, "Share"], cells, [land.colour for land in legend.classes])
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:

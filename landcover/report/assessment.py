@@ -1,25 +1,113 @@
-"""An assessment as tables of text, as a report, and as one table for a spreadsheet."""
+"""The result of `assess`: its figures, its summary, its report and its table for a spreadsheet."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import Estimate, StratifiedSample
-from landcover.assessment.result import LEFT_OUT, Assessment
+from landcover.core.legend import LandClass
+from landcover.core.summary import Result, Table
 from landcover.report.formats import UNDEFINED, number, percent
 
-Table = tuple[list[str], list[list[Any]]]
+Rows = tuple[list[str], list[list[Any]]]  # a header, and the rows under it
 
+LEFT_OUT = {
+    "unlabelled": "with no class",
+    "no_geometry": "that are neither point nor polygon",
+    "off_grid": "off the map",
+    "outside_area": "outside the study area",
+    "no_data": "where the map has no data",
+    "trained": "used in training",
+    "contested": "under labels of different classes",
+}
 _DESIGNS = {
     "recorded": "the stratified random sample that the reference records",
     "stratified": "a sample declared as random within the classes of this map",
     "random": "a sample declared as simple random",
 }
 _WHOLE_FEATURES = ("unlabelled", "no_geometry", "off_grid")
+_MOST_MATRIX_CLASSES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result):
+    """`confusion` is plain counts. `weighted` is there only where the reference has a design."""
+
+    classes: list[LandClass]  # the map's, then those that only the reference has
+    map_classes: int  # how many of them are the map's
+    kind: str  # of the reference: "points", "polygons" or "raster"
+    confusion: Confusion
+    areas: ClassAreas
+    left_out: dict[str, int]  # by the reasons of LEFT_OUT
+    design: str | None  # "recorded", "stratified" or "random"
+    weighted: StratifiedSample | None
+
+    @property
+    def names(self) -> list[str]:
+        return [land.name for land in self.classes]
+
+    def _summary(self) -> Iterator[str | Table]:
+        colours, weighted = [land.colour for land in self.classes], self.weighted
+        yield describe_design(self)
+        if weighted:
+            yield Table(["Figure", "Value"], headline(weighted.matrix, weighted.overall_accuracy))
+            yield Table(*weighted_classes(self, weighted), colours)
+        yield describe_counted(self)
+        yield Table(["Figure", "Value"], headline(self.confusion))
+        if len(self.classes) > _MOST_MATRIX_CLASSES:
+            yield f"The confusion matrix of {len(self.classes)} classes is too wide to print; the report holds it."
+        else:
+            yield "Confusion matrix: rows are the map, columns the reference"
+            yield Table(*_lettered_matrix(self.confusion, self.names), colours)
+        if not weighted:
+            yield Table(*counted_classes(self), colours)
+
+    def _figures(self) -> dict[str, Any]:
+        """An undefined figure is None."""
+        classes = [
+            {"code": land.code if at < self.map_classes else None, "name": land.name, "mapped_hectares": hectares}
+            | figures
+            for at, (land, hectares, figures) in enumerate(
+                zip(self.classes, self.areas.hectares.tolist(), _by_class(self.confusion), strict=True)
+            )
+        ]
+        return {
+            "design": self.design,
+            "area_weighted": self._weighted_json(self.weighted) if self.weighted else None,
+            "samples": self.confusion.total,
+            **_overall(self.confusion),
+            "confusion_matrix": self._matrix(self.confusion, "counts"),
+            "classes": classes,
+            "unmapped_hectares": self.areas.unmapped_hectares,
+            "left_out": self.left_out,
+        }
+
+    def _weighted_json(self, weighted: StratifiedSample) -> dict[str, Any]:
+        matrix = weighted.matrix
+        columns = self.names, _by_class(matrix), weighted.users, weighted.producers, weighted.areas
+        classes = [
+            {"name": name, **figures}
+            | _interval("users_accuracy", users)
+            | _interval("producers_accuracy", producers)
+            | _interval("hectares", area)
+            for name, figures, users, producers, area in zip(*columns, strict=True)
+        ]
+        overall = _overall(matrix) | _interval("overall_accuracy", weighted.overall_accuracy)
+        return overall | {
+            "hectares": weighted.described_hectares,
+            "confusion_matrix": self._matrix(matrix, "hectares"),
+            "classes": classes,
+        }
+
+    def _matrix(self, confusion: Confusion, unit: str) -> dict[str, Any]:
+        return {"rows": "map", "columns": "reference", "classes": self.names, unit: confusion.counts.tolist()}
 
 
 def describe_design(result: Assessment) -> str:
@@ -60,7 +148,7 @@ def headline(confusion: Confusion, accuracy: Estimate | None = None) -> list[tup
     ]
 
 
-def counted_classes(result: Assessment) -> Table:
+def counted_classes(result: Assessment) -> Rows:
     confusion = result.confusion
     columns = result.names, result.areas.hectares, confusion.users, confusion.producers, confusion.f1
     rows = [
@@ -71,7 +159,7 @@ def counted_classes(result: Assessment) -> Table:
     return ["Class", "Mapped, ha", "User's accuracy", "Producer's accuracy", "F1"], rows
 
 
-def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Table:
+def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Rows:
     columns = result.names, result.areas.hectares, weighted.areas, weighted.users, weighted.producers
     rows = [
         [
@@ -86,6 +174,18 @@ def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Table:
     ]
     rows.append(["Unmapped", number(result.areas.unmapped_hectares, 1), "", "", "", ""])
     return ["Class", "Mapped, ha", "Error-adjusted, ha", "User's accuracy", "Producer's accuracy", "F1"], rows
+
+
+def _lettered_matrix(confusion: Confusion, names: list[str]) -> Rows:
+    """Columns are headed by letters, so that long names do not fold the figures."""
+    letters = [chr(ord("A") + index) for index in range(len(names))]
+    rows = [
+        [f"{letter} {name}", *map(number, counts), number(counts.sum()), percent(users)]
+        for letter, name, counts, users in zip(letters, names, confusion.counts, confusion.users, strict=True)
+    ]
+    rows.append(["Total", *map(number, confusion.reference_totals), number(confusion.total), ""])
+    rows.append(["Producer's", *map(percent, confusion.producers), "", ""])
+    return ["Map \\ Reference", *letters, "Total", "User's"], rows
 
 
 def assessment_page(result: Assessment, map_name: str, reference_name: str | None, area_name: str | None) -> str:
@@ -109,7 +209,7 @@ def assessment_page(result: Assessment, map_name: str, reference_name: str | Non
     )
 
 
-def assessment_table(result: Assessment) -> Table:
+def assessment_table(result: Assessment) -> Rows:
     """A row for each map class, holding its row of the confusion matrix; then unmapped ground; then the whole map."""
     figures = result.to_json()
     weighted = figures["area_weighted"] or {"classes": [{}] * len(result.classes)}
@@ -164,3 +264,24 @@ def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.spines[["top", "right"]].set_visible(False)
     return embed(figure)
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _interval(name: str, estimate: Estimate) -> dict[str, float | None]:
+    parts = {"": estimate.value, "_margin_95": estimate.margin, "_low_95": estimate.low, "_high_95": estimate.high}
+    return {name + part: _defined(value) for part, value in parts.items()}
+
+
+def _overall(confusion: Confusion) -> dict[str, Any]:
+    names = ("overall_accuracy", "kappa", "macro_f1", "quantity_disagreement", "allocation_disagreement")
+    return {name: _defined(getattr(confusion, name)) for name in names}
+
+
+def _by_class(confusion: Confusion) -> list[dict[str, Any]]:
+    return [
+        {"users_accuracy": _defined(users), "producers_accuracy": _defined(producers), "f1": _defined(f1)}
+        for users, producers, f1 in zip(confusion.users, confusion.producers, confusion.f1, strict=True)
+    ]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
+import shlex
+from subprocess import list2cmdline
 
 UNDEFINED = "undefined"
 
@@ -13,3 +16,9 @@ def percent(share: float | None) -> str:
 
 def number(value: float | None, decimals: int = 0) -> str:
     return UNDEFINED if value is None or math.isnan(value) else f"{value:,.{decimals}f}"
+
+
+def command_line(*words: object) -> str:
+    """A `landcover` command, quoted for this system's shell."""
+    join = list2cmdline if os.name == "nt" else shlex.join
+    return join(["landcover", *map(str, words)])

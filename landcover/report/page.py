@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from landcover.errors import spell
 from landcover.report.formats import number, percent
 from landcover.version import VERSION
 
 _TEMPLATES = Environment(
     loader=PackageLoader("landcover.report"),
     autoescape=True,
+    finalize=spell,  # reports name options as the command line does
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

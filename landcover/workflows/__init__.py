@@ -1,1 +1,1 @@
-"""The flow of each command, in order, over arrays from the science packages and files from `io`."""
+"""One module for each command. It takes opened inputs, does the work, and returns a `core.summary.Result`."""

@@ -1,4 +1,4 @@
-"""Scoring a map against reference points, polygons or a raster."""
+"""`assess`: scoring a map against reference points, polygons or a raster."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import numpy as np
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.matching import Matching, is_named, match_classes
-from landcover.assessment.result import LEFT_OUT, Assessment
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.names import find_name, listed, name_key
@@ -25,7 +24,7 @@ from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
 from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs, write_csv, write_text
-from landcover.report.assessment import assessment_page, assessment_table, describe_left_out
+from landcover.report.assessment import LEFT_OUT, Assessment, assessment_page, assessment_table, describe_left_out
 from landcover.workflows import designs
 
 if TYPE_CHECKING:
@@ -59,6 +58,7 @@ def assess_map(
     check_outputs(outputs, [source, area, *(item for item in given if isinstance(item, Path))], overwrite)
     result = _assess(open_map(source, area), reference, str(file or "the reference"), design, config)
     for output in outputs:
+        result.written[str(output)] = output
         if output.suffix.lower() == ".csv":
             write_csv(output, *assessment_table(result))
         else:

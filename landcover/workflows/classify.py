@@ -1,19 +1,22 @@
-"""One whole run of `classify`: check the paths, train if need be, map, and write what goes beside the map."""
+"""`classify`: check the paths, train if need be, map, and write what goes beside the map."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from landcover.config import Config
 from landcover.core.scene import Scene
+from landcover.core.summary import Result, Table
 from landcover.errors import OutputError
 from landcover.io.maps.class_map import confidence_files, map_files
 from landcover.io.model_file import load_model
 from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import Mapped, classify
 from landcover.model import Model
+from landcover.report.areas import area_table, describe_obscured
 from landcover.report.beside_map import own_report, remove_own_report, report_path, write_report
 from landcover.report.previews import Previews
 
@@ -59,28 +62,26 @@ class Outputs:
         check_outputs(paths, inputs, self.overwrite)
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(Result):
+    """The files `written`, the areas `mapped` and any `training`."""
+
     mapped: Mapped
     training: Training | None
-    written: dict[str, Path]
 
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys([*(self.training.notes if self.training else ()), *self.mapped.notes]))
-
-    @property
-    def warnings(self) -> list[str]:
-        return [*(self.training.warnings if self.training else ()), *self.mapped.warnings]
-
-    def to_json(self) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
         trained = self.training.to_json() if self.training else {"timings": {}}
-        merged = {"notes": self.notes, "warnings": self.warnings, "timings": trained["timings"] | self.mapped.timings}
-        return (
-            trained | self.mapped.to_json() | merged | {"files": {key: str(path) for key, path in self.written.items()}}
-        )
+        files = {kind: str(path) for kind, path in self.written.items()}
+        return trained | self.mapped.to_json() | {"timings": trained["timings"] | self.mapped.timings, "files": files}
+
+    def _summary(self) -> Iterator[str | Table]:
+        if self.training:
+            yield from self.training._summary()
+        yield area_table(self.mapped.legend, self.mapped.areas)
+        yield describe_obscured(self.mapped.areas, self.mapped.obscured)
 
 
-def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Run:
+def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Classification:
     from landcover.workflows.train import train
 
     outputs.check([*scene.files, *labels.files], trains=True)
@@ -88,22 +89,23 @@ def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config
     return _map(scene, training.model, training, outputs, config)
 
 
-def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Run:
+def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Classification:
     outputs.check([*scene.files, *([model] if isinstance(model, Path) else ())], trains=False)
     return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
 
 
-def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Run:
+def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Classification:
     previews = Previews(scene)
     watch = previews.watch if training else iter
     mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
     remove_own_report(outputs.map)
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
-    run = Run(mapped, training, written)
+    notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
+    warnings = [*(training.warnings if training else ()), *mapped.warnings]
     if training:
         with mapped.timings.stage("report"):
             written["report"] = write_report(
-                outputs.map, scene, previews, training, training.score_method, mapped, run.notes, run.warnings
+                outputs.map, scene, previews, training, training.score_method, mapped, notes, warnings
             )
     if outputs.qgis:
         from landcover.io.qgis.label_layers import label_layers
@@ -113,9 +115,9 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
             layers: list[Layer] = []
             if training:
                 doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
-                layers, notes, warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
-                mapped.notes.extend(notes)
-                mapped.warnings.extend(warnings)
+                layers, layer_notes, layer_warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
+                notes += layer_notes
+                warnings += layer_warnings
             written["project"] = write_qgis_project(
                 outputs.map,
                 scene,
@@ -125,4 +127,4 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
                 labels=layers,
                 workers=config.workers,
             )
-    return run
+    return Classification(mapped, training, notes=notes, warnings=warnings, written=written)

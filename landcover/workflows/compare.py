@@ -1,47 +1,91 @@
-"""The balancing study of the KMFOS paper, on any labelled tables."""
+"""`compare`: the balancing study of the KMFOS paper, on any labelled tables."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from landcover.config import Config
 from landcover.core.names import counted, listed
 from landcover.core.progress import Timings
+from landcover.core.summary import Result, Table
 from landcover.errors import InputError
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.tables.samples import read_samples
 from landcover.study.journal import open_journal
-from landcover.study.methods import list_entrants
+from landcover.study.methods import CLASSIFIERS, list_entrants
 from landcover.study.running import Slot, TrialRunner, count_choices, list_failures, list_notes, score_repeats
-from landcover.study.standings import Standings
+from landcover.study.standings import MEASURES, Standings
 from landcover.study.tables import describe_table, prepare_table, table_warnings
 from landcover.study.trial import Protocol
 
 SCORES, FAILURES, REPORT, PROGRESS = "scores.csv", "failures.csv", "report.html", "progress.sqlite"
 
-Table: TypeAlias = Path | str | pd.DataFrame
+TableSource: TypeAlias = Path | str | pd.DataFrame
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """`standings.scores` has every score, and `standings.ranking` the methods, best first."""
+
     standings: Standings  # with `scores`, `ranking` and `tests`
     tables: pd.DataFrame  # how each table was read and split
     failures: pd.DataFrame  # a row for each fold and classifier with no prediction, and the reason
-    notes: pd.DataFrame  # for each table and method, what was reduced to fit, and on how many folds
+    reductions: pd.DataFrame  # for each table and method, what was reduced to fit, and on how many folds
     choices: pd.DataFrame  # how often inner folds chose each setting
     labels: dict[str, str]  # each method's name in prose
     resumed: int  # trials taken from an earlier run
-    warnings: list[str]
     timings: Timings
+
+    def _figures(self) -> dict[str, Any]:
+        standings = self.standings
+        tests = {
+            classifier: {
+                "statistic": test.statistic,
+                "p_value": test.p_value,
+                "critical_difference": test.critical_difference,
+                "mean_ranks": dict(zip(standings.by_table[classifier].columns, test.mean_ranks.tolist(), strict=True)),
+            }
+            for classifier, test in standings.tests.items()
+        }
+        return {
+            "measure": standings.measure,
+            "ranking": json.loads(standings.ranking.reset_index().to_json(orient="records")),  # NaN becomes null
+            "tests": tests,
+            "tables": self.tables.to_dict("records"),
+            "failures": len(self.failures),
+            "resumed": self.resumed,
+            "timings": self.timings,
+        }
+
+    def _summary(self) -> Iterator[str | Table]:
+        from landcover.report.comparison import ranking_table
+
+        standings = self.standings
+        for table in self.tables.to_dict("records"):
+            folds = f"{table['folds']} folds" + (f" of {table['groups']:,} whole groups" if table["groups"] else "")
+            sought = f"positive class {table['positive']}" if table["positive"] else f"{len(table['classes'])} classes"
+            yield f"{table['table']}: {table['rows']:,} rows, {table['features']} features, {sought}, {folds}"
+            if dropped := ", ".join(f"{name} ({reason})" for name, reason in table["dropped"].items()):
+                yield f"  left out: {dropped}"
+        if self.resumed:
+            yield f"Trials taken from an earlier run: {self.resumed:,}"
+        yield f"Mean {MEASURES[standings.measure]} of held-out predictions, best method first:"
+        yield Table(*ranking_table(standings))
+        for classifier, test in standings.tests.items():
+            yield (
+                f"{CLASSIFIERS[classifier]}: {standings.best(classifier)} ranks first; "
+                f"Friedman p = {test.p_value:.2g}, critical difference {test.critical_difference:.2f}"
+            )
 
 
 def compare(
-    tables: Table | Sequence[Table] | Mapping[str, Table],
+    tables: TableSource | Sequence[TableSource] | Mapping[str, TableSource],
     target: str,
     output: Path | None = None,
     config: Config | None = None,
@@ -92,8 +136,9 @@ def compare(
         count_choices(trials),
         {entrant.name: entrant.label for entrant in entrants},
         resumed,
-        warnings + _trial_warnings(failures, notes),
         timings,
+        warnings=warnings + _trial_warnings(failures, notes),
+        written={"scores": output / SCORES, "report": output / REPORT} if output else {},
     )
     if output:
         with timings.stage("report"):
@@ -101,9 +146,11 @@ def compare(
     return comparison
 
 
-def _name_sources(tables: Table | Sequence[Table] | Mapping[str, Table]) -> dict[str, Path | pd.DataFrame]:
+def _name_sources(
+    tables: TableSource | Sequence[TableSource] | Mapping[str, TableSource],
+) -> dict[str, Path | pd.DataFrame]:
     """A file is named by its stem, or by its path where two share a stem."""
-    if isinstance(tables, Table):
+    if isinstance(tables, TableSource):
         tables = [tables]
     given = tables.values() if isinstance(tables, Mapping) else tables
     sources = [Path(source) if isinstance(source, str) else source for source in given]

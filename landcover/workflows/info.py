@@ -1,10 +1,12 @@
-"""One pass over a scene: how much of it can be used, and what values it holds."""
+"""`info`: how much of a scene can be used and what values it holds, or what a model file holds."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +15,21 @@ from landcover.core.progress import track
 from landcover.core.scene import Scene, Status
 from landcover.core.signature import pixel_metres
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
+from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
+from landcover.errors import Message, Option
+from landcover.io.scenes.sensors import display_name
+
+if TYPE_CHECKING:
+    from landcover.model import Model
+
+_LEVELS = {"L1": "Level 1", "L2": "Level 2"}
 
 
-@dataclass(frozen=True)
-class Survey:
+@dataclass(frozen=True, eq=False, repr=False)
+class SceneInfo(Result):
+    """A scene's `pixels` by kind, and each band's `mean` over the valid ones."""
+
     scene: Scene
     pixels: dict[str, int]  # in the study area: valid, fill, cloud and shadow, which add up; gaps, a part of fill
     mean: dict[str, float | None]  # by band, over valid pixels
@@ -35,7 +47,7 @@ class Survey:
     def striped(self) -> bool:
         return is_striped(self.stripes, self.total - self.pixels["fill"])
 
-    def to_json(self) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
         scene = self.scene
         return {
             "name": scene.name,
@@ -51,22 +63,80 @@ class Survey:
             "pixels": self.pixels,
             "shares": self.shares,
             "striped": self.striped,
-            "notes": list(scene.notes),
         }
 
+    def _summary(self) -> Iterator[str | Table]:
+        scene, grid = self.scene, self.scene.grid
+        known = (scene.name, display_name(scene.sensor), _LEVELS.get(scene.level or ""), scene.date)
+        yield ", ".join(filter(None, known))
+        size = f"{grid.width:,} columns by {grid.height:,} rows"
+        if grid.crs:
+            code = grid.crs.to_authority()
+            pixel = f"{abs(grid.transform.a):g} x {abs(grid.transform.e):g} {grid.crs.units_factor[0]}"
+            size += f", pixels of {pixel}, {':'.join(code) if code else 'a CRS with no code'}"
+        yield size
+        yield f"Values: {scene.units or 'as stored, since no units are stated'}"
+        yield Table(("Band", "Mean"), [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()])
+        yield Table(
+            ("Pixels in the area" if scene.area else "Pixels", "Count", "Share"),
+            [(kind, f"{count:,}", f"{self.shares[kind]:.1%}") for kind, count in self.pixels.items() if kind != "gaps"],
+        )
+        if self.striped:
+            yield Message(
+                f"The fill includes stripes like those of Landsat 7 since May 2003 (SLC-off): {self.shares['gaps']:.1%}"
+                f" of all pixels. They stay no-data in a map, unless you classify with {Option('fill_gaps', True)}."
+            )
 
-def survey_scene(scene: Scene, workers: int | None = None) -> Survey:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelInfo(Result):
+    model: Model
+
+    def _figures(self) -> dict[str, Any]:
+        from landcover.io.model_file import fingerprint
+
+        model = self.model
+        return {
+            "model": fingerprint(model),
+            "selected_features": model.feature_names,
+            "classes": model.legend.to_json(),
+            "hand_picked": model.hand_picked,
+            **model.signature.to_json(),
+            **model.record,
+        }
+
+    def _summary(self) -> Iterator[str | Table]:
+        signature = self.model.signature
+        yield f"Model {self._figures()['model']}, trained by landcover {self.model.record.get('version')}"
+        yield from self.model._summary()
+        size = f"{signature.pixel_size:.4g} m pixels" if signature.pixel_size else None
+        if facts := ", ".join(filter(None, (signature.sensor, signature.level, size))):
+            yield f"Trained on: {facts}"
+
+
+def is_model_file(path: Path) -> bool:
+    """A model is a zip and no scene is. The first bytes tell, even of a model that was cut short."""
+    try:
+        with path.open("rb") as file:
+            return file.read(4) == b"PK\x03\x04"
+    except OSError:
+        return False
+
+
+def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
     tiles = tiles_of(scene.grid.window)
     counts, sums = np.zeros(len(Status) + 2, np.int64), np.zeros(len(scene.bands))
-    for more, added in track(stream(partial(_survey_tile, scene), tiles, workers), "Reading the scene", len(tiles)):
+    for more, added in track(stream(partial(_count_tile, scene), tiles, workers), "Reading the scene", len(tiles)):
         counts += more
         sums += added
     pixels = dict(zip([*(status.name.lower() for status in Status), "gaps"], counts[:-1].tolist(), strict=True))
     means = (sums / pixels["valid"]).tolist() if pixels["valid"] else [None] * len(sums)
-    return Survey(scene, pixels, dict(zip(scene.bands, means, strict=True)), int(counts[-1]))
+    return SceneInfo(
+        scene, pixels, dict(zip(scene.bands, means, strict=True)), int(counts[-1]), notes=list(scene.notes)
+    )
 
 
-def _survey_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
+def _count_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
     around = tile._replace(top=tile.top - MAX_GAP, bottom=tile.bottom + MAX_GAP)
     values, status = scene.read(around)
     inner, inside = tile.within(around), scene.inside(tile)

@@ -1,9 +1,11 @@
-"""Something to draw labels on: a masked stack, an empty label layer and a QGIS project that shows both."""
+"""`prepare`: a masked stack, an empty label layer, and a QGIS project in which to draw labels on them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Window
 from landcover.core.progress import track
 from landcover.core.scene import Scene
+from landcover.core.summary import Result
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import OutputError
 from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
@@ -22,15 +25,33 @@ from landcover.io.maps.class_map import writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer, write_project
+from landcover.report.formats import command_line
 
 
-@dataclass(frozen=True)
-class Prepared:
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared(Result):
+    """The paths of the `stack`, the `labels` and the QGIS `project`."""
+
     stack: Path
     labels: Path
     project: Path
     valid_pixels: int
     labels_kept: bool  # the label file was there already
+    bands: tuple[str, ...]
+
+    def _figures(self) -> dict[str, Any]:
+        paths = {"stack": str(self.stack), "labels": str(self.labels), "project": str(self.project)}
+        return paths | {"valid_pixels": self.valid_pixels, "labels_kept": self.labels_kept}
+
+    def _summary(self) -> Iterator[str]:
+        yield f"Stack    {self.stack} ({', '.join(self.bands)}; {self.valid_pixels:,} valid pixels)"
+        yield f"Labels   {self.labels} ({'kept as it was' if self.labels_kept else 'empty'})"
+        yield f"Project  {self.project}"
+
+    def _next_steps(self) -> Iterator[str]:
+        output = self.stack.with_name("map.tif")
+        yield "Open the project in QGIS, draw polygons in the Labels layer, name their class and save. Then run:"
+        yield f"  {command_line('classify', self.stack, '--labels', self.labels, '-o', output, '--qgis')}"
 
 
 def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int | None = None) -> Prepared:
@@ -47,7 +68,7 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
     layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
     write_project(project, scene.name, scene.grid, layers)
-    return Prepared(stack, labels, project, valid_pixels, kept is not None)
+    return Prepared(stack, labels, project, valid_pixels, kept is not None, scene.bands, notes=list(scene.notes))
 
 
 def _write_stack(path: Path, scene: Scene, workers: int | None) -> int:

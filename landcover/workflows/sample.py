@@ -1,10 +1,11 @@
-"""Drawing a stratified random sample from a map, to be labelled and then given to `assess`."""
+"""`sample`: stratified random points of a map, to be labelled and then given to `assess`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +16,17 @@ from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.places import trained_mask
 from landcover.core.progress import track
+from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, InputError, OutputError
-from landcover.io.labels.sample_points import CLASS_FIELD, Design, write_points
+from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
 from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs
+from landcover.report.formats import command_line, number
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from rasterio.crs import CRS
 
 MAX_POINTS = 100_000
 USUAL_FLOOR = 50
@@ -74,25 +81,44 @@ class SampleSize:
         return allocate(self.count, hectares, available, floor)
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample(Result):
     legend: Legend
     areas: ClassAreas
     counts: np.ndarray  # points, by legend index
     xy: np.ndarray  # (n, 2) pixel centres in the map's CRS, shuffled
     design: Design
     trained_pixels: int
-    warnings: list[str]
+    crs: CRS | None
+    assess_command: str
 
-    def to_json(self) -> dict[str, Any]:
+    @property
+    def points(self) -> GeoDataFrame:
+        """The points as their file holds them, with the warnings in `attrs`."""
+        import geopandas as gpd
+
+        points = gpd.GeoDataFrame(point_fields(self.design), geometry=gpd.points_from_xy(*self.xy.T), crs=self.crs)
+        points.attrs["warnings"] = self.warnings
+        return points
+
+    def _figures(self) -> dict[str, Any]:
         strata = zip(self.legend.classes, self.areas.hectares.tolist(), self.counts.tolist(), strict=True)
         return {
             "points": len(self.xy),
             "strata": [{"code": land.code, "name": land.name, "hectares": ha, "points": n} for land, ha, n in strata],
             "unmapped_hectares": self.areas.unmapped_hectares,
             "trained_pixels": self.trained_pixels,
-            "warnings": self.warnings,
         }
+
+    def _summary(self) -> Iterator[Table]:
+        strata = zip(self.legend.names, self.areas.hectares, self.counts, strict=True)
+        rows = [(name, number(hectares, 1), number(count)) for name, hectares, count in strata]
+        rows.append(("Unmapped", number(self.areas.unmapped_hectares, 1), "0"))
+        yield Table(["Class", "Hectares", "Points"], rows, [land.colour for land in self.legend.classes])
+
+    def _next_steps(self) -> Iterator[str]:
+        yield f"Fill in the class of its {len(self.xy):,} points in QGIS, then run:"
+        yield f"  {self.assess_command}"
 
 
 def sample_map(
@@ -135,7 +161,19 @@ def sample_map(
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    return Sample(legend, areas, counts, xy, design, int(trained.sum()), [*class_map.warnings, *background, *warnings])
+    command = command_line("assess", source, "--reference", output, *(("--area", area) if area else ()))
+    return Sample(
+        legend,
+        areas,
+        counts,
+        xy,
+        design,
+        int(trained.sum()),
+        grid.crs,
+        command,
+        warnings=[*class_map.warnings, *background, *warnings],
+        written={"points": output} if output else {},
+    )
 
 
 def _has_labels(path: Path) -> bool:

@@ -1,7 +1,8 @@
-"""The feature search on any labelled table."""
+"""`select`: the feature search on any labelled table."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from landcover.config import Config
 from landcover.config.automatic import settle
 from landcover.core.names import listed
 from landcover.core.progress import Timings
+from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError
 from landcover.io.tables.samples import Samples
 from landcover.learning.alo import Search
@@ -20,23 +22,24 @@ from landcover.training.labelling import Votes
 from landcover.training.scoring import finite, hold_out
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Result):
+    """The `selected` columns, the `search`, and held-out matrices: `confusion` and `on_all_features`."""
+
     columns: list[str]
     search: Search
     confusion: Confusion | None  # held out, on the subset
     on_all_features: Confusion | None
     score_method: str
     dropped: dict[str, str]
-    notes: list[str]
-    warnings: list[str]
+    classes: list[str]  # in the order of the matrices
     timings: Timings
 
     @property
     def selected(self) -> list[str]:
         return [name for name, chosen in zip(self.columns, self.search.support, strict=True) if chosen]
 
-    def to_json(self) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
         return {
             "selected_features": self.selected,
             "evaluations": self.search.evaluations,
@@ -47,10 +50,19 @@ class Selection:
             "stopped_by": self.search.stopped_by,
             "frequency": dict(zip(self.columns, self.search.frequency.round(4).tolist(), strict=True)),
             "dropped": self.dropped,
-            "notes": self.notes,
-            "warnings": self.warnings,
             "timings": self.timings,
         }
+
+    def _summary(self) -> Iterator[str | Table]:
+        search = self.search
+        ranked = sorted(zip(search.support, search.frequency, self.columns, strict=True), reverse=True)
+        rows = [(name, "yes" if kept else "", f"{share:.0%}") for kept, share, name in ranked if kept or share >= 0.1]
+        yield Table(["Feature", "Chosen", "Among the antlions"], rows, text_columns=2)
+        yield f"Chose {len(self.selected)} of {len(ranked)} features, after {search.evaluations:,} evaluations."
+        if self.confusion and self.on_all_features:
+            subset, whole = self.confusion.kappa, self.on_all_features.kappa
+            yield f"Held-out kappa: {subset:.3f} with the subset, {whole:.3f} with all features."
+        yield self.score_method
 
 
 def select(samples: Samples, config: Config, test: Samples | None = None) -> Selection:
@@ -85,4 +97,16 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
                 if lone := [samples.classes[index] for index in score.unscored]:
                     warnings.append(f"The score leaves out {listed(lone)}: a class needs two {unit}s.")
     notes = learner.notes(len(y))
-    return Selection(samples.columns, fit.search, subset, whole, method, samples.dropped, notes, warnings, timings)
+    dropped = [f"The column {name!r} is not a feature: {why}." for name, why in samples.dropped.items()]
+    return Selection(
+        samples.columns,
+        fit.search,
+        subset,
+        whole,
+        method,
+        samples.dropped,
+        samples.classes,
+        timings,
+        notes=notes,
+        warnings=dropped + warnings,
+    )

@@ -31,6 +31,15 @@ class Design(NamedTuple):
     hectares: np.ndarray
 
 
+def point_fields(design: Design) -> dict[str, np.ndarray]:
+    return {
+        "point": np.arange(1, len(design.strata) + 1, dtype=np.int32),
+        CLASS_FIELD: np.full(len(design.strata), None),
+        STRATUM: design.strata.astype(np.int32) + 1,
+        HECTARES: design.hectares[design.strata],
+    }
+
+
 def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, names: Sequence[str]) -> None:
     """Write (n, 2) points with an empty class, which QGIS offers as a list of `names`."""
     import pyarrow as pa
@@ -38,11 +47,8 @@ def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, na
 
     from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
 
-    columns = {
-        "point": np.arange(1, len(xy) + 1, dtype=np.int32),
+    columns = point_fields(design) | {
         CLASS_FIELD: pa.nulls(len(xy), pa.string()),
-        STRATUM: design.strata.astype(np.int32) + 1,
-        HECTARES: design.hectares[design.strata],
         GEOMETRY: shapely.to_wkb(shapely.points(xy)),
     }
     layer = path.stem if _LAYER_NAME.match(path.stem) else "points"

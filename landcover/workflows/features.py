@@ -1,10 +1,11 @@
-"""A scene's objects and their features, with no model: the work of `segment` and `features`."""
+"""`features`: a table of a scene's objects and their features, with no model."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from landcover.core.grid import Window
 from landcover.core.patch import Patch
 from landcover.core.progress import Timings, track
 from landcover.core.scene import Scene
+from landcover.core.summary import Result
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import InputError, OutputError
+from landcover.errors import InputError
 from landcover.features import Feature, Objects, catalogue, measure
+from landcover.io.outputs import check_outputs
 from landcover.mapping.halo import halo
 from landcover.mapping.stitching import TileObjects, stitch
 from landcover.model import Calibration
@@ -23,51 +26,75 @@ from landcover.training.calibration import calibrate_scene
 from landcover.training.labelling import Votes, group_places
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
     from landcover.io.labels.reading import Labels
 
 Rows = tuple[dict[str, np.ndarray], np.ndarray | None]  # columns, and outlines if they are wanted
-RASTER_ENDINGS = (".tif", ".tiff")
 
 
-class Described(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurement(Result):
+    """The counts of a table of features that was written."""
+
     objects: int
     pixels: int
     features: list[str]
+    labelled: int | None  # None without labels
     timings: Timings
-    labelled: int = 0
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            key: value for key, value in self._asdict().items() if self.features or key not in ("features", "labelled")
-        }
+    def _figures(self) -> dict[str, Any]:
+        counts = {"objects": self.objects, "pixels": self.pixels, "labelled": self.labelled or 0}
+        return counts | {"features": self.features, "timings": self.timings}
 
-
-def segment(scene: Scene, output: Path, config: Config) -> Described:
-    """Write a raster of object ids, or a GeoPackage of their outlines."""
-    if output.suffix.lower() == ".gpkg":
-        return _write_rows(scene, output, object_rows(scene, config, [], outlines=True), [])
-    if output.suffix.lower() not in RASTER_ENDINGS:
-        raise OutputError(f"Cannot write objects to {output}. End its name in .tif or .gpkg.")
-    from landcover.io.maps.class_map import writing_raster
-
-    timings, objects, pixels = Timings(), 0, 0
-    with (
-        timings.stage("segment"),
-        writing_raster(output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers) as write,
-    ):
-        for owned in object_shares(scene, config):
-            write(owned.tile, owned.ids)
-            objects, pixels = objects + len(owned.claimed), pixels + int(np.count_nonzero(owned.ids))
-    return Described(objects, pixels, [], timings)
+    def _summary(self) -> Iterator[str]:
+        yield f"Measured {len(self.features)} features of {self.objects:,} objects."
+        if self.labelled is not None:
+            yield f"{self.labelled:,} objects have a label."
 
 
-def write_features(scene: Scene, output: Path, config: Config, labels: Labels | None = None) -> Described:
+def write_features(
+    scene: Scene, labels: Labels | None, output: Path, config: Config, *, overwrite: bool = False
+) -> Measurement:
+    check_outputs([output], [*scene.files, *(labels.files if labels else ())], overwrite)
+    features, timings = catalogue(scene.bands), Timings()
+    with timings.stage("features"):
+        rows = object_rows(scene, config, features, output.suffix.lower() == ".gpkg", labels)
+        objects, pixels, labelled = write_rows(scene, output, rows)
+    names, messages = [feature.name for feature in features], _messages(scene, labels, labelled)
+    return Measurement(
+        objects, pixels, names, labelled if labels else None, timings, written={"table": output}, **messages
+    )
+
+
+def feature_table(scene: Scene, labels: Labels | None, config: Config, *, outlines: bool) -> GeoDataFrame:
+    """The same table in memory, with its notes and warnings in `attrs`."""
+    import geopandas as gpd
+
     features = catalogue(scene.bands)
-    rows = object_rows(scene, config, features, output.suffix.lower() == ".gpkg", labels)
-    return _write_rows(scene, output, rows, [feature.name for feature in features])
+    tiles, shapes = zip(*object_rows(scene, config, features, outlines, labels), strict=True)
+    columns = {name: np.concatenate([tile.pop(name) for tile in tiles]) for name in list(tiles[0])}
+    geometry = np.concatenate(shapes) if outlines else gpd.points_from_xy(columns["x"], columns["y"])
+    table = gpd.GeoDataFrame(columns, geometry=geometry, crs=scene.grid.crs, copy=False)
+    families = {feature.name: feature.family for feature in features}
+    table.attrs = {"features": families, **_messages(scene, labels, _count_labelled(columns))}
+    return table
 
 
-def object_shares(scene: Scene, config: Config) -> Iterator[TileObjects]:
+def _messages(scene: Scene, labels: Labels | None, labelled: int) -> dict[str, list[str]]:
+    if not labels:
+        return {"notes": list(scene.notes), "warnings": []}
+    warnings = list(labels.warnings)
+    if not labelled:
+        warnings.append("No label lies on a valid pixel of the scene or study area, so the column class is empty.")
+    return {"notes": [*scene.notes, *labels.notes], "warnings": warnings}
+
+
+def _count_labelled(columns: dict[str, np.ndarray]) -> int:
+    return int(np.count_nonzero(~np.isnan(columns.get("group", []))))
+
+
+def objects_by_tile(scene: Scene, config: Config) -> Iterator[TileObjects]:
     calibration = calibrate_scene(scene, config)
     return (owned for owned, _ in _stitched(scene, calibration, [], config, lambda patch: None))
 
@@ -137,13 +164,15 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[TileObjects], dict[str,
     return label
 
 
-def _write_rows(scene: Scene, output: Path, tiles: Iterable[Rows], features: list[str]) -> Described:
+def write_rows(scene: Scene, output: Path, tiles: Iterable[Rows]) -> tuple[int, int, int]:
+    """Returns the numbers of objects, of their pixels, and of objects with a label."""
     from landcover.io.maps.object_files import writing_objects
 
-    timings, objects, pixels, labelled = Timings(), 0, 0, 0
-    with timings.stage("features" if features else "segment"), writing_objects(output, scene.grid) as write:
+    objects, pixels, labelled = 0, 0, 0
+    with writing_objects(output, scene.grid) as write:
         for columns, outlines in tiles:
             write(columns, outlines)
-            objects, pixels = objects + len(columns["object"]), pixels + int(columns["area"].sum(dtype=np.int64))
-            labelled += int(np.count_nonzero(~np.isnan(columns.get("group", []))))
-    return Described(objects, pixels, features, timings, labelled)
+            objects += len(columns["object"])
+            pixels += int(columns["area"].sum(dtype=np.int64))
+            labelled += _count_labelled(columns)
+    return objects, pixels, labelled

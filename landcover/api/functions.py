@@ -1,0 +1,394 @@
+"""The functions of the `landcover` namespace. Each opens its inputs, then imports and calls one workflow."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+
+from landcover.api.call import (
+    AreaLike,
+    Call,
+    LabelsLike,
+    MapLike,
+    ModelLike,
+    Options,
+    PathLike,
+    SceneLike,
+    SceneOptions,
+    TableLike,
+    as_model,
+    as_path,
+    as_paths,
+    as_table,
+    only_paths,
+    optional_path,
+)
+from landcover.errors import ConfigError
+from landcover.io.outputs import check_outputs
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from xarray import DataArray
+
+    from landcover.batch import BatchResult
+    from landcover.model import Model
+    from landcover.report.assessment import Assessment
+    from landcover.workflows.classify import Classification
+    from landcover.workflows.compare import Comparison
+    from landcover.workflows.features import Measurement
+    from landcover.workflows.info import ModelInfo, SceneInfo
+    from landcover.workflows.prepare import Prepared
+    from landcover.workflows.sample import Sample
+    from landcover.workflows.segment import Segmentation
+    from landcover.workflows.select import Selection
+    from landcover.workflows.train import Training
+
+
+def open_scene(scene: SceneLike, **options: Unpack[SceneOptions]) -> DataArray:
+    """A Landsat product, a stack or band files as a Dask-backed float32 array of (band, y, x). No pixel is read yet.
+
+    Bands are named, and values are reflectance where metadata allow. Fill, cloud and all outside `area` are NaN.
+    """
+    from landcover.io.scenes.arrays import lazy_array
+
+    with Call(options, SceneOptions) as call:
+        return lazy_array(call.scene(scene))
+
+
+def info(scene: SceneLike, **options: Unpack[SceneOptions]) -> SceneInfo | ModelInfo:
+    """How much of a scene, or of its `area`, can be used, and what values it holds. Or what a model file holds."""
+    from landcover.workflows import info as workflow
+
+    with Call(options, SceneOptions) as call:
+        if (paths := only_paths(scene)) and len(paths) == 1 and workflow.is_model_file(paths[0]):
+            return workflow.ModelInfo(load_model(paths[0]))
+        return workflow.scene_info(call.scene(scene), call.config.workers)
+
+
+def prepare(
+    scene: SceneLike, folder: PathLike, *, overwrite: bool = False, **options: Unpack[SceneOptions]
+) -> Prepared:
+    """Fill `folder` with a masked stack, an empty label layer and a QGIS project in which to draw labels."""
+    from landcover.workflows.prepare import prepare
+
+    with Call(options, SceneOptions) as call:
+        return prepare(call.scene(scene), as_path(folder), overwrite=overwrite, workers=call.config.workers)
+
+
+@overload
+def segment(
+    scene: SceneLike, output: PathLike, *, overwrite: bool = False, **options: Unpack[SceneOptions]
+) -> Segmentation: ...
+@overload
+def segment(scene: SceneLike, output: None = None, **options: Unpack[SceneOptions]) -> DataArray: ...
+def segment(
+    scene: SceneLike, output: PathLike | None = None, *, overwrite: bool = False, **options: Unpack[SceneOptions]
+) -> DataArray | Segmentation:
+    """Each pixel's object, numbered from 1 with 0 for none. With `output`, a .tif or .gpkg, they go there instead."""
+    from landcover.workflows import segment as workflow
+
+    with Call(options, SceneOptions) as call:
+        opened = call.scene(scene)
+        if output is not None:
+            return workflow.segment(opened, as_path(output), call.config, overwrite=overwrite)
+        from landcover.io.coordinates import aligned, on_grid
+
+        ids = on_grid(workflow.object_ids(opened, call.config), opened.grid, 0, notes=" ".join(opened.notes))
+        return aligned(ids.rename("object"), scene)
+
+
+@overload
+def measure(
+    scene: SceneLike,
+    labels: LabelsLike | None = None,
+    *,
+    output: PathLike,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> Measurement: ...
+@overload
+def measure(
+    scene: SceneLike, labels: LabelsLike | None = None, *, outlines: bool = True, **options: Unpack[SceneOptions]
+) -> GeoDataFrame: ...
+def measure(
+    scene: SceneLike,
+    labels: LabelsLike | None = None,
+    output: PathLike | None = None,
+    *,
+    outlines: bool = True,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> GeoDataFrame | Measurement:
+    """The features of a scene's objects, a row for each. With `output`, a .csv, .parquet or .gpkg, they go there.
+
+    `labels` adds the columns `class` and `group`. The geometry is each object's outline, or with `outlines=False`,
+    which is faster, its centre. The table's `attrs` hold `features`, each with its family, `notes` and `warnings`.
+    """
+    from landcover.workflows import features as workflow
+
+    with Call(options, SceneOptions) as call:
+        opened, places = call.scene(scene), None if labels is None else call.labels(labels, min_classes=1)
+        if output is None:
+            return workflow.feature_table(opened, places, call.config, outlines=outlines)
+        return workflow.write_features(opened, places, as_path(output), call.config, overwrite=overwrite)
+
+
+def train(
+    scene: SceneLike | Sequence[SceneLike],
+    labels: LabelsLike,
+    output: PathLike | None = None,
+    *,
+    estimator: Any = None,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> Training:
+    """Train on one scene or several, and score the result on held-out places. `output` keeps the model as a file.
+
+    `estimator` is a scikit-learn classifier with `predict_proba`, to stand in for the final SVM. A copy is fitted.
+    """
+    from landcover.workflows.train import train
+
+    with Call(options, SceneOptions) as call:
+        scenes, places = call.scenes(scene), call.labels(labels)
+        return train(scenes, places, optional_path(output), call.config, estimator=estimator, overwrite=overwrite)
+
+
+def load_model(path: PathLike) -> Model:
+    """Open a model file. It holds no pickle, so this runs none of its author's code."""
+    from landcover.io.model_file import load_model
+
+    return load_model(as_path(path))
+
+
+def save_model(model: Model | Training, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write the file that `classify --model` reads. A model trained with an `estimator` cannot be saved."""
+    from landcover.io.model_file import save_model
+
+    with Call({}):
+        check_outputs([as_path(path)], [], overwrite)
+        save_model(_loaded(model), as_path(path))
+
+
+def _loaded(given: ModelLike | None) -> Model:
+    model = as_model(given)
+    return load_model(model) if isinstance(model, os.PathLike) else model
+
+
+@overload
+def classify(
+    scene: SceneLike,
+    model: ModelLike,
+    output: PathLike,
+    *,
+    confidence: PathLike | None = None,
+    objects: PathLike | None = None,
+    qgis: bool = False,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> Classification: ...
+@overload
+def classify(
+    scene: SceneLike,
+    model: ModelLike | None = None,
+    *,
+    output: PathLike,
+    labels: LabelsLike | None,
+    save_model: PathLike | None = None,
+    confidence: PathLike | None = None,
+    objects: PathLike | None = None,
+    qgis: bool = False,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> Classification: ...
+@overload
+def classify(
+    scene: SceneLike,
+    model: ModelLike,
+    output: None = None,
+    *,
+    confidence: bool = False,
+    **options: Unpack[SceneOptions],
+) -> DataArray: ...
+def classify(
+    scene: SceneLike,
+    model: ModelLike | None = None,
+    output: PathLike | None = None,
+    *,
+    labels: LabelsLike | None = None,
+    save_model: PathLike | None = None,
+    confidence: PathLike | bool | None = None,
+    objects: PathLike | None = None,
+    qgis: bool = False,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
+) -> DataArray | Classification:
+    """Map a scene with a model, a model file or the result of `train`.
+
+    Without `output`, the map is a georeferenced array of class codes, and `confidence=True` adds each pixel's
+    probability as its coordinate `confidence`. With `output`, the styled map is streamed to that file, and
+    `confidence` and `objects` name more files. With `labels` in place of a model, it trains first and writes the
+    report beside the map, and `save_model` names a file for the model.
+    """
+    from landcover.workflows import classify as workflow
+
+    if (model is None) == (labels is None) or (model is None and output is None):
+        raise ConfigError("Give either a model, or `labels` and `output`. To map in memory from labels, `train` first.")
+    if save_model and labels is None:
+        raise ConfigError("`save_model` keeps a model trained with `labels`; with a model nothing is trained.")
+    confidence_file = as_path(confidence) if isinstance(confidence, str | os.PathLike) else None
+    if output is None and (confidence_file or objects or qgis):
+        raise ConfigError("Files of confidence, objects and a QGIS project go beside a map file. Give `output` too.")
+    if output is not None and confidence and not confidence_file:
+        raise ConfigError('With `output`, confidence goes to a file. Give its name, as confidence="confidence.tif".')
+    with Call(options, SceneOptions) as call:
+        opened = call.scene(scene)
+        if output is None:
+            from landcover.api.map_arrays import classify_in_memory
+            from landcover.io.coordinates import aligned
+
+            array, mapped = classify_in_memory(opened, _loaded(model), call.config, bool(confidence))
+            array.attrs |= {"notes": " ".join(mapped.notes), "warnings": " ".join(mapped.warnings)}
+            return aligned(array, scene)
+        outputs = workflow.Outputs(
+            as_path(output), confidence_file, optional_path(objects), optional_path(save_model), qgis, overwrite
+        )
+        if labels is None:
+            return workflow.apply_model(opened, as_model(model), outputs, call.config)
+        return workflow.train_and_map(opened, call.labels(labels), outputs, call.config)
+
+
+def classify_many(
+    inputs: PathLike | Sequence[PathLike],
+    model: ModelLike,
+    folder: PathLike,
+    *,
+    mosaic: PathLike | None = None,
+    crs: str | None = None,
+    scheduler: str | None = None,
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> BatchResult:
+    """Map many scenes or tiles into `folder`, as `landcover batch` does. Run it again to resume."""
+    from landcover.batch import run_batch
+
+    with Call(options) as call:
+        choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "area": call.area(area), "overwrite": overwrite}
+        given = as_paths(inputs), as_model(model), as_path(folder), call.config
+        return run_batch(*given, mosaic=optional_path(mosaic), **choices)
+
+
+def assess(
+    map: MapLike,
+    reference: LabelsLike,
+    output: PathLike | Sequence[PathLike] = (),
+    *,
+    design: Literal["stratified", "random"] | None = None,
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Assessment:
+    """Score a map against points, polygons or a raster, leaving out the pixels that it was trained on.
+
+    `output` names an .html report, a .csv table or both. `design` declares how points not from `sample` were drawn.
+    """
+    from landcover.workflows.assess import assess_map
+
+    with Call(options) as call:
+        given = call.map(map), call.places(reference), as_paths(output or ()), call.config
+        result = assess_map(*given, design=design, area=call.area(area), overwrite=overwrite)
+        result.warnings.extend(_untagged(map))
+        return result
+
+
+def sample(
+    map: MapLike,
+    count: int | None = None,
+    output: PathLike | None = None,
+    *,
+    standard_error: float | None = None,
+    expected_accuracy: float | None = None,
+    floor: int | None = None,
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> GeoDataFrame:
+    """Draw `count` random points, or enough for `standard_error`, stratified by mapped class and off trained pixels.
+
+    Fill in their column `class` and give them to `assess`. `output` keeps them as a .gpkg to label in QGIS.
+    """
+    return draw_sample(map, count, output, standard_error, expected_accuracy, floor, area, overwrite, **options).points
+
+
+def draw_sample(
+    map: MapLike,
+    count: int | None,
+    output: PathLike | None,
+    standard_error: float | None,
+    expected_accuracy: float | None,
+    floor: int | None,
+    area: AreaLike | None,
+    overwrite: bool,
+    **options: Unpack[Options],
+) -> Sample:
+    """The whole result of `sample`, which the command shows."""
+    from landcover.workflows.sample import EXPECTED_ACCURACY, SampleSize, sample_map
+
+    with Call(options) as call:
+        size = SampleSize(
+            count, standard_error, floor, EXPECTED_ACCURACY if expected_accuracy is None else expected_accuracy
+        )
+        result = sample_map(
+            call.map(map), size, optional_path(output), call.config, area=call.area(area), overwrite=overwrite
+        )
+        result.warnings.extend(_untagged(map))
+        return result
+
+
+def _untagged(map: MapLike) -> list[str]:
+    if isinstance(map, str | os.PathLike) or "LANDCOVER_TRAINED" in map.attrs:
+        return []
+    from landcover.api.map_arrays import trained_text
+
+    if trained_text(map):
+        return []
+    return [
+        "The array does not say which pixels were trained on, so none is left out. "
+        "If it derives from a map made here, give it that map's coordinates with .assign_coords()."
+    ]
+
+
+def select(table: TableLike, target: str, *, test: TableLike | None = None, **options: Unpack[Options]) -> Selection:
+    """Choose the best features for the classes in the column `target`, and score them on outer folds or on `test`.
+
+    Rows that share a value in a column named `group` stay on one side of every fold.
+    """
+    from landcover.io.tables.samples import read_samples
+    from landcover.workflows.select import select
+
+    with Call(options) as call:
+        samples = read_samples(as_table(table), target)
+        tested = None if test is None else read_samples(as_table(test), target, like=samples)
+        return select(samples, call.config, tested)
+
+
+def compare(
+    tables: TableLike | Sequence[TableLike] | Mapping[str, TableLike],
+    target: str,
+    output: PathLike | None = None,
+    *,
+    positive: str | Sequence[str] = (),
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Score ways of balancing classes on repeated folds. The folder `output` gets the scores and a report."""
+    from landcover.workflows.compare import compare
+
+    with Call(options) as call:
+        given: Any
+        if isinstance(tables, Mapping):
+            given = {name: as_table(table) for name, table in tables.items()}
+        else:
+            given = [as_table(table) for table in (tables if isinstance(tables, list | tuple) else [tables])]
+        return compare(given, target, optional_path(output), call.config, positive=positive, overwrite=overwrite)

@@ -1,0 +1,221 @@
+"""Each command's arguments and help. They are named as the keywords of the API function that the command calls."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import landcover as lc
+from landcover.cli import options
+from landcover.cli.options import PATH
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from landcover.core.summary import Result
+
+COMMANDS: dict[str, click.Command] = {}  # in the order of --help
+
+
+def command(function: Callable[..., Any]) -> click.Command:
+    COMMANDS[function.__name__] = click.command(function)
+    return COMMANDS[function.__name__]
+
+
+@command
+@options.scene()
+@options.labels("Train on these labelled places.")
+@click.option("--model", type=PATH, metavar="MODEL", help="Apply this saved model instead.")
+@options.output("MAP.tif", "The map. A run that trains also writes the report MAP.html.")
+@options.field
+@options.layer
+@click.option("--save-model", type=PATH, metavar="MODEL", help="Keep the trained model.")
+@click.option("--confidence", type=PATH, metavar="FILE.tif", help="Write each pixel's confidence.")
+@click.option("--objects", type=PATH, metavar="FILE.gpkg", help="Write the objects with their classes.")
+@click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")
+@options.fill_gaps
+@options.object_size
+@options.overwrite
+@options.common
+def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given: Any) -> Result:
+    """Make a land-cover map, from labels or a saved model.
+
+    SCENE is a Landsat product, a stack, or one file for each band.
+    """
+    if (not labels) == (model is None):
+        raise click.UsageError("Give either --labels, to train on this scene, or --model, to apply a saved model.")
+    if model and given["save_model"]:
+        raise click.UsageError("--save-model keeps a model trained with --labels; with --model nothing is trained.")
+    if model and click.get_current_context().params["object_size"]:
+        raise click.UsageError("A model keeps the object size that it was trained with. Leave out --object-size.")
+    return lc.classify(model=model, labels=labels or None, output=output, **given)
+
+
+@command
+@options.scene()
+@options.labels("The labelled places.", required=True)
+@options.output("MODEL", "The model to write.")
+@options.field
+@options.layer
+@options.object_size
+@options.overwrite
+@options.common
+def train(**given: Any) -> Result:
+    """Train a model on one or more scenes or tiles."""
+    return lc.train(**given)
+
+
+@command
+@click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
+@click.option("--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply.")
+@options.output("FOLDER", "Gets a map for each input, and areas.csv.", "folder")
+@click.option("--mosaic", type=PATH, metavar="MAP.tif", help="Also join the maps into one.")
+@click.option("--crs", metavar="CRS", help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]")
+@options.fill_gaps
+@options.bands
+@options.area
+@click.option("--overwrite", is_flag=True, help="Redo every map, and replace other inputs' maps and other files.")
+@options.common
+def batch(**given: Any) -> Result:
+    """Classify many tiles or products, on one machine or a cluster.
+
+    INPUT is a scene, a folder of scenes or a pattern. Run it again to resume: maps that are up to date are skipped.
+    """
+    return lc.classify_many(**given)
+
+
+@command
+@click.argument("map", metavar="MAP.tif", type=PATH)
+@click.option("--reference", type=PATH, required=True, metavar="FILE", help="Points, polygons or a raster.")
+@options.field
+@options.layer
+@click.option(
+    "--design",
+    type=click.Choice(["stratified", "random"], case_sensitive=False),
+    help="Declare that the points were drawn at random: within each class of this map, or over all of it.",
+)
+@options.area
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    multiple=True,
+    metavar="REPORT.html|TABLE.csv",
+    help="Write a report or a table. May be repeated.",
+)
+@options.overwrite
+@options.common
+def assess(**given: Any) -> Result:
+    """Score a map against reference data.
+
+    Points from `landcover sample` also give area-weighted accuracy and error-adjusted areas, with 95% intervals.
+    """
+    return lc.assess(**given)
+
+
+@command
+@click.argument("map", metavar="MAP.tif", type=PATH)
+@click.option("-n", "--count", type=int, metavar="COUNT", help="The number of points.")
+@click.option("--standard-error", type=float, metavar="S", help="Or the error wanted of overall accuracy, as 0.02.")
+@click.option("--expected-accuracy", type=float, metavar="SHARE", help="A guess, for --standard-error.  [default: 0.7]")
+@click.option("--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]")
+@options.output("POINTS.gpkg", "The points to label.")
+@options.area
+@options.overwrite
+@options.common
+def sample(**given: Any) -> Result:
+    """Draw random points with which to validate a map.
+
+    The sample is stratified by mapped class. Fill in the field `class` in QGIS, then run `landcover assess`.
+    """
+    from landcover.api.functions import draw_sample
+
+    return draw_sample(**given)
+
+
+@command
+@options.scene()
+@options.output("OBJECTS.tif|.gpkg", "A raster of object ids, or their outlines.")
+@options.object_size
+@options.overwrite
+@options.common
+def segment(output: Path, **given: Any) -> Result:
+    """Cut a scene into objects."""
+    return lc.segment(output=output, **given)
+
+
+@command
+@options.scene()
+@options.labels("Add the columns class and group.")
+@options.output("TABLE.csv|.parquet|.gpkg", "One row for each object.")
+@options.field
+@options.layer
+@options.object_size
+@options.overwrite
+@options.common
+def features(labels: tuple[Path, ...], output: Path, **given: Any) -> Result:
+    """Measure the 70 features of a scene's objects."""
+    return lc.measure(labels=labels or None, output=output, **given)
+
+
+@command
+@click.argument("table", type=PATH)
+@options.target
+@click.option("--test", type=PATH, metavar="TABLE", help="Score on this table, in place of outer folds.")
+@options.common
+def select(**given: Any) -> Result:
+    """Choose the best features of a CSV or Parquet table.
+
+    Rows that share a value in a column named `group` stay on one side of every fold.
+    """
+    return lc.select(**given)
+
+
+@command
+@click.argument("tables", nargs=-1, required=True, type=PATH, metavar="TABLE...")
+@options.target
+@click.option(
+    "--positive",
+    multiple=True,
+    metavar="CLASS",
+    help="The class to detect; repeat it if the tables spell it differently.  "
+    "[default: the rarer of two, or each of many in turn]",
+)
+@options.output("FOLDER", "Where the scores and the report go. Give the same folder to resume.")
+@options.overwrite
+@options.common
+def compare(**given: Any) -> Result:
+    """Find which way of balancing classes suits your tables.
+
+    Scores 15 methods with 5 classifiers on repeated folds of CSV or Parquet tables. Narrow it with, for example,
+    --set compare.methods=none,smote,kmfos or --set compare.classifiers=svm.
+    """
+    try:
+        return lc.compare(**given)
+    except KeyboardInterrupt:
+        click.echo("Stopped. Run the same command again to resume.", err=True)
+        raise
+
+
+@command
+@options.scene()
+@options.output("FOLDER", "Where to put the stack, the label layer and the project.", "folder")
+@options.overwrite
+@options.common
+def prepare(**given: Any) -> Result:
+    """Set a scene up for drawing labels in QGIS.
+
+    SCENE is a Landsat product, a stack, or one file for each band. Labels already in FOLDER are always kept.
+    """
+    return lc.prepare(**given)
+
+
+@command
+@options.scene("SCENE...|MODEL")
+@options.common
+def info(**given: Any) -> Result:
+    """Describe a scene or a model."""
+    return lc.info(**given)
