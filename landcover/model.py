@@ -12,7 +12,7 @@ from landcover.core.places import TrainedPlaces
 from landcover.core.scene import Scene
 from landcover.core.signature import Signature
 from landcover.core.summary import Summarised, Table
-from landcover.errors import ModelError
+from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
 from landcover.segmentation import Segmenter
@@ -69,7 +69,7 @@ class Model(Summarised):
             return replace(scene, notes=(*scene.notes, f"{finding} It was mapped all the same."))
         raise ModelError(
             f"{finding} Check its units and band order. If it is of another season or place, train a model on it, "
-            "alone or with the earlier scenes. To map it as it is, set map.accept_unfamiliar=true."
+            f"alone or with the earlier scenes. To map it as it is, give {Option('map.accept_unfamiliar', True)}."
         )
 
     @property

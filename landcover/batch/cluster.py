@@ -71,7 +71,7 @@ class _Call:
         try:
             return method(*self._arguments)
         except LandcoverError as error:
-            return LandcoverError(str(error))  # without its causes, since GDAL's errors cannot be unpickled
+            return LandcoverError(error.message)  # without its causes, since GDAL's errors cannot be unpickled
         except Exception as error:
             logging.getLogger("distributed.worker").exception("A task of landcover failed")
             return RuntimeError(repr(error))

@@ -35,7 +35,7 @@ from landcover.core.grid import Grid
 from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
 from landcover.core.stripes import MAX_GAP
-from landcover.errors import ConfigError, InputError, LandcoverError, ModelError, OutputError
+from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
 from landcover.io.maps.class_map import MapInfo, map_files, open_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
@@ -65,7 +65,10 @@ def run_batch(
     Maps that are up to date are kept, unless `overwrite`. A bad input raises nothing: it is listed as failed.
     """
     if crs and not mosaic:
-        raise ConfigError("--crs is the CRS of the mosaic; the maps keep their inputs' grids. Add --mosaic MAP.tif.")
+        raise ConfigError(
+            f"{Option('crs')} is the CRS of the mosaic; the maps keep their inputs' grids. "
+            f"Add {Option('mosaic', 'MAP.tif')}."
+        )
     target, timings = parse_crs(crs) if crs else None, Timings()
     scenes = _by_name(
         find_scenes([Path(inputs)] if isinstance(inputs, Path | str) else list(map(Path, inputs)), folder)
@@ -234,7 +237,7 @@ def _maps_of_other_inputs(
         more = f", and the same holds for {counted(len(at_stake) - 1, 'more map')}" * (len(at_stake) > 1)
         raise OutputError(
             f"{folder.map(first.name)} is not this run's map of {first.paths[0]}: it was made from {source}{more}. "
-            "Choose another output folder, or pass --overwrite to replace them."
+            f"Choose another output folder, or pass {Option('overwrite', True)} to replace them."
         )
     return doubtful
 
@@ -280,10 +283,13 @@ def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:
                 with suppress(OSError):
                     _areas_of(path).rename(_areas_of(spare))
                 warnings.append(
-                    f"Maps of the mosaic {path} were redone, so it is now {spare.name}. Renew it with --mosaic."
+                    Message(
+                        f"Maps of the mosaic {path} were redone, so it is now {spare.name}. "
+                        f"Renew it with {Option('mosaic')}."
+                    )
                 )
             except OutputError as error:
-                warnings.append(f"The mosaic {path} is out of date. {error}")
+                warnings.append(Message(f"The mosaic {path} is out of date. ", error.message))
     return warnings
 
 
@@ -293,7 +299,7 @@ def _grouped(outcomes: dict[str, Outcome], kind: str) -> list[str]:
     for name, outcome in outcomes.items():
         for text in getattr(outcome, kind):
             names[text].append(name)
-    return [f"{listed(about, 3)}: {text}" for text, about in names.items()]
+    return [Message(f"{listed(about, 3)}: ", text) for text, about in names.items()]
 
 
 def _other_models(folder: Folder, marks: dict[str, dict[str, Any]], model: Model) -> list[str]:

@@ -138,7 +138,7 @@ class Workshop:
         except InputError as error:
             if scene.grid.crs is None:
                 raise
-            return Header(scene.grid, scene.date, scene.files, contents, InputError(str(error)))
+            return Header(scene.grid, scene.date, scene.files, contents, InputError(error.message))
         return Header(scene.grid, scene.date, scene.files, contents, crop)
 
     def _adapted(self, paths: Paths) -> Scene:

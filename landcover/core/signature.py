@@ -11,7 +11,7 @@ import numpy as np
 from landcover.core.grid import Grid
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.core.spectra import Sample
-from landcover.errors import ModelError
+from landcover.errors import ModelError, Option
 
 _LEVELS = {"L1": "Level 1 (top of atmosphere)", "L2": "Level 2 (surface reflectance)"}
 _PIXEL_RATIO = 1.4  # lets 25 m stand for 30 m, but not 20 m
@@ -80,7 +80,7 @@ class Signature:
         if missing := [band for band in self.bands if band not in scene.bands]:
             raise ModelError(
                 f"The model needs the bands {', '.join(self.bands)}, and {scene.name} lacks {', '.join(missing)}. "
-                "Name them with --bands if they are there, or train a model on the bands that the scene has."
+                f"Name them with {Option('bands')} if they are there, or train a model on the bands that the scene has."
             )
         if self.level and scene.level and self.level != scene.level:
             raise ModelError(

@@ -15,7 +15,7 @@ from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
-from landcover.errors import OutputError
+from landcover.errors import Option, OutputError
 from landcover.io.claims import claiming, scratch_for
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -66,7 +66,9 @@ def refuse_existing(outputs: Iterable[Path], overwrite: bool) -> None:
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Give the name of a file to write.")
         if not overwrite:
-            raise OutputError(f"{path} already exists. Choose another name, or pass --overwrite to replace it.")
+            raise OutputError(
+                f"{path} already exists. Choose another name, or pass {Option('overwrite', True)} to replace it."
+            )
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

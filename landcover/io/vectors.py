@@ -12,7 +12,7 @@ import geopandas as gpd
 import pandas as pd
 
 from landcover.core.names import find_name, listed, tidy
-from landcover.errors import InputError, ignoring
+from landcover.errors import InputError, Option, ignoring
 
 MAX_FEATURES = 2_000_000
 MAX_UNPACKED_BYTES = 2 << 30
@@ -49,12 +49,16 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
         layers = _find_layers(path)
         chosen = find_name(layer, layers) if layer else next(iter(layers))
         if chosen is None:
-            raise InputError(f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with --layer.")
+            raise InputError(
+                f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with {Option('layer')}."
+            )
         if not layer and len(layers) > 1:
             folders = (
-                f", or give --field {FOLDER_FIELD} if each is a class" if path.suffix.lower() in KML_SUFFIXES else ""
+                f", or give {Option('field', FOLDER_FIELD)} if each is a class"
+                if path.suffix.lower() in KML_SUFFIXES
+                else ""
             )
-            remedy = remedy or f"Choose one with --layer{folders}."
+            remedy = remedy or f"Choose one with {Option('layer')}{folders}."
             raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
         return _read_layer(layers[chosen], path)
 

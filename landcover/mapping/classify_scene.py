@@ -20,6 +20,7 @@ from landcover.core.progress import Timings, track
 from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.stripes import is_striped
 from landcover.core.tiles import stream, tiles_of
+from landcover.errors import Message, Option
 from landcover.io.maps.class_map import MapInfo, writing_confidence, writing_map
 from landcover.io.model_file import fingerprint
 from landcover.mapping.classify_tile import TileClasses, classify_tile
@@ -149,7 +150,9 @@ def tally(
         if config.map.fill_gaps:
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
-            warnings.append(f"{stripes} They stay no-data in the map; --fill-gaps gives them a class.")
+            warnings.append(
+                Message(f"{stripes} They stay no-data in the map; {Option('fill_gaps', True)} gives them a class.")
+            )
     if (share := counts.unfamiliar_pixels / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
         (warnings if share >= _UNFAMILIAR_WARNED else notes).append(
             f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "

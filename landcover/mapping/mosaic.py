@@ -20,7 +20,7 @@ from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window, place_on
 from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import ConfigError, OutputError
+from landcover.errors import ConfigError, Option, OutputError
 from landcover.io.maps.class_map import MapInfo, writing_map
 from landcover.io.rasters import gdal_env, open_raster
 from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE
@@ -39,9 +39,9 @@ def parse_crs(text: str | CRS) -> CRS:
         with gdal_env():
             crs = CRS.from_user_input(f"EPSG:{text}" if str(text).isdigit() else text)
     except (CRSError, ValueError) as error:
-        raise ConfigError(f"--crs {text} is not a known CRS. Give a code such as EPSG:32636.") from error
+        raise ConfigError(f"{Option('crs', str(text))} is not a known CRS. Give a code such as EPSG:32636.") from error
     if not (crs.is_projected or crs.is_geographic):
-        raise ConfigError(f"--crs {text} is not the CRS of a map. Give a code such as EPSG:32636.")
+        raise ConfigError(f"{Option('crs', str(text))} is not the CRS of a map. Give a code such as EPSG:32636.")
     return crs
 
 
@@ -58,7 +58,7 @@ def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
             base = base if base.crs == crs else _reprojected(base, crs)
             boxes = np.array([_box(base, grid) for grid in grids])
         except Exception as error:  # rasterio has no public class for GDAL's errors
-            message = "The maps cannot all be placed in the mosaic's CRS. Choose another with --crs."
+            message = f"The maps cannot all be placed in the mosaic's CRS. Choose another with {Option('crs')}."
             raise OutputError(message) from error
     whole = base[Window(*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())]
     if max(whole.height, whole.width) > MAX_SIDE or whole.height * whole.width > MAX_PIXELS:

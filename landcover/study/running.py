@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from landcover.assessment.confusion import Confusion
 from landcover.core.progress import track
 from landcover.core.tiles import count_workers
-from landcover.errors import TrainingError
+from landcover.errors import Option, TrainingError
 from landcover.study.journal import Journal
 from landcover.study.methods import Entrant
 from landcover.study.standings import MEASURES, measure
@@ -81,7 +81,8 @@ class TrialRunner:
                 yield from Parallel(workers, return_as="generator_unordered", max_nbytes=None, **ignore_ctrl_c)(jobs)
         except (BrokenExecutor, MemoryError) as error:
             raise TrainingError(
-                "A worker was stopped, most likely for lack of memory. Run the command again with fewer --workers; "
+                "A worker was stopped, most likely for lack of memory. "
+                f"Run the command again with fewer {Option('workers')}; "
                 "it resumes where it stopped."
             ) from error
 

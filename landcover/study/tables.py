@@ -12,7 +12,7 @@ import numpy as np
 from landcover.assessment.confusion import Confusion
 from landcover.config import Config
 from landcover.core.names import listed, name_key
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.tables.samples import Samples
 from landcover.learning.folds import assign_folds, count_groups
 from landcover.study.standings import measure
@@ -72,8 +72,9 @@ def _find_positive(name: str, samples: Samples, wanted: Sequence[str]) -> int | 
     found = [index for index, label in enumerate(classes) if name_key(label) in map(name_key, wanted)]
     if len(found) != 1:
         raise InputError(
-            f"--positive must name one class of each table, but names {len(found) or 'none'} of {name}, whose classes "
-            f"are {listed(classes)}. Repeat --positive if the tables spell the class differently."
+            f"{Option('positive')} must name one class of each table, but names {len(found) or 'none'} "
+            f"of {name}, whose classes "
+            f"are {listed(classes)}. Repeat {Option('positive')} if the tables spell the class differently."
         )
     return found[0]
 

@@ -18,7 +18,7 @@ from landcover.core.names import find_name, listed, name_key
 from landcover.core.places import trained_mask
 from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import ConfigError, InputError, OutputError
+from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import RASTER_SUFFIXES, Labels, LabelSource, PlacedLabels, read_labels
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
@@ -152,9 +152,11 @@ def _check_declared(declared: str, labels: Labels, recorded: Design | None, titl
     if declared not in designs.DECLARED_DESIGNS:
         raise ConfigError(f"There is no design {declared!r}. Choose from {listed(designs.DECLARED_DESIGNS)}.")
     if recorded:
-        raise InputError(f"{title} records its own design. Leave out --design.")
+        raise InputError(f"{title} records its own design. Leave out {Option('design')}.")
     if labels.kind != "points":
-        raise InputError(f"Only points drawn at random have a design, and {title} is not points. Leave out --design.")
+        raise InputError(
+            f"Only points drawn at random have a design, and {title} is not points. Leave out {Option('design')}."
+        )
 
 
 def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, list[str], list[str]]:
@@ -165,7 +167,8 @@ def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, l
     if len(lacking) == len(labels.legend.classes):
         raise InputError(
             f"No class of {title} ({listed(lacking)}) has the name or code of a class of the map "
-            f"({listed(legend.names)}). Choose another --field, or give the classes their codes in a config's legend."
+            f"({listed(legend.names)}). Choose another {Option('field')}, "
+            "or give the classes their codes in a config's legend."
         )
     notes: list[str] = []
     warnings = []

@@ -15,6 +15,7 @@ from landcover.core.names import counted, listed
 from landcover.core.places import trained_mask
 from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
+from landcover.errors import Message, Option
 from landcover.io.labels.sample_points import Design
 from landcover.io.maps.class_map import ClassMap
 
@@ -57,9 +58,11 @@ def recorded_strata(
     whole = areas.hectares.sum()
     if _falls_short(hectares, inside, sizes, whole):
         return sample, [
-            f"The area-weighted figures describe {sample.described_hectares:,.0f} of the map's {whole:,.0f} hectares. "
-            "The rest was not sampled, or lies in a stratum with no usable point. If the sample was drawn with "
-            "--area, give that here too."
+            Message(
+                f"The area-weighted figures describe {sample.described_hectares:,.0f} of the map's {whole:,.0f} hectares. "
+                "The rest was not sampled, or lies in a stratum with no usable point. If the sample was drawn with "
+                f"{Option('area')}, give that here too."
+            )
         ]
     sample, lost = sample.fitted_to(areas.hectares), int((~sampled & (inside > 0)).sum())
     warning = f"In {lost} of the sample's strata no point is usable, so others speak for that ground. Label some there."

@@ -18,7 +18,7 @@ from landcover.core.places import trained_mask
 from landcover.core.progress import track
 from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import ConfigError, InputError, OutputError
+from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
 from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs
@@ -46,14 +46,16 @@ class SampleSize:
 
     def __post_init__(self) -> None:
         if (self.count is None) == (self.standard_error is None):
-            raise ConfigError("Give the sample's size with either -n COUNT or --standard-error S.")
+            raise ConfigError(f"Give the sample's size with either {Option('count')} or {Option('standard_error')}.")
         if self.standard_error is not None and not 1e-6 < self.standard_error < 0.5:
-            raise ConfigError("--standard-error must lie between 0 and 0.5. For one percentage point give 0.01.")
+            raise ConfigError(
+                f"{Option('standard_error')} must lie between 0 and 0.5. For one percentage point give 0.01."
+            )
         if not 0 < self.expected_accuracy < 1:
-            raise ConfigError("--expected-accuracy must lie between 0 and 1. For 80% give 0.8.")
+            raise ConfigError(f"{Option('expected_accuracy')} must lie between 0 and 1. For 80% give 0.8.")
         if self.floor is not None and not LEAST_FLOOR <= self.floor <= MAX_POINTS:
             raise ConfigError(
-                f"--floor must be from {LEAST_FLOOR} to {MAX_POINTS:,}. A class needs two points at least."
+                f"{Option('floor')} must be from {LEAST_FLOOR} to {MAX_POINTS:,}. A class needs two points at least."
             )
         if not 1 <= self.points <= MAX_POINTS:
             raise ConfigError(
@@ -74,10 +76,14 @@ class SampleSize:
             return np.maximum(shares, np.minimum(self.floor or USUAL_FLOOR, available))
         floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * int(np.count_nonzero(available)))), LEAST_FLOOR)
         if self.count < (least := np.minimum(floor, available).sum()):
-            remedy = f"Give -n {least} or more" + (", or a lower --floor." if floor > LEAST_FLOOR else ".")
+            remedy = f"Give {Option('count', int(least))} or more" + (
+                f", or a lower {Option('floor')}." if floor > LEAST_FLOOR else "."
+            )
             raise ConfigError(f"{self.count:,} points are too few to give every class {floor:,}. {remedy}")
         if self.count > available.sum():
-            raise InputError(f"The map has only {available.sum():,} pixels that can be drawn. Give a smaller -n.")
+            raise InputError(
+                f"The map has only {available.sum():,} pixels that can be drawn. Give a smaller {Option('count')}."
+            )
         return allocate(self.count, hectares, available, floor)
 
 

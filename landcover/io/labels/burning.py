@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from landcover.core.grid import Grid, Window
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.labels.placing import LabelPixels, PlacedLabels, as_crs, to_pixels
 
 _DEGREES = "EPSG:4326"
@@ -111,7 +111,7 @@ def _crs_that_fits(shapes: np.ndarray, grid: Grid) -> Any:
     if len(fitting) > 1:
         raise InputError(
             "The labels state no CRS, and fall on the raster both in its own CRS and as longitude and latitude. "
-            "Give theirs, as in --set labels.crs=EPSG:4326."
+            f"Give theirs, as in {Option('labels.crs', 'EPSG:4326')}."
         )
     return fitting[0] if fitting else None
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from landcover.core.legend import MAX_CLASSES, MAX_CODE
 from landcover.core.names import column_key, find_name, listed
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.tables.class_column import ClassColumn
 
 _CLASS_LIKE = re.compile(r".*(class|clase|klass|label|cover|landuse|land_use|lulc|categor).*|lc|type")
@@ -52,11 +52,15 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
             raise InputError(f"The field {empty[0]!r} of {title} is empty. Fill in the class of each feature.")
         if fields.columns.empty:
             raise InputError(f"{problem}: it has no fields. Add one with the class of each feature.")
-        raise InputError(f"{problem}. Its fields are {listed(fields.columns, 40)}. Name the class field with --field.")
+        raise InputError(
+            f"{problem}. Its fields are {listed(fields.columns, 40)}. Name the class field with {Option('field')}."
+        )
     column = columns.get(name) or ClassColumn.of(fields[name])
     if objection := _objection(name, column, places):
         others = f", such as {listed(usable)}" if usable else ""
-        raise InputError(f"The field {name!r} of {title} {objection}. Give --field a field of classes{others}.")
+        raise InputError(
+            f"The field {name!r} of {title} {objection}. Give {Option('field')} a field of classes{others}."
+        )
 
     partners = [other for other in usable if _are_code_and_name(name, column, other, usable[other])]
     partner = max(partners, key=is_class_like, default=None)
@@ -109,7 +113,9 @@ def _only_plausible(usable: dict[str, ClassColumn], title: str) -> str | None:
         if _are_code_and_name(first, usable[first], second, usable[second]):
             return max(plausible, key=lambda name: (usable[name].filled, not usable[name].integer))
     if len(plausible) > 1:
-        raise InputError(f"The class could be in the fields {listed(plausible, 40)} of {title}. Choose with --field.")
+        raise InputError(
+            f"The class could be in the fields {listed(plausible, 40)} of {title}. Choose with {Option('field')}."
+        )
     return plausible[0] if plausible else None
 
 

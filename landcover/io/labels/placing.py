@@ -12,7 +12,7 @@ import pyproj
 
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import TILE_SIZE
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.maps.class_map import ClassMap
 
 Bounds = tuple[float, float, float, float]
@@ -50,7 +50,9 @@ class PlacedLabels(ABC):
 
     def describe_extents(self) -> str:
         labels, scene = _describe(self.bounds, self.crs), _describe(self.grid.bounds, as_crs(self.grid.crs))
-        remedy = "" if self.crs else " If the labels have another CRS, give it as in --set labels.crs=EPSG:32617."
+        remedy = (
+            "" if self.crs else f" If the labels have another CRS, give it as in {Option('labels.crs', 'EPSG:32617')}."
+        )
         return f"The labels span {labels}; the raster spans {scene}.{remedy}"
 
 

@@ -15,7 +15,7 @@ from landcover.config.sections import LabelSettings, LegendEntry
 from landcover.core.grid import Grid
 from landcover.core.legend import Legend
 from landcover.core.names import counted, find_name, listed
-from landcover.errors import ConfigError, InputError
+from landcover.errors import ConfigError, InputError, Message, Option
 from landcover.io.labels.legend import FoundClass, build_legend
 from landcover.io.labels.placing import LabelPixels, PlacedLabels
 
@@ -122,7 +122,10 @@ def _from_raster(
     crs = source.info.grid.crs or _given_crs(settings)
     notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
     notes += [
-        f"The value {code} in {path} was taken as no-data. If it is a class, name it: --set legend.{code}.name=water."
+        Message(
+            f"The value {code} in {path} was taken as no-data. "
+            f"If it is a class, name it: {Option(f'legend.{code}.name', 'water')}."
+        )
         for code in source.background
     ]
     place = partial(place_raster, source, built.indices, crs)

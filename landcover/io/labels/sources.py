@@ -14,7 +14,7 @@ import shapely
 
 from landcover.config.sections import LabelSettings
 from landcover.core.names import column_key, find_name, listed, name_key
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io import vectors
 from landcover.io.geopackage import is_untouched
 from landcover.io.labels.burning import could_be_degrees
@@ -119,7 +119,7 @@ def _common_crs(sources: Sequence[Source]) -> pyproj.CRS | None:
     if unknown and (len(unknown) < len(sources) or len({_in_degrees(source.features) for source in sources}) > 1):
         raise InputError(
             f"The CRS of {listed(unknown)} is not stated, and may not be that of the other labels. "
-            "Give it, as in --set labels.crs=EPSG:32617."
+            f"Give it, as in {Option('labels.crs', 'EPSG:32617')}."
         )
     return sources[0].features.crs
 
@@ -130,7 +130,7 @@ def _class_tables(
     """The fields that all sources share if the class is among them, or else one field, `class`, for each."""
     tables = [source.fields for source in sources]
     if lacking := [s.name for s, table in zip(sources, tables, strict=True) if field and not find_name(field, table)]:
-        raise InputError(f"There is no field {field!r} in {listed(lacking)}. Add it, or leave out --field.")
+        raise InputError(f"There is no field {field!r} in {listed(lacking)}. Add it, or leave out {Option('field')}.")
     if not field and not any(map(holds_classes, tables)) and all(source.path for source in sources):
         stems = [Path(source.name).stem for source in sources]
         named = [pd.DataFrame({"class": stem}, table.index) for stem, table in zip(stems, tables, strict=True)]

@@ -15,6 +15,7 @@ from rasterio.crs import CRS
 
 from landcover.core.grid import Grid
 from landcover.core.names import listed
+from landcover.errors import Message, Option
 from landcover.io.geopackage import GEOMETRY, add_layer, is_untouched, seal, writing_geopackage
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer
@@ -68,9 +69,9 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
         f"The project shows a read-only copy of {listed(source.name for source in fixed)}. "
         "To edit labels in QGIS, save them as a GeoPackage and train on that."
     )
-    warning = (
+    warning = Message(
         f"This run did not read {listed(passed)}, which may hold edits of yours and is kept. If it does, copy them "
-        "into your labels, or train on it with --field class. If not, delete it."
+        f"into your labels, or train on it with {Option('field', 'class')}. If not, delete it."
     )
     return Shown([*marks, *own, *layers], [note] if fixed else [], [warning] if passed else [])
 

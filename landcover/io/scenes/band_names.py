@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.errors import InputError
+from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors
 from landcover.io.scenes.bands import Names
 
@@ -71,14 +71,16 @@ def parse_band_option(given: Sequence[str] | None) -> Names:
     names = [None if word in _SKIP else band_called(word) or word for word in words]
     for name in filter(None, names):
         if names.count(name) > 1:
-            raise InputError(f"--bands names {name} twice. Give each band a name of its own, or - to skip it.")
+            raise InputError(
+                f"{Option('bands')} names {name} twice. Give each band a name of its own, or - to skip it."
+            )
         if not re.fullmatch(r"[^\W\d_][\w-]{0,39}", name) or re.fullmatch(r"swir|(sr_)?(b|band)_?\d+", name):
             raise InputError(
-                f"{name!r} in --bands does not say what the band is. Use {', '.join(REFLECTIVE_BANDS)}, "
+                f"{name!r} in {Option('bands')} does not say what the band is. Use {', '.join(REFLECTIVE_BANDS)}, "
                 "one word such as thermal for an extra band, or - to skip a band."
             )
     if not set(names) & set(REFLECTIVE_BANDS):
-        raise InputError(f"--bands must name at least one of {', '.join(REFLECTIVE_BANDS)}.")
+        raise InputError(f"{Option('bands')} must name at least one of {', '.join(REFLECTIVE_BANDS)}.")
     return names
 
 
@@ -108,10 +110,12 @@ class Naming:
         if set(given) <= set(own) and (self._of_files or not by_position):
             return [name if name in given else None for name in own]
         if not by_position:
-            raise self._ask(f"--bands gives {len(given)} names")
+            raise self._ask(f"{Option('bands')} gives {len(given)} names")
         pairs = zip(self.labels, self._known, given, strict=True)
         if changed := [f"{label} as {new}" for label, old, new in pairs if old and new and old != new]:
-            self.notes.append(f"--bands overrules the bands' own names, and takes {', '.join(changed)}.")
+            self.notes.append(
+                Message(f"{Option('bands')} overrules the bands' own names, and takes {', '.join(changed)}.")
+            )
         return given
 
     def _from_labels(self, keep_extras: bool) -> Names:
@@ -136,7 +140,7 @@ class Naming:
             self.notes.append(f"Band numbers were read as those of {self._numbering}: {self._pairs(names)}.")
         unused = [label or "one unnamed" for name, label in zip(names, self.labels, strict=True) if not name]
         if unused := [label for label in unused if not sensors.quality_rule(label)]:
-            self.notes.append(f"Bands not used: {_listed(unused)}. Name one in --bands to add it.")
+            self.notes.append(Message(f"Bands not used: {_listed(unused)}. Name one in {Option('bands')} to add it."))
         return names
 
     def _pairs(self, names: Names = REFLECTIVE_BANDS) -> str:
@@ -149,7 +153,7 @@ class Naming:
         example = ",".join([*REFLECTIVE_BANDS, *"--"][:count]) + (",..." if count > 8 else "")
         return InputError(
             f"{self._place} has {count} {'band' if count == 1 else 'bands'}{listed}, and {reason}. "
-            f"Name each in order with --bands, such as --bands {example}; a - skips a band."
+            f"Name each in order with {Option('bands')}, such as {Option('bands', example)}; a - skips a band."
         )
 
 

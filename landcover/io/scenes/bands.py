@@ -12,7 +12,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 
 from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.rasters import check_raw_sources
 from landcover.io.scenes import cloud_and_fill
 from landcover.io.scenes.chunks import ChunkedRaster, chunk_shape
@@ -92,7 +92,9 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
     layers = (*(bands[band] for band in names), *masks)
     grid = layers[0].grid
     if len(bands) > MAX_BANDS:
-        raise InputError(f"{len(bands)} bands are past the limit of {MAX_BANDS}. Skip some with - in --bands.")
+        raise InputError(
+            f"{len(bands)} bands are past the limit of {MAX_BANDS}. Skip some with - in {Option('bands')}."
+        )
     if grid.transform.is_degenerate:
         raise InputError(f"{layers[0].source} states a pixel size of zero. Georeference it again.")
     groups = defaultdict(list)

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.scenes.bands import Band, Names, read_bands, scene_of_bands
 from landcover.io.scenes.cloud_and_fill import QualityRule
 from landcover.io.scenes.sources import ProductFile, Source
@@ -135,7 +135,7 @@ def open_product(mtl: Source | None, sources: Sequence[Source], names: Names, ma
         missing = [name for name in wanted or REFLECTIVE_BANDS if name not in offered]
         raise InputError(
             f"{mtl or product} has no band file for {', '.join(missing)}; it has {', '.join(offered) or 'none'}. "
-            "Put the band files beside the MTL file, and name in --bands only those that are there."
+            f"Put the band files beside the MTL file, and name in {Option('bands')} only those that are there."
         )
     bands = {name: _calibrated(offered[name], name, numbers[name], metadata) for name in wanted}
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from landcover.core.legend import MAX_CLASSES
 from landcover.core.names import column_key, counted, find_name, listed, name_key
-from landcover.errors import InputError
+from landcover.errors import InputError, Option
 from landcover.io.tables.class_column import ClassColumn
 from landcover.io.tables.reading import UNNAMED, read_table
 
@@ -55,7 +55,7 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
     if target_name is None:
         raise InputError(
             f"There is no column {target!r} in {title}, only {listed(table.columns[::-1])}. "
-            "Name the column of classes with --target."
+            f"Name the column of classes with {Option('target')}."
         )
     table, footers = _without_footer(table, target_name, title)
     classes = ClassColumn.of(table[target_name])
@@ -87,7 +87,9 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
     if like:
         fresh = ~_seen_before(x, like.x)
         if not fresh.any():
-            raise InputError(f"Every row of {title} is in the training table. Give --test other rows, or leave it out.")
+            raise InputError(
+                f"Every row of {title} is in the training table. Give {Option('test')} other rows, or leave it out."
+            )
         if not fresh.all():
             warnings.append(f"Left out {counted(int((~fresh).sum()), 'row')} of {title} that the training table has.")
         x, y, groups = x[fresh], y[fresh], None
@@ -128,7 +130,9 @@ def _check_classes(classes: ClassColumn, column: str) -> None:
         problem = f"has only the class {classes.names[0]!r}" if count else "is empty"
     else:
         return
-    raise InputError(f"{column} {problem}. Give --target a column with two or more class names or whole numbers.")
+    raise InputError(
+        f"{column} {problem}. Give {Option('target')} a column with two or more class names or whole numbers."
+    )
 
 
 def _number_groups(column: pd.Series) -> np.ndarray:
