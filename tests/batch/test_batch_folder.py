@@ -69,7 +69,7 @@ def test_another_years_maps_are_replaced_only_on_request(batch, tmp_path, out):
     assert (first / "west.tif").stat().st_size == (second / "west.tif").stat().st_size
     batch(first)
     before = contents(out)
-    with pytest.raises(OutputError, match=r"another input of that name.* 1 more map.*--overwrite"):
+    with pytest.raises(OutputError, match=r"another input of that name.* 1 more map.*overwrite=True"):
         batch(second)
     assert states(batch(tmp_path / "mistyped/west.tif")) == {"failed"} and contents(out) == before
     shutil.rmtree(out / ".landcover")

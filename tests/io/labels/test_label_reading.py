@@ -121,7 +121,7 @@ def test_layer_choice_ignores_styles(tmp_path, polygons, points):
     pyogrio.write_dataframe(pd.DataFrame({"style": ["x"]}), path, layer="layer_styles")
     assert read_labels(path).places["feature"].tolist() == list(range(1, 35))
     points.to_file(path, layer="Checks")
-    with pytest.raises(InputError, match=r"'Training', 'Checks'. Choose one with --layer"):
+    with pytest.raises(InputError, match=r"'Training', 'Checks'. Choose one with `layer`"):
         read_labels(path)
     assert read_labels(path, LabelSettings(layer="checks")).kind == "points"
 
@@ -131,7 +131,7 @@ def test_kml_folders_as_classes(tmp_path):
     folders = "".join(f"<Folder><name>{name}</name>{mark * 2}</Folder>" for name in ("water", "forest"))
     path = tmp_path / "a.kml"
     path.write_text(f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{folders}</Document></kml>')
-    with pytest.raises(InputError, match="--field folder"):
+    with pytest.raises(InputError, match='field="folder"'):
         read_labels(path)
     assert classes(path, field="folder") == [(1, "forest"), (2, "water")]
 

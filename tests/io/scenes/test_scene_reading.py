@@ -16,8 +16,6 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from landcover.cli.scene_summary import show_survey
-from landcover.cli.terminal import Terminal
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
@@ -27,7 +25,7 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
 from landcover.io.scenes.finding import are_band_files, is_product, open_scene
-from landcover.workflows.info import survey_scene
+from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -192,7 +190,7 @@ def test_band_names(write, names, file, option, order):
     path = write(np.arange(1, len(names) + 1, dtype="int16").reshape(-1, 1, 1), names, file)
     settings = with_bands(option) if option else None
     if order is None:
-        with pytest.raises(InputError, match="--bands"):
+        with pytest.raises(InputError, match="`bands`"):
             open_scene(path, settings)
     else:
         assert (whole(open_scene(path, settings)).values.ravel() - 1).tolist() == order
@@ -236,7 +234,7 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
     crop = Window(50, 100, 150, 200)
     assert scene.grid == clean.grid[crop]
     assert_same(scene.read(scene.grid.window.pad(9)), clean.read(crop.pad(9)))
-    assert survey_scene(scene).total == sum(range(101))
+    assert scene_info(scene).total == sum(range(101))
     triangle.translate(1e5).to_file(tmp_path / "away.gpkg")
     with pytest.raises(InputError, match="covers no pixel"):
         open_scene(raleigh / "stack.tif", area=tmp_path / "away.gpkg")
@@ -251,13 +249,12 @@ def test_gaps_are_short_enclosed_runs_of_fill(runs):
     np.testing.assert_array_equal(find_gaps(np.array(column, np.uint8)[:, None])[:, 0], expected)
 
 
-def test_survey_reports_stripes_and_means(data, clean, raleigh, capsys):
+def test_survey_reports_stripes_and_means(data, clean, raleigh):
     scene = open_scene(data / STRIPED)
-    survey = survey_scene(scene)
+    survey = scene_info(scene)
     assert survey.striped and survey.pixels["fill"] == 17437
-    show_survey(Terminal(False, False), scene, survey)
-    assert "SLC-off" in capsys.readouterr().out
-    figures = json.loads(json.dumps(survey_scene(clean).to_json()))
+    assert "SLC-off" in repr(survey)
+    figures = json.loads(json.dumps(scene_info(clean).to_json()))
     with rasterio.open(raleigh / "stack.tif") as file:
         assert figures["mean"]["nir"] == pytest.approx(file.read(4, masked=True).mean())
     assert figures["valid_pixels"] == 135092 and not figures["striped"]
