@@ -164,7 +164,7 @@ class Workshop:
         try:
             return self._open(paths).read(window)
         except OSError as error:
-            raise LandcoverError(error) from error
+            raise LandcoverError(str(error)) from error
 
     def _scene(self, job: Job) -> Scene:
         scene = self._open(job.paths)

@@ -60,7 +60,7 @@ def recorded_strata(
         return sample, [
             Message(
                 f"The area-weighted figures describe {sample.described_hectares:,.0f} "
- f"of the map's {whole:,.0f} hectares. "
+                f"of the map's {whole:,.0f} hectares. "
                 "The rest was not sampled, or lies in a stratum with no usable point. If the sample was drawn with "
                 f"{Option('area')}, give that here too."
             )
