@@ -121,9 +121,10 @@ def _find_layers(path: Path) -> dict[str, _Layer]:
     """The layers that have geometry, by the name that a user would give."""
     import pyogrio
 
+    zipped = path.suffix.lower() in (".zip", ".kmz")  # GDAL's own reading of a KMZ loses the fields of a schema
     found = [
         _Layer(dataset, name)
-        for dataset in (_zipped_datasets(path) if path.suffix.lower() == ".zip" else [str(path.absolute())])
+        for dataset in (_zipped_datasets(path) if zipped else [str(path.absolute())])
         for name, geometry_type in pyogrio.list_layers(dataset)
         if geometry_type is not None
     ]

@@ -31,7 +31,7 @@ def write_report(
     notes: list[str],
     warnings: list[str],
 ) -> Path:
-    from landcover.report.training import Chosen, HeldOut, Samples, training_page
+    from landcover.report.training import Chosen, HeldOut, SampleCounts, training_page
 
     model, fit, score, labels = training.model, training.fit, training.score, training.labels
     candidates = [feature.name for feature in training.candidates]
@@ -46,7 +46,7 @@ def write_report(
         obscured=mapped.obscured,
         hand_picked=model.hand_picked,
         held_out=HeldOut(score.confusion, score.on_all_features, score.interval) if score else None,
-        samples=Samples(training.places, training.samples, fit.before, fit.after),
+        samples=SampleCounts(training.places, training.samples, fit.before, fit.after),
         search=fit.search,
         chosen=[
             Chosen(feature, float(importance), frequency.get(feature.name))

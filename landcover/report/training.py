@@ -33,7 +33,7 @@ class HeldOut(NamedTuple):
     interval: tuple[float, float]
 
 
-class Samples(NamedTuple):
+class SampleCounts(NamedTuple):
     """Counts by class."""
 
     places: np.ndarray
@@ -58,7 +58,7 @@ def training_page(
     obscured: ClassAreas,
     hand_picked: bool,
     held_out: HeldOut | None,
-    samples: Samples,
+    samples: SampleCounts,
     search: Search | None,
     chosen: Sequence[Chosen],
     features: Sequence[Feature],

@@ -61,17 +61,22 @@ def test_a_code_field_and_a_name_field_count_as_one(raleigh, field):
     assert classes(raleigh / "polygons.gpkg", field=field) == list(enumerate(NAMES, 1))
 
 
-@pytest.mark.parametrize("name", ["a.shp", "a.geojson", "a.kml", "a.gpkg", "a.fgb", "a.sqlite"])
+# Left to guess, geopandas writes a folder of shapefiles named a.kml.
+DRIVERS = {"a.shp": None, "a.geojson": None, "a.kml": "KML", "a.gpkg": None, "a.fgb": None, "a.sqlite": "SQLite"}
+
+
+@pytest.mark.parametrize("name", DRIVERS)
 @pytest.mark.lowest
 def test_formats_give_the_same_pixels(tmp_path, polygons, grid, name):
     saved = polygons.to_crs(4326) if name in ("a.kml", "a.geojson") else polygons
     options = {"spatial_index": "NO"} if name == "a.fgb" else {}  # an index would reorder the features
-    saved.set_geometry(force_3d(saved.geometry, 5)).to_file(tmp_path / name, **options)
+    saved.set_geometry(force_3d(saved.geometry, 5)).to_file(tmp_path / name, DRIVERS[name], **options)
+    assert (tmp_path / name).is_file()
     assert burned(tmp_path / name, grid) == burned(polygons, grid)
 
 
 def test_kmz(tmp_path, polygons, grid):
-    polygons.to_crs(4326).to_file(tmp_path / "a.kml")
+    polygons.to_crs(4326).to_file(tmp_path / "a.kml", "KML")
     with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
         archive.write(tmp_path / "a.kml", "doc.kml")
     assert burned(tmp_path / "a.kmz", grid) == burned(polygons, grid)
