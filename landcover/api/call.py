@@ -7,14 +7,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from landcover.config import SHORTHANDS, Config, load_config
 from landcover.core import progress
-from landcover.errors import ConfigError, InputError, LandcoverError, ModelError
-from landcover.io.claims import temporary_folder
+from landcover.errors import ConfigError, InputError, ModelError
 from landcover.io.outputs import one_run
 
 if TYPE_CHECKING:
@@ -24,6 +22,8 @@ if TYPE_CHECKING:
 
     from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
+    from landcover.io.maps.class_map import ClassMap
+    from landcover.io.study_area import StudyArea
     from landcover.model import Model
     from landcover.workflows.train import Training
 
@@ -57,7 +57,7 @@ class SceneOptions(Options, total=False):
 
 
 class Call:
-    """The context of one call. Where a workflow reads only files, an object goes to it as a scratch file."""
+    """The context of one call."""
 
     def __init__(self, options: Mapping[str, Any], accepted: type = Options) -> None:
         if unknown := sorted(set(options) - set(accepted.__annotations__)):
@@ -69,7 +69,6 @@ class Call:
         self._config_file = as_path(config) if isinstance(config, str | os.PathLike) else None
         self._shows_progress = options.get("progress", False)
         self._stack = ExitStack()
-        self._scratch_names: dict[str, str] = {}
 
     def __enter__(self) -> Call:
         self._stack.enter_context(one_run(self._config_file))
@@ -79,27 +78,16 @@ class Call:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stack.close()
-        if isinstance(error, LandcoverError):
-            for path, name in self._scratch_names.items():
-                error.args = (str(error).replace(path, name),)
-
-    def scratch(self, name: str) -> Path:
-        path = self._stack.enter_context(temporary_folder()) / name
-        self._scratch_names[str(path)] = f"<{path.stem} in memory>"
-        return path
 
     def scene(self, source: SceneLike) -> Scene:
         from landcover.io.scenes.finding import open_scene
 
-        area_file = self.area(self._options.get("area"))
+        area = self.area(self._options.get("area"))
         if (paths := only_paths(source)) is not None:
-            scene = open_scene(paths, self.config.scene, area_file)
-        else:
-            from landcover.io.scenes.arrays import scene_of
+            return open_scene(paths, self.config.scene, area)
+        from landcover.io.scenes.arrays import scene_of
 
-            scene = scene_of(source, self.config.scene, area_file)
-        lasting = tuple(path for path in scene.files if str(path) not in self._scratch_names)
-        return replace(scene, files=lasting)
+        return scene_of(source, self.config.scene, area)
 
     def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
         from landcover.io.scenes.finding import open_scenes
@@ -109,21 +97,21 @@ class Call:
         several: Any = sources if isinstance(sources, Sequence) else [sources]
         return [self.scene(source) for source in several]
 
-    def area(self, area: AreaLike | None) -> Path | None:
+    def area(self, area: AreaLike | None) -> StudyArea | None:
         if area is None or isinstance(area, str | os.PathLike):
             return optional_path(area)
         if not is_a(area, "geopandas", "GeoDataFrame", "GeoSeries"):
             raise InputError(f"A study area is a path, a GeoDataFrame or a GeoSeries, not {type(area).__name__}.")
-        area.geometry.to_file(path := self.scratch("area.gpkg"), index=False)
-        return path
+        from landcover.io.study_area import AreaInMemory
 
-    def map(self, source: MapLike, name: str = "map") -> Path:
+        return AreaInMemory(area.geometry)
+
+    def map(self, source: MapLike, name: str = "map") -> Path | ClassMap:
         if isinstance(source, str | os.PathLike):
             return as_path(source)
-        from landcover.api.map_arrays import write_map_array
+        from landcover.io.maps.arrays import map_of
 
-        write_map_array(source, path := self.scratch(f"{name}.tif"))
-        return path
+        return map_of(source, f"<{name} in memory>")
 
     def places(self, source: LabelsLike) -> LabelSource:
         if isinstance(source, list | tuple):

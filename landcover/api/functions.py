@@ -244,8 +244,8 @@ def classify(
     with Call(options, SceneOptions) as call:
         opened = call.scene(scene)
         if output is None:
-            from landcover.api.map_arrays import classify_in_memory
             from landcover.io.coordinates import aligned
+            from landcover.mapping.classify_scene import classify_in_memory
 
             array, mapped = classify_in_memory(opened, _loaded(model), call.config, bool(confidence))
             array.attrs |= {"notes": " ".join(mapped.notes), "warnings": " ".join(mapped.warnings)}
@@ -297,9 +297,7 @@ def assess(
 
     with Call(options) as call:
         given = call.map(map), call.places(reference), as_paths(output or ()), call.config
-        result = assess_map(*given, design=design, area=call.area(area), overwrite=overwrite)
-        result.warnings.extend(_untagged(map))
-        return result
+        return assess_map(*given, design=design, area=call.area(area), overwrite=overwrite)
 
 
 def sample(
@@ -339,24 +337,9 @@ def draw_sample(
         size = SampleSize(
             count, standard_error, floor, EXPECTED_ACCURACY if expected_accuracy is None else expected_accuracy
         )
-        result = sample_map(
+        return sample_map(
             call.map(map), size, optional_path(output), call.config, area=call.area(area), overwrite=overwrite
         )
-        result.warnings.extend(_untagged(map))
-        return result
-
-
-def _untagged(map: MapLike) -> list[str]:
-    if isinstance(map, str | os.PathLike) or "LANDCOVER_TRAINED" in map.attrs:
-        return []
-    from landcover.api.map_arrays import trained_text
-
-    if trained_text(map):
-        return []
-    return [
-        "The array does not say which pixels were trained on, so none is left out. "
-        "If it derives from a map made here, give it that map's coordinates with .assign_coords()."
-    ]
 
 
 def select(table: TableLike, target: str, *, test: TableLike | None = None, **options: Unpack[Options]) -> Selection:

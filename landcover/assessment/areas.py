@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,8 +40,13 @@ class ClassAreas:
         if np.ndim(pixel_hectares) == 0:
             hectares = pixels * pixel_hectares
         else:
-            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2)
+            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2).astype(float)
         return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
+
+    def padded(self, n_classes: int) -> ClassAreas:
+        """With further classes that cover no ground."""
+        more = 0, n_classes - len(self.pixels)
+        return replace(self, pixels=np.pad(self.pixels, more), hectares=np.pad(self.hectares, more))
 
     def __add__(self, other: ClassAreas) -> ClassAreas:
         return ClassAreas(

@@ -8,13 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from landcover.assessment.areas import ClassAreas
 from landcover.batch.folder import Folder, read_mark
 from landcover.batch.results import AREA_COLUMNS, area_rows
-from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.claims import claiming
-from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.class_map import open_map
 from landcover.io.outputs import write_csv, write_text
 
 _LONGEST_WAIT = 600  # seconds, for another run to finish with the table
@@ -47,7 +45,7 @@ def update_ledger(folder: Folder, news: Mapping[str, Entry]) -> dict[str, dict[s
             with suppress(InputError):  # it is damaged, or another run has just set it aside
                 if entry.get("key") != found["key"]:  # its run was stopped, is still going, or kept no ledger
                     made = open_map(folder.map(name))
-                    counted = list(area_rows(made.info.legend, count_areas(made)))
+                    counted = list(area_rows(made.info.legend, made.scan()))
                     entry.update({"key": found["key"], "place": found.get("place", ""), "rows": counted})
                 rows += [(name, *row) for row in entry["rows"]]
         write_csv(folder.areas, AREA_COLUMNS, rows)
@@ -58,14 +56,6 @@ def note_mosaic(folder: Folder, names: list[str], mosaic: Path) -> None:
     with _editing(folder) as ledger:
         for name in names:
             ledger.setdefault(name, {})["mosaic"] = str(mosaic.resolve())
-
-
-def count_areas(made: ClassMap) -> ClassAreas:
-    grid, classes = made.info.grid, len(made.info.legend.classes)
-    counts = (
-        ClassAreas.count(made.read(tile), None, grid.pixel_hectares(tile), classes) for tile in tiles_of(grid.window)
-    )
-    return sum(counts, ClassAreas.empty(classes))
 
 
 @contextmanager

@@ -36,13 +36,14 @@ from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
 from landcover.core.stripes import MAX_GAP
 from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
-from landcover.io.maps.class_map import MapInfo, map_files, open_map
+from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
+from landcover.io.study_area import StudyArea, read_shapes
 from landcover.mapping.classify_scene import absent_classes
 from landcover.mapping.halo import halo
-from landcover.mapping.mosaic import Part, mosaic_grid, parse_crs, write_mosaic
+from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of, parse_crs
 from landcover.model import Model
 from landcover.version import VERSION
 
@@ -57,7 +58,7 @@ def run_batch(
     mosaic: Path | None = None,
     crs: str | CRS | None = None,
     scheduler: str | None = None,
-    area: Path | None = None,
+    area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> BatchResult:
     """Write `folder/NAME.tif` for each scene among `inputs`, which are files, folders or patterns.
@@ -76,7 +77,8 @@ def run_batch(
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)
     model = load_model(model) if isinstance(model, Path) else model
-    workshop = Workshop(model, config, Folder(folder.absolute()), area and area.absolute(), overwrite)
+    area = area.absolute() if isinstance(area, Path) else area
+    workshop = Workshop(model, config, Folder(folder.absolute()), area, overwrite)
     recipe = _recipe(workshop)
     with timings.stage("maps"), open_pool(workshop, scheduler, config.workers) as pool:
         try:
@@ -169,9 +171,7 @@ def _recipe(workshop: Workshop) -> str:
         raise ModelError("Only a model that can be saved can run in a batch. Train one with the default SVM.")
     outline = []
     if workshop.area:
-        from landcover.io.vectors import read_vector
-
-        shapes = read_vector(workshop.area).geometry.dropna()
+        shapes = read_shapes(workshop.area)
         outline = [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
     config = workshop.config
     return digest(
@@ -258,7 +258,7 @@ def _join(
         grid = mosaic_grid([part.grid for part in chosen], crs)
         info = MapInfo(grid, first.legend, workshop.model.trained, provenance)
         with keeping_style(path, not workshop.overwrite):
-            areas = write_mosaic(chosen, path, info, workshop.config.workers)
+            areas = save_map(mosaic_of(chosen, info), path, "Joining the mosaic", workshop.config.workers)
     except LandcoverError:
         if read_mark(path).get("folder") == place_of([workshop.folder.path]):
             with suppress(OSError):
@@ -267,7 +267,7 @@ def _join(
         raise
     write_areas(_areas_of(path), info.legend, [(path.stem, areas)])
     note_mosaic(workshop.folder, list(parts), path)
-    return areas
+    return ClassAreas(areas.pixels, areas.hectares)  # the ground between the maps is not unmapped: it was never given
 
 
 def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.batch.folder import Folder, keeping_style, mark
-from landcover.batch.ledger import count_areas
 from landcover.batch.neighbours import WithMargins
 from landcover.batch.origins import Contents, read_contents
 from landcover.batch.results import Outcome
@@ -27,7 +26,7 @@ from landcover.io.maps.class_map import open_map, side_files
 from landcover.io.outputs import replacing, write_text
 from landcover.io.scenes.finding import open_scene
 from landcover.io.scenes.sources import is_archive
-from landcover.io.study_area import read_area
+from landcover.io.study_area import StudyArea, read_area
 from landcover.mapping.classify_scene import absent_classes, write_map
 from landcover.mapping.classify_tile import TileClasses, TileCounts, classify_tile
 from landcover.model import Model
@@ -69,7 +68,7 @@ class Workshop:
     model: Model
     config: Config
     folder: Folder
-    area: Path | None
+    area: StudyArea | None
     overwrite: bool
     _scenes: dict[bool, Callable[[Paths], Scene]] = field(init=False)
 
@@ -96,7 +95,7 @@ class Workshop:
         """The areas of a finished map. Reading it through also shows that it is whole."""
         path = self.folder.map(job.name)
         made = open_map(path)
-        areas = count_areas(made)
+        areas = made.scan()
         for file, text in side_files(path, replace(made.info, trained=self.model.trained)).items():
             if not file.exists():  # a run was killed just after the map's rename
                 write_text(file, text)

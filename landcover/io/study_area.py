@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from affine import Affine
@@ -14,6 +14,37 @@ from affine import Affine
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class AreaInMemory:
+    """A GeoSeries in place of a file."""
+
+    shapes: Any
+    name: str = "<area in memory>"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+StudyArea: TypeAlias = Path | AreaInMemory
+
+
+def area_files(area: StudyArea | None) -> list[Path]:
+    if not isinstance(area, Path):
+        return []
+    from landcover.io.vectors import vector_files
+
+    return vector_files(area) if area.exists() else [area]
+
+
+def read_shapes(area: StudyArea) -> Any:
+    """A GeoSeries in two dimensions, in the area's own CRS."""
+    if isinstance(area, AreaInMemory):
+        return area.shapes.dropna().force_2d().reset_index(drop=True)
+    from landcover.io.vectors import read_vector
+
+    return read_vector(area, remedy="Save the study area in a file of its own.").geometry.dropna()
 
 
 @dataclass(frozen=True)
@@ -32,11 +63,11 @@ class _AreaMask:
         return rasterize(self.polygons[near], window.shape, transform=corner, dtype="uint8").view(bool)
 
 
-def read_area(path: Path, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
-    """The window of `grid` around the polygons in `path`, and their mask for any window of the cropped grid."""
+def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
+    """The window of `grid` around the polygons of `area`, and their mask for any window of the cropped grid."""
     import shapely
 
-    frame = _read_polygons(path, grid)
+    frame = _read_polygons(area, grid)
     polygons = frame.affine_transform((~grid.transform).to_shapely()).to_numpy()
     polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
     if len(polygons):
@@ -47,19 +78,18 @@ def read_area(path: Path, grid: Grid) -> tuple[Window, Callable[[Window], np.nda
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
     raise InputError(
-        f"The study area {path} covers no pixel: it spans {_extent(frame.total_bounds)}, and the raster spans "
+        f"The study area {area} covers no pixel: it spans {_extent(frame.total_bounds)}, and the raster spans "
         f"{_extent(grid.bounds)}. Check that both are of the same place, and that their CRS is set rightly."
     )
 
 
-def _read_polygons(path: Path, grid: Grid) -> Any:
-    """The file's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
+def _read_polygons(area: StudyArea, grid: Grid) -> Any:
+    """The area's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
     import shapely
 
     from landcover.io.labels.placing import wrap_longitudes
-    from landcover.io.vectors import read_vector
 
-    shapes = read_vector(path, remedy="Save the study area in a file of its own.").geometry.dropna()
+    shapes = read_shapes(area)
     if shapes.crs and grid.crs:
         if not shapes.crs.equals(grid.crs.to_wkt()):
             # A long straight edge is a curve in another CRS.
@@ -68,7 +98,7 @@ def _read_polygons(path: Path, grid: Grid) -> Any:
                 shapes = shapes.segmentize(size / 200)
             shapes = shapes.to_crs(grid.crs.to_wkt())
     elif shapes.crs and shapes.crs.is_geographic:
-        raise InputError(f"The raster has no CRS, so the study area {path} cannot be placed on it. Assign it one.")
+        raise InputError(f"The raster has no CRS, so the study area {area} cannot be placed on it. Assign it one.")
     shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
     corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
     corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
@@ -76,7 +106,7 @@ def _read_polygons(path: Path, grid: Grid) -> Any:
     shapes = shapes.make_valid().explode().explode()
     polygons = shapes[shapes.geom_type == "Polygon"]
     if polygons.empty:
-        raise InputError(f"The study area {path} holds no polygons that can be placed on the raster. Draw its outline.")
+        raise InputError(f"The study area {area} holds no polygons that can be placed on the raster. Draw its outline.")
     return polygons
 
 

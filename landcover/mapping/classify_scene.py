@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,10 +21,18 @@ from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.stripes import is_striped
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
-from landcover.io.maps.class_map import MapInfo, writing_confidence, writing_map
+from landcover.io.maps.class_map import MapInfo, codes_of, writing_confidence, writing_map
 from landcover.io.model_file import fingerprint
-from landcover.mapping.classify_tile import TileClasses, classify_tile
+from landcover.mapping.classify_tile import ClassifiedObjects, TileClasses, TileCounts, classify_tile
+from landcover.mapping.stitching import TileObjects, stitch
 from landcover.model import Model
+
+if TYPE_CHECKING:
+    from xarray import DataArray
+
+    from landcover.io.maps.object_files import WriteObjects
+
+_Classified = tuple[TileClasses, ClassifiedObjects]
 
 _fingerprint = lru_cache(maxsize=1)(fingerprint)  # a batch writes thousands of maps with one model
 _UNFAMILIAR_NOTED, _UNFAMILIAR_WARNED = 0.01, 0.1  # shares of the map
@@ -34,7 +42,7 @@ _UNFAMILIAR_NOTED, _UNFAMILIAR_WARNED = 0.01, 0.1  # shares of the map
 class Mapped:
     """What a map holds."""
 
-    legend: Legend
+    info: MapInfo
     areas: ClassAreas
     obscured: ClassAreas  # the unmapped ground that is cloud or gaps, by the reasons of OBSCURED
     objects: int
@@ -42,6 +50,10 @@ class Mapped:
     notes: list[str]
     warnings: list[str]
     timings: Timings
+
+    @property
+    def legend(self) -> Legend:
+        return self.info.legend
 
     def to_json(self) -> dict[str, Any]:
         areas = zip(
@@ -70,26 +82,34 @@ class Mapped:
 def classify(
     scene: Scene,
     model: Model,
-    output: Path,
+    output: Path | np.ndarray,
     config: Config,
-    confidence: Path | None = None,
+    confidence: Path | np.ndarray | None = None,
     objects: Path | None = None,
     watch: Callable[[Iterable[TileClasses]], Iterable[TileClasses]] = iter,
 ) -> Mapped:
-    """Write the map, and if asked a raster of confidence and a file of the objects. Paths are the caller's to check."""
+    """Write the map to a file or an array, and if asked its confidence and objects. The caller checks the paths."""
     scene = model.admit(scene, config.map.accept_unfamiliar)
     if objects is None:
-        tiles = watch(classified_tiles(scene, model, config, confidence is not None))
+        tiles = watch(_classified_tiles(scene, model, config, confidence is not None))
         return write_map(scene, model, tiles, output, config, confidence)
     from landcover.io.maps.object_files import writing_objects
-    from landcover.mapping.object_table import tiles_with_objects
 
     with writing_objects(objects, scene.grid, model.legend) as write:
-        tiles = watch(tiles_with_objects(scene, model, config, write))
+        tiles = watch(_tiles_with_objects(scene, model, config, write))
         return write_map(scene, model, tiles, output, config, confidence)
 
 
-def classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
+def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: bool) -> tuple[DataArray, Mapped]:
+    from landcover.io.maps.arrays import to_array
+
+    shape = scene.grid.window.shape
+    codes, sure = np.empty(shape, model.legend.dtype), np.empty(shape, np.float32) if confidence else None
+    mapped = classify(scene, model, codes, config, sure)
+    return to_array(mapped.info, codes, sure).assign_attrs(unfamiliar_share=mapped.unfamiliar_share), mapped
+
+
+def _classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
 
     def classes_of(tile: Window) -> TileClasses:
@@ -98,52 +118,73 @@ def classified_tiles(scene: Scene, model: Model, config: Config, confidence: boo
     return track(stream(classes_of, tiles, config.workers), "Classifying", len(tiles))
 
 
+def _tiles_with_objects(scene: Scene, model: Model, config: Config, write: WriteObjects) -> Iterator[TileClasses]:
+    """Yield the same tiles as `_classified_tiles`, passing each one's objects to `write` on the way."""
+    names, fill_gaps = np.array(model.legend.names, object), config.map.fill_gaps
+
+    def classify_with_objects(tile: Window) -> tuple[Window, Window, np.ndarray, _Classified]:
+        done, objects = classify_tile(scene, model, tile, fill_gaps, confidence=True)
+        return tile, objects.window, objects.labels, (done, objects)
+
+    def describe(item: tuple[TileObjects, _Classified]) -> tuple[TileClasses, dict[str, np.ndarray], np.ndarray]:
+        owned, (done, (_, labels, table, probabilities, familiarity)) = item
+        # Stitching may cut an object, at the study area's edge for one; each piece takes after the whole.
+        source = np.zeros(owned.labels.max() + 2, np.int32)
+        source[owned.labels] = labels
+        rows = source[owned.claimed]
+        best, second = np.argsort(-probabilities[rows], axis=1, kind="stable")[:, :2].T
+        columns = {
+            "object": owned.object_ids,
+            "class": names[best],
+            "class_code": model.legend.codes[best].astype(np.int32),
+            "confidence": (probabilities[rows, best] * familiarity[rows]).astype(np.float32),
+            "runner_up": names[second],
+            "area_ha": owned.hectares(scene.grid),
+            **dict(zip(model.feature_names, table[rows].T.astype(np.float32), strict=True)),
+        }
+        return done._replace(counts=replace(done.counts, objects=len(rows))), columns, owned.outlines(scene.grid)
+
+    tiles = tiles_of(scene.grid.window, config.map.tile_size)
+    stitched = stitch(scene, stream(classify_with_objects, tiles, config.workers))
+    for done, columns, outlines in track(map(describe, stitched), "Classifying", len(tiles)):
+        write(columns, outlines)
+        yield done
+
+
 def write_map(
     scene: Scene,
     model: Model,
     tiles: Iterable[TileClasses],
-    output: Path,
+    output: Path | np.ndarray,
     config: Config,
-    confidence: Path | None = None,
+    confidence: Path | np.ndarray | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> Mapped:
     """Write classified tiles, wherever they were made. A scene with no valid pixel raises, and leaves no file."""
     legend, fill_gaps = model.legend, config.map.fill_gaps
     made_by = {"model": _fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
     info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
-    codes, timings = np.append(legend.codes, legend.nodata).astype(legend.dtype), Timings()
+    timings, counted = Timings(), []
     with timings.stage("map"), ExitStack() as stack:
         write = stack.enter_context(writing_map(output, info, config.workers))
-        if confidence:
-            write_confidence = stack.enter_context(
-                writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps)
-            )
-
-        def store(done: TileClasses) -> None:
-            write(done.tile, codes.take(done.classes))
-            if confidence and done.confidence is not None:
+        if confidence is not None:
+            writing = writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps)
+            write_confidence = stack.enter_context(writing)
+        for done in tiles:
+            write(done.tile, codes_of(done.classes, legend))
+            if confidence is not None and done.confidence is not None:
                 write_confidence(done.tile, done.confidence, done.filled)
+            counted.append(done.counts)
+        counts = sum(counted[1:], counted[0])
+        if not counts.areas.pixels.any():
+            raise no_valid_pixels(scene)
+    return _summarise(scene, model, config, info, counts, timings)
 
-        return tally(scene, model, tiles, store, config, timings)
 
-
-def tally(
-    scene: Scene,
-    model: Model,
-    tiles: Iterable[TileClasses],
-    store: Callable[[TileClasses], None],
-    config: Config,
-    timings: Timings,
+def _summarise(
+    scene: Scene, model: Model, config: Config, info: MapInfo, counts: TileCounts, timings: Timings
 ) -> Mapped:
-    """Pass each tile to `store`, and add up what the map holds."""
-    counted = []
-    for done in tiles:
-        store(done)
-        counted.append(done.counts)
-    counts = sum(counted[1:], counted[0])
     areas, gaps, imaged = counts.areas, counts.stripe_pixels, counts.imaged_pixels
-    if not areas.pixels.any():
-        raise no_valid_pixels(scene)
     notes, warnings = list(scene.notes), _unheeded_settings(model, config)
     if is_striped(gaps, imaged):
         stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
@@ -158,20 +199,12 @@ def tally(
             f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
             "Its classes there are guesses, and its confidence is lowered."
         )
-    return Mapped(
-        model.legend,
-        areas,
-        counts.obscured,
-        counts.objects,
-        share,
-        notes,
-        [*warnings, *absent_classes(model, areas)],
-        timings,
-    )
+    warnings += absent_classes(model, areas)
+    return Mapped(info, areas, counts.obscured, counts.objects, share, notes, warnings, timings)
 
 
 def _unheeded_settings(model: Model, config: Config) -> list[str]:
-    """The warning, if there is need of one, that settings were given which only training heeds."""
+    """A warning if settings were given that only training uses."""
     given, trained = config.model_dump(exclude_unset=True), model.record.get("settings", {})
     names = [
         f"{section}.{key}"
@@ -187,7 +220,7 @@ def _unheeded_settings(model: Model, config: Config) -> list[str]:
 
 
 def absent_classes(model: Model, areas: ClassAreas) -> list[str]:
-    """The warning, if there is need of one, that a class of the model covers no ground."""
+    """A warning if a class of the model covers no ground."""
     absent = [model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index]]
     warning = f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
     return [warning] if absent else []

@@ -16,12 +16,9 @@ from rasterio.errors import CRSError
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import calculate_default_transform, transform_bounds
 
-from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window, place_on
-from landcover.core.progress import track
-from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, Option, OutputError
-from landcover.io.maps.class_map import MapInfo, writing_map
+from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.io.rasters import gdal_env, open_raster
 from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE
 
@@ -69,15 +66,15 @@ def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
     return whole
 
 
-def write_mosaic(parts: Sequence[Part], path: Path, info: MapInfo, workers: int | None) -> ClassAreas:
-    """Write the mosaic on `info.grid`, and return its areas. A tie goes to the earlier part."""
+def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
+    """The parts as one map on `info.grid`. A tie goes to the earlier part."""
     grid, legend = info.grid, info.legend
     boxes = [_box(grid, part.grid) for part in parts]
     top, left, bottom, right = np.array(boxes).T
-    indices = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int8)
+    indices = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int16)
     indices[legend.codes] = np.arange(len(legend.classes))
 
-    def join(tile: Window) -> tuple[Window, np.ndarray, ClassAreas]:
+    def join(tile: Window) -> np.ndarray:
         near = np.flatnonzero((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left))
         codes, best = np.full(tile.shape, legend.nodata, legend.dtype), np.full(tile.shape, -1, np.int16)
         for index in near.tolist():
@@ -88,19 +85,9 @@ def write_mosaic(parts: Sequence[Part], path: Path, info: MapInfo, workers: int 
             wins = (found != legend.nodata) & (levels > best[inner])
             np.copyto(codes[inner], found, where=wins)
             np.copyto(best[inner], levels, where=wins)
-        classes = indices.take(codes)
-        return (
-            tile,
-            codes,
-            ClassAreas.count(classes, classes >= 0, grid.pixel_hectares(tile), len(legend.classes)),
-        )
+        return indices.take(codes)
 
-    tiles, areas = tiles_of(grid.window), ClassAreas.empty(len(legend.classes))
-    with writing_map(path, info, workers) as write:
-        for tile, codes, counted in track(stream(join, tiles, workers), "Joining the mosaic", len(tiles)):
-            write(tile, codes)
-            areas += counted
-    return areas
+    return ClassMap("the mosaic", info, join, files=tuple(part.map for part in parts))
 
 
 def _reprojected(grid: Grid, crs: CRS) -> Grid:

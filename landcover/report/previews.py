@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from affine import Affine
@@ -14,7 +15,7 @@ from rasterio.io import MemoryFile
 from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
-from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene
+from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Read, Scene
 from landcover.mapping.classify_tile import TileClasses
 
 _LONGEST_SIDE = 720
@@ -26,27 +27,40 @@ def preview_step(grid: Grid) -> int:
 
 
 class Previews:
+    """Classify `watched_scene` and pass its tiles through `watch`, so that nothing is read twice for a picture."""
+
     def __init__(self, scene: Scene) -> None:
         self._scene, self._step = scene, preview_step(scene.grid)
         self._bands = tuple(band for band in scene.bands if band in REFLECTIVE_BANDS)
         shape = self._shrunk(scene.grid.window).shape
         self._values = np.zeros((len(self._bands), *shape), np.float32)
         self._classes = np.full(shape, -1, np.int8)
+        self._inside = np.zeros(shape, bool)
+        self.watched_scene = scene.wrap(lambda read: partial(self._read, read))
 
     def watch(self, tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
-        """Pass the tiles on, keeping the pixels that the pictures show."""
-        bands = [self._scene.bands.index(band) for band in self._bands]
+        """Pass the tiles on, keeping the pixels that the map's picture shows."""
         for done in tiles:
-            shown = np.s_[-done.tile.top % self._step :: self._step, -done.tile.left % self._step :: self._step]
-            rows, cols = (slice(*ends) for ends in self._shrunk(done.tile).ranges)
-            self._classes[rows, cols] = done.classes[shown]
-            values = self._scene.read(done.tile).values[:, *shown][bands]
-            self._values[:, rows, cols] = values * self._scene.inside(done.tile)[shown]
+            shown, place = self._shown(done.tile, done.tile)
+            self._classes[place], self._inside[place] = done.classes[shown], self._scene.inside(done.tile)[shown]
             yield done
+
+    def _read(self, read: Read, window: Window) -> Pixels:
+        pixels = read(window)
+        if not (part := window.intersect(self._scene.grid.window)).empty:
+            shown, place = self._shown(part, window)
+            self._values[:, *place] = pixels.values[: len(self._bands), *shown]
+        return pixels
+
+    def _shown(self, part: Window, window: Window) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+        """The pixels of `part` that a picture shows: in an array over `window`, and in the picture."""
+        place, step = self._shrunk(part), self._step
+        first = Window(place.top * step, place.left * step, part.bottom, part.right).within(window)
+        return tuple(slice(one.start, one.stop, step) for one in first), tuple(slice(*ends) for ends in place.ranges)
 
     def scene_picture(self) -> tuple[str, bytes]:
         """A title that names the bands, and a PNG in false colour that is transparent where there is no data."""
-        blank = np.asarray(~self._values.any(0))
+        blank = ~(self._values.any(0) & self._inside)
         if blank.all():
             return "Scene", _png(np.zeros((3, *blank.shape), np.uint8))
 

@@ -16,14 +16,13 @@ from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.names import find_name, listed, name_key
 from landcover.core.places import trained_mask
-from landcover.core.progress import track
-from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, InputError, Option, OutputError
-from landcover.io.labels.reading import RASTER_SUFFIXES, Labels, LabelSource, PlacedLabels, read_labels
+from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
 from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs, write_csv, write_text
+from landcover.io.study_area import StudyArea
 from landcover.report.assessment import LEFT_OUT, Assessment, assessment_page, assessment_table, describe_left_out
 from landcover.workflows import designs
 
@@ -34,13 +33,13 @@ _FAR_BETTER = 0.2  # in overall accuracy
 
 
 def assess_map(
-    source: Path,
+    source: Path | ClassMap,
     reference: LabelSource,
     outputs: Sequence[Path] = (),
     config: Config | None = None,
     *,
     design: str | None = None,
-    area: Path | None = None,
+    area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> Assessment:
     """Score a map, and write each of `outputs` as a report or a table. `design` declares how points were drawn."""
@@ -55,14 +54,15 @@ def assess_map(
             raise OutputError(
                 f"Cannot tell what to write to {output}. End it in .html for a report or .csv for a table."
             )
-    check_outputs(outputs, [source, area, *(item for item in given if isinstance(item, Path))], overwrite)
-    result = _assess(open_map(source, area), reference, str(file or "the reference"), design, config)
+    class_map = open_map(source, area)
+    check_outputs(outputs, [*class_map.files, *(item for item in given if isinstance(item, Path))], overwrite)
+    result = _assess(class_map, reference, str(file or "the reference"), design, config)
     for output in outputs:
         result.written[str(output)] = output
         if output.suffix.lower() == ".csv":
             write_csv(output, *assessment_table(result))
         else:
-            names = source.name, file.name if file else None, area.name if area else None
+            names = Path(class_map.name).name, file.name if file else None, area.name if area else None
             write_text(output, assessment_page(result, *names))
     return result
 
@@ -77,7 +77,7 @@ def _assess(
     matching, notes, warnings = _match(class_map, labels, title)
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
-        raise InputError(f"No label of {title} falls on the map {class_map.path}. {placed.describe_extents()}")
+        raise InputError(f"No label of {title} falls on the map {class_map.name}. {placed.describe_extents()}")
     confusion, areas, left_out = _count(class_map, placed, matching, config.workers)
     unlabelled = labels.skipped.get("no class", 0)
     left_out.update(
@@ -131,9 +131,9 @@ def _read_reference(
         if sampled := [one.source.name for one in labels.layers if read_design(one.source.features, one.source.name)]:
             raise InputError(f"{sampled[0]} is a sample with a design of its own. Assess against it alone.")
         return labels, None, None
-    if not isinstance(reference, Path):
+    if not isinstance(reference, Path | ClassMap):
         features = reference = reference if reference.index.is_unique else reference.reset_index(drop=True)
-    elif reference.suffix.lower() not in RASTER_SUFFIXES and name_key(settings.field) != "folder":
+    elif isinstance(reference, Path) and not is_raster(reference) and name_key(settings.field) != "folder":
         from landcover.io.vectors import read_vector
 
         features = read_vector(reference, settings.layer)
@@ -203,25 +203,26 @@ def _count(
     """One pass over the map: the confusion matrix, the mapped areas, and the reference pixels left out."""
     grid, n_classes = class_map.info.grid, len(matching.classes)
 
-    def count_tile(tile: Window) -> tuple[np.ndarray, ClassAreas, dict[str, int]]:
-        classes, inside, found = class_map.read(tile), class_map.inside(tile), placed.pixels(tile)
-        areas = ClassAreas.count(classes, inside, grid.pixel_hectares(tile), n_classes)
+    def count_tile(tile: Window, classes: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
+        found = placed.pixels(tile)
         cells = (found.rows - tile.top) * tile.shape[1] + (found.cols - tile.left)
         mapped = classes.take(cells)
         trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(cells) & (mapped >= 0)
         usable = (mapped >= 0) & ~trained
-        outside = int((~inside.take(cells)).sum())
+        outside = int((~class_map.inside(tile).take(cells)).sum()) if len(cells) else 0
         left_out = {
             "outside_area": outside,
             "no_data": int((mapped < 0).sum()) - outside,
             "trained": int(trained.sum()),
             "contested": found.contested,
         }
-        return Confusion.of(mapped[usable], matching.indices[found.classes[usable]], n_classes).counts, areas, left_out
+        return Confusion.of(mapped[usable], matching.indices[found.classes[usable]], n_classes).counts, left_out
 
-    counts, areas, left_out = np.zeros((n_classes, n_classes), np.int64), ClassAreas.empty(n_classes), Counter[str]()
-    tiles = tiles_of(grid.window)
-    for pairs, more, dropped in track(stream(count_tile, tiles, workers), "Comparing", len(tiles)):
-        counts, areas = counts + pairs, areas + more
-        left_out.update(dropped)
-    return Confusion(counts), areas, left_out
+    counts, left_out = np.zeros((n_classes, n_classes), np.int64), Counter[str]()
+
+    def collect(counted: tuple[np.ndarray, dict[str, int]]) -> None:
+        counts[:] += counted[0]
+        left_out.update(counted[1])
+
+    areas = class_map.scan("Comparing", workers, count_tile, collect)
+    return Confusion(counts), areas.padded(n_classes), left_out

@@ -96,8 +96,8 @@ def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Con
 
 def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Classification:
     previews = Previews(scene)
-    watch = previews.watch if training else iter
-    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
+    watched, watch = (previews.watched_scene, previews.watch) if training else (scene, iter)
+    mapped = classify(watched, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
     remove_own_report(outputs.map)
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
     notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))

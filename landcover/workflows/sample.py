@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rasterio.crs import CRS
 
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.sampling import Lottery, allocate, sample_size
@@ -15,13 +16,12 @@ from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.places import trained_mask
-from landcover.core.progress import track
 from landcover.core.summary import Result, Table
-from landcover.core.tiles import stream, tiles_of
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
 from landcover.io.maps.class_map import ClassMap, open_map
 from landcover.io.outputs import check_outputs
+from landcover.io.study_area import StudyArea
 from landcover.report.formats import command_line, number
 
 if TYPE_CHECKING:
@@ -128,12 +128,12 @@ class Sample(Result):
 
 
 def sample_map(
-    source: Path,
+    source: Path | ClassMap,
     size: SampleSize,
     output: Path | None = None,
     config: Config | None = None,
     *,
-    area: Path | None = None,
+    area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> Sample:
     """Draw points with the map's classes as strata, never on a pixel that was trained on."""
@@ -142,14 +142,14 @@ def sample_map(
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
     if output and output.is_file() and _has_labels(output):
         raise OutputError(f"{output} holds labels, which are never replaced. Choose another name, or delete it first.")
-    check_outputs([output], [source, area], overwrite)
     class_map, background = open_map(source, area).without_background()
+    check_outputs([output], class_map.files, overwrite)
     grid, legend = class_map.info.grid, class_map.info.legend
     areas, available, lottery = _survey(class_map, max(size.points, size.floor or USUAL_FLOOR), config)
     if not available.any():
         cause = "was used in training" if areas.pixels.any() else "is no-data"
         where = f" inside {area}" if area else ""
-        raise InputError(f"Every pixel of {source}{where} {cause}, so none can be drawn. Sample other ground.")
+        raise InputError(f"Every pixel of {class_map.name}{where} {cause}, so none can be drawn. Sample other ground.")
 
     counts = size.share(areas.hectares, available)
     random = np.random.default_rng(config.seed)
@@ -167,7 +167,7 @@ def sample_map(
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    command = command_line("assess", source, "--reference", output, *(("--area", area) if area else ()))
+    command = command_line("assess", class_map.name, "--reference", output, *(("--area", area) if area else ()))
     return Sample(
         legend,
         areas,
@@ -197,17 +197,17 @@ def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas,
     """One pass over the map: each class's area, how many of its pixels may be drawn, and the first `most` of them."""
     grid, n_classes = class_map.info.grid, len(class_map.info.legend.classes)
     kept = np.full(n_classes, most)
+    trained_pixels, lottery = np.zeros(n_classes, np.int64), Lottery.empty()
 
-    def survey_tile(tile: Window) -> tuple[ClassAreas, np.ndarray, Lottery]:
-        classes, hectares = class_map.read(tile), grid.pixel_hectares(tile)
-        areas = ClassAreas.count(classes, class_map.inside(tile), hectares, n_classes)
+    def draw(tile: Window, classes: np.ndarray) -> tuple[np.ndarray, Lottery]:
         trained = trained_mask(class_map.info.trained, grid[tile]) & (classes >= 0)
-        available = areas.pixels - np.bincount(classes[trained], minlength=n_classes)
+        counts = np.bincount(classes[trained], minlength=n_classes)
         classes[trained] = -1
-        return areas, available, Lottery.hold(classes, tile, hectares, kept, config.seed)
+        return counts, Lottery.hold(classes, tile, grid.pixel_hectares(tile), kept, config.seed)
 
-    areas, available, lottery = ClassAreas.empty(n_classes), np.zeros(n_classes, np.int64), Lottery.empty()
-    tiles = tiles_of(grid.window)
-    for more, free, entries in track(stream(survey_tile, tiles, config.workers), "Drawing points", len(tiles)):
-        areas, available, lottery = areas + more, available + free, lottery.join(entries).winners(kept)
-    return areas, available, lottery
+    def collect(drawn: tuple[np.ndarray, Lottery]) -> None:
+        nonlocal trained_pixels, lottery
+        trained_pixels, lottery = trained_pixels + drawn[0], lottery.join(drawn[1]).winners(kept)
+
+    areas = class_map.scan("Drawing points", config.workers, draw, collect)
+    return areas, areas.pixels - trained_pixels, lottery

@@ -255,7 +255,7 @@ def test_an_array_is_assessed_like_its_file(raleigh, stack, training, mapped, tm
         lc.assess(mapped[40:].sortby("y"), raleigh / "points.gpkg", field="label")
     assert (
         "which pixels were trained on"
-        in lc.assess(mapped.drop_attrs(deep=False).drop_vars("trained"), mapped).warnings[-1]
+        in lc.assess(mapped.drop_attrs(deep=False).drop_vars("trained"), mapped).warnings[0]
     )
 
 

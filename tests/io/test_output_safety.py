@@ -28,7 +28,7 @@ STALLED = """
 import time
 from landcover.__main__ import run
 from landcover.mapping import classify_scene as classify
-classify.tally = lambda *_: (print(flush=True), time.sleep(600))
+classify.codes_of = lambda *_: (print(flush=True), time.sleep(600))
 run()
 """
 

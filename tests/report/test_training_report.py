@@ -159,11 +159,13 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     classes = np.random.default_rng(0).integers(-1, 0 if blank else 2, (height, width), np.int8)
 
     def read(window):
-        part = classes[window.within(grid.window)]
+        part = np.pad(classes, 9)[window.within(grid.window.pad(9))]
         return Pixels(part[None] + np.float32(1), (part < 0).view(np.uint8))
 
     previews = Previews(Scene("drawn", grid, ("nir",), read))
     tiles = [TileClasses(t, classes[t.within(grid.window)], None, None, None) for t in tiles_of(grid.window, tile_size)]
+    for done in tiles:
+        previews.watched_scene.read(done.tile.pad(9))
     assert len(list(previews.watch(tiles))) == len(tiles)
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 import pyproj
@@ -17,7 +17,8 @@ from landcover.core.legend import Legend
 from landcover.core.names import counted, find_name, listed
 from landcover.errors import ConfigError, InputError, Message, Option
 from landcover.io.labels.legend import FoundClass, build_legend
-from landcover.io.labels.placing import LabelPixels, PlacedLabels
+from landcover.io.labels.placing import LabelPixels, PlacedLabels, place_raster
+from landcover.io.maps.class_map import ClassMap, open_map
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels", "read_labels"]
 
-LabelSource: TypeAlias = "Path | GeoDataFrame | Sequence[Path | GeoDataFrame]"
+LabelSource: TypeAlias = "Path | ClassMap | GeoDataFrame | Sequence[Path | GeoDataFrame]"
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc", ".jp2", ".png", ".nc", ".bil", ".dat", ".rst", ".sdat")
 _SKIP_WORDING = {
@@ -77,11 +78,11 @@ def read_labels(
     if not given:
         raise InputError("The list of labels is empty. Give at least one file or GeoDataFrame.")
     title = str(given[0]) if len(given) == 1 and isinstance(given[0], Path) else "the labels"
-    rasters = [item for item in given if isinstance(item, Path) and item.suffix.lower() in RASTER_SUFFIXES]
+    rasters = [item for item in given if is_raster(item)]
     if rasters and len(given) > 1:
         raise InputError(f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file.")
     if rasters:
-        labels = _from_raster(rasters[0], settings, legend or {}, against, min_classes)
+        labels = _from_raster(open_map(rasters[0]), settings, legend or {}, against, min_classes)
     else:
         labels = _from_features(given, title, settings, legend or {})
     present = labels.legend.names
@@ -95,6 +96,10 @@ def read_labels(
     return labels
 
 
+def is_raster(source: object) -> TypeGuard[Path | ClassMap]:
+    return isinstance(source, ClassMap) or (isinstance(source, Path) and source.suffix.lower() in RASTER_SUFFIXES)
+
+
 def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
     try:
         return pyproj.CRS.from_user_input(settings.crs) if settings.crs else None
@@ -103,12 +108,12 @@ def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
 
 
 def _from_raster(
-    path: Path, settings: LabelSettings, entries: Mapping[str, LegendEntry], against: Legend | None, min_classes: int
+    source: ClassMap,
+    settings: LabelSettings,
+    entries: Mapping[str, LegendEntry],
+    against: Legend | None,
+    min_classes: int,
 ) -> Labels:
-    from landcover.io.labels.placing import place_raster
-    from landcover.io.maps.class_map import open_map
-
-    source = open_map(path)
     # What the config names, or the map has, is a class. So is the 0 of a raster of "this" and "not this".
     own = source.info.legend.classes
     named = [land for land in own if any(key == str(land.code) or e.code == land.code for key, e in entries.items())]
@@ -118,18 +123,19 @@ def _from_raster(
         FoundClass(code, None if name == str(code) else name, colour)
         for code, name, colour in source.info.legend.classes
     ]
-    built = build_legend(found, entries, str(path))
+    built = build_legend(found, entries, source.name)
     crs = source.info.grid.crs or _given_crs(settings)
-    notes = [] if crs else [f"The CRS of {path} is not stated, so it is taken as that of the raster under it."]
+    notes = [] if crs else [f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."]
     notes += [
         Message(
-            f"The value {code} in {path} was taken as no-data. "
-            f"If it is a class, name it: {Option(f'legend.{code}.name', 'water')}."
+            f"The value {land.code} in {source.name} was taken as no-data. "
+            f"If it is a class, name it: {Option(f'legend.{land.code}.name', 'water')}."
         )
-        for code in source.background
+        for land in own
+        if land not in source.info.legend.classes
     ]
     place = partial(place_raster, source, built.indices, crs)
-    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, (path,), None, place)
+    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, source.files, None, place)
 
 
 def _from_features(

@@ -24,6 +24,7 @@ from landcover.io.scenes.band_names import parse_band_option
 from landcover.io.scenes.finding import crop_to_area
 from landcover.io.scenes.sources import Source
 from landcover.io.scenes.stacks import open_stack
+from landcover.io.study_area import StudyArea
 from landcover.version import VERSION
 
 # A lazy array up to this size is computed once, since its chunks may be far larger than the blocks read from it.
@@ -33,7 +34,7 @@ _BANDS_COMPARED, _FILL_SHARE = 4, 0.1
 _BAND_DIMS = ("band", "bands", "variable", "channel")
 
 
-def scene_of(raster: Any, settings: SceneSettings, area: Path | None) -> Scene:
+def scene_of(raster: Any, settings: SceneSettings, area: StudyArea | None) -> Scene:
     if not isinstance(raster, xr.DataArray | xr.Dataset):
         raise InputError(
             f"A scene is a path, a list of band files, or an xarray DataArray or Dataset, not {type(raster).__name__}."

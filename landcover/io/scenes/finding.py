@@ -19,7 +19,7 @@ from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, sensors, stacks
 from landcover.io.scenes.bands import Names, read_bands
 from landcover.io.scenes.sources import ARCHIVE_ENDINGS, ProductFile, Source, is_archive, list_archive, list_folder
-from landcover.io.study_area import read_area
+from landcover.io.study_area import StudyArea, area_files, read_area
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
 _LAYERS = ("band", "quality")
@@ -42,7 +42,9 @@ class FoundScene(NamedTuple):
         return cls(scene_name(path), (path,), path)
 
 
-def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> Scene:
+def open_scene(
+    source: Path | Sequence[Path], settings: SceneSettings | None = None, area: StudyArea | None = None
+) -> Scene:
     """Open a product (folder, tar or metadata file), a stack, or single-band files (folder, list or pattern).
 
     Only headers are read. With `area`, the grid is cropped to its polygons, and `read` still sees past the crop.
@@ -59,13 +61,13 @@ def open_scene(source: Path | Sequence[Path], settings: SceneSettings | None = N
     return scene if area is None else crop_to_area(scene, area)
 
 
-def crop_to_area(scene: Scene, area: Path) -> Scene:
-    from landcover.io.vectors import vector_files
-
-    return replace(scene.crop(*read_area(area, scene.grid)), files=(*scene.files, *vector_files(area)))
+def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
+    return replace(scene.crop(*read_area(area, scene.grid)), files=(*scene.files, *area_files(area)))
 
 
-def open_scenes(paths: Sequence[Path], settings: SceneSettings | None = None, area: Path | None = None) -> list[Scene]:
+def open_scenes(
+    paths: Sequence[Path], settings: SceneSettings | None = None, area: StudyArea | None = None
+) -> list[Scene]:
     """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
     scenes = [open_scene(found.paths, settings) for found in find_scenes(paths)]
     if area is None:

@@ -11,7 +11,7 @@ import rasterio
 import shapely
 from reference_map import CODES, GRID, LEGEND, NAMES, PATH, write_map
 
-from landcover.core.grid import Grid, Window
+from landcover.core.grid import Grid, Window, place_on
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
@@ -38,7 +38,7 @@ def test_a_map_that_travels_alone_knows_its_legend_and_origin(tmp_path):
     found = open_map(path.rename(tmp_path / "alone.tif"))
     assert (found.info.grid, found.info.legend, found.info.provenance) == (GRID, LEGEND, {"model": "<é&>"})
     assert np.array_equal(found.read(GRID.window.pad(2)), np.pad(CODES.astype(int), 2) - 1)
-    with rasterio.open(found.path) as dataset:
+    with rasterio.open(found.files[0]) as dataset:
         assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         assert dataset.colormap(1)[1] == (0xD7, 0x30, 0x1F, 255)
 
@@ -197,7 +197,9 @@ def test_an_area_crops_and_masks_a_map(tmp_path):
     found = open_map(PATH, tmp_path / "area.gpkg")
     classes = found.read(found.info.grid.window)
     assert (classes >= 0).sum() == 60 * 61 // 2
-    assert np.array_equal(classes[classes >= 0] + 1, CODES[found.crop.within(GRID.window)][classes >= 0])
+    assert np.array_equal(
+        classes[classes >= 0] + 1, CODES[place_on(GRID, found.info.grid).within(GRID.window)][classes >= 0]
+    )
 
 
 def test_csv_cells_never_run_as_formulas(tmp_path):
