@@ -1,4 +1,4 @@
-"""What a model has seen, and whether another scene is like it. All rests on spectra, and nothing on the classifier."""
+"""The spectra that a model was trained on, and the check that another scene is like them."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ _MOST_SPECTRA = 3072
 _SPECTRA_OF_A_CLASS = 16
 _PIXELS_JUDGED = 400
 _BLOCK, _BLOCKS_REREAD = 64, 12
-# In a band's deviations: how far the same ground may move and be the same image, and how far before it is refused.
-_SAME, _MOVED = 0.15, 0.75
-# In steps to the nearest known spectrum: of a typical pixel in a scene that needs no explaining, of a pixel that is
-# surely known, and of a typical pixel in a scene that is unlike the training scenes, however far rare spectra reach.
-_ORDINARY, _CLOSE, _FAR = 2.0, 1.6, 5.0
+# Changes in the values of the same ground, in standard deviations of a band:
+_SAME = 0.15  # within this, it is the training image
+_MOVED = 0.75  # past this, the scene is refused
+# Distances to the nearest known spectrum, in the steps of `KnownSpectra`:
+_CLOSE = 1.6  # a pixel within this is surely known
+_ORDINARY = 2.0  # a scene whose median is within this is familiar
+_FAR = 5.0  # a scene whose median is past this is unfamiliar
 _GAINS = 2 ** (np.r_[-24:-1, 2:25] / 12)
 _SCENE_SIDE = 8000  # pixels; tiles further apart are not of one image
 
@@ -92,7 +94,7 @@ class Experience:
             share = max(share, np.mean(steps > _FAR))
         if share <= 0.5 or any(_is_crop(scene.grid, sample.grid) for sample in self.samples):
             return None
-        # Another tile of a training image may hold a new cover. Known ground, or a like brightness, shows it for one.
+        # Another tile of a training image may hold a new cover. It passes on known spectra or a like brightness.
         in_range = not _outside(np.median(values, axis=0), signature, 0)[signature.reflective].any()
         if adjoins and (close >= 0.05 or (in_range and np.allclose(now, then, rtol=0.2, atol=0))):
             return None
@@ -102,7 +104,7 @@ class Experience:
         return f"{share:.0%} of its pixels are like none seen in training, and {changes}"
 
     def _correction(self, values: np.ndarray, signature: Signature) -> str | None:
-        """The slip in preparing a scene that would explain its spectra, if undoing it brings them far closer."""
+        """The mistake in preparing the scene, if any, whose undoing brings its spectra far closer to known ones."""
         if (known := self.known) is None:
             return None
         spectra = values[:, signature.reflective]
@@ -112,7 +114,7 @@ class Experience:
         return slip if (after <= _ORDINARY and closer >= 2) or (after <= _FAR and closer >= 3) else None
 
     def _by_ranges(self, scene: Scene, values: np.ndarray, signature: Signature) -> str | None:
-        """For the bands with no known spectra. Heights and the like do drift from one tile to the next."""
+        """Judge bands with no known spectra by range. Elevation and the like may differ more on an adjoining tile."""
         outside = _outside(values, signature, 4 if self._adjoins(scene) else 1).mean(0)
         for index, band in enumerate(signature.bands):
             low, high = signature.low[index], signature.high[index]
@@ -163,7 +165,7 @@ def _same_pattern(then: np.ndarray, now: np.ndarray) -> bool:
 
 
 def _may_overlap(one: Grid, other: Grid) -> bool:
-    """Compared in degrees, since one CRS may have no coordinates for the other's ground."""
+    """Whether two grids' bounds overlap. In degrees, since one CRS may have no coordinates for the other's ground."""
     if one.crs == other.crs:
         return True
     if not all(crs and (crs.is_projected or crs.is_geographic) for crs in (one.crs, other.crs)):
@@ -185,7 +187,7 @@ def _on_one_image(grid: Grid, trained: Grid) -> bool:
 
 
 def _is_water(bands: Sequence[str], then: np.ndarray, now: np.ndarray) -> bool:
-    """Far darker than the training scene in all the infrared, or black at its far end, and not so in the visible."""
+    """Whether it is darker than the training scene as water is: far more so in the infrared than in the visible."""
     if "nir" not in bands[1:]:
         return False
     nir, ratios = bands.index("nir"), now / np.maximum(then, 1e-9)

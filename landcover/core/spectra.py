@@ -17,7 +17,7 @@ from landcover.core.tiles import stream, tiles_of
 _ENOUGH_PIXELS = 1024
 _NOISE = 0.003  # of a band's variance; keeps bands that nearly repeat each other from ruling the distance
 _NEIGHBOUR = 5
-# How far a known spectrum vouches for others, in steps. Rare covers are known from few spectra, which reach further.
+# The distance, in steps, within which a spectrum counts as known. Rare covers, having few, get more.
 _REACH = (3.5, 9.0)
 _STAGES = (8, 40, 200)
 _BLOCK = 256
@@ -75,7 +75,7 @@ class KnownSpectra:
     def of(cls, scenes: Sequence[np.ndarray], rare: Sequence[np.ndarray] = ()) -> KnownSpectra:
         """From each scene's typical spectra, (n, bands), and `rare` ones that must be known but set no scale."""
         spectra = np.vstack([*scenes, *rare]).astype(np.float32)
-        # What parts one season from another must not count as the ordinary scatter.
+        # Differences between scenes, such as of season, must not count as scatter.
         scatter = np.vstack([values - np.median(values, axis=0) for values in scenes]).astype(np.float64)
         scatter = scatter.clip(*np.percentile(scatter, (0.5, 99.5), axis=0))
         spread = np.where(scatter.std(0) > 0, scatter.std(0), 1)

@@ -67,7 +67,7 @@ def _entry_code(key: str, entry: LegendEntry) -> int | None:
 
 
 def _entry_for(land: FoundClass, entries: Mapping[str, LegendEntry]) -> str | None:
-    """The key that is the class's name or code, or else the entry that gives the half which the file lacks."""
+    """The key of the class's legend entry: its name or code, or else that of an entry holding the name or code."""
     own = {name_key(part) for part in (land.code, land.name) if part is not None}
     keys = [key for key in entries if name_key(key) in own] or [
         key
