@@ -1,6 +1,6 @@
 """Many inputs on threads or a Dask cluster: resumable, seamless across files, and joined in a mosaic."""
 
-from landcover.batch.results import BatchResult, Outcome
+from landcover.batch.results import BatchResult, InputResult
 from landcover.batch.run import run_batch
 
-__all__ = ["BatchResult", "Outcome", "run_batch"]
+__all__ = ["BatchResult", "InputResult", "run_batch"]

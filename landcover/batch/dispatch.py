@@ -6,11 +6,10 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from landcover.batch.folder import Folder, digest
+from landcover.batch.folder import Folder, digest, place_of
 from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
-from landcover.batch.origins import place_of
 from landcover.batch.pool import Pool, Task
-from landcover.batch.results import Outcome
+from landcover.batch.results import InputResult
 from landcover.batch.work import Header, Job, Paths, tiles_for
 from landcover.config import Config
 from landcover.core.grid import Window
@@ -20,23 +19,23 @@ from landcover.io.scenes.sources import is_archive
 from landcover.mapping.classify_tile import TileCounts
 
 _SURVEY_GROUP = 32
-# An input is split if it is more than one thread's share of the run divided by this, so no thread is long left alone.
+# An input is split into tiles if it exceeds an eighth of one thread's work, so that the threads finish together.
 _SHARES_PER_THREAD = 8
 
 
-def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | Outcome]:
+def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | InputResult]:
     """Each input's header, or its failure."""
     archives = [[name] for name, paths in inputs.items() if is_archive(paths[0])]
     plain = [name for name, paths in inputs.items() if not is_archive(paths[0])]
     size = min(_SURVEY_GROUP, len(plain) // pool.threads + 1)
     groups = archives + [plain[start : start + size] for start in range(0, len(plain), size)]
     tasks = (Task(group, "survey", ([inputs[name] for name in group],)) for group in groups)
-    found: dict[str, Header | Outcome] = {}
+    found: dict[str, Header | InputResult] = {}
     for group, headers in track(pool.run(tasks), "Opening the inputs", len(groups)):
         if not isinstance(headers, Exception):
             found.update(zip(group, headers, strict=True))
         elif len(group) == 1:
-            found[group[0]] = Outcome.failure(headers)
+            found[group[0]] = InputResult.failure(headers)
         else:  # find the one that is to blame
             for name in group:
                 pool.follow_with(Task([name], "survey", ([inputs[name]],)))
@@ -61,11 +60,11 @@ def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reac
     return jobs
 
 
-def recount(pool: Pool, jobs: Sequence[Job]) -> dict[str, Outcome]:
+def recount(pool: Pool, jobs: Sequence[Job]) -> dict[str, InputResult]:
     """The outcomes of those finished maps that can still be read."""
     results = pool.run(Task(job.name, "recount", (job,)) for job in jobs)
     checked = track(results, "Checking finished maps" if jobs else None, len(jobs))
-    return {name: outcome for name, outcome in checked if isinstance(outcome, Outcome)}
+    return {name: outcome for name, outcome in checked if isinstance(outcome, InputResult)}
 
 
 def reproduce(pool: Pool, jobs: Sequence[Job]) -> dict[str, bool | Exception]:
@@ -74,34 +73,34 @@ def reproduce(pool: Pool, jobs: Sequence[Job]) -> dict[str, bool | Exception]:
     return dict(track(results, "Checking maps of an earlier release" if jobs else None, len(jobs)))
 
 
-def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config) -> dict[str, Outcome]:
+def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config) -> dict[str, InputResult]:
     """Most inputs are one task each. A large one is a task for each tile, and then one that writes its map."""
-    counts = {job.name: len(tiles_for(job, config)) for job in jobs}
-    total = sum(counts.values())
+    n_tiles = {job.name: len(tiles_for(job, config)) for job in jobs}
+    total = sum(n_tiles.values())
     scratches = {job.name: scratch_for(folder.confidence(job.name)) for job in jobs}
-    outcomes: dict[str, Outcome] = {}
-    pieces: dict[str, dict[Window, TileCounts]] = defaultdict(dict)
+    outcomes: dict[str, InputResult] = {}
+    finished: dict[str, dict[Window, TileCounts]] = defaultdict(dict)
 
     def tasks() -> Iterator[Task]:
         for job in jobs:
-            if counts[job.name] <= max(1, total / pool.threads / _SHARES_PER_THREAD):
-                yield Task((job, "whole"), "whole", (job,))
+            if n_tiles[job.name] <= max(1, total / pool.threads / _SHARES_PER_THREAD):
+                yield Task((job, "map_input"), "map_input", (job,))
                 continue
             for tile in tiles_for(job, config):
                 if job.name not in outcomes:
-                    yield Task((job, "piece"), "piece", (job, tile, scratches[job.name]))
+                    yield Task((job, "map_tile"), "map_tile", (job, tile, scratches[job.name]))
 
     with display.get()("Classifying tiles", total) as advance:
         for (job, step), result in pool.run(tasks()):
-            for _ in range({"whole": counts[job.name], "piece": 1, "assemble": 0}[step]):
+            for _ in range({"map_input": n_tiles[job.name], "map_tile": 1, "assemble": 0}[step]):
                 advance()
             if isinstance(result, Exception):
-                outcomes.setdefault(job.name, Outcome.failure(result))
-            elif step == "piece":
+                outcomes.setdefault(job.name, InputResult.failure(result))
+            elif step == "map_tile":
                 tile, counted = result
-                pieces[job.name][tile] = counted
-                if len(pieces[job.name]) == counts[job.name]:
-                    arguments = job, scratches[job.name], pieces.pop(job.name)
+                finished[job.name][tile] = counted
+                if len(finished[job.name]) == n_tiles[job.name]:
+                    arguments = job, scratches[job.name], finished.pop(job.name)
                     pool.follow_with(Task((job, "assemble"), "assemble", arguments))
             else:
                 outcomes[job.name] = result

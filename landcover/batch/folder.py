@@ -1,28 +1,37 @@
-"""The output folder. Each map carries a key of all that it was made from, so the maps are the state to resume from."""
+"""The output folder, which is the state that a run resumes from.
+
+Each map carries a key of all that it was made from. An input is the same as before if it is in the same place, or if
+its files hold the same. A ledger keeps what runs into one folder share, and the table of areas is written from it.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import rasterio
 
-from landcover.batch.results import AREA_COLUMNS
+from landcover.batch.results import AREA_COLUMNS, area_rows
 from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
-from landcover.io.maps.class_map import map_files
+from landcover.io.claims import claiming
+from landcover.io.maps.class_map import map_files, open_map
 from landcover.io.maps.geotiff import style_file
-from landcover.io.outputs import protect_inputs, refuse_existing, replacing
+from landcover.io.outputs import protect_inputs, refuse_existing, replacing, write_csv, write_text
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
 
 FORMAT = 2  # maps of format 1 do not say which input they are of, nor mosaics which maps
+_BLOCK, _BLOCKS = 2**16, 64
+_ADDED_BY_VIEWERS = (".aux.xml", ".ovr")
+_LONGEST_WAIT = 600  # seconds, for another run to finish with the table
 
 
 def digest(*parts: object) -> str:
@@ -80,7 +89,7 @@ class Folder:
         return read_mark(self.map(name)).get("key") == key
 
     def set_aside(self, name: str) -> None:
-        """Take our own map out of sight until it is made again, and the table that counts it."""
+        """Hide an outdated map of ours until it is made again, and remove the table of areas that counts it."""
         if "key" in read_mark(self.map(name)):
             move_map(self.map(name), self.outdated(name))
             with suppress(OSError):
@@ -109,7 +118,7 @@ class Folder:
 
 
 def check_paths(outputs: dict[Path, Callable[[Path], bool]], inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse to replace an input, or without `overwrite` a file that its test does not find to be batch's own."""
+    """Never replace an input, nor without `overwrite` a foreign file. Each output comes with a test that it is ours."""
     protect_inputs(outputs, inputs)
     refuse_existing([path for path, is_ours in outputs.items() if path.exists() and not is_ours(path)], overwrite)
 
@@ -155,3 +164,80 @@ def move_map(source: Path, target: Path) -> None:
         raise OutputError(
             f"Cannot move {source} to {target}: {error.strerror}. Close it if QGIS or another program has it open."
         ) from error
+
+
+class Contents(NamedTuple):
+    identity: str  # the same for a copy, wherever it is
+    stamp: str  # changes when a file does
+
+
+def place_of(paths: Iterable[Path]) -> str:
+    """A digest, since maps are shared and paths are private."""
+    return digest(sorted({os.path.normcase(path.resolve()) for path in paths}))
+
+
+def read_contents(files: Iterable[Path]) -> Contents:
+    found = sorted((path.name, *_sample_file(path)) for path in files if not path.is_dir())
+    held = sorted(sample for name, sample, _ in found if not name.lower().endswith(_ADDED_BY_VIEWERS))
+    return Contents(digest(held), digest(found))
+
+
+def _sample_file(path: Path) -> tuple[str, int]:
+    """A digest of the file's size and of blocks spread over it, which cover a small file, and its time."""
+    if not path.exists():  # an address on the network
+        return digest(str(path)), 0
+    status = path.stat()
+    sample, last = hashlib.sha256(b"%d:" % status.st_size), max(status.st_size - _BLOCK, 0)
+    with path.open("rb") as file:
+        for start in (*range(0, last, max(_BLOCK, last // _BLOCKS)), last):
+            file.seek(start)
+            sample.update(file.read(_BLOCK))
+    return sample.hexdigest(), status.st_mtime_ns
+
+
+class LedgerEntry(TypedDict, total=False):
+    key: str  # of the map that this entry describes
+    place: str  # where its input was last seen; it may have moved since the map was made
+    rows: list[Any]  # of the table of areas
+    mosaic: str  # the path of the last mosaic that used the map
+
+
+def read_ledger(folder: Folder) -> dict[str, LedgerEntry]:
+    """The entries by input. Without them, maps are counted again and their marks are relied on."""
+    try:
+        return dict(json.loads(folder.ledger.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def update_ledger(folder: Folder, news: Mapping[str, LedgerEntry]) -> dict[str, dict[str, Any]]:
+    """Write the areas of every map in the folder, whichever run made it. Returns the maps' marks."""
+    with _editing(folder) as ledger:
+        for name, entry in news.items():
+            ledger.setdefault(name, {}).update(entry)
+        marks = {path.stem: found for path in folder.path.glob("*.tif") if "key" in (found := read_mark(path))}
+        rows = []
+        for name, found in sorted(marks.items()):
+            entry = ledger.setdefault(name, {})
+            with suppress(InputError):  # it is damaged, or another run has just set it aside
+                if entry.get("key") != found["key"]:  # its run was stopped, is still going, or kept no ledger
+                    made = open_map(folder.map(name))
+                    counted = list(area_rows(made.info.legend, made.scan()))
+                    entry.update({"key": found["key"], "place": found.get("place", ""), "rows": counted})
+                rows += [(name, *row) for row in entry["rows"]]
+        write_csv(folder.areas, AREA_COLUMNS, rows)
+    return marks
+
+
+def note_mosaic(folder: Folder, names: list[str], mosaic: Path) -> None:
+    with _editing(folder) as ledger:
+        for name in names:
+            ledger.setdefault(name, {})["mosaic"] = str(mosaic.resolve())
+
+
+@contextmanager
+def _editing(folder: Folder) -> Iterator[dict[str, LedgerEntry]]:
+    with claiming([folder.areas, folder.ledger], _LONGEST_WAIT):
+        ledger = read_ledger(folder)
+        yield ledger
+        write_text(folder.ledger, json.dumps(ledger))

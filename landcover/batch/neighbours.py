@@ -47,7 +47,7 @@ def date_in_path(path: Path) -> str | None:
 def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window, int]]:
     """For each tile, the places on its grid of those within `reach` pixels that do not overlap it, and their indices.
 
-    Where several cover one place, such as two years of a tile, the one of the same date or the likest name is taken.
+    Where several cover one place, such as two years of a tile, the same date wins, and then the closest name.
     """
     found: list[dict[Window, int]] = [{} for _ in tiles]
     for places in _lattices(tiles):
@@ -62,13 +62,13 @@ def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window,
             for other in sorted({other for cell in _cells(around, side) for other in cells.get(cell, ())}):
                 if place.intersect(other).empty and not around.intersect(other).empty:
                     for owner in owners:
-                        if (best := _likest(tiles, tiles[owner], places[other])) is not None:
+                        if (best := _best_match(tiles, tiles[owner], places[other])) is not None:
                             found[owner][other.shift(-place.top, -place.left)] = best
     return found
 
 
 def _lattices(tiles: Sequence[Footprint]) -> list[dict[Window, list[int]]]:
-    """The tiles in sets whose pixels line up, by their places on the grid of each set's first."""
+    """Group the tiles whose pixels line up. Each group maps windows, on its first tile's grid, to tile indices."""
     lattices: list[tuple[Grid, dict[Window, list[int]]]] = []
     alike: dict[int, list[tuple[Grid, dict[Window, list[int]]]]] = defaultdict(list)
     for index, (_, grid, _) in enumerate(tiles):
@@ -91,7 +91,7 @@ def _cells(window: Window, side: int) -> Iterator[tuple[int, ...]]:
     return product(*(range(start // side, (stop - 1) // side + 1) for start, stop in window.ranges))
 
 
-def _likest(tiles: Sequence[Footprint], own: Footprint, candidates: list[int]) -> int | None:
+def _best_match(tiles: Sequence[Footprint], own: Footprint, candidates: list[int]) -> int | None:
     dated = [index for index in candidates if _same_date(own.date, tiles[index].date)]
     possible = dated or [index for index in candidates if not (own.date and tiles[index].date)]
     if len(possible) < 2:

@@ -21,10 +21,10 @@ class Task(NamedTuple):
 
 
 class Workers(Protocol):
-    """They call methods of one object, which all of them hold."""
+    """Threads or a cluster, which run tasks as methods of one shared object."""
 
     def count_threads(self) -> int:
-        """Raises if they are out of reach."""
+        """Raises if the workers cannot be reached."""
 
     def submit(self, task: Task) -> Any:
         """A future."""
@@ -68,7 +68,7 @@ class Pool:
 
 
 class _Threads(NamedTuple):
-    """The kernels release the GIL, nothing is loaded twice, no port is opened, and no script needs a guard."""
+    """Threads suffice, as the kernels release the GIL. Unlike processes, they need no port or `__main__` guard."""
 
     shared: object
     executor: ThreadPoolExecutor

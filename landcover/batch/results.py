@@ -24,7 +24,7 @@ AREA_COLUMNS = ("input", "code", "class", "pixels", "hectares")
 _LISTED = 20  # inputs of one state, notes or warnings; failures are all listed
 
 
-class Outcome(NamedTuple):
+class InputResult(NamedTuple):
     state: State
     reason: str = ""
     areas: ClassAreas | None = None  # of its map, if it has one
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     obscured: ClassAreas | None = None  # likewise
 
     @classmethod
-    def failure(cls, error: BaseException) -> Outcome:
+    def failure(cls, error: BaseException) -> InputResult:
         return cls("failed", error.message if isinstance(error, LandcoverError) else f"Unexpected error: {error}")
 
 
@@ -43,7 +43,7 @@ class BatchResult(Result):
     """Each input's entry in `outcomes` and `maps`. A bad input raises nothing: it is among `inputs("failed")`."""
 
     legend: Legend
-    outcomes: dict[str, Outcome]  # by input, as the user knows it
+    outcomes: dict[str, InputResult]  # by input, as the user knows it
     maps: dict[str, Path]  # of the inputs that are done or skipped
     areas: ClassAreas  # of the mosaic if there is one, or else the sum over the maps
     mosaic_error: str | None

@@ -16,20 +16,23 @@ from landcover.assessment.areas import ClassAreas
 from landcover.batch import dispatch
 from landcover.batch.folder import (
     Folder,
+    LedgerEntry,
     check_paths,
     digest,
     is_area_table,
     keeping_style,
     mark,
     move_map,
+    note_mosaic,
+    place_of,
+    read_ledger,
     read_mark,
     remove_map,
+    update_ledger,
 )
-from landcover.batch.ledger import Entry, note_mosaic, read_ledger, update_ledger
-from landcover.batch.origins import place_of
 from landcover.batch.pool import Pool, open_pool
-from landcover.batch.results import BatchResult, Outcome, area_rows, write_areas
-from landcover.batch.work import Header, Job, Paths, Workshop
+from landcover.batch.results import BatchResult, InputResult, area_rows, write_areas
+from landcover.batch.work import Header, Job, Paths, TaskRunner
 from landcover.config import Config
 from landcover.core.grid import Grid
 from landcover.core.names import counted, listed, name_key
@@ -78,16 +81,18 @@ def run_batch(
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)
     model = load_model(model) if isinstance(model, Path) else model
     area = area.absolute() if isinstance(area, Path) else area
-    workshop = Workshop(model, config, Folder(folder.absolute()), area, overwrite)
-    recipe = _recipe(workshop)
-    with timings.stage("maps"), open_pool(workshop, scheduler, config.workers) as pool:
+    runner = TaskRunner(model, config, Folder(folder.absolute()), area, overwrite)
+    recipe = _recipe(runner)
+    with timings.stage("maps"), open_pool(runner, scheduler, config.workers) as pool:
         try:
-            outcomes, jobs, grids = _make_maps(pool, workshop, scenes, recipe, outputs)
+            outcomes, jobs, grids = _make_maps(pool, runner, scenes, recipe, outputs)
         finally:
-            workshop.stopped.set()
+            runner.stopped.set()
     mapped = {name: outcome.areas for name, outcome in outcomes.items() if outcome.areas}
     news = {
-        name: Entry(key=jobs[name].key, place=jobs[name].origin["place"], rows=list(area_rows(model.legend, areas)))
+        name: LedgerEntry(
+            key=jobs[name].key, place=jobs[name].origin["place"], rows=list(area_rows(model.legend, areas))
+        )
         for name, areas in mapped.items()
     }
     marks = update_ledger(out, news)
@@ -97,7 +102,7 @@ def run_batch(
         parts = {name: Part(out.map(name), out.confidence(name), grids[name]) for name in sorted(mapped)}
         try:
             with timings.stage("mosaic"):
-                areas = _join(parts, {name: jobs[name].key for name in parts}, mosaic, target, workshop, warnings)
+                areas = _join(parts, {name: jobs[name].key for name in parts}, mosaic, target, runner, warnings)
             files |= {"mosaic": mosaic, "mosaic_areas": _areas_of(mosaic)}
         except LandcoverError as error:
             mosaic_error = error.message
@@ -165,39 +170,39 @@ def _check_outputs(
     return written
 
 
-def _recipe(workshop: Workshop) -> str:
-    """A name for all that the maps depend on, but for their own pixels."""
-    if (model := fingerprint(workshop.model)) is None:
+def _recipe(runner: TaskRunner) -> str:
+    """A digest of all that the maps depend on, except their inputs."""
+    if (model := fingerprint(runner.model)) is None:
         raise ModelError("Only a model that can be saved can run in a batch. Train one with the default SVM.")
     outline = []
-    if workshop.area:
-        shapes = read_shapes(workshop.area)
+    if runner.area:
+        shapes = read_shapes(runner.area)
         outline = [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
-    config = workshop.config
+    config = runner.config
     return digest(
         VERSION, model, config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar, outline
     )
 
 
 def _make_maps(
-    pool: Pool, workshop: Workshop, scenes: dict[str, FoundScene], recipe: str, outputs: list[Path]
-) -> tuple[dict[str, Outcome], dict[str, Job], dict[str, Grid]]:
+    pool: Pool, runner: TaskRunner, scenes: dict[str, FoundScene], recipe: str, outputs: list[Path]
+) -> tuple[dict[str, InputResult], dict[str, Job], dict[str, Grid]]:
     """Each input's outcome, and the jobs and grids of the maps."""
-    model, config, folder = workshop.model, workshop.config, workshop.folder
+    model, config, folder = runner.model, runner.config, runner.folder
     inputs = {name: tuple(path.absolute() for path in scene.paths) for name, scene in scenes.items()}
     surveyed = dispatch.survey(pool, inputs)
     headers = {name: found for name, found in surveyed.items() if isinstance(found, Header)}
-    outcomes = {name: found for name, found in surveyed.items() if isinstance(found, Outcome)}
+    outcomes = {name: found for name, found in surveyed.items() if isinstance(found, InputResult)}
     # Only now is it known which files lie behind a product or a VRT.
     protect_inputs(outputs, (file for header in headers.values() for file in header.files))
     missed = {name: header.crop for name, header in headers.items() if isinstance(header.crop, InputError)}
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
-    outcomes |= dict.fromkeys(missed, Outcome("empty", "It lies outside the study area."))
+    outcomes |= dict.fromkeys(missed, InputResult("empty", "It lies outside the study area."))
     reach = max(halo(model.calibration.segmenter, model.measured, model.smoothing, config.map.fill_gaps), MAX_GAP)
     jobs = dispatch.plan(inputs, headers, recipe, reach)
     spared: set[str] = set()
-    if not workshop.overwrite:
+    if not runner.overwrite:
         spared = _maps_of_other_inputs(pool, folder, inputs, jobs, outcomes)
         outcomes |= dispatch.recount(pool, [job for job in jobs if folder.holds(job.name, job.key)])
     # All outdated maps go first, so that even a run that is stopped leaves no mix of old and new.
@@ -206,7 +211,7 @@ def _make_maps(
             try:
                 folder.set_aside(name)
             except OutputError as error:
-                outcomes[name] = Outcome.failure(error)
+                outcomes[name] = InputResult.failure(error)
     if left := [job for job in jobs if job.name not in outcomes]:
         outcomes |= dispatch.classify_jobs(pool, left, folder, config)
     grids = {job.name: headers[job.name].grid[job.crop] for job in jobs}
@@ -214,7 +219,7 @@ def _make_maps(
 
 
 def _maps_of_other_inputs(
-    pool: Pool, folder: Folder, inputs: dict[str, Paths], jobs: list[Job], outcomes: dict[str, Outcome]
+    pool: Pool, folder: Folder, inputs: dict[str, Paths], jobs: list[Job], outcomes: dict[str, InputResult]
 ) -> set[str]:
     """The names whose maps are not known to be of these inputs. Refuses the run if it would replace one."""
     ledger, marks = read_ledger(folder), {name: read_mark(folder.map(name)) for name in inputs}
@@ -228,13 +233,13 @@ def _maps_of_other_inputs(
     unmarked = [job for job in jobs if marks[job.name].get("format") == 1]
     for name, verdict in dispatch.reproduce(pool, unmarked).items():
         if isinstance(verdict, Exception):
-            outcomes[name] = Outcome.failure(verdict)
+            outcomes[name] = InputResult.failure(verdict)
         elif verdict:
             doubtful.remove(name)
     if at_stake := [job for job in jobs if job.name in doubtful and job.name not in outcomes]:
         first = at_stake[0]
         source = "another input, model or area" if first in unmarked else "another input of that name"
-        more = f", and the same holds for {counted(len(at_stake) - 1, 'more map')}" * (len(at_stake) > 1)
+        more = f", and the same holds for {counted(len(at_stake) - 1, 'more map')}" if len(at_stake) > 1 else ""
         raise OutputError(
             f"{folder.map(first.name)} is not this run's map of {first.paths[0]}: it was made from {source}{more}. "
             f"Choose another output folder, or pass {Option('overwrite', True)} to replace them."
@@ -243,7 +248,7 @@ def _maps_of_other_inputs(
 
 
 def _join(
-    parts: dict[str, Part], keys: dict[str, str], path: Path, crs: CRS | None, workshop: Workshop, warnings: list[str]
+    parts: dict[str, Part], keys: dict[str, str], path: Path, crs: CRS | None, runner: TaskRunner, warnings: list[str]
 ) -> ClassAreas:
     """Write the mosaic and its areas, adding to `warnings`. If that fails, no earlier mosaic is left to mislead."""
     placed = [part for part in parts.values() if part.grid.crs]
@@ -254,25 +259,25 @@ def _join(
         if not chosen:
             raise InputError("There is no map to make a mosaic of. See the reasons given for the inputs.")
         first = open_map(chosen[0].map).info
-        provenance = first.provenance | {"scene": path.stem} | mark(folder=place_of([workshop.folder.path]), parts=keys)
+        provenance = first.provenance | {"scene": path.stem} | mark(folder=place_of([runner.folder.path]), parts=keys)
         grid = mosaic_grid([part.grid for part in chosen], crs)
-        info = MapInfo(grid, first.legend, workshop.model.trained, provenance)
-        with keeping_style(path, not workshop.overwrite):
-            areas = save_map(mosaic_of(chosen, info), path, "Joining the mosaic", workshop.config.workers)
+        info = MapInfo(grid, first.legend, runner.model.trained, provenance)
+        with keeping_style(path, not runner.overwrite):
+            areas = save_map(mosaic_of(chosen, info), path, "Joining the mosaic", runner.config.workers)
     except LandcoverError:
-        if read_mark(path).get("folder") == place_of([workshop.folder.path]):
+        if read_mark(path).get("folder") == place_of([runner.folder.path]):
             with suppress(OSError):
                 remove_map(path)
                 _areas_of(path).unlink()
         raise
     write_areas(_areas_of(path), info.legend, [(path.stem, areas)])
-    note_mosaic(workshop.folder, list(parts), path)
-    return ClassAreas(areas.pixels, areas.hectares)  # the ground between the maps is not unmapped: it was never given
+    note_mosaic(runner.folder, list(parts), path)
+    return ClassAreas(areas.pixels, areas.hectares)  # ground between the inputs is not counted as unmapped
 
 
 def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:
     """Rename the last mosaic of these maps if one has been redone, so that it is not taken for theirs, and say so."""
-    ledger, warnings = read_ledger(folder), []
+    ledger, warnings = read_ledger(folder), list[str]()
     for path in {Path(ledger[name]["mosaic"]) for name in keys if "mosaic" in ledger.get(name, {})}:
         found = read_mark(path)
         redone = any(keys.get(name, key) != key for name, key in found.get("parts", {}).items())
@@ -293,7 +298,7 @@ def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:
     return warnings
 
 
-def _grouped(outcomes: dict[str, Outcome], kind: str) -> list[str]:
+def _grouped(outcomes: dict[str, InputResult], kind: str) -> list[str]:
     """Each note or warning once, with the inputs that it is about."""
     names = defaultdict(list)
     for name, outcome in outcomes.items():
@@ -303,7 +308,7 @@ def _grouped(outcomes: dict[str, Outcome], kind: str) -> list[str]:
 
 
 def _other_models(folder: Folder, marks: dict[str, dict[str, Any]], model: Model) -> list[str]:
-    """The warning, if there is need of one, that maps left by earlier runs do not go with these."""
+    """A warning if the folder holds maps that another model made."""
     own = fingerprint(model)
     unlike = [folder.map(name).name for name in sorted(marks) if marks[name]["model"] != own]
     warning = (

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from landcover.batch.folder import Folder, keeping_style, mark
+from landcover.batch.folder import Contents, Folder, keeping_style, mark, read_contents
 from landcover.batch.neighbours import WithMargins
-from landcover.batch.origins import Contents, read_contents
-from landcover.batch.results import Outcome
+from landcover.batch.results import InputResult
 from landcover.config import Config
 from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import Pixels, Scene
@@ -62,8 +61,8 @@ class _NoValidPixels(Exception):
 
 
 @dataclass
-class Workshop:
-    """All that a run's tasks share. It is sent to each worker once."""
+class TaskRunner:
+    """Its public methods are the tasks of a run. It is sent to each worker once."""
 
     model: Model
     config: Config
@@ -80,18 +79,18 @@ class Workshop:
         self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Workshop, (self.model, self.config, self.folder, self.area, self.overwrite)
+        return TaskRunner, (self.model, self.config, self.folder, self.area, self.overwrite)
 
-    def survey(self, inputs: Sequence[Paths]) -> list[Header | Outcome]:
-        headers: list[Header | Outcome] = []
+    def survey(self, inputs: Sequence[Paths]) -> list[Header | InputResult]:
+        headers: list[Header | InputResult] = []
         for paths in inputs:
             try:
                 headers.append(self._header(paths))
             except Exception as error:  # whatever is wrong with one input, the rest go on
-                headers.append(Outcome.failure(error))
+                headers.append(InputResult.failure(error))
         return headers
 
-    def recount(self, job: Job) -> Outcome:
+    def recount(self, job: Job) -> InputResult:
         """The areas of a finished map. Reading it through also shows that it is whole."""
         path = self.folder.map(job.name)
         made = open_map(path)
@@ -99,10 +98,10 @@ class Workshop:
         for file, text in side_files(path, replace(made.info, trained=self.model.trained)).items():
             if not file.exists():  # a run was killed just after the map's rename
                 write_text(file, text)
-        return Outcome("skipped", "Its map is up to date.", areas)
+        return InputResult("skipped", "Its map is up to date.", areas)
 
     def reproduces(self, job: Job) -> bool:
-        """Whether the input gives the map that has its name, judged where that map is most varied."""
+        """Whether the input gives the map that has its name, compared on that map's most varied tile."""
         made, scene = open_map(self.folder.map(job.name)), self._scene(job)
         if not same_grid(made.info.grid, scene.grid):
             return False
@@ -110,21 +109,21 @@ class Workshop:
         old, new = made.read(tile), self._classify(scene, tile).classes
         return bool(np.count_nonzero(old != new) <= (1 - _LEAST_AGREEMENT) * np.count_nonzero(old >= 0))
 
-    def whole(self, job: Job) -> Outcome:
+    def map_input(self, job: Job) -> InputResult:
         scene = self._scene(job)
         return self._write(job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config)))
 
-    def piece(self, job: Job, tile: Window, scratch: Path) -> tuple[Window, TileCounts]:
+    def map_tile(self, job: Job, tile: Window, scratch: Path) -> tuple[Window, TileCounts]:
         """Classify one tile of a large input, and leave its pixels in `scratch` for `assemble`."""
         done = self._classify(self._scene(job), tile)
-        with replacing(_piece_file(scratch, tile)) as path, path.open("wb") as file:
+        with replacing(_tile_file(scratch, tile)) as path, path.open("wb") as file:
             np.save(file, done.classes)
             np.save(file, np.asarray(done.confidence))
         return tile, done.counts
 
-    def assemble(self, job: Job, scratch: Path, counts: dict[Window, TileCounts]) -> Outcome:
+    def assemble(self, job: Job, scratch: Path, counts: dict[Window, TileCounts]) -> InputResult:
         def load(tile: Window) -> TileClasses:
-            with _piece_file(scratch, tile).open("rb") as file:
+            with _tile_file(scratch, tile).open("rb") as file:
                 return TileClasses(tile, np.load(file), np.load(file), None, counts[tile])
 
         return self._write(job, self._scene(job), map(load, tiles_for(job, self.config)), workers=None)
@@ -141,7 +140,7 @@ class Workshop:
         return Header(scene.grid, scene.date, scene.files, contents, crop)
 
     def _adapted(self, paths: Paths) -> Scene:
-        """With a study area, only the part inside it is judged."""
+        """With a study area, only the part inside it must suit the model."""
         scene, accept = open_scene(paths, self.config.scene), self.config.map.accept_unfamiliar
         if not self.area:
             return self.model.admit(scene, accept)
@@ -179,21 +178,19 @@ class Workshop:
         assert done.confidence is not None
         return done._replace(confidence=(np.fmax(done.confidence, 0) * 255).astype(np.uint8))
 
-    def _write(self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1) -> Outcome:
-        path, config = (
-            self.folder.map(job.name),
-            self.config.model_copy(update={"workers": workers or self.config.workers}),
-        )
+    def _write(self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1) -> InputResult:
+        path = self.folder.map(job.name)
+        config = self.config.model_copy(update={"workers": workers or self.config.workers})
         provenance = mark(key=job.key, **job.origin)
         try:
             with keeping_style(path, not self.overwrite), closing(self._keep_confidence(job, scene, tiles)) as kept:
                 mapped = write_map(scene, self.model, kept, path, config, provenance=provenance)
         except _NoValidPixels:
-            return Outcome("empty", f"It has no valid pixel{' in the study area' * bool(self.area)}.")
+            return InputResult("empty", f"It has no valid pixel{' in the study area' if self.area else ''}.")
         self.folder.drop_outdated(job.name)
         # One tile need not hold every class.
         warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
-        return Outcome(
+        return InputResult(
             "done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), mapped.unfamiliar_share, mapped.obscured
         )
 
@@ -214,5 +211,5 @@ def tiles_for(job: Job, config: Config) -> list[Window]:
     return tiles_of(Window(0, 0, *job.crop.shape), config.map.tile_size)
 
 
-def _piece_file(scratch: Path, tile: Window) -> Path:
+def _tile_file(scratch: Path, tile: Window) -> Path:
     return scratch / f"{tile.top}-{tile.left}"

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion
-from landcover.assessment.matching import Matching, is_named, match_classes
+from landcover.assessment.confusion import Confusion, Matching, is_named, match_classes
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.names import find_name, listed, name_key

@@ -7,9 +7,8 @@ from rasterio.crs import CRS
 from sklearn import metrics
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion
+from landcover.assessment.confusion import Confusion, match_classes
 from landcover.assessment.estimates import StratifiedSample
-from landcover.assessment.matching import match_classes
 from landcover.assessment.sampling import Lottery, allocate, sample_size
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import LandClass, Legend

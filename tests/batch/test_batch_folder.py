@@ -15,9 +15,9 @@ from batch_inputs import cut, quick_model, read, stamps
 from runs import SITE, STACK
 
 from landcover.batch import run_batch
-from landcover.batch.origins import read_contents
+from landcover.batch.folder import read_contents
 from landcover.batch.pool import Task, open_pool
-from landcover.batch.work import Workshop
+from landcover.batch.work import TaskRunner
 from landcover.config import Config, load_config
 from landcover.errors import OutputError
 from landcover.io.claims import claiming
@@ -175,7 +175,7 @@ def test_tiles_of_different_years_lend_no_margins(batch, tmp_path, out):
 
 
 def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypatch):
-    classify, began, tiles = Workshop._classify, threading.Event(), []
+    classify, began, tiles = TaskRunner._classify, threading.Event(), []
 
     def stall(self, scene, tile):
         tiles.append(tile)
@@ -184,11 +184,11 @@ def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypa
         return classify(self, scene, tile)
 
     def interrupt(pool, jobs, *_):
-        pool._workers.submit(Task(None, "whole", (jobs[0],)))
+        pool._workers.submit(Task(None, "map_input", (jobs[0],)))
         assert began.wait(60)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Workshop, "_classify", stall)
+    monkeypatch.setattr(TaskRunner, "_classify", stall)
     monkeypatch.setattr("landcover.batch.dispatch.classify_jobs", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run_batch(STACK, quick_model(SITE, "id"), out, load_config(None, {"map.tile_size": 64}))
