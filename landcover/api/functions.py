@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from landcover.workflows.features import Measurement
     from landcover.workflows.info import ModelInfo, SceneInfo
     from landcover.workflows.prepare import Prepared
-    from landcover.workflows.sample import Sample
+    from landcover.workflows.sample import ValidationSample
     from landcover.workflows.segment import Segmentation
     from landcover.workflows.select import Selection
     from landcover.workflows.train import Training
@@ -329,7 +329,7 @@ def draw_sample(
     area: AreaLike | None,
     overwrite: bool,
     **options: Unpack[Options],
-) -> Sample:
+) -> ValidationSample:
     """The whole result of `sample`, which the command shows."""
     from landcover.workflows.sample import EXPECTED_ACCURACY, SampleSize, sample_map
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,9 @@ from affine import Affine
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
+
+# rasterio swaps the warning filters while it rasterizes, which two threads at once would leave changed.
+_RASTERIZING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,8 @@ class _AreaMask:
         if window.empty or not near.any():
             return np.zeros(window.shape, bool)
         corner = Affine.translation(window.left, window.top)
-        return rasterize(self.polygons[near], window.shape, transform=corner, dtype="uint8").view(bool)
+        with _RASTERIZING:
+            return rasterize(self.polygons[near], window.shape, transform=corner, dtype="uint8").view(bool)
 
 
 def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:

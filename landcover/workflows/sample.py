@@ -88,7 +88,7 @@ class SampleSize:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample(Result):
+class ValidationSample(Result):
     legend: Legend
     areas: ClassAreas
     counts: np.ndarray  # points, by legend index
@@ -135,7 +135,7 @@ def sample_map(
     *,
     area: StudyArea | None = None,
     overwrite: bool = False,
-) -> Sample:
+) -> ValidationSample:
     """Draw points with the map's classes as strata, never on a pixel that was trained on."""
     config = config or load_config()
     if output and output.suffix.lower() != ".gpkg":
@@ -168,7 +168,7 @@ def sample_map(
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
     command = command_line("assess", class_map.name, "--reference", output, *(("--area", area) if area else ()))
-    return Sample(
+    return ValidationSample(
         legend,
         areas,
         counts,

@@ -23,7 +23,7 @@ from landcover.io.maps.class_map import ClassMap, open_map
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-    from landcover.io.labels.sources import Source
+    from landcover.io.labels.sources import VectorSource
 
 __all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels", "read_labels"]
 
@@ -40,7 +40,7 @@ _SKIP_WORDING = {
 class LabelLayer(NamedTuple):
     """Where some of the labels came from."""
 
-    source: Source
+    source: VectorSource
     field: str | None  # None where the file's name is the class
     classes: np.ndarray  # of each feature, as an index into the legend; -1 for none
 

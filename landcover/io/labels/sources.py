@@ -24,7 +24,7 @@ _ONE_LAYER = (".shp", ".geojson", ".json", ".fgb")
 _IN_FOLDERS = (".shp", ".gpkg", ".geojson", ".fgb", ".zip", ".csv", ".tsv", *vectors.KML_SUFFIXES)
 
 
-class Source(NamedTuple):
+class VectorSource(NamedTuple):
     path: Path | None  # None for a table in memory
     name: str
     layer: str | None  # as the user chose it
@@ -44,14 +44,14 @@ class Joined(NamedTuple):
 
 def read_sources(
     given: Sequence[Path | gpd.GeoDataFrame], settings: LabelSettings, crs: pyproj.CRS | None
-) -> list[Source]:
+) -> list[VectorSource]:
     """A source for each table and file, and for each file in a folder. `crs` is for those that state none."""
     sources, seen = [], set()
     for number, item in enumerate(given, 1):
         if not isinstance(item, Path):
             if getattr(item, "active_geometry_name", None) is None:
                 raise InputError("The labels have no geometry. Give the path of a file, or a GeoDataFrame.")
-            sources.append(Source(None, f"table {number}", None, _with_known_crs(item, crs)))
+            sources.append(VectorSource(None, f"table {number}", None, _with_known_crs(item, crs)))
             continue
         for path in label_files(item):
             if path.resolve() not in seen:
@@ -60,7 +60,7 @@ def read_sources(
                     None if (len(given) > 1 or path != item) and path.suffix.lower() in _ONE_LAYER else settings.layer
                 )
                 features = _read(path, settings.field, layer, crs)
-                sources.append(Source(path, str(path), layer, _with_known_crs(features, crs)))
+                sources.append(VectorSource(path, str(path), layer, _with_known_crs(features, crs)))
     return sources
 
 
@@ -98,7 +98,7 @@ def _in_degrees(features: gpd.GeoDataFrame) -> bool:
     return not len(corners) or could_be_degrees(*corners.T)
 
 
-def join(sources: Sequence[Source], field: str | None) -> Joined:
+def join(sources: Sequence[VectorSource], field: str | None) -> Joined:
     """One table in one CRS. Features of several sources are known as `file:number`."""
     if len(sources) == 1:
         return Joined(sources[0].features, field, None, [])
@@ -114,7 +114,7 @@ def join(sources: Sequence[Source], field: str | None) -> Joined:
     return Joined(pd.concat(parts), "class" if own_fields else field, own_fields, notes)
 
 
-def _common_crs(sources: Sequence[Source]) -> pyproj.CRS | None:
+def _common_crs(sources: Sequence[VectorSource]) -> pyproj.CRS | None:
     unknown = [source.name for source in sources if source.features.crs is None]
     if unknown and (len(unknown) < len(sources) or len({_in_degrees(source.features) for source in sources}) > 1):
         raise InputError(
@@ -125,7 +125,7 @@ def _common_crs(sources: Sequence[Source]) -> pyproj.CRS | None:
 
 
 def _class_tables(
-    sources: Sequence[Source], field: str | None
+    sources: Sequence[VectorSource], field: str | None
 ) -> tuple[list[pd.DataFrame], list[str | None] | None, list[str]]:
     """The fields that all sources share if the class is among them, or else one field, `class`, for each."""
     tables = [source.fields for source in sources]
