@@ -5,41 +5,25 @@ from __future__ import annotations
 import base64
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tomli_w
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion
-from landcover.config import Config
 from landcover.core.grid import Grid
-from landcover.core.legend import Legend
 from landcover.core.scene import Scene
 from landcover.features import Feature
-from landcover.learning.alo import Search
+from landcover.mapping.classify_scene import Mapped
 from landcover.model import NOT_MEASURED
 from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
+from landcover.report.previews import Previews
+from landcover.training.scoring import Score
+from landcover.training.train import Trained
 
 _FAMILY_COLOURS = {"spectral": "#3b7ea1", "textural": "#c9802b", "spatial": "#7d62a8"}
-
-
-class HeldOut(NamedTuple):
-    confusion: Confusion
-    on_all_features: Confusion
-    interval: tuple[float, float]
-
-
-class SampleCounts(NamedTuple):
-    """Counts by class."""
-
-    places: np.ndarray
-    objects: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
 
 
 class Chosen(NamedTuple):
@@ -49,36 +33,42 @@ class Chosen(NamedTuple):
 
 
 def training_page(
-    *,
+    map_name: str,
     scene: Scene,
-    scene_picture: tuple[str, bytes],
-    map_picture: bytes,
-    legend: Legend,
-    areas: ClassAreas,
-    obscured: ClassAreas,
-    hand_picked: bool,
-    held_out: HeldOut | None,
-    samples: SampleCounts,
-    search: Search | None,
-    chosen: Sequence[Chosen],
-    features: Sequence[Feature],
-    config: Config,
-    **context: Any,
+    previews: Previews,
+    training: Trained,
+    score_method: str,
+    mapped: Mapped,
+    notes: list[str],
+    warnings: list[str],
 ) -> str:
-    """`scene_picture` is a title and a PNG; `features` are all that were measured; `context` is shown as it is."""
+    model, fit, labels, features, config = (
+        training.model,
+        training.fit,
+        training.labels,
+        training.candidates,
+        training.config,
+    )
+    search = fit.search
+    frequency = dict(zip((one.name for one in features), search.frequency.tolist(), strict=True)) if search else {}
+    chosen = [
+        Chosen(feature, float(importance), frequency.get(feature.name))
+        for feature, importance in zip(model.features, fit.importance, strict=True)
+    ]
+    pictures = previews.scene_picture(), ("Map", previews.map_picture(model.legend))
     offered, kept = Counter(feature.family for feature in features), Counter(item.feature.family for item in chosen)
     return render(
         "training.html",
         scene=scene,
-        pictures=[(title, _embed(png)) for title, png in (scene_picture, ("Map", map_picture))],
+        pictures=[(title, _embed(png)) for title, png in pictures],
         frame=Frame.of(scene.grid),
-        legend=legend,
-        areas=areas,
-        obscured=describe_obscured(areas, obscured),
-        not_measured=NOT_MEASURED if hand_picked else None,
-        held_out=held_out,
-        headline=_headline(held_out, hand_picked, areas, len(chosen), len(features)),
-        samples=samples,
+        legend=model.legend,
+        areas=mapped.areas,
+        obscured=describe_obscured(mapped.areas, mapped.obscured),
+        not_measured=NOT_MEASURED if model.hand_picked else None,
+        held_out=training.score,
+        headline=_headline(training.score, model.hand_picked, mapped.areas, len(chosen), len(features)),
+        samples={"places": training.places, "objects": training.samples, "before": fit.before, "after": fit.after},
         search=search,
         convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
         chosen=sorted(chosen, key=lambda item: -item.importance),
@@ -87,12 +77,20 @@ def training_page(
         family_colours=_FAMILY_COLOURS,
         config=config,
         settings=tomli_w.dumps(config.model_dump(exclude={"workers", "compare"}, exclude_none=True)),
-        **context,
+        map_name=map_name,
+        objects=mapped.objects,
+        labels_name=labels.files[0].stem if labels.files else None,
+        labels_kind=labels.kind,
+        score_method=score_method,
+        svm=(fit.cost, fit.gamma),
+        doubts=training.doubts,
+        notes=notes,
+        warnings=warnings,
     )
 
 
 def _headline(
-    held_out: HeldOut | None, hand_picked: bool, areas: ClassAreas, chosen: int, features: int
+    held_out: Score | None, hand_picked: bool, areas: ClassAreas, chosen: int, features: int
 ) -> list[tuple[str, str]]:
     figures = [("Features", f"{chosen} of {features}"), ("Mapped", f"{number(areas.hectares.sum())} ha")]
     unmeasured = ("Map's accuracy", "not yet measured")

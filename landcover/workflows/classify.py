@@ -102,29 +102,38 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
     notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
     warnings = [*(training.warnings if training else ()), *mapped.warnings]
-    if training:
-        with mapped.timings.stage("report"):
-            written["report"] = write_report(
-                outputs.map, scene, previews, training, training.score_method, mapped, notes, warnings
-            )
-    if outputs.qgis:
-        from landcover.io.qgis.label_layers import label_layers
-        from landcover.io.qgis.project import write_qgis_project
-
+    result = Classification(mapped, training, notes=notes, warnings=warnings, written=written)
+    if outputs.qgis:  # before the report, which shows its notes too
         with mapped.timings.stage("qgis"):
-            layers: list[Layer] = []
-            if training:
-                doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
-                layers, layer_notes, layer_warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
-                notes += layer_notes
-                warnings += layer_warnings
-            written["project"] = write_qgis_project(
-                outputs.map,
-                scene,
-                model.legend,
-                confidence=outputs.confidence,
-                objects=outputs.objects,
-                labels=layers,
-                workers=config.workers,
+            _write_project(result, scene, outputs, config)
+    if training:
+        from landcover.report.training import training_page
+
+        with mapped.timings.stage("report"):
+            page = training_page(
+                outputs.map.name, scene, previews, training, training.score_method, mapped, notes, warnings
             )
-    return Classification(mapped, training, notes=notes, warnings=warnings, written=written)
+            written["report"] = write_report(outputs.map, page)
+    return result
+
+
+def _write_project(result: Classification, scene: Scene, outputs: Outputs, config: Config) -> None:
+    """Write the QGIS project, and add it and its messages to `result`."""
+    from landcover.io.qgis.label_layers import label_layers
+    from landcover.io.qgis.project import write_qgis_project
+
+    layers: list[Layer] = []
+    if training := result.training:
+        doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
+        layers, notes, warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
+        result.notes.extend(notes)
+        result.warnings.extend(warnings)
+    result.written["project"] = write_qgis_project(
+        outputs.map,
+        scene,
+        result.mapped.legend,
+        confidence=outputs.confidence,
+        objects=outputs.objects,
+        labels=layers,
+        workers=config.workers,
+    )

@@ -287,7 +287,7 @@ def test_a_sample_comes_back_with_its_design(training, mapped):
 def test_another_estimator_maps_but_is_not_saved(stack, points, mapped, tmp_path):
     trained = lc.train(stack, points, field="label", estimator=LogisticRegression(max_iter=500), config=QUICK)
     np.testing.assert_array_equal(lc.classify(stack, trained) == 0, mapped == 0)
-    with pytest.raises(lc.LandcoverError, match="Only SVM"):
+    with pytest.raises(lc.LandcoverError, match="cannot be saved"):
         lc.save_model(trained, tmp_path / "model")
     assert not list(tmp_path.iterdir())
 

@@ -239,7 +239,7 @@ def test_names_stay_text_in_the_report_and_the_table(cli, site, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ((), "either -n COUNT or --standard-error"),
+        ((), "either -n or --standard-error"),
         (("-n", 5), "Give -n 14 or more"),
         (("-n", 100, "--floor", 50), "lower --floor"),
         (("-n", 10**9), "100,000"),
