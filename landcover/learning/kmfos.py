@@ -82,7 +82,7 @@ class KMFOS(BaseSampler):
     """
 
     _sampling_type = "over-sampling"
-    _parameter_constraints: ClassVar = {}  # its two steps check their own
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}  # its two steps check their own
 
     def __init__(
         self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, n_neighbors: int = 15, random_state: Any = None

@@ -117,7 +117,7 @@ class SMOTEIPF(BaseSampler):
     """SMOTE with `k_neighbors`, then `IPF` on all rows (Sáez, Luengo, Stefanowski and Herrera 2015)."""
 
     _sampling_type = "over-sampling"
-    _parameter_constraints: ClassVar = {}  # its two steps check their own
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}  # its two steps check their own
 
     def __init__(
         self, *, sampling_strategy: Any = "auto", k_neighbors: int = 5, n_partitions: int = 9, random_state: Any = None
