@@ -1,44 +1,48 @@
-"""The accuracy benchmark: our maps beside Orfeo ToolBox's, over five seeds. Results are kept in the work folder.
+"""The accuracy benchmark: our maps beside a per-pixel forest's, over five seeds. Results are kept in the work folder.
 
-python benchmarks/accuracy.py WORK [peer] [default] [variants] [gaps] [tables] [--first-seed N]
+python benchmarks/accuracy.py WORK [peer] [default] [planted] [variants] [gaps] [tables] [--first-seed N]
 """
 
 import argparse
+import hashlib
+import itertools
 import json
-import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
-from accuracy_cases import CASES, SHARED, Case, make_case
+from accuracy_cases import CASES, PLANTED, SHARED, Case, make_case
 from rasterio.features import geometry_mask
 from scipy.ndimage import distance_transform_edt
 from sklearn.metrics import cohen_kappa_score
 
-from landcover.config import load_config
-from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.finding import open_scene
-from landcover.mapping.classify_scene import classify
-from landcover.training.train import train
+import landcover as lc
 
-sys.path.append(str(SHARED / "tools"))
+sys.path += [str(SHARED / "tools"), str(SHARED / "baseline")]
+import forest_job
+import plant
 from score_map import score
 
-CLASSES = ("developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment")
-ALL_70 = {"search.enabled": False, "features.surroundings": True}
-# Run on Raleigh's own points and polygons.
+# The cases whose labels are the same for every seed.
+FIXED = [name for name in CASES if name.split()[1] in ("points", "polygons", "half")]
+VARIED = FIXED[:4]
 VARIANTS = {
-    "none": {"balancing.method": "none"},
-    "kmfos": {"balancing.method": "kmfos"},
-    "none, all 70": {"balancing.method": "none"} | ALL_70,
-    "smote, all 70": ALL_70,
+    "no trees": {"svm.trees_share": 0},
+    "no kriging": {"map.kriging": False},
+    "no detail": {"map.keep_detail": False},
     "no smoothing": {"map.smoothing": 0},
+    "no balancing": {"balancing.method": "none"},
+    "KMFOS": {"balancing.method": "kmfos"},
+    "all 70, no search": {"search.enabled": False, "features.surroundings": True},
     "published": {"file": "published.toml"},
-    "published, kmfos": {"file": "published.toml", "balancing.method": "kmfos"},
 }
+PEER_MODES = ("smoothed", "context")
+Job = tuple[str, str, int, Callable[[], dict]]  # variant, case, seed and the run
 
 
 def read(path: Path) -> np.ndarray:
@@ -53,138 +57,154 @@ def scored_pixels(case: Case) -> np.ndarray:
         return geometry_mask(shapes, source.shape, source.transform) & (source.read(1, masked=True).filled(0) > 0)
 
 
-def run_ours(case: Case, seed: int, settings: dict, work: Path) -> dict:
-    overrides = settings | {"seed": seed, "labels.field": "id", "score.enabled": not settings}
+def train(stack: Path, labels: Path, seed: int, settings: dict, scored: bool = False):
+    overrides = settings | {"score.enabled": scored}
     file = overrides.pop("file", None)
-    config = load_config(file and Path(__file__).parents[1] / "configs" / file, overrides)
-    scene = open_scene(case.scene)
-    training = train([scene], read_labels(case.labels, config.labels), config)
-    mapped = classify(scene, training.model, work / "map.tif", config, work / "confidence.tif")
-    scored = scored_pixels(case)
-    truth, confidence = read(case.reference)[scored], read(work / "confidence.tif")[scored]
-    right = read(work / "map.tif")[scored] == truth
-    record = training.model.record
-    return score(work / "map.tif", case.reference, case.labels) | {
+    config = lc.load_config(file and Path(__file__).parents[1] / "configs" / file, overrides)
+    return lc.train(stack, labels, field="id", seed=seed, config=config)
+
+
+def run_ours(case: Case, seed: int, settings: dict, path: Path) -> dict:
+    training = train(case.stack, case.labels, seed, settings, scored=not settings)
+    sure = path.with_name("confidence.tif")
+    lc.classify(case.stack, training, path, confidence=sure, overwrite=True)
+    scored, record = scored_pixels(case), training.model.record
+    right = (read(path) == read(case.reference))[scored][np.argsort(read(sure)[scored], kind="stable")]
+    return score(path, case.reference, case.labels) | {
         "features": len(training.model.feature_names),
-        "seconds": sum(training.timings.values()),
-        "rate": mapped.areas.pixels.sum() / mapped.timings["map"] / 1e6,
         "reported": record["kappa"],
         "interval": record["kappa_interval"],
-        "recall": [right[truth == code].mean() for code in np.unique(truth)],
-        "deciles": [part.mean() for part in np.array_split(right[np.argsort(confidence, kind="stable")], 10)],
+        "deciles": [part.mean() for part in np.array_split(right, 10)],
     }
 
 
-def run_peer(case: Case, work: Path) -> dict:
-    job = SHARED / "baseline" / "otb_pixel_job.sh"
-    subprocess.run(["bash", job, case.stack, case.labels, work / "peer.tif"], check=True, capture_output=True)
-    with rasterio.open(work / "peer.tif", "r+") as target:
-        target.nodata = 0
-    return score(work / "peer.tif", case.reference, case.labels)
+def run_peer(case: Case, mode: str, work: Path) -> dict:
+    """It has no seed, so it runs once for each file of labels."""
+    kept = work / f"peer-{mode}-{hashlib.sha256(case.labels.read_bytes()).hexdigest()[:12]}.json"
+    if not kept.exists():
+        forest_job.run(mode, case.labels, work / "peer.tif", case.stack)
+        kept.write_text(json.dumps(score(work / "peer.tif", case.reference, case.labels)))
+    return json.loads(kept.read_text())
+
+
+def run_planted(case: Case, host: int, guest: int, seed: int | None, work: Path) -> dict:
+    """Trained on the planted scene. With no seed, the `pixel` forest's figures."""
+    scene, path = work / "planted.tif", work / "planted-map.tif"
+    plant.make(case.stack, case.reference, case.labels, host, guest, scene)
+    if seed is None:
+        forest_job.run("pixel", case.labels, path, scene)
+    else:
+        lc.classify(scene, train(scene, case.labels, seed, {}), path, overwrite=True)
+    return plant.score(path, scene)
 
 
 def run_gaps(case: Case, seed: int, work: Path) -> dict:
     """Real SLC-off stripes, mirrored to size, laid over Raleigh; trained and mapped with and without them."""
-    clip = open_scene(SHARED / "data" / "products" / "LE71940552012363ASN01")
-    with rasterio.open(case.scene) as source:
+    stripes = lc.open_scene(SHARED / "data" / "products" / "LE71940552012363ASN01")[0].isnull().to_numpy()
+    with rasterio.open(case.stack) as source:
         values, profile, names = source.read(), source.profile, source.descriptions
-    stripes = ~clip.read(clip.grid.window).valid
     stripes = np.pad(stripes, [(0, n - m) for n, m in zip(values.shape[1:], stripes.shape, strict=True)], "symmetric")
-    with rasterio.open(work / "striped.tif", "w", **profile) as target:
+    with rasterio.open(striped := work / "striped.tif", "w", **profile) as target:
         target.descriptions = names
         target.write(values * ~stripes)
-    config = load_config(None, {"seed": seed, "labels.field": "id", "score.enabled": False, "map.fill_gaps": True})
-    labels, clean, striped = (
-        read_labels(case.labels, config.labels),
-        open_scene(case.scene),
-        open_scene(work / "striped.tif"),
-    )
-    model = train([clean], labels, config).model
-    maps = {}
-    for name, scene, used in (
-        ("clean", clean, model),
-        ("applied", striped, model),
-        ("retrained", striped, train([striped], labels, config).model),
-    ):
-        classify(scene, used, work / "map.tif", config)
-        maps[name] = read(work / "map.tif")
+    whole, retrained = (train(stack, case.labels, seed, {}) for stack in (case.stack, striped))
+    runs = {"no stripes": (case.stack, whole), "the same model": (striped, whole), "retrained": (striped, retrained)}
+    maps = {name: lc.classify(*run, fill_gaps=True).to_numpy() for name, run in runs.items()}
     nearest = distance_transform_edt(stripes | (maps["retrained"] == 0), return_distances=False, return_indices=True)
     maps["nearest"] = maps["retrained"][tuple(nearest)]
     truth, scored = read(case.reference), scored_pixels(case)
     # A stripe along the scene's edge has one side only, and stays no-data.
-    sides = {"outside": ~stripes, "inside": stripes, "filled inside": stripes & (maps["retrained"] > 0)}
+    sides = {"outside": ~stripes, "two sides": stripes & (maps["retrained"] > 0), "all stripes": stripes}
     return {
-        f"{name}, {side}": cohen_kappa_score(truth[scored & where], classes[scored & where])
+        side: [cohen_kappa_score(truth[scored & where], classes[scored & where]) for classes in maps.values()]
         for side, where in sides.items()
-        for name, classes in maps.items()
     }
 
 
-def run(step: str, work: Path, seeds: range) -> None:
-    variants = VARIANTS if step == "variants" else {step: {}}
-    for variant, settings in variants.items():
-        for name in CASES if step in ("peer", "default") else CASES[:2]:
-            for seed in seeds:
-                path = work / "results" / f"{variant}_{name}_{seed}.json"
-                if path.exists():
-                    continue
-                case = make_case(name, seed, work)
-                if step == "peer":
-                    found = run_peer(case, work)
-                else:
-                    found = run_gaps(case, seed, work) if step == "gaps" else run_ours(case, seed, settings, work)
-                path.write_text(json.dumps({"variant": variant, "case": name} | found))
+def jobs(step: str, work: Path, seeds: range) -> Iterator[Job]:
+    for seed in seeds:
+        case = partial(make_case, seed=seed, folder=work)
+        if step == "peer":
+            for name, mode in itertools.product(CASES, PEER_MODES):
+                yield mode, name, seed, partial(run_peer, case(name), mode, work)
+        elif step == "default":
+            for name in CASES:
+                yield step, name, seed, partial(run_ours, case(name), seed, {}, work / f"map {name} {seed}.tif")
+        elif step == "variants":
+            for (variant, settings), name in itertools.product(VARIANTS.items(), VARIED):
+                yield variant, name, seed, partial(run_ours, case(name), seed, settings, work / "map.tif")
+        elif step == "gaps":
+            for name in CASES[:2]:
+                yield step, name, seed, partial(run_gaps, case(name), seed, work)
+        else:
+            for name, host, guest in PLANTED:
+                run = partial(run_planted, case(name), host, guest, work=work)
+                yield "pixel", f"{name} {host} {guest}", seeds[0], partial(run, None)
+                yield step, f"{name} {host} {guest}", seed, partial(run, seed)
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:
     print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), end="\n\n")
 
 
+def agreement(work: Path, name: str) -> str:
+    """The mean and the least share of mapped pixels on which two seeds agree."""
+    maps = [read(path) for path in sorted(work.glob(f"map {name} *.tif"))]
+    shares = [np.mean((one == other)[one > 0]) for one, other in itertools.combinations(maps, 2)]
+    return f"{np.mean(shares):.1%} ({min(shares):.1%})"
+
+
 def print_tables(work: Path) -> None:
     results = pd.DataFrame([json.loads(path.read_text()) for path in sorted((work / "results").iterdir())])
     runs = dict(list(results.groupby(["variant", "case"])))
 
-    def spread(found: pd.DataFrame, column: str) -> str:
-        return f"{found[column].mean():.3f} ± {found[column].std():.3f}"
+    def both(found: pd.DataFrame) -> str:
+        return f"{found['kappa'].mean():.3f} / {found['macro_f1'].mean():.3f}"
 
-    def means(found: pd.DataFrame, column: str) -> list[str]:
-        return [f"{value:.2f}" for value in np.mean(found[column].tolist(), 0)]
+    def means(found: pd.DataFrame, column: str, digits: int) -> list[str]:
+        return [f"{value:.{digits}f}" for value in np.mean(found[column].tolist(), 0)]
 
-    rows, honesty = [], []
+    rows, honesty, leads = [], [], []
     for name in CASES:
-        ours, peer = runs["default", name], runs["peer", name]
-        scores = [spread(found, column) for column in ("kappa", "macro_f1") for found in (ours, peer)]
+        ours, peers = runs["default", name], [runs[mode, name] for mode in PEER_MODES]
+        leads.append(ours["kappa"].mean() - max(peer["kappa"].mean() for peer in peers))
+        steadiness = agreement(work, name) if name in FIXED else ""
+        rows.append([name, both(ours), *map(both, peers), f"{leads[-1]:+.3f}", steadiness])
         covered = sum(low <= kappa <= high for (low, high), kappa in zip(ours["interval"], ours["kappa"], strict=True))
-        costs = f"{ours['features'].mean():.0f}", f"{ours['seconds'].median():.1f}", f"{ours['rate'].median():.1f}"
-        rows.append([name, *scores, *costs])
-        honesty.append(
-            [name, f"{ours['reported'].mean():.3f}", f"{ours['kappa'].mean():.3f}", f"{covered} of {len(ours)}"]
-        )
-    table(["case", "kappa", "peer", "macro-F1", "peer", "features", "training, s", "Mpx/s"], rows)
+        kappas = f"{ours['reported'].mean():.3f}", f"{ours['kappa'].mean():.3f}"
+        honesty.append([name, *kappas, f"{covered} of {len(ours)}"])
+    table(["case", "landcover", *PEER_MODES, "lead", "seeds agree"], rows)
+    most = results["features"][results["variant"] == "default"].max()
+    print(f"Mean lead {np.mean(leads):.3f}; at most {most:.0f} features\n")
     table(["case", "reported kappa", "true kappa", "the interval holds it"], honesty)
-    for name in CASES[:2]:
-        chosen = {variant: runs[variant, name] for variant in ("default", *VARIANTS) if (variant, name) in runs}
+    rows = [[name, *means(runs["default", name], "deciles", 2)] for name in VARIED]
+    table(["decile", *map(str, range(1, 11))], rows)
+    shares, planted = ["patches", "strips", "spill"], [" ".join(map(str, pair)) for pair in PLANTED]
+    if ("planted", planted[0]) in runs:
         rows = [
-            [variant, spread(found, "kappa"), f"{found['macro_f1'].mean():.3f}", *means(found, "recall")]
-            for variant, found in chosen.items()
+            [name, *(" / ".join(f"{x:.2f}" for x in runs[who, name][shares].mean()) for who in ("planted", "pixel"))]
+            for name in planted
         ]
-        table([name, "kappa", "macro-F1", *CLASSES], rows)
-    table(["decile", *map(str, range(1, 11))], [[name, *means(runs["default", name], "deciles")] for name in CASES[:2]])
-    if ("gaps", "points") in runs:
-        columns = [column for column in results if column.endswith("side")]
-        table(
-            ["stripes", *CASES[:2]],
-            [[column, *(spread(runs["gaps", name], column) for name in CASES[:2])] for column in columns],
-        )
+        table(["planted", "landcover", "pixel"], rows)
+    if ("published", VARIED[0]) in runs:
+        table(["variant", *VARIED], [[one, *(both(runs[one, name]) for name in VARIED)] for one in VARIANTS])
+    if ("gaps", CASES[0]) in runs:
+        sides = itertools.product(("outside", "two sides", "all stripes"), CASES[:2])
+        rows = [[side, name, *means(runs["gaps", name], side, 3)] for side, name in sides]
+        table(["pixels", "case", "no stripes", "the same model", "retrained", "nearest"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
-    parser.add_argument("steps", nargs="*", default=["peer", "default", "variants", "gaps", "tables"])
+    parser.add_argument("steps", nargs="*", default=["peer", "default", "planted", "variants", "gaps", "tables"])
     parser.add_argument("--first-seed", type=int, default=0, help="give each set of seeds its own folder")
     args = parser.parse_intermixed_args()
     (args.work / "results").mkdir(parents=True, exist_ok=True)
-    seeds = range(args.first_seed, args.first_seed + 5)
     for step in args.steps:
-        print_tables(args.work) if step == "tables" else run(step, args.work, seeds)
+        if step == "tables":
+            print_tables(args.work)
+            continue
+        for variant, name, seed, run in jobs(step, args.work, range(args.first_seed, args.first_seed + 5)):
+            if not (path := args.work / "results" / f"{variant}_{name}_{seed}.json").exists():
+                path.write_text(json.dumps({"variant": variant, "case": name} | run()))

@@ -10,44 +10,79 @@ import shapely
 from rasterio.features import rasterize
 from scipy.ndimage import binary_erosion
 
-from landcover.io.scenes.finding import open_scene
+import landcover as lc
 
 SHARED = Path(__file__).parents[2] / "shared"
 SITES = SHARED / "data" / "sites"
+# A case is a site and its labels: the site's own file, labels drawn from its reference map, or half of its own.
 CASES = (
-    "points",
-    "polygons",
-    "random-100",
-    "random-600",
-    "random-2580",
-    "squares-4",
-    "squares-10",
-    "squares-by-area",
-    "gewata",
-    "para",
+    "raleigh points",
+    "raleigh polygons",
+    "raleigh random-100",
+    "raleigh random-600",
+    "raleigh random-2580",
+    "raleigh squares-4",
+    "raleigh squares-10",
+    "raleigh squares-by-area",
+    "dakota points",
+    "zion points",
+    "chiapas half",
+    "red_clover half",
+    "leipzig half",
+    "gewata random-half",
+    "para random-half",
 )
+# A case, and the codes of the host and the guest.
+PLANTED = (
+    ("raleigh points", 5, 1),
+    ("raleigh points", 5, 3),
+    ("raleigh points", 5, 6),
+    ("raleigh polygons", 5, 1),
+    ("raleigh polygons", 5, 3),
+    ("dakota points", 5, 2),
+    ("zion points", 5, 3),
+    ("raleigh points", 1, 5),
+    ("raleigh polygons", 1, 5),
+    ("raleigh polygons", 5, 4),
+    ("dakota points", 2, 5),
+    ("zion points", 6, 5),
+    ("zion points", 6, 3),
+)
+# Of the sites with no reference map: the scene, the labels and their field.
+_LABELLED = {
+    "chiapas": ("1999-11-18.tif", "polygons.gpkg", "id"),
+    "red_clover": ("2021-07-08.tif", "polygons.gpkg", "id"),
+    "leipzig": ("stack.tif", "points.gpkg", "id"),
+    "gewata": ("stack.tif", "polygons.gpkg", "Class"),
+    "para": (".", "trainingPolygons.gpkg", "class"),
+}
+# Sentinel-2's bands that Landsat has too.
+_BAND_OPTIONS = {"red_clover": "blue,green,red,-,-,-,nir,-,swir1,swir2", "leipzig": "blue,green,red,-,-,nir,swir1"}
 _SQUARE_SIDE = 5
 
 
 class Case(NamedTuple):
-    scene: Path  # as a user would give it
-    stack: Path  # six bands with no-data 0, for the peer
+    stack: Path  # with Landsat's bands, named
     labels: Path  # with an integer field `id`
     reference: Path
 
 
 def make_case(name: str, seed: int, folder: Path) -> Case:
-    """Labels other than Raleigh's own two files are drawn anew for each seed, and kept in `folder`."""
-    raleigh = SITES / "raleigh"
-    stack, reference, labels = raleigh / "stack.tif", raleigh / "reference.tif", folder / f"{name}-{seed}.gpkg"
-    if name in ("points", "polygons"):
-        return Case(stack, stack, raleigh / f"{name}.gpkg", reference)
-    rng = np.random.default_rng([seed, CASES.index(name)])
-    if name in ("gewata", "para"):
-        return _half_of_the_polygons(name, rng, labels)
+    """Random labels are drawn anew for each seed, and kept in `folder`."""
+    site, kind = name.split()
+    stack, reference = SITES / site / "stack.tif", SITES / site / "reference.tif"
+    if kind in ("points", "polygons"):
+        return Case(stack, SITES / site / f"{kind}.gpkg", reference)
+    labels = folder / f"{site}-{kind}-{0 if kind == 'half' else seed}.gpkg"
+    rng = np.random.default_rng([seed, *name.encode()])
+    if kind.endswith("half"):
+        case = Case(folder / f"{site}.tif", labels, labels.with_suffix(".tif"))
+        if not labels.exists():
+            _write_halves(site, case, None if kind == "half" else rng)
+        return case
     if not labels.exists():
-        _drawn(name, rng, reference).to_file(labels)
-    return Case(stack, stack, labels, reference)
+        _drawn(kind, rng, reference).to_file(labels)
+    return Case(stack, labels, reference)
 
 
 def _drawn(name: str, rng: np.random.Generator, reference: Path) -> gpd.GeoDataFrame:
@@ -70,32 +105,22 @@ def _drawn(name: str, rng: np.random.Generator, reference: Path) -> gpd.GeoDataF
     return gpd.GeoDataFrame({"id": truth[rows, cols].astype("int32")}, geometry=shapes, crs=crs)
 
 
-def _half_of_the_polygons(site: str, rng: np.random.Generator, labels: Path) -> Case:
-    """Half of each class's polygons train; the others are the reference."""
-    path, file, field, epsg = {
-        "gewata": (SITES / "gewata" / "stack.tif", "polygons.gpkg", "Class", "EPSG:32636"),
-        "para": (SITES / "para", "trainingPolygons.gpkg", "class", "EPSG:32622"),
-    }[site]
-    case = Case(path, labels.with_name(f"{site}.tif"), labels, labels.with_suffix(".tif"))
-    if labels.exists():
-        return case
-    scene = open_scene(path)
-    # The peer stops unless its inputs spell their CRS alike, so all get the EPSG code of the same UTM zone.
-    profile = scene.grid.profile | {"nodata": 0, "compress": "deflate", "crs": epsg}
+def _write_halves(site: str, case: Case, rng: np.random.Generator | None) -> None:
+    """Every other label of each class trains, in the file's order or shuffled. The rest are the reference."""
+    file, labels, field = _LABELLED[site]
+    scene = lc.open_scene(SITES / site / file, bands=_BAND_OPTIONS.get(site))
+    shape, transform, crs = scene.rio.shape, scene.rio.transform(), scene.rio.crs
+    profile = {"height": shape[0], "width": shape[1], "transform": transform, "crs": crs, "compress": "deflate"}
     if not case.stack.exists():
-        pixels = scene.read(scene.grid.window)
-        values = np.rint(pixels.values * (10_000 if scene.units else 1)).clip(1) * pixels.valid
-        with rasterio.open(case.stack, "w", **profile, count=6, dtype="uint16") as target:
-            target.write(values.astype("uint16"))
-    polygons = gpd.read_file(SITES / site / file).to_crs(scene.grid.crs)
-    polygons = gpd.GeoDataFrame(
-        {"id": polygons[field].factorize(sort=True)[0].astype("int32") + 1}, geometry=polygons.geometry
-    )
-    polygons = polygons.iloc[rng.permutation(len(polygons))]
-    trains = polygons.groupby("id").cumcount() % 2 == 0
-    held = polygons[~trains]
-    with rasterio.open(case.reference, "w", **profile, count=1, dtype="uint8") as target:
-        shapes = zip(held.geometry, held["id"], strict=True)
-        target.write(rasterize(shapes, scene.grid.window.shape, transform=scene.grid.transform), 1)
-    polygons[trains].set_crs(epsg, allow_override=True).to_file(labels)
-    return case
+        with rasterio.open(case.stack, "w", **profile, count=len(scene), dtype="float32", nodata=np.nan) as target:
+            target.write(scene.to_numpy())
+            target.descriptions = scene.band.to_numpy().tolist()
+    places = gpd.read_file(SITES / site / labels).to_crs(crs)
+    codes = places[field].factorize(sort=True)[0].astype("int32") + 1
+    places = gpd.GeoDataFrame({"id": codes}, geometry=places.geometry)
+    places = places.iloc[rng.permutation(len(places))] if rng else places
+    trains = places.groupby("id").cumcount() % 2 == 0
+    with rasterio.open(case.reference, "w", **profile, count=1, dtype="uint8", nodata=0) as target:
+        shapes = zip(places.geometry[~trains], places["id"][~trains], strict=True)
+        target.write(rasterize(shapes, shape, transform=transform), 1)
+    places[trains].to_file(case.labels)

@@ -154,7 +154,7 @@ def variants(bench: Bench) -> None:
     def show_variant(job: str, run: Timed) -> None:
         show_ratio(job, run, bench.speedup(run, shape), WHOLE_SPEEDUP / VARIANT_SLACK, MEMORY_MB * VARIANT_SLACK)
 
-    points = make_case("random-2580", 0, scenes.folder)
+    points = make_case("raleigh random-2580", 0, scenes.folder)
     model = bench.train("points.zip", points.scene, "--labels", points.labels, "--field", "id")
     show_variant("A model of 2,580 points", bench.apply(scenes.grown(shape), model=model))
     model = bench.scratch / "gewata.zip"
