@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from landcover.core.experience import Experience
+from landcover.core.grid import Grid
 from landcover.core.legend import Legend
 from landcover.core.places import TrainedPlaces
 from landcover.core.scene import Scene
@@ -15,6 +18,7 @@ from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
+from landcover.learning.kriging import Kriging
 from landcover.segmentation import Segmenter
 
 NOT_MEASURED = (
@@ -30,6 +34,14 @@ class Calibration(NamedTuple):
     grey_cuts: dict[str, list[float]]  # the bounds of each texture band's grey levels
 
 
+class Correction(NamedTuple):
+    """What the labels of one training scene say of the ground near them."""
+
+    grid: Grid
+    values: np.ndarray  # float32 (labels, bands): their pixels, by which the image is known again
+    kriging: Kriging
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
@@ -40,6 +52,8 @@ class Model(Summarised):
     columns: tuple[str, ...]  # the features that its classifier reads, those that the search chose first
     classifier: Classifier
     smoothing: float
+    keep_detail: bool
+    corrections: tuple[Correction, ...]
     legend: Legend
     trained: tuple[TrainedPlaces, ...]
     record: dict[str, Any]  # the version, settings and held-out score of its training

@@ -37,7 +37,6 @@ from landcover.config import Config
 from landcover.core.grid import Grid
 from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
-from landcover.core.stripes import MAX_GAP
 from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.model_file import fingerprint, load_model
@@ -45,7 +44,7 @@ from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
 from landcover.io.study_area import StudyArea, read_shapes
 from landcover.mapping.classify_scene import absent_classes
-from landcover.mapping.halo import halo
+from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of, parse_crs
 from landcover.model import Model
 from landcover.version import VERSION
@@ -199,7 +198,7 @@ def _make_maps(
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
     outcomes |= dict.fromkeys(missed, InputResult("empty", "It lies outside the study area."))
-    reach = max(halo(model.calibration.segmenter, model.measured, model.smoothing, config.map.fill_gaps), MAX_GAP)
+    reach = margin_read(model, config.map.fill_gaps)
     jobs = dispatch.plan(inputs, headers, recipe, reach)
     spared: set[str] = set()
     if not runner.overwrite:

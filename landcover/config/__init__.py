@@ -37,6 +37,19 @@ SHORTHANDS = {
     "fill_gaps": "map.fill_gaps",
 }
 
+# What each setting of "auto" becomes. The first value is for tables, and for labels scattered over the map or covering
+# it. The second is for hand-picked polygons or clusters of points, which show only the pure insides of a few places,
+# and whose counts say nothing of how common a class is.
+AUTOMATIC = {
+    ("features", "surroundings"): (True, False),
+    ("balancing", "amount"): (200, 50),
+    ("search", "weight"): (0.9, 0.99),
+    ("svm", "rare_boost"): (0.3, 0.0),
+    ("svm", "mixtures"): (0.0, 2.0),
+    ("map", "smoothing"): (2.0, 4.0),
+}
+_FOR_SMALL_PLACES = {("map", "smoothing"): (2.0, 3.0)}
+
 
 class Config(Section):
     """Every setting, by section, as docs/settings.md lists them. It is frozen: `load_config` makes a changed one."""
@@ -80,6 +93,15 @@ def load_config(path: Path | str | None = None, overrides: Mapping[str, Any] | N
         for complaint in error.errors():
             complaints.setdefault(_setting_name(settings, complaint["loc"]), []).append(complaint)
         raise ConfigError(" ".join(_explain(*entry) for entry in complaints.items())) from error
+
+
+def settle(config: Config, hand_picked: bool, small_places: bool = False) -> Config:
+    """The config with a value in place of each "auto"."""
+    for (name, key), values in (AUTOMATIC | (_FOR_SMALL_PLACES if small_places else {})).items():
+        section = getattr(config, name)
+        if getattr(section, key) == "auto":
+            config = config.model_copy(update={name: section.model_copy(update={key: values[hand_picked]})})
+    return config
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

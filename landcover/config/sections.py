@@ -135,10 +135,14 @@ class SvmSettings(Section):
     )
     decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
     means_share: float = Field(
-        default=0.55,
+        default=0.67,
         ge=0,
         lt=1,
-        description="The say of a second SVM on the band means, which every subset then holds. Maps only.",
+        description="The say of a second SVM on the band means, which every subset then holds. "
+        "With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
+    )
+    trees_share: float = Field(
+        default=0.36, ge=0, lt=1, description="The say of extra trees against the two SVMs together. Maps only."
     )
     mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto",
@@ -168,6 +172,12 @@ class ScoreSettings(Section):
 class MapSettings(Section):
     smoothing: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto", description="Deviation in pixels over which similar objects share probabilities."
+    )
+    keep_detail: bool = Field(
+        default=True, description="Let clear patches and lines keep the class of their own spectrum."
+    )
+    kriging: bool = Field(
+        default=True, description="Put the map's errors at labels right on like ground nearby, in the labelled image."
     )
     fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
     accept_unfamiliar: bool = Field(

@@ -54,6 +54,10 @@ class Feature(NamedTuple):
     compute: Callable[[Objects], np.ndarray]
     of_surroundings: bool = False
 
+    @property
+    def is_band_mean(self) -> bool:
+        return self.name.startswith("mean_")
+
 
 def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
     """The features that these bands allow: 70 for the six reflective ones, and two more for each other band."""

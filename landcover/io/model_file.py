@@ -9,7 +9,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,16 @@ from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
 from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
 from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
-from landcover.model import Calibration, Model
+from landcover.learning.kriging import Kriging
+from landcover.model import Calibration, Correction, Model
 from landcover.segmentation import Segmenter
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 128 << 20
+_MOST_REACH = 1000  # pixels, of a correction
 _DESCRIPTION = "model.json"
 _PROJECTION_ARRAYS = {"centre": "<f8", "spread": "<f8", "projection": "<f4"}
+_CORRECTION_ARRAYS = {"values": "<f4", "places": "<i4", "spectra": "<f4", "weights": "<f4"}
 _KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
@@ -104,12 +107,16 @@ def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
     arrays: Arrays = {}
     machines = []
     for index, (columns, projection, machine, share) in enumerate(model.classifier.members):
-        numbers = {name: value for name, value in vars(machine).items() if name not in machine.ARRAYS}
+        numbers = {one.name: getattr(machine, one.name) for one in fields(machine) if one.name not in machine.ARRAYS}
         machines.append({"kind": kinds[type(machine)], "columns": columns.tolist(), "share": share, **numbers})
         arrays |= _named(f"machine{index}", vars(machine), machine.ARRAYS)
         if projection:
             parts = projection.scaling._asdict() | {"projection": projection.matrix}
             arrays |= _named(f"machine{index}", parts, _PROJECTION_ARRAYS)
+    corrections = []
+    for index, (grid, values, kriging) in enumerate(model.corrections):
+        corrections.append({"grid": grid.to_json(), "reach": kriging.reach, "likeness": kriging.likeness})
+        arrays |= _named(f"correction{index}", vars(kriging) | {"values": values}, _CORRECTION_ARRAYS)
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
@@ -118,7 +125,10 @@ def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
         "features": model.columns,
         "machines": machines,
         "boosts": model.classifier.boosts.tolist(),
+        "spectral": model.classifier.spectral,
         "smoothing": float(model.smoothing),
+        "keep_detail": model.keep_detail,
+        "corrections": corrections,
         "legend": model.legend.to_json(),
         "trained": [places.to_json() for places in model.trained],
         "record": model.record,
@@ -153,6 +163,12 @@ def _member(folder: str, stored: dict[str, Any], arrays: Arrays) -> Member:
     return Member(np.array(stored["columns"], int), projection, machine, float(stored["share"]))
 
 
+def _correction(folder: str, stored: dict[str, Any], arrays: Arrays) -> Correction:
+    values, places, spectra, weights = _taken(folder, arrays, _CORRECTION_ARRAYS).values()
+    kriging = Kriging(places, spectra, weights, float(stored["reach"]), float(stored["likeness"]))
+    return Correction(Grid.from_json(stored["grid"]), values, kriging)
+
+
 def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
     has_spectra = any(name.startswith("known/") for name in arrays)
     return Experience(
@@ -178,8 +194,10 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
             {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS},
         ),
         tuple(stored["features"]),
-        Classifier(members, np.array(stored["boosts"], "f4")),
+        Classifier(members, np.array(stored["boosts"], "f4"), stored["spectral"]),
         smoothing,
+        bool(stored["keep_detail"]),
+        tuple(_correction(f"correction{index}", one, arrays) for index, one in enumerate(stored["corrections"])),
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
         dict(stored["record"]),
@@ -199,6 +217,14 @@ def _checked(model: Model) -> Model:
     if known:
         numbers += [known.spectra, known.metric]
         positive += [*known.reach, len(known.reach)]
+    means = 0 if classifier.spectral is None else len(classifier.members[classifier.spectral].columns)
+    for _, values, kriging in model.corrections:
+        numbers += [values, kriging.spectra, kriging.weights]
+        positive += [kriging.reach, kriging.likeness, _MOST_REACH - kriging.reach]
+        widths = len(model.signature.bands), 2, means, len(legend)
+        shapes = [array.shape for array in (values, kriging.places, kriging.spectra, kriging.weights)]
+        if shapes != [(len(values), width) for width in widths]:
+            raise ValueError("its corrections do not fit together")
     rules = {
         "spectra": not known
         or (known.spectra.shape, known.metric.shape) == ((*known.reach.shape, bands), (bands, bands)),

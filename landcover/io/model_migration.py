@@ -37,7 +37,14 @@ def from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
     if grids and (size := signature["pixel_size"]):
         on_ground = Grid.from_json(grids[0]).pixel_metres
         signature["pixel_size"] = on_ground if abs(on_ground / size - 1) > 0.01 else size
-    return stored | {"format": 2, "signature": signature, "samples": grids, "machines": machines}, arrays | added
+    # It has none of the later steps, so it maps just as it did.
+    steps: dict[str, Any] = {"spectral": None, "keep_detail": False, "corrections": []}
+    return stored | steps | {
+        "format": 2,
+        "signature": signature,
+        "samples": grids,
+        "machines": machines,
+    }, arrays | added
 
 
 def _support_spectra(stored: dict[str, Any], arrays: Arrays) -> np.ndarray | None:

@@ -203,17 +203,19 @@ def _optimise(
 def solve(
     points: np.ndarray,
     chunks: np.ndarray,
-    real: np.ndarray,
+    costs: np.ndarray,
     starts: np.ndarray,
-    cost: float,
     tolerance: float,
     weights: np.ndarray,
     cache: np.ndarray,
 ) -> np.ndarray:
-    """Fit every pair of classes, starting from `weights` and updating them. Returns the (first, second) intercepts."""
+    """Fit every pair of classes, starting from `weights` and updating them. Returns the (first, second) intercepts.
+
+    `costs` is each row's C, and 0 for padding.
+    """
     classes = len(starts) - 1
-    work, slots = np.empty((WORK_ROWS, len(real)), np.float32), np.empty(2 * len(real) + 2, np.int64)
-    store(work, LANES * len(real), load16(_LANE_NUMBERS, 0))
+    work, slots = np.empty((WORK_ROWS, len(costs)), np.float32), np.empty(2 * len(costs) + 2, np.int64)
+    store(work, LANES * len(costs), load16(_LANE_NUMBERS, 0))
     intercepts = np.zeros((classes, classes), np.float32)
     for first in range(classes):
         for second in range(first + 1, classes):
@@ -226,7 +228,7 @@ def solve(
             size = spans[1] + spans[3]
             for place in range(size):
                 row, sign = _locate(place, spans), 1 if place < spans[1] else -1
-                bound = sign * cost * real[row]
+                bound = sign * costs[row]
                 work[GRADIENT, place], work[LOWER, place], work[UPPER, place] = sign, min(bound, 0), max(bound, 0)
                 _set_weight(work, place, weights[row, second if sign > 0 else first])
                 slots[place] = -1
@@ -351,7 +353,10 @@ def race(
         first, middle, end = layout[fold, 0], layout[fold, -2], layout[fold, -1]
         chunks, starts = pack(columns, real[first:middle], first, chosen, gamma), layout[fold, :-1] - first
         points, fitted = unpack(chunks), weights[first:middle]
-        intercepts = solve(points, chunks, real[first:middle], starts, cost, tolerance, fitted, cache)
+        costs = np.empty(middle - first)
+        for row in range(first, middle):
+            costs[row - first] = cost * real[row]
+        intercepts = solve(points, chunks, costs, starts, tolerance, fitted, cache)
         tested = pack(columns, real[middle:end], middle, chosen, gamma)
         guesses = vote(decide(points, starts, fitted, intercepts, tested), classes)
         for row in range(middle, end):

@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from landcover.learning import _kernels
 from landcover.learning.svm import Svm
+from landcover.learning.trees import Trees
 
 
 class Machine(Protocol):
     """A fitted dataclass whose fields are numbers, and the arrays that `ARRAYS` names with their stored types."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     ARRAYS: ClassVar[dict[str, str]]
 
     @property
     def classes(self) -> np.ndarray:
         """Those that had training rows."""
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
-        """(rows, classes), in the order of `classes`."""
+    def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """(rows, classes), in the order of `classes`. `centres` is where the rows lie on the ground, in pixels."""
 
     def check(self, inputs: int) -> None:
         """Raise a ValueError unless it can safely be given rows of so many inputs; kernels check no bounds."""
 
 
 # The kinds that a model file can hold, by the name that it stores.
-MACHINES: dict[str, type[Machine]] = {"svm": Svm}
+MACHINES: dict[str, type[Machine]] = {"svm": Svm, "trees": Trees}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Estimator:
     def classes(self) -> np.ndarray:
         return self.fitted.classes_
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
+    def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
         return self.fitted.predict_proba(x)
 
     def check(self, inputs: int) -> None:
@@ -121,10 +123,19 @@ class Member(NamedTuple):
         return self.projection(x) if self.projection else x
 
 
+class Opinion(NamedTuple):
+    """What a classifier makes of rows. Each array is float32, and a class that had no training rows gets 0."""
+
+    probabilities: np.ndarray  # by legend index
+    evidence: np.ndarray | None  # the same from the rows' own spectra alone, if it has a member that sees only those
+    spectra: np.ndarray | None  # as that member sees them
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
     members: tuple[Member, ...]  # the first sees the features that the search chose
     boosts: np.ndarray  # float32: what each class's probability is multiplied by, so that smoothing spares rare ones
+    spectral: int | None = None  # the member that sees only band means
 
     @property
     def classes(self) -> np.ndarray:
@@ -139,19 +150,35 @@ class Classifier:
     def reading(self, columns: Sequence[int]) -> Classifier:
         """The same classifier, for a table that has been cut down to `columns`."""
         members = (one._replace(columns=np.array(list(map(columns.index, one.columns)))) for one in self.members)
-        return Classifier(tuple(members), self.boosts)
+        return replace(self, members=tuple(members))
+
+    def ask(self, table: np.ndarray, centres: np.ndarray) -> Opinion:
+        """The members' probabilities, mixed by their shares and boosted."""
+        mixed, evidence, spectra = np.zeros((len(table), len(self.classes)), np.float32), None, None
+        for index, member in enumerate(self.members):
+            inputs = member.inputs(table)
+            probabilities = member.machine.probabilities(inputs, centres)
+            mixed += member.share * probabilities
+            if index == self.spectral:
+                evidence, spectra = self._for_every_class(probabilities), inputs
+        return Opinion(self._for_every_class(mixed) * self.boosts, evidence, spectra)
 
     def probabilities(self, table: np.ndarray) -> np.ndarray:
-        """float32 (rows, classes of the legend), boosted. A class that had no training rows gets 0."""
-        mixed = np.zeros((len(table), len(self.classes)), np.float32)
-        for member in self.members:
-            mixed += member.share * member.machine.probabilities(member.inputs(table))
-        return self._for_every_class(mixed) * self.boosts
+        """For the rows of a table that lie nowhere."""
+        return self.ask(table, np.zeros((len(table), 2))).probabilities
+
+    def spectral_only(self) -> Classifier:
+        """Its member that sees only band means, for a table of those alone."""
+        assert self.spectral is not None
+        member = self.members[self.spectral]
+        return Classifier((member._replace(columns=np.arange(len(member.columns))),), self.boosts, 0)
 
     def check(self, columns: int) -> None:
         """Raise a ValueError unless its parts fit each other and a table of so many columns."""
         if self.columns != list(range(columns)):
             raise ValueError("its machines do not read its features")
+        if self.spectral not in (None, *range(len(self.members))):
+            raise ValueError("it lacks its spectral machine")
         for own, projection, machine, _ in self.members:
             inputs = len(own)
             if projection:

@@ -56,18 +56,19 @@ class Svm:
             raise ValueError("the SVM's numbers are not valid")
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Svm:
+    def fit(cls, x: np.ndarray, y: np.ndarray, cost: float | np.ndarray, gamma: float) -> Svm:
+        """`cost` is C, for all rows or for each."""
         classes = np.unique(y)
         columns, real, starts = lay_out([x[y == own] for own in classes])
+        costs = np.zeros(len(real))
+        costs[real] = np.broadcast_to(cost, len(y))[np.argsort(y, kind="stable")]
         chunks = _kernels.pack(columns, real, 0, np.arange(x.shape[1]), float(gamma))
         weights, cache = np.zeros((len(real), len(classes)), np.float32), np.empty(cache_size(starts), np.float32)
-        intercepts = _kernels.solve(
-            _kernels.unpack(chunks), chunks, real, starts, float(cost), TOLERANCE, weights, cache
-        )
+        intercepts = _kernels.solve(_kernels.unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache)
         used = np.flatnonzero(weights.any(1))
         return cls(classes, columns.T[used], np.searchsorted(used, starts), weights[used], intercepts, float(gamma))
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
+    def probabilities(self, x: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
         return _kernels.couple(self.decisions(x), float(self.slope), len(self.classes))[: len(x)]
 
     def decisions(self, x: np.ndarray) -> np.ndarray:

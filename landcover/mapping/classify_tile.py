@@ -13,7 +13,9 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps
 from landcover.features import Objects, measure
 from landcover.mapping import smoothing
-from landcover.mapping.halo import objects_around
+from landcover.mapping.context import MeasuredObjects, classify_in_context, refine
+from landcover.mapping.corrections import krigings_for
+from landcover.mapping.halo import Reach, halo, objects_around
 from landcover.model import Model
 
 
@@ -53,13 +55,16 @@ class TileClasses(NamedTuple):
 def classify_tile(
     scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
 ) -> tuple[TileClasses, ClassifiedObjects]:
-    """Read, segment, measure, classify, smooth and paint. `scene` has been through `model.admit`."""
-    window, objects = objects_around(scene, tile, model.calibration, model.measured, model.smoothing, fill_gaps)
+    """Read, segment, measure, classify, smooth, refine and paint. `scene` has been through `model.admit`."""
+    features, reach = model.measured, Reach(model.smoothing, model.keep_detail, fill_gaps)
+    window, objects = objects_around(scene, tile, model.calibration, features, reach)
     if objects.count:
-        table = measure(objects, model.measured)
-        probabilities = model.classifier.probabilities(table)
+        table, centres = measure(objects, features), objects.centres + window[:2]
         colours = smoothing.colours_of(objects, model.calibration.segmenter)
-        probabilities = smoothing.smooth(probabilities, objects.centres, colours, objects.sizes, model.smoothing)
+        measured = MeasuredObjects(table, centres, colours, objects.sizes)
+        opinion = classify_in_context(measured, scene.grid.ground_origin, model.classifier, *reach[:2])
+        krigings = list(krigings_for(scene, model, tile.pad(halo(model.calibration.segmenter, [], reach))))
+        probabilities = refine(opinion, centres, objects.labels, window[:2], krigings, model.keep_detail)
         familiarity = _familiarity(scene, model, objects)
         classified = ClassifiedObjects(
             window, objects.labels, table[:, : len(model.features)], probabilities, familiarity

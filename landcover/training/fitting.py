@@ -27,13 +27,28 @@ from landcover.learning.classifier import (
 from landcover.learning.folds import loosen_lone_groups, subsample
 from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
+from landcover.learning.trees import Trees
 from landcover.learning.validation import CrossValidation, tune
 
 # These were measured on all the cases of the accuracy benchmark together.
 _SHRINKAGE = 1.0
-_MEANS_ROWS = 800  # six features need no more, and every support vector slows the map
-_MEANS_SHRINKAGE, _MEANS_COST, _MEANS_GAMMA = 0.03, 2.0, 3.0
 _MOST_MIXTURES = 1200  # many become support vectors
+_PLASTIC_3 = 1.2207440846  # the root of x⁴ = x + 1
+_MEANS_ROWS = 2000
+_MEANS_SHRINKAGE = 0.03
+
+
+class _MeansSvm(NamedTuple):
+    """The second SVM is balanced by weights, which leave less to chance than new rows do."""
+
+    cost: float
+    gamma: float
+    most_weight: float  # of a rare class's row
+    mixtures: int = 0
+    mixtures_weight: float = 0  # of them all, against the real rows
+
+
+_FOR_SCATTERED, _FOR_HAND_PICKED = _MeansSvm(3, 1.5, 4), _MeansSvm(2, 2.2, 1.5, 600, 0.9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +59,13 @@ class Recipe:
     shortlist: int = 0
     decorrelate: bool = False
     mixtures: float = 0
+    mixed_groups: Sequence[int] = ()  # whose rows may be mixed pixels already, so that no mixture is made of them
     thinning: float = 0
     rare_boost: float = 0
     means: list[int] = field(default_factory=list)  # the columns of the second SVM, which every subset holds
     means_share: float = 0
+    trees: list[int] = field(default_factory=list)  # the columns of the trees
+    trees_share: float = 0
     estimator: Any = None  # a scikit-learn classifier in place of the SVMs
 
     @classmethod
@@ -55,19 +73,27 @@ class Recipe:
         return cls(np.ones(columns, bool))
 
     @classmethod
-    def for_objects(cls, features: Sequence[Feature], config: Config, estimator: Any = None) -> Recipe:
+    def for_objects(
+        cls, features: Sequence[Feature], config: Config, mixed_groups: Sequence[int], estimator: Any = None
+    ) -> Recipe:
         """`config` has no "auto" left."""
         svm, our_own = config.svm, estimator is None
-        means = [column for column, feature in enumerate(features) if feature.name.startswith("mean_")]
+        means = [column for column, feature in enumerate(features) if feature.is_band_mean]
+        has_companions = our_own and svm.means_share > 0
+        # Trees gain nothing from texture and shape, which are slow to measure.
+        trees = [at for at, one in enumerate(features) if one.family == "spectral" or one.of_surroundings]
         return cls(
             allowed=np.array([config.features.surroundings or not feature.of_surroundings for feature in features]),
             shortlist=config.features.shortlist,
             decorrelate=svm.decorrelate and our_own,
             mixtures=float(svm.mixtures),
+            mixed_groups=mixed_groups,
             thinning=svm.thinning,
             rare_boost=float(svm.rare_boost),
             means=means if svm.means_share else [],
-            means_share=svm.means_share if our_own else 0,
+            means_share=svm.means_share * (1 - svm.trees_share) if has_companions else 0,
+            trees=trees,
+            trees_share=svm.trees_share if has_companions else 0,
             estimator=estimator,
         )
 
@@ -169,20 +195,53 @@ class Learner:
         rows = rows.at_most(settings.max_rows, seed)
         x, y, warnings = self._balance(rows.x, rows.y)
         before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (rows.y, y))
-        x, y = add_mixtures(x, y, min(round(self.recipe.mixtures * len(y)), _MOST_MIXTURES), seed)
+        count = min(round(self.recipe.mixtures * len(y)), _MOST_MIXTURES)
+        x, y = _joined((x, y), self._mixtures(rows, count, after / np.maximum(before, 1)))
         leader = Member(columns, projection, self._machine(x, y, cost, gamma), 1 - sum(one.share for one in companions))
         boosts = ((after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost).astype(np.float32)
-        classifier = Classifier((leader, *companions), boosts)
+        classifier = Classifier((leader, *companions), boosts, 1 if companions else None)
         return Fit(classifier, None, cost, gamma, before, after, np.zeros(len(columns)), warnings)
 
     def _companions(self, rows: _Rows) -> list[Member]:
         """The members that owe nothing to the search, and so steady a subset that was chosen by luck."""
         if not self.recipe.means_share:
             return []
+        return [self._on_means(rows), *(self._trees(rows) if self.recipe.trees_share else ())]
+
+    def _on_means(self, rows: _Rows) -> Member:
         columns, seed = np.array(self.recipe.means), self.config.seed
-        projection, rows = self._projected(rows.at_most(self.config.svm.max_rows, seed), columns, _MEANS_SHRINKAGE)
-        x, y, _ = self._balance(*rows.at_most(_MEANS_ROWS, seed)[:2])
-        return [Member(columns, projection, self._machine(x, y, _MEANS_COST, _MEANS_GAMMA), self.recipe.means_share)]
+        settings = _FOR_HAND_PICKED if self.recipe.mixtures else _FOR_SCATTERED
+        projection, rows = self._projected(rows, columns, _MEANS_SHRINKAGE)
+        rows = rows.at_most(_MEANS_ROWS, seed)
+        x, y, counts = rows.x, rows.y, np.maximum(np.bincount(rows.y), 1)
+        weights = np.minimum(counts.max() / counts, settings.most_weight)[y]
+        if settings.mixtures:
+            # Rare classes, such as a river's, are mostly mixed pixels, so they get more than their share.
+            weights = np.append(weights, [settings.mixtures_weight * len(y) / settings.mixtures] * settings.mixtures)
+            x, y = _joined((x, y), self._mixtures(rows, settings.mixtures, counts**-0.5))
+        svm = Svm.fit(x, y, settings.cost * weights, settings.gamma / len(columns))
+        return Member(columns, projection, thin(svm, self.recipe.thinning), self.recipe.means_share)
+
+    def _trees(self, rows: _Rows) -> list[Member]:
+        """Given their surroundings, trees learn hand-picked places by heart, unless mixtures blur them. Given mixtures,
+        they inflate rare classes. So for such labels half of the trees get both, and half neither."""
+        rows, seed = rows.at_most(self.config.svm.max_rows, self.config.seed), self.config.seed
+        every, counts = np.array(self.recipe.trees), np.maximum(np.bincount(rows.y), 1)
+        parts = [(every[self.recipe.allowed[every]], rows.x, rows.y)]
+        if self.recipe.mixtures:
+            parts.append((every, *_joined(rows[:2], self._mixtures(rows, _MOST_MIXTURES, np.ones(len(counts))))))
+        weights = (counts.max() / counts) ** self.recipe.rare_boost
+        members = []
+        for columns, x, y in parts:
+            centre, spread = rows.scaling.take(columns)
+            trees = Trees.fit(x[:, columns] * spread + centre, y, weights, seed)
+            members.append(Member(columns, None, trees, self.recipe.trees_share / len(parts)))
+        return members
+
+    def _mixtures(self, rows: _Rows, count: int, by_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row is drawn by its class's weight in `by_class`."""
+        pure = ~np.isin(rows.groups, self.recipe.mixed_groups)
+        return mixtures(rows.x, rows.y, count, by_class[rows.y] * (pure if pure.any() else 1))
 
     def _projected(self, rows: _Rows, columns: np.ndarray, shrinkage: float) -> tuple[Projection, _Rows]:
         x = rows.x[:, columns]
@@ -205,9 +264,19 @@ class Learner:
         return CrossValidation(x, y, groups, n_folds, lambda x, y: self._balance(x, y)[:2], self.config.seed)
 
 
-def add_mixtures(x: np.ndarray, y: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Append `count` blends of two random rows, each of the class of its larger part, to stand for mixed pixels."""
-    rng = np.random.default_rng(seed)
-    larger, smaller = rng.integers(len(y), size=(2, count))
-    shares = rng.uniform(0.5, 1, (count, 1)).astype(x.dtype)
-    return np.vstack([x, shares * x[larger] + (1 - shares) * x[smaller]]), np.concatenate([y, y[larger]])
+def _joined(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return np.vstack([x for x, _ in parts]), np.concatenate([y for _, y in parts])
+
+
+def mixtures(x: np.ndarray, y: np.ndarray, count: int, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`count` blends of two rows, each of the class of its larger part, to stand for mixed pixels.
+
+    Rows are drawn by their `chances`. Pairs and shares follow Roberts's sequence, which covers them more evenly than
+    random numbers do.
+    """
+    draws = (0.5 + np.arange(count) * _PLASTIC_3 ** -np.arange(1, 4.0)[:, None]) % 1
+    order = np.argsort(y, kind="stable")
+    bounds = np.cumsum(chances[order])
+    larger, smaller = order[np.searchsorted(bounds, draws[:2] * bounds[-1])]
+    shares = (0.5 + draws[2, :, None] / 2).astype(x.dtype)
+    return shares * x[larger] + (1 - shares) * x[smaller], y[larger]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Points count as clustered when the typical distance to the nearest other is under this share of a random scatter's.
 _CLUSTERED = 0.5
+_MOSTLY = 0.75  # of the places: with so many points, a few polygons or lines added as fixes change nothing
 _LEAST_SPACING = 3.0  # pixels; points on adjacent pixels are never independent, however small their extent
 BLOCK = 64  # pixels a side of what is held out together where labels form no places of their own
 
@@ -66,7 +67,7 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
     placed = [on for on in placed if len(on.boxes)]
     if labels.places is None:
         return None, False
-    if labels.kind == "polygons":
+    if labels.kind == "polygons" and (labels.places.geom_type == "Point").mean() < _MOSTLY:
         distinct = [np.unique(on.boxes, axis=0) for on in placed]
         covered = sum((boxes[:, 2:] - boxes[:, :2]).prod(1, float).sum() for boxes in distinct)
         return None, bool(covered < sum(_spanned(on.boxes) for on in placed) / 2)
@@ -77,15 +78,18 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
         pixels = on.pixels(on.grid.window)
         if not len(pixels.rows):
             continue
-        points, firsts, numbers = np.unique(np.c_[pixels.rows, pixels.cols], True, True, axis=0)
-        tree, places = KDTree(points), pixels.places[firsts]
+        # A polygon or line among the points counts as its first pixel.
+        owners, starts = np.unique(pixels.places, return_index=True)
+        rows, cols = pixels.rows[starts], pixels.cols[starts]
+        points, firsts, numbers = np.unique(np.c_[rows, cols], True, True, axis=0)
+        tree, places = KDTree(points), owners[firsts]
         # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
         at_random = max(math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points))), _LEAST_SPACING)
-        blocks[pixels.places] = (index << 40) + (pixels.rows.astype(np.int64) // BLOCK << 20) + pixels.cols // BLOCK
+        blocks[owners] = (index << 40) + (rows.astype(np.int64) // BLOCK << 20) + cols // BLOCK
         spacings.append(tree.query(points, [2])[0] / at_random)
         pairs += [
             places[tree.query_pairs(1.5 * at_random, output_type="ndarray")],
-            np.c_[pixels.places, places[numbers.ravel()]],
+            np.c_[owners, places[numbers.ravel()]],
         ]
     if not spacings or np.median(np.concatenate(spacings)) >= _CLUSTERED:
         return None, False

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rasterio.warp import transform
 
-from landcover.config import Config
-from landcover.config.automatic import settle
-from landcover.core.grid import Window
+from landcover.config import Config, settle
+from landcover.core.grid import Grid, Window
 from landcover.core.names import counted, listed
 from landcover.core.places import TrainedPlaces
 from landcover.core.progress import track
@@ -20,8 +19,9 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, TrainingError
 from landcover.features import Feature, catalogue, measure
 from landcover.learning.folds import subsample
-from landcover.mapping.halo import objects_around
-from landcover.mapping.smoothing import REACH_IN_DEVIATIONS, colours_of
+from landcover.mapping.context import MeasuredObjects
+from landcover.mapping.halo import Reach, objects_around
+from landcover.mapping.smoothing import colours_of
 from landcover.model import Calibration
 from landcover.training.calibration import CALIBRATION_WINDOW, calibrate_on
 from landcover.training.labelling import BLOCK, Votes, group_places, link
@@ -31,16 +31,25 @@ if TYPE_CHECKING:
 
 MAX_SAMPLES = 5000  # each brings the features of about 70 objects that it is smoothed with
 _TILE_SIZE = 512
+_SMALL_PLACE = 7  # pixels a side of its box
 
 
 class Neighbourhood(NamedTuple):
     """One tile's labelled objects, and those around them that have a say in their classes."""
 
     scene: int
-    table: np.ndarray
-    centres: np.ndarray  # rows and columns of the scene
-    colours: np.ndarray
-    sizes: np.ndarray
+    window: Window
+    measured: MeasuredObjects
+    outer_means: np.ndarray  # of further objects, of which only the spectrum counts
+    outer_centres: np.ndarray
+    pixels: np.ndarray  # the flat indices in `window` of all these objects' pixels
+    owners: np.ndarray  # and each one's object: the measured ones, then the outer ones
+
+    @property
+    def labels(self) -> np.ndarray:
+        labels = np.full(self.window.shape, -1, np.int32)
+        labels.flat[self.pixels] = self.owners
+        return labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +59,16 @@ class LabelledObjects:
     config: Config  # with every "auto" settled
     calibration: Calibration
     features: list[Feature]
+    grids: list[Grid]  # of the scenes
     neighbourhoods: list[Neighbourhood]
-    rows: np.ndarray  # among the objects of all the neighbourhoods, end to end
+    rows: np.ndarray  # among the measured objects of all the neighbourhoods, end to end
     x: np.ndarray
     y: np.ndarray
     scenes: np.ndarray  # the index of its scene
+    pixels: np.ndarray  # the row and column of one of its labelled pixels
+    values: np.ndarray  # that pixel's bands
     tied: np.ndarray  # no class has most labels in it, so it is scored but never learned from
+    shapes: np.ndarray  # of its label: "Point", "LineString" or "Polygon", which a class raster counts as
     groups: np.ndarray  # what is held out together
     votes: Votes  # whose `objects` count the samples
     hand_picked: bool  # the labels are polygons or clusters of points
@@ -82,6 +95,8 @@ class _Dispute(NamedTuple):
 class _Found(NamedTuple):
     neighbourhood: Neighbourhood
     votes: Votes
+    pixels: np.ndarray  # for each row of the votes: a labelled pixel of its object
+    values: np.ndarray
     trained: TrainedPlaces
     usable: np.ndarray  # places with a valid pixel
     objects: int
@@ -99,7 +114,7 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
             f"No label falls on {listed([scene.name for scene in scenes])}{inside}. {placed[0].describe_extents()}"
         )
     clusters, hand_picked = group_places(labels, placed)
-    config = settle(config, hand_picked)
+    config = settle(config, hand_picked, _small_places(placed))
     calibration = calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
     if calibration is None:
         raise _all_masked()
@@ -111,8 +126,8 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
     found = list(track(stream(work, jobs, config.workers), "Measuring labelled objects", len(jobs)))
     if not any(len(one.votes.objects) for one in found):
         raise _all_masked()
-    rows, owners, centres, x, votes = _join(found)
-    groups, held_out_by = _group(votes, owners, centres, scenes, labels.kind, clusters, hand_picked)
+    (rows, owners, centres, x, pixels, values), votes = _join(found)
+    groups, held_out_by = _group(votes, owners, centres, scenes, labels, clusters, hand_picked)
     by_scene = [[one for job, one in zip(jobs, found, strict=True) if job.scene == i] for i in range(len(scenes))]
     notes, warnings = _account(labels, placed, jobs, found, disputes)
     if (tied := votes.tied()).any():
@@ -133,12 +148,16 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
         config=config,
         calibration=calibration,
         features=features,
-        neighbourhoods=[one.neighbourhood for one in found],
+        grids=[scene.grid for scene in scenes],
+        neighbourhoods=[one.neighbourhood for one in found if len(one.votes.objects)],
         rows=rows,
         x=x,
         y=votes.winners().classes,
         scenes=owners,
+        pixels=pixels,
+        values=values,
         tied=tied,
+        shapes=_shapes(labels, votes.winners().places),
         groups=groups,
         votes=votes,
         hand_picked=hand_picked,
@@ -148,6 +167,16 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
         notes=notes,
         warnings=warnings,
     )
+
+
+def _small_places(placed: Sequence[PlacedLabels]) -> bool:
+    """Whether a typical place is small. Analysts draw small places where the land's patches are."""
+    boxes = np.concatenate([on.boxes for on in placed])
+    return bool(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1, float))) < _SMALL_PLACE)
+
+
+def _shapes(labels: Labels, places: np.ndarray) -> np.ndarray:
+    return np.full(len(places), "Polygon") if labels.places is None else labels.places.geom_type.to_numpy()[places]
 
 
 def _all_masked() -> TrainingError:
@@ -185,8 +214,8 @@ def _measure_tile(
     share: float,
     config: Config,
 ) -> _Found:
-    segmenter, smoothing = calibration.segmenter, float(config.map.smoothing)
-    window, objects = objects_around(scene, job.core, calibration, features, smoothing)
+    reach = Reach(float(config.map.smoothing), config.map.keep_detail)
+    window, objects = objects_around(scene, job.core, calibration, features, reach)
     pixels = placed.pixels(job.core)
     at = pixels.rows - window.top, pixels.cols - window.left
     usable = (objects.patch.valid & scene.inside(window))[at]
@@ -196,17 +225,35 @@ def _measure_tile(
         limit = max(round(share * len(winners.objects)), 4 * len(np.unique(winners.classes)))
         winners = winners.take(subsample(winners.classes, winners.places, limit, config.seed))
         votes = votes.take(np.isin(votes.objects, winners.objects))
-    kept = _near(objects.centres, winners.objects, REACH_IN_DEVIATIONS * smoothing)
+    inner = _near(objects.centres, winners.objects, reach.context)
+    outer = np.setdiff1d(_near(objects.centres, winners.objects, reach.sight + 1), inner, assume_unique=True)
+    centres, numbers = objects.centres + window[:2], np.full(objects.count + 1, -1, np.int32)
+    numbers[np.append(inner, outer)] = np.arange(len(inner) + len(outer))
+    owners, colours = numbers.take(objects.labels).ravel(), colours_of(objects, calibration.segmenter)
     neighbourhood = Neighbourhood(
-        job.scene,
-        measure(objects, features, kept),
-        objects.centres[kept] + window[:2],
-        colours_of(objects, segmenter)[kept],
-        objects.sizes[kept],
+        scene=job.scene,
+        window=window,
+        measured=MeasuredObjects(
+            measure(objects, features, inner), centres[inner], colours[inner], objects.sizes[inner]
+        ),
+        outer_means=measure(objects, [feature for feature in features if feature.is_band_mean], outer),
+        outer_centres=centres[outer],
+        pixels=np.flatnonzero(owners >= 0).astype(np.int32),
+        owners=owners[owners >= 0],
     )
-    trained = TrainedPlaces.of(scene.grid, pixels.rows[usable], pixels.cols[usable])
-    votes = votes._replace(objects=np.searchsorted(kept, votes.objects))
-    return _Found(neighbourhood, votes, trained, places, int(job.core.holds(*(objects.centres + window[:2]).T).sum()))
+    labelled = np.column_stack(at)[usable]
+    one_each = np.zeros(objects.count, np.intp)
+    one_each[objects.labels[at][usable]] = np.arange(len(labelled))
+    rows, cols = labelled[one_each[votes.objects]].T
+    return _Found(
+        neighbourhood=neighbourhood,
+        votes=votes._replace(objects=numbers[votes.objects]),
+        pixels=np.column_stack([rows + window.top, cols + window.left]),
+        values=np.column_stack([objects.patch.band(band)[rows, cols] for band in scene.bands]),
+        trained=TrainedPlaces.of(scene.grid, pixels.rows[usable], pixels.cols[usable]),
+        usable=places,
+        objects=int(job.core.holds(*centres.T).sum()),
+    )
 
 
 def _near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.ndarray:
@@ -218,21 +265,23 @@ def _near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.ndarray:
     return np.flatnonzero(marked[cells[:, 0], cells[:, 1]])
 
 
-def _join(found: list[_Found]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Votes]:
-    """Each sample's row, scene, centre and features, and the votes on them.
+def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
+    """Each sample's row, scene, centre, features, pixel and that pixel's values; and the votes on them.
 
     An object on the border of two tiles comes from both; its centre and size tell that it is one.
     """
-    parts, start = [], 0
-    for near, votes, *_ in found:
-        scene, own = np.full(len(votes.objects), near.scene), votes.objects
-        parts.append((start + own, scene, near.centres[own], near.sizes[own], *votes[1:]))
-        start += len(near.sizes)
-    rows, scenes, centres, sizes, *counts = map(np.concatenate, zip(*parts, strict=True))
-    keys = np.column_stack([scenes, np.rint(centres * sizes[:, None]), sizes])
-    _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    x = np.concatenate([one.neighbourhood.table[one.votes.objects] for one in found])[firsts]
-    return rows[firsts], scenes[firsts], centres[firsts], x, Votes.tally(numbers.reshape(-1), *counts)
+    keys, parts, start = [], [], 0
+    for near, votes, pixels, values, *_ in found:
+        (table, centres, _, sizes), own = near.measured, votes.objects
+        scene = np.full(len(own), near.scene)
+        keys.append(np.column_stack([scene, np.rint(centres[own] * sizes[own, None]), sizes[own]]))
+        parts.append((start + own, scene, centres[own], table[own], pixels, values))
+        start += len(sizes)
+    _, firsts, numbers = np.unique(np.concatenate(keys), axis=0, return_index=True, return_inverse=True)
+    counts = (np.concatenate(column) for column in zip(*(one.votes[1:] for one in found), strict=True))
+    return [np.concatenate(column)[firsts] for column in zip(*parts, strict=True)], Votes.tally(
+        numbers.ravel(), *counts
+    )
 
 
 def _group(
@@ -240,13 +289,14 @@ def _group(
     owners: np.ndarray,
     centres: np.ndarray,
     scenes: Sequence[Scene],
-    kind: str,
+    labels: Labels,
     clusters: np.ndarray | None,
     hand_picked: bool,
 ) -> tuple[np.ndarray, str]:
-    if kind == "polygons":
-        return votes.winners().places, "polygon"
-    if kind == "raster" or (clusters is not None and not hand_picked):
+    kind, shapes = labels.kind, set() if labels.places is None else set(labels.places.geom_type)
+    if kind == "polygons" and clusters is None:
+        return votes.winners().places, "polygon" if shapes == {"Polygon"} else "label"
+    if kind == "raster" or (kind == "points" and clusters is not None and not hand_picked):
         return _blocks(owners, centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]

@@ -36,16 +36,17 @@ def hold_out(
     learner: Learner,
     samples: tuple[np.ndarray, np.ndarray, np.ndarray],
     votes: Votes,
-    apply: Callable[[Fit], np.ndarray],
-    tied: np.ndarray | None = None,
+    apply: Callable[[Fit, np.ndarray], np.ndarray],
+    unlearned: np.ndarray | None = None,
 ) -> Score | None:
-    """`samples` is x, y and groups. `apply` gives every sample's probabilities as a fit would deliver them.
+    """`samples` is x, y and groups. `apply(fit, used)` gives every sample's probabilities as they would be delivered
+    by a fit on the samples in the mask `used`.
 
-    `tied` samples are tested but never learned from, since leaving mixed ground out would flatter the score.
+    `unlearned` samples are tested but never learned from, since leaving mixed ground out would flatter the score.
     None if there are too few groups to hold any out.
     """
     (x, y, groups), config = samples, learner.config
-    sure = np.ones(len(y), bool) if tied is None else ~tied
+    sure = np.ones(len(y), bool) if unlearned is None else ~unlearned
     folds = outer_folds(y[sure], groups[sure], config.score.folds, config.seed)
     numbers = np.unique(folds[folds >= 0])
     if not len(numbers):
@@ -59,7 +60,7 @@ def hold_out(
         tested = folds == number
         used = sure & ~tested
         for found, fit in zip(held, learner.fit_fold(x[used], y[used], groups[used]), strict=True):
-            found[tested] = apply(fit)[tested]
+            found[tested] = apply(fit, used)[tested]
     votes = votes.take(folds[votes.objects] >= 0)
     members = np.unique(groups[votes.objects], return_inverse=True)[1]
     return Score(

@@ -18,8 +18,8 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
-from landcover.mapping.smoothing import smooth
-from landcover.model import Model
+from landcover.model import Correction, Model
+from landcover.training import rehearsal
 from landcover.training.fitting import Fit, Learner, Recipe
 from landcover.training.samples import LabelledObjects, gather
 from landcover.training.scoring import Score, finite, hold_out
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # A place is doubtful when another class is more probable there than its own by this much.
 _DOUBT = 0.5
+_SAMPLES_OF_A_LINE = 10
 
 
 class Doubt(NamedTuple):
@@ -74,16 +75,22 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
     with timings.stage("objects"):
         scenes = _alike(scenes)
         found = gather(scenes, labels, config)
-        config, (x, y, groups) = found.config, _learned_from(found, names)
+        config, unlearned = found.config, _unlearned(found, names)
+        x, y, groups = found.x[~unlearned], found.y[~unlearned], found.groups[~unlearned]
         experience = Experience.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
-    learner = Learner(config, names, Recipe.for_objects(found.features, config, estimator))
+    # Beside polygons, points and lines mark what is too small or thin to have a pure inside.
+    mixed_groups = np.unique(found.groups[found.shapes != "Polygon"]).tolist()
+    learner = Learner(config, names, Recipe.for_objects(found.features, config, mixed_groups, estimator))
     fit = learner.fit(x, y, groups, timings)
+    with timings.stage("fit"):
+        opinions = rehearsal.classify(found, fit)
+        corrections = rehearsal.correct(found, opinions, ~found.tied)
     with timings.stage("score"):
-        samples, as_mapped = (found.x, found.y, found.groups), partial(_as_mapped, found)
-        score = hold_out(learner, samples, found.votes, as_mapped, found.tied) if config.score.enabled else None
+        samples, as_mapped = (found.x, found.y, found.groups), partial(rehearsal.as_mapped, found)
+        score = hold_out(learner, samples, found.votes, as_mapped, unlearned) if config.score.enabled else None
     places, scene_notes = count_groups(y, groups), dict.fromkeys(note for scene in scenes for note in scene.notes)
     return Trained(
-        model=_model(scenes[0], labels, found, experience, fit, score),
+        model=_model(scenes[0], labels, found, experience, fit, corrections, score),
         config=config,
         labels=labels,
         fit=fit,
@@ -94,7 +101,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         score=score,
         held_out_by=found.held_out_by,
         scene_kappas=_scene_kappas(score, found, scenes),
-        doubts=_doubts(score.probabilities if score else as_mapped(fit), found, labels),
+        doubts=_doubts(score.probabilities if score else rehearsal.at_samples(found, opinions), found, labels),
         notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
         warnings=[*labels.warnings, *found.warnings, *fit.warnings],
         timings=timings,
@@ -113,15 +120,23 @@ def _alike(scenes: Sequence[Scene]) -> list[Scene]:
     raise no_valid_pixels(scenes[0])
 
 
-def _learned_from(found: LabelledObjects, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    x, y, groups = (array[~found.tied] for array in (found.x, found.y, found.groups))
+def _unlearned(found: LabelledObjects, names: list[str]) -> np.ndarray:
+    """The samples that the classifier is not fitted on: those that are tied, and most of each line's.
+
+    A line runs over mixed pixels, and so many of those would draw like ground all over the scene into its class.
+    """
+    unlearned, places = found.tied.copy(), found.votes.winners().places
+    for line in np.unique(places[found.shapes == "LineString"]):
+        own = np.flatnonzero((places == line) & ~found.tied)
+        unlearned[np.setdiff1d(own, own[:: len(own) // _SAMPLES_OF_A_LINE + 1])] = True
+    y = found.y[~unlearned]
     if not len(y):
         raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
     if y.min() == y.max():
         raise TrainingError(
             f"Only one class, {names[y[0]]!r}, has labels on valid pixels. Label at least two classes there."
         )
-    return x, y, groups
+    return unlearned
 
 
 def _spectra(x: np.ndarray, found: LabelledObjects, scene: Scene) -> np.ndarray:
@@ -129,19 +144,14 @@ def _spectra(x: np.ndarray, found: LabelledObjects, scene: Scene) -> np.ndarray:
     return x[:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
 
 
-def _as_mapped(found: LabelledObjects, fit: Fit) -> np.ndarray:
-    """The samples' probabilities as the map would have them."""
-    deviation = float(found.config.map.smoothing)
-    smoothed = [
-        smooth(fit.classifier.probabilities(near.table), near.centres, near.colours, near.sizes, deviation)
-        for near in found.neighbourhoods
-        if len(near.sizes)
-    ]
-    return np.concatenate(smoothed)[found.rows]
-
-
 def _model(
-    scene: Scene, labels: Labels, found: LabelledObjects, experience: Experience, fit: Fit, score: Score | None
+    scene: Scene,
+    labels: Labels,
+    found: LabelledObjects,
+    experience: Experience,
+    fit: Fit,
+    corrections: dict[int, Correction],
+    score: Score | None,
 ) -> Model:
     columns = fit.classifier.columns
     return Model(
@@ -151,6 +161,8 @@ def _model(
         columns=tuple(found.features[column].name for column in columns),
         classifier=fit.classifier.reading(columns),
         smoothing=float(found.config.map.smoothing),
+        keep_detail=rehearsal.keeps_detail(found, fit),
+        corrections=tuple(corrections.values()),
         legend=labels.legend,
         trained=found.trained,
         record=_record(found.config, score) | {"hand_picked": bool(found.hand_picked)},

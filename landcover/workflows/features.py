@@ -19,7 +19,7 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
 from landcover.features import Feature, Objects, catalogue, measure
 from landcover.io.outputs import check_outputs
-from landcover.mapping.halo import halo
+from landcover.mapping.halo import Reach, halo
 from landcover.mapping.stitching import TileObjects, stitch
 from landcover.model import Calibration
 from landcover.training.calibration import calibrate_scene
@@ -134,7 +134,7 @@ def _stitched(
 ) -> Iterator[tuple[TileObjects, Any]]:
     segmenter = calibration.segmenter
     # An object that touches the tile may lie almost wholly outside it.
-    margin = halo(segmenter, features) + segmenter.max_side // 2
+    margin = halo(segmenter, features, Reach()) + segmenter.max_side // 2
 
     def cut(tile: Window) -> tuple[Window, Window, np.ndarray, Any]:
         patch = Patch.read(scene, tile.pad(margin))

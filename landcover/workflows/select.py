@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from landcover.assessment.confusion import Confusion
-from landcover.config import Config
-from landcover.config.automatic import settle
+from landcover.config import Config, settle
 from landcover.core.names import listed
 from landcover.core.progress import Timings
 from landcover.core.summary import Result, Table
@@ -88,7 +87,7 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
             rows = np.arange(len(y))
             groups = rows if samples.groups is None else samples.groups
             votes = Votes(rows, y, groups, np.ones(len(y), int))
-            score = hold_out(learner, (x, y, groups), votes, lambda one: one.classifier.probabilities(x))
+            score = hold_out(learner, (x, y, groups), votes, lambda one, _: one.classifier.probabilities(x))
             unit = "row" if samples.groups is None else "group"
             method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
             if score:

@@ -16,7 +16,7 @@ from landcover.errors import ConfigError, TrainingError
 from landcover.learning.balancing import balance
 from landcover.learning.kmfos import KMFOS
 from landcover.learning.noise_filters import SMOTEIPF
-from landcover.training.fitting import add_mixtures
+from landcover.training.fitting import mixtures
 
 NAMES = ["agriculture", "developed", "forest", "herbaceous", "shrubland", "water"]
 
@@ -121,9 +121,9 @@ def test_the_settings_import_no_scikit_learn():
 
 
 def test_a_mixture_lies_between_two_rows_and_takes_the_class_of_the_nearer():
-    x, y = add_mixtures(np.array([[0.0, 10], [1, 20]]), np.array([3, 5]), 4000, seed=0)
-    assert len(x) == 4002 and x[:2].tolist() == [[0, 10], [1, 20]]
+    x, y = mixtures(np.array([[0.0, 10], [1, 20]]), np.array([3, 5]), 4000, np.ones(2))
+    assert len(x) == 4000
     np.testing.assert_allclose(x[:, 1], 10 + 10 * x[:, 0])
-    assert (y == np.where(x[:, 0] < 0.5, 3, 5)).all()
+    assert (y == np.where(x[:, 0] < 0.5, 3, 5))[x[:, 0] != 0.5].all()
     # Half of the pairs are one row twice; the others fill the gap evenly.
     assert np.histogram(x[:, 0], 4, (1e-9, 1 - 1e-9))[0] == pytest.approx([500] * 4, rel=0.15)

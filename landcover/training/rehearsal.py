@@ -1,0 +1,76 @@
+"""Mapping the ground around the labels as the map will have it: to learn from its errors there, and to score it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from landcover.core.tiles import stream
+from landcover.learning.classifier import Opinion
+from landcover.learning.folds import subsample
+from landcover.learning.kriging import Kriging
+from landcover.mapping.context import classify_in_context, refine
+from landcover.model import Correction
+from landcover.training.fitting import Fit
+from landcover.training.samples import LabelledObjects, Neighbourhood
+
+# Reach in pixels, likeness and noise. An error at a random point says more of its region than one at a picked place.
+_SCATTERED, _HAND_PICKED = (180.0, 0.7, 1.5), (60.0, 6.0, 0.7)
+_MOST_KRIGED = 3000  # samples of one scene
+
+
+def keeps_detail(found: LabelledObjects, fit: Fit) -> bool:
+    return found.config.map.keep_detail and fit.classifier.spectral is not None
+
+
+def classify(found: LabelledObjects, fit: Fit) -> list[Opinion]:
+    """For each neighbourhood."""
+    steps = fit.classifier, float(found.config.map.smoothing), keeps_detail(found, fit)
+
+    def in_context(near: Neighbourhood) -> Opinion:
+        return classify_in_context(near.measured, found.grids[near.scene].ground_origin, *steps)
+
+    return list(stream(in_context, found.neighbourhoods, found.config.workers))
+
+
+def at_samples(found: LabelledObjects, opinions: Sequence[Opinion]) -> np.ndarray:
+    return np.concatenate([opinion.probabilities for opinion in opinions])[found.rows]
+
+
+def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray) -> dict[int, Correction]:
+    """By scene, the kriging of what `opinions` get wrong at the samples in the mask `used`."""
+    parts = [opinion.spectra for opinion in opinions if opinion.spectra is not None]
+    if not (found.config.map.kriging and parts):
+        return {}
+    spectra, probabilities = np.concatenate(parts)[found.rows], at_samples(found, opinions)
+    residuals, corrections = np.eye(probabilities.shape[1])[found.y] - probabilities, {}
+    for scene in np.unique(found.scenes[used]).tolist():
+        own = np.flatnonzero(used & (found.scenes == scene))
+        own = own[subsample(found.y[own], found.groups[own], _MOST_KRIGED, found.config.seed)]
+        own = own[np.lexsort(found.pixels[own].T[::-1] // 32)]  # neighbours together, which the kernel is quicker on
+        settings = _HAND_PICKED if found.hand_picked else _SCATTERED
+        kriging = Kriging.fit(found.pixels[own].astype(np.int32), spectra[own], residuals[own], *settings)
+        if (kept := kriging.matters).any():
+            corrections[scene] = Correction(found.grids[scene], found.values[own[kept]], kriging.take(kept))
+    return corrections
+
+
+def as_mapped(found: LabelledObjects, fit: Fit, used: np.ndarray) -> np.ndarray:
+    """The samples' probabilities in the map of a fit on the samples in the mask `used`."""
+    opinions, keep_detail = classify(found, fit), keeps_detail(found, fit)
+    corrections = correct(found, opinions, np.isin(found.groups, found.groups[used]) & ~found.tied)
+
+    def finish(job: tuple[Neighbourhood, Opinion]) -> np.ndarray:
+        (near, opinion), centres = job, job[0].measured.centres
+        if keep_detail and len(near.outer_centres):
+            outer = fit.classifier.spectral_only().ask(near.outer_means, near.outer_centres)
+            opinion = Opinion(
+                opinion.probabilities, np.r_[opinion.evidence, outer.evidence], np.r_[opinion.spectra, outer.spectra]
+            )
+            centres = np.concatenate([centres, near.outer_centres])
+        krigings = [corrections[near.scene].kriging] if near.scene in corrections else []
+        return refine(opinion, centres, near.labels, near.window[:2], krigings, keep_detail)
+
+    jobs = zip(found.neighbourhoods, opinions, strict=True)
+    return np.concatenate(list(stream(finish, jobs, found.config.workers)))[found.rows]
