@@ -131,7 +131,7 @@ def _find_layers(path: Path) -> dict[str, _Layer]:
     if len(found) > 1:
         found = [layer for layer in found if pyogrio.read_info(layer.dataset, layer=layer.name)["features"]] or found
     if not found:
-        raise InputError(f"{path} has no layer of polygons or points. Give a file that has one.")
+        raise InputError(f"{path} has no layer of polygons, lines or points. Give a file that has one.")
     names = [layer.name for layer in found]
     return {layer.name if names.count(layer.name) == 1 else layer.dataset.partition("}/")[2]: layer for layer in found}
 

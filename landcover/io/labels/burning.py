@@ -1,7 +1,7 @@
-"""Laying polygons and points on a grid.
+"""Laying polygons, lines and points on a grid.
 
-Polygons are cut once into runs of pixels along the rows. Unlike an image from `rasterize`, runs keep every polygon
-where several overlap, and take little memory on any size of grid.
+Polygons and lines are cut once into runs of pixels along the rows. Unlike an image from `rasterize`, runs keep every
+place where several overlap, and take little memory on any size of grid.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _DEGREES = "EPSG:4326"
 
 @dataclass(frozen=True, eq=False)
 class PlacedShapes(PlacedLabels):
-    runs: np.ndarray  # (4, n) row, first column, end column and place of polygons, by row and then place
+    runs: np.ndarray  # (4, n) row, first column, end column and place of polygons and lines, by row and then place
     points: np.ndarray  # the same for points
     classes: np.ndarray  # of each place
     repeated: np.ndarray  # whether each place is a point with one of another class in the very same spot
@@ -34,14 +34,14 @@ class PlacedShapes(PlacedLabels):
         firsts = np.flatnonzero(np.diff(cells, prepend=-1))
         covered, classes, depths = cells[firsts], self.classes[places], np.diff(firsts, append=len(cells))
         agreed = np.minimum.reduceat(classes, firsts) == np.maximum.reduceat(classes, firsts)
-        on_polygon = np.flatnonzero(np.isin(dots, covered))
-        under = np.searchsorted(covered, dots[on_polygon])
-        agreed[under[classes[firsts[under]] != self.classes[points[on_polygon]]]] = False
+        on_run = np.flatnonzero(np.isin(dots, covered))
+        under = np.searchsorted(covered, dots[on_run])
+        agreed[under[classes[firsts[under]] != self.classes[points[on_run]]]] = False
         sound = ~self.repeated[points]
-        sound[on_polygon] &= agreed[under]
+        sound[on_run] &= agreed[under]
         contested, kept = len(np.union1d(covered[~agreed], dots[~sound])), np.repeat(agreed, depths)
         disputed = np.union1d(places[~kept], points[~sound])
-        kept[firsts] = False  # a pixel goes to the first of its polygons, so that it counts once
+        kept[firsts] = False  # a pixel goes to the first of its places, so that it counts once
         found, owners = np.hstack([(covered[agreed], places[firsts[agreed]]), (dots[sound], points[sound])])
         order = np.argsort(found, kind="stable")
         found, owners = found[order], owners[order]
@@ -63,10 +63,11 @@ def place_shapes(places: gpd.GeoDataFrame, grid: Grid) -> PlacedShapes:
     """A polygon gets the pixels whose centres it covers, or if there are none the pixel under a point inside it."""
     shapes = places.geometry.to_numpy()
     crs = places.crs or _crs_that_fits(shapes, grid)
-    is_polygon = shapely.get_dimensions(shapes) == 2
+    is_line, is_polygon = shapely.get_dimensions(shapes) == np.array([[1], [2]])
     runs = _polygon_runs(shapes, np.flatnonzero(is_polygon), crs, grid)
+    runs = np.hstack([runs, _line_runs(shapes, np.flatnonzero(is_line), crs, grid)])
 
-    others = np.setdiff1d(np.arange(len(shapes)), runs[3])
+    others = np.setdiff1d(np.flatnonzero(~is_line), runs[3])
     x, y = shapely.get_coordinates(shapely.point_on_surface(shapes[others])).T
     x, y = to_pixels(x, y, crs, grid)
     cols, rows = np.floor(x), np.floor(y)
@@ -105,9 +106,12 @@ def _crs_that_fits(shapes: np.ndarray, grid: Grid) -> Any:
     if not grid.crs:
         return None
     x, y = shapely.get_coordinates(shapes).T
-    if grid.crs.is_geographic or not could_be_degrees(x, y):
-        return grid.crs if grid.window.holds(*to_pixels(x, y, None, grid)[::-1]).any() else None
-    fitting = [crs for crs in (grid.crs, _DEGREES) if grid.window.holds(*to_pixels(x, y, crs, grid)[::-1]).any()]
+    lines = np.flatnonzero(shapely.get_dimensions(shapes) == 1)  # which may cross the grid with no corner on it
+    fitting = [
+        crs
+        for crs in ([grid.crs] if grid.crs.is_geographic or not could_be_degrees(x, y) else [grid.crs, _DEGREES])
+        if grid.window.holds(*to_pixels(x, y, crs, grid)[::-1]).any() or _line_runs(shapes, lines, crs, grid).size
+    ]
     if len(fitting) > 1:
         raise InputError(
             "The labels state no CRS, and fall on the raster both in its own CRS and as longitude and latitude. "
@@ -138,6 +142,40 @@ def _polygon_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid)
     order = np.lexsort((cols, rows, places))
     enters, leaves = order[::2], order[1::2]
     return np.array([rows[enters], cols[enters], cols[leaves], places[enters]])[:, cols[enters] < cols[leaves]]
+
+
+def _line_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid) -> np.ndarray:
+    """A thin 8-connected chain for each line: one pixel in each row or column, whichever it crosses more of."""
+    if not len(numbers):
+        return np.empty((4, 0), np.int64)
+    corners, line = shapely.get_coordinates(shapes[numbers], return_index=True)
+    corners = np.array(to_pixels(corners[:, 0], corners[:, 1], crs, grid, line))
+    finite = np.isfinite(corners).all(axis=0)
+    edges = np.flatnonzero((line[:-1] == line[1:]) & finite[:-1] & finite[1:])
+    starts, ends = corners[:, edges], corners[:, edges + 1]
+    axes = np.abs(ends - starts).argmax(axis=0)
+    start, end = np.choose(axes, starts), np.choose(axes, ends)
+    # Only the stretch beside the grid is walked, so that the rest of a long line costs nothing.
+    size = max(grid.width, grid.height) + 1
+    edge, centres = _spread(_next_centre(np.minimum(start, end), size), _next_centre(np.maximum(start, end), size))
+    along = (centres + 0.5 - start[edge]) / (end - start)[edge]
+    steps = starts[:, edge] + along * (ends - starts)[:, edge]
+    steps[axes[edge], np.arange(len(edge))] = centres
+
+    after = np.r_[np.flatnonzero(finite), edges[edge]]
+    order = np.lexsort((np.r_[np.full(finite.sum(), -1), along], after))
+    cols, rows = np.floor(np.hstack([corners[:, finite], steps])[:, order]).clip(-2, size).astype(np.int64)
+    rows, cols, places = _thinned(np.array([rows, cols, numbers[line[after[order]]]]))
+    return np.unique(np.array([rows, cols, cols + 1, places])[:, grid.window.holds(rows, cols)], axis=1)
+
+
+def _thinned(chain: np.ndarray) -> np.ndarray:
+    """Rows, columns and places, without the pixels that fill the corner between two diagonal neighbours."""
+    chain = chain[:, np.diff(chain, prepend=-3).any(axis=0)]
+    at, corner = np.arange(chain.shape[1]), np.zeros(chain.shape[1], bool)
+    corner[1:-1] = (np.abs(chain[:, 2:] - chain[:, :-2]).T == (1, 1, 0)).all(axis=1)
+    # On a staircase every pixel is such a corner, and every other one must stay.
+    return chain[:, (at - np.maximum.accumulate(np.where(corner, 0, at))) % 2 == 0]
 
 
 def _next_centre(positions: np.ndarray, size: int) -> np.ndarray:

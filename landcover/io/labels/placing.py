@@ -28,7 +28,7 @@ class LabelPixels(NamedTuple):
     places: np.ndarray
     contested: int = 0  # pixels left out because labels of different classes lie there
     disputed: np.ndarray = np.empty(0, np.int64)  # the places that lost those pixels
-    beneath: np.ndarray = np.empty((2, 0), np.int64)  # entry and place, where more polygons of its class cover a pixel
+    beneath: np.ndarray = np.empty((2, 0), np.int64)  # entry and place, where more places of its class cover a pixel
 
     def places_at(self, chosen: np.ndarray) -> np.ndarray:
         """Every place that covers one of the entries where `chosen` is true."""
@@ -77,7 +77,7 @@ def reproject(x: np.ndarray, y: np.ndarray, source: Any, target: Any) -> tuple[n
 def wrap_longitudes(x: np.ndarray, grid: Grid, owners: np.ndarray | None = None) -> np.ndarray:
     """On a grid in degrees, longitudes as the grid counts them: 181 for -179, if it runs past 180.
 
-    `owners` numbers the polygon of each corner. One that goes round the far side of the Earth stays as it is.
+    `owners` numbers the shape of each corner. One that goes round the far side of the Earth stays as it is.
     """
     if not (grid.crs and grid.crs.is_geographic and len(x)):
         return x

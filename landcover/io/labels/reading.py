@@ -1,4 +1,4 @@
-"""Reading labels: polygons, points or a class raster, with their legend."""
+"""Reading labels: polygons, lines, points or a class raster, with their legend."""
 
 from __future__ import annotations
 
@@ -33,7 +33,6 @@ RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc", ".jp2", ".png", ".nc
 _SKIP_WORDING = {
     "no class": "with no class",
     "no geometry": "with no geometry, or an empty one",
-    "line": "drawn as a line (buffer lines to use them)",
 }
 
 
@@ -49,13 +48,13 @@ class LabelLayer(NamedTuple):
 class Labels:
     legend: Legend  # every class in the file, on the scene or not
     field: str | None
-    kind: Literal["points", "polygons", "raster"]
+    kind: Literal["points", "polygons", "raster"]  # "polygons" if any label is a polygon or a line
     has_codes: bool  # the codes came from the file or the config, not from sorting names
     notes: list[str]
     warnings: list[str]
-    skipped: dict[str, int]  # features, by reason: "no class", "no geometry" or "line"
+    skipped: dict[str, int]  # features, by reason: "no class" or "no geometry"
     files: tuple[Path, ...]
-    places: GeoDataFrame | None  # one row a single polygon or point: `feature`, `class_index`, `geometry`
+    places: GeoDataFrame | None  # one row a single polygon, line or point: `feature`, `class_index`, `geometry`
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
 
@@ -154,8 +153,7 @@ def _from_features(
     features, wanted, own_fields, notes = join(sources, settings.field)
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
-        found = "only lines" if parts.has_lines.any() else "no polygons or points"
-        raise InputError(f"There are {found} in {title}. Draw polygons or points, and save the layer's edits.")
+        raise InputError(f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits.")
     fields = features.drop(columns=features.geometry.name).rename(columns=str)
     field = choose_field(fields, wanted, len(parts.shapes), title)
     unknown = [None] * len(field.column.names)
@@ -163,11 +161,7 @@ def _from_features(
 
     has_class = field.column.indices >= 0
     has_shape = np.isin(np.arange(len(features)), parts.features)
-    reasons = {
-        "no class": has_shape & ~has_class,
-        "no geometry": ~has_shape & ~parts.has_lines,
-        "line": ~has_shape & parts.has_lines,
-    }
+    reasons = {"no class": has_shape & ~has_class, "no geometry": ~has_shape}
     skipped = {reason: int(where.sum()) for reason, where in reasons.items() if where.any()}
     warnings = built.warnings + [
         f"Skipped {counted(count, 'feature')} of {title} {_SKIP_WORDING[reason]}: "
@@ -180,7 +174,7 @@ def _from_features(
         )
     shapes, owners = parts.shapes[has_class[parts.features]], parts.features[has_class[parts.features]]
     if not len(shapes):
-        raise InputError(f"No polygon or point of {title} has a class in {field.name!r}. Fill in that field.")
+        raise InputError(f"No feature of {title} has a class in {field.name!r}. Fill in that field.")
 
     notes += field.column.notes
     if field.partner or not wanted:

@@ -1,4 +1,4 @@
-"""Polygons and points from one file or several, as one table of valid single shapes."""
+"""Polygons, lines and points from one file or several, as one table of valid single shapes."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def read_sources(
 
 
 def label_files(path: Path) -> list[Path]:
-    """The file, or the files of polygons and points in a folder."""
+    """The file, or the files of labels in a folder."""
     if not path.is_dir() or path.suffix.lower() == ".gdb":
         return [path]
     files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _IN_FOLDERS and file.name[0] != "."]
@@ -158,23 +158,22 @@ class Parts(NamedTuple):
     shapes: np.ndarray
     features: np.ndarray  # the position of each shape's feature, in rising order
     repaired: np.ndarray  # whether each feature was invalid
-    has_lines: np.ndarray  # whether each feature had a line, which is left out
 
 
 def split_features(geometry: np.ndarray) -> Parts:
-    """The polygons and points of each feature. A feature with nothing usable has no part."""
+    """The polygons, lines and points of each feature. A feature with nothing usable has no part."""
     shapes, features = _single_parts(geometry, np.arange(len(geometry)))
     corners, owners = shapely.get_coordinates(shapes, return_index=True)
-    lines = shapely.get_dimensions(shapes) == 1
-    has_lines = np.isin(np.arange(len(geometry)), features[lines])
-    keep = ~lines
+    keep = np.ones(len(shapes), bool)
     keep[owners[~np.isfinite(corners).all(axis=1)]] = False
     shapes, features = shapely.force_2d(shapes[keep]), features[keep]
 
+    rings = shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING
+    shapes[rings] = [shapely.LineString(ring) for ring in shapes[rings]]
     invalid = ~shapely.is_valid(shapes)
-    repaired = np.isin(np.arange(len(geometry)), features[invalid])
+    repaired = np.isin(np.arange(len(geometry)), features[invalid & (shapely.get_dimensions(shapes) == 2)])
     shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
-    return Parts(*_single_parts(shapes, features), repaired, has_lines)
+    return Parts(*_single_parts(shapes, features), repaired)
 
 
 def _single_parts(shapes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 # QGIS cannot save to a CSV of points or into a zip, and would strip a KML file of its styles.
 _EDITABLE = (".gpkg", ".shp", ".geojson", ".json", ".sqlite")
-_KINDS = {"points": ("Point", 0), "polygons": ("Polygon", 2)}  # QGIS draws one kind of geometry in a layer
+# QGIS draws one kind of geometry in a layer.
+_KINDS = {"points": ("Point", 0), "lines": ("LineString", 1), "polygons": ("Polygon", 2)}
 
 
 class Shown(NamedTuple):
@@ -59,10 +60,10 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
     fixed = [layer.source for layer in labels.layers if not _is_editable(layer)]
     marks, layers = [], []
     for table in _write_copy(path, labels, doubts, crs):
-        points = table == "points"
-        marks.append(Layer(f"Doubtful {table}", path, crs, [styles.doubt_style(points)], table))
+        _, dimension = _KINDS[table]
+        marks.append(Layer(f"Doubtful {table}", path, crs, [styles.doubt_style(dimension)], table))
         if fixed:
-            style = styles.label_style(labels.legend, points, "class", names)
+            style = styles.label_style(labels.legend, dimension, "class", names)
             layers.append(Layer(f"Training {table} (read-only copy)", path, crs, [style], table))
     own = [shown for layer in labels.layers if _is_editable(layer) for shown in _own_layers(layer, labels, crs)]
     note = (
@@ -94,7 +95,7 @@ def _own_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Laye
     dimensions, layers = shapely.get_dimensions(source.features.geometry.to_numpy()), []
     for plural, (kind, dimension) in _KINDS.items():
         if dimension in dimensions:
-            style = [styles.label_style(labels.legend, kind == "Point", field, values)]
+            style = [styles.label_style(labels.legend, dimension, field, values)]
             style += [styles.class_form(field)] if field else []
             name = f"Training {plural}: {source.path.stem}" if len(labels.layers) > 1 else f"Training {plural}"
             only = None if kind in declared else kind
@@ -119,7 +120,7 @@ def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS 
     with writing_geopackage(path) as scratch:
         for table, (kind, dimension) in _KINDS.items():
             if (chosen := shapely.get_dimensions(geometry) == dimension).any():
-                style = styles.label_style(labels.legend, kind == "Point", "class", names)
+                style = styles.label_style(labels.legend, dimension, "class", names)
                 add_layer(scratch, table, rows.filter(chosen), kind, crs, style)
                 tables.append(table)
         seal(scratch)

@@ -85,7 +85,7 @@ def outline_style(colour: str, millimetres: float) -> Element:
     return renderer
 
 
-def label_style(legend: Legend, points: bool, field: str | None, values: Mapping[int, Sequence[str]]) -> Element:
+def label_style(legend: Legend, dimension: int, field: str | None, values: Mapping[int, Sequence[str]]) -> Element:
     """Labels in their class's colour. `values` gives the spellings of each class in `field`; new ones are yellow."""
     renderer = Element("renderer-v2", type="RuleRenderer")
     rules, symbols = add(renderer, "rules", key="labels"), add(renderer, "symbols")
@@ -96,17 +96,25 @@ def label_style(legend: Legend, points: bool, field: str | None, values: Mapping
         entries.append((legend.classes[index].name, legend.classes[index].colour, test))
     for number, (name, colour, test) in enumerate([*entries, ("Other", "#ffff00", "ELSE")]):
         add(rules, "rule", key=number, symbol=number, label=name, filter=test)
-        kind = "marker" if points else "fill"
-        _symbol(symbols, number, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
+        if dimension == 1:  # on a black casing, or it would vanish on a map of its own colour
+            symbol = _symbol(symbols, number, "line", line_color="#000000", line_width=1.2)
+            _symbol_layer(symbol, "line", line_color=colour, line_width=0.6)
+        else:
+            kind = "fill" if dimension else "marker"
+            _symbol(symbols, number, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
     return renderer
 
 
-def doubt_style(points: bool) -> Element:
+def doubt_style(dimension: int) -> Element:
     """A heavy magenta edge around the labels that are `doubtful`, and nothing for the rest."""
     renderer = Element("renderer-v2", type="RuleRenderer")
     add(add(renderer, "rules", key="labels"), "rule", key=0, symbol=0, label="Doubtful", filter='"doubtful"')
     edge = {"color": "0,0,0,0", "outline_color": "#ff00ff", "outline_width": 0.8, "size": 3.6}
-    _symbol(add(renderer, "symbols"), 0, "marker" if points else "fill", **edge)
+    if dimension == 1:  # to either side, so that its class still shows
+        symbol = _symbol(add(renderer, "symbols"), 0, "line", line_color="#ff00ff", line_width=0.6, offset=0.9)
+        _symbol_layer(symbol, "line", line_color="#ff00ff", line_width=0.6, offset=-0.9)
+    else:
+        _symbol(add(renderer, "symbols"), 0, "fill" if dimension else "marker", **edge)
     return renderer
 
 
@@ -131,8 +139,13 @@ def _raster_style(kind: str, **attributes: object) -> tuple[Element, Element]:
     return pipe, add(pipe, "rasterrenderer", type=kind, opacity=1, alphaBand=-1, **attributes)
 
 
-def _symbol(symbols: Element, name: object, kind: str, **properties: object) -> None:
+def _symbol(symbols: Element, name: object, kind: str, **properties: object) -> Element:
     symbol = add(symbols, "symbol", name=name, type=kind, alpha=1)
+    _symbol_layer(symbol, kind, **properties)
+    return symbol
+
+
+def _symbol_layer(symbol: Element, kind: str, **properties: object) -> None:
     layer = add(symbol, "layer", enabled=1, **{"class": f"Simple{kind.title()}"})
     options = add(layer, "Option", type="Map")
     for key, value in properties.items():

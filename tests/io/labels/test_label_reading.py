@@ -188,12 +188,12 @@ def test_gewata(data):
 
 
 def test_skipped_features_change_nothing_else(tmp_path, polygons, grid):
-    shapes = [None, Polygon(), LineString([(0, 0), (1, 1)]), polygons.geometry[9]]
+    shapes = [None, Polygon(), LineString([(0, 0), (0, 0)]), polygons.geometry[9]]
     extra = gpd.GeoDataFrame({"label": [*["water"] * 3, " "], "id": [6, 6, 6, None]}, geometry=shapes, crs=polygons.crs)
     pd.concat([extra, polygons]).to_file(tmp_path / "a.gpkg", index=False)
     labels = read_labels(tmp_path / "a.gpkg")
-    assert labels.skipped == {"no geometry": 2, "line": 1, "no class": 1}
-    assert any("Skipped 2 features" in warning and "numbers 1, 2" in warning for warning in labels.warnings)
+    assert labels.skipped == {"no geometry": 3, "no class": 1}
+    assert any("Skipped 3 features" in warning and "numbers 1, 2, 3" in warning for warning in labels.warnings)
     assert burned(tmp_path / "a.gpkg", grid) == burned(polygons, grid)
 
 
@@ -281,7 +281,7 @@ def test_colours_suit_names_and_differ():
         ("a.gpkg", "words", "Cannot read"),
         ("a.zip", "words", "Cannot read"),
         ("a.shp", "words", "lacks 'a.shx'"),
-        ("a.geojson", '{"type": "FeatureCollection", "features": []}', "no polygons or points"),
+        ("a.geojson", '{"type": "FeatureCollection", "features": []}', "no polygons, lines or points"),
         ("a.csv", "a,class\n1,x\n", "no coordinates"),
         ("a.csv", "lon,lat,class\n1,2,x\n1,35°N,y\n", "row 3, column 'lat', '35°N' is not a position"),
     ],
