@@ -175,3 +175,19 @@ def assert_false_colour(layer, scene):
         values = read.values[scene.bands.index(band)][read.valid]
         expected = np.interp(values, np.percentile(values, [2, 98]), [0, 255])
         assert np.abs(pixels(layer)[read.valid][:, channel] - expected).max() <= 2
+
+
+def test_lines_are_shown_in_their_colour_and_can_be_drawn(qgis, raleigh, tmp_path):
+    west, south, east, north = GRID.bounds
+    shapes = [shapely.LineString([(west, y), (east, y + 900)]) for y in (south + 3000, north - 3000)]
+    drawn = geopandas.GeoDataFrame({"label": ["forest", "water"]}, geometry=shapes, crs=GRID.crs)
+    labels = read_labels(runs.write_places(tmp_path / "mine.gpkg", drawn))
+    path = write_map(tmp_path / "map.tif")
+    layers = label_layers(path, labels, {1: "forest"}, GRID).layers
+    project = write_qgis_project(path, open_scene(raleigh / "stack.tif"), LEGEND, labels=layers)
+    doubtful, lines, *_ = qgis(project, "Training lines", "road", shapes[0].offset_curve(500).wkt)["layers"]
+    assert (doubtful["name"], lines["editable"]) == ("Doubtful lines", True)
+    assert shows(doubtful, (255, 0, 255)).sum() > 500
+    for land in labels.legend.classes:
+        assert shows(lines, list(bytes.fromhex(land.colour[1:]))).sum() > 500
+    assert read_labels(tmp_path / "mine.gpkg").legend.names[1] == "road"
