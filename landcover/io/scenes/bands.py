@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -15,13 +15,17 @@ from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.rasters import check_raw_sources
 from landcover.io.scenes import cloud_and_fill
-from landcover.io.scenes.chunks import ChunkedRaster, chunk_shape
+from landcover.io.scenes.chunks import ChunkedRaster, CoarserRaster, chunk_shape
 from landcover.io.scenes.sources import Source
 
 MAX_SIDE = 200_000
 MAX_PIXELS = 4_000_000_000
 MAX_BANDS = 32
 MAX_STORED_BANDS = 1000
+NO_QUALITY_BAND = "There is no quality band, so cloud and shadow are not masked."
+
+_SAMPLE_SIDE, _SAMPLE_WINDOWS = 96, 5
+_BRIGHTEST_REFLECTANCE = 2
 
 Names = Sequence[str | None]  # for each band of a file, with None for one that is not used
 
@@ -45,6 +49,15 @@ class Band:
     blank: float | None = 0  # fill where every reflective band has its own
     floor: float = -cloud_and_fill.HUGE  # this and anything lower is fill
     quality: cloud_and_fill.QualityRule | None = None  # how it masks cloud, if it is a quality band
+
+
+class Calibrated(NamedTuple):
+    """Bands with the scales and offsets that a sensor's rules give them."""
+
+    bands: dict[str, Band]
+    units: str | None = "reflectance"
+    level: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def describe_bands(source: Source, dataset: Any) -> list[Band]:
@@ -86,11 +99,15 @@ def read_bands(source: Source) -> list[Band]:
 
 
 def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) -> Scene:
-    """The reflective bands by wavelength, then the others as they come. `masks` are alpha and quality bands."""
+    """The reflective bands by wavelength, then the others as they come. `masks` are alpha and quality bands.
+
+    The scene has the grid of its finest reflective band. Coarser bands are resampled to it as they are read.
+    """
     reflective = [band for band in REFLECTIVE_BANDS if band in bands]
     names = tuple(dict.fromkeys([*reflective, *bands]))
     layers = (*(bands[band] for band in names), *masks)
-    grid = layers[0].grid
+    finest = min(layers[: len(reflective) or 1], key=lambda band: -band.grid.width)
+    grid = finest.grid
     if len(bands) > MAX_BANDS:
         raise InputError(
             f"{len(bands)} bands are past the limit of {MAX_BANDS}. Skip some with - in {Option('bands')}."
@@ -99,21 +116,54 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
         raise InputError(f"{layers[0].source} states a pixel size of zero. Georeference it again.")
     groups = defaultdict(list)
     for position, band in enumerate(layers):
-        if band.grid is not grid and not same_grid(grid, band.grid):
-            raise InputError(
-                f"{band.source} is not on the grid of {layers[0].source}: size, position or CRS differ. Bands of "
-                "one scene must share a grid (gdalwarp can align them); for separate tiles use `landcover batch`."
-            )
         groups[band.source, band.dtype].append(position)
     pixel_bytes = sum(np.dtype(band.dtype).itemsize for band in layers) + int(layers[0].has_mask)
     rasters = []
     for group in groups.values():
         first, indexes = layers[group[0]], tuple(layers[position].index for position in group)
-        shape = chunk_shape(first.block, grid.width, pixel_bytes)
-        rasters.append((ChunkedRaster(first.source, indexes, grid.window, shape, first.has_mask), tuple(group)))
+        shape = chunk_shape(first.block, first.grid.width, pixel_bytes)
+        stored = ChunkedRaster(first.source, indexes, first.grid.window, shape, first.has_mask)
+        raster = (
+            stored if first.grid is grid or same_grid(grid, first.grid) else CoarserRaster.on(grid, stored, first.grid)
+        )
+        if raster is None:
+            raise InputError(
+                f"{first.source} is not on the grid of {finest.source}: size, position or CRS differ. Bands of "
+                "one scene must share a grid (gdalwarp can align them); for separate tiles use `landcover batch`."
+            )
+        rasters.append((raster, tuple(group)))
     reader = BandReader(grid, layers, len(names), len(reflective), tuple(rasters))
     files = tuple(dict.fromkeys(band.source.path for band in layers))
     return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
+
+
+def sample_numbers(bands: Mapping[str, Band]) -> np.ndarray:
+    """(bands, n): the stored numbers of some pixels that are not fill, by which to tell how the bands are coded."""
+    scene = scene_of_bands("", {name: replace(band, scale=1, offset=0) for name, band in bands.items()}, [])
+    assert isinstance(scene.read, BandReader)
+    extent, order = scene.grid.window, [scene.bands.index(name) for name in bands]
+    # The middle and the four quarters come first. The rest is for scenes that are mostly fill.
+    places = [(4, 4), (2, 2), (2, 6), (6, 2), (6, 6), *((r, c) for r in (0, 8, 3, 5) for c in (0, 8, 3, 5))]
+    corners = dict.fromkeys(
+        (max(extent.bottom - _SAMPLE_SIDE, 0) * row // 8, max(extent.right - _SAMPLE_SIDE, 0) * col // 8)
+        for row, col in places
+    )
+    found = [np.empty((len(bands), 0), np.float32)]
+    for count, (top, left) in enumerate(corners, 1):
+        pixels = scene.read._read(Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE))
+        found.append(pixels.values[order][:, pixels.valid])
+        if count >= _SAMPLE_WINDOWS and any(part.size for part in found):
+            break
+    return np.concatenate(found, axis=1)
+
+
+def reflective_of(bands: Mapping[str, Band]) -> dict[str, Band]:
+    return {name: bands[name] for name in REFLECTIVE_BANDS if name in bands}
+
+
+def are_fractions(numbers: np.ndarray) -> bool:
+    """Whether stored numbers are reflectance from 0 to 1 already."""
+    return bool(numbers.size and np.median(np.abs(numbers)) < _BRIGHTEST_REFLECTANCE and (numbers % 1).any())
 
 
 @dataclass(frozen=True)
@@ -124,7 +174,9 @@ class BandReader:
     layers: tuple[Band, ...]  # the scene's bands, then any that only mask
     count: int  # of the scene's bands
     reflective: int  # how many of them, from the first, are reflective
-    rasters: tuple[tuple[ChunkedRaster, tuple[int, ...]], ...]  # each with its bands' positions in `layers`
+    rasters: tuple[
+        tuple[ChunkedRaster | CoarserRaster, tuple[int, ...]], ...
+    ]  # each with its bands' positions in `layers`
 
     def unscaled(self) -> BandReader | None:
         """The same bands without their scales and offsets, if they have any."""
@@ -175,7 +227,8 @@ class BandReader:
                     for position, stored in zip(positions, chunk.stored, strict=True):
                         band = self.layers[position]
                         if band.quality:
-                            status[inner] = cloud_and_fill.mask_clouds(stored, band.quality)
+                            masked = cloud_and_fill.mask_clouds(stored, band.quality)
+                            np.maximum(status[inner], masked, out=status[inner])
                             continue
                         cloud_and_fill.mark_fill(stored, band.floor, band.nodata, fill[inner])
                         if position < self.reflective and band.blank is not None:

@@ -18,13 +18,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from landcover.core.grid import Window
+from landcover.core.grid import Grid, Window
 from landcover.core.tiles import TILE_SIZE
 from landcover.io.scenes.sources import Source
 
 _CACHE_BYTES = 128 * 2**20
 _CHUNK_SIDE = 256
 _STRIP_ROWS = 64
+_COARSER = 0.75  # a pixel of the scene is at most this share of a coarser one, along each side
 
 
 class Chunk(NamedTuple):
@@ -128,3 +129,51 @@ class ChunkedRaster:
     def _load(self, dataset: Any, place: Window) -> Chunk:
         hidden = dataset.read_masks(self.indexes[0], window=place.ranges) == 0 if self.has_mask else None
         return Chunk(dataset.read(self.indexes, window=place.ranges), hidden)
+
+
+@dataclass(frozen=True)
+class CoarserRaster:
+    """A raster seen on a finer grid, where each pixel takes the numbers of the stored one that holds its centre.
+
+    So classes and fill stay as they are, and the chunks are cached at their own, smaller size.
+    """
+
+    stored: ChunkedRaster
+    rows: np.ndarray = field(compare=False)  # the stored row under each of the finer grid's
+    cols: np.ndarray = field(compare=False)
+
+    @classmethod
+    def on(cls, grid: Grid, stored: ChunkedRaster, own: Grid) -> CoarserRaster | None:
+        """None unless `own` is coarser than `grid` and has its edges, give or take a pixel, as clipped bands do."""
+        if own.crs != grid.crs or own.transform.is_degenerate:
+            return None
+        to_own = ~own.transform * grid.transform
+        edges = [*(to_own * (0, 0)), *np.subtract(to_own * (grid.width, grid.height), (own.width, own.height))]
+        turned = max(abs(to_own.b), abs(to_own.d)) > 1e-9
+        if turned or max(to_own.a, to_own.e) > _COARSER or max(map(abs, edges)) > 1.5:
+            return None
+        rows = np.clip((np.arange(grid.height) + 0.5) * to_own.e + to_own.f, 0, own.height - 1)
+        cols = np.clip((np.arange(grid.width) + 0.5) * to_own.a + to_own.c, 0, own.width - 1)
+        return cls(stored, rows.astype(np.intp), cols.astype(np.intp))
+
+    @property
+    def token(self) -> str:
+        return self.stored.token
+
+    def pieces(self, window: Window) -> Iterator[tuple[Window, Chunk]]:
+        rows, cols = self.rows[window.top : window.bottom], self.cols[window.left : window.right]
+        under = Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
+        whole: list[np.ndarray | None] = [None, None]
+        for part, chunk in self.stored.pieces(under):
+            for at, layers in enumerate(chunk):
+                if layers is not None:
+                    if (joined := whole[at]) is None:
+                        joined = whole[at] = np.empty((*layers.shape[:-2], *under.shape), layers.dtype)
+                    joined[..., *part.within(under)] = layers
+        # Columns first, while there are fewer rows: repeating a row is only a copy.
+        stored, hidden = (
+            None if layers is None else layers.take(cols - under.left, axis=-1).take(rows - under.top, axis=-2)
+            for layers in whole
+        )
+        assert stored is not None
+        yield window, Chunk(stored, hidden)

@@ -37,6 +37,12 @@ def _status_table(rule: QualityRule) -> np.ndarray:
     return np.select(list(meanings.values()), list(meanings)).astype(np.uint8)
 
 
+def bits(word: np.ndarray, *positions: int) -> np.ndarray:
+    """True where all are set. A confidence takes two bits, and both are set when it is high."""
+    mask = sum(1 << position for position in positions)
+    return word & mask == mask
+
+
 def mask_stored_clouds(values: np.ndarray, status: np.ndarray) -> None:
     """Mark the cloud and shadow that a prepared stack keeps in the NaNs of each band."""
     for kind, nan in NAN_BITS.items():
