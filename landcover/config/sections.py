@@ -149,7 +149,7 @@ class SvmSettings(Section):
         description="Blends of two samples added for each sample, up to 1,200, to stand for mixed pixels. Maps only.",
     )
     thinning: float = Field(
-        default=0.1,
+        default=0.2,
         ge=0,
         le=1,
         description="How far decisions may move as support vectors are dropped, for speed; 0 keeps all. Maps only.",

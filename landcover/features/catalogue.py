@@ -58,6 +58,11 @@ class Feature(NamedTuple):
     def is_band_mean(self) -> bool:
         return self.name.startswith("mean_")
 
+    @property
+    def is_of_colour(self) -> bool:
+        """Whether it follows from the object's band means alone."""
+        return self.family == "spectral" and not self.name.startswith("std_")
+
 
 def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
     """The features that these bands allow: 70 for the six reflective ones, and two more for each other band."""

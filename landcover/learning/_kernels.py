@@ -374,14 +374,20 @@ def race(
 
 
 @kernel
-def project(columns: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(inputs, rows) from (features, rows), a cache-sized block of rows at a time."""
-    projected = np.zeros((matrix.shape[1], columns.shape[1]), np.float32)
-    for start in range(0, columns.shape[1], 512):
-        for output in range(matrix.shape[1]):
-            target = projected[output, start : start + 512]
-            for feature in range(len(matrix)):
-                source, weight = columns[feature, start : start + 512], matrix[feature, output]
+def project(
+    table: np.ndarray, columns: np.ndarray, centre: np.ndarray, spread: np.ndarray, limit: float, matrix: np.ndarray
+) -> np.ndarray:
+    """(inputs, rows) from some `columns` of a (features, rows) table, standardised, a cache-sized block at a time."""
+    projected, scaled = np.zeros((matrix.shape[1], table.shape[1]), np.float32), np.empty(512, np.float32)
+    most = np.float32(limit)
+    for start in range(0, table.shape[1], 512):
+        for feature, column in enumerate(columns):
+            source, middle, step = table[column, start : start + 512], centre[feature], spread[feature]
+            for row in range(len(source)):
+                value = (source[row] - middle) / step
+                scaled[row] = min(max(value, -most), most) if value == value else np.float32(0)
+            for output in range(matrix.shape[1]):
+                target, weight = projected[output, start : start + 512], matrix[feature, output]
                 for row in range(len(target) if weight else 0):
-                    target[row] += source[row] * weight
+                    target[row] += scaled[row] * weight
     return projected

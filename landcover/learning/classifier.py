@@ -12,6 +12,8 @@ from landcover.learning import _kernels
 from landcover.learning.svm import Svm
 from landcover.learning.trees import Trees
 
+_WILDEST = 100.0  # deviations
+
 
 class Machine(Protocol):
     """A fitted dataclass whose fields are numbers, and the arrays that `ARRAYS` names with their stored types."""
@@ -64,12 +66,16 @@ class Scaling(NamedTuple):
         centre, spread = known.mean(0).filled(0), known.std(0).filled(0)
         return cls(centre, np.where(spread > 1e-7 * np.abs(centre), spread, 1))
 
+    @classmethod
+    def none(cls, columns: int) -> Scaling:
+        return cls(np.zeros(columns), np.ones(columns))
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Standardise. An empty cell becomes the mean, and a wild value is held where float32 can square it."""
         scaled = x - self.centre.astype(x.dtype)
         scaled /= self.spread.astype(x.dtype)
         scaled[np.isnan(scaled)] = 0
-        return scaled.clip(-100, 100, out=scaled)
+        return scaled.clip(-_WILDEST, _WILDEST, out=scaled)
 
     def take(self, columns: np.ndarray) -> Scaling:
         return Scaling(self.centre[columns], self.spread[columns])
@@ -95,21 +101,22 @@ def decorrelation(x: np.ndarray, y: np.ndarray, shrinkage: float) -> np.ndarray:
     return matrix / (np.sqrt((x @ matrix).var(0).mean()) or 1)
 
 
-def project(x: np.ndarray, projection: np.ndarray) -> np.ndarray:
-    """`x @ projection` in float32. Unlike with BLAS, a row's result never depends on the rows or threads around it."""
-    if x.shape[1] != len(projection):
-        raise ValueError(f"Expected {len(projection)} features, got {x.shape[1]}.")
-    return _kernels.project(np.ascontiguousarray(x.T, np.float32), np.ascontiguousarray(projection, np.float32)).T
-
-
 class Projection(NamedTuple):
     """From features to a machine's inputs: standardised, then multiplied by a (features, inputs) matrix."""
 
     scaling: Scaling
     matrix: np.ndarray
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return project(self.scaling(x), self.matrix)
+    def __call__(self, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """float32. Unlike with BLAS, a row's result never depends on the rows or threads around it."""
+        if len(columns) != len(self.matrix) or columns.max() >= table.shape[1]:
+            raise ValueError(f"Expected {len(self.matrix)} of the table's {table.shape[1]} features, got {columns}.")
+        if table.dtype != np.float32:  # a user's table may have more digits than float32 holds
+            return self._replace(scaling=Scaling.none(len(columns)))(
+                self.scaling(table[:, columns]).astype(np.float32), np.arange(len(columns))
+            )
+        centre, spread, matrix = (np.ascontiguousarray(part, np.float32) for part in (*self.scaling, self.matrix))
+        return _kernels.project(np.ascontiguousarray(table.T), columns, centre, spread, _WILDEST, matrix).T
 
 
 class Member(NamedTuple):
@@ -119,8 +126,8 @@ class Member(NamedTuple):
     share: float
 
     def inputs(self, table: np.ndarray) -> np.ndarray:
-        x = table.T[self.columns].T  # tables are stored feature by feature
-        return self.projection(x) if self.projection else x
+        # Tables are stored feature by feature.
+        return self.projection(table, self.columns) if self.projection else table.T[self.columns].T
 
 
 class Opinion(NamedTuple):

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from landcover.learning.svm import Svm
 
 # Squared distances, in the kernel's space, within which a vector counts as spanned by those that are kept.
-_SLACKS = (0.1, 0.04, 0.01)
+_SLACKS = (0.4, 0.25, 0.15, 0.1, 0.04, 0.01)
 _RIDGE = 1e-6
 
 

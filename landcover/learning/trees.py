@@ -11,13 +11,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from landcover._numba.lanes import inlined, kernel
+from landcover._numba.lanes import fill8, inlined, kernel, load8, store
 
-JURY = 8  # trees that judge one object
+_BLOCK, _LEVELS = 64, 4  # rows walked together, and steps after which those that have reached a leaf are dropped
 _JURY_SIDE = 4  # the juries take turns over the ground, in squares of so many cells of 2 × 2 pixels
 _JURIES = _JURY_SIDE**2
-_TRIES = 1.0  # cuts tried at a node, times the root of the number of features
-_SMALLEST_SPLIT, _ROWS_A_SPLIT = 10, 60  # rows of a node; fewer in a table with under so many rows for each
+_SMALLEST_SPLIT, _ROWS_A_SPLIT = 28, 25  # rows of a node; fewer in a table with under so many rows for each
 _MAX_DEPTH = 20
 
 
@@ -39,41 +38,49 @@ class Trees:
     }
 
     classes: np.ndarray
-    roots: np.ndarray  # (juries, JURY)
+    roots: np.ndarray  # (juries, trees of each)
     features: np.ndarray  # of each node; for a leaf, its row in `leaves`
     thresholds: np.ndarray
     children: np.ndarray
     leaves: np.ndarray  # (leaves, classes): their rows' mix of classes, in 255ths
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Trees:
-        """`weights` is how much a row of each class counts, by its value in `y`."""
+    def fit(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray, jury: int, seed: int) -> Trees:
+        """`weights` is how much a row of each class counts, by its value in `y`; `jury` is its number of trees."""
         classes, y = np.unique(y, return_inverse=True)
-        columns, roots = np.ascontiguousarray(x.T, np.float32), np.empty(_JURIES * JURY, np.int32)
-        room, tries = len(roots) * len(y), max(round(_TRIES * len(columns) ** 0.5), 1)
+        columns, roots = np.ascontiguousarray(x.T, np.float32), np.empty(_JURIES * jury, np.int32)
+        room, tries = len(roots) * len(y), max(round(len(columns) ** 0.5), 1)
         nodes = np.empty(2 * room, np.int32), np.empty(2 * room, np.float32), np.empty(2 * room, np.int32)
         leaves, weights = np.empty((room, len(classes)), np.uint8), weights[classes].astype(np.float64)
         smallest = max(min(len(y) // _ROWS_A_SPLIT, _SMALLEST_SPLIT), 2)
         count, used = _grow(columns, y.astype(np.uint8), weights, (tries, smallest, seed), roots, *nodes, leaves)
         features, thresholds, children = (array[:count].copy() for array in nodes)
-        return cls(classes, roots.reshape(-1, JURY), features, thresholds, children, leaves[:used].copy())
+        return cls(classes, roots.reshape(-1, jury), features, thresholds, children, leaves[:used].copy())
 
     def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        return _vote(np.ascontiguousarray(x.T, np.float32), centres, self.roots, self._nodes, self.leaves)
+        votes = _vote(np.ascontiguousarray(x.T, np.float32), centres, self.roots, self._nodes, self._votes)
+        return votes[:, : len(self.classes)]
 
     def check(self, inputs: int) -> None:
         count = len(self.children)
-        if self.roots.shape != (_JURIES, JURY) or not self.features.shape == self.thresholds.shape == (count,):
+        if self.roots.shape[:-1] != (_JURIES,) or not self.features.shape == self.thresholds.shape == (count,):
             raise ValueError("the trees' arrays do not fit together")
         leaves = self.children == np.arange(count)
         descends = (self.children > np.arange(count)) & (self.children < count - 1)
         if not (
-            self.leaves.shape[1:] == self.classes.shape
+            self.roots.size
+            and self.leaves.shape[1:] == self.classes.shape
             and np.where(leaves, self.thresholds == np.inf, descends).all()
             and ((self.roots >= 0) & (self.roots < count)).all()
             and ((self.features >= 0) & (self.features < np.where(leaves, len(self.leaves), inputs))).all()
         ):
             raise ValueError("the trees' nodes lead nowhere")
+
+    @cached_property
+    def _votes(self) -> np.ndarray:
+        """Each leaf's part in its jury's probabilities, padded to whole vectors."""
+        padded = np.pad(self.leaves, ((0, 0), (0, -len(self.classes) % 8)))
+        return padded * np.float32(1 / (255 * self.roots.shape[1]))
 
     @cached_property
     def _nodes(self) -> np.ndarray:
@@ -177,23 +184,36 @@ def _grow(
 def _vote(
     columns: np.ndarray, centres: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray
 ) -> np.ndarray:
-    """A jury's trees are walked in step, so that the processor has eight lookups under way at once."""
-    votes, thresholds = np.zeros((columns.shape[1], leaves.shape[1]), np.float32), nodes.view(np.float32)
-    at = np.empty(JURY, np.uint32)
-    for row in range(columns.shape[1]):
-        down, across = int(np.floor(centres[row, 0] / 2)), int(np.floor(centres[row, 1] / 2))
-        for tree in range(JURY):
-            at[tree] = roots[down % _JURY_SIDE * _JURY_SIDE + across % _JURY_SIDE, tree]
-        moved = True
-        while moved:
-            moved = False
-            for tree in range(JURY):
-                node = at[tree]
-                at[tree] = nodes[node, 2] + (columns[np.uint32(nodes[node, 0]), row] > thresholds[node, 1])
-                moved |= at[tree] != node
-        for own in range(leaves.shape[1]):
-            total = 0
-            for tree in range(JURY):
-                total += leaves[np.uint32(nodes[at[tree], 3]), own]
-            votes[row, own] = total * np.float32(1 / (255 * JURY))
+    """The walks of a block of rows go down a level at a time, so that none waits for another's read from memory."""
+    rows, jury, classes = columns.shape[1], roots.shape[1], leaves.shape[1]
+    votes, values = np.empty((rows, classes), np.float32), columns.reshape(-1)
+    numbers, thresholds = nodes.reshape(-1), nodes.reshape(-1).view(np.float32)
+    reached, walking = np.empty(_BLOCK * jury, np.uint32), np.empty(_BLOCK * jury, np.uint32)
+    ends = np.empty(_BLOCK * jury, np.uint32)
+    for first in range(0, rows, _BLOCK):
+        size, count = min(_BLOCK, rows - first), 0
+        for row in range(size):
+            down, across = int(np.floor(centres[first + row, 0] / 2)), int(np.floor(centres[first + row, 1] / 2))
+            for tree in range(jury):
+                walking[count] = tree * _BLOCK + row
+                reached[count] = roots[down % _JURY_SIDE * _JURY_SIDE + across % _JURY_SIDE, tree]
+                count += 1
+        while count:
+            for _ in range(_LEVELS):
+                for at in range(np.uint64(count)):
+                    node = np.uint64(reached[at]) * np.uint64(4)
+                    value = values[np.uint64(numbers[node] * rows + first + (walking[at] & (_BLOCK - 1)))]
+                    reached[at] = numbers[node + np.uint64(2)] + (value > thresholds[node + np.uint64(1)])
+            left = np.uint64(0)
+            for at in range(np.uint64(count)):
+                node, walk = reached[at], walking[at]
+                ends[walk], reached[left], walking[left] = nodes[node, 3], node, walk
+                left += np.uint64(nodes[node, 2] != node)
+            count = int(left)
+        for row in range(size):
+            for own in range(0, classes, 8):
+                total = fill8(0)
+                for tree in range(jury):
+                    total += load8(leaves, ends[tree * _BLOCK + row] * classes + own)
+                store(votes, (first + row) * classes + own, total)
     return votes

@@ -6,17 +6,18 @@ neighbours: a lawn in a suburb is suburb. It is wrong about a patch in plain gro
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
-from landcover._numba.lanes import inlined, kernel
+from landcover._numba.lanes import kernel
 
 _DIRECTIONS, _STEPS, _STRIDE = 32, 8, 1.3  # of the rays from an object's centre
 _BEND = 2  # directions by which the two halves of a line may turn
 _RING, _OUTER_RING = (1, 4), (3, 5)  # steps
 _SUPPORT = 2  # pixels around an object's centre
-_ANGLES = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
-_HEADINGS = np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)]).astype(np.float32)
 SUPPORT_REACH, RAY_REACH = _SUPPORT + 1, round(_STEPS * _STRIDE)
+_MARGIN = RAY_REACH + 2
 _FIRMNESS = 0.5
 _LEAST_SURENESS = 0.7  # log odds of the evidence's class against the context's, under which none is looked at
 # Two sums of measures, each positive for a thing to keep. The weights were fitted to keep planted patches and strips,
@@ -47,9 +48,18 @@ def restore(
     asked = np.flatnonzero(own[: len(context)] != context)
     sureness = np.log((evidence[asked, own[asked]] + 0.01) / (evidence[asked, context[asked]] + 0.01))
     asked, sureness = asked[sureness > _LEAST_SURENESS], sureness[sureness > _LEAST_SURENESS]
-    spectra = np.ascontiguousarray(spectra)
+    # Object 0 stands for no object, so that the kernels need no test for that, nor for the image's edge.
+    image, (rays, flanks, square) = np.pad(labels + np.int32(1), _MARGIN), _offsets(labels.shape[1] + 2 * _MARGIN)
+    halves = np.floor(2 * centres[asked] + 0.5).astype(np.int64).clip(0, 2 * np.array(labels.shape) - 1)
+    starts, phases = ((halves >> 1) + _MARGIN) @ (image.shape[1], 1), (halves & 1) @ (2, 1)
+    by_class, spectra = np.pad(evidence.T, ((0, 0), (1, 0))), np.pad(spectra, ((1, 0), (0, 0)))
+    claims = np.append(np.uint8(255), own)
     contrast, roughness, plainness, over_flanks, over_all = _look_around(
-        labels, centres, evidence, spectra, own, context, asked
+        image.ravel(),
+        (np.ascontiguousarray(by_class), np.ascontiguousarray(spectra), claims),
+        (asked + 1, context[asked], starts, phases),
+        rays,
+        flanks,
     )
     measures = {
         "sureness": np.log(sureness + 0.1),
@@ -62,17 +72,33 @@ def restore(
     }
     as_patch, as_line = (sum(weight * measures[name] for name, weight in one.items()) for one in (_AS_PATCH, _AS_LINE))
     salience = np.maximum(as_patch, as_line)
-    strengths = np.zeros(len(evidence), np.float32)
-    strengths[asked] = salience.clip(0, _MOST_STRENGTH)
+    strengths = np.zeros(len(claims), np.float32)
+    strengths[asked + 1] = salience.clip(0, _MOST_STRENGTH)
     # A speck is dropped, and a weak link between strong neighbours kept.
-    asked = asked[salience > -_SLACK]
-    kept = asked[_support(labels, centres, own, strengths, asked) > _LEAST_SUPPORT]
+    hopeful = salience > -_SLACK
+    asked, around = asked[hopeful], image.ravel()[starts[hopeful, None] + square[phases[hopeful]]]
+    kept = asked[(strengths[around] * (claims[around] == own[asked, None])).sum(1) > _LEAST_SUPPORT]
     restored = probabilities.copy()
     restored[kept, own[kept]], restored[kept, context[kept]] = (
         probabilities[kept, context[kept]],
         probabilities[kept, own[kept]],
     )
     return restored
+
+
+@lru_cache(8)
+def _offsets(width: int) -> tuple[np.ndarray, ...]:
+    """Flat offsets in an image, for a centre on each of the four half-pixel positions: of the steps along each ray, of
+    the two flanks of a line in each direction, and of the square that gives support."""
+    headings = np.exp(2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)  # across is real, and down imaginary
+    flank, side = (np.arange(-8, 9, 2) + np.array([[2j], [3j]])).ravel(), np.arange(-_SUPPORT, _SUPPORT + 1)
+    shapes = (
+        headings[:, None] * np.arange(1, _STEPS + 1) * _STRIDE,
+        headings[:, None, None] * np.array([flank, flank.conj()]),
+        (side + 1j * side[:, None]).ravel(),
+    )
+    places = (np.add.outer([0, 0.5, 0.5j, 0.5 + 0.5j], shape) + 0.5 + 0.5j for shape in shapes)
+    return tuple((np.floor(place.imag) * width + np.floor(place.real)).astype(np.int32) for place in places)
 
 
 @kernel
@@ -102,83 +128,56 @@ def _winners(probabilities: np.ndarray) -> np.ndarray:
     return winners
 
 
-@inlined
-def _object_at(labels: np.ndarray, row: float, col: float) -> int:
-    inside = (row > -0.5) & (row < labels.shape[0] - 0.5) & (col > -0.5) & (col < labels.shape[1] - 0.5)
-    return labels[np.uint32(row + 0.5), np.uint32(col + 0.5)] if inside else -1
-
-
 @kernel
-def _look_around(
-    labels: np.ndarray,
-    centres: np.ndarray,
-    evidence: np.ndarray,
-    spectra: np.ndarray,
-    own: np.ndarray,
-    context: np.ndarray,
-    dissenters: np.ndarray,
-) -> np.ndarray:
-    """For each dissenter: contrast, roughness, plainness, and its best line's rise over the flanks and all rays."""
-    measures, rays = np.zeros((5, len(dissenters)), np.float32), np.empty(_DIRECTIONS, np.float32)
-    ring = np.empty(_DIRECTIONS * _STEPS, np.uint32)
-    for at, dissenter in enumerate(dissenters):
-        row, col, claimed = centres[dissenter, 0], centres[dissenter, 1], own[dissenter]
-        others, plain, seen = 0, np.float32(0), 0
+def _look_around(image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarray, flanks: np.ndarray) -> np.ndarray:
+    """For each one asked: contrast, roughness, plainness, and its best line's rise over the flanks and all rays."""
+    (evidence, spectra, claims), (numbers, contexts, starts, phases) = objects, asked
+    measures, totals = np.empty((5, len(numbers)), np.float32), np.empty(2 * _DIRECTIONS, np.float32)
+    met, ring = np.empty((_DIRECTIONS, _STEPS), np.uint32), np.empty(_DIRECTIONS * _STEPS, np.uint32)
+    for at, number in enumerate(numbers):
+        start, phase, claim = starts[at], np.uint8(phases[at]), claims[number]
         for ray in range(_DIRECTIONS):
             total = np.float32(0)
             for step in range(_STEPS):
-                length = (step + 1) * _STRIDE
-                met = _object_at(labels, row + _HEADINGS[ray, 0] * length, col + _HEADINGS[ray, 1] * length)
-                if met < 0:
-                    continue
-                other = np.uint32(met)
-                total += evidence[other, claimed]
-                if ray & 1 and _RING[0] <= step < _RING[1]:
-                    ring[others] = other
-                    others += own[other] != claimed
-                if _OUTER_RING[0] <= step < _OUTER_RING[1]:
-                    plain, seen = plain + evidence[other, context[dissenter]], seen + 1
-            rays[ray] = total / _STEPS
+                met[ray, step] = other = np.uint32(image[np.uint64(start + rays[phase, ray, step])])
+                total += evidence[claim, other]
+            totals[ray] = totals[ray + _DIRECTIONS] = total / np.float32(_STEPS)
 
+        others, plain, seen = 0, np.float32(0), 0
+        for ray in range(1, _DIRECTIONS, 2):
+            for step in range(_RING[0], _RING[1]):
+                ring[np.uint32(others)] = other = met[ray, step]
+                others += (other > 0) & (claims[other] != claim)
+            for step in range(_OUTER_RING[0], _OUTER_RING[1]):
+                plain, seen = plain + evidence[contexts[at], met[ray, step]], seen + (met[ray, step] > 0)
         contrast = roughness = np.float32(0)
         for band in range(spectra.shape[1] if others else 0):
-            steps = squares = np.float32(0)
+            own, rises, squares = spectra[number, band], np.float32(0), np.float32(0)
             for other in ring[:others]:
-                rise = spectra[other, band] - spectra[dissenter, band]
-                steps, squares = steps + rise, squares + rise * rise
-            contrast += np.float32((steps / others) ** 2)
-            roughness += np.float32(squares / others - (steps / others) ** 2)
+                rise = spectra[other, band] - own
+                rises, squares = rises + rise, squares + rise * rise
+            contrast += np.float32((rises / others) ** 2)
+            roughness += np.float32(squares / others - (rises / others) ** 2)
 
-        line, along = np.float32(0), 0
+        line, along, whole = np.float32(0), 0, np.float32(0)
         for ray in range(_DIRECTIONS):
-            for bend in range(-_BEND, _BEND + 1):
-                both = (rays[ray] + rays[(ray + _DIRECTIONS // 2 + bend) & (_DIRECTIONS - 1)]) * np.float32(0.5)
-                # Of a line's two ends, the stronger sets its heading.
-                if both > line or (both == line and rays[ray] > rays[along]):
-                    line, along = both, ray
-        flank, down, across = np.float32(0), _HEADINGS[along, 0], _HEADINGS[along, 1]
-        for side in (-1, 1):
+            opposite = np.float32(0)
+            for bend in range(_DIRECTIONS // 2 - _BEND, _DIRECTIONS // 2 + _BEND + 1):
+                opposite = max(opposite, totals[np.uint32(ray + bend)])
+            # Of a line's two ends, the stronger sets its heading.
+            both = (totals[ray] + opposite) * np.float32(0.5 * (totals[ray] >= opposite))
+            along, line, whole = ray if both > line else along, max(both, line), whole + totals[ray]
+        flank = np.float32(0)
+        for side in range(2):
             total = np.float32(0)
-            for aside in (2 * side, 3 * side):
-                for ahead in range(-8, 9, 2):
-                    met = _object_at(labels, row + down * ahead + across * aside, col + across * ahead - down * aside)
-                    total += evidence[met, claimed] * np.float32(met >= 0)
-            flank = max(flank, total / np.float32(18))
-        bands = spectra.shape[1]
-        measures[0, at], measures[1, at] = np.sqrt(contrast / bands), np.sqrt(max(roughness, 0) / bands)
-        measures[2, at], measures[3, at], measures[4, at] = plain / max(seen, 1), line - flank, line - rays.mean()
+            for step in range(flanks.shape[3]):
+                total += evidence[claim, np.uint32(image[np.uint64(start + flanks[phase, along, side, step])])]
+            flank = max(flank, total / np.float32(flanks.shape[3]))
+        measures[0, at] = np.sqrt(contrast / spectra.shape[1])
+        measures[1, at] = np.sqrt(max(roughness, 0) / spectra.shape[1])
+        measures[2, at], measures[3, at], measures[4, at] = (
+            plain / max(seen, 1),
+            line - flank,
+            line - whole / _DIRECTIONS,
+        )
     return measures
-
-
-@kernel
-def _support(
-    labels: np.ndarray, centres: np.ndarray, own: np.ndarray, strengths: np.ndarray, asked: np.ndarray
-) -> np.ndarray:
-    """The strength of the pixels around each centre whose objects claim the same class."""
-    totals = np.zeros(len(asked), np.float32)
-    for at, dissenter in enumerate(asked):
-        for down in range(-_SUPPORT, _SUPPORT + 1):
-            for across in range(-_SUPPORT, _SUPPORT + 1):
-                met = _object_at(labels, centres[dissenter, 0] + down, centres[dissenter, 1] + across)
-                totals[at] += strengths[met] * ((met >= 0) & (own[met] == own[dissenter]))
-    return totals

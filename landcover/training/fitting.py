@@ -21,7 +21,6 @@ from landcover.learning.classifier import (
     Projection,
     Scaling,
     decorrelation,
-    project,
     within_classes,
 )
 from landcover.learning.folds import loosen_lone_groups, subsample
@@ -36,6 +35,7 @@ _MOST_MIXTURES = 1200  # many become support vectors
 _PLASTIC_3 = 1.2207440846  # the root of x⁴ = x + 1
 _MEANS_ROWS = 2000
 _MEANS_SHRINKAGE = 0.03
+_JURY = 8  # trees that judge one object
 
 
 class _MeansSvm(NamedTuple):
@@ -80,8 +80,8 @@ class Recipe:
         svm, our_own = config.svm, estimator is None
         means = [column for column, feature in enumerate(features) if feature.is_band_mean]
         has_companions = our_own and svm.means_share > 0
-        # Trees gain nothing from texture and shape, which are slow to measure.
-        trees = [at for at, one in enumerate(features) if one.family == "spectral" or one.of_surroundings]
+        # Trees gain nothing from spread, texture and shape, which are slow to measure.
+        trees = [at for at, one in enumerate(features) if one.is_of_colour or one.of_surroundings]
         return cls(
             allowed=np.array([config.features.surroundings or not feature.of_surroundings for feature in features]),
             shortlist=config.features.shortlist,
@@ -234,7 +234,7 @@ class Learner:
         members = []
         for columns, x, y in parts:
             centre, spread = rows.scaling.take(columns)
-            trees = Trees.fit(x[:, columns] * spread + centre, y, weights, seed)
+            trees = Trees.fit(x[:, columns] * spread + centre, y, weights, _JURY // len(parts), seed)
             members.append(Member(columns, None, trees, self.recipe.trees_share / len(parts)))
         return members
 
@@ -246,8 +246,8 @@ class Learner:
     def _projected(self, rows: _Rows, columns: np.ndarray, shrinkage: float) -> tuple[Projection, _Rows]:
         x = rows.x[:, columns]
         matrix = decorrelation(x, rows.y, shrinkage) if self.recipe.decorrelate else np.eye(len(columns))
-        projection = Projection(rows.scaling.take(columns), matrix.astype(np.float32))
-        return projection, rows._replace(x=project(x, projection.matrix))
+        projected = Projection(Scaling.none(len(columns)), matrix)(rows.x, columns)
+        return Projection(rows.scaling.take(columns), matrix.astype(np.float32)), rows._replace(x=projected)
 
     def _machine(self, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Machine:
         if self.recipe.estimator is None:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from landcover.learning._kernels import vote
-from landcover.learning.classifier import Classifier, Member, Projection, Scaling, project
+from landcover.learning.classifier import Classifier, Member, Projection, Scaling
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
@@ -147,8 +147,10 @@ def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
 def test_projection_is_a_matrix_product_that_other_rows_do_not_change(seed, rows, features, inputs):
     rng = np.random.default_rng(seed)
     x, matrix = rng.normal(size=(rows, features)), rng.normal(size=(features, inputs))
-    assert np.allclose(project(x, matrix), x @ matrix, atol=1e-4)
-    assert np.array_equal(project(x, matrix)[rows // 3 :], project(x[rows // 3 :], matrix))
+    project, columns = Projection(Scaling(np.ones(features), np.full(features, 2.0)), matrix), rng.permutation(features)
+    for table in (x, x.astype("f4")):
+        assert np.allclose(project(table, columns), (x[:, columns] - 1) / 2 @ matrix, atol=1e-4)
+        assert np.array_equal(project(table, columns)[rows // 3 :], project(table[rows // 3 :], columns))
 
 
 @pytest.mark.parametrize(("cost", "gamma"), [(3, 1), (100, 0.25)])
