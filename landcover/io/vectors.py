@@ -6,21 +6,27 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import pandas as pd
 
 from landcover.core.names import find_name, listed, tidy
 from landcover.errors import InputError, Option, ignoring
+from landcover.io.scp import with_scp_names
+from landcover.io.tables.points import read_point_tables
+from landcover.io.tables.reading import WORKBOOK_SUFFIXES
 
 MAX_FEATURES = 2_000_000
 MAX_UNPACKED_BYTES = 2 << 30
 FOLDER_FIELD = "folder"
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+SHEET_FIELD = "sheet"
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 KML_SUFFIXES = (".kml", ".kmz")
+ZIP_SUFFIXES = (".zip", ".kmz", ".scp", ".scpx")  # GDAL's own reading of a KMZ loses the fields of a schema
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
-_ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml")
+_ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml", ".gpx", ".gdb")
+_GPX_LAYERS = ("waypoints", "routes", "tracks")
 # GDAL gives these fields to every KML layer. They say how to draw a feature, not what it is.
 _KML_DISPLAY = ("timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
 # What pyogrio and GDAL say of faults that they mend, or that lie in values which labels do not use.
@@ -36,15 +42,20 @@ class _Layer(NamedTuple):
 
 
 def read_vector(path: Path, layer: str | None = None, remedy: str | None = None) -> gpd.GeoDataFrame:
-    """The features of one layer in two dimensions, indexed by feature id, or for a CSV by row number.
+    """The features of one layer in two dimensions, indexed by feature id, or for a table by row number.
 
     `remedy` is the advice for a file of several layers, where --layer does not apply.
     """
     path = Path(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        from landcover.io.tables.points import read_point_table
-
-        return read_point_table(path)
+        sheets = read_point_tables(path, layer)
+        if len(sheets) > 1:
+            remedy = (
+                remedy
+                or f"Choose one with {Option('layer')}, or give {Option('field', SHEET_FIELD)} if each is a class."
+            )
+            raise InputError(f"{path} has places on the sheets {listed(sheets)}. {remedy}")
+        return next(iter(sheets.values()))
     with _reading(path):
         layers = _find_layers(path)
         chosen = find_name(layer, layers) if layer else next(iter(layers))
@@ -52,7 +63,8 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
             raise InputError(
                 f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with {Option('layer')}."
             )
-        if not layer and len(layers) > 1:
+        # Beside waypoints, a GPS unit's track is only the way between them.
+        if not layer and len(layers) > 1 and not (path.suffix.lower() == ".gpx" and chosen in _GPX_LAYERS):
             folders = (
                 f", or give {Option('field', FOLDER_FIELD)} if each is a class"
                 if path.suffix.lower() in KML_SUFFIXES
@@ -60,7 +72,8 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
             )
             remedy = remedy or f"Choose one with {Option('layer')}{folders}."
             raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
-        return _read_layer(layers[chosen], path)
+        features = _read_layer(layers[chosen], path)
+        return with_scp_names(features, path) if path.suffix.lower() == ".scpx" else features
 
 
 def layer_name(path: Path, layer: str | None) -> str:
@@ -76,6 +89,26 @@ def read_folders(path: Path) -> gpd.GeoDataFrame:
         layers = [_read_layer(layer, path).assign(**{FOLDER_FIELD: name}) for name, layer in _find_layers(path).items()]
     features = pd.concat(layers, ignore_index=True)
     return features.set_axis(features.index + 1)
+
+
+def read_all_sheets(path: Path) -> gpd.GeoDataFrame:
+    """All sheets of a workbook as one layer, with each place's sheet in a field. A place is known as `sheet:row`."""
+    sheets = read_point_tables(path)
+    crs = next(iter(sheets.values())).crs
+    if any((sheet.crs is None) != (crs is None) for sheet in sheets.values()):
+        raise InputError(f"The sheets of {path} give their positions in different ways. Give them the same columns.")
+    return pd.concat(
+        (sheet.to_crs(crs) if crs else sheet)
+        .assign(**{SHEET_FIELD: name})
+        .set_axis([f"{name}:{row}" for row in sheet.index])
+        for name, sheet in sheets.items()
+    )
+
+
+def read_dbf(path: Path) -> pd.DataFrame:
+    import pyogrio
+
+    return _with_sound_text(pyogrio.read_dataframe(path, read_geometry=False))
 
 
 def vector_files(path: Path) -> list[Path]:
@@ -103,7 +136,7 @@ def _reading(path: Path) -> Iterator[None]:
     except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile) as error:
         cause = tidy(error).partition("; It might help")[0].rstrip(".")
         raise InputError(
-            f"Cannot read {path} ({cause}). Give a whole GeoPackage, shapefile, GeoJSON, KML or CSV file."
+            f"Cannot read {path} ({cause}). Give a whole GeoPackage, shapefile, GeoJSON, KML, GPX or table."
         ) from error
 
 
@@ -121,7 +154,7 @@ def _find_layers(path: Path) -> dict[str, _Layer]:
     """The layers that have geometry, by the name that a user would give."""
     import pyogrio
 
-    zipped = path.suffix.lower() in (".zip", ".kmz")  # GDAL's own reading of a KMZ loses the fields of a schema
+    zipped = path.suffix.lower() in ZIP_SUFFIXES
     found = [
         _Layer(dataset, name)
         for dataset in (_zipped_datasets(path) if zipped else [str(path.absolute())])
@@ -129,7 +162,11 @@ def _find_layers(path: Path) -> dict[str, _Layer]:
         if geometry_type is not None
     ]
     if len(found) > 1:
-        found = [layer for layer in found if pyogrio.read_info(layer.dataset, layer=layer.name)["features"]] or found
+        found = [
+            layer
+            for layer in found
+            if pyogrio.read_info(layer.dataset, layer=layer.name, force_feature_count=True)["features"]
+        ] or found
     if not found:
         raise InputError(f"{path} has no layer of polygons, lines or points. Give a file that has one.")
     names = [layer.name for layer in found]
@@ -142,9 +179,10 @@ def _zipped_datasets(path: Path) -> list[str]:
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB. Zip one layer only.")
     names = [PurePosixPath(member.filename) for member in members]
+    names += [name.parent for name in names if name.suffix == ".gdbtable"]
     return [
         f"/vsizip/{{{path.absolute()}}}/{name}"
-        for name in names
+        for name in dict.fromkeys(names)
         if name.suffix.lower() in _ZIPPED_SUFFIXES and not name.name.startswith("._")  # macOS adds those
     ]
 
@@ -160,4 +198,20 @@ def _read_layer(layer: _Layer, path: Path) -> gpd.GeoDataFrame:
     )
     if features.crs and features.crs.name.startswith("Undefined"):  # a GeoPackage's way to state none
         features = features.set_crs(None, allow_override=True)
-    return features.drop(columns=list(_KML_DISPLAY), errors="ignore") if "KML" in info["driver"] else features
+    if "KML" in info["driver"]:
+        # GDAL gives the name `id` to a placemark's XML attribute, and calls the file's own field `id2`.
+        if list(features.columns[:2]) == ["id", "Name"] and (own := find_name("id2", features.columns)):
+            features = features.drop(columns="id").rename(columns={own: own[:-1]})
+        return features.drop(columns=list(_KML_DISPLAY), errors="ignore")
+    return _with_sound_text(features) if info["driver"] == "ESRI Shapefile" else features
+
+
+def _with_sound_text(table: Any) -> Any:
+    """A dBase file that states no encoding, or the wrong one, is read as Latin-1, though most are UTF-8."""
+    from ftfy import fix_encoding
+
+    for name in table.columns[[pd.api.types.infer_dtype(table[name]) == "string" for name in table]]:
+        texts = list(table[name].dropna().unique())
+        mended = fix_encoding("\0".join(texts)).split("\0")  # together, since one short word gives little to go by
+        table[name] = table[name].map(dict(zip(texts, mended, strict=False)))
+    return table.rename(columns=fix_encoding)

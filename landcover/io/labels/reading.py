@@ -29,7 +29,21 @@ __all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels",
 
 LabelSource: TypeAlias = "Path | ClassMap | GeoDataFrame | Sequence[Path | GeoDataFrame]"
 
-RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc", ".jp2", ".png", ".nc", ".bil", ".dat", ".rst", ".sdat")
+RASTER_SUFFIXES = (
+    ".tif",
+    ".tiff",
+    ".vrt",
+    ".img",
+    ".asc",
+    ".jp2",
+    ".png",
+    ".nc",
+    ".bil",
+    ".bsq",
+    ".dat",
+    ".rst",
+    ".sdat",
+)
 _SKIP_WORDING = {
     "no class": "with no class",
     "no geometry": "with no geometry, or an empty one",
@@ -157,7 +171,8 @@ def _from_features(
     fields = features.drop(columns=features.geometry.name).rename(columns=str)
     field = choose_field(fields, wanted, len(parts.shapes), title)
     unknown = [None] * len(field.column.names)
-    built = build_legend(list(map(FoundClass, field.codes or unknown, field.names or unknown)), entries, title)
+    found = map(FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown)
+    built = build_legend(list(found), entries, title)
 
     has_class = field.column.indices >= 0
     has_shape = np.isin(np.arange(len(features)), parts.features)

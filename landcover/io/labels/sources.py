@@ -19,9 +19,21 @@ from landcover.io import vectors
 from landcover.io.geopackage import is_untouched
 from landcover.io.labels.burning import could_be_degrees
 from landcover.io.labels.class_field import choose_field, holds_classes, is_class_like
+from landcover.io.tables.reading import WORKBOOK_SUFFIXES
 
 _ONE_LAYER = (".shp", ".geojson", ".json", ".fgb")
-_IN_FOLDERS = (".shp", ".gpkg", ".geojson", ".fgb", ".zip", ".csv", ".tsv", *vectors.KML_SUFFIXES)
+_IN_FOLDERS = (
+    ".shp",
+    ".gpkg",
+    ".geojson",
+    ".fgb",
+    ".gpx",
+    ".kml",
+    ".csv",
+    ".tsv",
+    *vectors.ZIP_SUFFIXES,
+    *WORKBOOK_SUFFIXES,
+)
 
 
 class VectorSource(NamedTuple):
@@ -68,11 +80,13 @@ def label_files(path: Path) -> list[Path]:
     """The file, or the files of labels in a folder."""
     if not path.is_dir() or path.suffix.lower() == ".gdb":
         return [path]
-    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _IN_FOLDERS and file.name[0] != "."]
+    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _IN_FOLDERS and file.name[0] not in ".~"]
     # The copy that --qgis writes may lie among them.
     files = [file for file in files if not (file.suffix == ".gpkg" and is_untouched(file))]
     if not files:
-        raise InputError(f"The folder {path} holds no GeoPackage, shapefile, GeoJSON, KML or CSV. Give one that does.")
+        raise InputError(
+            f"The folder {path} holds no GeoPackage, shapefile, GeoJSON, KML, GPX or table. Give one that does."
+        )
     return files
 
 
@@ -80,9 +94,10 @@ def _read(path: Path, field: str | None, layer: str | None, crs: pyproj.CRS | No
     suffix = path.suffix.lower()
     if suffix in vectors.KML_SUFFIXES and name_key(field) == vectors.FOLDER_FIELD and not layer:
         return vectors.read_folders(path)
-    features = vectors.read_vector(path, layer)
-    if suffix in vectors.TABLE_SUFFIXES and crs and crs.is_geographic:
-        return features.set_crs(crs, allow_override=True)  # columns named lon and lat do not state a datum
+    by_sheet = suffix in WORKBOOK_SUFFIXES and name_key(field) == vectors.SHEET_FIELD and not layer
+    features = vectors.read_all_sheets(path) if by_sheet else vectors.read_vector(path, layer)
+    if suffix in vectors.TABLE_SUFFIXES and crs and features.crs and crs.is_geographic == features.crs.is_geographic:
+        return features.set_crs(crs, allow_override=True)  # neither lon and lat nor a UTM zone states a datum
     return features
 
 

@@ -18,6 +18,7 @@ from landcover.core.grid import Window
 from landcover.errors import InputError
 from landcover.io.coordinates import on_grid, upright
 from landcover.io.maps.class_map import TRAINED_TAG, ClassMap, CodeRaster, MapInfo, decode, read_trained_file
+from landcover.io.maps.class_names import names_in_tags
 
 _UNTAGGED = (
     "The array does not say which pixels were trained on, so none is left out. "
@@ -46,7 +47,7 @@ def map_of(array: object, name: str = "<map in memory>") -> ClassMap:
     if array.dtype.kind not in "biuf":
         raise InputError(f"A map holds numbers, but the array's type is {array.dtype}. Give class codes.")
     read = partial(_read_values, array.squeeze(array.dims[:-2]).variable, array.rio.nodata)
-    found = decode(CodeRaster(name, grid, read, tags, "its coordinate `trained`", places))
+    found = decode(CodeRaster(name, grid, read, tags, "its coordinate `trained`", places, *names_in_tags(tags)))
     return found if places or TRAINED_TAG in tags else replace(found, warnings=(_UNTAGGED,))
 
 

@@ -23,6 +23,7 @@ from landcover.core.places import TrainedPlaces, trained_on
 from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
+from landcover.io.maps.class_names import names_in_file
 from landcover.io.maps.geotiff import WriteWindow, aux_file, style_file, trained_file, writing_raster
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
@@ -261,6 +262,7 @@ def _open_file(path: Path) -> CodeRaster:
     with open_raster(path) as dataset:
         if dataset.count != 1:
             raise InputError(f"{path} has {dataset.count} bands, but a map has one. Give a raster of class codes.")
+        names, colours = ({}, {}) if _LEGEND in dataset.tags() else names_in_file(dataset, path)
         return CodeRaster(
             name=str(path),
             grid=Grid.of(dataset),
@@ -268,8 +270,8 @@ def _open_file(path: Path) -> CodeRaster:
             tags=dataset.tags(),
             trained_source=str(trained_file(path)),
             trained_text=read_trained_file(path),
-            class_names=_read_category_names(path),
-            palette=dataset.colormap(1) if dataset.colorinterp[0].name == "palette" else {},
+            class_names=names,
+            palette=colours,
         )
 
 
@@ -384,11 +386,3 @@ def _category_names(legend: Legend) -> str:
     for code in range(max(names) + 1):
         styles.add(categories, "Category", names.get(code))
     return styles.xml_text(root)
-
-
-def _read_category_names(path: Path) -> dict[int, str]:
-    try:
-        categories = ElementTree.parse(aux_file(path)).iterfind("PAMRasterBand/CategoryNames/Category")
-    except (OSError, ElementTree.ParseError):
-        return {}
-    return {code: (category.text or "").strip() for code, category in enumerate(categories)}

@@ -1,4 +1,4 @@
-"""Reading a table from Parquet, or from CSV as people and spreadsheets save it."""
+"""Reading a table from Parquet, or from a workbook or CSV as people and spreadsheets save it."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import io
 import itertools
 import re
 import statistics
+import zipfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from landcover.core.names import EMPTY_SPELLINGS, column_key, listed, tidy
-from landcover.errors import InputError
+from landcover.core.names import EMPTY_SPELLINGS, column_key, find_name, listed, tidy
+from landcover.errors import InputError, Option
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _WITH_POINT = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
@@ -85,21 +87,25 @@ MAX_BYTES = 2 << 30
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 10_000
 UNNAMED = "unnamed column"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 4 << 20
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, as it may be a decimal mark
-_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 # Before 3.1, the default parser of pandas can miss a number's last digit.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _GUARD = r"^'([=+\-@\t\r])"  # the apostrophe that stops a spreadsheet from running a cell as a formula
 
 
+IsHeader = Callable[[list[str]], bool]
+
+
 class _Layout(NamedTuple):
     fit: tuple[bool, int]  # whether the header has an expected name, and how many rows suit it
     separator: str
-    header_row: int  # from 0
+    header_row: int  # from 0; the lower one, if the header has two
     header: list[str]
     width: int
+    section: str = ""  # the word that stands alone above the header
 
 
 def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
@@ -107,22 +113,40 @@ def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
 
     Empty cells are NaN. A column of numbers with stray words keeps both, in a column of objects.
     """
+    keys = {column_key(name) for name in expect}
+    tables = read_sheets(path, lambda row: not keys.isdisjoint(map(column_key, row)))
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    marked = {name: table[[one for one in table if column_key(one) in keys]] for name, table in tables.items()}
+    # A legend or a summary has the column of classes too, but each class only once.
+    sheets = [name for name, classes in marked.items() if classes.dropna().duplicated().any()]
+    if len(sheets) > 1:
+        raise InputError(f"{path} has a table on each of the sheets {listed(sheets)}. Save one in a file of its own.")
+    return tables[sheets[0]] if sheets else max(tables.values(), key=len)
+
+
+def read_sheets(path: Path, is_header: IsHeader, sheet: str | None = None) -> dict[str, pd.DataFrame]:
+    """Tables as `read_table` gives them, by sheet: those with the expected header, or else all. A CSV's sheet is ""."""
     path = Path(path)
-    if path.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{path} is a workbook. Save its sheet as CSV UTF-8, and give that file.")
+    suffix = path.suffix.lower()
+    if suffix == ".numbers":
+        raise InputError(f"{path} is a file of Apple's Numbers. Export it for Excel or as CSV, and give that file.")
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB for a table. Keep fewer rows.")
-        table = _read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _read_csv(path, expect)
+        if suffix in WORKBOOK_SUFFIXES:
+            tables = _read_workbook(path, is_header, sheet)
+        else:
+            tables = {"": _read_parquet(path) if suffix in (".parquet", ".pq") else _read_csv(path, is_header)}
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror or error}. Check its path.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from error
-    except (ValueError, csv.Error) as error:
+    except (ValueError, csv.Error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a table ({tidy(error)}). Mend it, or export it again.") from error
-    if table.empty:
+    if not (tables := {name: table for name, table in tables.items() if not table.empty}):
         raise InputError(f"{path} has no rows of data. Give a table with a header and one row for each sample.")
-    return table
+    return tables
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -143,13 +167,71 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.set_axis(_column_names(list(table.columns), path), axis=1).set_axis(table.index + 1)
 
 
-def _read_csv(path: Path, expect: Collection[str]) -> pd.DataFrame:
+def _read_workbook(path: Path, is_header: IsHeader, wanted: str | None) -> dict[str, pd.DataFrame]:
+    sheets = _sheet_cells(path, wanted)
+    layouts = {
+        name: _layout_of([[str(cell) for cell in row] for row in rows[:_HEAD_ROWS]], "", is_header)
+        for name, rows in sheets.items()
+    }
+    layouts = {name: layout for name, layout in layouts.items() if layout.header}
+    expected = {name: layout for name, layout in layouts.items() if layout.fit[0]}
+    tables = {}
+    for name, layout in (expected or layouts).items():
+        with suppress(*[] if expected or len(layouts) == 1 else [InputError]):  # a page of notes need be no table
+            tables[name] = _sheet_table(sheets[name], layout, f"the sheet {name!r} of {path}")
+    return tables
+
+
+def _sheet_cells(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
+    """The rows of one sheet, or of each that is not hidden. A merged cell is repeated in the rows that it spans."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    has_merges = path.suffix.lower() != ".ods"  # that calamine can read
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GB. Keep fewer rows.")
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        if wanted and not (names := list(filter(None, [find_name(wanted, book.sheet_names)]))):
+            raise InputError(
+                f"{path} has no sheet {wanted!r}, only {listed(book.sheet_names)}. Choose one with {Option('layer')}."
+            )
+        sheets = {}
+        for name in names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            _check_size(path, *(sheet.end or (0, 0)))
+            rows = sheets[name] = sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+    except CalamineError as error:
+        raise ValueError(error) from error
+    return sheets
+
+
+def _sheet_table(rows: list[list[Any]], layout: _Layout, title: str) -> pd.DataFrame:
+    header = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in layout.header]  # a year, or a band's number
+    table = pd.DataFrame(rows[layout.header_row + 1 :], columns=_column_names(header, title), dtype=object)
+    table = _numbered(table, layout)
+    kinds = table.map(type)
+    is_number, texts = kinds.isin([int, float]), {}
+    for name in table.columns[~is_number.all()]:
+        # A number is safe from doubts about decimal marks. A 0 stands in for it, so that it still counts as one.
+        texts[name] = _filled_cells(table[name].mask(is_number[name], "0").astype(str))
+    for name, cells in (texts | parse_numbers(texts, title)).items():
+        table[name] = table[name].where(is_number[name], cells.astype(object).reindex(table.index))
+    return _without_blanks(table.infer_objects())
+
+
+def _read_csv(path: Path, is_header: IsHeader) -> pd.DataFrame:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head:
         raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.")
-    keys = {column_key(name) for name in expect}
-    layout = max((_find_layout(head, separator, keys) for separator in _SEPARATORS), key=lambda found: found.fit)
+    layout = max((_find_layout(head, separator, is_header) for separator in _SEPARATORS), key=lambda found: found.fit)
     if not layout.header:
         raise InputError(
             f"{path} has no columns. Give a table with a header, its cells separated by commas, semicolons or tabs."
@@ -157,18 +239,15 @@ def _read_csv(path: Path, expect: Collection[str]) -> pd.DataFrame:
     rows = head.count("\n") * path.stat().st_size // len(head.encode())  # an estimate, to refuse before reading
     _check_size(path, rows, layout.width)
 
-    table, texts = _read_cells(path, layout)
+    length = _section_length(path, layout) if layout.section == "wpt" else None
+    table, texts = _read_cells(path, layout, nrows=length)
     if any(map(has_comma_numbers, texts.values())):
         # Now 1.234 may be a thousand and more, so no column can be left to the fast parser.
-        table, texts = _read_cells(path, layout, dtype=str)
+        table, texts = _read_cells(path, layout, nrows=length, dtype=str)
     for name, cells in (texts | parse_numbers(texts, str(path))).items():
         table[name] = cells
-    filled = table.notna()
-    unused = [name for name in table if name.startswith(UNNAMED) and not filled[name].any()]
-    table = table.drop(columns=unused)[filled.any(axis=1)]
-
-    beyond = [name for name in table.columns[-1:] if name.startswith(UNNAMED)]
-    if beyond:
+    table = _without_blanks(table)
+    if beyond := [name for name in table.columns[-1:] if name.startswith(UNNAMED)]:
         raise InputError(
             f"Row {table[beyond[0]].first_valid_index()} of {path} has more cells than the header has names. "
             f"Name every column, and put quotes around cells that hold a {layout.separator!r}."
@@ -176,29 +255,65 @@ def _read_csv(path: Path, expect: Collection[str]) -> pd.DataFrame:
     return table
 
 
-def _find_layout(head: str, separator: str, expect: set[str]) -> _Layout:
-    """The header is the first row that is as wide as the rows usually are, by choice one with an expected name."""
+def _section_length(path: Path, layout: _Layout) -> int:
+    """Garmin's BaseCamp writes many tables into one file, with an empty row after each."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = itertools.islice(csv.reader(file, delimiter=layout.separator), layout.header_row + 1, None)
+        return sum(1 for _ in itertools.takewhile(any, rows))
+
+
+def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
+    filled = table.notna()
+    unused = [name for name in table if name.startswith(UNNAMED) and not filled[name].any()]
+    return table.drop(columns=unused)[filled.any(axis=1)]
+
+
+def _find_layout(head: str, separator: str, is_header: IsHeader) -> _Layout:
     lines = io.StringIO(head, newline="")
     try:
         rows = list(itertools.islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
     except csv.Error:  # a cell without end: the separator is wrong, or a quote is not closed
         rows = []
+    return _layout_of(rows, separator, is_header)
+
+
+def _layout_of(rows: list[list[str]], separator: str, is_header: IsHeader) -> _Layout:
+    """The header is the first row that is as wide as the rows usually are, by choice one with an expected name."""
     reaches = [max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
     wide = [number for number, reach in enumerate(reaches) if reach > 1]
     if not wide:
         return _Layout((False, 0), separator, 0, [], 0)
     usual = statistics.median_low(reaches[number] for number in wide)
     full = [number for number in wide if reaches[number] >= usual]
-    named = [number for number in wide if _is_header(rows[number], expect)]
+    # A row with numbers is data, even if its class is spelled like an expected column.
+    named = [number for number in wide if not _has_number(rows[number]) and is_header(rows[number])]
+    named = named or [number for number in full[:1] if is_header(rows[number])]
     first = ([number for number in named if number in full] or named or full)[0]
     fitting = sum(reaches[number] <= reaches[first] for number in wide if number >= first)
-    return _Layout((bool(named), fitting), separator, first, rows[first], max(map(len, rows[first:])))
+    section = "".join(rows[first - 1]).strip() if first else ""
+    last, header = _whole_header(rows, first)
+    return _Layout((bool(named), fitting), separator, last, header, max(map(len, rows[first:])), section)
 
 
-def _is_header(row: list[str], expect: set[str]) -> bool:
-    """A row with numbers is data, even if its class is spelled like an expected column."""
-    has_number = any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row)
-    return not has_number and not expect.isdisjoint(map(column_key, row))
+def _whole_header(rows: list[list[str]], found: int) -> tuple[int, list[str]]:
+    """The header's last row and its names. It has two rows where "Position" is merged over "Lat" and "Lon"."""
+    for top in (found, found - 1):
+        if not 0 <= top < len(rows) - 2 or any(map(_has_number, rows[top : top + 2])) or not _has_number(rows[top + 2]):
+            continue
+        pairs = [(a.strip(), b.strip()) for a, b in itertools.zip_longest(*rows[top : top + 2], fillvalue="")]
+        groups = pd.Series([upper or None for upper, _ in pairs], dtype="string").ffill().fillna("").tolist()
+        merged = any(group and lower and not upper for group, (upper, lower) in zip(groups, pairs, strict=True))
+        if merged and len(set(groups) - {""}) > 1:
+            counts = Counter(lower for _, lower in pairs)
+            return top + 1, [
+                f"{group} {lower}" if lower and counts[lower] > 1 else lower or upper
+                for group, (upper, lower) in zip(groups, pairs, strict=True)
+            ]
+    return found, rows[found]
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row)
 
 
 def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
@@ -219,17 +334,23 @@ def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFra
         **_EXACT_FLOATS,
         **options,
     )
+    table = _numbered(table, layout)
+    is_text = [pd.api.types.infer_dtype(table[name]) == "string" for name in table]
+    return table, {name: _filled_cells(table[name]) for name in table.columns[is_text]}
+
+
+def _numbered(table: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
     table.index += layout.header_row + 2
     # Tables that were joined end to end repeat their header.
-    table = table[~(table.iloc[:, :2] == layout.header[:2]).all(axis=1)]
-    texts = {}
-    for name in table.columns[[pd.api.types.infer_dtype(table[name]) == "string" for name in table]]:
-        cells = table[name].dropna().str.strip().str.replace(_GUARD, r"\1", regex=True)
-        texts[name] = cells[~cells.str.lower().isin(EMPTY_SPELLINGS)]
-    return table.copy(), texts
+    return table[~(table.iloc[:, :2].to_numpy(object) == np.array(layout.header[:2], object)).all(axis=1)].copy()
 
 
-def _column_names(header: list[str], path: Path) -> list[str]:
+def _filled_cells(column: pd.Series) -> pd.Series:
+    cells = column.dropna().str.strip().str.replace(_GUARD, r"\1", regex=True)
+    return cells[~cells.str.lower().isin(EMPTY_SPELLINGS)]
+
+
+def _column_names(header: list[str], path: Path | str) -> list[str]:
     names = [tidy(re.sub(_GUARD, r"\1", str(cell))) or f"{UNNAMED} {at}" for at, cell in enumerate(header, 1)]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:

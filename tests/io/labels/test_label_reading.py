@@ -229,8 +229,8 @@ def test_spellings_are_merged():
 
 
 def test_field_choice():
-    with pytest.raises(InputError, match="could be in the fields 'cover', 'surveyor'"):
-        classes(layer(cover=list("aabb"), surveyor=list("xyxy")))
+    with pytest.raises(InputError, match="could be in the fields 'crop', 'surveyor'"):
+        classes(layer(crop=list("aabb"), surveyor=list("xyxy")))
     with pytest.raises(InputError, match="could be in the fields 'class', 'region'"):
         classes(layer(**{"class": list("abcd"), "region": list("xyxy")}))
     assert read_labels(layer(id=[1, 2, 3, 4], ha=[0.5, 1, 2, 3], use=list("aabb"), by=["me"] * 4)).field == "use"
@@ -283,7 +283,7 @@ def test_colours_suit_names_and_differ():
         ("a.shp", "words", "lacks 'a.shx'"),
         ("a.geojson", '{"type": "FeatureCollection", "features": []}', "no polygons, lines or points"),
         ("a.csv", "a,class\n1,x\n", "no coordinates"),
-        ("a.csv", "lon,lat,class\n1,2,x\n1,35°N,y\n", "row 3, column 'lat', '35°N' is not a position"),
+        ("a.csv", "lon,lat,class\n1,2,x\n1,35°E,y\n", "row 3, column 'lat', '35°E' is not a position"),
     ],
 )
 def test_bad_files_are_named(tmp_path, name, text, message):
