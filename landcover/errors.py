@@ -81,6 +81,10 @@ class InputError(LandcoverError):
     """A scene, label file, table or map is missing, unreadable, ambiguous or past a limit."""
 
 
+class NetworkError(InputError):
+    """An address on the network could not be read, which another try may mend."""
+
+
 class OutputError(LandcoverError):
     """A result cannot be written where it was asked for."""
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import TILE_SIZE
+from landcover.io.rasters import check_transfers
 from landcover.io.scenes.sources import Source
 
 _CACHE_BYTES = 128 * 2**20
@@ -128,7 +129,9 @@ class ChunkedRaster:
 
     def _load(self, dataset: Any, place: Window) -> Chunk:
         hidden = dataset.read_masks(self.indexes[0], window=place.ranges) == 0 if self.has_mask else None
-        return Chunk(dataset.read(self.indexes, window=place.ranges), hidden)
+        chunk = Chunk(dataset.read(self.indexes, window=place.ranges), hidden)
+        check_transfers()
+        return chunk
 
 
 @dataclass(frozen=True)

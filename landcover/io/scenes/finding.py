@@ -6,19 +6,29 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import same_grid
+from landcover.core.names import listed
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
+from landcover.io.network import Address, file_name
 from landcover.io.rasters import open_raster
-from landcover.io.scenes import band_names, sensors, stacks
+from landcover.io.scenes import band_names, sensors, stac, stacks
 from landcover.io.scenes.bands import Names, read_bands
-from landcover.io.scenes.sources import ARCHIVE_ENDINGS, ProductFile, Source, is_archive, list_archive, list_folder
+from landcover.io.scenes.sources import (
+    ARCHIVE_ENDINGS,
+    Asset,
+    ProductFile,
+    Source,
+    is_archive,
+    list_archive,
+    list_folder,
+)
 from landcover.io.study_area import StudyArea, area_files, read_area
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
@@ -28,34 +38,44 @@ _OTHER_ENDINGS = (
     *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
     *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg"),
 )
+_FETCHED_WHOLE = (*ARCHIVE_ENDINGS, ".zip", ".nc", ".hdf", ".h5")
+
+Location: TypeAlias = Path | Address | stac.Item
 
 
 class FoundScene(NamedTuple):
     """One of several scenes, not yet opened."""
 
     name: str
-    paths: tuple[Path, ...]  # for `open_scene`
-    shown: Path  # what the user knows it as
+    paths: tuple[Location, ...]  # for `open_scene`
+    shown: Location  # what the user knows it as
 
     @classmethod
-    def at(cls, path: Path) -> FoundScene:
-        return cls(scene_name(path), (path,), path)
+    def at(cls, place: Location) -> FoundScene:
+        return cls(place.name if isinstance(place, stac.Item) else scene_name(place), (place,), place)
 
 
 def open_scene(
-    source: Path | Sequence[Path], settings: SceneSettings | None = None, area: StudyArea | None = None
+    source: Location | Sequence[Location], settings: SceneSettings | None = None, area: StudyArea | None = None
 ) -> Scene:
-    """Open a product (folder, tar or metadata file), a stack, or single-band files (folder, list or pattern).
+    """Open a product (folder, tar or metadata file), a stack, single-band files or a STAC item.
 
     Only headers are read. With `area`, the grid is cropped to its polygons, and `read` still sees past the crop.
     """
     settings = settings or SceneSettings()
     names = band_names.parse_band_option(settings.bands)
-    paths = expand_patterns([source] if isinstance(source, Path) else source)
-    if not paths:
+    given = source if isinstance(source, Sequence) else [source]
+    paths = expand_patterns([place for place in given if isinstance(place, Path)])
+    if not given:
         raise InputError(f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files.")
     mask_clouds = settings.mask_clouds
-    scene = _open_path(paths[0], names, mask_clouds) if len(paths) == 1 else _open_list(paths, names, mask_clouds)
+    if item := _only_item([*paths, *(place for place in given if not isinstance(place, Path))]):
+        scene = stac.open_item(item, names, mask_clouds)
+    elif addresses := [place for place in given if isinstance(place, Address)]:
+        scene = _open_addresses(addresses, paths, names, mask_clouds)
+    else:
+        scene = _open_path(paths[0], names, mask_clouds) if len(paths) == 1 else _open_list(paths, names, mask_clouds)
+    scene = replace(scene, files=tuple(filter(os.path.exists, scene.files)))
     if scene.grid.crs is None:
         scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
     return scene if area is None else crop_to_area(scene, area)
@@ -66,7 +86,7 @@ def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
 
 
 def open_scenes(
-    paths: Sequence[Path], settings: SceneSettings | None = None, area: StudyArea | None = None
+    paths: Sequence[Location], settings: SceneSettings | None = None, area: StudyArea | None = None
 ) -> list[Scene]:
     """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
     scenes = [open_scene(found.paths, settings) for found in find_scenes(paths)]
@@ -83,21 +103,23 @@ def open_scenes(
     return cropped
 
 
-def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[FoundScene]:
-    """The scenes among files, patterns and folders of tiles or products. Sidecars and our own maps are passed over.
+def find_scenes(paths: Sequence[Location], output: Path | None = None) -> list[FoundScene]:
+    """The scenes among files, patterns, folders, addresses and STAC items. Sidecars and our own maps are passed over.
 
     A path that is missing or holds no scene is kept, so that opening it says what is wrong, unless it is the folder
     `output` or another of maps.
     """
     entries: dict[Path, Path] = {}
-    for given in paths:
+    for given in (place for place in paths if isinstance(place, Path)):
         try:
             matches = expand_patterns([given])
         except InputError:
             matches = [given]
         for match in matches:
             entries.setdefault(match.resolve(), match)
-    found = _group([path for path in entries.values() if not os.path.isdir(path)])  # noqa: PTH112
+    found = _group_with_items([path for path in entries.values() if not os.path.isdir(path)])  # noqa: PTH112
+    found += [FoundScene.at(place) for place in paths if isinstance(place, stac.Item)]
+    found += _group_addresses([place for place in paths if isinstance(place, Address)])
     for folder in filter(os.path.isdir, entries.values()):
         inner = _scenes_in(folder)
         is_output = output is not None and output.resolve().is_relative_to(folder.resolve())
@@ -107,19 +129,100 @@ def find_scenes(paths: Sequence[Path], output: Path | None = None) -> list[Found
             f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
             f"count. Give {sensors.mission_names()} products, stacks, or a folder or pattern of them."
         )
-    return list({tuple(path.resolve() for path in scene.paths): scene for scene in found}.values())
+    keys = [tuple(place.resolve() if isinstance(place, Path) else place for place in scene.paths) for scene in found]
+    return list(dict(zip(keys, found, strict=True)).values())
+
+
+def _items_in(place: Location) -> list[stac.Item]:
+    """Those that `place` is or lists. A folder counts if an item is all that describes the band files in it."""
+    if isinstance(place, stac.Item):
+        return [place]
+    if not (isinstance(place, Path) and place.is_dir()):
+        return stac.read_items(place) if stac.is_stac(place) else []
+    sources = list_folder(place)
+    if _products(sources, "metadata") or not _rasters(sources):
+        return []
+    documents = [source.path for source in sources if stac.is_stac(source.path)]
+    items = _readable_items(documents) if len(documents) == 1 else []
+    return items if len(items) == 1 and items[0].is_at_hand else []
+
+
+def _readable_items(documents: Sequence[Path]) -> list[stac.Item]:
+    try:
+        return [item for document in documents for item in stac.read_items(document, follow_links=False)]
+    except InputError:
+        return []
+
+
+def _only_item(places: Sequence[Location]) -> stac.Item | None:
+    """The item that the places come to. A pattern may also have matched the item's own files."""
+    items = list(dict.fromkeys(item for place in places for item in _items_in(place)))
+    if len(items) > 1:
+        raise InputError(
+            f"{items[0].origin or 'The input'} gives {len(items)} STAC items ({listed([i.name for i in items], 3)}). "
+            "Give one; for several use `landcover batch` or `landcover train`."
+        )
+    rasters = [place for place in places if str(place).lower().endswith(RASTER_ENDINGS)]
+    return items[0] if items and (not rasters or items[0].is_at_hand) else None
+
+
+def _group_with_items(files: Sequence[Path]) -> list[FoundScene]:
+    """Each STAC item is a scene, and stands for the files that it describes."""
+    documents = list(filter(stac.is_stac, files))
+    found = [scene for document in documents for scene in _scenes_listed_in(document)]
+    items = [scene.shown for scene in found if isinstance(scene.shown, stac.Item)]
+    taken = {*documents, *(file for item in items for file in item.files_at_hand)}
+    products = {(path.absolute().parent, file.product_id) for path in taken if (file := sensors.recognise(path.name))}
+
+    def is_taken(path: Path) -> bool:
+        file = None if is_archive(path) else sensors.recognise(path.name)
+        of_product = file and file.product_id and (path.absolute().parent, file.product_id) in products
+        return bool(of_product) or path in taken or path.absolute() in taken
+
+    return [*found, *_group([path for path in files if not is_taken(path)] if documents else files)]
+
+
+def _scenes_listed_in(document: Path | Address) -> list[FoundScene]:
+    try:
+        return list(map(FoundScene.at, stac.read_items(document)))
+    except InputError:
+        return [FoundScene.at(document)]  # so that opening it says what is wrong
+
+
+def _group_addresses(addresses: Sequence[Address]) -> list[FoundScene]:
+    """Each address as a scene, but for collections of items and for the bands of one scene."""
+    found: list[FoundScene] = []
+    grouped: dict[str, list[Address]] = defaultdict(list)
+    for address in addresses:
+        if (file := _file_of(address.name, "metadata", *_LAYERS)) and file.product_id:
+            grouped[file.product_id].append(address)
+        elif not address.name.lower().endswith(RASTER_ENDINGS) and stac.is_stac(address):
+            found += _scenes_listed_in(address)
+        else:
+            grouped[""].append(address)
+    loose = grouped.pop("", [])
+    if len(loose) > 1 and _are_single_bands(map(Asset.at, loose)):
+        grouped[_folder_name(loose[0])], loose = loose, []
+    found += [FoundScene(name, tuple(members), members[0]) for name, members in grouped.items()]
+    return [*found, *map(FoundScene.at, loose)]
+
+
+def _folder_name(address: Address) -> str:
+    return file_name(Path(str(address)).parent.name)
 
 
 def _scenes_in(folder: Path) -> list[FoundScene]:
     """The folder as one scene, or else its files and those of its folders that are products."""
     if _is_scene_folder(folder):
-        return [FoundScene.at(folder)]
+        return [FoundScene.at(next(iter(_items_in(folder)), folder) if os.access(folder, os.R_OK) else folder)]
     files = [source.path for source in list_folder(folder)]
     endings = RASTER_ENDINGS + ARCHIVE_ENDINGS
     readable = [path for path in files if path.name.lower().endswith(endings) or _file_of(path.name, "metadata")]
     found = _group(sorted(readable, key=lambda path: _natural(path.name)))
     folders = [inner for inner in sorted(folder.iterdir()) if os.path.isdir(inner) and not inner.name.startswith(".")]  # noqa: PTH112
-    return [*found, *map(FoundScene.at, filter(_is_scene_folder, folders))]
+    found += [scene for inner in filter(_is_scene_folder, folders) for scene in _scenes_in(inner)]
+    # Items that only lie beside scenes are passed over, since they could lead to the network.
+    return found or _group_with_items(list(filter(stac.is_stac, files)))
 
 
 def _is_scene_folder(folder: Path) -> bool:
@@ -212,8 +315,12 @@ def are_band_files(paths: Sequence[Path]) -> bool:
     sources = [Source(path) for path in paths]
     if _are_one_product(sources):
         return True
+    return _are_single_bands(_rasters(sources))
+
+
+def _are_single_bands(sources: Iterable[Source]) -> bool:
     grids = []
-    for source in _rasters(sources):
+    for source in sources:
         try:
             bands = read_bands(source)
         except InputError:
@@ -224,9 +331,11 @@ def are_band_files(paths: Sequence[Path]) -> bool:
     return sum(same_grid(grids[0], grid) for grid in grids) > max(1, len(grids) / 2)
 
 
-def scene_name(path: Path) -> str:
+def scene_name(path: Path | Address) -> str:
     """A scene's file or folder name without endings such as .tar.gz or _MTL.txt."""
-    if path.is_dir():
+    if isinstance(path, Address):
+        path = Path(file_name(path.name))
+    elif path.is_dir():
         return path.resolve().name
     if (metadata := _file_of(path.name, "metadata")) and metadata.product:
         return path.name[: len(metadata.product)]
@@ -254,6 +363,22 @@ def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     if len(rasters) == 1:
         return stacks.open_stack(rasters[0], scene_name(path), names, mask_clouds)
     return stacks.open_band_files(rasters, scene_name(path), names, mask_clouds)
+
+
+def _open_addresses(addresses: Sequence[Address], paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
+    """Nothing is sought beside an address, so a product's metadata and quality band count only if they are given."""
+    first, sources = addresses[0], [*map(Asset.at, addresses), *map(Source, paths)]
+    if len(sources) == 1 and first.name.lower().endswith(_FETCHED_WHOLE):
+        return _open_path(first.download(), names, mask_clouds)
+    if len(sources) == 1 and _file_of(first.name, "metadata"):
+        raise InputError(
+            f"{first} is only a product's metadata. Add the addresses of its bands, or give its STAC item."
+        )
+    if len(sources) == 1:
+        return stacks.open_stack(sources[0], scene_name(first), names, mask_clouds)
+    if (metadata := _find_metadata(sources, "The list of addresses")) or _are_one_product(sources):
+        return sensors.open_product(metadata, sources, names, mask_clouds)
+    return stacks.open_band_files(sources, _folder_name(first), names, mask_clouds)
 
 
 def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:

@@ -1,4 +1,4 @@
-"""The files that make up a scene, whether they lie in a folder or in a tar archive."""
+"""The files that make up a scene, whether they lie in a folder, in an archive or on the network."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from typing import Any, Literal, NamedTuple
 
 from landcover.errors import InputError
 from landcover.io.claims import temporary_folder
-from landcover.io.rasters import open_raster, unreadable
+from landcover.io.network import Address
+from landcover.io.rasters import open_raster, open_remote, unreadable
 
 ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
 MAX_UNPACKED_BYTES = 16 * 2**30
@@ -62,6 +63,57 @@ class Source:
                 return file.read(size)
         except OSError as error:
             raise InputError(f"Cannot read {self}: {error.strerror}. Check the path and its permissions.") from error
+
+
+class Coding(NamedTuple):
+    """What a catalogue says of a file's numbers."""
+
+    scale: float = 1
+    offset: float = 0
+    nodata: float | None = None
+
+
+@dataclass(frozen=True)
+class Asset(Source):
+    """A file on the network, or one that a STAC item describes."""
+
+    address: Address | None  # None for a file at hand
+    label: str | None = None  # in place of the file's name
+    coding: Coding | None = None
+
+    @classmethod
+    def at(cls, place: Path | Address, label: str | None = None, coding: Coding | None = None) -> Asset:
+        if isinstance(place, Path):
+            return cls(place, None, label, coding)
+        return cls(Path(str(place)), place, label, coding)
+
+    @property
+    def name(self) -> str:
+        return self.label or (self.address or self.path).name
+
+    def __str__(self) -> str:
+        return str(self.address or self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        with open_remote(self.address) if self.address else super().open() as dataset:
+            yield _Coded(dataset, self.coding) if self.coding else dataset
+
+    def head(self, size: int) -> bytes:
+        return self.address.read(size) if self.address else super().head(size)
+
+
+class _Coded:
+    """A dataset with the tags that it lacks. Floats, and numbers with a scale of their own, may have been converted."""
+
+    def __init__(self, dataset: Any, coding: Coding) -> None:
+        self._dataset = dataset
+        if all("int" in dtype for dtype in dataset.dtypes) and set(dataset.scales) == {1}:
+            self.scales, self.offsets = [coding.scale] * dataset.count, [coding.offset] * dataset.count
+        self.nodatavals = [coding.nodata if own is None else own for own in dataset.nodatavals]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._dataset, name)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,300 @@
+"""STAC items: which files make the scene, where each is to be had, and what the item says of their numbers.
+
+Only an item's own document is read. pystac is never asked to resolve a link or to validate, which would fetch more.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urljoin, urlsplit
+
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.errors import InputError, Option
+from landcover.io.network import Address, file_name
+from landcover.io.scenes import sensors, sentinel2, stacks
+from landcover.io.scenes.bands import Names
+from landcover.io.scenes.sources import Asset, Coding, Source
+
+if TYPE_CHECKING:
+    import pystac
+
+ENDINGS = (".json", ".geojson", ".ndjson", ".jsonl")
+MAX_BYTES = 256 * 2**20
+
+_TELLING_BYTES = 2**20
+# STAC's common names, where ours differ.
+_ROLES = {"swir16": "swir1", "swir22": "swir2", "lwir": "thermal", "lwir11": "thermal", "nir09": "vapour"}
+_QUALITY_KEYS = ("qa_pixel", "pixel_qa", "scl", "scl_20m", "fmask", "oa_fmask", "qa60")
+
+
+@dataclass(frozen=True)
+class Item:
+    """An item as plain values, which a batch sends to its workers."""
+
+    name: str  # its id, made safe for a file's name
+    origin: Path | Address | None = field(compare=False)  # None for one in memory
+    assets: tuple[Asset, ...] = field(repr=False)
+    product: tuple[Asset, ...] = field(repr=False)  # those that a mission knows by their files' names
+    platform: str
+    sensor: str | None
+    level: str | None
+    date: str | None
+    version: str  # changes with what the item says, but not with its tokens
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.origin}" if self.origin else self.name
+
+    @property
+    def files_at_hand(self) -> list[Path]:
+        return list(dict.fromkeys(asset.path for asset in (*self.assets, *self.product) if not asset.address))
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether its scene can be opened with no network."""
+        usual = [asset for asset in self.assets if asset.label in (*sentinel2.USUAL_BANDS, *_QUALITY_KEYS)]
+        return bool(usual) and all(not asset.address and asset.path.is_file() for asset in usual)
+
+
+def is_stac(place: Path | Address) -> bool:
+    if sensors.recognise(place.name) and place.name.lower().endswith("mtl.json"):
+        return False
+    if isinstance(place, Address):
+        # An API's addresses have no ending. If the server does not answer, reading the document says why.
+        if place.name.lower().endswith(ENDINGS) or re.search(r"/(items|search)(/[^/]+)?/?$(?<!\.tif)", str(place)):
+            return not place.glance or _is_json(place.glance.start)
+        return bool(place.glance and _is_json(place.glance.start))
+    if not (place.name.lower().endswith(ENDINGS) and os.path.isfile(place) and os.access(place, os.R_OK)):  # noqa: PTH113
+        return False
+    start = Source(place).head(_TELLING_BYTES).replace(b"\0", b"")
+    return bool(re.search(rb'"stac_version"|"assets"\s*:|"FeatureCollection"\s*,\s*"features"\s*:\s*\[\s*\]', start))
+
+
+def _is_json(start: bytes) -> bool:
+    return bool(re.match(rb'(\xef\xbb\xbf)?\s*[{\[]\s*["{]', start))
+
+
+def read_items(place: Path | Address, follow_links: bool = True) -> list[Item]:
+    """Of an item, a search's result, a list of items, or a catalogue that links to its items."""
+    content = place.read(MAX_BYTES + 1) if isinstance(place, Address) else Source(place).head(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{place} is past the limit of {MAX_BYTES // 2**20} MB for STAC items. Split the search.")
+    try:
+        if place.name.lower().endswith((".ndjson", ".jsonl")):
+            return items_of([json.loads(line) for line in content.splitlines() if line.strip()], place)
+        return items_of(json.loads(content), place, follow_links)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot parse {place}: it is not whole JSON. Save or download it again.") from error
+
+
+def items_of(document: Any, origin: Path | Address | None, follow_links: bool = True) -> list[Item]:
+    import pystac
+
+    try:
+        records = document if isinstance(document, list) else document.get("features", [document])
+        links = [] if isinstance(document, list) else document.get("links", [])
+        if isinstance(document, dict) and document.get("type") in ("Collection", "Catalog"):
+            linked = [_resolve(link["href"], origin) for link in links if link["rel"] == "item" and follow_links]
+            items = [item for place in linked for item in read_items(place, follow_links=False)]
+        else:
+            has_more = any(link.get("rel") == "next" for link in links) and "features" in document
+            notes = [f"{origin} is one page of a search, and later pages are not fetched."] if has_more else []
+            parsed = [pystac.Item.from_dict({"links": [], **record}, migrate=False) for record in records]
+            is_alone = len(parsed) == 1 and _is_only_document(origin)
+            items = [_item(item, origin, is_alone, notes) for item in parsed]
+    except (pystac.STACError, pystac.STACTypeError, LookupError, TypeError, AttributeError, ValueError) as error:
+        # Not pystac's own words, which quote the document and so its tokens.
+        lacks = f" ({error} is missing)" if isinstance(error, KeyError) else ""
+        raise InputError(
+            f"{origin or 'The object'} is not a STAC item or a collection of items{lacks}. "
+            "Give one as the catalogue serves it."
+        ) from None
+    if not items:
+        raise InputError(
+            f"{origin or 'The collection'} holds no STAC item. Give the result of a search that found some, "
+            "as `stac-client search --save` writes it."
+        )
+    return items
+
+
+def _is_only_document(origin: Path | Address | None) -> bool:
+    others = (other for other in origin.parent.glob("*json") if other != origin) if isinstance(origin, Path) else ()
+    return not any(map(is_stac, others))
+
+
+def _item(item: pystac.Item, origin: Path | Address | None, is_alone: bool, notes: Sequence[str]) -> Item:
+    said, name = item.properties, file_name(item.id)
+    platform = str(said.get("platform") or said.get("constellation") or "").replace(" ", "-")
+    sensor = sensors.sensor_named([platform]) or sensors.sensor_named([item.id])
+    is_esas = sensor == "MSI" and not item.id.upper().startswith("HLS")
+    places = {key: _place(asset.href, item, origin, is_alone) for key, asset in item.assets.items()}
+    assets: dict[str, Asset] = {}
+    # A band may be there twice, as a COG and as JPEG 2000 in a bucket that charges, or at several pixel sizes.
+    for key, asset in sorted(item.assets.items(), key=lambda pair: ("jp2" in pair[0], pair[0].lower())):
+        if role := _role(key, asset, is_esas):
+            coding = _sentinel2_coding(item, asset) if is_esas and role in sentinel2.ROLES.values() else _coding(asset)
+            assets.setdefault(role, Asset.at(places[key], role, coding))
+    if "nir" not in assets and "nir08" in assets:
+        assets["nir"] = replace(assets.pop("nir08"), label="nir")
+    known = [] if is_esas else [Asset.at(place) for place in places.values() if _is_product_file(place.name)]
+    level = re.search(
+        r"(?i)(?<![a-z0-9])(?:s2msi|msil|l)([12])(?:[ac]|tp|g[ts]|s[pr])?(?![a-z0-9])",
+        f"{said.get('s2:product_type')} {said.get('landsat:correction')} {item.id} {item.collection_id}",
+    )
+    when = item.datetime or item.common_metadata.start_datetime
+    stated = [item.id, said, [(str(asset), asset.coding) for asset in (*assets.values(), *known) if asset.address]]
+    return Item(
+        name,
+        origin,
+        tuple(assets.values()),
+        tuple(known),
+        "sentinel2" if is_esas else platform,
+        sensor,
+        level and f"L{level[1]}",
+        when.date().isoformat() if when else None,
+        hashlib.sha256(json.dumps(stated, sort_keys=True, default=str).encode()).hexdigest(),
+        tuple(notes),
+    )
+
+
+def _is_product_file(name: str) -> bool:
+    return bool((file := sensors.recognise(name)) and file.kind != "other")
+
+
+def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
+    """A band's name, a quality band's key, or the names of a stack's bands with commas between."""
+    key = key.lower().removesuffix("-jp2")
+    if not re.search(r"(?i)tiff|jp2|^$|octet|vrt", asset.media_type or "") or {"thumbnail"} & set(asset.roles or ()):
+        return None
+    if key in _QUALITY_KEYS:
+        return key.removesuffix("_20m").removeprefix("oa_")
+    if is_sentinel2 and (role := sentinel2.ROLES.get(key[:3].upper())):
+        return role
+    if key in (*sentinel2.ROLES.values(), *_ROLES):
+        return _ROLES.get(key, key)
+    names = [band.get("common_name") or band.get("eo:common_name") for band in _listed(asset, "eo:bands")]
+    if not any(names) or "visual" in (key, *(asset.roles or ())):
+        return None
+    return ",".join(_ROLES.get(name, name or "-") for name in names)
+
+
+def _listed(asset: pystac.Asset, key: str) -> list[Mapping[str, Any]]:
+    """STAC 1.1 has one list of bands, where 1.0 has one for each extension."""
+    return asset.extra_fields.get(key) or asset.extra_fields.get("bands") or []
+
+
+def _coding(asset: pystac.Asset) -> Coding:
+    said = asset.extra_fields | dict(next(iter(_listed(asset, "raster:bands")), {}))
+    scale, offset = said.get("scale", said.get("raster:scale")), said.get("offset", said.get("raster:offset"))
+    nodata = said.get("nodata")
+    return Coding(float(scale or 1), float(offset or 0), None if nodata is None else float(nodata))
+
+
+def _sentinel2_coding(item: pystac.Item, asset: pystac.Asset) -> Coding:
+    """Earth Search declares an offset that it has applied, and Planetary Computer declares none but has not.
+
+    Where an offset is claimed, the mission's rules still check that the numbers hold it.
+    """
+    said = item.properties
+    version = said.get("s2:processing_baseline") or said.get("processing:version")
+    baseline = re.search(r"^(\d\d\.\d\d) |_N(0\d{3})_", f"{version} {said.get('s2:product_uri')} {item.id}")
+    offset = _coding(asset).offset
+    if said.get("earthsearch:boa_offset_applied"):
+        offset = 0
+    elif baseline:
+        offset = sentinel2.baseline_offset(baseline[1] or baseline[2]) / sentinel2.QUANTIFICATION
+    elif _coding(asset).scale == 1:
+        return Coding(1, 0, 0)  # nothing is stated, so the numbers alone decide
+    return Coding(1 / sentinel2.QUANTIFICATION, offset, 0)
+
+
+def _resolve(href: str, origin: Path | Address | None) -> Path | Address:
+    if address := Address.parse(href):
+        return address
+    if isinstance(origin, Address):  # a document on the network never leads to the user's disk
+        return Address(urljoin(origin.href, quote(href, safe="/%?=&")))
+    if href.startswith("file:"):
+        from urllib.request import url2pathname
+
+        return Path(url2pathname(urlsplit(href).path))
+    return (origin.parent if origin else Path()).absolute() / href
+
+
+def _place(href: str, item: pystac.Item, origin: Path | Address | None, is_alone: bool) -> Path | Address:
+    """A copy beside the item's file if there is one, or else the address."""
+    place = _resolve(href, origin)
+    if isinstance(origin, Path) and (isinstance(place, Address) or not os.path.exists(place)):  # noqa: PTH110
+        copies = _copies(place.name, item.id, origin.absolute().parent, is_alone)
+        place = next(filter(os.path.isfile, copies), place)
+    if isinstance(place, Address) and _needs_token(place, item):
+        return place.signed(item.collection_id or "")
+    return place
+
+
+def _copies(name: str, item_id: str, folder: Path, is_alone: bool) -> Iterator[Path]:
+    if Path(item_id).name == item_id:
+        yield folder / item_id / name
+    # A name such as B04.tif, with no date in it, may be another item's.
+    if is_alone or folder.name == item_id or re.search(r"\d{7}", name):
+        yield folder / name
+
+
+def _needs_token(address: Address, item: pystac.Item) -> bool:
+    """Planetary Computer is asked only for its own files, unless the user has named a service in its place."""
+    hrefs = [*(link.get_target_str() or "" for link in item.links), *(asset.href for asset in item.assets.values())]
+    is_theirs = any(href.startswith("https://planetarycomputer.microsoft.com/") for href in hrefs)
+    is_stored = address.host.endswith(".blob.core.windows.net") or "VSICURL_PC_SAS_TOKEN_URL" in os.environ
+    return address.signed_for is not None or (is_theirs and is_stored and address.href.startswith("http"))
+
+
+def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
+    kinds = {asset: file.kind for asset in item.product if (file := sensors.recognise(asset.name))}
+    if "band" in kinds.values():
+        # Level 2 has one calibration for all scenes, so its metadata is not worth a request.
+        metadata = [
+            asset
+            for asset, kind in kinds.items()
+            if kind == "metadata" and (not asset.address or (asset.address.is_plain and item.level == "L1"))
+        ]
+        best = min(metadata, key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")), default=None)
+        scene = sensors.open_product(best, item.product, names, mask_clouds)
+    else:
+        scene = _open_assets(item, names, mask_clouds)
+    documents = [item.origin] if isinstance(item.origin, Path) else []
+    return replace(
+        scene,
+        name=item.name,
+        sensor=scene.sensor or item.sensor,
+        level=item.level or scene.level,
+        date=item.date or scene.date,
+        files=(*scene.files, *documents),
+        notes=(*scene.notes, *item.notes),
+    )
+
+
+def _open_assets(item: Item, names: Names, mask_clouds: bool) -> Scene:
+    offered = {asset.label or "": asset for asset in item.assets}
+    stack = max(offered, key=lambda label: label.count(","), default="")
+    if "," in stack and not set(offered) & set(REFLECTIVE_BANDS):
+        listed = [None if name == "-" or (names and name not in names) else name for name in stack.split(",")]
+        return stacks.open_stack(replace(offered[stack], label=None), item.name, listed, mask_clouds)
+    usual = sentinel2.USUAL_BANDS if item.sensor == "MSI" else REFLECTIVE_BANDS
+    wanted = list(filter(None, names)) or [name for name in usual if name in offered]
+    if not wanted or set(wanted) - set(offered):
+        missing = [name for name in wanted or REFLECTIVE_BANDS if name not in offered]
+        raise InputError(
+            f"The item {item} has no asset for {', '.join(missing)}; it has {', '.join(offered) or 'no band'}. "
+            f"Give an item of optical imagery, and name in {Option('bands')} only its bands."
+        )
+    quality = [key for key in _QUALITY_KEYS if key in offered and mask_clouds][:1]
+    # Under these names they are band files like any others, and their sensor's rules apply.
+    prefix = re.sub(r"\W", "", item.platform)
+    files = [replace(offered[name], label=f"{prefix}_{name}.tif".lstrip("_")) for name in (*wanted, *quality)]
+    return stacks.open_band_files(files, item.name, wanted if names else (), mask_clouds)
