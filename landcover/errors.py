@@ -38,7 +38,7 @@ class Option(NamedTuple):
     def as_flag(self) -> str:
         if "." in self.name:
             return f"--set {self.name}={str(self.value).lower() if isinstance(self.value, bool) else self.value}"
-        flag = "-n" if self.name == "count" else f"--{self.name.replace('_', '-')}"
+        flag = "-n" if self.name == "count" else f"--{self.name.rstrip('_').replace('_', '-')}"
         return flag if self.value is None or self.value is True else f"{flag} {self.value}"
 
 

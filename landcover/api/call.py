@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
     from landcover.io.maps.class_map import ClassMap
+    from landcover.io.scenes.supplements import OtherScene, Supplements
     from landcover.io.study_area import StudyArea
     from landcover.model import Model
     from landcover.workflows.train import Training
@@ -54,6 +56,8 @@ class SceneOptions(Options, total=False):
     """The keywords of every function that reads a scene. `Call.scene` applies them."""
 
     area: AreaLike | None
+    with_: SceneLike | Sequence[SceneLike] | None
+    extra: Mapping[str, PathLike | DataArray] | None
 
 
 class Call:
@@ -80,9 +84,11 @@ class Call:
         self._stack.close()
 
     def scene(self, source: SceneLike) -> Scene:
+        return self.supplements().add_to(self._opened(source, self.area(self._options.get("area"))), self.config.scene)
+
+    def _opened(self, source: SceneLike, area: StudyArea | None) -> Scene:
         from landcover.io.scenes.finding import open_scene
 
-        area = self.area(self._options.get("area"))
         if (paths := only_paths(source)) is not None:
             return open_scene(paths, self.config.scene, area)
         from landcover.io.scenes.arrays import scene_of
@@ -92,10 +98,28 @@ class Call:
     def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
         from landcover.io.scenes.finding import open_scenes
 
+        area, supplements = self.area(self._options.get("area")), self.supplements()
         if (paths := only_paths(sources)) is not None:
-            return open_scenes(paths, self.config.scene, self.area(self._options.get("area")))
-        several: Any = sources if isinstance(sources, Sequence) else [sources]
-        return [self.scene(source) for source in several]
+            scenes = open_scenes(paths, self.config.scene, area)
+        else:
+            scenes = [self._opened(source, area) for source in _several(sources)]
+        return [supplements.add_to(scene, self.config.scene, len(scenes) > 1) for scene in scenes]
+
+    def supplements(self) -> Supplements:
+        from landcover.io.scenes.supplements import Supplements
+
+        if not isinstance(layers := self._options.get("extra") or {}, Mapping):
+            raise InputError('`extra` gives each layer a name, as extra={"elevation": "dem.tif"}.')
+        return Supplements(
+            dates=self._other_scenes("with_"), layers={str(name): _layer(layer) for name, layer in layers.items()}
+        )
+
+    def _other_scenes(self, keyword: str) -> tuple[OtherScene, ...]:
+        """Each item of a list is a scene, so one that is a list of band files goes in a list of its own."""
+        return tuple(
+            self._opened(source, None) if (paths := only_paths(source)) is None else tuple(paths)
+            for source in _several(self._options.get(keyword))
+        )
 
     def area(self, area: AreaLike | None) -> StudyArea | None:
         if area is None or isinstance(area, str | os.PathLike):
@@ -126,6 +150,19 @@ class Call:
         from landcover.io.labels.reading import read_labels
 
         return read_labels(self.places(source), self.config.labels, self.config.legend, min_classes=min_classes)
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _layer(layer: Any) -> Path | Scene:
+    if not is_a(layer, "xarray", "DataArray"):
+        return as_path(layer)
+    from landcover.io.scenes.aligning import open_layer
+    from landcover.io.scenes.arrays import ArrayDataset, ArraySource
+
+    return replace(open_layer(ArraySource(Path("The array"), ArrayDataset(layer)), "layer"), files=())
 
 
 def as_path(path: PathLike) -> Path:

@@ -266,15 +266,15 @@ def classify_many(
     mosaic: PathLike | None = None,
     crs: str | None = None,
     scheduler: str | None = None,
-    area: AreaLike | None = None,
     overwrite: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[SceneOptions],
 ) -> BatchResult:
     """Map many scenes or tiles into `folder`, as `landcover batch` does. Run it again to resume."""
     from landcover.batch import run_batch
 
-    with Call(options) as call:
-        choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "area": call.area(area), "overwrite": overwrite}
+    with Call(options, SceneOptions) as call:
+        choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "overwrite": overwrite}
+        choices |= {"area": call.area(options.get("area")), "supplements": call.supplements()}
         given = as_paths(inputs), as_model(model), as_path(folder), call.config
         return run_batch(*given, mosaic=optional_path(mosaic), **choices)
 

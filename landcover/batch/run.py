@@ -25,6 +25,7 @@ from landcover.batch.folder import (
     move_map,
     note_mosaic,
     place_of,
+    read_contents,
     read_ledger,
     read_mark,
     remove_map,
@@ -37,11 +38,14 @@ from landcover.config import Config
 from landcover.core.grid import Grid
 from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
+from landcover.core.tiles import tiles_of
 from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
+from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
+from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.study_area import StudyArea, read_shapes
 from landcover.mapping.classify_scene import absent_classes
 from landcover.mapping.halo import margin_read
@@ -61,6 +65,7 @@ def run_batch(
     crs: str | CRS | None = None,
     scheduler: str | None = None,
     area: StudyArea | None = None,
+    supplements: Supplements | None = None,
     overwrite: bool = False,
 ) -> BatchResult:
     """Write `folder/NAME.tif` for each scene among `inputs`, which are files, folders or patterns.
@@ -77,11 +82,14 @@ def run_batch(
         find_scenes([Path(inputs)] if isinstance(inputs, Path | str) else list(map(Path, inputs)), folder)
     )
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
+    supplements = supplements or Supplements()
+    added = list(supplements.each(config.scene))
+    others += [path for one in added for path in one.files]
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)
     model = load_model(model) if isinstance(model, Path) else model
     area = area.absolute() if isinstance(area, Path) else area
-    runner = TaskRunner(model, config, Folder(folder.absolute()), area, overwrite)
-    recipe = _recipe(runner)
+    runner = TaskRunner(model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite)
+    recipe = _recipe(runner, added)
     with timings.stage("maps"), open_pool(runner, scheduler, config.workers) as pool:
         try:
             outcomes, jobs, grids = _make_maps(pool, runner, scenes, recipe, outputs)
@@ -169,7 +177,7 @@ def _check_outputs(
     return written
 
 
-def _recipe(runner: TaskRunner) -> str:
+def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
     """A digest of all that the maps depend on, except their inputs."""
     if (model := fingerprint(runner.model)) is None:
         raise ModelError("Only a model that can be saved can run in a batch. Train one with the default SVM.")
@@ -177,10 +185,19 @@ def _recipe(runner: TaskRunner) -> str:
     if runner.area:
         shapes = read_shapes(runner.area)
         outline = [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
-    config = runner.config
-    return digest(
-        VERSION, model, config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar, outline
-    )
+    config, stamps = runner.config, [(one.role, _stamp(one)) for one in supplements]
+    settings = config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar
+    return digest(VERSION, model, *settings, outline, *stamps)
+
+
+def _stamp(supplement: Supplement) -> str:
+    """Changes when a supplement does. An array in memory is known by its pixels."""
+    if (array := supplement.array) is None:
+        return read_contents({*supplement.files, *files_behind(supplement.files)}).stamp
+    contents = hashlib.sha256()
+    for pixels in map(array.read, tiles_of(array.grid.window)):
+        contents.update(pixels.values.tobytes() + pixels.status.tobytes())
+    return digest(array.grid.to_json(), array.bands, contents.hexdigest())
 
 
 def _make_maps(

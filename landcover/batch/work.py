@@ -25,6 +25,7 @@ from landcover.io.maps.class_map import open_map, side_files
 from landcover.io.outputs import replacing, write_text
 from landcover.io.scenes.finding import open_scene
 from landcover.io.scenes.sources import is_archive
+from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area
 from landcover.mapping.classify_scene import absent_classes, write_map
 from landcover.mapping.classify_tile import TileClasses, TileCounts, classify_tile
@@ -68,6 +69,7 @@ class TaskRunner:
     config: Config
     folder: Folder
     area: StudyArea | None
+    supplements: Supplements
     overwrite: bool
     _scenes: dict[bool, Callable[[Paths], Scene]] = field(init=False)
 
@@ -79,7 +81,7 @@ class TaskRunner:
         self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TaskRunner, (self.model, self.config, self.folder, self.area, self.overwrite)
+        return TaskRunner, (self.model, self.config, self.folder, self.area, self.supplements, self.overwrite)
 
     def survey(self, inputs: Sequence[Paths]) -> list[Header | InputResult]:
         headers: list[Header | InputResult] = []
@@ -141,7 +143,8 @@ class TaskRunner:
 
     def _adapted(self, paths: Paths) -> Scene:
         """With a study area, only the part inside it must suit the model."""
-        scene, accept = open_scene(paths, self.config.scene), self.config.map.accept_unfamiliar
+        scene = self.supplements.add_to(open_scene(paths, self.config.scene), self.config.scene, one_of_many=True)
+        accept = self.config.map.accept_unfamiliar
         if not self.area:
             return self.model.admit(scene, accept)
         try:

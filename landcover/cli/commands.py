@@ -68,15 +68,13 @@ def train(**given: Any) -> Result:
 
 
 @command
-@click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
+@options.scene("INPUT...", "inputs")
 @click.option("--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply.")
 @options.output("FOLDER", "Gets a map for each input, and areas.csv.", "folder")
 @click.option("--mosaic", type=PATH, metavar="MAP.tif", help="Also join the maps into one.")
 @click.option("--crs", metavar="CRS", help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]")
 @options.fill_gaps
-@options.bands
-@options.area
 @click.option("--overwrite", is_flag=True, help="Redo every map, and replace other inputs' maps and other files.")
 @options.common
 def batch(**given: Any) -> Result:

@@ -26,8 +26,33 @@ layer = click.option("--layer", metavar="NAME", help="The layer to read, in a fi
 target = click.option("--target", required=True, metavar="COLUMN", help="The column that holds the class.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
+
+def _named_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for name, _equals, file in (pair.partition("=") for pair in pairs):
+        if not file:
+            raise click.BadParameter(f"{name!r} is not NAME=FILE. Give it as, for example, elevation=dem.tif.")
+        if name.strip() in files:
+            raise click.BadParameter(f"Two layers are called {name}. Give each a name of its own.")
+        files[name.strip()] = file.strip()
+    return files
+
+
 # Of every command that reads a scene. Each has a keyword of the same name in `api.call.SceneOptions`.
-_SCENE = (bands, area)
+_SCENE = (
+    bands,
+    area,
+    click.option(
+        "--with", "with_", type=PATH, multiple=True, metavar="SCENE", help="Add another date; repeat it for more."
+    ),
+    click.option(
+        "--extra",
+        multiple=True,
+        metavar="NAME=FILE",
+        callback=_named_files,
+        help="Add a layer, such as elevation=dem.tif; repeat it for more.",
+    ),
+)
 _COMMON = (
     click.option("--config", "config_file", type=PATH, metavar="FILE.toml", help="Settings other than the defaults."),
     click.option("--set", "assignments", multiple=True, metavar="SECTION.KEY=VALUE", help="Change one setting."),
@@ -38,9 +63,9 @@ _COMMON = (
 )
 
 
-def scene(metavar: str = "SCENE...") -> Decorator:
+def scene(metavar: str = "SCENE...", keyword: str = "scene") -> Decorator:
     """The scene, and the options that say how to read it."""
-    return _all(click.argument("scene", metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE)
+    return _all(click.argument(keyword, metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE)
 
 
 def output(metavar: str, meaning: str, keyword: str = "output") -> Decorator:

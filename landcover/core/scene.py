@@ -57,6 +57,15 @@ Read = Callable[[Window], Pixels]
 Area = Callable[[Window], np.ndarray]  # True inside a study area
 
 
+class OtherDate(NamedTuple):
+    """A further date that was given with a scene."""
+
+    name: str
+    date: str | None
+    bands: tuple[str, ...]
+    seen: bool  # one that shows nothing of the scene has no bands in it
+
+
 @dataclass(frozen=True)
 class Scene:
     """Stacks, products, a tile with its neighbours and arrays in memory are all this one thing.
@@ -78,13 +87,18 @@ class Scene:
     files: tuple[Path, ...] = ()  # everything on disk that `read` and `area` depend on
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
     read_unscaled: Read | None = None  # `read` without the file's scale tags, if it has any
+    sun: tuple[float, float] | None = None  # its elevation and azimuth in degrees, where metadata give them
+    other_dates: tuple[OtherDate, ...] = ()
+    # With other dates or layers: NaN for the values that `read` predicts, and the status of the first date alone.
+    read_seen: Read | None = None
 
     def inside(self, window: Window) -> np.ndarray:
         return self.grid.inside(window, self.area)
 
     def wrap(self, wrapper: Callable[[Read], Read]) -> Scene:
         """This scene, read through `wrapper`: the way to mask, fill or extend it."""
-        return replace(self, read=wrapper(self.read), read_unscaled=self.read_unscaled and wrapper(self.read_unscaled))
+        unscaled, seen = (read and wrapper(read) for read in (self.read_unscaled, self.read_seen))
+        return replace(self, read=wrapper(self.read), read_unscaled=unscaled, read_seen=seen)
 
     def crop(self, window: Window, area: Area | None = None) -> Scene:
         """The part in `window`, with the rest as its surroundings. `area` takes windows of the cropped grid."""

@@ -59,13 +59,14 @@ def footprint(other: Grid, grid: Grid) -> Window:
     return box.pad(max(grid.window.shape) // 64 + 1).intersect(grid.window)
 
 
-def open_layer(path: Path, name: str) -> Scene:
+def open_layer(layer: Path | Source, name: str) -> Scene:
     """The one band of any raster, such as a DEM or a mask, as a scene whose band is `name`. A 0 in it is a value."""
-    bands = read_bands(Source(path))
+    source = layer if isinstance(layer, Source) else Source(layer)
+    bands = read_bands(source)
     layers = [band for band in bands if not band.is_alpha]
     if len(layers) != 1:
-        raise InputError(f"{path} has {len(layers)} bands, and one is wanted. Extract it with gdal_translate -b.")
-    scene = scene_of_bands(path.name, {"red": replace(layers[0], blank=None)}, [])
+        raise InputError(f"{source} has {len(layers)} bands, and one is wanted. Extract it with gdal_translate -b.")
+    scene = scene_of_bands(source.name, {"red": replace(layers[0], blank=None)}, [])
     return replace(scene, bands=(name,), read_unscaled=None)
 
 
