@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from copy import copy
+from typing import Any
 
 import click
 
@@ -13,6 +15,18 @@ from landcover.version import VERSION
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if not ctx.params["events"]:
+            return super().invoke(ctx)
+        from landcover.cli.events import emit_error, stop_when_input_closes
+
+        stop_when_input_closes()
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:
+            emit_error(error)
+            ctx.exit(error.exit_code)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -36,11 +50,21 @@ def _refuse_repeats(command: click.Command, words: list[str]) -> None:
             raise click.UsageError(f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once.")
 
 
+def _describe(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from landcover.cli.events import describe
+
+        print(json.dumps(describe(COMMANDS)))
+        ctx.exit()
+
+
 @click.group(
     cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(VERSION, prog_name="landcover")
-def main() -> None:
+@click.option("--describe", is_flag=True, is_eager=True, expose_value=False, hidden=True, callback=_describe)
+@click.option("--events", is_flag=True, hidden=True)
+def main(events: bool) -> None:
     """Object-based land-cover maps from Landsat scenes.
 
     \b

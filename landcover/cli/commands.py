@@ -9,7 +9,7 @@ import click
 
 import landcover as lc
 from landcover.cli import options
-from landcover.cli.options import PATH
+from landcover.cli.options import PATH, WRITTEN
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -31,9 +31,9 @@ def command(function: Callable[..., Any]) -> click.Command:
 @options.output("MAP.tif", "The map. A run that trains also writes the report MAP.html.")
 @options.field
 @options.layer
-@click.option("--save-model", type=PATH, metavar="MODEL", help="Keep the trained model.")
-@click.option("--confidence", type=PATH, metavar="FILE.tif", help="Write each pixel's confidence.")
-@click.option("--objects", type=PATH, metavar="FILE.gpkg", help="Write the objects with their classes.")
+@click.option("--save-model", type=WRITTEN, metavar="MODEL", help="Keep the trained model.")
+@click.option("--confidence", type=WRITTEN, metavar="FILE.tif", help="Write each pixel's confidence.")
+@click.option("--objects", type=WRITTEN, metavar="FILE.gpkg", help="Write the objects with their classes.")
 @click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")
 @options.fill_gaps
 @options.object_size
@@ -71,7 +71,7 @@ def train(**given: Any) -> Result:
 @options.scene("INPUT...", "inputs")
 @click.option("--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply.")
 @options.output("FOLDER", "Gets a map for each input, and areas.csv.", "folder")
-@click.option("--mosaic", type=PATH, metavar="MAP.tif", help="Also join the maps into one.")
+@click.option("--mosaic", type=WRITTEN, metavar="MAP.tif", help="Also join the maps into one.")
 @click.option("--crs", metavar="CRS", help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]")
 @options.fill_gaps
@@ -99,7 +99,7 @@ def batch(**given: Any) -> Result:
 @click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=WRITTEN,
     multiple=True,
     metavar="REPORT.html|TABLE.csv",
     help="Write a report or a table. May be repeated.",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path, readable=False)
+WRITTEN = click.Path(path_type=Path, readable=False)  # of an output, which a dialog asks for in another way
 
 object_size = click.option("--object-size", type=float, metavar="PIXELS", help="The wanted mean size of an object.")
 fill_gaps = click.option("--fill-gaps", is_flag=True, default=None, help="Give SLC-off gaps a class from both sides.")
@@ -63,13 +64,20 @@ _COMMON = (
 )
 
 
+class Failure(click.ClickException):
+    """Its message keeps the options that it names until it is shown."""
+
+    def format_message(self) -> str:
+        return spell(self.message)
+
+
 def scene(metavar: str = "SCENE...", keyword: str = "scene") -> Decorator:
     """The scene, and the options that say how to read it."""
     return _all(click.argument(keyword, metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE)
 
 
 def output(metavar: str, meaning: str, keyword: str = "output") -> Decorator:
-    return click.option("-o", "--output", keyword, type=PATH, required=True, metavar=metavar, help=meaning)
+    return click.option("-o", "--output", keyword, type=WRITTEN, required=True, metavar=metavar, help=meaning)
 
 
 def labels(meaning: str, required: bool = False) -> Decorator:
@@ -96,6 +104,7 @@ def common(command: Callable[..., Result]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
+        from landcover.cli.events import Events
         from landcover.cli.terminal import Terminal
         from landcover.config import SHORTHANDS, load_config, parse_assignments
         from landcover.io.outputs import one_run
@@ -103,16 +112,17 @@ def common(command: Callable[..., Result]) -> Callable[..., None]:
         if given.get("bands") is not None:
             given["bands"] = [name.strip() for name in given["bands"].split(",")]
         shorthands = {key: value for name, key in SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
+        display = Events if click.get_current_context().find_root().params.get("events") else Terminal
         try:
             config = load_config(config_file, parse_assignments(assignments) | shorthands)
-            with one_run(config_file), Terminal(as_json, quiet) as terminal:
+            with one_run(config_file), display(as_json, quiet) as terminal:
                 settings = [pair for one in assignments for pair in parse_assignments([one]).items()]
                 terminal.warn(_overruled([*settings, *shorthands.items()]))
                 result = command(config=config, **given)
                 terminal.show(result)
         except LandcoverError as error:
-            raise click.ClickException(spell(error.message)) from error
+            raise Failure(error.message) from error
         if failure := result.failure():
-            raise click.ClickException(spell(failure))
+            raise Failure(failure)
 
     return _all(*_COMMON)(run)

@@ -46,7 +46,7 @@ class Terminal:
     def show(self, result: Result) -> None:
         self.warn(result.shown_warnings())
         if self._as_json:
-            print(json.dumps(_spelled(result.to_json()), allow_nan=False))
+            print(json.dumps(spelled(result.to_json()), allow_nan=False))
             return
         for part in result.summary():
             self._out.print(spell(part) if isinstance(part, str) else _drawn(part), soft_wrap=isinstance(part, str))
@@ -85,14 +85,14 @@ def _drawn(table: Table) -> RichTable:
     for index, name in enumerate(table.header):
         drawn.add_column(name, justify="left" if index < table.text_columns else "right", overflow="fold")
     for row in table.rows:
-        drawn.add_row(*map(str, _spelled(list(row))))
+        drawn.add_row(*map(str, spelled(list(row))))
     return drawn
 
 
-def _spelled(value: Any) -> Any:
-    """`value` with every message in it naming options as the command line does."""
+def spelled(value: Any, spelling: Callable[[str], Any] = spell) -> Any:
+    """`value` with every message in it spelled, by default as the command line names options."""
     if isinstance(value, dict):
-        return {key: _spelled(item) for key, item in value.items()}
+        return {key: spelled(item, spelling) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_spelled, value))
-    return spell(value) if isinstance(value, str) else value
+        return [spelled(item, spelling) for item in value]
+    return spelling(value) if isinstance(value, str) else value

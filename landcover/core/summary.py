@@ -65,7 +65,11 @@ class Result(Summarised):
     def summary(self) -> list[str | Table]:
         """All that is shown of the result but its warnings, which a terminal keeps apart."""
         wrote = [f"Wrote {', '.join(map(str, self.written.values()))}"] if self.written else []
-        return [*self._shown(self.notes), *self._summary(), *wrote, *self._next_steps()]
+        return [*self.findings(), *wrote, *self._next_steps()]
+
+    def findings(self) -> list[str | Table]:
+        """The summary without what to type next, which would mean nothing in a dialog."""
+        return [*self._shown(self.notes), *self._summary()]
 
     def shown_warnings(self) -> list[str]:
         return self._shown(self.warnings)
