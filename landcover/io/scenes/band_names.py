@@ -4,63 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors
-from landcover.io.scenes.bands import Names
+from landcover.io.scenes.band_labels import band_called, band_numbers, is_derived, roles_by_wavelength, roles_in_words
+from landcover.io.scenes.bands import RED_EDGE_BANDS, Names
 
 USUAL_EXTRAS = ("thermal", "elevation", "slope")
 
-_SPELLINGS = {
-    "blue": "blue|blu",
-    "green": "green|grn",
-    "red": "red",
-    "nir": "nir|nir08|nir1|nearir|nearinfrared(nir)?",
-    "swir1": "(swir|shortwaveinfrared(swir)?)(1|16)",
-    "swir2": "(swir|shortwaveinfrared(swir)?)(2|22)",
-    "thermal": "thermal(infrared)?|tir|tirs?1|lwir|lwir11",
-    "coastal": "coastal(aerosol)?",
-    "cirrus": "cirrus",
-    "elevation": "elevation|elev|dem",
-    "slope": "slope",
-}
-_PADDING = re.compile(r"\(.*\)|(?<![a-z])((band|b)[ _]?\d+|sr|toa|surface|reflectance|band)(?![a-z])")
-_BAND_WORDS = re.compile(r"blue|green|red(?![a-z])|nir|swir|mir|(?<![a-z])(band|b)[ _.]?\d{1,3}(_[a-z]+_\d)?$")
-_POSITION = re.compile(r"(?:.*[^a-z])?(?:band|layer)[ _.]?0*(\d{1,4})")
 _SKIP = ("-", "_", "", "skip")
-
-
-def band_called(label: str) -> str | None:
-    """The band that words such as "NIR", "swir_1" or "Band 4 (Red)" name."""
-    text = label.lower()
-    for wording in (_PADDING.sub("", text), *re.findall(r"\((.*?)\)", text)):
-        word = re.sub(r"[\W_]", "", wording)
-        for name, spellings in _SPELLINGS.items():
-            if re.fullmatch(spellings, word):
-                return name
-    return None
-
-
-def are_positions(labels: Sequence[str]) -> bool:
-    """Whether labels only count the bands, as the "Band 1", "Band 2" that programs write by default do."""
-    found = [_POSITION.fullmatch(label.lower()) for label in labels]
-    counted = all(match and int(match[1]) == position for position, match in enumerate(found, 1))
-    return counted and not any("sr_" in label.lower() for label in labels)
-
-
-def file_labels(file_names: Sequence[str]) -> list[str]:
-    """The part of each file's name that tells its band: "scene_B4_clip.tif" gives "B4"."""
-    words = [re.split(r"[_\-. ]+", Path(name).stem) for name in file_names]
-    shared = set.intersection(*map(set, words)) if len(words) > 1 else set()
-    meaningful = ("sr", "st", "band", "b", "swir")
-    labels = []
-    for parts in words:
-        endings = ["_".join(parts[-count:]) for count in (1, 2)]
-        telling = "_".join(part for part in parts if part not in shared or part.lower() in meaningful)
-        labels.append(next(filter(band_called, endings), telling))
-    return labels
 
 
 def parse_band_option(given: Sequence[str] | None) -> Names:
@@ -68,7 +21,7 @@ def parse_band_option(given: Sequence[str] | None) -> Names:
     if not given:
         return ()
     words = [word.strip().lower() for word in given]
-    names = [None if word in _SKIP else band_called(word) or word for word in words]
+    names = _with_nir([None if word in _SKIP else _standard(word) for word in words])
     for name in filter(None, names):
         if names.count(name) > 1:
             raise InputError(
@@ -84,17 +37,52 @@ def parse_band_option(given: Sequence[str] | None) -> Names:
     return names
 
 
+def _standard(word: str) -> str:
+    """Only the names of release 0.1.0 are respelt, since a model knows its other bands as they were typed."""
+    name = band_called(word)
+    respelt = name in (*REFLECTIVE_BANDS, *USUAL_EXTRAS, "coastal", "cirrus") or word == "nir08"
+    return name if name and respelt else word
+
+
+def _with_nir(names: Names) -> list[str | None]:
+    """The narrow near infrared stands in where there is no other."""
+    return ["nir" if name == "nir08" and "nir" not in names else name for name in names]
+
+
 class Naming:
     """Decides each band's name, or None to leave it out, and notes what it assumed."""
 
-    def __init__(self, place: str, labels: Sequence[str], sensor: str | None, of_files: bool) -> None:
-        self.labels = labels
+    def __init__(
+        self,
+        place: str,
+        labels: Sequence[str],
+        wavelengths: Sequence[float | None],
+        sensor: str | None,
+        of_files: bool,
+    ) -> None:
+        """Words count before wavelengths, and those before band numbers."""
+        self.labels, self.sensor = labels, sensor
         self.notes: list[str] = []
         self._place, self._of_files = place, of_files
-        called = [band_called(label) for label in labels]
-        others = ["" if name else label for name, label in zip(called, labels, strict=True)]
-        numbered, self._numbering = sensors.read_band_numbers(others, sensor) or (called, "")
-        self._known = [name or by_number for name, by_number in zip(called, numbered, strict=True)]
+        self._called = roles_in_words(labels)
+        measured = roles_by_wavelength(wavelengths)
+        numbered, self.numbering = self._read_numbers(band_numbers(labels))
+        self._measured = any(measured) and not set(self._called) >= set(measured) - {None}
+        if self._measured and not _agree(numbered, measured):
+            numbered, self.numbering = [None] * len(labels), ""
+        stated = numbered if self.numbering and _agree(numbered, self._called) else self._called
+        known = [name or word for name, word in zip(stated, self._called, strict=True)]
+        for others in (numbered, measured):
+            known = [name or (None if new in known else new) for name, new in zip(known, others, strict=True)]
+        self._known = _with_nir([None if name in RED_EDGE_BANDS and known.count(name) > 1 else name for name in known])
+        self._has_wavelengths = any(wavelengths)
+
+    def _read_numbers(self, numbers: Sequence[str]) -> tuple[Names, str]:
+        reading = sensors.read_band_numbers(numbers, self.sensor)
+        if not (reading and _agree(reading[0], self._called)):
+            others = ["" if name else number for name, number in zip(self._called, numbers, strict=True)]
+            reading = sensors.read_band_numbers(others, self.sensor)
+        return reading or ([None] * len(numbers), "")
 
     def choose(self, given: Names, keep_extras: bool = False) -> Names:
         names = self._from_option(given) if given else self._from_labels(keep_extras)
@@ -104,7 +92,8 @@ class Naming:
         return names
 
     def _from_option(self, given: Names) -> Names:
-        own = [name or label.lower() for name, label in zip(self._known, self.labels, strict=True)]
+        typed = zip(self._known, map(str.lower, self.labels), strict=True)
+        own = [label if label in given else name or label for name, label in typed]
         by_position = len(given) == len(own)
         # Files come in the alphabet's order, so names that they carry count for more than their order.
         if set(given) <= set(own) and (self._of_files or not by_position):
@@ -120,24 +109,26 @@ class Naming:
 
     def _from_labels(self, keep_extras: bool) -> Names:
         if not set(self._known) & set(REFLECTIVE_BANDS):
-            if len(self.labels) != len(REFLECTIVE_BANDS) or any(self._known) or any(map(_tells_band, self.labels)):
+            if len(self.labels) != len(REFLECTIVE_BANDS) or self._has_wavelengths or any(self.labels):
                 raise self._ask("it does not say which is which")
             self.notes.append(f"The six bands are unnamed, and were taken in Landsat order: {self._pairs()}.")
             return REFLECTIVE_BANDS
         names: list[str | None] = []
-        for name, label in zip(self._known, self.labels, strict=True):
+        for name, called, label in zip(self._known, self._called, self.labels, strict=True):
             if keep_extras:
-                names.append(name or label.lower() or None)
+                names.append(name if name in REFLECTIVE_BANDS else label.lower() or None)
             else:
-                usual = name in USUAL_EXTRAS and band_called(label)
-                names.append(name if name in REFLECTIVE_BANDS or usual else None)
-        if not set(names) >= set(REFLECTIVE_BANDS) and any(
-            not name and (not label or _tells_band(label)) and not self._numbering
-            for name, label in zip(self._known, self.labels, strict=True)
-        ):
+                # HLS leaves out the red edge, so that one model maps the scenes of both its sensors.
+                edge = name in RED_EDGE_BANDS and not self.numbering.startswith("HLS")
+                names.append(name if name in REFLECTIVE_BANDS or edge or (name in USUAL_EXTRAS and called) else None)
+        explained = self.numbering or self._has_wavelengths
+        unclear = [label for name, label in zip(self._known, self.labels, strict=True) if not name]
+        if not set(names) >= set(REFLECTIVE_BANDS) and not explained and any(map(_may_be_band, unclear)):
             raise self._ask("only some have a clear name")
-        if self._numbering:
-            self.notes.append(f"Band numbers were read as those of {self._numbering}: {self._pairs(names)}.")
+        if self.numbering and not set(self._called) >= set(names) - {None}:
+            self.notes.append(f"Band numbers were read as those of {self.numbering}: {self._pairs(names)}.")
+        elif self._measured:
+            self.notes.append(f"Bands were told by their wavelengths: {self._pairs(names)}.")
         unused = [label or "one unnamed" for name, label in zip(names, self.labels, strict=True) if not name]
         if unused := [label for label in unused if not sensors.quality_rule(label)]:
             self.notes.append(Message(f"Bands not used: {_listed(unused)}. Name one in {Option('bands')} to add it."))
@@ -161,6 +152,16 @@ def _listed(labels: Sequence[str]) -> str:
     return ", ".join(labels[:12]) + (", ..." if len(labels) > 12 else "")
 
 
-def _tells_band(label: str) -> bool:
-    """Whether a label that was not understood still says something of its band, which a guess could contradict."""
-    return _BAND_WORDS.search(label.lower()) is not None
+def _agree(names: Names, others: Names) -> bool:
+    """Whether two readings differ on no band, but for which near infrared or red edge it is."""
+    kinds = [[re.sub(r"(?<=nir).+|(?<=edge).+", "", name or "") for name in reading] for reading in (names, others)]
+    return all(one == other for one, other in zip(*kinds, strict=True) if one and other)
+
+
+def _may_be_band(label: str) -> bool:
+    """Whether a label that was not understood may be that of a reflective band, which would then go missing."""
+    if is_derived(label) or sensors.quality_rule(label):
+        return False
+    return not label or bool(
+        band_numbers([label])[0] or re.search(r"blue|green|red(?![a-z])|nir|swir|mir", label.lower())
+    )

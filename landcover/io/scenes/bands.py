@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.rasters import check_raw_sources
 from landcover.io.scenes import cloud_and_fill
+from landcover.io.scenes.band_labels import nanometres
 from landcover.io.scenes.chunks import ChunkedRaster, CoarserRaster, chunk_shape
 from landcover.io.scenes.sources import Source
 
@@ -22,9 +24,12 @@ MAX_SIDE = 200_000
 MAX_PIXELS = 4_000_000_000
 MAX_BANDS = 32
 MAX_STORED_BANDS = 1000
+RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")  # with the narrow near infrared, where it ends
 NO_QUALITY_BAND = "There is no quality band, so cloud and shadow are not masked."
 
-_SAMPLE_SIDE, _SAMPLE_WINDOWS = 96, 5
+SPREAD_OUT = 5  # windows of a sample that must meet several kinds of ground
+
+_SAMPLE_SIDE = 96
 _BRIGHTEST_REFLECTANCE = 2
 
 Names = Sequence[str | None]  # for each band of a file, with None for one that is not used
@@ -46,6 +51,7 @@ class Band:
     scale: float
     offset: float
     nodata: float | None  # fill wherever this band has it
+    wavelength: float | None = None  # of its centre, in nanometres
     blank: float | None = 0  # fill where every reflective band has its own
     floor: float = -cloud_and_fill.HUGE  # this and anything lower is fill
     quality: cloud_and_fill.QualityRule | None = None  # how it masks cloud, if it is a quality band
@@ -57,6 +63,7 @@ class Calibrated(NamedTuple):
     bands: dict[str, Band]
     units: str | None = "reflectance"
     level: str | None = None
+    sensor: str | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -85,12 +92,25 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         [text or "" for text in dataset.units],
         [colour == ColorInterp.alpha for colour in dataset.colorinterp],
         masked,
-        dataset.scales,
+        [scale if scale != 1 else _envi_scale(dataset) for scale in dataset.scales],
         dataset.offsets,
         dataset.nodatavals,
+        [nanometres(text or "", _band_tags(dataset, index)) for index, text in enumerate(dataset.descriptions, 1)],
         strict=True,
     )
     return [Band(source, index, grid, *column) for index, column in enumerate(columns, 1)]
+
+
+def _band_tags(dataset: Any, index: int) -> dict[str, str]:
+    if dataset.driver == "xarray":
+        return {}
+    return {**dataset.tags(index), **dataset.tags(index, ns="IMAGERY")}
+
+
+def _envi_scale(dataset: Any) -> float:
+    """GDAL passes over the header's divisor."""
+    stated = dataset.tags(ns="ENVI").get("reflectance_scale_factor", "") if dataset.driver == "ENVI" else ""
+    return 1 / float(stated) if re.fullmatch(r"[1-9]\d*\.?\d*", stated.strip()) else 1
 
 
 def read_bands(source: Source) -> list[Band]:
@@ -137,7 +157,28 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
     return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
 
 
-def sample_numbers(bands: Mapping[str, Band]) -> np.ndarray:
+def choose_bands(product: object, offered: Collection[str], names: Names, usual: Names) -> tuple[list[str], list[str]]:
+    """The bands to read from a product, and notes on those that it lacks."""
+    wanted = list(filter(None, names)) or [name for name in filter(None, usual) if name in offered]
+    absent = [name for name in (wanted if names else REFLECTIVE_BANDS) if name not in offered]
+    if (names and absent) or not set(wanted) & set(REFLECTIVE_BANDS):
+        raise InputError(
+            f"{product} has no band file for {', '.join(absent)}; it has {', '.join(offered) or 'none'}. "
+            f"Keep the product's files together, and name in {Option('bands')} only those that are there."
+        )
+    note = f"There is no file for {', '.join(absent)}, so the features that need it are left out."
+    return wanted, [note] if absent else []
+
+
+def product_scene(
+    name: str, calibrated: Calibrated, quality: Sequence[Band], mask_clouds: bool, notes: Sequence[str]
+) -> Scene:
+    scene = scene_of_bands(name, calibrated.bands, quality if mask_clouds else [])
+    notes = (*calibrated.notes, *notes, *([NO_QUALITY_BAND] if mask_clouds and not quality else []))
+    return replace(scene, units=calibrated.units, sensor=calibrated.sensor, level=calibrated.level, notes=notes)
+
+
+def sample_numbers(bands: Mapping[str, Band], windows: int = 1) -> np.ndarray:
     """(bands, n): the stored numbers of some pixels that are not fill, by which to tell how the bands are coded."""
     scene = scene_of_bands("", {name: replace(band, scale=1, offset=0) for name, band in bands.items()}, [])
     assert isinstance(scene.read, BandReader)
@@ -152,7 +193,7 @@ def sample_numbers(bands: Mapping[str, Band]) -> np.ndarray:
     for count, (top, left) in enumerate(corners, 1):
         pixels = scene.read._read(Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE))
         found.append(pixels.values[order][:, pixels.valid])
-        if count >= _SAMPLE_WINDOWS and any(part.size for part in found):
+        if count >= windows and any(part.size for part in found):
             break
     return np.concatenate(found, axis=1)
 

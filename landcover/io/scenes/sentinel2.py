@@ -11,24 +11,33 @@ from xml.etree import ElementTree
 import numpy as np
 
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
-from landcover.errors import InputError, Option
+from landcover.errors import InputError
 from landcover.io.scenes.bands import (
-    NO_QUALITY_BAND,
+    RED_EDGE_BANDS,
+    SPREAD_OUT,
     Band,
     Calibrated,
     Names,
     are_fractions,
+    choose_bands,
+    product_scene,
     read_bands,
     reflective_of,
     sample_numbers,
-    scene_of_bands,
 )
 from landcover.io.scenes.cloud_and_fill import QualityRule, bits
 from landcover.io.scenes.sources import ProductFile, Source
 
 NAME = "Sentinel-2"
 SENSORS = {"MSI": "Sentinel-2 MSI"}
-FOLDERS = ("GRANULE/*/IMG_DATA", "GRANULE/*/IMG_DATA/R?0m", "GRANULE/*/QI_DATA", "IMG_DATA", "IMG_DATA/R?0m", "R?0m")
+FOLDERS: tuple[str, ...] = (
+    "GRANULE/*/IMG_DATA",
+    "GRANULE/*/IMG_DATA/R?0m",
+    "GRANULE/*/QI_DATA",
+    "IMG_DATA",
+    "IMG_DATA/R?0m",
+    "R?0m",
+)
 
 # In the order of the metadata's `band_id`.
 ROLES = {
@@ -46,7 +55,7 @@ ROLES = {
     "B11": "swir1",
     "B12": "swir2",
 }
-USUAL_BANDS = (*REFLECTIVE_BANDS, "rededge1", "rededge2", "rededge3", "nir08")
+USUAL_BANDS = (*REFLECTIVE_BANDS, *RED_EDGE_BANDS)
 QUANTIFICATION, OFFSET = 10_000, -1000
 
 _FIRST_BASELINE_WITH_OFFSET, _FIRST_DAY_WITH_OFFSET = 4, "20220125"
@@ -88,8 +97,8 @@ def band_codes(labels: Sequence[str]) -> list[str]:
 def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
     codes = band_codes(labels)
     present = set(codes) - {""}
-    # Counted bands would include a 13th. Landsat's band 8 is panchromatic, and its band 11 comes with band 10.
-    if not present or not present <= set(ROLES) or (len(present) >= 10 and "B8A" not in present and "B10" in present):
+    # Bands that are merely counted have no 8A. Landsat's band 8 is panchromatic, and its band 11 comes with band 10.
+    if not present or not present <= set(ROLES) or ({"B08", "B09", "B10"} <= present and "B8A" not in present):
         return None
     only_ours = present & {"B8A", "B12"} or ("B08" in present and "B11" in present and "B10" not in present)
     at_10_m = {"B04", "B08"} <= present <= {"B02", "B03", "B04", "B08"}
@@ -135,7 +144,8 @@ def calibrate(bands: Mapping[str, Band], sensor: str | None, clues: str) -> Cali
         stated = OFFSET
     level = re.search(r"(?:msi|(?<![a-z0-9]))l(1c|2a)(?![a-z0-9])", clues)
     has_classes = re.search(r"(?<![a-z])(scl(?![a-z])|s2_sr)", clues)
-    return in_reflectance(bands, stated)._replace(level=f"L{level[1][0]}" if level else "L2" if has_classes else None)
+    known = f"L{level[1][0]}" if level else "L2" if has_classes else None
+    return in_reflectance(bands, stated)._replace(level=known, sensor=sensor)
 
 
 def in_reflectance(bands: Mapping[str, Band], stated: float | None) -> Calibrated:
@@ -150,7 +160,7 @@ def in_reflectance(bands: Mapping[str, Band], stated: float | None) -> Calibrate
             return Calibrated(dict(bands), units=None)  # the file has a calibration of its own
         stated = OFFSET
     judged = {name: band for name, band in reflective.items() if name in ("green", "red", "nir")} or reflective
-    numbers = sample_numbers(judged)
+    numbers = sample_numbers(judged, SPREAD_OUT)
     if are_fractions(numbers):
         return Calibrated({name: replace(band, scale=1, offset=0) for name, band in bands.items()})
     if first.dtype == "uint8" or (numbers.size and first.dtype.startswith("float") and numbers.max() <= 255):
@@ -200,13 +210,7 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
     offered = {role: files[code] for code, role in ROLES.items() if code in files}
     if "nir" not in offered and "nir08" in offered:
         offered["nir"] = offered.pop("nir08")
-    wanted = list(filter(None, names)) or [name for name in USUAL_BANDS if name in offered]
-    if not set(wanted) & set(REFLECTIVE_BANDS) or set(wanted) - set(offered):
-        missing = [name for name in wanted or REFLECTIVE_BANDS if name not in offered]
-        raise InputError(
-            f"{mtd or product} has no band file for {', '.join(missing or REFLECTIVE_BANDS)}; it has "
-            f"{', '.join(offered) or 'none'}. Give the whole product, and name in {Option('bands')} only its bands."
-        )
+    wanted, notes = choose_bands(mtd or product, offered, names, USUAL_BANDS)
     bands = {name: read_bands(offered[name])[0] for name in wanted}
     bands = {name: replace(band, floor=0) if band.dtype == "uint16" else band for name, band in bands.items()}
     if metadata and all(band.source.name.lower().endswith(".jp2") for band in bands.values()):
@@ -219,15 +223,9 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
     else:
         clues = " ".join(str(source) for source in files.values()).lower()
         calibrated = calibrate(bands, "MSI", clues) or Calibrated(bands)
-    notes = list(calibrated.notes)
-    if not names and (absent := [name for name in REFLECTIVE_BANDS if name not in offered]):
-        notes.append(f"There is no file for {', '.join(absent)}, so the features that need it are left out.")
-    rules = {"SCL": scene_classes, _CLASSES_FILE: _opaque_cloud} if mask_clouds else {}
+    rules = {"SCL": scene_classes, _CLASSES_FILE: _opaque_cloud}
     quality = [replace(read_bands(files[code])[0], quality=rule) for code, rule in rules.items() if code in files][:1]
-    if mask_clouds and not quality:
-        notes.append(NO_QUALITY_BAND)
-    scene = scene_of_bands(product, calibrated.bands, quality)
-    scene = replace(scene, sensor="MSI", units=calibrated.units, notes=tuple(notes))
+    scene = product_scene(product, calibrated._replace(sensor="MSI"), quality, mask_clouds, notes)
     if mtd and metadata:
         read = tuple(dict.fromkeys([*scene.files, mtd.path]))
         return replace(scene, name=metadata.name, level=metadata.level, date=metadata.date, files=read)

@@ -212,7 +212,9 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         open_product=open_product,
         sensor_named=lambda texts: "TOY" if "toy" in texts[0] else None,
         read_band_numbers=lambda labels, sensor: sensor and ([*REFLECTIVE_BANDS[::-1], None], "Toy"),
-        quality_rule=lambda label: (lambda classes: {C: classes == 9}) if label == "SKY" else None,
+        quality_rule=lambda label, seen, sensor: (lambda classes: {C: classes == 9}) if label == "sky" else None,
+        calibrate=lambda bands, sensor, clues: None,
+        FOLDERS=(),
     )
     monkeypatch.setattr(sensors, "MISSIONS", [*sensors.MISSIONS, toy])
     (folder := tmp_path / "product").mkdir()

@@ -178,7 +178,7 @@ def test_band_files_mask_their_union(data, clean):
         ("B1,B2,B3,B4,B5,B6,B7", "landsat7.tif", None, [0, 1, 2, 3, 4, 6]),
         ("B1,B2,B3,B4,B5,B6,B7", "LC08_clip.tif", None, [1, 2, 3, 4, 5, 6]),
         ("B1,B2,B3,B4,B5,B6,B7", "a.tif", None, None),
-        ("B2,B3,B4,B8,B11,B12", "a.tif", None, None),
+        ("B1,B2,B3,B4,B5,B6", "a.tif", None, None),
         (",,,", "a.tif", None, None),
         (",,,", "a.tif", "red,nir", None),
         (",,,", "a.tif", "elevation,nir,-,red", [3, 1, 0]),
