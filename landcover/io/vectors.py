@@ -200,8 +200,10 @@ def _read_layer(layer: _Layer, path: Path) -> gpd.GeoDataFrame:
         features = features.set_crs(None, allow_override=True)
     if "KML" in info["driver"]:
         # GDAL gives the name `id` to a placemark's XML attribute, and calls the file's own field `id2`.
+        # With no schema, it still puts that field's values in `id`.
         if list(features.columns[:2]) == ["id", "Name"] and (own := find_name("id2", features.columns)):
-            features = features.drop(columns="id").rename(columns={own: own[:-1]})
+            values, placemarks = features.pop(own), features.pop("id")
+            features[own[:-1]] = values if values.notna().any() else placemarks
         return features.drop(columns=list(_KML_DISPLAY), errors="ignore")
     return _with_sound_text(features) if info["driver"] == "ESRI Shapefile" else features
 

@@ -82,8 +82,10 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
         name = find_name(wanted, fields.columns)
     else:
         name = known[0][0] if known else _only_plausible(usable, keys["name"] if stems else None, title)
-    if name is None:
-        empty = [name for name, column in columns.items() if not column.names and is_class_like(name)]
+    empty = [name for name, column in columns.items() if not column.names and is_class_like(name)]
+    if name is None or (
+        empty and not wanted and _CODE_OR_NAME.fullmatch(column_key(name)) and _is_counter(usable[name])
+    ):
         problem = f"There is no field {wanted!r} in {title}" if wanted else f"No field of {title} looks like classes"
         if empty and not wanted:
             raise InputError(f"The field {empty[0]!r} of {title} is empty. Fill in the class of each feature.")
@@ -101,7 +103,11 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
 
     partners = [other for other in usable if _are_code_and_name(name, column, other, usable[other])]
     partners = [other for other in partners if not _BOOKKEEPING.fullmatch(column_key(other))]
-    partner = max(partners, key=lambda other: ({name, other} in map(set, known), is_class_like(other)), default=None)
+    partner = max(
+        partners,
+        key=lambda other: ({name, other} in map(set, known), is_class_like(other), other[:2] == name[:2]),
+        default=None,
+    )
     paired = column.paired_names(usable[partner]) if partner else None
     codes, names = (column.names, paired) if column.integer else (paired, column.names)
     colours = _colours(fields, column, rgb)
@@ -141,6 +147,10 @@ def holds_classes(fields: pd.DataFrame) -> bool:
             if not _objection(name, column, len(fields)) and _is_likely(name, column):
                 return True
     return False
+
+
+def _is_counter(column: ClassColumn) -> bool:
+    return column.integer and len(column.names) == column.filled
 
 
 def _is_likely(name: str, column: ClassColumn) -> bool:

@@ -1,5 +1,6 @@
 """The same labels, as spreadsheets, GPS units, survey tools and other classifiers save them."""
 
+import re
 import shutil
 import zipfile
 
@@ -118,10 +119,11 @@ def test_doubtful_angles_are_not_guessed(text):
     [
         ("a_lat,a_lon,b_lat,b_lon,class\n1,2,3,4,x\n", "several positions: 'a_lat', 'b_lat'"),
         ("gps,class\n1.5 2.5,x\n1.6 2.5,x\nlost,y\n", "row 4, column 'gps', 'lost'"),
+        ("id,x,y,class\n1,2,3,\n2,3,4,\n", "'class' .* is empty"),
         ("x,y,srs,class\n1,2,local,x\n", "unknown CRS 'local'"),
     ],
 )
-def test_unclear_positions_are_named(tmp_path, text, message):
+def test_unclear_tables_are_named(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "a.csv")
@@ -281,3 +283,7 @@ def test_a_shapefile_that_states_no_encoding(tmp_path, encoding, names):
 def test_a_kml_field_named_id(tmp_path):
     POINTS.assign(id=CODE * 10).to_file(tmp_path / "a.kml", driver="KML")
     assert assert_the_points(tmp_path / "a.kml", field="id").legend.codes.tolist() == [10, 20, 30]
+    text = (tmp_path / "a.kml").read_text("utf-8")
+    text = re.sub(r"<SimpleData (.*?)>(.*?)</SimpleData>", r"<Data \1><value>\2</value></Data>", text)
+    (tmp_path / "b.kml").write_text(re.sub(r"(?s)<Schema .*?</Schema>|</?SchemaData.*?>", "", text), "utf-8")
+    assert assert_the_points(tmp_path / "b.kml", field="id").legend.codes.tolist() == [10, 20, 30]
