@@ -67,9 +67,11 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
         and name not in rgb
         and len(ClassColumn.of(fields[name].head(_GLANCE)).names) <= MAX_CLASSES
     }
-    if keys.keys() >= {"name", "cmt", "sym"}:  # waypoints, whose `type` a GPS unit fills with "user"
+    if from_gps := "name" in keys and not keys.keys().isdisjoint(
+        {"sym", "symbol"}
+    ):  # waypoints, whose `type` a GPS unit fills with "user"
         columns = {name: column for name, column in columns.items() if len(column.names) > 1} or columns
-    stems = _without_serials(fields[keys["name"]], places, "sym" in keys) if "name" in keys else None
+    stems = _without_serials(fields[keys["name"]], places, from_gps) if "name" in keys else None
     if stems:
         columns[keys["name"]] = stems
     usable = {

@@ -31,7 +31,8 @@ _PARTS = {
     "seconds": r"s|sec|secs|seconds?",
     "hemisphere": r"hem|hemi|hemisphere|ref|dir|direction|ns|ew",
 }
-_SHAPE = re.compile(r"wkt|(wkt_|the_|sample_)?geom|geometry|\.?geo|geojson")
+_SHAPE = re.compile(r"wkt|(wkt_|the_|sample_)?geom|geometry|\.geo|geojson")
+_ALONE = {"ns": "latitude", "ew": "longitude", "e": "x", "n": "y"}
 _ONE_CELL = re.compile(r"geo(point|trace|shape)|gps|location|position|coord\w*|point|lat(itude)?|latl[no]\w+|lon\w*lat")
 _CRS = re.compile(r"(.*_)?(srs|crs|epsg)(_id|_code)?")
 _ZONE = re.compile(r"(utm_?)?zone(_.*)?")
@@ -58,7 +59,7 @@ def read_point_tables(path: Path, sheet: str | None = None) -> dict[str, gpd.Geo
         if places := _from_shapes(table, title) or _from_pairs(table, title) or _from_one_column(table, title):
             used = [column for pair in _pairs(table.columns).values() for axis in pair for column in axis.values()]
             fields = table[[column for column in table if column not in used and not _is_shape(column)]]
-            found[name] = gpd.GeoDataFrame(fields, geometry=places.shapes, crs=places.crs)
+            found[name] = gpd.GeoDataFrame(_commonest_answers(fields), geometry=places.shapes, crs=places.crs)
     if not found:
         columns = max(tables.values(), key=len).columns
         raise InputError(
@@ -66,6 +67,20 @@ def read_point_tables(path: Path, sheet: str | None = None) -> dict[str, gpd.Geo
             "Name two of them lon and lat, x and y, or easting and northing, or give a column named wkt."
         )
     return found
+
+
+def _commonest_answers(fields: pd.DataFrame) -> pd.DataFrame:
+    """Collect Earth Online gives a plot's percentage of each answer, as `Question:Answer`. A tie gives no answer."""
+    if not {"plotid", "plot_id"} & set(map(column_key, fields)):
+        return fields
+    columns = [name for name in fields.select_dtypes("number") if ":" in name]
+    for question in dict.fromkeys(name.rpartition(":")[0] for name in columns):
+        shares = fields[[name for name in columns if name.rpartition(":")[0] == question]].fillna(0)
+        if shares.shape[1] > 1 and question not in fields and np.isclose(shares.sum(axis=1).max(), 100, atol=1):
+            alone = shares.eq(shares.max(axis=1), axis=0).sum(axis=1) == 1
+            answers = shares.idxmax(axis=1).str.rpartition(":")[2].where(alone)
+            fields = fields.drop(columns=shares.columns).assign(**{question: answers})
+    return fields
 
 
 def _names_positions(header: list[str]) -> bool:
@@ -84,6 +99,8 @@ def _words(column: str) -> list[str]:
 
 def _axis(column: str) -> _Axis | None:
     words = _words(column)
+    if alone := _ALONE.get("".join(words)):
+        return _Axis(alone, "", "hemisphere" if alone.endswith("itude") else "whole")
     # The last such word decides, since a survey's question comes first: "_Location (lat, long)_latitude".
     named = [(at, axis) for at, word in enumerate(words) for axis in _AXES if re.fullmatch(_AXES[axis], word)]
     if not named:
@@ -130,7 +147,8 @@ def _from_pairs(table: pd.DataFrame, title: str) -> _Places | None:
 
     def rank(key: tuple[str, bool]) -> tuple[bool, ...]:
         stem, angles = key
-        return table[pairs[key][0]["whole"]].notna().any(), not _INCIDENTAL.fullmatch(stem), not stem, angles
+        x = pairs[key][0]["whole"]
+        return table[x].notna().any(), not _INCIDENTAL.fullmatch(stem), _words(x) != ["e"], not stem, angles
 
     best = max(pairs, key=rank)
     if len(rivals := [pairs[key][1]["whole"] for key in pairs if rank(key) == rank(best)]) > 1:

@@ -61,7 +61,11 @@ TABLES = {
         "plotid": SERIAL // 4, "sampleid": SERIAL, "lon": LON, "lat": LAT, "email": WHO, "flagged": SERIAL > 30,
         "imagery_title": WHO, "sample_geom": POINTS.geometry.to_wkt(), "pl_class": CODE[::-1], "What is here?": CLASS,
     },
-    "its plots": {"plotid": SERIAL, "center_lon": LON, "center_lat": LAT, "size_m": 30, "class": CLASS},
+    "its plots": {"plotid": SERIAL, "center_lon": LON, "center_lat": LAT, "size_m": 30}
+    | {f"Cover:{name}": np.where(name == CLASS, 80, 10) for name in NAMES},
+    "mapsource": {"Name": SERIAL, "Description": CLASS, "Type": "Waypoint", "Position": GEOPOINT, "Symbol": "Flag"},
+    "letters apart": {"Lat": -LAT, "N/S": "S", "Lon": -LON, "E/W": "W", "geo": "PA", "class": CLASS},
+    "initials": {"E": UTM.x, "N": UTM.y, "EPSG": 32722, "class": CLASS},
     "odk": {
         "SubmissionDate": "2024-05-01", "site-gps-Latitude": LAT, "site-gps-Longitude": LON, "site-gps-Altitude": CODE,
         "site-vegetation": CLASS, "meta-instanceID": UUID, "KEY": UUID, "SubmitterID": SERIAL % 2, "SubmitterName": WHO,
