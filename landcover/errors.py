@@ -82,7 +82,11 @@ class InputError(LandcoverError):
 
 
 class NetworkError(InputError):
-    """An address on the network could not be read, which another try may mend."""
+    """An address on the network could not be read."""
+
+
+class BrokenTransferError(NetworkError):
+    """A connection broke off, which GDAL does not try again."""
 
 
 class OutputError(LandcoverError):

@@ -15,14 +15,14 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from landcover.errors import InputError, NetworkError
+from landcover.errors import BrokenTransferError, InputError, NetworkError
 from landcover.io.claims import temporary_folder
 
 T = TypeVar("T")
@@ -45,6 +45,7 @@ _STATUS = re.compile(r"(?:response[ _]code|error code)\D{0,3}([45]\d\d)\b")
 # After these libtiff goes on, without a tag or with empty blocks.
 _CUT = re.compile(r"IO error during reading|Cannot read offset/size|Can ?not read TIFF directory|Failed to read direc")
 _FIRST_BYTES = 4096
+TRIES = 3
 
 
 class Glance(NamedTuple):
@@ -160,7 +161,7 @@ class Address:
         for attempt in range(retries + 1):
             time.sleep(attempt and float(patience["GDAL_HTTP_RETRY_DELAY"]) * 2 ** (attempt - 1))
             try:
-                with _request(self.href, headers or {}, float(patience["GDAL_HTTP_LOW_SPEED_TIME"])) as reply:
+                with _request(self.href, headers or {}, float(patience["GDAL_HTTP_CONNECTTIMEOUT"])) as reply:
                     return use(reply)
             except HTTPError as error:
                 error.close()
@@ -168,7 +169,7 @@ class Address:
                     break
             except (OSError, HTTPException, ValueError):
                 status = None
-        raise failure(self, status)
+        raise NetworkError(failure(self, status).message)
 
 
 class _Downloads:
@@ -217,9 +218,10 @@ class _Heard(threading.local):
 
     status: int | None = None
     is_cut = False
+    timed_out = False
 
     def clear(self) -> None:
-        self.status, self.is_cut = None, False
+        self.status, self.is_cut, self.timed_out = None, False, False
 
 
 heard = _Heard()
@@ -233,6 +235,7 @@ def _listen_to_gdal() -> None:
     def listen(record: logging.LogRecord) -> bool:
         text = record.getMessage()
         heard.is_cut |= bool(_CUT.search(text))
+        heard.timed_out |= "timed out" in text
         if code := _STATUS.search(text):
             heard.status = int(code[1])
         if mentions_address(text) or "%3F" in text or "Planetary Computer" in text:
@@ -293,4 +296,12 @@ def failure(name: object, status: int | None) -> NetworkError:
             "the connection failed or broke off, or what came was not a whole file of that kind, but perhaps a login "
             "page. Check the address and the network, and try again."
         )
-    return NetworkError(f"Cannot read {name}: {why}")
+    return (NetworkError if status or heard.timed_out else BrokenTransferError)(f"Cannot read {name}: {why}")
+
+
+def persisting(work: Callable[[], T]) -> T:
+    """The result of `work`, which is begun again if a transfer breaks off."""
+    for _ in range(TRIES - 1):
+        with suppress(BrokenTransferError):
+            return work()
+    return work()

@@ -14,7 +14,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
 from landcover.errors import InputError, Option
-from landcover.io.rasters import check_raw_sources
+from landcover.io.rasters import check_raw_sources, draws_on_network
 from landcover.io.scenes import cloud_and_fill
 from landcover.io.scenes.band_labels import nanometres
 from landcover.io.scenes.chunks import ChunkedRaster, CoarserRaster, chunk_shape
@@ -55,6 +55,7 @@ class Band:
     blank: float | None = 0  # fill where every reflective band has its own
     floor: float = -cloud_and_fill.HUGE  # this and anything lower is fill
     quality: cloud_and_fill.QualityRule | None = None  # how it masks cloud, if it is a quality band
+    is_remote: bool = False
 
 
 class Calibrated(NamedTuple):
@@ -98,7 +99,8 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         [nanometres(text or "", _band_tags(dataset, index)) for index, text in enumerate(dataset.descriptions, 1)],
         strict=True,
     )
-    return [Band(source, index, grid, *column) for index, column in enumerate(columns, 1)]
+    is_remote = dataset.driver != "xarray" and draws_on_network(dataset)
+    return [Band(source, index, grid, *column, is_remote=is_remote) for index, column in enumerate(columns, 1)]
 
 
 def _band_tags(dataset: Any, index: int) -> dict[str, str]:
@@ -231,6 +233,8 @@ class BandReader:
             pixels = cloud_and_fill.read_without_fringes(self._read, window, self.grid, zeros)
         else:
             pixels = self._read(window)
+        if self.layers[0].is_remote and not self._may_hold_border(window):
+            return pixels  # and the far corners need not be fetched
         if border := cloud_and_fill.border_of(self.rasters[0][0].token, self.grid.window, self._read_stored):
             cloud_and_fill.blank_out(pixels, border.covers(window))
         return pixels
@@ -240,6 +244,10 @@ class BandReader:
         """Whether 0 in some bands may be fill or dark ground, since nothing says which."""
         bands = self.layers[: self.reflective]
         return all(b.nodata is None and b.floor < 0 and not b.has_mask and "int" in b.dtype for b in bands)
+
+    def _may_hold_border(self, window: Window) -> bool:
+        stored = self._read_stored(window)
+        return self.reflective > 1 and bool(((stored.values == stored.values[0]).all(axis=0) & stored.valid).any())
 
     def _read_stored(self, window: Window) -> Pixels:
         """The reflective bands' numbers as the files hold them."""

@@ -12,7 +12,7 @@ import threading
 import uuid
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ import numpy as np
 
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import TILE_SIZE
+from landcover.errors import BrokenTransferError
+from landcover.io.network import TRIES
 from landcover.io.rasters import check_transfers
 from landcover.io.scenes.sources import Source
 
@@ -112,17 +114,25 @@ class ChunkedRaster:
             for top in range(window.top // rows * rows, window.bottom, rows)
             for left in range(window.left // cols * cols, window.right, cols)
         }
+        for _ in range(TRIES - 1):
+            with suppress(BrokenTransferError):
+                yield from self._take(wanted, window)
+        yield from self._take(wanted, window)
+
+    def _take(self, wanted: dict[Hashable, Window], window: Window) -> Iterator[tuple[Window, Chunk]]:
+        """Each chunk leaves `wanted` once it is had."""
         with ExitStack() as stack:
             dataset = None
             while wanted:
                 key, chunk = _cache.next_of(list(wanted))
-                place = wanted.pop(key)
+                place = wanted[key]
                 if chunk is None:
                     try:
                         dataset = dataset or stack.enter_context(self.source.open())
                         chunk = self._load(dataset, place)
                     finally:
                         _cache.settle(key, chunk)
+                del wanted[key]
                 part = place.intersect(window)
                 inner = part.within(place)
                 yield part, Chunk(chunk.stored[:, *inner], None if chunk.hidden is None else chunk.hidden[inner])

@@ -16,7 +16,7 @@ from landcover.core.grid import same_grid
 from landcover.core.names import listed
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
-from landcover.io.network import Address, file_name
+from landcover.io.network import Address, file_name, persisting
 from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, sensors, stac, stacks
 from landcover.io.scenes.bands import Names, read_bands
@@ -70,15 +70,20 @@ def open_scene(
         raise InputError(f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files.")
     mask_clouds = settings.mask_clouds
     if item := _only_item([*paths, *(place for place in given if not isinstance(place, Path))]):
-        scene = stac.open_item(item, names, mask_clouds)
+        scene = persisting(lambda: stac.open_item(item, names, mask_clouds))
     elif addresses := [place for place in given if isinstance(place, Address)]:
-        scene = _open_addresses(addresses, paths, names, mask_clouds)
+        scene = persisting(lambda: _open_addresses(addresses, paths, names, mask_clouds))
     else:
         scene = _open_path(paths[0], names, mask_clouds) if len(paths) == 1 else _open_list(paths, names, mask_clouds)
     scene = replace(scene, files=tuple(filter(os.path.exists, scene.files)))
     if scene.grid.crs is None:
         scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
     return scene if area is None else crop_to_area(scene, area)
+
+
+def absolute(places: Iterable[Location]) -> tuple[Location, ...]:
+    """For workers, which may have another working folder."""
+    return tuple(place.absolute() if isinstance(place, Path) else place for place in places)
 
 
 def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
@@ -369,7 +374,7 @@ def _open_addresses(addresses: Sequence[Address], paths: Sequence[Path], names: 
     """Nothing is sought beside an address, so a product's metadata and quality band count only if they are given."""
     first, sources = addresses[0], [*map(Asset.at, addresses), *map(Source, paths)]
     if len(sources) == 1 and first.name.lower().endswith(_FETCHED_WHOLE):
-        return _open_path(first.download(), names, mask_clouds)
+        return replace(_open_path(first.download(), names, mask_clouds), files=())
     if len(sources) == 1 and _file_of(first.name, "metadata"):
         raise InputError(
             f"{first} is only a product's metadata. Add the addresses of its bands, or give its STAC item."

@@ -78,18 +78,17 @@ class Asset(Source):
     """A file on the network, or one that a STAC item describes."""
 
     address: Address | None  # None for a file at hand
-    label: str | None = None  # in place of the file's name
     coding: Coding | None = None
 
     @classmethod
-    def at(cls, place: Path | Address, label: str | None = None, coding: Coding | None = None) -> Asset:
+    def at(cls, place: Path | Address, coding: Coding | None = None) -> Asset:
         if isinstance(place, Path):
-            return cls(place, None, label, coding)
-        return cls(Path(str(place)), place, label, coding)
+            return cls(place, None, coding)
+        return cls(Path(str(place)), place, coding)
 
     @property
     def name(self) -> str:
-        return self.label or (self.address or self.path).name
+        return (self.address or self.path).name
 
     def __str__(self) -> str:
         return str(self.address or self.path)
@@ -199,8 +198,8 @@ class _Copies:
         return names
 
 
-def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
+def is_archive(path: object) -> bool:
+    return isinstance(path, Path) and path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
 
 
 def list_folder(folder: Path) -> list[Source]:

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
-from landcover.errors import InputError, Option
+from landcover.errors import InputError
 from landcover.io.network import Address, file_name
 from landcover.io.scenes import sensors, sentinel2, stacks
-from landcover.io.scenes.bands import Names
+from landcover.io.scenes.bands import Band, Calibrated, Names, choose_bands, product_scene, read_bands, reflective_of
 from landcover.io.scenes.sources import Asset, Coding, Source
 
 if TYPE_CHECKING:
@@ -40,12 +40,12 @@ class Item:
 
     name: str  # its id, made safe for a file's name
     origin: Path | Address | None = field(compare=False)  # None for one in memory
-    assets: tuple[Asset, ...] = field(repr=False)
+    assets: tuple[tuple[str, Asset], ...] = field(repr=False)  # each with its role
     product: tuple[Asset, ...] = field(repr=False)  # those that a mission knows by their files' names
-    platform: str
     sensor: str | None
     level: str | None
     date: str | None
+    has_doubtful_offset: bool  # Earth Search may have applied it without saying so
     version: str  # changes with what the item says, but not with its tokens
     notes: tuple[str, ...]
 
@@ -54,12 +54,13 @@ class Item:
 
     @property
     def files_at_hand(self) -> list[Path]:
-        return list(dict.fromkeys(asset.path for asset in (*self.assets, *self.product) if not asset.address))
+        assets = (*dict(self.assets).values(), *self.product)
+        return list(dict.fromkeys(asset.path for asset in assets if not asset.address))
 
     @property
     def is_at_hand(self) -> bool:
         """Whether its scene can be opened with no network."""
-        usual = [asset for asset in self.assets if asset.label in (*sentinel2.USUAL_BANDS, *_QUALITY_KEYS)]
+        usual = [asset for role, asset in self.assets if role in (*sentinel2.USUAL_BANDS, *_QUALITY_KEYS)]
         return bool(usual) and all(not asset.address and asset.path.is_file() for asset in usual)
 
 
@@ -140,25 +141,26 @@ def _item(item: pystac.Item, origin: Path | Address | None, is_alone: bool, note
     for key, asset in sorted(item.assets.items(), key=lambda pair: ("jp2" in pair[0], pair[0].lower())):
         if role := _role(key, asset, is_esas):
             coding = _sentinel2_coding(item, asset) if is_esas and role in sentinel2.ROLES.values() else _coding(asset)
-            assets.setdefault(role, Asset.at(places[key], role, coding))
+            assets.setdefault(role, Asset.at(places[key], coding))
     if "nir" not in assets and "nir08" in assets:
-        assets["nir"] = replace(assets.pop("nir08"), label="nir")
+        assets["nir"] = assets.pop("nir08")
     known = [] if is_esas else [Asset.at(place) for place in places.values() if _is_product_file(place.name)]
     level = re.search(
         r"(?i)(?<![a-z0-9])(?:s2msi|msil|l)([12])(?:[ac]|tp|g[ts]|s[pr])?(?![a-z0-9])",
         f"{said.get('s2:product_type')} {said.get('landsat:correction')} {item.id} {item.collection_id}",
     )
+    is_applied = said.get("earthsearch:boa_offset_applied")
     when = item.datetime or item.common_metadata.start_datetime
     stated = [item.id, said, [(str(asset), asset.coding) for asset in (*assets.values(), *known) if asset.address]]
     return Item(
         name,
         origin,
-        tuple(assets.values()),
+        tuple(assets.items()),
         tuple(known),
-        "sentinel2" if is_esas else platform,
         sensor,
         level and f"L{level[1]}",
         when.date().isoformat() if when else None,
+        item.collection_id == "sentinel-2-l2a" and not (is_applied or _is_planetary(item)),
         hashlib.sha256(json.dumps(stated, sort_keys=True, default=str).encode()).hexdigest(),
         tuple(notes),
     )
@@ -198,10 +200,7 @@ def _coding(asset: pystac.Asset) -> Coding:
 
 
 def _sentinel2_coding(item: pystac.Item, asset: pystac.Asset) -> Coding:
-    """Earth Search declares an offset that it has applied, and Planetary Computer declares none but has not.
-
-    Where an offset is claimed, the mission's rules still check that the numbers hold it.
-    """
+    """Earth Search declares an offset that it has applied, and Planetary Computer declares none but has not."""
     said = item.properties
     version = said.get("s2:processing_baseline") or said.get("processing:version")
     baseline = re.search(r"^(\d\d\.\d\d) |_N(0\d{3})_", f"{version} {said.get('s2:product_uri')} {item.id}")
@@ -246,27 +245,19 @@ def _copies(name: str, item_id: str, folder: Path, is_alone: bool) -> Iterator[P
         yield folder / name
 
 
+def _is_planetary(item: pystac.Item) -> bool:
+    hrefs = [*(link.get_target_str() or "" for link in item.links), *(asset.href for asset in item.assets.values())]
+    return any(href.startswith("https://planetarycomputer.microsoft.com/") for href in hrefs)
+
+
 def _needs_token(address: Address, item: pystac.Item) -> bool:
     """Planetary Computer is asked only for its own files, unless the user has named a service in its place."""
-    hrefs = [*(link.get_target_str() or "" for link in item.links), *(asset.href for asset in item.assets.values())]
-    is_theirs = any(href.startswith("https://planetarycomputer.microsoft.com/") for href in hrefs)
     is_stored = address.host.endswith(".blob.core.windows.net") or "VSICURL_PC_SAS_TOKEN_URL" in os.environ
-    return address.signed_for is not None or (is_theirs and is_stored and address.href.startswith("http"))
+    return address.signed_for is not None or (is_stored and address.href.startswith("http") and _is_planetary(item))
 
 
 def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
-    kinds = {asset: file.kind for asset in item.product if (file := sensors.recognise(asset.name))}
-    if "band" in kinds.values():
-        # Level 2 has one calibration for all scenes, so its metadata is not worth a request.
-        metadata = [
-            asset
-            for asset, kind in kinds.items()
-            if kind == "metadata" and (not asset.address or (asset.address.is_plain and item.level == "L1"))
-        ]
-        best = min(metadata, key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")), default=None)
-        scene = sensors.open_product(best, item.product, names, mask_clouds)
-    else:
-        scene = _open_assets(item, names, mask_clouds)
+    scene = _open_product(item, names, mask_clouds) or _open_assets(item, names, mask_clouds)
     documents = [item.origin] if isinstance(item.origin, Path) else []
     return replace(
         scene,
@@ -279,22 +270,49 @@ def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
     )
 
 
+def _open_product(item: Item, names: Names, mask_clouds: bool) -> Scene | None:
+    """By its mission's rules, if its files have the provider's names and the item does not say all that is needed."""
+    kinds = {asset: file.kind for asset in item.product if (file := sensors.recognise(asset.name))}
+    is_described = all(asset.address and asset.coding and asset.coding.scale != 1 for asset in _reflective(item))
+    if "band" not in kinds.values() or (item.level == "L2" and is_described and _reflective(item)):
+        return None
+    # Level 2 has one calibration for all scenes, so its metadata is not worth a request.
+    metadata = [
+        asset
+        for asset, kind in kinds.items()
+        if kind == "metadata" and (not asset.address or (asset.address.is_plain and item.level == "L1"))
+    ]
+    best = min(metadata, key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")), default=None)
+    return sensors.open_product(best, item.product, names, mask_clouds)
+
+
+def _reflective(item: Item) -> list[Asset]:
+    return [asset for role, asset in item.assets if role in REFLECTIVE_BANDS]
+
+
 def _open_assets(item: Item, names: Names, mask_clouds: bool) -> Scene:
-    offered = {asset.label or "": asset for asset in item.assets}
-    stack = max(offered, key=lambda label: label.count(","), default="")
-    if "," in stack and not set(offered) & set(REFLECTIVE_BANDS):
+    offered = dict(item.assets)
+    stack = max(offered, key=lambda role: role.count(","), default="")
+    if "," in stack and not _reflective(item):
         listed = [None if name == "-" or (names and name not in names) else name for name in stack.split(",")]
-        return stacks.open_stack(replace(offered[stack], label=None), item.name, listed, mask_clouds)
-    usual = sentinel2.USUAL_BANDS if item.sensor == "MSI" else REFLECTIVE_BANDS
-    wanted = list(filter(None, names)) or [name for name in usual if name in offered]
-    if not wanted or set(wanted) - set(offered):
-        missing = [name for name in wanted or REFLECTIVE_BANDS if name not in offered]
+        return stacks.open_stack(offered[stack], item.name, listed, mask_clouds)
+    if not _reflective(item):
         raise InputError(
-            f"The item {item} has no asset for {', '.join(missing)}; it has {', '.join(offered) or 'no band'}. "
-            f"Give an item of optical imagery, and name in {Option('bands')} only its bands."
+            f"The item {item} has no asset for {', '.join(REFLECTIVE_BANDS)}. Give an item of optical imagery, whose "
+            "assets state their bands' common names, or give the files themselves."
         )
-    quality = [key for key in _QUALITY_KEYS if key in offered and mask_clouds][:1]
-    # Under these names they are band files like any others, and their sensor's rules apply.
-    prefix = re.sub(r"\W", "", item.platform)
-    files = [replace(offered[name], label=f"{prefix}_{name}.tif".lstrip("_")) for name in (*wanted, *quality)]
-    return stacks.open_band_files(files, item.name, wanted if names else (), mask_clouds)
+    wanted, notes = choose_bands(f"The item {item}", offered, names, sentinel2.USUAL_BANDS)
+    bands = {name: read_bands(offered[name])[0] for name in wanted}
+    rules = [(offered[key], sensors.quality_rule(key)) for key in _QUALITY_KEYS if key in offered and mask_clouds]
+    quality = [replace(read_bands(asset)[0], quality=rule) for asset, rule in rules[:1]]
+    return product_scene(item.name, _calibrate(item, bands), quality, mask_clouds, notes)
+
+
+def _calibrate(item: Item, bands: dict[str, Band]) -> Calibrated:
+    """A provider's own files are taken at their word, where that is good, so that no sample of them is fetched."""
+    first = next(iter(reflective_of(bands).values()))
+    stated = Calibrated(bands, "reflectance" if stacks.is_reflectance(first) else None)
+    if first.is_remote and stated.units and not item.has_doubtful_offset:
+        return stated
+    known = sensors.calibrate(bands, item.sensor, item.name.lower())
+    return known if known and known.units else stated

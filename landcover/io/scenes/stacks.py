@@ -154,7 +154,7 @@ def _assemble(
         quality, doubts = _quality_bands(bands, labels, chosen, sensor)
         masks += quality
         notes += doubts or ([] if quality or is_own else [NO_QUALITY_BAND])
-    tagged = tags.get("LANDCOVER_UNITS") == "reflectance" or all(map(_is_reflectance, reflective_of(chosen).values()))
+    tagged = tags.get("LANDCOVER_UNITS") == "reflectance" or all(map(is_reflectance, reflective_of(chosen).values()))
     return replace(
         scene_of_bands(name, calibrated.bands, masks),
         units="reflectance" if tagged else calibrated.units,
@@ -196,7 +196,7 @@ def _with_fill_rules(name: str, band: Band) -> Band:
     )
 
 
-def _is_reflectance(band: Band) -> bool:
+def is_reflectance(band: Band) -> bool:
     unit = band.unit.lower()
     if unit not in ("", "1", "unitless") and "reflectance" not in unit:
         return False
