@@ -91,11 +91,11 @@ def open_remote(address: Address) -> Iterator[Any]:
             # Sidecars cost a dozen requests, so they are sought only where the file cannot do without.
             needs_header = address.name.lower().endswith(_WITH_HEADERS)
             stack.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if needs_header else "EMPTY_DIR"))
-            if _last_opened.setdefault(path, address.opening) != address.opening:
+            if _last_opened.setdefault(address.href, address.opening) != address.opening:
                 # The file may have changed, or the server recovered. GDAL forgets on closing what it may not cache.
                 with suppress(RasterioError), rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
                     rasterio.open(path).close()
-                _last_opened[path] = address.opening
+                _last_opened[address.href] = address.opening
             network.heard.clear()
             dataset = stack.enter_context(rasterio.open(path))
             if dataset.crs is None and "?" not in path:
@@ -104,7 +104,7 @@ def open_remote(address: Address) -> Iterator[Any]:
             yield dataset
             check_transfers()
     except RasterioError as error:
-        _last_opened[path] = ""
+        _last_opened[address.href] = ""
         raise network.failure(address, network.status_in(_all_said(error))) from None
 
 
