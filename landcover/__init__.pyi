@@ -1,3 +1,4 @@
+from .api.functions import areas as areas
 from .api.functions import assess as assess
 from .api.functions import classify as classify
 from .api.functions import classify_many as classify_many
@@ -7,6 +8,7 @@ from .api.functions import load_model as load_model
 from .api.functions import measure as measure
 from .api.functions import open_scene as open_scene
 from .api.functions import prepare as prepare
+from .api.functions import refine as refine
 from .api.functions import sample as sample
 from .api.functions import save_model as save_model
 from .api.functions import segment as segment

@@ -21,10 +21,11 @@ from landcover.api.call import (
     as_path,
     as_paths,
     as_table,
+    is_a,
     only_paths,
     optional_path,
 )
-from landcover.errors import ConfigError
+from landcover.errors import ConfigError, InputError, Option
 from landcover.io.outputs import check_outputs
 
 if TYPE_CHECKING:
@@ -32,13 +33,17 @@ if TYPE_CHECKING:
     from xarray import DataArray
 
     from landcover.batch import BatchResult
+    from landcover.io.maps.recoding import ClassList
+    from landcover.io.zones import ZoneSource
     from landcover.model import Model
     from landcover.report.assessment import Assessment
+    from landcover.workflows.areas import Areas
     from landcover.workflows.classify import Classification
     from landcover.workflows.compare import Comparison
     from landcover.workflows.features import Measurement
     from landcover.workflows.info import ModelInfo, SceneInfo
     from landcover.workflows.prepare import Prepared
+    from landcover.workflows.refine import Refinement
     from landcover.workflows.sample import ValidationSample
     from landcover.workflows.segment import Segmentation
     from landcover.workflows.select import Selection
@@ -279,12 +284,28 @@ def classify_many(
         return run_batch(*given, mosaic=optional_path(mosaic), **choices)
 
 
+def _zones(zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSource | None:
+    from landcover.io.zones import ZoneSource
+
+    if zones is None:
+        if field:
+            raise ConfigError(f"{Option('zone_field')} is a field of the zones. Give {Option('zones')} too.")
+        return None
+    if isinstance(zones, str | os.PathLike):
+        return ZoneSource(as_path(zones), field)
+    if not is_a(zones, "geopandas", "GeoDataFrame"):
+        raise InputError(f"Zones are a path or a GeoDataFrame, not {type(zones).__name__}.")
+    return ZoneSource(zones, field)
+
+
 def assess(
     map: MapLike,
     reference: LabelsLike,
     output: PathLike | Sequence[PathLike] = (),
     *,
     design: Literal["stratified", "random"] | None = None,
+    zones: PathLike | GeoDataFrame | None = None,
+    zone_field: str | None = None,
     area: AreaLike | None = None,
     overwrite: bool = False,
     **options: Unpack[Options],
@@ -292,12 +313,15 @@ def assess(
     """Score a map against points, polygons or a raster, leaving out the pixels that it was trained on.
 
     `output` names an .html report, a .csv table or both. `design` declares how points not from `sample` were drawn.
+    `zones` adds the figures of each district, as `.zones`.
     """
     from landcover.workflows.assess import assess_map
 
     with Call(options) as call:
         given = call.map(map), call.places(reference), as_paths(output or ()), call.config
-        return assess_map(*given, design=design, area=call.area(area), overwrite=overwrite)
+        return assess_map(
+            *given, design=design, zones=_zones(zones, zone_field), area=call.area(area), overwrite=overwrite
+        )
 
 
 def sample(
@@ -308,15 +332,21 @@ def sample(
     standard_error: float | None = None,
     expected_accuracy: float | None = None,
     floor: int | None = None,
+    zones: PathLike | GeoDataFrame | None = None,
+    zone_field: str | None = None,
+    qgis: bool = False,
+    scene: SceneLike | None = None,
     area: AreaLike | None = None,
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> GeoDataFrame:
     """Draw `count` random points, or enough for `standard_error`, stratified by mapped class and off trained pixels.
 
-    Fill in their column `class` and give them to `assess`. `output` keeps them as a .gpkg to label in QGIS.
+    Fill in their column `class` and give them to `assess`. `output` keeps them as a .gpkg to label in QGIS, and `qgis`
+    adds a project that shows them on `scene`. With `zones`, each class of each district gets points.
     """
-    return draw_sample(map, count, output, standard_error, expected_accuracy, floor, area, overwrite, **options).points
+    size = standard_error, expected_accuracy, floor
+    return draw_sample(map, count, output, *size, zones, zone_field, qgis, scene, area, overwrite, **options).points
 
 
 def draw_sample(
@@ -326,6 +356,10 @@ def draw_sample(
     standard_error: float | None,
     expected_accuracy: float | None,
     floor: int | None,
+    zones: PathLike | GeoDataFrame | None,
+    zone_field: str | None,
+    qgis: bool,
+    scene: SceneLike | None,
     area: AreaLike | None,
     overwrite: bool,
     **options: Unpack[Options],
@@ -338,8 +372,86 @@ def draw_sample(
             count, standard_error, floor, EXPECTED_ACCURACY if expected_accuracy is None else expected_accuracy
         )
         return sample_map(
-            call.map(map), size, optional_path(output), call.config, area=call.area(area), overwrite=overwrite
+            call.map(map),
+            size,
+            optional_path(output),
+            call.config,
+            zones=_zones(zones, zone_field),
+            qgis=qgis,
+            scene=None if scene is None else call.scene(scene),
+            area=call.area(area),
+            overwrite=overwrite,
         )
+
+
+def areas(
+    map: MapLike,
+    output: PathLike | None = None,
+    *,
+    zones: PathLike | GeoDataFrame | None = None,
+    zone_field: str | None = None,
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Areas:
+    """The hectares of each class, in all and in each of `zones`. Its `.table` is a DataFrame, and `output` a .csv."""
+    from landcover.workflows.areas import map_areas
+
+    with Call(options) as call:
+        choices: dict[str, Any] = {"zones": _zones(zones, zone_field), "area": call.area(area)}
+        return map_areas(
+            call.map(map), optional_path(output), overwrite=overwrite, workers=call.config.workers, **choices
+        )
+
+
+@overload
+def refine(
+    map: MapLike,
+    output: PathLike,
+    *,
+    merge: Mapping[str, ClassList] | Sequence[str] = (),
+    min_area: float | None = None,
+    spare: ClassList = (),
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Refinement: ...
+@overload
+def refine(
+    map: MapLike,
+    output: None = None,
+    *,
+    merge: Mapping[str, ClassList] | Sequence[str] = (),
+    min_area: float | None = None,
+    spare: ClassList = (),
+    area: AreaLike | None = None,
+    **options: Unpack[Options],
+) -> DataArray: ...
+def refine(
+    map: MapLike,
+    output: PathLike | None = None,
+    *,
+    merge: Mapping[str, ClassList] | Sequence[str] = (),
+    min_area: float | None = None,
+    spare: ClassList = (),
+    area: AreaLike | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> DataArray | Refinement:
+    """Merge classes, as `{"green": ["forest", "grass"]}`, then join patches under `min_area` hectares to a neighbour.
+
+    The classes in `spare` keep their small patches, and the config's legend renames and recolours. With `output`, a
+    .tif or a .gpkg of dissolved polygons, the result goes there instead of into an array.
+    """
+    from landcover.workflows import refine as workflow
+
+    with Call(options) as call:
+        steps = workflow.Steps(workflow.parse_merges(merge), min_area, spare, call.area(area))
+        if output is not None:
+            return workflow.refine(call.map(map), as_path(output), steps, call.config, overwrite)
+        from landcover.io.coordinates import aligned
+
+        return aligned(workflow.refine_in_memory(call.map(map), steps, call.config), map)
 
 
 def select(table: TableLike, target: str, *, test: TableLike | None = None, **options: Unpack[Options]) -> Selection:

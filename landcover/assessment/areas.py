@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+
+from landcover.core.legend import Legend
 
 # Why imaged ground has no class, by JSON key. The collar around a scene is neither: it was never part of it.
 OBSCURED = {"cloud": "cloud and shadow", "gaps": "gaps"}
@@ -58,8 +61,16 @@ class ClassAreas:
 
     @property
     def shares(self) -> np.ndarray:
-        """Of the mapped land."""
-        return self.hectares / self.hectares.sum()
+        """Of the mapped land; all 0 if there is none."""
+        return self.hectares / (self.hectares.sum() or 1)
+
+    def to_json(self, legend: Legend) -> list[dict[str, Any]]:
+        """A row for each class, and the last for unmapped ground."""
+        columns = legend.classes, self.pixels.tolist(), self.hectares.tolist(), self.shares.tolist()
+        rows = [(land.code, land.name, *figures) for land, *figures in zip(*columns, strict=True)]
+        unmapped = None, "unmapped", self.unmapped_pixels, self.unmapped_hectares, None
+        keys = "code", "name", "pixels", "hectares", "share"
+        return [dict(zip(keys, row, strict=True)) for row in [*rows, unmapped]]
 
     @property
     def total_hectares(self) -> float:

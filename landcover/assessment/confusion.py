@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -112,6 +112,12 @@ def match_classes(mapped: Legend, reference: Legend, has_codes: bool, key: Calla
             matching.classes[at] = matching.classes[at]._replace(name=land.name)
         matching.indices[position] = at
     return matching
+
+
+def with_former(matching: Matching, former: Mapping[LandClass, int]) -> Matching:
+    """A matching to a legend that began with `former` classes, as one to the classes that those have become."""
+    indices = np.append(list(former.values()), np.arange(len(matching.classes) - len(former))).astype(np.intp)
+    return Matching(matching.classes[len(former) :], indices[matching.indices], matching.by_code)
 
 
 def is_named(land: LandClass) -> bool:

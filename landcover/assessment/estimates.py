@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,11 @@ class StratifiedSample:
             shares * points[:, None, None], mapped_hectares[sampled], unsampled=np.where(sampled, 0, mapped_hectares)
         )
 
-    @property
+    def part(self, strata: np.ndarray, counts: np.ndarray) -> StratifiedSample:
+        """Only the points `counts` of some `strata`, such as a district's, each still standing for the same ground."""
+        return StratifiedSample(counts, self.hectares[strata], self.sizes[strata] - counts.sum(axis=(1, 2)))
+
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.round(self.counts.sum(axis=(1, 2)) + self.outside, 9)
 

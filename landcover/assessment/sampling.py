@@ -67,8 +67,11 @@ class Lottery(NamedTuple):
 
 
 def _lowest(strata: np.ndarray, tickets: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    kept = []
-    for stratum, count in enumerate(counts):
-        members = np.flatnonzero(strata == stratum)
+    # Sixteen bits or fewer sort in linear time. The pixels of no stratum come first.
+    order = np.argsort((strata + 1).astype(np.min_scalar_type(len(counts))), kind="stable")
+    ends = np.cumsum(np.bincount(strata + 1, minlength=len(counts) + 1))
+    kept = [order[:0]]
+    for stratum in np.flatnonzero(np.diff(ends)):
+        members, count = order[ends[stratum] : ends[stratum + 1]], counts[stratum]
         kept.append(members[np.argpartition(tickets[members], count)[:count]] if count < len(members) else members)
     return np.sort(np.concatenate(kept))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 COMMANDS: dict[str, click.Command] = {}  # in the order of --help
 
+_zones = click.option("--zones", type=PATH, metavar="FILE", help="The polygons of districts, to go by each of them.")
+_zone_field = click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
+
 
 def command(function: Callable[..., Any]) -> click.Command:
     COMMANDS[function.__name__] = click.command(function)
@@ -95,6 +98,8 @@ def batch(**given: Any) -> Result:
     type=click.Choice(["stratified", "random"], case_sensitive=False),
     help="Declare that the points were drawn at random: within each class of this map, or over all of it.",
 )
+@_zones
+@_zone_field
 @options.area
 @click.option(
     "-o",
@@ -121,17 +126,54 @@ def assess(**given: Any) -> Result:
 @click.option("--expected-accuracy", type=float, metavar="SHARE", help="A guess, for --standard-error.  [default: 0.7]")
 @click.option("--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]")
 @options.output("POINTS.gpkg", "The points to label.")
+@_zones
+@_zone_field
+@click.option("--qgis", is_flag=True, help="Write the QGIS project POINTS.qgs, with the scene and without the map.")
+@click.option(
+    "--scene", type=PATH, multiple=True, metavar="SCENE", help="The project's scene; repeat it for band files."
+)
+@options.bands
 @options.area
 @options.overwrite
 @options.common
-def sample(**given: Any) -> Result:
+def sample(scene: tuple[Path, ...], **given: Any) -> Result:
     """Draw random points with which to validate a map.
 
     The sample is stratified by mapped class. Fill in the field `class` in QGIS, then run `landcover assess`.
     """
     from landcover.api.functions import draw_sample
 
-    return draw_sample(**given)
+    return draw_sample(scene=scene or None, **given)
+
+
+@command
+@click.argument("map", metavar="MAP.tif", type=PATH)
+@_zones
+@_zone_field
+@options.area
+@click.option("-o", "--output", type=PATH, metavar="TABLE.csv", help="Write a row for each zone and class.")
+@options.overwrite
+@options.common
+def areas(**given: Any) -> Result:
+    """Add up the hectares of each class, in all or by district."""
+    return lc.areas(**given)
+
+
+@command
+@click.argument("map", metavar="MAP.tif", type=PATH)
+@click.option("--merge", multiple=True, metavar="NAME=CLASS,CLASS", help="Join classes under a name. May be repeated.")
+@click.option("--min-area", type=float, metavar="HECTARES", help="Join smaller patches to their neighbours.")
+@click.option("--spare", multiple=True, metavar="CLASS,CLASS", help="Classes that keep their small patches.")
+@options.area
+@options.output("OUT.tif|.gpkg", "The map, or a polygon for each of its patches.")
+@options.overwrite
+@options.common
+def refine(output: Path, **given: Any) -> Result:
+    """Merge a map's classes, and apply a minimum mapping unit.
+
+    A class is given by its name or code. The legend of --config renames and recolours classes.
+    """
+    return lc.refine(output=output, **given)
 
 
 @command

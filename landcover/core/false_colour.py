@@ -13,6 +13,8 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 
 _USUAL_BANDS = ("nir", "red", "green")
+# For judging cover: SWIR parts bare, built and wet ground, sees through haze, and leaves plants green.
+SWIR_BANDS = ("swir1", "nir", "red")
 _SAMPLE_SIZE, _SAMPLE_TILES = 256, 24
 
 
@@ -25,10 +27,10 @@ class FalseColour:
     limits: np.ndarray
 
     @classmethod
-    def of(cls, scene: Scene) -> FalseColour:
+    def of(cls, scene: Scene, wanted: tuple[str, ...] = _USUAL_BANDS) -> FalseColour:
         """Stretch from the 2nd to the 98th percentile of tiles drawn from all over the scene."""
-        usual = set(_USUAL_BANDS) <= set(scene.bands)
-        names = list(_USUAL_BANDS if usual else (scene.bands * 3)[2::-1])
+        choices = wanted, tuple(name.replace("swir1", "swir2") for name in wanted), _USUAL_BANDS
+        names = list(next((one for one in choices if set(one) <= set(scene.bands)), (scene.bands * 3)[2::-1]))
         bands = [scene.bands.index(name) for name in names]
 
         def usable(tile: Window) -> np.ndarray:

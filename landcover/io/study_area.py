@@ -72,7 +72,7 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], n
     """The window of `grid` around the polygons of `area`, and their mask for any window of the cropped grid."""
     import shapely
 
-    frame = _read_polygons(area, grid)
+    frame = place_polygons(read_shapes(area), grid, f"the study area {area}")
     polygons = frame.affine_transform((~grid.transform).to_shapely()).to_numpy()
     polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
     if len(polygons):
@@ -82,19 +82,22 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], n
         mask = _AreaMask(shapely.transform(polygons, lambda points: points - (crop.left, crop.top)))
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
-    raise InputError(
-        f"The study area {area} covers no pixel: it spans {_extent(frame.total_bounds)}, and the raster spans "
-        f"{_extent(grid.bounds)}. Check that both are of the same place, and that their CRS is set rightly."
+    raise InputError(f"The study area {area} covers no pixel: {describe_extents(frame, grid)}")
+
+
+def describe_extents(polygons: Any, grid: Grid) -> str:
+    return (
+        f"it spans {_extent(polygons.total_bounds)}, and the raster spans {_extent(grid.bounds)}. "
+        "Check that both are of the same place, and that their CRS is set rightly."
     )
 
 
-def _read_polygons(area: StudyArea, grid: Grid) -> Any:
-    """The area's polygons as a GeoSeries of valid single parts, in the grid's CRS."""
+def place_polygons(shapes: Any, grid: Grid, title: str) -> Any:
+    """The polygons of a GeoSeries as valid single parts in the grid's CRS, each with its feature's index."""
     import shapely
 
     from landcover.io.labels.placing import wrap_longitudes
 
-    shapes = read_shapes(area)
     if shapes.crs and grid.crs:
         if not shapes.crs.equals(grid.crs.to_wkt()):
             # A long straight edge is a curve in another CRS.
@@ -103,7 +106,7 @@ def _read_polygons(area: StudyArea, grid: Grid) -> Any:
                 shapes = shapes.segmentize(size / 200)
             shapes = shapes.to_crs(grid.crs.to_wkt())
     elif shapes.crs and shapes.crs.is_geographic:
-        raise InputError(f"The raster has no CRS, so the study area {area} cannot be placed on it. Assign it one.")
+        raise InputError(f"The raster has no CRS, so {title} cannot be placed on it. Assign it one.")
     shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
     corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
     corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
@@ -111,7 +114,7 @@ def _read_polygons(area: StudyArea, grid: Grid) -> Any:
     shapes = shapes.make_valid().explode().explode()
     polygons = shapes[shapes.geom_type == "Polygon"]
     if polygons.empty:
-        raise InputError(f"The study area {area} holds no polygons that can be placed on the raster. Draw its outline.")
+        raise InputError(f"T{title[1:]} holds no polygons that can be placed on the raster. Draw its outline.")
     return polygons
 
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from landcover.assessment.areas import OBSCURED, ClassAreas
 from landcover.core.legend import Legend
 from landcover.core.summary import Table
+from landcover.errors import Message, Option
 from landcover.report.formats import number, percent
+
+_MOST_SHOWN_ZONES = 30
 
 
 def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> Table:
@@ -14,6 +19,13 @@ def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> 
     )
     cells = [[name, number(hectares, 1), percent(share)] for name, hectares, share in rows]
     return Table(["Class", heading, "Share"], cells, [land.colour for land in legend.classes])
+
+
+def zone_summary(header: Sequence[str], zones: Sequence[Sequence[Sequence[str]]]) -> Iterator[str | Table]:
+    """A table of the first zones' rows, which begin with the zone and the class."""
+    yield Table(header, [row for rows in zones[:_MOST_SHOWN_ZONES] for row in rows], text_columns=2)
+    if len(zones) > _MOST_SHOWN_ZONES:
+        yield Message(f"These are {_MOST_SHOWN_ZONES} of {len(zones):,} zones. A CSV {Option('output')} holds all.")
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import Estimate, StratifiedSample
 from landcover.core.legend import LandClass
 from landcover.core.summary import Result, Table
+from landcover.report.areas import zone_summary
 from landcover.report.formats import UNDEFINED, number, percent
 
 Rows = tuple[list[str], list[list[Any]]]  # a header, and the rows under it
@@ -48,6 +49,8 @@ class Assessment(Result):
     left_out: dict[str, int]  # by the reasons of LEFT_OUT
     design: str | None  # "recorded", "stratified" or "random"
     weighted: StratifiedSample | None
+    zones: dict[str, Assessment] = field(default_factory=dict)  # the same for each zone, by name
+    zone: str | None = None  # its name, if this is one
 
     @property
     def names(self) -> list[str]:
@@ -68,8 +71,14 @@ class Assessment(Result):
             yield Table(*_lettered_matrix(self.confusion, self.names), colours)
         if not weighted:
             yield Table(*counted_classes(self), colours)
+        if self.zones:
+            yield from zone_summary(zone_header(self), list(map(zone_classes, self.zones.values())))
 
     def _figures(self) -> dict[str, Any]:
+        zones = [{"zone": name} | zone._own_figures() for name, zone in self.zones.items()]
+        return self._own_figures() | ({"zones": zones} if zones else {})
+
+    def _own_figures(self) -> dict[str, Any]:
         """An undefined figure is None."""
         classes = [
             {"code": land.code if at < self.map_classes else None, "name": land.name, "mapped_hectares": hectares}
@@ -86,25 +95,31 @@ class Assessment(Result):
             "confusion_matrix": self._matrix(self.confusion, "counts"),
             "classes": classes,
             "unmapped_hectares": self.areas.unmapped_hectares,
-            "left_out": self.left_out,
-        }
+        } | ({"left_out": self.left_out} if self.left_out else {})
 
     def _weighted_json(self, weighted: StratifiedSample) -> dict[str, Any]:
         matrix = weighted.matrix
         columns = self.names, _by_class(matrix), weighted.users, weighted.producers, weighted.areas
         classes = [
             {"name": name, **figures}
-            | _interval("users_accuracy", users)
-            | _interval("producers_accuracy", producers)
-            | _interval("hectares", area)
+            | self._interval("users_accuracy", users)
+            | self._interval("producers_accuracy", producers)
+            | self._interval("hectares", area)
             for name, figures, users, producers, area in zip(*columns, strict=True)
         ]
-        overall = _overall(matrix) | _interval("overall_accuracy", weighted.overall_accuracy)
+        overall = _overall(matrix) | self._interval("overall_accuracy", weighted.overall_accuracy)
         return overall | {
             "hectares": weighted.described_hectares,
             "confusion_matrix": self._matrix(matrix, "hectares"),
             "classes": classes,
         }
+
+    def _interval(self, name: str, estimate: Estimate) -> dict[str, float | None]:
+        """Olofsson's margin is 0 where a zone's few points agree, so there it is the reach of the farther limit."""
+        value, _, low, high = estimate
+        margin = estimate.margin if self.zone is None else max(value - low, high - value)
+        parts = {"": value, "_margin_95": margin, "_low_95": low, "_high_95": high}
+        return {name + part: _defined(figure) for part, figure in parts.items()}
 
     def _matrix(self, confusion: Confusion, unit: str) -> dict[str, Any]:
         return {"rows": "map", "columns": "reference", "classes": self.names, unit: confusion.counts.tolist()}
@@ -176,6 +191,23 @@ def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Rows:
     return ["Class", "Mapped, ha", "Error-adjusted, ha", "User's accuracy", "Producer's accuracy", "F1"], rows
 
 
+def zone_header(result: Assessment) -> list[str]:
+    return ["Zone", "Class", "Mapped, ha", *["Error-adjusted, ha"] * bool(result.weighted), "Checked", "Right"]
+
+
+def zone_classes(zone: Assessment) -> list[list[str]]:
+    """A row for each class that is mapped or was found in a zone, with the count of reference mapped as it."""
+    confusion, estimates = zone.confusion, zone.weighted.areas if zone.weighted else None
+    rows = []
+    for at in np.flatnonzero(zone.areas.pixels + confusion.reference_totals):
+        adjusted = [_hectares(estimates[at]) if estimates else "no estimate"] * bool(zone.design)
+        counts = number(confusion.map_totals[at]), number(confusion.counts[at, at])
+        rows.append([zone.classes[at].name, number(zone.areas.hectares[at], 1), *adjusted, *counts])
+    if zone.areas.unmapped_pixels or not rows:
+        rows.append(["Unmapped", number(zone.areas.unmapped_hectares, 1), *[""] * (2 + bool(zone.design))])
+    return [[str(zone.zone), *row] for row in rows]
+
+
 def _lettered_matrix(confusion: Confusion, names: list[str]) -> Rows:
     """Columns are headed by letters, so that long names do not fold the figures."""
     letters = [chr(ord("A") + index) for index in range(len(names))]
@@ -206,12 +238,25 @@ def assessment_page(result: Assessment, map_name: str, reference_name: str | Non
         weighted_classes=weighted and weighted_classes(result, weighted),
         area_chart=weighted and _area_chart(result, weighted),
         colours=[land.colour for land in result.classes],
+        zone_header=zone_header(result),
+        zone_rows=[row for zone in result.zones.values() for row in zone_classes(zone)],
     )
 
 
 def assessment_table(result: Assessment) -> Rows:
-    """A row for each map class, holding its row of the confusion matrix; then unmapped ground; then the whole map."""
-    figures = result.to_json()
+    """The rows of the whole map, after those of any zones."""
+    rows = _table_rows(result)
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    if result.zones:
+        header.insert(0, "zone")
+        by_zone = [{"zone": name} | row for name, zone in result.zones.items() for row in _table_rows(zone)]
+        rows = by_zone + [{"zone": "(all)"} | row for row in rows]
+    return header, [[row.get(key) for key in header] for row in rows]
+
+
+def _table_rows(result: Assessment) -> list[dict[str, Any]]:
+    """A row for each map class, holding its row of the confusion matrix; then unmapped ground; then their total."""
+    figures = result._own_figures()
     weighted = figures["area_weighted"] or {"classes": [{}] * len(result.classes)}
 
     def cells(plain: dict[str, Any], by_area: dict[str, Any]) -> dict[str, Any]:
@@ -230,8 +275,7 @@ def assessment_table(result: Assessment) -> Rows:
     del figures["design"], figures["area_weighted"]
     whole = counts(result.confusion.reference_totals) | cells(figures, weighted)
     rows.append({"map_class": "(all)", "mapped_hectares": result.areas.total_hectares, **whole})
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    return header, [[row.get(key) for key in header] for row in rows]
+    return rows
 
 
 def _hectares(area: Estimate) -> str:
@@ -268,11 +312,6 @@ def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
 
 def _defined(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
-
-
-def _interval(name: str, estimate: Estimate) -> dict[str, float | None]:
-    parts = {"": estimate.value, "_margin_95": estimate.margin, "_low_95": estimate.low, "_high_95": estimate.high}
-    return {name + part: _defined(value) for part, value in parts.items()}
 
 
 def _overall(confusion: Confusion) -> dict[str, Any]:

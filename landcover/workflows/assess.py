@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion, Matching, is_named, match_classes
+from landcover.assessment.confusion import Confusion, Matching, is_named, match_classes, with_former
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
+from landcover.core.legend import Legend
 from landcover.core.names import find_name, listed, name_key
 from landcover.core.places import trained_mask
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
-from landcover.io.labels.sample_points import CLASS_FIELD, Design, read_design
+from landcover.io.labels.sample_points import CLASS_FIELD, ZONE_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
 from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.recoding import former_classes, training_warnings
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea
+from landcover.io.zones import ZoneSource, ZoneTally, read_zones
 from landcover.report.assessment import LEFT_OUT, Assessment, assessment_page, assessment_table, describe_left_out
 from landcover.workflows import designs
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+
+    from landcover.core.zones import Zones
 
 _FAR_BETTER = 0.2  # in overall accuracy
 
@@ -38,6 +44,7 @@ def assess_map(
     config: Config | None = None,
     *,
     design: str | None = None,
+    zones: ZoneSource | None = None,
     area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> Assessment:
@@ -54,8 +61,10 @@ def assess_map(
                 f"Cannot tell what to write to {output}. End it in .html for a report or .csv for a table."
             )
     class_map = open_map(source, area)
-    check_outputs(outputs, [*class_map.files, *(item for item in given if isinstance(item, Path))], overwrite)
-    result = _assess(class_map, reference, str(file or "the reference"), design, config)
+    districts = read_zones(zones, class_map.info.grid) if zones else None
+    inputs = [*class_map.files, *(districts.files if districts else ())]
+    check_outputs(outputs, [*inputs, *(item for item in given if isinstance(item, Path))], overwrite)
+    result = _assess(class_map, reference, str(file or "the reference"), design, districts, config)
     for output in outputs:
         result.written[str(output)] = output
         if output.suffix.lower() == ".csv":
@@ -67,7 +76,7 @@ def assess_map(
 
 
 def _assess(
-    class_map: ClassMap, reference: LabelSource, title: str, declared: str | None, config: Config
+    class_map: ClassMap, reference: LabelSource, title: str, declared: str | None, zones: Zones | None, config: Config
 ) -> Assessment:
     labels, features, recorded = _read_reference(reference, title, class_map, config)
     if declared:
@@ -77,7 +86,9 @@ def _assess(
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
         raise InputError(f"No label of {title} falls on the map {class_map.name}. {placed.describe_extents()}")
-    confusion, areas, left_out = _count(class_map, placed, matching, config.workers)
+    tally = ZoneTally(zones, class_map) if zones else None
+    by_zone, areas, left_out = _count(class_map, placed, matching, tally, config.workers)
+    confusion = Confusion(by_zone.sum(axis=0))
     unlabelled = labels.skipped.get("no class", 0)
     left_out.update(
         unlabelled=unlabelled, no_geometry=sum(labels.skipped.values()) - unlabelled, off_grid=placed.off_grid
@@ -90,12 +101,12 @@ def _assess(
 
     _check_pairing(matching, confusion, title)
 
-    weighted = None
+    weighted, doubts, in_zone = designs.Weighed(None, [])
     if recorded and features is not None and labels.places is not None:
         classes = labels.places.groupby("feature")["class_index"].first().reindex(features.index, fill_value=-1)
         points = features[[features.geometry.name]].set_crs(placed.crs, allow_override=True)
         points["class_index"] = np.append(matching.indices, -1)[classes]
-        weighted, doubts = designs.recorded_strata(recorded, points, class_map, areas, config.workers)
+        weighted, doubts, in_zone = designs.recorded_strata(recorded, points, class_map, areas, zones, config.workers)
         warnings += [*doubts, *designs.added_points_warnings(recorded)]
     elif declared:
         weighted = designs.declared_strata(declared, confusion, areas)
@@ -106,7 +117,7 @@ def _assess(
                 "The area-weighted figures take the points that are unlabelled or were trained on to be like the "
                 "others of their stratum. If those were the hard ones, the map looks better than it is."
             )
-    return Assessment(
+    whole = Assessment(
         classes=matching.classes,
         map_classes=len(class_map.info.legend.classes),
         kind=labels.kind,
@@ -116,8 +127,22 @@ def _assess(
         design=(declared or "recorded") if weighted else None,
         weighted=weighted,
         notes=[*labels.notes, *background, *notes],
-        warnings=[*class_map.warnings, *labels.warnings, *warnings],
+        warnings=[*training_warnings(class_map), *labels.warnings, *warnings],
     )
+    if tally is None:
+        return whole
+    parts = {}
+    for index, (name, zone_areas) in enumerate(tally.areas.items()):
+        counts, padded = Confusion(by_zone[index]), zone_areas.padded(len(whole.classes))
+        sample = (
+            designs.declared_strata(declared, counts, padded) if declared and counts.total else in_zone(index, padded)
+        )
+        own = {"confusion": counts, "areas": padded, "weighted": sample, "left_out": {}, "notes": [], "warnings": []}
+        parts[name] = replace(whole, zone=name, written={}, **own)  # type: ignore[arg-type]
+    samples = {name: part.weighted for name, part in parts.items() if part.areas.pixels.any()}
+    whole.notes.extend(tally.zones.notes)
+    whole.warnings.extend(tally.warnings + (designs.zone_warnings(samples) if any(samples.values()) else []))
+    return replace(whole, zones=parts)
 
 
 def _read_reference(
@@ -138,7 +163,8 @@ def _read_reference(
         features = read_vector(reference, settings.layer)
     if features is not None and (design := read_design(features, title)) and not settings.field:
         field = find_name(CLASS_FIELD, features.columns)
-        if field and features[field].notna().any():
+        # A sample's zones must not be taken for its classes while those are still empty.
+        if field and (features[field].notna().any() or ZONE_FIELD in features):
             settings = settings.model_copy(update={"field": field})
     return (
         read_labels(reference, settings, config.legend, min_classes=1, against=class_map.info.legend),
@@ -161,7 +187,10 @@ def _check_declared(declared: str, labels: Labels, recorded: Design | None, titl
 def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, list[str], list[str]]:
     """The classes in common, with notes and warnings on how they were found."""
     legend = class_map.info.legend
-    matching = match_classes(legend, labels.legend, labels.has_codes, name_key)
+    former = former_classes(class_map.info)
+    # Where a name or code is both former and present, the later one, which is the present one, counts.
+    known = Legend((*former, *legend.classes))
+    matching = with_former(match_classes(known, labels.legend, labels.has_codes, name_key), former)
     lacking = [land.name for land in matching.classes[len(legend.classes) :]]
     if len(lacking) == len(labels.legend.classes):
         raise InputError(
@@ -197,31 +226,45 @@ def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None
 
 
 def _count(
-    class_map: ClassMap, placed: PlacedLabels, matching: Matching, workers: int | None
-) -> tuple[Confusion, ClassAreas, Counter[str]]:
-    """One pass over the map: the confusion matrix, the mapped areas, and the reference pixels left out."""
+    class_map: ClassMap, placed: PlacedLabels, matching: Matching, tally: ZoneTally | None, workers: int | None
+) -> tuple[np.ndarray, ClassAreas, Counter[str]]:
+    """One pass over the map: each zone's confusion matrix, the mapped areas, and the reference pixels left out."""
     grid, n_classes = class_map.info.grid, len(matching.classes)
+    counts = np.zeros((len(tally.zones.names) if tally else 1, n_classes, n_classes), np.int64)
+    left_out = Counter[str]()
 
-    def count_tile(tile: Window, classes: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
+    def count_tile(tile: Window, classes: np.ndarray) -> Callable[[], None]:
         found = placed.pixels(tile)
         cells = (found.rows - tile.top) * tile.shape[1] + (found.cols - tile.left)
         mapped = classes.take(cells)
         trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(cells) & (mapped >= 0)
         usable = (mapped >= 0) & ~trained
         outside = int((~class_map.inside(tile).take(cells)).sum()) if len(cells) else 0
-        left_out = {
+        reasons = {
             "outside_area": outside,
             "no_data": int((mapped < 0).sum()) - outside,
             "trained": int(trained.sum()),
             "contested": found.contested,
         }
-        return Confusion.of(mapped[usable], matching.indices[found.classes[usable]], n_classes).counts, left_out
+        present, local, add_areas = np.zeros(1, np.intp), 0, None
+        if tally:
+            burnt = tally.zones.burn(tile)
+            present, local, add_areas = (
+                burnt.present,
+                burnt.local.take(cells[usable]),
+                tally.count(tile, classes, burnt),
+            )
+        shape = len(present), n_classes, n_classes
+        pairs = np.ravel_multi_index((local, mapped[usable], matching.indices[found.classes[usable]]), shape)
+        matrices = np.bincount(pairs, minlength=np.prod(shape)).reshape(shape)
 
-    counts, left_out = np.zeros((n_classes, n_classes), np.int64), Counter[str]()
+        def add() -> None:
+            counts[present] += matrices
+            left_out.update(reasons)
+            if add_areas:
+                add_areas()
 
-    def collect(counted: tuple[np.ndarray, dict[str, int]]) -> None:
-        counts[:] += counted[0]
-        left_out.update(counted[1])
+        return add
 
-    areas = class_map.scan("Comparing", workers, count_tile, collect)
-    return Confusion(counts), areas.padded(n_classes), left_out
+    areas = class_map.scan("Comparing", workers, count_tile, lambda add: add())
+    return counts, areas.padded(n_classes), left_out

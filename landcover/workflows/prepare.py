@@ -13,7 +13,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
-from landcover.core.false_colour import FalseColour
+from landcover.core.false_colour import SWIR_BANDS, FalseColour
 from landcover.core.grid import Window
 from landcover.core.progress import track
 from landcover.core.scene import Scene
@@ -59,7 +59,7 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     stack, labels, project = folder / "stack.tif", folder / "labels.gpkg", folder / "project.qgs"
     check_outputs([stack, project], scene.files, overwrite)
     kept = _label_layer(labels) if labels.exists() else None
-    colours = FalseColour.of(scene)
+    colours = FalseColour.of(scene, SWIR_BANDS)
     valid_pixels = _write_stack(stack, scene, workers)
     if not kept:
         empty = pa.schema({"class": pa.string(), GEOMETRY: pa.binary()}).empty_table()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +21,19 @@ from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
 from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.recoding import training_warnings
 from landcover.io.outputs import check_outputs
+from landcover.io.qgis.sample_project import SampleProject
 from landcover.io.study_area import StudyArea
+from landcover.io.zones import ZoneSource, ZoneTally, read_zones
+from landcover.report.areas import zone_summary
 from landcover.report.formats import command_line, number
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
-    from rasterio.crs import CRS
+
+    from landcover.core.scene import Scene
+    from landcover.core.zones import Zones
 
 MAX_POINTS = 100_000
 USUAL_FLOOR = 50
@@ -68,18 +75,26 @@ class SampleSize:
             return self.count or 0
         return sample_size(np.ones(1), self.expected_accuracy, self.standard_error)
 
-    def share(self, hectares: np.ndarray, available: np.ndarray) -> np.ndarray:
-        """The points of each stratum."""
+    def share(self, hectares: np.ndarray, available: np.ndarray, n_zones: int = 1) -> np.ndarray:
+        """The points of each stratum. Zones share a class's usual floor among them."""
+        usual = max(-(-USUAL_FLOOR // n_zones), LEAST_FLOOR)
         if self.count is None:
             # The floor comes on top, as taking it from the large classes would miss the standard error.
             shares = allocate(min(self.points, available.sum()), hectares, available, 0)
-            return np.maximum(shares, np.minimum(self.floor or USUAL_FLOOR, available))
+            shares = np.maximum(shares, np.minimum(self.floor or usual, available))
+            if shares.sum() > MAX_POINTS:
+                raise ConfigError(
+                    f"That takes {shares.sum():,} points, past the limit of {MAX_POINTS:,}. "
+                    f"Give a lower {Option('floor')}, or fewer zones."
+                )
+            return shares
         floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * int(np.count_nonzero(available)))), LEAST_FLOOR)
         if self.count < (least := np.minimum(floor, available).sum()):
             remedy = f"Give {Option('count', int(least))} or more" + (
                 f", or a lower {Option('floor')}." if floor > LEAST_FLOOR else "."
             )
-            raise ConfigError(f"{self.count:,} points are too few to give every class {floor:,}. {remedy}")
+            strata = "every class of every zone" if n_zones > 1 else "every class"
+            raise ConfigError(f"{self.count:,} points are too few to give {strata} {floor:,}. {remedy}")
         if self.count > available.sum():
             raise InputError(
                 f"The map has only {available.sum():,} pixels that can be drawn. Give a smaller {Option('count')}."
@@ -97,6 +112,7 @@ class ValidationSample(Result):
     trained_pixels: int
     crs: CRS | None
     assess_command: str
+    zones: dict[str, tuple[ClassAreas, np.ndarray]] = field(default_factory=dict)  # their `areas` and `counts`
 
     @property
     def points(self) -> GeoDataFrame:
@@ -108,19 +124,30 @@ class ValidationSample(Result):
         return points
 
     def _figures(self) -> dict[str, Any]:
-        strata = zip(self.legend.classes, self.areas.hectares.tolist(), self.counts.tolist(), strict=True)
+        zones = [{"zone": name, "strata": self._strata(*zone)} for name, zone in self.zones.items()]
         return {
             "points": len(self.xy),
-            "strata": [{"code": land.code, "name": land.name, "hectares": ha, "points": n} for land, ha, n in strata],
+            "strata": self._strata(self.areas, self.counts),
             "unmapped_hectares": self.areas.unmapped_hectares,
             "trained_pixels": self.trained_pixels,
-        }
+            "files": {kind: str(path) for kind, path in self.written.items()},
+        } | ({"zones": zones} if zones else {})
 
-    def _summary(self) -> Iterator[Table]:
+    def _strata(self, areas: ClassAreas, counts: np.ndarray) -> list[dict[str, Any]]:
+        strata = zip(self.legend.classes, areas.hectares.tolist(), counts.tolist(), strict=True)
+        return [{"code": land.code, "name": land.name, "hectares": ha, "points": n} for land, ha, n in strata]
+
+    def _zone_rows(self, zone: str) -> list[list[str]]:
+        strata = [row for row in self._strata(*self.zones[zone]) if row["hectares"]]
+        return [[zone, row["name"], number(row["hectares"], 1), number(row["points"])] for row in strata]
+
+    def _summary(self) -> Iterator[str | Table]:
         strata = zip(self.legend.names, self.areas.hectares, self.counts, strict=True)
         rows = [(name, number(hectares, 1), number(count)) for name, hectares, count in strata]
         rows.append(("Unmapped", number(self.areas.unmapped_hectares, 1), "0"))
         yield Table(["Class", "Hectares", "Points"], rows, [land.colour for land in self.legend.classes])
+        if self.zones:
+            yield from zone_summary(["Zone", "Class", "Hectares", "Points"], list(map(self._zone_rows, self.zones)))
 
     def _next_steps(self) -> Iterator[str]:
         yield f"Fill in the class of its {len(self.xy):,} points in QGIS, then run:"
@@ -133,52 +160,93 @@ def sample_map(
     output: Path | None = None,
     config: Config | None = None,
     *,
+    zones: ZoneSource | None = None,
+    qgis: bool = False,
+    scene: Scene | None = None,
     area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> ValidationSample:
-    """Draw points with the map's classes as strata, never on a pixel that was trained on."""
+    """Draw points with the map's classes, in each zone, as strata, never on a pixel that was trained on.
+
+    With `qgis`, a project beside the points shows them on the `scene`.
+    """
     config = config or load_config()
     if output and output.suffix.lower() != ".gpkg":
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
     if output and output.is_file() and _has_labels(output):
         raise OutputError(f"{output} holds labels, which are never replaced. Choose another name, or delete it first.")
+    if scene and not qgis:
+        raise ConfigError(f"The scene serves only the QGIS project. Give {Option('qgis', True)} too.")
+    if qgis and not output:
+        raise ConfigError(f"A QGIS project goes beside the file of points. Give {Option('output')} too.")
     class_map, background = open_map(source, area).without_background()
-    check_outputs([output], class_map.files, overwrite)
     grid, legend = class_map.info.grid, class_map.info.legend
-    areas, available, lottery = _survey(class_map, max(size.points, size.floor or USUAL_FLOOR), config)
+    districts = read_zones(zones, grid) if zones else None
+    project = SampleProject.beside(output, class_map, scene) if qgis and output else None
+    inputs = [*class_map.files, *(districts.files if districts else ()), *(scene.files if scene else ())]
+    check_outputs([output, *(project.files if project else ())], inputs, overwrite)
+    n_classes, tally = len(legend.classes), ZoneTally(districts, class_map) if districts else None
+    if tally:
+        # So many strata cannot each keep tickets enough for the whole sample, so their points are shared out first.
+        areas = tally.scan("Counting", config.workers)
+        untrained = ZoneTally(tally.zones, replace(class_map, read=partial(_read_untrained, class_map)))
+        untrained.scan("Leaving out trained pixels", config.workers)
+        hectares, available, lottery = tally.hectares[:, 1:].ravel(), untrained.pixels[:, 1:].ravel(), None
+    else:
+        most = np.full(n_classes, max(size.points, size.floor or USUAL_FLOOR))
+        areas, available, lottery = _survey(class_map, None, most, config)
+        hectares = areas.hectares
     if not available.any():
         cause = "was used in training" if areas.pixels.any() else "is no-data"
         where = f" inside {area}" if area else ""
         raise InputError(f"Every pixel of {class_map.name}{where} {cause}, so none can be drawn. Sample other ground.")
 
-    counts = size.share(areas.hectares, available)
+    counts = size.share(hectares, available, int(available.reshape(-1, n_classes).any(axis=1).sum()))
+    if lottery is None:
+        lottery = _survey(class_map, districts, counts, config)[2]
     random = np.random.default_rng(config.seed)
     drawn = lottery.winners(counts).take(random.permutation(counts.sum()))
     # Strata are numbered at random, so that a point's fields do not tell its mapped class.
     numbers = random.permutation(len(counts))
-    design = Design(numbers[drawn.strata], areas.hectares[np.argsort(numbers)])
+    point_zones = np.array(districts.names, object)[drawn.strata // n_classes] if districts else None
+    design = Design(numbers[drawn.strata], hectares[np.argsort(numbers)], point_zones)
     xy = np.column_stack(grid.transform * (drawn.cols + 0.5, drawn.rows + 0.5))
+    written = {}
     if output:
         write_points(output, xy, grid.crs, design, legend.names)
-    trained = areas.pixels - available
+        written["points"] = output
+    if project:
+        written["project"] = project.write(grid, legend.names, config.workers)
+    counts = counts.reshape(-1, n_classes)
+    trained = areas.pixels - available.reshape(-1, n_classes).sum(axis=0)
     warnings = [
         f"{used / pixels:.0%} of the pixels mapped as {name!r} were trained on and cannot be drawn, "
         "so the figures for that class will rest on the others."
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    command = command_line("assess", class_map.name, "--reference", output, *(("--area", area) if area else ()))
+    options: dict[str, object] = {"--reference": output, "--area": area}
+    if zones and isinstance(zones.features, Path):
+        options |= {"--zones": zones.features, "--zone-field": zones.field}
+    words = [word for option, value in options.items() if value or option == "--reference" for word in (option, value)]
     return ValidationSample(
         legend,
         areas,
-        counts,
+        counts.sum(axis=0),
         xy,
         design,
         int(trained.sum()),
         grid.crs,
-        command,
-        warnings=[*class_map.warnings, *background, *warnings],
-        written={"points": output} if output else {},
+        command_line("assess", class_map.name, *words),
+        {name: (part, counts[at]) for at, (name, part) in enumerate(tally.areas.items())} if tally else {},
+        notes=districts.notes if districts else [],
+        warnings=[
+            *training_warnings(class_map),
+            *background,
+            *warnings,
+            *(w for of in (tally, project) if of for w in of.warnings),
+        ],
+        written=written,
     )
 
 
@@ -193,16 +261,25 @@ def _has_labels(path: Path) -> bool:
     return CLASS_FIELD in points and bool(points[CLASS_FIELD].notna().any())
 
 
-def _survey(class_map: ClassMap, most: int, config: Config) -> tuple[ClassAreas, np.ndarray, Lottery]:
-    """One pass over the map: each class's area, how many of its pixels may be drawn, and the first `most` of them."""
+def _read_untrained(class_map: ClassMap, window: Window) -> np.ndarray:
+    trained = trained_mask(class_map.info.trained, class_map.info.grid[window])
+    return np.where(trained, np.int16(-1), class_map.read(window))
+
+
+def _survey(
+    class_map: ClassMap, zones: Zones | None, kept: np.ndarray, config: Config
+) -> tuple[ClassAreas, np.ndarray, Lottery]:
+    """One pass over the map: each class's area, how many of its pixels may be drawn, and a stratum's first `kept`."""
     grid, n_classes = class_map.info.grid, len(class_map.info.legend.classes)
-    kept = np.full(n_classes, most)
     trained_pixels, lottery = np.zeros(n_classes, np.int64), Lottery.empty()
 
     def draw(tile: Window, classes: np.ndarray) -> tuple[np.ndarray, Lottery]:
         trained = trained_mask(class_map.info.trained, grid[tile]) & (classes >= 0)
         counts = np.bincount(classes[trained], minlength=n_classes)
         classes[trained] = -1
+        if zones:
+            burnt = zones.burn(tile)
+            classes = np.where(classes < 0, -1, (burnt.present * n_classes)[burnt.local] + classes)
         return counts, Lottery.hold(classes, tile, grid.pixel_hectares(tile), kept, config.seed)
 
     def collect(drawn: tuple[np.ndarray, Lottery]) -> None:

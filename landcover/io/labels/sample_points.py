@@ -18,7 +18,7 @@ from landcover.io.qgis.styles import add
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-CLASS_FIELD = "class"
+CLASS_FIELD, ZONE_FIELD = "class", "zone"
 STRATUM, HECTARES = DESIGN_FIELDS = ("design_stratum", "design_hectares")
 _SHAPEFILE_NAME_LENGTH = 10
 _LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)  # how one may begin
@@ -29,12 +29,14 @@ _RING = {"color": "0,0,0,0", "outline_color": "#ffff00", "outline_width": 0.5, "
 class Design(NamedTuple):
     strata: np.ndarray  # of each point, as an index into `hectares`; -1 for a point that was added by hand
     hectares: np.ndarray
+    zones: np.ndarray | None = None  # the name of each point's zone, which is only for the eye
 
 
 def point_fields(design: Design) -> dict[str, np.ndarray]:
     return {
         "point": np.arange(1, len(design.strata) + 1, dtype=np.int32),
         CLASS_FIELD: np.full(len(design.strata), None),
+        **({} if design.zones is None else {ZONE_FIELD: design.zones}),
         STRATUM: design.strata.astype(np.int32) + 1,
         HECTARES: design.hectares[design.strata],
     }
@@ -51,9 +53,12 @@ def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, na
         CLASS_FIELD: pa.nulls(len(xy), pa.string()),
         GEOMETRY: shapely.to_wkb(shapely.points(xy)),
     }
-    layer = path.stem if _LAYER_NAME.match(path.stem) else "points"
     with writing_geopackage(path) as scratch:
-        add_layer(scratch, layer, pa.table(columns), "Point", crs, _labelling_style(names))
+        add_layer(scratch, points_layer(path), pa.table(columns), "Point", crs, labelling_style(names))
+
+
+def points_layer(path: Path) -> str:
+    return path.stem if _LAYER_NAME.match(path.stem) else "points"
 
 
 def read_design(fields: DataFrame, title: str) -> Design | None:
@@ -82,7 +87,7 @@ def read_design(fields: DataFrame, title: str) -> Design | None:
     return Design(strata, hectares)
 
 
-def _labelling_style(names: Sequence[str]) -> Element:
+def labelling_style(names: Sequence[str]) -> Element:
     """A ring that leaves its pixel in sight, a list of classes, and no view of the design."""
     style = cast(Element, Element(None))  # with no tag, only its children are written
     symbol = add(add(style, "renderer-v2", type="singleSymbol"), "symbols/symbol", name=0, type="marker", alpha=1)

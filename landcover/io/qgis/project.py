@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from rasterio.crs import CRS
 
-from landcover.core.false_colour import FalseColour
+from landcover.core.false_colour import SWIR_BANDS, FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
 from landcover.core.progress import track
@@ -22,6 +22,7 @@ from landcover.io.maps.class_map import writing_raster
 from landcover.io.outputs import write_text
 from landcover.io.qgis import styles
 from landcover.io.qgis.styles import QGIS_VERSION, add, xml_text
+from landcover.io.rasters import open_raster
 
 # Outlines hide the map, and are slow to draw, once a pixel is smaller than this on the screen.
 _SMALLEST_OUTLINED_PIXEL_METRES = 0.001
@@ -65,13 +66,13 @@ def write_qgis_project(
     if confidence:
         layers.append(Layer("Confidence", confidence, grid.crs, [styles.confidence_style()], shown=False))
     layers.append(Layer("Map", map_path, grid.crs, [styles.class_style(legend)]))
-    layers.append(_write_picture(picture, scene, workers))
+    layers.append(write_picture(picture, scene, workers))
     write_project(project, map_path.stem, grid, layers)
     return project
 
 
-def _write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
-    colours = FalseColour.of(scene)
+def write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
+    colours = FalseColour.of(scene, SWIR_BANDS)
 
     def paint(tile: Window) -> tuple[Window, np.ndarray]:
         pixels = scene.read(tile)
@@ -81,7 +82,13 @@ def _write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
     with writing_raster(path, scene.grid, "uint8", 0, bands=colours.names, workers=workers) as write:
         for tile, painted in track(stream(paint, tiles, workers), "Drawing the scene", len(tiles)):
             write(tile, painted)
-    return Layer(colours.title, path, scene.grid.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
+    return picture_layer(path)
+
+
+def picture_layer(path: Path) -> Layer:
+    with open_raster(path) as dataset:
+        title = f"Scene ({', '.join(filter(None, dataset.descriptions))})"
+        return Layer(title, path, dataset.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
 
 
 def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -> None:

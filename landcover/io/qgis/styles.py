@@ -96,12 +96,15 @@ def label_style(legend: Legend, dimension: int, field: str | None, values: Mappi
         entries.append((legend.classes[index].name, legend.classes[index].colour, test))
     for number, (name, colour, test) in enumerate([*entries, ("Other", "#ffff00", "ELSE")]):
         add(rules, "rule", key=number, symbol=number, label=name, filter=test)
-        if dimension == 1:  # on a black casing, or it would vanish on a map of its own colour
-            symbol = _symbol(symbols, number, "line", line_color="#000000", line_width=1.2)
+        # A black and white casing shows on any ground, and on a map of the label's own colour.
+        if dimension == 1:
+            symbol = _symbol(symbols, number, "line", line_color="#ffffff", line_width=1.8)
+            _symbol_layer(symbol, "line", line_color="#000000", line_width=1.2)
             _symbol_layer(symbol, "line", line_color=colour, line_width=0.6)
         else:
             kind = "fill" if dimension else "marker"
-            _symbol(symbols, number, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
+            symbol = _symbol(symbols, number, kind, color=colour, outline_color="#ffffff", outline_width=0.9, size=2)
+            _symbol_layer(symbol, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
     return renderer
 
 
