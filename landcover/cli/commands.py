@@ -90,7 +90,7 @@ def batch(**given: Any) -> Result:
 
 @command
 @click.argument("map", metavar="MAP.tif", type=PATH)
-@click.option("--reference", type=PATH, required=True, metavar="FILE", help="Points, polygons or a raster.")
+@click.option("--reference", type=PATH, required=True, metavar="FILE", help="Points, lines, polygons or a raster.")
 @options.field
 @options.layer
 @click.option(
@@ -207,7 +207,7 @@ def features(labels: tuple[Path, ...], output: Path, **given: Any) -> Result:
 @click.option("--test", type=PATH, metavar="TABLE", help="Score on this table, in place of outer folds.")
 @options.common
 def select(**given: Any) -> Result:
-    """Choose the best features of a CSV or Parquet table.
+    """Choose the best features of a CSV, workbook or Parquet table.
 
     Rows that share a value in a column named `group` stay on one side of every fold.
     """
@@ -230,7 +230,7 @@ def select(**given: Any) -> Result:
 def compare(**given: Any) -> Result:
     """Find which way of balancing classes suits your tables.
 
-    Scores 15 methods with 5 classifiers on repeated folds of CSV or Parquet tables. Narrow it with, for example,
+    Scores 15 methods with 5 classifiers on repeated folds of tables. Narrow it with, for example,
     --set compare.methods=none,smote,kmfos or --set compare.classifiers=svm.
     """
     try:

@@ -21,7 +21,7 @@ Rows = tuple[list[str], list[list[Any]]]  # a header, and the rows under it
 
 LEFT_OUT = {
     "unlabelled": "with no class",
-    "no_geometry": "that are neither point nor polygon",
+    "no_geometry": "with no geometry",
     "off_grid": "off the map",
     "outside_area": "outside the study area",
     "no_data": "where the map has no data",

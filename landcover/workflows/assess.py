@@ -15,7 +15,7 @@ from landcover.assessment.confusion import Confusion, Matching, is_named, match_
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
-from landcover.core.names import find_name, listed, name_key
+from landcover.core.names import column_key, find_name, listed, name_key
 from landcover.core.places import trained_mask
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
@@ -190,7 +190,7 @@ def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, l
     former = former_classes(class_map.info)
     # Where a name or code is both former and present, the later one, which is the present one, counts.
     known = Legend((*former, *legend.classes))
-    matching = with_former(match_classes(known, labels.legend, labels.has_codes, name_key), former)
+    matching = with_former(match_classes(known, labels.legend, labels.has_codes, column_key), former)
     lacking = [land.name for land in matching.classes[len(legend.classes) :]]
     if len(lacking) == len(labels.legend.classes):
         raise InputError(

@@ -3,6 +3,7 @@
 import geopandas as gpd
 import numpy as np
 import rasterio
+import rioxarray
 import runs
 
 import landcover as lc
@@ -42,3 +43,11 @@ def test_para_from_arcgis_and_a_workbook(tmp_path, data):
     for name, objects in {"a.shp": 1333, "a.xlsx": 36}.items():
         classes = lc.measure(data / "sites/para", tmp_path / name, outlines=False)["class"].dropna()
         assert (len(classes), set(classes)) == (objects, set(names))
+
+
+def test_flag_meanings_match_names_with_spaces(raleigh):
+    with rioxarray.open_rasterio(raleigh / "reference.tif") as array:
+        array.attrs |= {"flag_values": np.arange(1, 8), "flag_meanings": " ".join(f"{name}_land" for name in NAMES)}
+        points = gpd.read_file(runs.POINTS)
+        spaced = points[["geometry"]].assign(label=points["label"] + " land")
+        assert lc.assess(array, spaced).confusion.overall_accuracy > 0.9
