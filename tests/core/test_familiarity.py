@@ -104,10 +104,11 @@ def test_crops_of_one_cover_stripes_and_a_moved_copy_are_admitted(model, tmp_pat
     for code in range(1, 8):
         purest = sorted(windows, key=lambda window: -np.sum(reference[window.within(scene.grid.window)] == code))
         for window in purest[:5]:
-            assert model.admit(crop(scene, window)).notes == ()
+            assert model.admit(crop(scene, window)).notes == scene.notes
     stripes = np.arange(scene.grid.height)[:, None] % 32 > 7
     for east in (0, 100_000):
-        assert model.admit(open_scene(copy(tmp_path / "striped.tif", lambda v: v * stripes, east=east))).notes == ()
+        striped = open_scene(copy(tmp_path / "striped.tif", lambda v: v * stripes, east=east))
+        assert model.admit(striped).notes == striped.notes
 
 
 def test_a_model_of_one_tile_admits_the_others_unless_they_are_changed(tmp_path):

@@ -165,7 +165,7 @@ def file_labels(file_names: Sequence[str]) -> list[str]:
     """The part of each file's name that tells its band: "scene_B4_clip.tif" gives "B4"."""
     words = [re.split(r"[_\-. ]+", Path(name).stem) for name in file_names]
     shared = set.intersection(*map(set, words)) if len(words) > 1 else set()
-    meaningful = ("sr", "st", "toa", "band", "b", "swir")
+    meaningful = ("sr", "st", "toa", "band", "b", "swir", "rhos", "rhot", "rrs", "nm")
     labels = []
     for parts in words:
         # Only the first use of a shared word is the scene's name, as in "red_river_red".

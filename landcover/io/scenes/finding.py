@@ -12,14 +12,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
 
 from landcover.config.sections import SceneSettings
-from landcover.core.grid import same_grid
+from landcover.core.grid import Grid, same_grid
 from landcover.core.names import listed
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name, persisting
 from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, sensors, stac, stacks
-from landcover.io.scenes.bands import Names, read_bands
+from landcover.io.scenes.bands import RED_EDGE_BANDS, Names, read_bands
 from landcover.io.scenes.sources import (
     ARCHIVE_ENDINGS,
     Asset,
@@ -32,13 +32,14 @@ from landcover.io.scenes.sources import (
 from landcover.io.study_area import StudyArea, area_files, read_area
 
 RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
+_PICTURE = re.compile(r"(?i)(?:.*[_.])?(?:tci|pvi|visual|preview|thumbnail)(?:_\d0m)?\.\w+")  # that products bring
 _LAYERS = ("band", "quality")
 _SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 _OTHER_ENDINGS = (
     *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
     *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg"),
 )
-_FETCHED_WHOLE = (*ARCHIVE_ENDINGS, ".zip", ".nc", ".hdf", ".h5")
+_FETCHED_WHOLE = (*ARCHIVE_ENDINGS, ".nc", ".hdf", ".h5")
 
 Location: TypeAlias = Path | Address | stac.Item
 
@@ -271,7 +272,14 @@ def _is_stack(path: Path) -> bool:
 def _is_incidental(path: Path) -> bool:
     """Whether a pattern has matched a file that only lies beside scenes."""
     beside = path.suffix.lower() in _SIDECAR_ENDINGS + _OTHER_ENDINGS and not _file_of(path.name, "metadata")
-    return os.path.isfile(path) and (beside or _is_result(path))  # noqa: PTH113
+    return os.path.isfile(path) and (beside or _is_result(path) or _is_zip_of_other_things(path))  # noqa: PTH113
+
+
+def _is_zip_of_other_things(path: Path) -> bool:
+    try:
+        return path.suffix.lower() == ".zip" and not _rasters(list_archive(path, lambda member: False))
+    except InputError:
+        return False  # so that opening it says what is wrong
 
 
 def _is_result(path: Path) -> bool:
@@ -296,15 +304,46 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
         if not matches:
             problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
             raise InputError(f"{path} {problem}. Check the path.")
-        expanded += sorted(matches, key=lambda match: _natural(str(match)))
+        expanded += (
+            sorted(matches, key=lambda match: _natural(str(match))) if matches != [path] else [_described_by(path)]
+        )
     return expanded
+
+
+def _described_by(path: Path) -> Path:
+    """The raster of an ENVI header, and any other path as it is."""
+    if path.suffix.lower() != ".hdr":
+        return path
+    endings = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bin", ".raw", ".envi")
+    rasters = (path.with_name(path.stem + spelt) for ending in endings for spelt in (ending, ending.upper()))
+    if raster := next(filter(Path.is_file, rasters), None):
+        return raster
+    raise InputError(f"{path} is only a header. Put its raster beside it, or give that file.")
+
+
+def _list_scene_folder(folder: Path) -> list[Source]:
+    """Its files, and those of the inner folders that products have."""
+    own = list_folder(folder)
+    if not own and len(inner := list(folder.glob("*.SAFE"))) == 1 and folder.name.startswith(inner[0].stem):
+        return _list_scene_folder(inner[0])  # as Windows unpacks a zip
+    folders = sorted(path for pattern in sensors.product_folders() for path in folder.glob(pattern) if path.is_dir())
+    return [*own, *(source for inner_folder in folders for source in list_folder(inner_folder))]
+
+
+def _as_in_folder(members: Sequence[Source]) -> list[Source]:
+    """The members of an archive that would count if it were unpacked, and its topmost folder of rasters given."""
+    telling = [member for member in members if _rasters([member]) or _file_of(member.name, "metadata")]
+    depth = min((len(member.folder.parts) for member in telling), default=0)
+    if _products(telling, "metadata"):
+        return list(members)  # a product picks its own files
+    return [member for member in members if len(member.folder.parts) == depth]
 
 
 def is_product(path: Path) -> bool:
     """Whether the folder `path` is one scene, rather than a folder of scenes."""
-    sources = list_folder(path)
+    sources = _list_scene_folder(path)
     described = _products(sources, "metadata")
-    if described and _products(sources, *_LAYERS):
+    if described == {""} or (described and _products(sources, *_LAYERS)):
         return len(described) == 1
     rasters = [source.path for source in _rasters(sources)]
     # The first raster of a folder of tiles usually settles it, and the rest need not be opened.
@@ -333,7 +372,16 @@ def _are_single_bands(sources: Iterable[Source]) -> bool:
         if len(bands) != 1:
             return False
         grids.append(bands[0].grid)
-    return sum(same_grid(grids[0], grid) for grid in grids) > max(1, len(grids) / 2)
+    return sum(_same_ground(grids[0], grid) for grid in grids) > max(1, len(grids) / 2)
+
+
+def _same_ground(one: Grid, other: Grid) -> bool:
+    """Whether two grids are one, or have the same edges and other pixel sizes, as a scene's bands may."""
+    if one.window == other.window:
+        return same_grid(one, other)
+    pixel = max(abs(one.transform.a), abs(other.transform.a))
+    edges_meet = all(abs(a - b) <= 1.5 * pixel for a, b in zip(one.bounds, other.bounds, strict=True))
+    return one.crs == other.crs and edges_meet and one.transform.a != other.transform.a
 
 
 def scene_name(path: Path | Address) -> str:
@@ -341,24 +389,29 @@ def scene_name(path: Path | Address) -> str:
     if isinstance(path, Address):
         path = Path(file_name(path.name))
     elif path.is_dir():
-        return path.resolve().name
+        return path.resolve().name.removesuffix(".SAFE")
+    elif path.name.upper().startswith("MTD_") and _file_of(path.name, "metadata"):
+        return scene_name(path.absolute().parent)  # every Sentinel-2 product's has the same name
     if (metadata := _file_of(path.name, "metadata")) and metadata.product:
         return path.name[: len(metadata.product)]
-    return re.sub(r"(?i)(\.tar\.gz|\.\w+)$", "", path.name) or path.name
+    return re.sub(r"(?i)(\.tar\.gz|\.safe\.zip|\.\w+)$", "", path.name) or path.name
 
 
 def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     if _file_of(path.name, "metadata"):
-        return sensors.open_product(Source(path), list_folder(path.parent), names, mask_clouds)
+        return sensors.open_product(Source(path), _list_scene_folder(path.parent), names, mask_clouds)
     if is_archive(path):
-        sources = list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names))
+        sources = _as_in_folder(list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names)))
     elif path.is_dir() and path.suffix.lower() != ".zarr":
-        sources = list_folder(path)
+        sources = _list_scene_folder(path)
     else:
         return stacks.open_stack(Source(path), scene_name(path), names, mask_clouds)
     if (metadata := _find_metadata(sources, path)) or _are_one_product(sources):
         return sensors.open_product(metadata, sources, names, mask_clouds)
     rasters = [source for source in _rasters(sources) if not _is_result(source.path)]
+    # A band that is in both R10m and R20m is read from the first.
+    finest = {(source.folder.parent, source.name): source for source in rasters[::-1] if _is_by_pixel_size(source)}
+    rasters = [source for source in rasters if not _is_by_pixel_size(source)] + list(finest.values())
     rasters.sort(key=lambda source: _natural(source.name))
     if not rasters:
         raise InputError(
@@ -392,14 +445,14 @@ def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
     sources = [Source(path) for path in paths]
     metadata = _find_metadata(sources, "The list of files")
     products = _products(sources, *_LAYERS)
-    if metadata or (len(products) == 1 and all(_file_of(source.name, *_LAYERS) for source in _rasters(sources))):
+    if metadata or (len(products) == 1 and all(sensors.recognise(source.name) for source in _rasters(sources))):
         # Bands picked from a product still have its calibration and clouds, which lie beside them.
         beside = [s for s in list_folder(paths[0].parent) if _products([s], "metadata", "quality") & products]
         metadata = metadata or _find_metadata(beside, paths[0].parent)
         if metadata or _are_one_product(sources):
             return sensors.open_product(metadata, [*beside, *sources], names, mask_clouds)
     # A pattern such as bands/* also matches sidecars.
-    rasters = [s for s in sources if s.path.suffix.lower() not in _SIDECAR_ENDINGS]
+    rasters = [s for s in sources if s.path.suffix.lower() not in _SIDECAR_ENDINGS and not _PICTURE.fullmatch(s.name)]
     return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, mask_clouds)
 
 
@@ -416,7 +469,7 @@ def _products(sources: Sequence[Source], *kinds: str) -> set[str]:
 def _are_one_product(sources: Sequence[Source]) -> bool:
     """Whether the band files among `sources` are those of one product, under the names that its provider gave."""
     files = [file for source in sources if (file := _file_of(source.name, *_LAYERS))]
-    return bool(files) and all(file.product == files[0].product_id for file in files)
+    return any(file.kind == "band" for file in files) and all(file.product == files[0].product_id for file in files)
 
 
 def _find_metadata(sources: Sequence[Source], place: object) -> Source | None:
@@ -433,12 +486,22 @@ def _find_metadata(sources: Sequence[Source], place: object) -> Source | None:
 def _is_needed(name: str, names: Names) -> bool:
     """Whether to unpack an archive's member, which is decided before its metadata has been seen."""
     if (file := sensors.recognise(name)) and file.product_id:
-        return file.kind in ("metadata", "quality") or file.band in (*REFLECTIVE_BANDS, *filter(None, names))
-    return bool(file and file.kind == "metadata") or name.lower().endswith((".tif", ".tiff"))
+        return file.kind in ("metadata", "quality") or file.band in (
+            *REFLECTIVE_BANDS,
+            *RED_EDGE_BANDS,
+            *filter(None, names),
+        )
+    return bool(file and file.kind == "metadata") or name.lower().endswith((".tif", ".tiff", ".jp2"))
 
 
 def _rasters(sources: Sequence[Source]) -> list[Source]:
-    return [source for source in sources if source.name.lower().endswith(RASTER_ENDINGS)]
+    rasters = [source for source in sources if source.name.lower().endswith(RASTER_ENDINGS)]
+    bands = [source for source in rasters if not _PICTURE.fullmatch(source.name)]
+    return bands if len(bands) > 1 else rasters
+
+
+def _is_by_pixel_size(source: Source) -> bool:
+    return re.fullmatch(r"R\d0m", source.folder.name) is not None
 
 
 def _natural(name: str) -> list[str]:

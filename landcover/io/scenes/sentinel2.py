@@ -221,7 +221,7 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
     elif metadata:
         calibrated = in_reflectance(bands, metadata.offsets["red"])
     else:
-        clues = " ".join(str(source) for source in files.values()).lower()
+        clues = " ".join(f"{source} {source.folder}" for source in files.values()).lower()
         calibrated = calibrate(bands, "MSI", clues) or Calibrated(bands)
     rules = {"SCL": scene_classes, _CLASSES_FILE: _opaque_cloud}
     quality = [replace(read_bands(files[code])[0], quality=rule) for code, rule in rules.items() if code in files][:1]

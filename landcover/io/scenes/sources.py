@@ -7,11 +7,12 @@ import shutil
 import tarfile
 import threading
 import weakref
+import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 from landcover.errors import InputError
@@ -19,7 +20,7 @@ from landcover.io.claims import temporary_folder
 from landcover.io.network import Address
 from landcover.io.rasters import open_raster, open_remote, unreadable
 
-ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
+ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".zip")
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_MEMBERS = 1000
 
@@ -45,6 +46,11 @@ class Source:
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def folder(self) -> PurePath:
+        """Where it lies, on disk or inside its archive."""
+        return self.path.parent
 
     def open(self) -> AbstractContextManager[Any]:
         return open_raster(self._address(), str(self))
@@ -123,6 +129,10 @@ class _Part(Source):
     def name(self) -> str:
         return PurePosixPath(self.member).name
 
+    @property
+    def folder(self) -> PurePath:
+        return PurePosixPath(self.member).parent
+
     def __str__(self) -> str:
         return f"{self.name} in {self.path}"
 
@@ -132,6 +142,7 @@ class Variable(_Part):
     """A variable of a netCDF, HDF or Zarr file."""
 
     address: str
+    whole: Source  # kept, since an unpacked copy lasts only as long as its source
 
     def _address(self) -> str:
         return self.address
@@ -153,7 +164,7 @@ class _Stored(_Part):
 
 @dataclass(frozen=True)
 class _Packed(_Part):
-    """A member of a compressed tar, which has no random access and so is read from an unpacked copy."""
+    """A member of a zip or a compressed tar, which has no random access and so is read from an unpacked copy."""
 
     copies: _Copies
 
@@ -172,7 +183,7 @@ class _Copies:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Copies, (self._archive, dict(self._paths))
+        return type(self), (self._archive, dict(self._paths))
 
     def find(self, member: str) -> Path:
         with self._lock:
@@ -198,6 +209,26 @@ class _Copies:
         return names
 
 
+class _ZipCopies(_Copies):
+    """Each member is unpacked when first read, under its own name and with its side files, where GDAL seeks them."""
+
+    _folder: Path | None = None
+
+    def find(self, member: str) -> Path:
+        with self._lock:
+            if member not in self._paths or not self._paths[member].exists():
+                if self._folder is None:
+                    weakref.finalize(self, (held := ExitStack()).close)
+                    self._folder = held.enter_context(temporary_folder())
+                stem = "" if member.lower().endswith(".vrt") else member.rpartition(".")[0] + "."
+                with _unpacking(self._archive), zipfile.ZipFile(self._archive) as archive:
+                    for name in _zip_members(archive, self._archive):
+                        is_missing = name not in self._paths or not self._paths[name].is_relative_to(self._folder)
+                        if is_missing and (name == member or name.startswith(stem)):
+                            self._paths[name] = Path(archive.extract(name, self._folder))  # never outside the folder
+            return self._paths[member]
+
+
 def is_archive(path: object) -> bool:
     return isinstance(path, Path) and path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
 
@@ -210,7 +241,11 @@ def list_folder(folder: Path) -> list[Source]:
 
 
 def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
-    """The files in a tar. If it is compressed, those whose names are `needed` are unpacked on the way."""
+    """The files in a zip or a tar. From a compressed tar, those whose names are `needed` are unpacked on the way."""
+    if path.suffix.lower() == ".zip":
+        with _unpacking(path), zipfile.ZipFile(path) as archive:
+            unzipped = _ZipCopies(path, {})
+            return [_Packed(path, name, unzipped) for name in _zip_members(archive, path)]
     with _open_tar(path) as tar:
         if isinstance(tar.fileobj, io.BufferedReader):
             return [_Stored(path, member.name, member.offset_data, member.size) for member in _members(tar, path)]
@@ -220,29 +255,47 @@ def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
 
 @contextmanager
 def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    with _unpacking(path), tarfile.open(path) as tar:
+        yield tar
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
     try:
-        with tarfile.open(path) as tar:
-            yield tar
-    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+        yield
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(
                 f"Cannot unpack {path}: {error.strerror}. Check its permissions, and the free space in the "
                 "temporary folder, which the variable TMPDIR can move."
             ) from error
-        raise unreadable(path, str(error).splitlines()[0].rstrip(":")) from error
+        raise unreadable(path, str(error).partition("\n")[0].rstrip(":")) from error
 
 
 def _members(tar: tarfile.TarFile, path: Path) -> Iterator[tarfile.TarInfo]:
     total = 0
     for number, member in enumerate(tar):
         total += member.size
-        if number >= MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"{path} is past the limit for an archive of {MAX_MEMBERS:,} files and "
-                f"{MAX_UNPACKED_BYTES // 2**30} GB unpacked. Unpack it, and give one scene's folder."
-            )
+        _check_size(path, number + 1, total)
         if member.isfile() and not _is_hidden(PurePosixPath(member.name).name):
             yield member
+
+
+def _zip_members(archive: zipfile.ZipFile, path: Path) -> list[str]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    _check_size(path, len(members), sum(member.file_size for member in members))
+    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+    if any(member.flag_bits & 1 or member.compress_type not in methods for member in members):
+        raise InputError(f"{path} has a password or a rare kind of compression. Unpack it, and give the folder.")
+    return [member.filename for member in members if not _is_hidden(PurePosixPath(member.filename).name)]
+
+
+def _check_size(path: Path, members: int, unpacked_bytes: int) -> None:
+    if members > MAX_MEMBERS or unpacked_bytes > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{path} is past the limit for an archive of {MAX_MEMBERS:,} files and "
+            f"{MAX_UNPACKED_BYTES // 2**30} GB unpacked. Unpack it, and give one scene's folder."
+        )
 
 
 def _is_hidden(name: str) -> bool:

@@ -36,7 +36,7 @@ _LARGEST_REFLECTANCE_SCALE = 0.005  # a byte spread over 0 to 1; larger scales l
 def open_stack(source: Source, name: str, given: Names, mask_clouds: bool) -> Scene:
     with source.open() as dataset:
         bands, tags = describe_bands(source, dataset), dataset.tags()
-        variables = [Variable(source.path, address.rpartition(":")[2], address) for address in dataset.subdatasets]
+        variables = [Variable(source.path, part.rpartition(":")[2], part, source) for part in dataset.subdatasets]
         parts = [Path(part) for part in dataset.files if os.path.isfile(part)]  # noqa: PTH113
     if not bands:
         return _open_variables(source, variables, name, given, tags, mask_clouds)
@@ -125,7 +125,8 @@ def _naming(
 ) -> band_names.Naming:
     stated = [value for key, value in tags.items() if key.lower() in _SENSOR_TAGS]
     sensor = tags.get("LANDCOVER_SENSOR") or sensors.sensor_named([*files, *labels]) or sensors.sensor_named(stated)
-    return band_names.Naming(place, labels, [band.wavelength for band in bands], sensor, of_files)
+    wavelengths = [b.wavelength or band_labels.nanometres(label, {}) for b, label in zip(bands, labels, strict=True)]
+    return band_names.Naming(place, labels, wavelengths, sensor, of_files)
 
 
 def _assemble(
