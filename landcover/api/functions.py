@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from landcover.api.call import (
     AreaLike,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from landcover.io.zones import ZoneSource
     from landcover.model import Model
     from landcover.report.assessment import Assessment
+    from landcover.report.change import Change
     from landcover.workflows.areas import Areas
     from landcover.workflows.classify import Classification
     from landcover.workflows.compare import Comparison
@@ -296,6 +298,54 @@ def _zones(zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSour
     if not is_a(zones, "geopandas", "GeoDataFrame"):
         raise InputError(f"Zones are a path or a GeoDataFrame, not {type(zones).__name__}.")
     return ZoneSource(zones, field)
+
+
+def change(
+    before: SceneLike | MapLike,
+    after: SceneLike | MapLike,
+    output: PathLike,
+    *,
+    labels: LabelsLike | None = None,
+    area: AreaLike | None = None,
+    qgis: bool = False,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Change:
+    """Map where the ground changed between two scenes, or cross-tabulate two class maps. The report goes beside it.
+
+    With `labels` for the first scene, it also says from what to what, and writes both dates' maps.
+    """
+    from landcover.io.maps.class_map import open_map
+    from landcover.workflows import change as workflow
+
+    with Call(options) as call, Call({"config": call.config, "area": area}, SceneOptions) as cropped:
+        outputs, maps = workflow.Outputs(as_path(output), qgis, overwrite), [_is_map(before), _is_map(after)]
+        if not any(maps):
+            places = None if labels is None else call.labels(labels)
+            return workflow.compare_scenes(cropped.scene(before), call.scene(after), places, outputs, call.config)
+        if not all(maps):
+            call.scene(after if maps[0] else before)  # which may be no scene either
+            raise InputError(
+                f"The {'first' if maps[0] else 'second'} date has one band, as a class map has, and the other has "
+                "more. Give two scenes or two class maps."
+            )
+        if labels is not None:
+            raise ConfigError(f"Class maps have their classes already. Leave out {Option('labels')}, or give scenes.")
+        first = open_map(call.map(cast("MapLike", before), "first map"), call.area(area))
+        second = open_map(call.map(cast("MapLike", after), "second map"))
+        return workflow.compare_maps(first, second, outputs, call.config)
+
+
+def _is_map(source: Any) -> bool:
+    """Whether it is a raster of one band."""
+    from landcover.io.rasters import open_raster
+
+    if is_a(source, "xarray", "DataArray"):
+        return source.squeeze().ndim <= 2
+    if isinstance(source, str | os.PathLike):
+        with suppress(InputError), open_raster(as_path(source)) as dataset:  # else a product, or its reader says why
+            return dataset.count == 1
+    return False
 
 
 def assess(

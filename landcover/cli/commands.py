@@ -89,6 +89,28 @@ def batch(**given: Any) -> Result:
 
 
 @command
+@click.argument("before", type=PATH)
+@click.argument("after", type=PATH)
+@options.labels("Labelled places of the first date, to say from what to what.")
+@options.output("CHANGE.tif", "The change map. The report CHANGE.html goes beside it.")
+@options.field
+@options.layer
+@options.bands
+@options.area
+@click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
+@options.object_size
+@options.overwrite
+@options.common
+def change(labels: tuple[Path, ...], **given: Any) -> Result:
+    """Map what changed between two dates.
+
+    BEFORE and AFTER are two scenes, each a product or a stack, or else two class maps. With --labels it also writes
+    both dates' maps and the from-to table CHANGE.csv.
+    """
+    return lc.change(labels=labels or None, **given)
+
+
+@command
 @click.argument("map", metavar="MAP.tif", type=PATH)
 @click.option("--reference", type=PATH, required=True, metavar="FILE", help="Points, lines, polygons or a raster.")
 @options.field

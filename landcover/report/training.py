@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,7 +9,6 @@ import numpy as np
 import tomli_w
 
 from landcover.assessment.areas import ClassAreas
-from landcover.core.grid import Grid
 from landcover.core.scene import Scene
 from landcover.features import Feature
 from landcover.mapping.classify_scene import Mapped
@@ -19,7 +16,7 @@ from landcover.model import NOT_MEASURED
 from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
-from landcover.report.previews import Previews
+from landcover.report.previews import Frame, Previews, embed_png, round_down
 from landcover.training.scoring import Score
 from landcover.training.train import Trained
 
@@ -60,7 +57,7 @@ def training_page(
     return render(
         "training.html",
         scene=scene,
-        pictures=[(title, _embed(png)) for title, png in pictures],
+        pictures=[(title, embed_png(png)) for title, png in pictures],
         frame=Frame.of(scene.grid),
         legend=model.legend,
         areas=mapped.areas,
@@ -103,36 +100,6 @@ def _headline(
     return [("Held-out kappa", kappa), ("Its 95% interval", interval), ("Held-out accuracy", accuracy), *figures]
 
 
-def _embed(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode('ascii')}"
-
-
-_MEAN_EARTH_RADIUS = 6_371_009
-
-
-class Frame(NamedTuple):
-    """How a picture of a grid is shown true to the ground."""
-
-    aspect: float  # width over height
-    bar_share: float  # of the width
-    bar_label: str
-
-    @classmethod
-    def of(cls, grid: Grid) -> Frame:
-        """A grid is measured at its middle."""
-        transform, unit = grid.transform, grid.crs.units_factor[1] if grid.crs else 1.0
-        width = grid.width * math.hypot(transform.a, transform.d) * unit
-        height = grid.height * math.hypot(transform.b, transform.e) * unit
-        if grid.crs and grid.crs.is_geographic:
-            latitude = (grid.bounds[1] + grid.bounds[3]) / 2 * unit
-            width, height = width * _MEAN_EARTH_RADIUS * math.cos(latitude), height * _MEAN_EARTH_RADIUS
-        else:
-            scale = grid.pixel_metres / (math.sqrt(abs(transform.determinant)) * unit)
-            width, height = width * scale, height * scale
-        bar = _round_down(abs(width) / 3)
-        return cls(width / height, bar / width, f"{bar / 1000:,g} km" if bar >= 1000 else f"{bar:g} m")
-
-
 class Convergence(NamedTuple):
     """Positions are percentages of the plot, from its top left corner."""
 
@@ -144,7 +111,7 @@ class Convergence(NamedTuple):
     @classmethod
     def of(cls, history: np.ndarray) -> Convergence:
         """`history` has two or more rows of the best and the mean objective."""
-        last, step = len(history) - 1, _round_down(max(np.ptp(history), 0.01) / 3)
+        last, step = len(history) - 1, round_down(max(np.ptp(history), 0.01) / 3)
         levels = np.arange(history.min() // step, history.max() // step + 2) * step
 
         def depth(value: float) -> float:
@@ -154,12 +121,6 @@ class Convergence(NamedTuple):
             " ".join(f"{100 * index / last:.2f},{depth(value)}" for index, value in enumerate(line))
             for line in history.T
         )
-        ticks = range(0, last + 1, round(_round_down(max(last / 5, 1))))
+        ticks = range(0, last + 1, round(round_down(max(last / 5, 1))))
         across = [(round(100 * tick / last, 2), f"{tick:,}") for tick in ticks]
         return cls(best, mean, across, [(depth(level), f"{level:.{3 if step < 0.01 else 2}f}") for level in levels])
-
-
-def _round_down(value: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(value))
-    return power * next((digit for digit in (5, 2) if digit * power <= value), 1)

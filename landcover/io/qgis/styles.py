@@ -40,11 +40,13 @@ def rgb(colour: str) -> tuple[int, ...]:
     return tuple(bytes.fromhex(colour[1:]))
 
 
-def class_style(legend: Legend) -> Element:
+def class_style(legend: Legend, clear: int | None = None) -> Element:
+    """The class whose code is `clear` lets the layers below show."""
     pipe, renderer = _raster_style("paletted", band=1)
     palette = add(renderer, "colorPalette")
     for land in legend.classes:
-        add(palette, "paletteEntry", value=land.code, color=land.colour, alpha=255, label=land.name)
+        alpha = 0 if land.code == clear else 255
+        add(palette, "paletteEntry", value=land.code, color=land.colour, alpha=alpha, label=land.name)
     return pipe
 
 

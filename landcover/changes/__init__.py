@@ -1,0 +1,1 @@
+"""Where the ground changed between two dates, and from what to what."""
