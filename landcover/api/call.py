@@ -56,6 +56,8 @@ class SceneOptions(Options, total=False):
     """The keywords of every function that reads a scene. `Call.scene` applies them."""
 
     area: AreaLike | None
+    mask: AreaLike | DataArray | None
+    fill_from: SceneLike | Sequence[SceneLike] | None
     with_: SceneLike | Sequence[SceneLike] | None
     extra: Mapping[str, PathLike | DataArray] | None
 
@@ -111,7 +113,10 @@ class Call:
         if not isinstance(layers := self._options.get("extra") or {}, Mapping):
             raise InputError('`extra` gives each layer a name, as extra={"elevation": "dem.tif"}.')
         return Supplements(
-            dates=self._other_scenes("with_"), layers={str(name): _layer(layer) for name, layer in layers.items()}
+            mask=_mask(self._options.get("mask")),
+            donors=self._other_scenes("fill_from"),
+            dates=self._other_scenes("with_"),
+            layers={str(name): _layer(layer) for name, layer in layers.items()},
         )
 
     def _other_scenes(self, keyword: str) -> tuple[OtherScene, ...]:
@@ -154,6 +159,18 @@ class Call:
 
 def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _mask(mask: Any) -> StudyArea | Scene | None:
+    if is_a(mask, "geopandas", "GeoDataFrame", "GeoSeries"):
+        from landcover.io.study_area import AreaInMemory
+
+        return AreaInMemory(mask.geometry, "<mask in memory>")
+    if is_a(mask, "xarray", "DataArray"):
+        return _layer(mask.astype("uint8") if mask.dtype == bool else mask)
+    if not isinstance(mask, str | os.PathLike | None):
+        raise InputError(f"A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, not {type(mask).__name__}.")
+    return optional_path(mask)
 
 
 def _layer(layer: Any) -> Path | Scene:

@@ -103,7 +103,7 @@ class Folder:
         """Yield `write(window, levels)`. Only the mosaic reads this file, so it is spared the cost of a COG."""
         layout = {
             "count": 1,
-            "dtype": "uint8",
+            "dtype": "int16",
             "tiled": True,
             "compress": "zstd",
             "zstd_level": 1,

@@ -32,6 +32,7 @@ class InputResult(NamedTuple):
     warnings: tuple[str, ...] = ()
     unfamiliar_share: float | None = None  # of a map that this run made
     obscured: ClassAreas | None = None  # likewise
+    filled_pixels: int = 0  # from other dates, likewise
 
     @classmethod
     def failure(cls, error: BaseException) -> InputResult:
@@ -101,6 +102,7 @@ class BatchResult(Result):
             "unfamiliar_shares": {
                 name: outcome.unfamiliar_share for name, outcome in self.outcomes.items() if outcome.state == "done"
             },
+            "filled_pixels": {name: self.outcomes[name].filled_pixels for name in self.inputs("done")},
             "obscured": {name: obscured_json(one.obscured) for name, one in self.outcomes.items() if one.obscured},
             "maps": {name: str(path) for name, path in self.maps.items()},
             "areas": [dict(zip(keys, row, strict=True)) for row in area_rows(self.legend, self.areas)],

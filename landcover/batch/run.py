@@ -46,7 +46,7 @@ from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
 from landcover.io.scenes.supplements import Supplement, Supplements
-from landcover.io.study_area import StudyArea, read_shapes
+from landcover.io.study_area import StudyArea, outline_digest
 from landcover.mapping.classify_scene import absent_classes
 from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of, parse_crs
@@ -181,10 +181,7 @@ def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
     """A digest of all that the maps depend on, except their inputs."""
     if (model := fingerprint(runner.model)) is None:
         raise ModelError("Only a model that can be saved can run in a batch. Train one with the default SVM.")
-    outline = []
-    if runner.area:
-        shapes = read_shapes(runner.area)
-        outline = [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
+    outline = outline_digest(runner.area) if runner.area else []
     config, stamps = runner.config, [(one.role, _stamp(one)) for one in supplements]
     settings = config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar
     return digest(VERSION, model, *settings, outline, *stamps)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,8 +76,9 @@ class TaskRunner:
     def __post_init__(self) -> None:
         sizes = {False: _OPEN_SCENES, True: _OPEN_ARCHIVES}
         self._scenes = {packed: lru_cache(size)(self._adapted) for packed, size in sizes.items()}
+        self._supplements = cache(partial(self.supplements.opened, self.config.scene))
         self._masks = lru_cache(4)(read_area)
-        self._unpacking = threading.Lock()
+        self._unpacking, self._opening = threading.Lock(), threading.Lock()
         self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +144,9 @@ class TaskRunner:
 
     def _adapted(self, paths: Paths) -> Scene:
         """With a study area, only the part inside it must suit the model."""
-        scene = self.supplements.add_to(open_scene(paths, self.config.scene), self.config.scene, one_of_many=True)
+        with self._opening:
+            supplements = self._supplements()
+        scene = supplements.add_to(open_scene(paths, self.config.scene), self.config.scene, one_of_many=True)
         accept = self.config.map.accept_unfamiliar
         if not self.area:
             return self.model.admit(scene, accept)
@@ -174,12 +177,14 @@ class TaskRunner:
         return replace(scene, read=WithMargins(scene.read, neighbours), read_unscaled=None).crop(job.crop, mask)
 
     def _classify(self, scene: Scene, tile: Window) -> TileClasses:
-        """With confidence in levels from 0 to 255."""
+        """With confidence in levels from 0 to 255, or below 0 if filled: so seen ground wins in a mosaic."""
         if self.stopped.is_set():
             raise LandcoverError("The run was stopped.")
         done, _ = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
         assert done.confidence is not None
-        return done._replace(confidence=(np.fmax(done.confidence, 0) * 255).astype(np.uint8))
+        assert done.filled is not None
+        levels = (np.fmax(done.confidence, 0) * 255).astype(np.int16) - done.filled * np.int16(256)
+        return done._replace(confidence=levels)
 
     def _write(self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1) -> InputResult:
         path = self.folder.map(job.name)
@@ -193,9 +198,8 @@ class TaskRunner:
         self.folder.drop_outdated(job.name)
         # One tile need not hold every class.
         warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
-        return InputResult(
-            "done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), mapped.unfamiliar_share, mapped.obscured
-        )
+        figures = mapped.unfamiliar_share, mapped.obscured, mapped.filled_pixels
+        return InputResult("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), *figures)
 
     def _keep_confidence(self, job: Job, scene: Scene, tiles: Iterable[TileClasses]) -> Generator[TileClasses]:
         """Pass the tiles on. The confidence is whole before the map appears."""

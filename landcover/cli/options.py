@@ -43,6 +43,14 @@ def _named_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 _SCENE = (
     bands,
     area,
+    click.option("--mask", type=PATH, metavar="FILE", help="Leave out polygons, or the cloud that a raster marks."),
+    click.option(
+        "--fill-from",
+        type=PATH,
+        multiple=True,
+        metavar="SCENE",
+        help="Fill stripes and cloud from another date; repeat it for more.",
+    ),
     click.option(
         "--with", "with_", type=PATH, multiple=True, metavar="SCENE", help="Add another date; repeat it for more."
     ),

@@ -13,7 +13,7 @@ import numpy as np
 from landcover._numba.lanes import exp2, kernel, largest, load16, total
 from landcover.core.dates import is_imaged, undated
 from landcover.core.grid import Window
-from landcover.core.scene import Pixels, Read, Scene
+from landcover.core.scene import UNUSABLE, Pixels, Read, Scene
 from landcover.core.spectra import Sample
 
 KINDS = 16  # of ground: one vector of the kernel
@@ -171,7 +171,9 @@ def _find_lacking(values: np.ndarray, dates: np.ndarray, layers: np.ndarray, sta
         if lacks[pixel] & every_date == every_date:
             values[:, pixel] = 0
         elif lacks[pixel]:
-            status[pixel], places[count], lacks[count] = 0, pixel, lacks[pixel]
+            places[count], lacks[count] = pixel, lacks[pixel]
+            if status[pixel] & UNUSABLE:
+                status[pixel] = 0
             count += 1
     return places[:count], lacks[:count]
 

@@ -24,6 +24,11 @@ class Status(IntEnum):
     FILL = 1
     CLOUD = 2
     SHADOW = 3
+    FILLED = 4  # valid too, but predicted from another date
+    LEFT_OUT = 5  # by a mask's polygons, so it is never filled
+
+
+UNUSABLE = 3  # the bits of a status that are clear only in VALID and FILLED
 
 
 # The bits of the float32 NaNs that stand for cloud and shadow in a masked stack or array. To other programs they are
@@ -32,14 +37,14 @@ NAN_BITS = {Status.CLOUD: 0x7FC1C002, Status.SHADOW: 0x7FC1C003}
 
 
 class Pixels(NamedTuple):
-    """`values` is float32 (bands, rows, cols), finite, and 0 where `status`, uint8 (rows, cols), is not VALID."""
+    """`values` is float32 (bands, rows, cols), finite, and 0 where `status`, uint8 (rows, cols), is not valid."""
 
     values: np.ndarray
     status: np.ndarray
 
     @property
     def valid(self) -> np.ndarray:
-        return self.status == 0
+        return self.status & UNUSABLE == 0
 
     def masked(self, inside: np.ndarray) -> np.ndarray:
         """The values, with NaN where they are not valid or not `inside`."""
@@ -86,6 +91,7 @@ class Scene:
     area: Area | None = None
     files: tuple[Path, ...] = ()  # everything on disk that `read` and `area` depend on
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
+    is_filled: bool = False  # from other dates, so that `read` may give FILLED
     read_unscaled: Read | None = None  # `read` without the file's scale tags, if it has any
     sun: tuple[float, float] | None = None  # its elevation and azimuth in degrees, where metadata give them
     other_dates: tuple[OtherDate, ...] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import threading
 from collections.abc import Callable
@@ -48,7 +49,13 @@ def read_shapes(area: StudyArea) -> Any:
         return area.shapes.dropna().force_2d().reset_index(drop=True)
     from landcover.io.vectors import read_vector
 
-    return read_vector(area, remedy="Save the study area in a file of its own.").geometry.dropna()
+    return read_vector(area, remedy="Save the polygons in a file of its own.").geometry.dropna()
+
+
+def outline_digest(area: StudyArea) -> list[str]:
+    """Changes when the shapes or their CRS do."""
+    shapes = read_shapes(area)
+    return [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,13 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], n
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
     raise InputError(f"The study area {area} covers no pixel: {describe_extents(frame, grid)}")
+
+
+def polygon_mask(mask: StudyArea, grid: Grid) -> Callable[[Window], np.ndarray] | None:
+    """Where the polygons of `mask` lie in any window of `grid`, or None if they miss the grid."""
+    frame = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
+    polygons = frame.affine_transform((~grid.transform).to_shapely())
+    return None if polygons.cx[0 : grid.width, 0 : grid.height].empty else _AreaMask(polygons.to_numpy())
 
 
 def describe_extents(polygons: Any, grid: Grid) -> str:

@@ -15,7 +15,7 @@ from landcover.assessment.areas import ClassAreas, obscured_json
 from landcover.config import Config
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
-from landcover.core.names import listed
+from landcover.core.names import counted, listed
 from landcover.core.progress import Timings, track
 from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.stripes import is_striped
@@ -47,6 +47,7 @@ class Mapped:
     obscured: ClassAreas  # the unmapped ground that is cloud or gaps, by the reasons of OBSCURED
     objects: int
     unfamiliar_share: float  # of the mapped pixels
+    filled_pixels: int  # from other dates
     notes: list[str]
     warnings: list[str]
     timings: Timings
@@ -71,6 +72,7 @@ class Mapped:
         return {
             "objects": self.objects,
             "unfamiliar_share": self.unfamiliar_share,
+            "filled_pixels": self.filled_pixels,
             "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
             **obscured_json(self.obscured),
             "notes": self.notes,
@@ -105,8 +107,17 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
 
     shape = scene.grid.window.shape
     codes, sure = np.empty(shape, model.legend.dtype), np.empty(shape, np.float32) if confidence else None
-    mapped = classify(scene, model, codes, config, sure)
-    return to_array(mapped.info, codes, sure).assign_attrs(unfamiliar_share=mapped.unfamiliar_share), mapped
+    filled = np.empty(shape, bool) if confidence and (scene.is_filled or config.map.fill_gaps) else None
+
+    def watch(tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
+        for done in tiles:
+            if filled is not None:
+                filled[done.tile.within(scene.grid.window)] = done.filled
+            yield done
+
+    mapped = classify(scene, model, codes, config, sure, watch=watch)
+    array = to_array(mapped.info, codes, sure).assign_attrs(unfamiliar_share=mapped.unfamiliar_share)
+    return array if filled is None else array.assign_coords(filled=(("y", "x"), filled)), mapped
 
 
 def _classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
@@ -164,18 +175,18 @@ def write_map(
     legend, fill_gaps = model.legend, config.map.fill_gaps
     made_by = {"model": _fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
     info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
-    timings, counted = Timings(), []
+    timings, by_tile = Timings(), []
     with timings.stage("map"), ExitStack() as stack:
         write = stack.enter_context(writing_map(output, info, config.workers))
         if confidence is not None:
-            writing = writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps)
+            writing = writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps or scene.is_filled)
             write_confidence = stack.enter_context(writing)
         for done in tiles:
             write(done.tile, codes_of(done.classes, legend))
             if confidence is not None and done.confidence is not None:
                 write_confidence(done.tile, done.confidence, done.filled)
-            counted.append(done.counts)
-        counts = sum(counted[1:], counted[0])
+            by_tile.append(done.counts)
+        counts = sum(by_tile[1:], by_tile[0])
         if not counts.areas.pixels.any():
             raise no_valid_pixels(scene)
     return _summarise(scene, model, config, info, counts, timings)
@@ -186,6 +197,9 @@ def _summarise(
 ) -> Mapped:
     areas, gaps, imaged = counts.areas, counts.stripe_pixels, counts.imaged_pixels
     notes, warnings = list(scene.notes), _unheeded_settings(model, config)
+    if scene.is_filled:
+        filled, share = counted(counts.filled_pixels, "pixel"), counts.filled_pixels / areas.pixels.sum()
+        notes.append(f"Filled from another date: {filled}, {share:.1%} of the map.")
     if is_striped(gaps, imaged):
         stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
         if config.map.fill_gaps:
@@ -200,7 +214,7 @@ def _summarise(
             "Its classes there are guesses, and its confidence is lowered."
         )
     warnings += absent_classes(model, areas)
-    return Mapped(info, areas, counts.obscured, counts.objects, share, notes, warnings, timings)
+    return Mapped(info, areas, counts.obscured, counts.objects, share, counts.filled_pixels, notes, warnings, timings)
 
 
 def _unheeded_settings(model: Model, config: Config) -> list[str]:

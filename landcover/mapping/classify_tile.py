@@ -18,6 +18,8 @@ from landcover.mapping.corrections import krigings_for
 from landcover.mapping.halo import Reach, halo, objects_around
 from landcover.model import Model
 
+FROM_DATE, ACROSS_GAP = 1, 2  # the further from seen ground, the higher
+
 
 class ClassifiedObjects(NamedTuple):
     """The objects of a tile and its halo. The last three arrays have a row for each."""
@@ -39,6 +41,7 @@ class TileCounts:
     stripe_pixels: int
     imaged_pixels: int
     unfamiliar_pixels: int
+    filled_pixels: int  # from other dates
 
     def __add__(self, other: TileCounts) -> TileCounts:
         return TileCounts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
@@ -48,7 +51,7 @@ class TileClasses(NamedTuple):
     tile: Window
     classes: np.ndarray  # int8 legend indices; -1 where there is no class
     confidence: np.ndarray | None  # the class's probability times the familiarity; NaN where there is none
-    filled: np.ndarray | None  # pixels of gaps that were given a class
+    filled: np.ndarray | None  # uint8: FROM_DATE or ACROSS_GAP for a mapped pixel that the scene lacks, else 0
     counts: TileCounts
 
 
@@ -92,14 +95,16 @@ def _paint(
     core, inside = tile.within(window), scene.inside(tile)
     labels = np.where(inside, objects.labels[core], np.int32(-1))
     unfamiliar = np.count_nonzero(np.append(familiarity < 1, False).take(labels))
-    gaps, filled, sure = find_gaps(objects.patch.status)[core] & inside, None, None
+    status, gaps, sure = objects.patch.status[core], find_gaps(objects.patch.status)[core] & inside, None
+    filled = ((status == np.uint8(Status.FILLED)) & inside) * np.uint8(FROM_DATE)
+    filled_pixels = int(np.count_nonzero(filled))
     if fill_gaps:
         wanted = np.zeros(window.shape, bool)
         wanted[core] = gaps
         # Each gap pixel becomes an object of its own.
         across = smoothing.fill_gaps(objects.labels, wanted, probabilities, MAX_GAP)
         labels[gaps] = np.where(np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across)))
-        probabilities, filled = np.vstack([probabilities, across]), gaps & (labels >= 0)
+        probabilities, filled[gaps & (labels >= 0)] = np.vstack([probabilities, across]), ACROSS_GAP
         if confidence:  # a gap is as familiar as its sides
             both = np.column_stack([familiarity, 1 - familiarity])
             sides = smoothing.fill_gaps(objects.labels, wanted, both, MAX_GAP)
@@ -109,7 +114,7 @@ def _paint(
     if confidence:
         by_object = probabilities[np.arange(len(winners)), winners] * familiarity
         sure = np.append(by_object, np.nan).astype(np.float32).take(labels)
-    status, hectares = objects.patch.status[core], scene.grid.pixel_hectares(tile)
+    hectares = scene.grid.pixel_hectares(tile)
     counts = TileCounts(
         areas=ClassAreas.count(classes, inside, hectares, probabilities.shape[1]),
         obscured=_count_obscured(status, gaps, inside & (classes < 0), hectares),
@@ -117,6 +122,7 @@ def _paint(
         stripe_pixels=count_stripes(gaps),
         imaged_pixels=int(np.count_nonzero((status != np.uint8(Status.FILL)) & inside)),
         unfamiliar_pixels=int(unfamiliar),
+        filled_pixels=filled_pixels,
     )
     return TileClasses(tile, classes, sure, filled, counts)
 

@@ -1,4 +1,4 @@
-"""One map of many. The more confident class wins an overlap, and no-data never covers data."""
+"""One map of many. In an overlap seen ground wins, and then the more confident class. No-data never covers data."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from landcover.io.rasters import gdal_env, open_raster
 from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE
 
 _WARP_TOLERANCE = 0.001  # pixels
+_UNMAPPED = np.iinfo(np.int16).min  # below any level of confidence
 
 
 class Part(NamedTuple):
@@ -76,7 +77,7 @@ def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
 
     def join(tile: Window) -> np.ndarray:
         near = np.flatnonzero((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left))
-        codes, best = np.full(tile.shape, legend.nodata, legend.dtype), np.full(tile.shape, -1, np.int16)
+        codes, best = np.full(tile.shape, legend.nodata, legend.dtype), np.full(tile.shape, _UNMAPPED, np.int16)
         for index in near.tolist():
             part, window = parts[index], boxes[index].intersect(tile)
             inner, found = window.within(tile), _read(part.map, part.grid, grid[window])

@@ -23,6 +23,7 @@ from landcover.io.scenes.sensors import display_name
 if TYPE_CHECKING:
     from landcover.model import Model
 
+_KINDS = ("valid", "fill", "cloud", "shadow", "filled", "gaps")
 _LEVELS = {"L1": "Level 1", "L2": "Level 2"}
 
 
@@ -31,13 +32,14 @@ class SceneInfo(Result):
     """A scene's `pixels` by kind, and each band's `mean` over the valid ones."""
 
     scene: Scene
-    pixels: dict[str, int]  # in the study area: valid, fill, cloud and shadow, which add up; gaps, a part of fill
+    # In the study area. Valid, fill, cloud and shadow add up; gaps are a part of fill, and filled a part of valid.
+    pixels: dict[str, int]
     mean: dict[str, float | None]  # by band, over valid pixels
     stripes: int  # the pixels of gaps that form stripes
 
     @property
     def total(self) -> int:
-        return sum(self.pixels.values()) - self.pixels["gaps"]
+        return sum(self.pixels[kind] for kind in _KINDS[:4])
 
     @property
     def shares(self) -> dict[str, float]:
@@ -79,8 +81,10 @@ class SceneInfo(Result):
         yield Table(("Band", "Mean"), [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()])
         yield Table(
             ("Pixels in the area" if scene.area else "Pixels", "Count", "Share"),
-            [(kind, f"{count:,}", f"{self.shares[kind]:.1%}") for kind, count in self.pixels.items() if kind != "gaps"],
+            [(kind, f"{self.pixels[kind]:,}", f"{self.shares[kind]:.1%}") for kind in _KINDS[:4]],
         )
+        if (filled := self.pixels.get("filled")) is not None:
+            yield f"Of the valid, {filled:,} are filled from another date: {self.shares['filled']:.1%} of all."
         if self.striped:
             yield Message(
                 f"The fill includes stripes like those of Landsat 7 since May 2003 (SLC-off): {self.shares['gaps']:.1%}"
@@ -125,11 +129,13 @@ def is_model_file(path: Path) -> bool:
 
 def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
     tiles = tiles_of(scene.grid.window)
-    counts, sums = np.zeros(len(Status) + 2, np.int64), np.zeros(len(scene.bands))
+    counts, sums = np.zeros(len(_KINDS) + 1, np.int64), np.zeros(len(scene.bands))
     for more, added in track(stream(partial(_count_tile, scene), tiles, workers), "Reading the scene", len(tiles)):
         counts += more
         sums += added
-    pixels = dict(zip([*(status.name.lower() for status in Status), "gaps"], counts[:-1].tolist(), strict=True))
+    pixels = dict(zip(_KINDS, counts[:-1].tolist(), strict=True))
+    if not scene.is_filled:
+        del pixels["filled"]
     means = (sums / pixels["valid"]).tolist() if pixels["valid"] else [None] * len(sums)
     return SceneInfo(
         scene, pixels, dict(zip(scene.bands, means, strict=True)), int(counts[-1]), notes=list(scene.notes)
@@ -138,9 +144,10 @@ def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
 
 def _count_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
     around = tile._replace(top=tile.top - MAX_GAP, bottom=tile.bottom + MAX_GAP)
-    values, status = scene.read(around)
+    values, status = pixels = scene.read(around)
     inner, inside = tile.within(around), scene.inside(tile)
     gaps = find_gaps(status)[inner] & inside
-    kinds = [status[inner] == kind.value for kind in Status] + [gaps]
+    others = (Status.FILL, Status.CLOUD, Status.SHADOW, Status.FILLED)
+    kinds = [pixels.valid[inner], *(status[inner] == kind.value for kind in others), gaps]
     sums = values[:, *inner].sum(axis=(1, 2), dtype=np.float64, where=inside if scene.area else True)
     return [int(np.count_nonzero(kind & inside)) for kind in kinds] + [count_stripes(gaps)], sums

@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from landcover.core.false_colour import SWIR_BANDS, FalseColour
 from landcover.core.grid import Window
 from landcover.core.progress import track
-from landcover.core.scene import Scene
+from landcover.core.scene import Scene, Status
 from landcover.core.summary import Result
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import OutputError
@@ -36,15 +36,17 @@ class Prepared(Result):
     labels: Path
     project: Path
     valid_pixels: int
+    filled_pixels: int  # those of them that come from other dates
     labels_kept: bool  # the label file was there already
     bands: tuple[str, ...]
 
     def _figures(self) -> dict[str, Any]:
         paths = {"stack": str(self.stack), "labels": str(self.labels), "project": str(self.project)}
-        return paths | {"valid_pixels": self.valid_pixels, "labels_kept": self.labels_kept}
+        return paths | {name: getattr(self, name) for name in ("valid_pixels", "filled_pixels", "labels_kept")}
 
     def _summary(self) -> Iterator[str]:
-        yield f"Stack    {self.stack} ({', '.join(self.bands)}; {self.valid_pixels:,} valid pixels)"
+        filled = f", {self.filled_pixels:,} of them filled from another date" if self.filled_pixels else ""
+        yield f"Stack    {self.stack} ({', '.join(self.bands)}; {self.valid_pixels:,} valid pixels{filled})"
         yield f"Labels   {self.labels} ({'kept as it was' if self.labels_kept else 'empty'})"
         yield f"Project  {self.project}"
 
@@ -60,7 +62,7 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     check_outputs([stack, project], scene.files, overwrite)
     kept = _label_layer(labels) if labels.exists() else None
     colours = FalseColour.of(scene, SWIR_BANDS)
-    valid_pixels = _write_stack(stack, scene, workers)
+    counts = _write_stack(stack, scene, workers)
     if not kept:
         empty = pa.schema({"class": pa.string(), GEOMETRY: pa.binary()}).empty_table()
         with writing_geopackage(labels) as scratch:
@@ -68,24 +70,25 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
     layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
     write_project(project, scene.name, scene.grid, layers)
-    return Prepared(stack, labels, project, valid_pixels, kept is not None, scene.bands, notes=list(scene.notes))
+    return Prepared(stack, labels, project, *counts, kept is not None, scene.bands, notes=list(scene.notes))
 
 
-def _write_stack(path: Path, scene: Scene, workers: int | None) -> int:
-    """Returns the number of valid pixels."""
+def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, int]:
+    """Returns the numbers of valid and of filled pixels."""
 
-    def masked(tile: Window) -> tuple[Window, np.ndarray, int]:
+    def masked(tile: Window) -> tuple[Window, np.ndarray, list[int]]:
         pixels, inside = scene.read(tile), scene.inside(tile)
-        return tile, pixels.masked(inside), int(np.count_nonzero(pixels.valid & inside))
+        kinds = pixels.valid, pixels.status == np.uint8(Status.FILLED)
+        return tile, pixels.masked(inside), [int(np.count_nonzero(kind & inside)) for kind in kinds]
 
     known = {"UNITS": scene.units, "SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date}
     tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}
-    tiles, total = tiles_of(scene.grid.window), 0
+    tiles, total = tiles_of(scene.grid.window), np.zeros(2, np.int64)
     with writing_raster(path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers) as write:
         for tile, values, count in track(stream(masked, tiles, workers), "Writing the stack", len(tiles)):
             write(tile, values)
             total += count
-    return total
+    return int(total[0]), int(total[1])
 
 
 def _label_layer(path: Path) -> Layer:

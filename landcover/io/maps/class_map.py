@@ -216,7 +216,7 @@ def writing_confidence(
 ) -> Iterator[Callable[[Window, np.ndarray, np.ndarray | None], None]]:
     """Yield `write(window, confidence, filled)`. Confidence comes as 0 to 1, or NaN, and a file stores percentages.
 
-    With `gaps`, a second band is 1 where `filled` says that the class was carried across an SLC-off gap.
+    With `gaps`, a second band is 1 where `filled` says that the scene lacks the pixel.
     """
     if isinstance(target, np.ndarray):
         yield lambda window, confidence, filled: _write_array(target, window, confidence)
@@ -229,7 +229,7 @@ def writing_confidence(
             missing = np.isnan(confidence)
             layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
             if gaps:
-                layers.append(np.zeros_like(missing) if filled is None else filled)
+                layers.append(np.zeros_like(missing) if filled is None else filled > 0)
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent

@@ -12,7 +12,8 @@ import numpy as np
 
 from landcover._numba.lanes import kernel
 from landcover.core.grid import Grid, Window, place_on
-from landcover.core.scene import Pixels, Read, Scene
+from landcover.core.scene import UNUSABLE, Pixels, Read, Scene
+from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.scenes.bands import read_bands, scene_of_bands
 from landcover.io.scenes.sources import Source
@@ -57,6 +58,13 @@ def footprint(other: Grid, grid: Grid) -> Window:
         return Window(0, 0, 0, 0)
     box = Window(math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max()))
     return box.pad(max(grid.window.shape) // 64 + 1).intersect(grid.window)
+
+
+def shows_any(aligned: Scene, source: Grid, scene: Scene) -> bool:
+    """Whether it has a valid pixel in the scene's study area. The search starts in the middle, where most have."""
+    tiles = tiles_of(box) if not (box := footprint(source, scene.grid)).empty else []
+    tiles.sort(key=lambda tile: math.dist((tile.top + tile.bottom, tile.left + tile.right), np.add(box[:2], box[2:])))
+    return any((inside := scene.inside(tile)).any() and (aligned.read(tile).valid & inside).any() for tile in tiles)
 
 
 def open_layer(layer: Path | Source, name: str) -> Scene:
@@ -192,7 +200,7 @@ def _sample(
             if not (0 <= y < height and 0 <= x < width):
                 continue
             new_status[row, col] = status[int(y), int(x)]
-            if status[int(y), int(x)]:
+            if status[int(y), int(x)] & UNUSABLE:
                 continue
             if tall == 0:
                 for band in range(bands):
@@ -202,7 +210,7 @@ def _sample(
             sums[:], covered = 0, 0.0
             for r in range(max(int(north), 0), min(math.ceil(south), height)):
                 for c in range(max(int(west), 0), min(math.ceil(east), width)):
-                    if not status[r, c]:
+                    if not status[r, c] & UNUSABLE:
                         weight = (min(south, r + 1) - max(north, r)) * (min(east, c + 1) - max(west, c))
                         covered += weight
                         for band in range(bands):

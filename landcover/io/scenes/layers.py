@@ -18,9 +18,8 @@ from landcover.core.dates import MAX_DATES, TERRAIN, count_dates, dated, is_imag
 from landcover.core.grid import Grid, Window
 from landcover.core.relation import SelfCompleted
 from landcover.core.scene import OtherDate, Pixels, Read, Scene, Status
-from landcover.core.tiles import tiles_of
 from landcover.errors import InputError, Option
-from landcover.io.scenes.aligning import align, footprint, open_layer
+from landcover.io.scenes.aligning import align, footprint, open_layer, shows_any
 from landcover.io.scenes.band_names import band_called
 
 MAX_LAYERS = 16
@@ -41,7 +40,7 @@ def stack(scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scen
     extras, reads, others = [], list[Read](), []
     for name, given in layers.items():
         layer = align(opened := open_extra(name, given), scene.grid)
-        if not _shows_any(layer, opened.grid, scene):
+        if not shows_any(layer, opened.grid, scene):
             if not one_of_many:
                 raise InputError(f"The layer {layer.name} has no value on {scene.name}. Check its place and its CRS.")
             scene = scene.with_notes(f"The layer {layer.name} has no value here, so {name} is predicted.")
@@ -59,7 +58,7 @@ def stack(scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scen
     for other in dates:
         own = [band for band in other.bands if is_imaged(band) and undated(band)[1] == 1]
         aligned = align(other.select(own), scene.grid)
-        seen = _shows_any(aligned, other.grid, scene)
+        seen = shows_any(aligned, other.grid, scene)
         others.append(OtherDate(other.name, other.date, aligned.bands, seen))
         files += other.files
         if seen:
@@ -94,13 +93,6 @@ def _without_void_markers(read: Read, window: Window) -> Pixels:
     void = pixels.values[0] <= _LOWEST_GROUND
     pixels.values[0, void], pixels.status[void] = 0, Status.FILL
     return pixels
-
-
-def _shows_any(aligned: Scene, source: Grid, scene: Scene) -> bool:
-    """Whether it has a valid pixel in the scene's study area. The search starts in the middle, where most have."""
-    tiles = tiles_of(box) if not (box := footprint(source, scene.grid)).empty else []
-    tiles.sort(key=lambda tile: math.dist((tile.top + tile.bottom, tile.left + tile.right), np.add(box[:2], box[2:])))
-    return any((inside := scene.inside(tile)).any() and (aligned.read(tile).valid & inside).any() for tile in tiles)
 
 
 @dataclass(frozen=True)

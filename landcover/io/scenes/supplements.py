@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from landcover.config.sections import SceneSettings
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
 from landcover.io.scenes.finding import open_scene
+from landcover.io.study_area import StudyArea, area_files, outline_digest
 
+if TYPE_CHECKING:
+    from landcover.io.scenes.masks import CloudMask
+
+_SURROUNDINGS = 256  # pixels
 OtherScene: TypeAlias = tuple[Path, ...] | Scene  # its paths, or an array that is open already
 
 
@@ -31,11 +36,20 @@ class Supplement(NamedTuple):
 class Supplements:
     """It holds paths and no open file, so a batch can send it to its workers."""
 
+    mask: StudyArea | Scene | CloudMask | None = None
+    donors: tuple[OtherScene, ...] = ()  # the dates to fill from
     dates: tuple[OtherScene, ...] = ()
     layers: Mapping[str, Path | Scene] = field(default_factory=dict)
 
     def add_to(self, scene: Scene, settings: SceneSettings, one_of_many: bool = False) -> Scene:
         """`scene` with these, and with their files among its own. A layer may miss it only if it is `one_of_many`."""
+        is_cropped = scene.area is not None
+        if self.mask:
+            from landcover.io.scenes.masks import apply_mask, open_mask
+
+            scene = apply_mask(scene, open_mask(self.mask))
+        if self.donors:
+            scene = _filled(scene, [open_other(donor, settings) for donor in self.donors], is_cropped)
         if self.dates or self.layers:
             from landcover.io.scenes.layers import stack
 
@@ -45,12 +59,27 @@ class Supplements:
     def absolute(self) -> Supplements:
         """For workers, which may have another working folder."""
         layers = {name: layer.absolute() if isinstance(layer, Path) else layer for name, layer in self.layers.items()}
-        return replace(self, dates=tuple(map(_absolute, self.dates)), layers=layers)
+        mask = self.mask.absolute() if isinstance(self.mask, Path) else self.mask
+        return Supplements(mask, tuple(map(_absolute, self.donors)), tuple(map(_absolute, self.dates)), layers)
+
+    def opened(self, settings: SceneSettings) -> Supplements:
+        """For adding to many scenes, so that an archive is unpacked and a mask is read through only once."""
+        from landcover.io.scenes.masks import open_mask
+
+        donors, dates = (tuple(open_other(one, settings) for one in some) for some in (self.donors, self.dates))
+        return Supplements(self.mask and open_mask(self.mask), donors, dates, self.layers)
 
     def each(self, settings: SceneSettings) -> Iterator[Supplement]:
         """In order. Opening them also shows a mistake before any work starts."""
         from landcover.io.scenes.layers import open_extra
+        from landcover.io.scenes.masks import CloudMask, open_mask
 
+        if isinstance(mask := self.mask and open_mask(self.mask), CloudMask):
+            yield Supplement.of("mask", self.mask, mask.statuses)
+        elif mask:
+            yield Supplement(f"mask {outline_digest(mask)}", tuple(area_files(mask)), None)
+        for donor in self.donors:
+            yield Supplement.of("donor", donor, open_other(donor, settings))
         for date in self.dates:
             yield Supplement.of("date", date, open_other(date, settings))
         for name, layer in self.layers.items():
@@ -67,6 +96,22 @@ def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
         if not settings.bands or not any(isinstance(part, Option) for part in getattr(error.message, "parts", ())):
             raise
         return open_scene(other, settings.model_copy(update={"bands": None}))
+
+
+def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
+    """A study area is filled with its surroundings, which also serve to compare the dates."""
+    from landcover.filling import Donor, fill
+    from landcover.io.scenes.aligning import align, footprint, shows_any
+
+    extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []
+    for other in others:
+        scene, aligned = replace(scene, files=(*scene.files, *other.files)), align(other, scene.grid)
+        if shows_any(aligned, other.grid, scene):
+            donors.append(Donor(aligned, footprint(other.grid, scene.grid[extent]).shift(extent.top, extent.left)))
+        else:
+            why = "does not reach" if footprint(other.grid, scene.grid).empty else "is all cloud or no-data over"
+            scene = scene.with_notes(f"The date {other.name} {why} the scene, so it fills nothing.")
+    return fill(scene, donors, extent)
 
 
 def _absolute(other: OtherScene) -> OtherScene:
