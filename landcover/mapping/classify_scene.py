@@ -57,23 +57,11 @@ class Mapped:
         return self.info.legend
 
     def to_json(self) -> dict[str, Any]:
-        areas = zip(
-            self.legend.classes,
-            self.areas.pixels.tolist(),
-            self.areas.hectares.tolist(),
-            self.areas.shares.tolist(),
-            strict=True,
-        )
-        rows = [
-            {"code": land.code, "name": land.name, "pixels": n, "hectares": ha, "share": share}
-            for land, n, ha, share in areas
-        ]
-        unmapped = {"pixels": self.areas.unmapped_pixels, "hectares": self.areas.unmapped_hectares, "share": None}
         return {
             "objects": self.objects,
             "unfamiliar_share": self.unfamiliar_share,
             "filled_pixels": self.filled_pixels,
-            "areas": [*rows, {"code": None, "name": "unmapped"} | unmapped],
+            "areas": self.areas.to_json(self.legend),
             **obscured_json(self.obscured),
             "notes": self.notes,
             "warnings": self.warnings,

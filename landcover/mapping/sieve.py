@@ -54,7 +54,7 @@ def sieved(class_map: ClassMap, hectares: float, spared: Collection[int], worker
         try:
             with path.open("wb") as file:
                 for strip in strips:
-                    file.write(strip.cells[:, 1:-1].view(np.int16) - np.int16(1))
+                    (strip.cells[:, 1:-1].view(np.int16) - np.int16(1)).tofile(file)
         except OSError as error:
             raise OutputError(f"Cannot write to {folder}: {error.strerror}. Check its free space.") from error
         yield replace(class_map, read=partial(_read_scratch, path, grid))

@@ -163,9 +163,12 @@ def _read_reference(
         features = read_vector(reference, settings.layer)
     if features is not None and (design := read_design(features, title)) and not settings.field:
         field = find_name(CLASS_FIELD, features.columns)
-        # A sample's zones must not be taken for its classes while those are still empty.
-        if field and (features[field].notna().any() or ZONE_FIELD in features):
+        if field and features[field].notna().any():
             settings = settings.model_copy(update={"field": field})
+        elif field and ZONE_FIELD in features:  # which would be taken for the classes
+            raise InputError(
+                f"The field {field!r} of {title} is empty. Fill it in, or name another with {Option('field')}."
+            )
     return (
         read_labels(reference, settings, config.legend, min_classes=1, against=class_map.info.legend),
         features,

@@ -200,3 +200,9 @@ def test_mistakes_in_refining_name_their_remedy(cli, land, tmp_path):
     }.items():
         assert said in cli.error("refine", land, *words, "-o", tmp_path / "out.tif")
     assert "is an input" in cli.error("refine", land, "-o", land, "--overwrite")
+
+
+def test_the_zones_of_an_unlabelled_sample_are_not_taken_for_classes(land):
+    points = lc.sample(land, 60, zones=zones_of(["1", "2"], [(0, 30), (30, 60)]))
+    with pytest.raises(lc.LandcoverError, match="Fill it in"):
+        lc.assess(land, points)

@@ -171,7 +171,7 @@ def test_prepared_project_is_ready_to_draw_on(qgis, cli, raleigh, tmp_path):
 def assert_false_colour(layer, scene):
     read = scene.read(scene.grid.window)
     assert (pixels(layer)[~read.valid] == RGB[0]).all()
-    for channel, band in enumerate(["nir", "red", "green"]):
+    for channel, band in enumerate(["swir1", "nir", "red"]):
         values = read.values[scene.bands.index(band)][read.valid]
         expected = np.interp(values, np.percentile(values, [2, 98]), [0, 255])
         assert np.abs(pixels(layer)[read.valid][:, channel] - expected).max() <= 2
@@ -191,3 +191,10 @@ def test_lines_are_shown_in_their_colour_and_can_be_drawn(qgis, raleigh, tmp_pat
     for land in labels.legend.classes:
         assert shows(lines, list(bytes.fromhex(land.colour[1:]))).sum() > 500
     assert read_labels(tmp_path / "mine.gpkg").legend.names[1] == "road"
+
+
+def test_a_samples_project_shows_its_points_on_the_scene_in_swir_and_no_map(qgis, cli, tmp_path):
+    cli.json("sample", runs.REFERENCE, "-n", 40, "-o", tmp_path / "points.gpkg", "--qgis", "--scene", runs.STACK)
+    points, scene = qgis(tmp_path / "points.qgs")["layers"]
+    assert (points["features"], points["editable"], points["editors"]["class"]) == (40, True, "ValueMap")
+    assert (scene["name"], scene["valid"]) == ("Scene (swir1, nir, red)", True)
