@@ -187,7 +187,7 @@ def test_real_safe_products(data, tmp_path):
     with rasterio.open(next(old.rglob("*B04_10m.jp2"))) as file:
         red = file.read(1)
     pixels = whole(open_scene(old, SceneSettings(mask_clouds=False)))
-    assert pixels.valid.mean() > 0.99
+    assert pixels.valid.sum() == (red > 0).sum() - 10  # which are 0 in another band
     np.testing.assert_allclose(pixels.values[2][pixels.valid], red[pixels.valid] / 1e4, 1e-6)
     with pytest.raises(InputError, match="no band file for blue"):
         open_scene(new)
