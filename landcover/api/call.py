@@ -14,23 +14,26 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 from landcover.config import SHORTHANDS, Config, load_config
 from landcover.core import progress
 from landcover.errors import ConfigError, InputError, ModelError
+from landcover.io.network import Address
 from landcover.io.outputs import one_run
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from pandas import DataFrame
+    from pystac import Item, ItemCollection
     from xarray import DataArray, Dataset
 
     from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
     from landcover.io.maps.class_map import ClassMap
+    from landcover.io.scenes.finding import Location
     from landcover.io.scenes.supplements import OtherScene, Supplements
     from landcover.io.study_area import StudyArea
     from landcover.model import Model
     from landcover.workflows.train import Training
 
 PathLike: TypeAlias = str | os.PathLike[str]
-SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | DataArray | Dataset"
+SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | Item | ItemCollection | DataArray | Dataset"
 LabelsLike: TypeAlias = "PathLike | GeoDataFrame | DataArray | Sequence[PathLike | GeoDataFrame]"
 MapLike: TypeAlias = "PathLike | DataArray"
 AreaLike: TypeAlias = "PathLike | GeoDataFrame | GeoSeries"
@@ -185,6 +188,8 @@ def _layer(layer: Any) -> Path | Scene:
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A path is wanted, as a str or a Path, not {type(path).__name__}.")
+    if address := Address.parse(os.fspath(path)):
+        raise InputError(f"{address} is on the network, from where only scenes are read. Give a path on disk.")
     return Path(path).expanduser()
 
 
@@ -221,10 +226,25 @@ def is_a(value: object, package: str, *kinds: str) -> bool:
     return package in sys.modules and isinstance(value, tuple(getattr(sys.modules[package], kind) for kind in kinds))
 
 
-def only_paths(source: Any) -> list[Path] | None:
-    """None unless `source` is a path or a list of them."""
-    items = source if isinstance(source, list | tuple) else [source]
-    return as_paths(items) if all(isinstance(item, str | os.PathLike) for item in items) else None
+def only_paths(source: Any) -> list[Location] | None:
+    """None unless `source` is a path, an address, one of pystac's items or collections, or a list of them."""
+    given = source if isinstance(source, list | tuple) else [source]
+    kept_elsewhere = (
+        isinstance(one, str | os.PathLike) or is_a(one, "pystac", "Item", "ItemCollection") for one in given
+    )
+    return as_locations(given) if all(kept_elsewhere) else None
+
+
+def as_locations(source: Any) -> list[Location]:
+    found: list[Location] = []
+    for one in [source] if isinstance(source, str | os.PathLike) or is_a(source, "pystac", "Item") else source:
+        if is_a(one, "pystac", "Item", "ItemCollection"):
+            from landcover.io.scenes.stac import items_in_memory
+
+            found += items_in_memory(one)
+        else:
+            found.append((isinstance(one, str | os.PathLike) and Address.parse(os.fspath(one))) or as_path(one))
+    return found
 
 
 def _config_of(options: Mapping[str, Any]) -> Config:

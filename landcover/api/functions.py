@@ -18,6 +18,7 @@ from landcover.api.call import (
     SceneLike,
     SceneOptions,
     TableLike,
+    as_locations,
     as_model,
     as_path,
     as_paths,
@@ -31,6 +32,7 @@ from landcover.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+    from pystac import Item, ItemCollection
     from xarray import DataArray
 
     from landcover.batch import BatchResult
@@ -68,7 +70,8 @@ def info(scene: SceneLike, **options: Unpack[SceneOptions]) -> SceneInfo | Model
     from landcover.workflows import info as workflow
 
     with Call(options, SceneOptions) as call:
-        if (paths := only_paths(scene)) and len(paths) == 1 and workflow.is_model_file(paths[0]):
+        paths = only_paths(scene) or []
+        if len(paths) == 1 and isinstance(paths[0], os.PathLike) and workflow.is_model_file(paths[0]):
             return workflow.ModelInfo(load_model(paths[0]))
         return workflow.scene_info(call.scene(scene), call.config.workers)
 
@@ -266,7 +269,7 @@ def classify(
 
 
 def classify_many(
-    inputs: PathLike | Sequence[PathLike],
+    inputs: PathLike | Sequence[PathLike | Item] | ItemCollection,
     model: ModelLike,
     folder: PathLike,
     *,
@@ -282,7 +285,7 @@ def classify_many(
     with Call(options, SceneOptions) as call:
         choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "overwrite": overwrite}
         choices |= {"area": call.area(options.get("area")), "supplements": call.supplements()}
-        given = as_paths(inputs), as_model(model), as_path(folder), call.config
+        given = as_locations(inputs), as_model(model), as_path(folder), call.config
         return run_batch(*given, mosaic=optional_path(mosaic), **choices)
 
 

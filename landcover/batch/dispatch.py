@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from landcover.batch.folder import Folder, digest, place_of
 from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
@@ -46,7 +47,8 @@ def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reac
     """A job for each input with ground to map. `recipe` stands for the model and the settings."""
     names = list(headers)
     footprints = [
-        Footprint(name, header.grid, header.date or date_in_path(inputs[name][0])) for name, header in headers.items()
+        Footprint(name, header.grid, header.date or date_in_path(Path(str(inputs[name][0]))))
+        for name, header in headers.items()
     ]
     jobs = []
     for (name, header), near in zip(headers.items(), find_neighbours(footprints, reach), strict=True):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +24,12 @@ from landcover.errors import InputError, OutputError
 from landcover.io.claims import claiming
 from landcover.io.maps.class_map import map_files, open_map
 from landcover.io.maps.geotiff import style_file
+from landcover.io.network import Address
 from landcover.io.outputs import protect_inputs, refuse_existing, replacing, write_csv, write_text
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
+from landcover.io.scenes.finding import Location
+from landcover.io.scenes.stac import Item
 
 FORMAT = 2  # maps of format 1 do not say which input they are of, nor mosaics which maps
 _BLOCK, _BLOCKS = 2**16, 64
@@ -171,21 +174,37 @@ class Contents(NamedTuple):
     stamp: str  # changes when a file does
 
 
-def place_of(paths: Iterable[Path]) -> str:
+def place_of(places: Iterable[Location]) -> str:
     """A digest, since maps are shared and paths are private."""
-    return digest(sorted({os.path.normcase(path.resolve()) for path in paths}))
+    return digest(sorted(set(map(_whereabouts, places))))
 
 
-def read_contents(files: Iterable[Path]) -> Contents:
-    found = sorted((path.name, *_sample_file(path)) for path in files if not path.is_dir())
+def _whereabouts(place: Location) -> str:
+    """An item is the same in whichever search it is found, and an address with whichever token."""
+    if isinstance(place, Item):
+        return f"{place.name} {place.date}"
+    return os.path.normcase(place.resolve()) if isinstance(place, Path) else str(place)
+
+
+def read_contents(files: Iterable[Path], places: Sequence[Location] = ()) -> Contents:
+    """`places` are those that led to `files`. A file that lists items may change while an item does not."""
+    lists = {place.origin for place in places if isinstance(place, Item)}
+    found = [(path.name, *_sample_file(path)) for path in files if not path.is_dir() and path not in lists]
+    found = sorted([*found, *(_sample_remote(place) for place in places if not isinstance(place, Path))])
     held = sorted(sample for name, sample, _ in found if not name.lower().endswith(_ADDED_BY_VIEWERS))
     return Contents(digest(held), digest(found))
 
 
-def _sample_file(path: Path) -> tuple[str, int]:
+def _sample_remote(place: Address | Item) -> tuple[str, str, object]:
+    if isinstance(place, Item):
+        return place.name, place.version, 0
+    if glance := place.glance:
+        return place.name, digest(glance.size, glance.start.hex()), glance.version
+    return place.name, digest(str(place)), 0
+
+
+def _sample_file(path: Path) -> tuple[str, object]:
     """A digest of the file's size and of blocks spread over it, which cover a small file, and its time."""
-    if not path.exists():  # an address on the network
-        return digest(str(path)), 0
     status = path.stat()
     sample, last = hashlib.sha256(b"%d:" % status.st_size), max(status.st_size - _BLOCK, 0)
     with path.open("rb") as file:

@@ -17,7 +17,7 @@ import numpy as np
 
 from landcover.core.grid import Grid, Window, place_on
 from landcover.core.scene import Pixels, Read
-from landcover.errors import LandcoverError
+from landcover.errors import LandcoverError, NetworkError
 
 # A year since the first Landsat, alone or with its month and day, or with its day of the year.
 _DATE = re.compile(r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)")
@@ -105,7 +105,7 @@ def _same_date(one: str | None, other: str | None) -> bool:
 
 @dataclass(frozen=True)
 class WithMargins:
-    """The `read` of a tile that goes on into its neighbours. One that cannot be read leaves no-data."""
+    """The `read` of a tile that goes on into its neighbours. One that is damaged leaves no-data."""
 
     own: Read
     neighbours: Sequence[tuple[Window, Read]]
@@ -117,6 +117,8 @@ class WithMargins:
                 continue
             try:
                 values, status = read(part.shift(-place.top, -place.left))
+            except NetworkError:
+                raise  # or a map with a worse margin would count as up to date
             except LandcoverError:
                 continue  # it is reported when its own turn comes
             inner = part.within(window)

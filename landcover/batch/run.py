@@ -44,7 +44,7 @@ from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
-from landcover.io.scenes.finding import FoundScene, find_scenes
+from landcover.io.scenes.finding import FoundScene, Location, absolute, find_scenes
 from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.study_area import StudyArea, outline_digest
 from landcover.mapping.classify_scene import absent_classes
@@ -56,7 +56,7 @@ from landcover.version import VERSION
 
 @one_run()
 def run_batch(
-    inputs: Path | str | Sequence[Path | str],
+    inputs: Path | str | Sequence[Location | str],
     model: Model | Path,
     folder: Path,
     config: Config,
@@ -68,7 +68,7 @@ def run_batch(
     supplements: Supplements | None = None,
     overwrite: bool = False,
 ) -> BatchResult:
-    """Write `folder/NAME.tif` for each scene among `inputs`, which are files, folders or patterns.
+    """Write `folder/NAME.tif` for each scene among `inputs`, which are files, folders, patterns, addresses or items.
 
     Maps that are up to date are kept, unless `overwrite`. A bad input raises nothing: it is listed as failed.
     """
@@ -78,9 +78,8 @@ def run_batch(
             f"Add {Option('mosaic', 'MAP.tif')}."
         )
     target, timings = parse_crs(crs) if crs else None, Timings()
-    scenes = _by_name(
-        find_scenes([Path(inputs)] if isinstance(inputs, Path | str) else list(map(Path, inputs)), folder)
-    )
+    given = [inputs] if isinstance(inputs, Path | str) else inputs
+    scenes = _by_name(find_scenes([Path(one) if isinstance(one, str) else one for one in given], folder))
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
     supplements = supplements or Supplements()
     added = list(supplements.each(config.scene))
@@ -173,7 +172,8 @@ def _check_outputs(
     written = [*tables, *(file for path in outputs for file in map_files(path))]
     # The folder's table is shared with runs on other inputs, and is claimed only while it is written.
     claim([*(path for path in written if path != folder.areas), *map(folder.confidence, scenes)])
-    check_paths(outputs | tables, [*others, *(path for scene in scenes.values() for path in scene.paths)], overwrite)
+    on_disk = [path for scene in scenes.values() for path in scene.paths if isinstance(path, Path)]
+    check_paths(outputs | tables, [*others, *on_disk], overwrite)
     return written
 
 
@@ -190,7 +190,7 @@ def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
 def _stamp(supplement: Supplement) -> str:
     """Changes when a supplement does. An array in memory is known by its pixels."""
     if (array := supplement.array) is None:
-        return read_contents({*supplement.files, *files_behind(supplement.files)}).stamp
+        return read_contents({*supplement.files, *files_behind(supplement.files)}, supplement.places).stamp
     contents = hashlib.sha256()
     for pixels in map(array.read, tiles_of(array.grid.window)):
         contents.update(pixels.values.tobytes() + pixels.status.tobytes())
@@ -202,7 +202,7 @@ def _make_maps(
 ) -> tuple[dict[str, InputResult], dict[str, Job], dict[str, Grid]]:
     """Each input's outcome, and the jobs and grids of the maps."""
     model, config, folder = runner.model, runner.config, runner.folder
-    inputs = {name: tuple(path.absolute() for path in scene.paths) for name, scene in scenes.items()}
+    inputs = {name: absolute(scene.paths) for name, scene in scenes.items()}
     surveyed = dispatch.survey(pool, inputs)
     headers = {name: found for name, found in surveyed.items() if isinstance(found, Header)}
     outcomes = {name: found for name, found in surveyed.items() if isinstance(found, InputResult)}

@@ -23,7 +23,7 @@ from landcover.errors import InputError, LandcoverError
 from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import open_map, side_files
 from landcover.io.outputs import replacing, write_text
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.finding import Location, open_scene
 from landcover.io.scenes.sources import is_archive
 from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area
@@ -31,7 +31,7 @@ from landcover.mapping.classify_scene import absent_classes, write_map
 from landcover.mapping.classify_tile import TileClasses, TileCounts, classify_tile
 from landcover.model import Model
 
-Paths = tuple[Path, ...]
+Paths = tuple[Location, ...]
 
 _OPEN_SCENES = 256  # a few rows of tiles, so that each is opened once and not once for every neighbour
 _OPEN_ARCHIVES = 2  # besides those in use; each may hold an unpacked copy on disk
@@ -43,7 +43,7 @@ class Header(NamedTuple):
 
     grid: Grid
     date: str | None
-    files: Paths
+    files: tuple[Path, ...]
     contents: Contents
     crop: Window | InputError  # the part to map, or why the study area leaves none
 
@@ -133,7 +133,7 @@ class TaskRunner:
 
     def _header(self, paths: Paths) -> Header:
         scene = open_scene(paths, self.config.scene)
-        contents = read_contents({*scene.files, *files_behind(scene.files)})
+        contents = read_contents({*scene.files, *files_behind(scene.files)}, paths)
         try:
             crop = read_area(self.area, scene.grid)[0] if self.area else scene.grid.window
         except InputError as error:
@@ -154,9 +154,8 @@ class TaskRunner:
             crop, mask = self._masks(self.area, scene.grid)
         except InputError:
             return self.model.admit(scene, accept)
-        scene = self.model.signature.adapt(scene, any_units=accept)
-        part = scene.crop(crop, mask)
-        return replace(scene, notes=tuple(dict.fromkeys(self.model.admit(part, accept).notes)))
+        part = replace(self.model.admit(scene.crop(crop, mask), accept), area=None)
+        return replace(part.crop(scene.grid.window.shift(-crop.top, -crop.left)), grid=scene.grid)
 
     def _open(self, paths: Paths) -> Scene:
         if not is_archive(paths[0]):

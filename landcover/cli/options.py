@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
     from landcover.core.summary import Result
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-PATH = click.Path(path_type=Path, readable=False)
+
+
+class _PathOrAddress(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """An address stays text, since a Path would fold its slashes."""
+        return value if re.match(r"\w{2,}://|/vsi", str(value)) else super().convert(value, param, ctx)
+
+
+PATH = _PathOrAddress(path_type=Path, readable=False)
 WRITTEN = click.Path(path_type=Path, readable=False)  # of an output, which a dialog asks for in another way
 
 object_size = click.option("--object-size", type=float, metavar="PIXELS", help="The wanted mean size of an object.")
@@ -112,6 +121,7 @@ def common(command: Callable[..., Result]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(config_file: Path | None, assignments: tuple[str, ...], as_json: bool, quiet: bool, **given: Any) -> None:
+        from landcover.api.call import optional_path
         from landcover.cli.events import Events
         from landcover.cli.terminal import Terminal
         from landcover.config import SHORTHANDS, load_config, parse_assignments
@@ -122,6 +132,7 @@ def common(command: Callable[..., Result]) -> Callable[..., None]:
         shorthands = {key: value for name, key in SHORTHANDS.items() if (value := given.pop(name, None)) is not None}
         display = Events if click.get_current_context().find_root().params.get("events") else Terminal
         try:
+            config_file = optional_path(config_file)
             config = load_config(config_file, parse_assignments(assignments) | shorthands)
             with one_run(config_file), display(as_json, quiet) as terminal:
                 settings = [pair for one in assignments for pair in parse_assignments([one]).items()]

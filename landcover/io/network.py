@@ -81,7 +81,7 @@ class Address:
     def __str__(self) -> str:
         if self.href.startswith("/vsicurl?"):
             return redact(parse_qs(self.href.partition("?")[2]).get("url", ["/vsicurl"])[0])
-        return redact(self.href.partition("?")[0])
+        return re.sub(r"(?<=://)[^/]*@", "", self.href).partition("?")[0]
 
     @property
     def name(self) -> str:

@@ -75,7 +75,8 @@ def is_stac(place: Path | Address) -> bool:
     if not (place.name.lower().endswith(ENDINGS) and os.path.isfile(place) and os.access(place, os.R_OK)):  # noqa: PTH113
         return False
     start = Source(place).head(_TELLING_BYTES).replace(b"\0", b"")
-    return bool(re.search(rb'"stac_version"|"assets"\s*:|"FeatureCollection"\s*,\s*"features"\s*:\s*\[\s*\]', start))
+    is_empty_search = place.suffix == ".json" and re.search(rb'"features"\s*:\s*\[\s*\]', start)
+    return b'"stac_version"' in start or bool(is_empty_search)
 
 
 def _is_json(start: bytes) -> bool:
@@ -93,6 +94,19 @@ def read_items(place: Path | Address, follow_links: bool = True) -> list[Item]:
         return items_of(json.loads(content), place, follow_links)
     except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot parse {place}: it is not whole JSON. Save or download it again.") from error
+
+
+def items_in_memory(given: pystac.Item | pystac.ItemCollection) -> list[Item]:
+    items = []
+    for item in getattr(given, "items", [given]):
+        record = item.to_dict(transform_hrefs=False)  # which would fetch the root
+        if own := item.get_self_href():
+            base = Address.parse(own) or Path(own)
+            for asset in record["assets"].values():
+                place = _resolve(asset["href"], base)
+                asset["href"] = place.href if isinstance(place, Address) else str(place)
+        items += items_of(record, None)
+    return items
 
 
 def items_of(document: Any, origin: Path | Address | None, follow_links: bool = True) -> list[Item]:
@@ -184,7 +198,7 @@ def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
     names = [band.get("common_name") or band.get("eo:common_name") for band in _listed(asset, "eo:bands")]
     if not any(names) or "visual" in (key, *(asset.roles or ())):
         return None
-    return ",".join(_ROLES.get(name, name or "-") for name in names)
+    return ",".join(_ROLES.get(name, name) if name else "-" for name in names)
 
 
 def _listed(asset: pystac.Asset, key: str) -> list[Mapping[str, Any]]:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from landcover.config.sections import SceneSettings
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.finding import Location, absolute, open_scene
 from landcover.io.study_area import StudyArea, area_files, outline_digest
 
 if TYPE_CHECKING:
     from landcover.io.scenes.masks import CloudMask
 
 _SURROUNDINGS = 256  # pixels
-OtherScene: TypeAlias = tuple[Path, ...] | Scene  # its paths, or an array that is open already
+OtherScene: TypeAlias = tuple[Location, ...] | Scene  # its paths, or an array that is open already
 
 
 class Supplement(NamedTuple):
@@ -26,10 +26,12 @@ class Supplement(NamedTuple):
     role: str
     files: tuple[Path, ...]
     array: Scene | None  # if it is in memory, and so may differ from its files
+    places: tuple[Location, ...] = ()
 
     @classmethod
     def of(cls, role: str, given: object, opened: Scene) -> Supplement:
-        return cls(role, opened.files, opened if isinstance(given, Scene) else None)
+        places = given if isinstance(given, tuple) else ()
+        return cls(role, opened.files, opened if isinstance(given, Scene) else None, places)
 
 
 @dataclass(frozen=True)
@@ -115,4 +117,4 @@ def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
 
 
 def _absolute(other: OtherScene) -> OtherScene:
-    return other if isinstance(other, Scene) else tuple(path.absolute() for path in other)
+    return other if isinstance(other, Scene) else absolute(other)
