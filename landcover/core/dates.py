@@ -27,12 +27,17 @@ def undated(name: str) -> tuple[str, int]:
 
 
 def count_dates(bands: Iterable[str]) -> int:
-    return max(undated(band)[1] for band in bands)
+    return max((undated(band)[1] for band in bands), default=1)
 
 
 def is_imaged(band: str) -> bool:
     """Whether a band is of a date's spectrum, unlike a layer such as elevation."""
     return undated(band)[0] in (*REFLECTIVE_BANDS, "coastal", "nir08") or band.startswith("rededge")
+
+
+def date_labels(scene: Scene) -> list[str]:
+    """What a user knows each date with bands by: its day, or else its scene's name."""
+    return [scene.date or scene.name, *(other.date or other.name for other in scene.other_dates if other.seen)]
 
 
 def keeping_dates(scene: Scene, kept: Sequence[bool]) -> Scene:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from landcover._numba.lanes import kernel
+from landcover.core.dates import count_dates, dated, undated
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 
@@ -18,14 +19,22 @@ LANES = 8  # the width of `load8`
 
 
 class BandLayout(NamedTuple):
-    """Where each band lies. The first block has a lane for every reflective band, which is 0 if the scene lacks it."""
+    """Where each band lies. Each date has a block with a lane for every reflective band, which is 0 if it lacks it.
+
+    Other bands follow.
+    """
 
     blocks: tuple[tuple[str, ...], ...]
 
     @classmethod
-    def of(cls, bands: Iterable[str]) -> BandLayout:
-        others = tuple(band for band in bands if band not in REFLECTIVE_BANDS)
-        return cls((REFLECTIVE_BANDS, *(others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS))))
+    def of(cls, bands: Sequence[str]) -> BandLayout:
+        dates = [tuple(dated(band, date + 1) for band in REFLECTIVE_BANDS) for date in range(count_dates(bands))]
+        others = tuple(band for band in bands if undated(band)[0] not in REFLECTIVE_BANDS)
+        return cls((*dates, *(others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS))))
+
+    @property
+    def dates(self) -> int:
+        return sum(undated(names[0])[0] in REFLECTIVE_BANDS for names in self.blocks)
 
     def block(self, band: str) -> int:
         return [band in names for names in self.blocks].index(True)
@@ -54,7 +63,7 @@ class Patch(NamedTuple):
 
     @property
     def spectra(self) -> np.ndarray:
-        """The block of reflective bands."""
+        """The first date's block of reflective bands."""
         return self.blocks[0]
 
     def band(self, name: str) -> np.ndarray:

@@ -56,7 +56,7 @@ class Relation:
         centre, spread = known.mean(0).filled(0), known.std(0).filled(0)
         spread[spread == 0] = 1
         values = (values - centre) / spread
-        starts = np.nan_to_num(values[np.random.default_rng(0).integers(len(values), size=KINDS)])
+        starts = np.array([_made_whole(row, values) for row in np.random.default_rng(0).choice(values, KINDS)])
         relation = cls(bands, np.full(KINDS, 1 / KINDS), starts, np.eye(len(bands)) / 4)
         parts = [(seen, values[rows][:, seen]) for seen, rows in _by_bands_seen(values)]
         for _ in range(_ROUNDS):
@@ -150,6 +150,13 @@ def seen_sample(scene: Scene, count: int, across: int, workers: int | None = 1) 
         return Pixels(pixels.values, np.isnan(pixels.values[imaged]).all(0).view(np.uint8))
 
     return Sample.of(replace(scene, read=read) if scene.read_seen else scene, count, across, 64, workers).values
+
+
+def _made_whole(row: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`row`, with each value that it lacks from the nearest of `rows` that has it, or else 0."""
+    distances = np.ma.masked_invalid((rows - row) ** 2).mean(1).filled(np.inf)
+    ranked = np.vstack([row, rows[np.argsort(distances, kind="stable")], np.zeros(len(row))])
+    return ranked[np.isfinite(ranked).argmax(0), np.arange(len(row))]
 
 
 def _by_bands_seen(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

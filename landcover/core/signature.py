@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from landcover.core.dates import date_labels
 from landcover.core.grid import Grid
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.core.spectra import Sample
@@ -31,12 +32,14 @@ class Signature:
     pixel_size: float | None  # metres; None for a scene with no CRS
     low: tuple[float, ...]  # each band's 1st percentile
     high: tuple[float, ...]  # and its 99th
+    dates: tuple[str, ...] = ()  # if it had several: each one's day as YYYY-MM-DD, or else its scene's name
 
     @classmethod
     def of(cls, scene: Scene, values: np.ndarray) -> Signature:
         """`values` is (bands, n): valid pixels of `scene` that were seen in training."""
         low, high = map(tuple, np.percentile(values, (1, 99), axis=1).tolist())
-        return cls(scene.bands, scene.units, scene.sensor, scene.level, pixel_metres(scene.grid), low, high)
+        dates = tuple(labels) if len(labels := date_labels(scene)) > 1 else ()
+        return cls(scene.bands, scene.units, scene.sensor, scene.level, pixel_metres(scene.grid), low, high, dates)
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
@@ -47,12 +50,13 @@ class Signature:
             bands = tuple(map(str, stored["bands"]))
             low, high = (tuple(map(float, stored[key])) for key in ("low", "high"))
             units, sensor, level = (stored[key] and str(stored[key]) for key in ("units", "sensor", "level"))
+            dates = tuple(map(str, stored.get("dates", ())))
             size = None if stored["pixel_size"] is None else float(stored["pixel_size"])
             if not (len(set(bands)) == len(bands) == len(low) == len(high) and set(bands) & set(REFLECTIVE_BANDS)):
                 raise ValueError("bands and ranges do not match")
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"The model's record of its bands is damaged ({error}). Train it again.") from error
-        return cls(bands, units, sensor, level, size, low, high)
+        return cls(bands, units, sensor, level, size, low, high, dates)
 
     def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
         """`scene` with the model's bands, in its order and units; a ModelError if it cannot be given them."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landcover.core.dates import count_dates, dated, is_imaged, undated
 from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
@@ -56,7 +57,8 @@ class Feature(NamedTuple):
 
     @property
     def is_band_mean(self) -> bool:
-        return self.name.startswith("mean_")
+        """Of an image's band. A layer such as elevation is alike on a road and beside it, so it is no spectrum."""
+        return self.name.startswith("mean_") and (is_imaged(self.needs[0]) or self.needs[0] == "thermal")
 
     @property
     def is_of_colour(self) -> bool:
@@ -65,7 +67,38 @@ class Feature(NamedTuple):
 
 
 def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
-    """The features that these bands allow: 70 for the six reflective ones, and two more for each other band."""
+    """The features that these bands allow: 70 for the six reflective ones, and two more for each other band.
+
+    Each further date adds its own spectral features, and their changes since the first.
+    """
+    first, *others = (
+        _of_one_date([name for name, own in map(undated, bands) if own == date + 1])
+        for date in range(count_dates(bands))
+    )
+    return [*first, *(feature for date, own in enumerate(others, 2) for feature in _on_date(own, date, first))]
+
+
+def _on_date(own: Sequence[Feature], date: int, first: Sequence[Feature]) -> Iterator[Feature]:
+    comparable = {feature.name for feature in first if feature.is_of_colour}
+    for feature in (feature for feature in own if feature.family == "spectral"):
+        needs, then = [dated(band, date) for band in feature.needs], partial(_later, feature.compute, date)
+        meaning = f"{feature.meaning}, on date {date}"
+        yield Feature(dated(feature.name, date), "spectral", feature.unit, meaning, needs, then)
+        if feature.name in comparable:
+            name, change = dated(f"change_{feature.name.removeprefix('mean_')}", date), partial(_change, feature, then)
+            meaning = f"{feature.name} on date {date} less that on the first"
+            yield Feature(name, "spectral", feature.unit, meaning, [*feature.needs, *needs], change)
+
+
+def _later(compute: Callable[[Objects], np.ndarray], date: int, objects: Objects) -> np.ndarray:
+    return compute(objects.on(date))
+
+
+def _change(feature: Feature, later: Callable[[Objects], np.ndarray], objects: Objects) -> np.ndarray:
+    return later(objects) - feature.compute(objects)
+
+
+def _of_one_date(bands: Sequence[str]) -> list[Feature]:
     features = [*_spectral(), *_textural(), *_spatial()]
     for band in bands:
         if band not in REFLECTIVE_BANDS:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
+from landcover.core.dates import dated
 from landcover.core.patch import LANES, SPARE_LANE, WEIGHT_LANE, Patch
 from landcover.features import _kernels
 
@@ -58,17 +60,26 @@ class Objects:
         self.patch, self.layout, self.labels, self._cuts = patch, patch.layout, labels, cuts
         self.count = int(labels.max()) + 1
         self.means, self.sizes, self.centres = _kernels.average(labels, patch.spectra, self.count)
-        self._known: dict[tuple[Any, ...], np.ndarray] = {}
+        self._known: dict[tuple[Any, ...], np.ndarray] = {("_block_means", 0): self.means}
+        self._date = 1
+
+    def on(self, date: int) -> Objects:
+        """The same objects, with `means`, `mean` and `deviation` taken on another date."""
+        other = copy(self)
+        other.means, other._date = self._block_means(date - 1), date
+        return other
 
     def mean(self, band: str) -> np.ndarray:
+        band = dated(band, self._date)
         return self._block_means(self.layout.block(band))[:, self.layout.lane(band)]
 
     def deviation(self, band: str) -> np.ndarray:
+        band = dated(band, self._date)
         return self._block_deviations(self.layout.block(band))[:, self.layout.lane(band)]
 
     @_once
     def _block_means(self, block: int) -> np.ndarray:
-        return _kernels.average(self.labels, self.patch.blocks[block], self.count)[0] if block else self.means
+        return _kernels.average(self.labels, self.patch.blocks[block], self.count)[0]
 
     @_once
     def _block_deviations(self, block: int) -> np.ndarray:

@@ -18,8 +18,10 @@ def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
     """The colours that `smooth` compares. Logarithms set water far from all land, and bright surfaces close together.
 
     The offset, about half the step between adjacent pixels, keeps noise in the darkest bands from counting.
+    Every date counts in full, so that an edge seen on only one still holds.
     """
-    return np.log(np.maximum(objects.means * in_lanes(segmenter.gains), 0) + np.float32(TYPICAL_STEP / 2))
+    scaled = [objects.on(date).means * in_lanes(gains) for date, gains in enumerate(segmenter.gains_by_date, 1)]
+    return np.log(np.maximum(np.hstack(scaled), 0) + np.float32(TYPICAL_STEP / 2))
 
 
 def smooth(
@@ -28,10 +30,10 @@ def smooth(
     """Average (objects, classes) `probabilities` over nearby objects, as a bilateral filter does over pixels.
 
     An object's weight is its size times a Gaussian in the distance between centres (`deviation`, in pixels) and
-    between `colours`, (objects, LANES), scaled so that 1 is one deviation. So a pond keeps its class inside a forest.
-    Rows need not add up to 1, and one that adds up to more has more say; those returned do.
+    between `colours`, a block of lanes for each date, scaled so that 1 is one deviation. So a pond keeps its class
+    inside a forest. Rows need not add up to 1, and one that adds up to more has more say; those returned do.
     """
-    if not len(probabilities) == len(centres) == len(colours) == len(sizes) or colours.shape[1] != LANES:
+    if not len(probabilities) == len(centres) == len(colours) == len(sizes) or colours.shape[1] % LANES:
         raise ValueError("Each object needs its probabilities, centre, a block of colour and size.")
     if deviation == 0 or not len(sizes):
         return probabilities / probabilities.sum(1, keepdims=True)
@@ -41,7 +43,8 @@ def smooth(
     keys = np.floor(centres[:, 0] / reach) * stride + (centres[:, 1] - centres[:, 1].min() + 2 * reach)
     order = np.argsort(keys)
     arrays = (np.ascontiguousarray(array, np.float32) for array in (probabilities, colours, sizes))
-    return bilateral(*arrays, np.ascontiguousarray(centres), order, keys[order], stride, reach, float(deviation))
+    lanes = tuple(lane for lane in range(colours.shape[1]) if lane % LANES < BLOCK_BANDS)
+    return bilateral(lanes, *arrays, np.ascontiguousarray(centres), order, keys[order], stride, reach, float(deviation))
 
 
 def fill_gaps(labels: np.ndarray, gaps: np.ndarray, probabilities: np.ndarray, reach: int) -> np.ndarray:
@@ -51,12 +54,13 @@ def fill_gaps(labels: np.ndarray, gaps: np.ndarray, probabilities: np.ndarray, r
     return look_across(labels, gaps, np.ascontiguousarray(probabilities, np.float32), reach)
 
 
-_DOWN, _ACROSS = BLOCK_BANDS, BLOCK_BANDS + 1  # an object's place follows its colours
+_DOWN, _ACROSS, _COLOURS = 0, 1, 2  # an object's place, then its colours
 _DIRECTIONS = ((-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (0, -1), (0, 1))
 
 
 @kernel
 def bilateral(
+    lanes: tuple,
     probabilities: np.ndarray,
     colours: np.ndarray,
     sizes: np.ndarray,
@@ -67,30 +71,33 @@ def bilateral(
     reach: float,
     deviation: float,
 ) -> np.ndarray:
-    """Sixteen objects of one strip at a time gather from their own strip and the two beside it."""
+    """Sixteen objects of one strip at a time gather from their own strip and the two beside it.
+
+    `lanes` are those of `colours` that hold bands. As a tuple, their number is known to the compiler.
+    """
     count, classes = probabilities.shape
     gain = np.sqrt(np.log2(math.e) / 2)  # makes each Gaussian a power of two
     spatial_gain = gain / deviation
     # Taking off the weight at the reach lets weights fall to zero there, with no step.
     floor = np.float32(2 ** -((reach * spatial_gain) ** 2))
-    traits, weighted = np.empty((count, BLOCK_BANDS), np.float32), np.empty((count, classes), np.float32)
+    traits, weighted = np.empty((count, len(lanes)), np.float32), np.empty((count, classes), np.float32)
     places = np.empty((count, 2))
     for rank, label in enumerate(order):
         places[rank, 0], places[rank, 1] = centres[label, 0] * spatial_gain, centres[label, 1] * spatial_gain
-        for band in range(BLOCK_BANDS):
-            traits[rank, band] = colours[label, band] * gain
+        for band in range(len(lanes)):
+            traits[rank, band] = colours[label, lanes[band]] * gain
         for own in range(classes):
             weighted[rank, own] = probabilities[label, own] * sizes[label]
     smoothed = np.empty_like(probabilities)
-    targets, sums = np.zeros((_ACROSS + 1, 16), np.float32), np.empty((classes, 16), np.float32)
+    targets, sums = np.zeros((_COLOURS + len(lanes), 16), np.float32), np.empty((classes, 16), np.float32)
     first, cursors = 0, np.zeros(3, np.int64)
     while first < count:
         end = first + 1
         while end < min(first + 16, count) and keys[end] - keys[end - 1] < reach:
             end += 1
         for rank in range(first, end):
-            for band in range(BLOCK_BANDS):
-                targets[band, rank - first] = traits[rank, band]
+            for band in range(len(lanes)):
+                targets[_COLOURS + band, rank - first] = traits[rank, band]
             targets[_DOWN, rank - first] = places[rank, 0] - places[first, 0]
             targets[_ACROSS, rank - first] = places[rank, 1] - places[first, 1]
         sums[:] = 0
@@ -103,8 +110,8 @@ def bilateral(
                 down = load16(targets, _DOWN * 16) - (places[other, 0] - places[first, 0])
                 across = load16(targets, _ACROSS * 16) - (places[other, 1] - places[first, 1])
                 power = fill16(0) - down * down - across * across
-                for band in range(BLOCK_BANDS):
-                    step = load16(targets, band * 16) - traits[other, band]
+                for band in range(len(lanes)):
+                    step = load16(targets, (_COLOURS + band) * 16) - traits[other, band]
                     power -= step * step
                 weight = greater(exp2(power) - floor, 0)
                 for own in range(classes):

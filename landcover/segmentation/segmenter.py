@@ -23,7 +23,7 @@ _SCALE_RANGE = 1.0, 1000.0
 
 @dataclass(frozen=True)
 class Segmenter:
-    """All that repeats a segmentation. `gains` multiply the six reflective bands."""
+    """All that repeats a segmentation. `gains` multiply the six reflective bands of each date in turn."""
 
     method: str
     object_size: float
@@ -37,14 +37,19 @@ class Segmenter:
         """The most rows or columns that a merged object spans."""
         return int(4 * math.sqrt(self.object_size))
 
+    @property
+    def gains_by_date(self) -> list[tuple[float, ...]]:
+        return [self.gains[at : at + BLOCK_BANDS] for at in range(0, len(self.gains), BLOCK_BANDS)]
+
     def __call__(self, patch: Patch) -> np.ndarray:
         """int32 labels of 4-connected objects, from 0 in the order of their first pixels; -1 where not valid."""
         if self.method != "multiresolution":
             return connected(np.where(patch.valid, self._by_scikit_image(patch), -1))
+        dates = len(self.gains_by_date)
         return merge_regions(
-            (patch.spectra,),
+            patch.blocks[:dates],
             patch.valid,
-            [self.gains],
+            [[gain / dates for gain in gains] for gains in self.gains_by_date],  # so shape keeps its weight
             scale=self.scale,
             shape=self.shape,
             compactness=self.compactness,
@@ -57,7 +62,8 @@ class Segmenter:
     def _by_scikit_image(self, patch: Patch) -> np.ndarray:
         from skimage.segmentation import felzenszwalb, slic
 
-        image = patch.spectra[..., :BLOCK_BANDS] * np.array(self.gains, np.float32)
+        dates = len(self.gains_by_date)
+        image = _image(patch, dates) * np.array(self.gains, np.float32) / np.float32(math.sqrt(dates))
         if self.method == "slic":
             # SLIC stretches the image to 0..1, so its compactness is stretched alike. Its seeds are whole pixels apart.
             compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
@@ -96,4 +102,8 @@ def calibrate(
 
 def _steps_across(patch: Patch) -> np.ndarray:
     """(pairs, bands): the absolute differences between valid pixels that lie side by side."""
-    return np.abs(np.diff(patch.spectra[..., :BLOCK_BANDS], axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]
+    return np.abs(np.diff(_image(patch, 1), axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]
+
+
+def _image(patch: Patch, dates: int) -> np.ndarray:
+    return np.concatenate([block[..., :BLOCK_BANDS] for block in patch.blocks[:dates]], axis=2)

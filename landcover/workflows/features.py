@@ -75,7 +75,7 @@ def feature_table(scene: Scene, labels: Labels | None, config: Config, *, outlin
     tiles, shapes = zip(*object_rows(scene, config, features, outlines, labels), strict=True)
     columns = {name: np.concatenate([tile.pop(name) for tile in tiles]) for name in list(tiles[0])}
     geometry = np.concatenate(shapes) if outlines else gpd.points_from_xy(columns["x"], columns["y"])
-    table = gpd.GeoDataFrame(columns, geometry=geometry, crs=scene.grid.crs, copy=False)
+    table = gpd.GeoDataFrame(columns | {"geometry": geometry}, crs=scene.grid.crs, copy=False)
     families = {feature.name: feature.family for feature in features}
     table.attrs = {"features": families, **_messages(scene, labels, _count_labelled(columns))}
     return table

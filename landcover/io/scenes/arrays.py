@@ -242,6 +242,7 @@ class _Blocks:
         # With a getter of its own, Dask never asks for anything but whole blocks.
         values = from_array(self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_Blocks.__getitem__, meta=meta)
         known = {"SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date, "VERSION": VERSION}
+        known |= zip(("SUN_ELEVATION", "SUN_AZIMUTH"), map(str, scene.sun or ()), strict=False)
         tags: dict[str, Any] = {f"LANDCOVER_{key}": value for key, value in known.items()}
         notes = " ".join(scene.notes)
         return on_grid(

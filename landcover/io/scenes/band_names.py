@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from landcover.core.dates import undated
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors
@@ -64,6 +65,7 @@ class Naming:
         self.labels, self.sensor = labels, sensor
         self.notes: list[str] = []
         self._place, self._of_files = place, of_files
+        labels = [label if undated(label)[1] == 1 else "" for label in labels]  # a further date's keep their names
         self._called = roles_in_words(labels)
         measured = roles_by_wavelength(wavelengths)
         numbered, self.numbering = self._read_numbers(band_numbers(labels))

@@ -22,7 +22,7 @@ from landcover.io.scenes.sources import Source
 
 MAX_SIDE = 200_000
 MAX_PIXELS = 4_000_000_000
-MAX_BANDS = 32
+MAX_BANDS = 64
 MAX_STORED_BANDS = 1000
 RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")  # with the narrow near infrared, where it ends
 NO_QUALITY_BAND = "There is no quality band, so cloud and shadow are not masked."
@@ -113,6 +113,15 @@ def _envi_scale(dataset: Any) -> float:
     """GDAL passes over the header's divisor."""
     stated = dataset.tags(ns="ENVI").get("reflectance_scale_factor", "") if dataset.driver == "ENVI" else ""
     return 1 / float(stated) if re.fullmatch(r"[1-9]\d*\.?\d*", stated.strip()) else 1
+
+
+def read_sun(elevation: object, azimuth: object) -> tuple[float, float] | None:
+    """The two angles as metadata give them, or None unless both are usable."""
+    try:
+        sun = float(str(elevation)), float(str(azimuth))
+    except ValueError:
+        return None
+    return sun if 0 < sun[0] <= 90 and abs(sun[1]) <= 360 else None
 
 
 def read_bands(source: Source) -> list[Band]:

@@ -23,6 +23,7 @@ from landcover.io.scenes.bands import (
     choose_bands,
     product_scene,
     read_bands,
+    read_sun,
     reflective_of,
     sample_numbers,
 )
@@ -228,7 +229,8 @@ def open_product(mtl: Source | None, sources: Sequence[Source], names: Names, ma
     if mtl and metadata:
         files_read = tuple(dict.fromkeys([*scene.files, mtl.path]))
         unscaled = None if by_metadata else scene.read_unscaled
-        return replace(scene, date=metadata.date.isoformat(), files=files_read, read_unscaled=unscaled)
+        sun = read_sun(metadata.fields.get("SUN_ELEVATION"), metadata.fields.get("SUN_AZIMUTH"))
+        return replace(scene, date=metadata.date.isoformat(), sun=sun, files=files_read, read_unscaled=unscaled)
     return replace(scene, date="-".join(identity.groups()[1:]) if identity and identity[1] else None)
 
 

@@ -146,9 +146,11 @@ class _Stacked:
     def __call__(self, window: Window) -> Pixels:
         first, values = self.first(window), np.empty((self.bands, *window.shape), np.float32)
         shown, start, end = first.valid, len(first.values), self.bands
+        left_out = first.status == np.uint8(Status.LEFT_OUT)
         _copy_seen(first, values[:start])
         for read in reversed(self.dates):
             pixels = read(window)
+            pixels.status[left_out] = Status.LEFT_OUT
             _copy_seen(pixels, values[end - len(pixels.values) : end])
             shown, end = shown | pixels.valid, end - len(pixels.values)
         for layer in self.layers:

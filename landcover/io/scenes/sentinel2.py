@@ -22,6 +22,7 @@ from landcover.io.scenes.bands import (
     choose_bands,
     product_scene,
     read_bands,
+    read_sun,
     reflective_of,
     sample_numbers,
 )
@@ -31,6 +32,7 @@ from landcover.io.scenes.sources import ProductFile, Source
 NAME = "Sentinel-2"
 SENSORS = {"MSI": "Sentinel-2 MSI"}
 FOLDERS: tuple[str, ...] = (
+    "GRANULE/*",
     "GRANULE/*/IMG_DATA",
     "GRANULE/*/IMG_DATA/R?0m",
     "GRANULE/*/QI_DATA",
@@ -62,6 +64,7 @@ _FIRST_BASELINE_WITH_OFFSET, _FIRST_DAY_WITH_OFFSET = 4, "20220125"
 _FILE = re.compile(r"(?:L2A_)?(T\d\d[A-Z]{3}_\d{8}T\d{6})_(B\d[\dA]|SCL|TCI|AOT|WVP|PVI)(?:_(\d0)M)?\.(?:JP2|TIFF?)")
 _RENAMED = re.compile(r"(?:.*[_.-])?(B\d[\dA]|SCL)(?:_(\d0)M)?(?:_[A-Z]+)?\.(?:JP2|TIFF?)")
 _METADATA = re.compile(r"MTD_MSIL(?:1C|2A)\.XML")
+_MEAN_SUN = re.compile(rb"<Mean_Sun_Angle>\s*<ZENITH[^>]*>(\d+\.?\d*)<[^>]*>\s*<AZIMUTH[^>]*>(\d+\.?\d*)<")
 _CLASSES_FILE = "MSK_CLASSI_B00.JP2"
 _NAMED = re.compile(
     r"sentinel[ _-]?2(?!\d)|msil(1c|2a)|(?<![a-z0-9])(s2[abc]_|s2_(sr|l2a|l1c|harmonized)|t\d\d[a-z]{3}_\d{8}t|"
@@ -226,6 +229,7 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
     rules = {"SCL": scene_classes, _CLASSES_FILE: _opaque_cloud}
     quality = [replace(read_bands(files[code])[0], quality=rule) for code, rule in rules.items() if code in files][:1]
     scene = product_scene(product, calibrated._replace(sensor="MSI"), quality, mask_clouds, notes)
+    scene = replace(scene, sun=_sun(sources))
     if mtd and metadata:
         read = tuple(dict.fromkeys([*scene.files, mtd.path]))
         return replace(scene, name=metadata.name, level=metadata.level, date=metadata.date, files=read)
@@ -233,6 +237,14 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
     at_surface = any(re.search(r"_\d0m\.", source.name.lower()) for source in files.values())
     date = f"{product[7:11]}-{product[11:13]}-{product[13:15]}"
     return replace(scene, level=calibrated.level or ("L2" if at_surface else "L1"), date=date)
+
+
+def _sun(sources: Sequence[Source]) -> tuple[float, float] | None:
+    """From the tile's own metadata, if they are there."""
+    for source in (source for source in sources if source.name.upper() == "MTD_TL.XML"):
+        if angles := _MEAN_SUN.search(source.head(_MAX_METADATA_BYTES)):
+            return read_sun(90 - float(angles[1]), float(angles[2]))
+    return None
 
 
 def _find_files(sources: Sequence[Source], mtd: Source | None) -> tuple[str, dict[str, Source]]:

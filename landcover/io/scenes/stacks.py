@@ -20,6 +20,7 @@ from landcover.io.scenes.bands import (
     Names,
     describe_bands,
     read_bands,
+    read_sun,
     reflective_of,
     sample_numbers,
     scene_of_bands,
@@ -162,6 +163,7 @@ def _assemble(
         sensor=tags.get("LANDCOVER_SENSOR") or calibrated.sensor,
         level=tags.get("LANDCOVER_LEVEL") or calibrated.level,
         date=tags.get("LANDCOVER_DATE") or None,
+        sun=read_sun(tags.get("LANDCOVER_SUN_ELEVATION"), tags.get("LANDCOVER_SUN_AZIMUTH")),
         notes=tuple(notes),
     )
 

@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from batch_inputs import cut, quick_model
 
 import landcover as lc
 from landcover.errors import InputError, OutputError
+from landcover.io.scenes.finding import open_scene
 
 
 @pytest.fixture
@@ -96,3 +98,17 @@ def test_batch_spares_a_layer_and_notices_when_it_changes(raleigh, scene, tmp_pa
     assert state() == "done"
     with pytest.raises(OutputError, match="is an input"):
         state(mosaic=dem, overwrite=True)
+
+
+def test_the_sun_is_the_metadatas_and_a_prepared_stack_keeps_it(data, tmp_path):
+    product = data / "products" / "LC08_L2SP_098084_20210503_20210508_02_T1"
+    stated = dict(re.findall(r"SUN_(\w+) = (\S+)", next(product.glob("*MTL.txt")).read_text()))
+    sun = float(stated["ELEVATION"]), float(stated["AZIMUTH"])
+    stack = lc.prepare(product, tmp_path).stack
+    assert open_scene(product).sun == open_scene(stack).sun == sun
+    with rasterio.open(stack) as source:
+        flat = write_layer(tmp_path / "flat.tif", stack, np.zeros(source.shape))
+    lit = lc.open_scene(stack, extra={"elevation": flat}).sel(band="illumination").to_numpy()
+    np.testing.assert_allclose(lit[np.isfinite(lit)], math.sin(math.radians(sun[0])), rtol=1e-6)
+    sentinel = open_scene(next((data / "sentinel2").glob("S2B_MSIL2A_20210122*.SAFE")))
+    assert sentinel.sun == pytest.approx((90 - 32.37123, 64.94952))
