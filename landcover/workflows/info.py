@@ -119,10 +119,11 @@ class ModelInfo(Result):
 
 
 def is_model_file(path: Path) -> bool:
-    """A model is a zip and no scene is. The first bytes tell, even of a model that was cut short."""
+    """The first bytes tell, even of a model that was cut short. A scene's zip has that ending, and other members."""
     try:
         with path.open("rb") as file:
-            return file.read(4) == b"PK\x03\x04"
+            head = file.read(64)
+        return head.startswith(b"PK\x03\x04") and (path.suffix.lower() != ".zip" or b"model.json" in head)
     except OSError:
         return False
 

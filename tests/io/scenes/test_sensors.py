@@ -338,3 +338,7 @@ def test_zips_that_are_damaged_or_hold_no_scene(tmp_path):
     archive.write_bytes(archive.read_bytes()[:300])
     with pytest.raises(InputError, match=r"scene\.zip.*cut short"):
         open_scene(archive)
+
+
+def test_info_takes_a_zip_for_a_scene(cli, tmp_path):
+    assert cli.json("info", zipped(safe(tmp_path, "L2A", 1000)))["mean"]["rededge1"] == pytest.approx(0.09, rel=1e-4)
