@@ -42,6 +42,15 @@ class Correction(NamedTuple):
     kriging: Kriging
 
 
+class Folds(NamedTuple):
+    """How the model was scored, so that one trained like it can be scored on the same places with no search."""
+
+    marks: np.ndarray  # (samples, 3): the x and y of each one's centre, and its first feature
+    numbers: np.ndarray  # the fold that held it out, or -1
+    guesses: np.ndarray  # the class that it was given then, or -1
+    subsets: dict[int, list[str]]  # the features that each fold chose
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
@@ -57,6 +66,7 @@ class Model(Summarised):
     legend: Legend
     trained: tuple[TrainedPlaces, ...]
     record: dict[str, Any]  # the version, settings and held-out score of its training
+    folds: Folds | None = None
     former_name: str | None = None  # by which maps know a model that was saved in an earlier format
 
     @property

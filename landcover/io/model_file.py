@@ -29,7 +29,7 @@ from landcover.io.model_migration import Arrays, from_format_1
 from landcover.io.outputs import replacing
 from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
 from landcover.learning.kriging import Kriging
-from landcover.model import Calibration, Correction, Model
+from landcover.model import Calibration, Correction, Folds, Model
 from landcover.segmentation import Segmenter
 
 FORMAT = 2
@@ -38,6 +38,7 @@ _MOST_REACH = 1000  # pixels, of a correction
 _DESCRIPTION = "model.json"
 _PROJECTION_ARRAYS = {"centre": "<f8", "spread": "<f8", "projection": "<f4"}
 _CORRECTION_ARRAYS = {"values": "<f4", "places": "<i4", "spectra": "<f4", "weights": "<f4"}
+_FOLD_ARRAYS = {"marks": "<f8", "numbers": "i1", "guesses": "i1"}
 _KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
@@ -50,6 +51,9 @@ def save_model(model: Model, path: Path) -> None:
         arrays |= _named("known", vars(experience.known), _KNOWN_ARRAYS)
     for index, sample in enumerate(experience.samples):
         arrays |= _named(f"sample{index}", sample._asdict(), _SAMPLE_ARRAYS)
+    if model.folds:
+        description["subsets"] = model.folds.subsets
+        arrays |= _named("folds", model.folds._asdict(), _FOLD_ARRAYS)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in _files(description, arrays).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
@@ -100,7 +104,7 @@ def _digest(contents: Iterable[bytes]) -> str:
 
 
 def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
-    """All but the model's experience."""
+    """All that decides the model's classes."""
     if not _can_be_saved(model):
         raise ModelError("A model that was trained with a scikit-learn estimator cannot be saved. Train without one.")
     (segmenter, grey_cuts), kinds = model.calibration, {machine: kind for kind, machine in MACHINES.items()}
@@ -169,6 +173,13 @@ def _correction(folder: str, stored: dict[str, Any], arrays: Arrays) -> Correcti
     return Correction(Grid.from_json(stored["grid"]), values, kriging)
 
 
+def _folds(subsets: dict[str, list[str]], arrays: Arrays) -> Folds:
+    marks, numbers, guesses = _taken("folds", arrays, _FOLD_ARRAYS).values()
+    if not marks.shape == (len(numbers), 3) == (len(guesses), 3):
+        raise ValueError("its folds do not fit together")
+    return Folds(marks, numbers, guesses, {int(fold): list(names) for fold, names in subsets.items()})
+
+
 def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
     has_spectra = any(name.startswith("known/") for name in arrays)
     return Experience(
@@ -201,6 +212,7 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
         dict(stored["record"]),
+        _folds(stored["subsets"], arrays) if "subsets" in stored else None,
         stored["former_name"] and str(stored["former_name"]),
     )
 

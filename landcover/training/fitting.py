@@ -105,7 +105,7 @@ class Fit(NamedTuple):
     gamma: float  # times the number of features
     before: np.ndarray  # rows of each class in the final fit, before and after balancing
     after: np.ndarray
-    importance: np.ndarray  # the kappa lost without each chosen feature, on the search's folds
+    importance: np.ndarray  # the kappa lost without each chosen feature, on the search's folds; NaN with no search
     warnings: list[str]
 
     @property
@@ -160,10 +160,10 @@ class Learner:
             chosen = self._search(rows, self._folds(rows, settings.folds), iterations, None).support
         return on_all if chosen.all() else self._fit(rows, chosen, settings.folds, companions), on_all
 
-    def fit_all(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, n_folds: int) -> Fit:
-        """The fit on every column, for comparison."""
+    def fit_on(self, chosen: np.ndarray, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, n_folds: int) -> Fit:
+        """The fit on the columns in the mask `chosen`, with no search."""
         rows = _Rows.of(x, y, groups)
-        return self._fit(rows, np.ones(x.shape[1], bool), n_folds, self._companions(rows))
+        return self._fit(rows, chosen, n_folds, self._companions(rows))
 
     def notes(self, rows: int) -> list[str]:
         limits = {
@@ -200,7 +200,7 @@ class Learner:
         leader = Member(columns, projection, self._machine(x, y, cost, gamma), 1 - sum(one.share for one in companions))
         boosts = ((after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost).astype(np.float32)
         classifier = Classifier((leader, *companions), boosts, 1 if companions else None)
-        return Fit(classifier, None, cost, gamma, before, after, np.zeros(len(columns)), warnings)
+        return Fit(classifier, None, cost, gamma, before, after, np.full(len(columns), np.nan), warnings)
 
     def _companions(self, rows: _Rows) -> list[Member]:
         """The members that owe nothing to the search, and so steady a subset that was chosen by luck."""

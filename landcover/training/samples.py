@@ -65,6 +65,7 @@ class LabelledObjects:
     x: np.ndarray
     y: np.ndarray
     scenes: np.ndarray  # the index of its scene
+    centres: np.ndarray
     pixels: np.ndarray  # the row and column of one of its labelled pixels
     values: np.ndarray  # that pixel's bands
     tied: np.ndarray  # no class has most labels in it, so it is scored but never learned from
@@ -102,7 +103,7 @@ class _Found(NamedTuple):
     objects: int
 
 
-def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledObjects:
+def gather(scenes: Sequence[Scene], labels: Labels, config: Config, calibration: Calibration | None = None) -> LabelledObjects:
     placed = [labels.on(scene.grid) for scene in scenes]
     plans = [_plan(index, scenes[index], on, config) for index, on in enumerate(placed)]
     jobs, disputes = [job for plan in plans for job in plan[0]], [one for plan in plans for one in plan[1]]
@@ -115,7 +116,7 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
         )
     clusters, hand_picked = group_places(labels, placed)
     config = settle(config, hand_picked, _small_places(placed))
-    calibration = calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
+    calibration = calibration or calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
     if calibration is None:
         raise _all_masked()
     features, share = catalogue(scenes[0].bands), min(1, MAX_SAMPLES / sum(job.samples for job in jobs))
@@ -154,6 +155,7 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config) -> LabelledO
         x=x,
         y=votes.winners().classes,
         scenes=owners,
+        centres=centres,
         pixels=pixels,
         values=values,
         tied=tied,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from landcover.learning.folds import outer_folds
 from landcover.training.fitting import Fit, Learner
 from landcover.training.labelling import Votes
 
+NEW = -2
 _RESAMPLES = 400
 
 
@@ -21,15 +23,24 @@ class Score:
     """Confusion matrices count labelled pixels; a point or a table's row counts once."""
 
     confusion: Confusion
-    on_all_features: Confusion
+    on_all_features: Confusion | None
     interval: tuple[float, float]  # of kappa, at 95%, from resampling whole groups
     folds: int
     groups: int
     probabilities: np.ndarray  # of each sample while held out; NaN for one that never was
+    sample_folds: np.ndarray  # the fold that held each sample out, or -1
+    subsets: dict[int, np.ndarray]  # the columns that each fold chose
     unscored: list[int]  # classes with too few places to hold one out
 
     def confusion_of(self, votes: Votes) -> Confusion:
         return _confusion(self.probabilities, votes)
+
+
+class EarlierFolds(NamedTuple):
+    """The folds of an earlier score. A fold's subset may be used again, but only on places that it never saw."""
+
+    numbers: np.ndarray  # of each sample: its fold then, -1 if it was never held out, or NEW
+    subsets: dict[int, np.ndarray]  # masks of the columns
 
 
 def hold_out(
@@ -38,40 +49,67 @@ def hold_out(
     votes: Votes,
     apply: Callable[[Fit, np.ndarray], np.ndarray],
     unlearned: np.ndarray | None = None,
+    earlier: EarlierFolds | None = None,
 ) -> Score | None:
     """`samples` is x, y and groups. `apply(fit, used)` gives every sample's probabilities as they would be delivered
     by a fit on the samples in the mask `used`.
 
     `unlearned` samples are tested but never learned from, since leaving mixed ground out would flatter the score.
-    None if there are too few groups to hold any out.
+    With `earlier`, no fold searches. None if there are too few groups to hold any out.
     """
     (x, y, groups), config = samples, learner.config
     sure = np.ones(len(y), bool) if unlearned is None else ~unlearned
-    folds = outer_folds(y[sure], groups[sure], config.score.folds, config.seed)
-    numbers = np.unique(folds[folds >= 0])
-    if not len(numbers):
+    folds = _deal(y, groups, sure, config.score.folds, config.seed, earlier)
+    numbers = np.unique(folds[folds >= 0]).tolist()
+    if not numbers:
         return None
-    members = np.unique(groups, return_inverse=True)[1]
-    by_group = np.resize(numbers, members.max() + 1)
-    by_group[members[sure]] = folds
-    folds = by_group[members]
-    held = np.full((2, len(y), len(learner.names)), np.nan, np.float32)
+
+    def score_fold(number: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        used = sure & (folds != number)
+        rows = x[used], y[used], groups[used]
+        fits = [learner.fit_on(earlier.subsets[number], *rows, config.search.folds)] if earlier else learner.fit_fold(*rows)
+        return fits[0].chosen, [apply(fit, used)[folds == number] for fit in fits]
+
+    held, subsets = np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32), {}
     for number in track(numbers, "Scoring on held-out places", len(numbers)):
-        tested = folds == number
-        used = sure & ~tested
-        for found, fit in zip(held, learner.fit_fold(x[used], y[used], groups[used]), strict=True):
-            found[tested] = apply(fit, used)[tested]
+        subsets[number], held[:, folds == number] = score_fold(number)
     votes = votes.take(folds[votes.objects] >= 0)
-    members = np.unique(groups[votes.objects], return_inverse=True)[1]
+    places = np.unique(groups[votes.objects], return_inverse=True)[1]
     return Score(
-        _confusion(held[0], votes),
-        _confusion(held[1], votes),
-        _interval(held[0], votes, members, config.seed),
-        len(numbers),
-        int(members.max()) + 1,
-        held[0],
-        np.setdiff1d(y[sure], y[sure & (folds >= 0)]).tolist(),
+        confusion=_confusion(held[0], votes),
+        on_all_features=None if earlier else _confusion(held[1], votes),
+        interval=_interval(held[0], votes, places, config.seed),
+        folds=len(numbers),
+        groups=int(places.max()) + 1,
+        probabilities=held[0],
+        sample_folds=folds,
+        subsets=subsets,
+        unscored=np.setdiff1d(y[sure], y[sure & (folds >= 0)]).tolist(),
     )
+
+
+def _deal(
+    y: np.ndarray, groups: np.ndarray, sure: np.ndarray, n_folds: int, seed: int, earlier: EarlierFolds | None
+) -> np.ndarray:
+    """Each sample's fold, or -1 if it is never held out."""
+    dealt = outer_folds(y[sure], groups[sure], len(earlier.subsets) if earlier else n_folds, seed)
+    if dealt.max() < 0:
+        return np.full(len(y), -1)
+    members = np.unique(groups, return_inverse=True)[1]
+    by_group = np.resize(np.unique(dealt[dealt >= 0]), members.max() + 1)
+    by_group[members[sure]] = dealt
+    if earlier:
+        by_group = np.append(list(earlier.subsets), -1)[by_group]
+        pairs = np.unique([members, earlier.numbers], axis=1)
+        old_groups, old_folds = pairs[:, pairs[1] != NEW]
+        # Every fold's search saw a part of a place that now joins places of several folds.
+        by_group[old_groups] = np.where(np.bincount(old_groups)[old_groups] > 1, -1, old_folds)
+        for own in np.unique(y[sure]):  # training must never lose a class
+            if np.ptp(by_group[members[sure & (y == own)]]) == 0:
+                by_group[members[sure & (y == own)]] = -1
+        if len(np.unique(y[by_group[members] >= 0])) < 2:
+            by_group[:] = -1
+    return by_group[members]
 
 
 def finite(value: float) -> float | None:
@@ -84,14 +122,24 @@ def _confusion(probabilities: np.ndarray, votes: Votes) -> Confusion:
     return Confusion(np.bincount(cells, votes.pixels, classes**2).astype(np.int64).reshape(classes, classes))
 
 
-def _interval(probabilities: np.ndarray, votes: Votes, members: np.ndarray, seed: int) -> tuple[float, float]:
-    rng, groups, classes = np.random.default_rng(seed), members.max() + 1, probabilities.shape[1]
-    cells = probabilities.argmax(1)[votes.objects] * classes + votes.classes
-    kappas = []
-    for _ in range(_RESAMPLES):
-        weights = np.bincount(rng.integers(groups, size=groups), minlength=groups)[members] * votes.pixels
-        kappas.append(Confusion(np.bincount(cells, weights, classes**2).reshape(classes, classes)).kappa)
-    low, high = np.nanpercentile(kappas, (2.5, 97.5))
+def kappa_of(guesses: np.ndarray, votes: Votes, weights: np.ndarray | int = 1) -> float:
+    """`guesses` is a class for each sample, and `weights` how many times each of the votes counts."""
+    mapped = guesses[votes.objects]
+    classes = max(mapped.max(), votes.classes.max()) + 1
+    counts = np.bincount(mapped * classes + votes.classes, weights * votes.pixels, classes**2)
+    return Confusion(counts.reshape(classes, classes)).kappa
+
+
+def resampled_kappas(guesses: np.ndarray, votes: Votes, places: np.ndarray, seed: int) -> np.ndarray:
+    """Of samples of whole places, drawn with replacement. One seed draws the same places whatever the guesses."""
+    rng, count = np.random.default_rng(seed), places.max() + 1
+    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    return np.array([kappa_of(guesses, votes, times[places]) for times in draws])
+
+
+def _interval(probabilities: np.ndarray, votes: Votes, places: np.ndarray, seed: int) -> tuple[float, float]:
+    groups = places.max() + 1
+    low, high = np.nanpercentile(resampled_kappas(probabilities.argmax(1), votes, places, seed), (2.5, 97.5))
     # Resampling knows only the errors that it has seen. Even with none, this share of places may be wholly wrong
     # (Clopper and Pearson's bound), and kappa counts them against the errors of chance.
     unseen, shares = 1 - 0.025 ** (1 / groups), np.bincount(votes.classes, votes.pixels) / votes.pixels.sum()

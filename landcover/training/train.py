@@ -11,6 +11,7 @@ import numpy as np
 
 from landcover.config import Config
 from landcover.core.experience import Experience
+from landcover.core.legend import Legend
 from landcover.core.progress import Timings
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
 from landcover.core.signature import Signature
@@ -19,10 +20,10 @@ from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
 from landcover.model import Correction, Model
-from landcover.training import rehearsal
+from landcover.training import rehearsal, retraining
 from landcover.training.fitting import Fit, Learner, Recipe
 from landcover.training.samples import LabelledObjects, gather
-from landcover.training.scoring import Score, finite, hold_out
+from landcover.training.scoring import NEW, EarlierFolds, Score, finite, hold_out
 from landcover.version import VERSION
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Trained:
     places: np.ndarray  # groups that hold each class
     samples: np.ndarray  # labelled objects of each class
     score: Score | None
+    paired: retraining.Paired | None  # beside the model that it was trained like
     held_out_by: str  # what counts as one place, such as a polygon
     scene_kappas: dict[str, float | None]
     doubts: list[Doubt]  # the strongest first
@@ -64,30 +66,34 @@ class Trained:
     timings: Timings
 
 
-def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None) -> Trained:
+def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None, like: Model | None = None) -> Trained:
     """Gather the labelled objects, fit, score, and pack the model.
 
-    `estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM.
+    `estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM. With `like`, that
+    model's objects and features are used, and there is no search.
     """
     if estimator is not None and not hasattr(estimator, "predict_proba"):
         raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
     timings, names = Timings(), labels.legend.names
     with timings.stage("objects"):
-        scenes = _alike(scenes)
-        found = gather(scenes, labels, config)
+        scenes = list(map(like.signature.adapt, scenes)) if like else _alike(scenes)
+        found = gather(scenes, labels, config, like.calibration if like else None)
         config, unlearned = found.config, _unlearned(found, names)
         x, y, groups = found.x[~unlearned], found.y[~unlearned], found.groups[~unlearned]
         experience = Experience.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
     # Beside polygons, points and lines mark what is too small or thin to have a pure inside.
     mixed_groups = np.unique(found.groups[found.shapes != "Polygon"]).tolist()
     learner = Learner(config, names, Recipe.for_objects(found.features, config, mixed_groups, estimator))
-    fit = learner.fit(x, y, groups, timings)
+    if like:
+        with timings.stage("fit"):
+            fit = learner.fit_on(_mask_of(like.feature_names, found), x, y, groups, config.svm.folds)
+    else:
+        fit = learner.fit(x, y, groups, timings)
     with timings.stage("fit"):
         opinions = rehearsal.classify(found, fit)
         corrections = rehearsal.correct(found, opinions, ~found.tied)
     with timings.stage("score"):
-        samples, as_mapped = (found.x, found.y, found.groups), partial(rehearsal.as_mapped, found)
-        score = hold_out(learner, samples, found.votes, as_mapped, unlearned) if config.score.enabled else None
+        score, paired = _score(learner, found, unlearned, labels.legend, like) if config.score.enabled else (None, None)
     places, scene_notes = count_groups(y, groups), dict.fromkeys(note for scene in scenes for note in scene.notes)
     return Trained(
         model=_model(scenes[0], labels, found, experience, fit, corrections, score),
@@ -99,6 +105,7 @@ def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: An
         places=np.pad(places, (0, len(names) - len(places))),
         samples=np.bincount(y, minlength=len(names)),
         score=score,
+        paired=paired,
         held_out_by=found.held_out_by,
         scene_kappas=_scene_kappas(score, found, scenes),
         doubts=_doubts(score.probabilities if score else rehearsal.at_samples(found, opinions), found, labels),
@@ -144,6 +151,22 @@ def _spectra(x: np.ndarray, found: LabelledObjects, scene: Scene) -> np.ndarray:
     return x[:, [names.index(f"mean_{band}") for band in scene.bands if band in REFLECTIVE_BANDS]]
 
 
+def _mask_of(names: Sequence[str], found: LabelledObjects) -> np.ndarray:
+    return np.array([feature.name in names for feature in found.features])
+
+
+def _score(
+    learner: Learner, found: LabelledObjects, unlearned: np.ndarray, legend: Legend, like: Model | None
+) -> tuple[Score | None, retraining.Paired | None]:
+    scored = partial(hold_out, learner, (found.x, found.y, found.groups), found.votes, partial(rehearsal.as_mapped, found))
+    if like and like.folds and (rows := retraining.match(found, like.folds)).max() >= 0:
+        subsets = {fold: _mask_of(names, found) for fold, names in like.folds.subsets.items()}
+        if score := scored(unlearned, EarlierFolds(np.where(rows >= 0, like.folds.numbers[rows], NEW), subsets)):
+            return score, retraining.compare(found, score, legend, like, rows, found.config.seed)
+    # A subset that was chosen with these places would flatter them, so each fold searches for its own.
+    return scored(unlearned), None
+
+
 def _model(
     scene: Scene,
     labels: Labels,
@@ -166,6 +189,7 @@ def _model(
         legend=labels.legend,
         trained=found.trained,
         record=_record(found.config, score) | {"hand_picked": bool(found.hand_picked)},
+        folds=retraining.folds_of(found, score) if score else None,
     )
 
 
@@ -176,7 +200,7 @@ def _record(config: Config, score: Score | None) -> dict[str, Any]:
         "kappa": score and finite(score.confusion.kappa),
         "kappa_interval": score and list(map(finite, score.interval)),
         "overall_accuracy": score and finite(score.confusion.overall_accuracy),
-        "kappa_all_features": score and finite(score.on_all_features.kappa),
+        "kappa_all_features": score and score.on_all_features and finite(score.on_all_features.kappa),
     }
 
 

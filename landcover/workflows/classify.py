@@ -23,6 +23,7 @@ from landcover.report.previews import Previews
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
     from landcover.io.qgis.project import Layer
+    from landcover.report.rerun import Rerun
     from landcover.workflows.train import Training
 
 
@@ -68,25 +69,35 @@ class Classification(Result):
 
     mapped: Mapped
     training: Training | None
+    comparison: Rerun | None = None  # with the model that it was trained like
 
     def _figures(self) -> dict[str, Any]:
         trained = self.training.to_json() if self.training else {"timings": {}}
         files = {kind: str(path) for kind, path in self.written.items()}
-        return trained | self.mapped.to_json() | {"timings": trained["timings"] | self.mapped.timings, "files": files}
+        return trained | self.mapped.to_json() | {"timings": trained["timings"] | self.mapped.timings, "files": files} | ({"comparison": self.comparison.to_json()} if self.comparison else {})
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:
             yield from self.training._summary()
         yield area_table(self.mapped.legend, self.mapped.areas)
         yield describe_obscured(self.mapped.areas, self.mapped.obscured)
+        if self.comparison:
+            yield self.comparison.text
 
 
-def train_and_map(scene: Scene, labels: Labels, outputs: Outputs, config: Config) -> Classification:
+def train_and_map(
+    scene: Scene, labels: Labels, outputs: Outputs, config: Config, like: Model | None = None, like_file: Path | None = None
+) -> Classification:
     from landcover.workflows.train import train
 
-    outputs.check([*scene.files, *labels.files], trains=True)
-    training = train([scene], labels, outputs.model, config, overwrite=outputs.overwrite)
-    return _map(scene, training.model, training, outputs, config)
+    outputs.check([*scene.files, *labels.files, *([like_file] if like_file else ())], trains=True)
+    training = train([scene], labels, outputs.model, config, like=like, overwrite=outputs.overwrite)
+    comparison = None
+    if like:
+        from landcover.report.rerun import Rerun
+
+        comparison = Rerun(like.signature.adapt(scene), like, training.model.legend, training.paired, config)
+    return _map(scene, training.model, training, outputs, config, comparison)
 
 
 def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Classification:
@@ -94,15 +105,16 @@ def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Con
     return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
 
 
-def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config) -> Classification:
+def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config, comparison: Rerun | None = None) -> Classification:
     previews = Previews(scene)
-    watched, watch = (previews.watched_scene, previews.watch) if training else (scene, iter)
-    mapped = classify(watched, model, outputs.map, config, outputs.confidence, outputs.objects, watch)
+    watchers = [one.watch for one in (previews if training else None, comparison) if one]
+    watched = previews.watched_scene if training else scene
+    mapped = classify(watched, model, outputs.map, config, outputs.confidence, outputs.objects, watchers)
     remove_own_report(outputs.map)
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
     notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
     warnings = [*(training.warnings if training else ()), *mapped.warnings]
-    result = Classification(mapped, training, notes=notes, warnings=warnings, written=written)
+    result = Classification(mapped, training, comparison, notes=notes, warnings=warnings, written=written)
     if outputs.qgis:  # before the report, which shows its notes too
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
@@ -111,7 +123,7 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
 
         with mapped.timings.stage("report"):
             page = training_page(
-                outputs.map.name, scene, previews, training, training.score_method, mapped, notes, warnings
+                outputs.map.name, scene, previews, training, training.score_method, mapped, [*notes, *([comparison.text] if comparison else ())], warnings
             )
             written["report"] = write_report(outputs.map, page)
     return result

@@ -14,7 +14,7 @@ from landcover.core.summary import Result, Table
 from landcover.io.labels.reading import Labels
 from landcover.io.model_file import save_model
 from landcover.io.outputs import check_outputs
-from landcover.model import NOT_MEASURED
+from landcover.model import NOT_MEASURED, Model
 from landcover.report.formats import percent
 from landcover.training import train as method
 
@@ -41,7 +41,10 @@ class Training(method.Trained, Result):
             if self.model.hand_picked
             else "It describes the whole map only if the labels lie at random or cover it."
         )
-        return f"{folds}; each repeats the training. {scope}"
+        how = "repeats the training"
+        if self.score.on_all_features is None:
+            how = "is fitted again on the features that it chose for the earlier model, without its own places"
+        return f"{folds}; each {how}. {scope}"
 
     def describe_score(self) -> str:
         if self.score is None:
@@ -107,11 +110,12 @@ def train(
     config: Config,
     *,
     estimator: Any = None,
+    like: Model | None = None,
     overwrite: bool = False,
 ) -> Training:
     """Train and score a model, and save it if there is an `output`."""
     check_outputs([output], [*labels.files, *(path for scene in scenes for path in scene.files)], overwrite)
-    trained = method.train(scenes, labels, config, estimator)
+    trained = method.train(scenes, labels, config, estimator, like)
     trained.warnings.extend(_class_warnings(trained))
     if output:
         save_model(trained.model, output)
