@@ -31,6 +31,7 @@ def command(function: Callable[..., Any]) -> click.Command:
 @options.scene()
 @options.labels("Train on these labelled places.")
 @click.option("--model", type=PATH, metavar="MODEL", help="Apply this saved model instead.")
+@click.option("--like", type=PATH, metavar="MODEL", help="Train with this model's objects and features, and compare.")
 @options.output("MAP.tif", "The map. A run that trains also writes the report MAP.html.")
 @options.field
 @options.layer
@@ -51,6 +52,8 @@ def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given
         raise click.UsageError("Give either --labels, to train on this scene, or --model, to apply a saved model.")
     if model and given["save_model"]:
         raise click.UsageError("--save-model keeps a model trained with --labels; with --model nothing is trained.")
+    if model and given["like"]:
+        raise click.UsageError("--like trains again, so it goes with --labels. Leave out --model.")
     if model and click.get_current_context().params["object_size"]:
         raise click.UsageError("A model keeps the object size that it was trained with. Leave out --object-size.")
     return lc.classify(model=model, labels=labels or None, output=output, **given)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -76,17 +76,21 @@ def classify(
     config: Config,
     confidence: Path | np.ndarray | None = None,
     objects: Path | None = None,
-    watch: Callable[[Iterable[TileClasses]], Iterable[TileClasses]] = iter,
+    watchers: Sequence[Callable[[Iterable[TileClasses]], Iterable[TileClasses]]] = (),
 ) -> Mapped:
     """Write the map to a file or an array, and if asked its confidence and objects. The caller checks the paths."""
     scene = model.admit(scene, config.map.accept_unfamiliar)
-    if objects is None:
-        tiles = watch(_classified_tiles(scene, model, config, confidence is not None))
-        return write_map(scene, model, tiles, output, config, confidence)
-    from landcover.io.maps.object_files import writing_objects
+    tiles: Iterable[TileClasses]
+    with ExitStack() as stack:
+        if objects is None:
+            tiles = _classified_tiles(scene, model, config, confidence is not None)
+        else:
+            from landcover.io.maps.object_files import writing_objects
 
-    with writing_objects(objects, scene.grid, model.legend) as write:
-        tiles = watch(_tiles_with_objects(scene, model, config, write))
+            write = stack.enter_context(writing_objects(objects, scene.grid, model.legend))
+            tiles = _tiles_with_objects(scene, model, config, write)
+        for watch in watchers:
+            tiles = watch(tiles)
         return write_map(scene, model, tiles, output, config, confidence)
 
 
@@ -103,7 +107,7 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
                 filled[done.tile.within(scene.grid.window)] = done.filled
             yield done
 
-    mapped = classify(scene, model, codes, config, sure, watch=watch)
+    mapped = classify(scene, model, codes, config, sure, watchers=[watch])
     array = to_array(mapped.info, codes, sure).assign_attrs(unfamiliar_share=mapped.unfamiliar_share)
     return array if filled is None else array.assign_coords(filled=(("y", "x"), filled)), mapped
 

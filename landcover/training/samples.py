@@ -327,7 +327,8 @@ def _account(
         places = [job.places for job in jobs]
         on_scene, met = (len(np.unique(np.concatenate(places + more))) for more in ([], [d.places for d in disputes]))
         usable = len(np.unique(np.concatenate([one.usable for one in found])))
-        noun = labels.kind[:-1] if labels.places.geom_type.nunique() == 1 else "label"
+        shapes = {shape.removeprefix("Multi") for shape in labels.places.geom_type}
+        noun = "label" if len(shapes) > 1 else shapes.pop().lower().removesuffix("string")
         lost = {
             "off the scene or study area": len(labels.places) - met,
             "on no-data or cloud": on_scene - usable,

@@ -74,7 +74,9 @@ class Classification(Result):
     def _figures(self) -> dict[str, Any]:
         trained = self.training.to_json() if self.training else {"timings": {}}
         files = {kind: str(path) for kind, path in self.written.items()}
-        return trained | self.mapped.to_json() | {"timings": trained["timings"] | self.mapped.timings, "files": files} | ({"comparison": self.comparison.to_json()} if self.comparison else {})
+        compared = {"comparison": self.comparison.to_json()} if self.comparison else {}
+        timings = trained["timings"] | self.mapped.timings
+        return trained | self.mapped.to_json() | compared | {"timings": timings, "files": files}
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:

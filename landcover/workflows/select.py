@@ -77,7 +77,7 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     method = "There is no held-out score, since score.enabled is false."
     with timings.stage("score"):
         if test:
-            fits = fit, learner.fit_all(x, y, samples.groups, config.svm.folds)
+            fits = fit, learner.fit_on(np.ones(x.shape[1], bool), x, y, samples.groups, config.svm.folds)
             subset, whole = (
                 Confusion.of(one.classifier.probabilities(test.x).argmax(1), test.y, len(samples.classes))
                 for one in fits
