@@ -1,10 +1,10 @@
 from .api.functions import areas as areas
 from .api.functions import assess as assess
+from .api.functions import change as change
 from .api.functions import classify as classify
 from .api.functions import classify_many as classify_many
 from .api.functions import compare as compare
 from .api.functions import info as info
-from .api.functions import change as change
 from .api.functions import load_model as load_model
 from .api.functions import measure as measure
 from .api.functions import open_scene as open_scene

@@ -204,6 +204,7 @@ def classify(
     *,
     output: PathLike,
     labels: LabelsLike | None,
+    like: ModelLike | None = None,
     save_model: PathLike | None = None,
     confidence: PathLike | None = None,
     objects: PathLike | None = None,
@@ -226,6 +227,7 @@ def classify(
     output: PathLike | None = None,
     *,
     labels: LabelsLike | None = None,
+    like: ModelLike | None = None,
     save_model: PathLike | None = None,
     confidence: PathLike | bool | None = None,
     objects: PathLike | None = None,
@@ -238,7 +240,8 @@ def classify(
     Without `output`, the map is a georeferenced array of class codes, and `confidence=True` adds each pixel's
     probability as its coordinate `confidence`. With `output`, the styled map is streamed to that file, and
     `confidence` and `objects` name more files. With `labels` in place of a model, it trains first and writes the
-    report beside the map, and `save_model` names a file for the model.
+    report beside the map, and `save_model` names a file for the model. `like` is an earlier model, whose objects,
+    features and settings are used with no search; the result's `comparison` then says what the labels have changed.
     """
     from landcover.workflows import classify as workflow
 
@@ -246,12 +249,18 @@ def classify(
         raise ConfigError("Give either a model, or `labels` and `output`. To map in memory from labels, `train` first.")
     if save_model and labels is None:
         raise ConfigError("`save_model` keeps a model trained with `labels`; with a model nothing is trained.")
+    if like is not None and labels is None:
+        raise ConfigError("`like` trains again, so it goes with `labels`.")
     confidence_file = as_path(confidence) if isinstance(confidence, str | os.PathLike) else None
     if output is None and (confidence_file or objects or qgis):
         raise ConfigError("Files of confidence, objects and a QGIS project go beside a map file. Give `output` too.")
     if output is not None and confidence and not confidence_file:
         raise ConfigError('With `output`, confidence goes to a file. Give its name, as confidence="confidence.tif".')
     with Call(options, SceneOptions) as call:
+        if earlier := None if like is None else _loaded(like):
+            from landcover.training.retraining import settings_like
+
+            call.config = settings_like(earlier, call.config)
         opened = call.scene(scene)
         if output is None:
             from landcover.io.coordinates import aligned
@@ -265,7 +274,8 @@ def classify(
         )
         if labels is None:
             return workflow.apply_model(opened, as_model(model), outputs, call.config)
-        return workflow.train_and_map(opened, call.labels(labels), outputs, call.config)
+        like_file = as_path(like) if isinstance(like, str | os.PathLike) else None
+        return workflow.train_and_map(opened, call.labels(labels), outputs, call.config, earlier, like_file)
 
 
 def classify_many(

@@ -56,8 +56,14 @@ class Rerun:
 
     @property
     def text(self) -> str:
-        largest = ", ".join(f"{old} to {new} {percent(share)}" for old, new, share in self.transitions[:_TRANSITIONS_SHOWN])
-        changed = f"{percent(self.changed_share)} of the map changed: most of all {largest}." if largest else "The map is unchanged."
+        largest = ", ".join(
+            f"{old} to {new} {percent(share)}" for old, new, share in self.transitions[:_TRANSITIONS_SHOWN]
+        )
+        changed = (
+            f"{percent(self.changed_share)} of the map changed: most of all {largest}."
+            if largest
+            else "The map is unchanged."
+        )
         if self.paired is None:
             return f"{changed} The scores cannot be compared, since no place was held out in both runs."
         places, before, after, (low, high) = self.paired

@@ -103,7 +103,9 @@ class _Found(NamedTuple):
     objects: int
 
 
-def gather(scenes: Sequence[Scene], labels: Labels, config: Config, calibration: Calibration | None = None) -> LabelledObjects:
+def gather(
+    scenes: Sequence[Scene], labels: Labels, config: Config, calibration: Calibration | None = None
+) -> LabelledObjects:
     placed = [labels.on(scene.grid) for scene in scenes]
     plans = [_plan(index, scenes[index], on, config) for index, on in enumerate(placed)]
     jobs, disputes = [job for plan in plans for job in plan[0]], [one for plan in plans for one in plan[1]]
@@ -116,7 +118,9 @@ def gather(scenes: Sequence[Scene], labels: Labels, config: Config, calibration:
         )
     clusters, hand_picked = group_places(labels, placed)
     config = settle(config, hand_picked, _small_places(placed))
-    calibration = calibration or calibrate_on([(scenes[job.scene], block) for job in jobs for block in job.blocks], config)
+    calibration = calibration or calibrate_on(
+        [(scenes[job.scene], block) for job in jobs for block in job.blocks], config
+    )
     if calibration is None:
         raise _all_masked()
     features, share = catalogue(scenes[0].bands), min(1, MAX_SAMPLES / sum(job.samples for job in jobs))

@@ -67,7 +67,11 @@ def hold_out(
     def score_fold(number: int) -> tuple[np.ndarray, list[np.ndarray]]:
         used = sure & (folds != number)
         rows = x[used], y[used], groups[used]
-        fits = [learner.fit_on(earlier.subsets[number], *rows, config.search.folds)] if earlier else learner.fit_fold(*rows)
+        fits = (
+            [learner.fit_on(earlier.subsets[number], *rows, config.search.folds)]
+            if earlier
+            else learner.fit_fold(*rows)
+        )
         return fits[0].chosen, [apply(fit, used)[folds == number] for fit in fits]
 
     held, subsets = np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32), {}

@@ -66,7 +66,9 @@ class Trained:
     timings: Timings
 
 
-def train(scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None, like: Model | None = None) -> Trained:
+def train(
+    scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None, like: Model | None = None
+) -> Trained:
     """Gather the labelled objects, fit, score, and pack the model.
 
     `estimator` is any scikit-learn classifier with `predict_proba`, to stand in for the final SVM. With `like`, that
@@ -158,7 +160,9 @@ def _mask_of(names: Sequence[str], found: LabelledObjects) -> np.ndarray:
 def _score(
     learner: Learner, found: LabelledObjects, unlearned: np.ndarray, legend: Legend, like: Model | None
 ) -> tuple[Score | None, retraining.Paired | None]:
-    scored = partial(hold_out, learner, (found.x, found.y, found.groups), found.votes, partial(rehearsal.as_mapped, found))
+    scored = partial(
+        hold_out, learner, (found.x, found.y, found.groups), found.votes, partial(rehearsal.as_mapped, found)
+    )
     if like and like.folds and (rows := retraining.match(found, like.folds)).max() >= 0:
         subsets = {fold: _mask_of(names, found) for fold, names in like.folds.subsets.items()}
         if score := scored(unlearned, EarlierFolds(np.where(rows >= 0, like.folds.numbers[rows], NEW), subsets)):

@@ -88,7 +88,12 @@ class Classification(Result):
 
 
 def train_and_map(
-    scene: Scene, labels: Labels, outputs: Outputs, config: Config, like: Model | None = None, like_file: Path | None = None
+    scene: Scene,
+    labels: Labels,
+    outputs: Outputs,
+    config: Config,
+    like: Model | None = None,
+    like_file: Path | None = None,
 ) -> Classification:
     from landcover.workflows.train import train
 
@@ -107,7 +112,14 @@ def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Con
     return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
 
 
-def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs, config: Config, comparison: Rerun | None = None) -> Classification:
+def _map(
+    scene: Scene,
+    model: Model,
+    training: Training | None,
+    outputs: Outputs,
+    config: Config,
+    comparison: Rerun | None = None,
+) -> Classification:
     previews = Previews(scene)
     watchers = [one.watch for one in (previews if training else None, comparison) if one]
     watched = previews.watched_scene if training else scene
@@ -125,7 +137,14 @@ def _map(scene: Scene, model: Model, training: Training | None, outputs: Outputs
 
         with mapped.timings.stage("report"):
             page = training_page(
-                outputs.map.name, scene, previews, training, training.score_method, mapped, [*notes, *([comparison.text] if comparison else ())], warnings
+                outputs.map.name,
+                scene,
+                previews,
+                training,
+                training.score_method,
+                mapped,
+                [*notes, *([comparison.text] if comparison else ())],
+                warnings,
             )
             written["report"] = write_report(outputs.map, page)
     return result
