@@ -62,6 +62,8 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
     """
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{name or path} does not exist. Check the path.")
+    if isinstance(path, Path) and path.suffix.lower() in (".json", ".geojson") and path.name != "zarr.json":
+        raise unreadable(name or path, "JSON is no raster")  # GDAL would follow the addresses of a STAC item
     is_remote = False
     network.heard.clear()
     try:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import pickle
 import re
 import shutil
 import tarfile
@@ -26,7 +27,7 @@ import landcover as lc
 from landcover.core.grid import Window
 from landcover.errors import InputError, NetworkError
 from landcover.io.network import Address
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.finding import find_scenes, open_scene
 
 LEVEL_1 = "LE07_L1TP_107068_20220310_20220405_02_T1"
 LEVEL_2 = {"OLI": "LC08_L2SP_098084_20210503_20210508_02_T1", "ETM": "LE07_L2SP_090084_20210331_20210426_02_T1"}
@@ -299,6 +300,28 @@ def test_a_collection_is_mapped_and_resumed(cli, server, polygon_run, tmp_path):
     assert np.array_equal(runs.read(tmp_path / "maps" / "second.tif"), polygon_run.codes)
     os.utime(server.folder / "stack.tif", (0, 0))
     assert list(map(len, states("first", token=3))) == [1, 1, 0]
+
+
+def test_other_dates_may_be_remote(cli, server, tmp_path):
+    item, address = save(tmp_path / "items.json", item_of(server, query="?sig=SECRET")), f"{server.url}/stack.tif"
+    area = area_file(tmp_path / "area.gpkg", 200, 200, 60)
+    result = cli.json("info", item, "--with", f"{address}?sig=SECRET", "--fill-from", item, "--area", area, *ONE)
+    assert list(result["mean"].values())[:6] == list(result["mean"].values())[6:]
+    assert_no_secret(tmp_path, result, cli.json("change", item, address, "-o", tmp_path / "change.tif", "--area", area))
+
+
+def test_only_the_scene_reader_follows_an_items_addresses(cli, server, tmp_path):
+    item = item_of(server)
+    item["properties"] |= {"proj:epsg": 32617, "proj:shape": [443, 489], "proj:transform": [30, 0, 0, 0, -30, 0]}
+    cli.error("sample", save(tmp_path / "item.json", item), "-n", 50, "-o", tmp_path / "points.gpkg")
+    assert not server.requests
+
+
+def test_an_item_can_be_sent_to_a_worker(server, tmp_path):
+    (found,) = find_scenes([save(tmp_path / "item.json", of_planetary_computer(server, "sent"))])
+    assert pickle.loads(pickle.dumps(found)) == found
+    read, window = pickle.loads(pickle.dumps(open_scene(found.paths).read)), Window(200, 200, 210, 210)
+    assert np.array_equal(read(window).values, runs.stack_values()[:, 200:210, 200:210])
 
 
 def test_a_collection_trains(server, tmp_path):
