@@ -14,7 +14,7 @@ from landcover.io.scenes.finding import Location, absolute, open_scene
 from landcover.io.study_area import StudyArea, area_files, outline_digest
 
 if TYPE_CHECKING:
-    from landcover.io.scenes.masks import CloudMask
+    from landcover.io.scenes.user_mask import CloudMask
 
 _SURROUNDINGS = 256  # pixels
 OtherScene: TypeAlias = tuple[Location, ...] | Scene  # its paths, or an array that is open already
@@ -47,7 +47,7 @@ class Supplements:
         """`scene` with these, and with their files among its own. A layer may miss it only if it is `one_of_many`."""
         is_cropped = scene.area is not None
         if self.mask:
-            from landcover.io.scenes.masks import apply_mask, open_mask
+            from landcover.io.scenes.user_mask import apply_mask, open_mask
 
             scene = apply_mask(scene, open_mask(self.mask))
         if self.donors:
@@ -66,7 +66,7 @@ class Supplements:
 
     def opened(self, settings: SceneSettings) -> Supplements:
         """For adding to many scenes, so that an archive is unpacked and a mask is read through only once."""
-        from landcover.io.scenes.masks import open_mask
+        from landcover.io.scenes.user_mask import open_mask
 
         donors, dates = (tuple(open_other(one, settings) for one in some) for some in (self.donors, self.dates))
         return Supplements(self.mask and open_mask(self.mask), donors, dates, self.layers)
@@ -74,7 +74,7 @@ class Supplements:
     def each(self, settings: SceneSettings) -> Iterator[Supplement]:
         """In order. Opening them also shows a mistake before any work starts."""
         from landcover.io.scenes.layers import open_extra
-        from landcover.io.scenes.masks import CloudMask, open_mask
+        from landcover.io.scenes.user_mask import CloudMask, open_mask
 
         if isinstance(mask := self.mask and open_mask(self.mask), CloudMask):
             yield Supplement.of("mask", self.mask, mask.statuses)
