@@ -1,4 +1,5 @@
-# `make demo` maps the sample scene and `make test` runs every check. Each builds its own environment in .venv/.
+# `make demo` maps the sample scene, `make plugin` builds the QGIS plugin and `make test` runs every check.
+# Each builds its own environment in .venv/.
 
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
@@ -14,10 +15,13 @@ LOWEST := .venv/lowest/$(SCRIPTS)
 UV := .venv/uv/$(SCRIPTS)/uv
 SAMPLE := sample_scenes/raleigh/stack.tif --labels sample_scenes/raleigh/points.gpkg --field id
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo plugin test test-lowest lint
 
 demo: .venv/demo/installed
 	"$(DEMO)/landcover" classify $(SAMPLE) -o demo/map.tif --overwrite
+
+plugin: .venv/plugin/installed
+	".venv/plugin/$(SCRIPTS)/python" qgis_plugin/build.py dist/landcover-qgis.zip
 
 # The short run compiles the kernels once, so that the two test workers do not both do it.
 test: lint
@@ -43,6 +47,12 @@ lint: .venv/test/installed
 	"$(UV)" pip install --python .venv/lowest --resolution lowest-direct --editable .
 	"$(UV)" pip freeze --python .venv/lowest --exclude-editable > .venv/lowest/versions.txt
 	"$(UV)" pip install --python .venv/lowest --constraint .venv/lowest/versions.txt --editable ".[checks]"
+	echo installed > $@
+
+# Enough to build the wheel and to read the commands' options.
+.venv/plugin/installed: pyproject.toml
+	"$(PYTHON)" -m venv .venv/plugin
+	".venv/plugin/$(SCRIPTS)/python" -m pip install "click>=8.2" lazy-loader rich "setuptools>=77"
 	echo installed > $@
 
 .venv/test/installed: EXTRAS := [checks]

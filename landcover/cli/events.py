@@ -21,7 +21,12 @@ from landcover.core.summary import Result
 from landcover.errors import Message, Option
 from landcover.version import VERSION
 
-_KINDS = {click.Path: "input", click.Choice: "choice", type(click.INT): "integer", type(click.FLOAT): "number"}
+_KINDS: dict[type, str] = {
+    click.Path: "input",
+    click.Choice: "choice",
+    type(click.INT): "integer",
+    type(click.FLOAT): "number",
+}
 _printing = threading.Lock()
 
 
@@ -41,10 +46,12 @@ def _describe_parameter(parameter: click.Parameter) -> dict[str, Any]:
     flags = parameter.opts if isinstance(parameter, click.Option) else []
     shown = flags[-1] if flags else parameter.human_readable_name.partition(".")[0]
     kind = next((kind for base, kind in _KINDS.items() if isinstance(parameter.type, base)), "text")
+    if parameter.type is WRITTEN or "--output" in flags:
+        kind = "output"
     return {
         "name": shown.strip("-").replace("-", "_").upper(),
         "flags": flags,
-        "kind": "flag" if getattr(parameter, "is_flag", False) else "output" if parameter.type is WRITTEN else kind,
+        "kind": "flag" if getattr(parameter, "is_flag", False) else kind,
         "form": parameter.metavar or "",
         "choices": list(getattr(parameter.type, "choices", ())),
         "required": parameter.required,
