@@ -65,6 +65,7 @@ class Training(method.Trained, Result):
             "evaluations": self.fit.search.evaluations if self.fit.search else 0,
             **{key: record[key] for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")},
             "hand_picked": self.model.hand_picked,
+            "score_text": self.describe_score(),
             "score_method": self.score_method,
             "scene_kappas": self.scene_kappas,
             "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],

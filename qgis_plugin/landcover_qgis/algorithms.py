@@ -34,7 +34,7 @@ from .parameters import Command, Option
 from .process import Cancelled
 
 NAMES = ("prepare", "classify", "batch", "change", "refine", "areas", "sample", "assess")
-_WITH_REPORT = ("classify", "change", "assess")
+_WITH_REPORT = ("classify", "change")  # that of `assess` is its output
 _TO_BE_FILLED_IN = ("prepare", "sample")
 _LAYER_ENDINGS = (".tif", ".tiff", ".gpkg", ".csv")
 _MOST_LOADED = 30  # of a batch's maps

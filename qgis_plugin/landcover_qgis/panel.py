@@ -277,7 +277,10 @@ class Panel(QgsDockWidget):
         self.field.setLayer(layer)
         if layer is not None:
             self._watched = layer.id()
-            self.field.setField(_last_run(layer).get("field") or labelling.likely_field(layer))
+            last = _last_run(layer)
+            self.field.setField(last.get("field") or labelling.likely_field(layer))
+            if (scene := QgsProject.instance().mapLayer(last.get("scene", ""))) is not None:
+                self.scene.setLayer(scene)
             for signal in (layer.layerModified, layer.editingStopped):
                 signal.connect(self._recount.start)
         self.results.hide()
@@ -353,7 +356,8 @@ class Panel(QgsDockWidget):
         parameters = options | {"SCENE": scene.id(), "LABELS": labels.id(), "FIELD": run["field"]}
         parameters |= {"OUTPUT": f"{stem}.tif", "SAVE_MODEL": run["model"]}
         last = _last_run(labels)
-        if last.get("on") == run["on"] and Path(last["model"]).is_file() and not self.afresh.isChecked():
+        alike = all(last.get(key) == run[key] for key in ("on", "field"))
+        if alike and Path(last["model"]).is_file() and not self.afresh.isChecked():
             parameters["LIKE"] = last["model"]
         # Ids change when edits are saved, so the labels to check are found by the shapes that they have now.
         shapes = {feature.id(): feature.geometry() for feature in labels.getFeatures()}
@@ -383,14 +387,14 @@ class Panel(QgsDockWidget):
             _add_under(shown, labels, project.mapLayer(scene_id))
             self.scene.setExceptedLayerList([*self.scene.exceptedLayerList(), shown])
             self.scene.setLayer(scene)
-        labels.setCustomProperty(_LAST_RUN, json.dumps(run | {"layer": shown.id()}))
+        labels.setCustomProperty(_LAST_RUN, json.dumps(run | {"layer": shown.id(), "scene": scene_id}))
         self.afresh.setChecked(False)
         if labels is self.labels.currentLayer():
             self._report = results["REPORT"]
             self._show_score(json.loads(results["JSON"]), shapes)
 
     def _show_score(self, figures: dict[str, Any], shapes: dict[int, Any]) -> None:
-        self.score.setText(figures.get("score_text", f"Kappa: {figures['kappa']}"))
+        self.score.setText(figures["score_text"])
         self.method.setText(figures["score_method"])
         self.change.setText((figures.get("comparison") or {}).get("text") or "")
         self.change.setVisible(bool(self.change.text()))

@@ -241,7 +241,7 @@ def check_sample_and_assess_with_unsaved_edits():
         points.changeAttributeValue(feature.id(), points.fields().indexOf("class"), names[int(code)])
     done = run("assess", MAP=mapped, REFERENCE=points, OUTPUT="TEMPORARY_OUTPUT")
     assert (done["samples"], done["overall_accuracy"]) == (60, 1) and done["area_weighted"]
-    assert Path(done["REPORT"]).is_file()
+    assert done["OUTPUT"].endswith(".html") and Path(done["OUTPUT"]).is_file()
     points.rollBack()
 
 
@@ -298,7 +298,15 @@ def check_the_panel_maps_again_after_edits():
     press(panel().map_button)
     assert shown.source().endswith("map-2.tif"), panel().message.text()
     assert "café <b>" in legend(shown) and labels.isModified()
-    assert panel().score.text() != score
+    assert panel().score.text() != score and "%" in panel().change.text(), panel().change.text()
+
+
+def check_a_saved_project_carries_the_loop_on():
+    assert panel().labels.currentLayer().commitChanges() and project.write(str(DATA / "loop.qgz"))
+    project.clear()
+    assert project.read(str(DATA / "loop.qgz"))
+    assert panel().scene.currentLayer().name() == "scene" and panel().afresh.isEnabled()
+    assert panel().classes.findItems("café <b> (1)", Qt.MatchFlag.MatchExactly)
 
 
 def check_cancelling_keeps_the_map_and_leaves_nothing():
