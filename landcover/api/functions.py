@@ -319,6 +319,7 @@ def change(
     output: PathLike,
     *,
     labels: LabelsLike | None = None,
+    mask: AreaLike | DataArray | Sequence[AreaLike | DataArray] | None = None,
     area: AreaLike | None = None,
     qgis: bool = False,
     overwrite: bool = False,
@@ -326,27 +327,34 @@ def change(
 ) -> Change:
     """Map where the ground changed between two scenes, or cross-tabulate two class maps. The report goes beside it.
 
-    With `labels` for the first scene, it also says from what to what, and writes both dates' maps.
+    With `labels` for the first scene, it also says from what to what, and writes both dates' maps. `mask` may be
+    a list, such as each date's cloud: what any of them marks is left out of both dates.
     """
     from landcover.io.maps.class_map import open_map
     from landcover.workflows import change as workflow
 
     with Call(options) as call, Call({"config": call.config, "area": area}, SceneOptions) as cropped:
         outputs, maps = workflow.Outputs(as_path(output), qgis, overwrite), [_is_map(before), _is_map(after)]
+        masks = [one for one in (mask if isinstance(mask, list | tuple) else [mask]) if one is not None]
         if not any(maps):
+            first, second = cropped.scene(before), call.scene(after)
+            for one in masks:
+                masking = Call({"config": call.config, "mask": one}, SceneOptions).supplements()
+                first, second = (masking.add_to(date, call.config.scene) for date in (first, second))
             places = None if labels is None else call.labels(labels)
-            return workflow.compare_scenes(cropped.scene(before), call.scene(after), places, outputs, call.config)
+            return workflow.compare_scenes(first, second, places, outputs, call.config)
         if not all(maps):
             call.scene(after if maps[0] else before)  # which may be no scene either
             raise InputError(
                 f"The {'first' if maps[0] else 'second'} date has one band, as a class map has, and the other has "
                 "more. Give two scenes or two class maps."
             )
-        if labels is not None:
-            raise ConfigError(f"Class maps have their classes already. Leave out {Option('labels')}, or give scenes.")
-        first = open_map(call.map(cast("MapLike", before), "first map"), call.area(area))
-        second = open_map(call.map(cast("MapLike", after), "second map"))
-        return workflow.compare_maps(first, second, outputs, call.config)
+        if labels is not None or masks:
+            option = Option("mask" if masks else "labels")
+            raise ConfigError(f"Class maps are compared as they are. Leave out {option}, or give two scenes.")
+        earlier = open_map(call.map(cast("MapLike", before), "first map"), call.area(area))
+        later = open_map(call.map(cast("MapLike", after), "second map"))
+        return workflow.compare_maps(earlier, later, outputs, call.config)
 
 
 def _is_map(source: Any) -> bool:

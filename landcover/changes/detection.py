@@ -92,7 +92,8 @@ class Detector:
 
     def _departures(self, before: Patch, after: Patch) -> np.ndarray:
         """Each pixel's distance from the relation, lightly blurred over the valid ground."""
-        distances = np.minimum(self.relation.distances(before.spectra, after.spectra), np.float32(self.ceiling))
+        distances = self.relation.distances(before.spectra, after.spectra) / self.relation.edge_slack(before, after)
+        distances = np.minimum(distances, np.float32(self.ceiling))
         weights = before.valid.astype(np.float32)
         return _blur(distances * weights) / np.maximum(_blur(weights), np.float32(1e-6))
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover._numba.lanes import fill8, kernel, load8, store
-from landcover.core.patch import BLOCK_BANDS, LANES
+from landcover.core.patch import BLOCK_BANDS, LANES, Patch, in_lanes
 from landcover.errors import ignoring
 
 _CLUSTERS, _CLUSTERED_ROWS = 16, 5000
@@ -23,6 +23,7 @@ _OWN_SCATTER = 0.7  # the most that a cluster's own scatter counts against that 
 _TOLERANCE = 0.1  # of a band's spread over the scene: no smaller difference matters, however alike the dates are
 _QUANTILE = 0.975  # the customary cut of reweighted estimators (Rousseeuw and Van Driessen 1999)
 _LEAST_LIMIT = 1.2  # where the dates agree to well within the tolerance
+_EDGE_SLACK = 0.4  # of the step to the next pixel
 _INPUTS = 2 * BLOCK_BANDS + 1  # the bands of both dates, and a constant
 
 
@@ -43,15 +44,19 @@ class Relation(NamedTuple):
     forward: Regressions
     backward: Regressions
     bands: float  # that vary, on average over the dates
+    edge_gains: np.ndarray  # float32 (2, LANES): from a step between pixels of each date to the doubt that it adds
 
     @classmethod
     def fit(cls, before: np.ndarray, after: np.ndarray, seed: int) -> Relation:
         """From (pixels, LANES) spectra of the same ground, most of which has not changed."""
         first, second = _Date.of(before, seed), _Date.of(after, seed)
         bands, unchanged = np.count_nonzero([first.gains, second.gains]) / 2, np.ones(len(before), bool)
+        usual = np.median(((first.standard - second.standard) ** 2).sum(1)) + bands * _TOLERANCE**2
+        edge_gains = np.array([in_lanes(date.gains * _EDGE_SLACK / np.sqrt(usual or 1)) for date in (first, second)])
         for done in range(_ROUNDS):
             local = done >= _PLAIN_ROUNDS
-            relation = cls(_regress(first, second, unchanged, local), _regress(second, first, unchanged, local), bands)
+            forward, backward = _regress(first, second, unchanged, local), _regress(second, first, unchanged, local)
+            relation = cls(forward, backward, bands, edge_gains)
             distances = relation.distances(before[None], after[None])[0]
             unchanged = distances <= relation.limit(distances)
         return relation
@@ -60,6 +65,14 @@ class Relation(NamedTuple):
         """For each pixel of two blocks, the root mean square of the whitened residuals in both directions."""
         squares = self.forward.squares(before, after) + self.backward.squares(after, before)
         return np.sqrt(squares / np.float32(2 * max(self.bands, 1)))
+
+    def edge_slack(self, before: Patch, after: Patch) -> np.ndarray:
+        """What to divide distances by. On an edge that both dates have, unlike focus or resampling explains more."""
+        first, second = (
+            _contrast(patch.spectra, patch.valid, gains)
+            for patch, gains in zip((before, after), self.edge_gains, strict=True)
+        )
+        return np.sqrt(1 + np.minimum(first, second))
 
     def limit(self, distances: np.ndarray) -> float:
         """The most that unchanged ground departs: a quantile of the chi distribution that has the same median.
@@ -117,8 +130,8 @@ def _regress(source: _Date, target: _Date, used: np.ndarray, local: bool) -> Reg
     # Standardising is folded into the matrices.
     matrices = residuals @ whitening * np.r_[source.gains, 1, target.gains][:, None]
     matrices[:, BLOCK_BANDS] -= np.r_[source.centres, 0, target.centres] @ matrices
-    in_lanes = np.pad(matrices, ((0, 0), (0, 0), (0, LANES - BLOCK_BANDS)))
-    return Regressions(source.borders, np.ascontiguousarray(in_lanes, np.float32))
+    padded = np.pad(matrices, ((0, 0), (0, 0), (0, LANES - BLOCK_BANDS)))
+    return Regressions(source.borders, np.ascontiguousarray(padded, np.float32))
 
 
 @kernel
@@ -152,3 +165,20 @@ def _squares(source: np.ndarray, target: np.ndarray, borders: np.ndarray, residu
                 total += residual[band]
             squares[row, col] = total
     return squares
+
+
+@kernel
+def _contrast(block: np.ndarray, valid: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Each pixel's squared steps to its four neighbours, summed over bands and averaged."""
+    height, width = valid.shape
+    contrast = np.zeros((height, width), np.float32)
+    for down, across in ((0, 1), (1, 0)):
+        for row in range(height - down):
+            for col in range(width - across):
+                total = np.float32(0)
+                for band in range(BLOCK_BANDS):
+                    total += ((block[row, col, band] - block[row + down, col + across, band]) * gains[band]) ** 2
+                total *= np.float32(0.25) * (valid[row, col] & valid[row + down, col + across])
+                contrast[row, col] += total
+                contrast[row + down, col + across] += total
+    return contrast

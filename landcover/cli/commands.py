@@ -100,6 +100,13 @@ def batch(**given: Any) -> Result:
 @options.layer
 @options.bands
 @options.area
+@click.option(
+    "--mask",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Cloud or polygons to leave out of both dates. Repeat it for each date's mask.",
+)
 @click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
 @options.object_size
 @options.overwrite
