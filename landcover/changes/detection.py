@@ -16,7 +16,6 @@ from landcover.core.patch import Patch
 from landcover.errors import InputError
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.segmentation import Segmenter, calibrate
-from landcover.segmentation.merging import merge_regions
 
 UNCHANGED, CHANGED = LandClass(1, "unchanged", "#e6e6e6"), LandClass(2, "changed", "#d7301f")
 
@@ -77,18 +76,8 @@ class Detector:
     def _objects(self, before: Patch, after: Patch) -> np.ndarray:
         """Common to both dates: an edge in either parts them."""
         first, second = self.segmenters
-        return merge_regions(
-            (before.spectra, after.spectra),
-            before.valid,
-            np.divide([first.gains, second.gains], 2).tolist(),
-            scale=(first.scale + second.scale) / 2,
-            shape=first.shape,
-            compactness=first.compactness,
-            rounds=9,
-            min_size=first.object_size / 2.5,
-            max_side=first.max_side,
-            origin=before.origin,
-        )
+        joint = replace(first, gains=first.gains + second.gains, scale=(first.scale + second.scale) / 2)
+        return joint(before._replace(blocks=(before.spectra, after.spectra)))
 
     def _departures(self, before: Patch, after: Patch) -> np.ndarray:
         """Each pixel's distance from the relation, lightly blurred over the valid ground."""

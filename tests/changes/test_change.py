@@ -201,6 +201,14 @@ def test_a_sample_of_a_change_map_gives_loss_an_interval(labelled):
     assert len(assessed.names) == len(result["transitions"]) + 1
 
 
+def test_a_pattern_gathers_the_loss_of_a_class(labelled, cli, tmp_path):
+    path, result = labelled
+    areas = cli.json("refine", path, "--merge", "loss=Forest to *", "--merge", "other=*", "-o", tmp_path / "loss.tif")
+    lost = sum(one["hectares"] for one in result["transitions"] if one["from"] == "forest")
+    assert [one["name"] for one in areas["areas"]] == ["other", "loss", "unmapped"]
+    assert areas["areas"][1]["hectares"] == pytest.approx(lost)
+
+
 def test_the_report_and_the_project_show_both_dates(labelled):
     path, result = labelled
     page = browser.open_page(path.with_suffix(".html"))

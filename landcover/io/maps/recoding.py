@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -90,7 +91,8 @@ def _merged(class_map: ClassMap, merges: Sequence[tuple[str, ClassList]]) -> Cla
     targets: dict[str, LandClass] = {}
     becomes: dict[int, LandClass] = {}
     for name, wanted in merges:
-        members, key = find_classes(wanted, class_map.info), name_key(name)
+        matched = [index for index in _matching(wanted, keys) if index not in becomes]
+        members, key = matched or find_classes(wanted, class_map.info), name_key(name)
         if not (key and members):
             raise ConfigError("A merge needs a name and the classes that take it, as in green=forest,grass.")
         head = keys.index(key) if key in keys and keys.index(key) not in becomes else members[0]
@@ -104,6 +106,14 @@ def _merged(class_map: ClassMap, merges: Sequence[tuple[str, ClassList]]) -> Cla
     after = [becomes.get(index, land) for index, land in enumerate(classes)]
     kept = sorted(set(after))
     return _with_legend(class_map, Legend(tuple(kept)), np.array([kept.index(land) for land in after]))
+
+
+def _matching(pattern: ClassList, keys: list[str]) -> list[int]:
+    """The classes whose names fit a pattern such as `forest to *`. A class that is really so named is no pattern."""
+    if not isinstance(pattern, str) or "*" not in pattern or name_key(pattern) in keys:
+        return []
+    expression = ".*".join(map(re.escape, name_key(pattern).split("*")))
+    return [index for index, key in enumerate(keys) if re.fullmatch(expression, key)]
 
 
 def _with_legend(class_map: ClassMap, legend: Legend, indices: np.ndarray) -> ClassMap:
