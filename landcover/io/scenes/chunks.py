@@ -26,6 +26,9 @@ from landcover.io.rasters import check_transfers
 from landcover.io.scenes.sources import Source
 
 _CACHE_BYTES = 128 * 2**20
+# JPEG 2000 is slow to decode and has blocks as large as a tile, so a row of tiles with their halos reads three rows of
+# them. This keeps those of a Sentinel-2 tile, and each is decoded once rather than three times.
+_JPEG_2000_CACHE_BYTES = 448 * 2**20
 _CHUNK_SIDE = 256
 _STRIP_ROWS = 64
 _COARSER = 0.75  # a pixel of the scene is at most this share of a coarser one, along each side
@@ -66,13 +69,13 @@ class _Cache:
                         return key, None
                 self._changed.wait()
 
-    def settle(self, key: Hashable, chunk: Chunk | None) -> None:
+    def settle(self, key: Hashable, chunk: Chunk | None, limit: int) -> None:
         with self._changed:
             self._loading.remove(key)
             if chunk is not None:
                 self._chunks[key] = chunk
                 self._bytes += chunk.nbytes
-            while self._bytes > _CACHE_BYTES:
+            while self._bytes > limit:
                 self._bytes -= self._chunks.popitem(last=False)[1].nbytes
             self._changed.notify_all()
 
@@ -121,6 +124,7 @@ class ChunkedRaster:
 
     def _take(self, wanted: dict[Hashable, Window], window: Window) -> Iterator[tuple[Window, Chunk]]:
         """Each chunk leaves `wanted` once it is had."""
+        limit = _JPEG_2000_CACHE_BYTES if self.source.name.lower().endswith(".jp2") else _CACHE_BYTES
         with ExitStack() as stack:
             dataset = None
             while wanted:
@@ -131,7 +135,7 @@ class ChunkedRaster:
                         dataset = dataset or stack.enter_context(self.source.open())
                         chunk = self._load(dataset, place)
                     finally:
-                        _cache.settle(key, chunk)
+                        _cache.settle(key, chunk, limit)
                 del wanted[key]
                 part = place.intersect(window)
                 inner = part.within(place)
