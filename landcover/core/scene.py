@@ -15,6 +15,7 @@ from landcover.core.grid import Grid, Window
 from landcover.errors import InputError
 
 REFLECTIVE_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
+RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")  # with the narrow near infrared, where it ends
 
 
 class Status(IntEnum):

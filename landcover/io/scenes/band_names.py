@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 
 from landcover.core.dates import undated
-from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors
 from landcover.io.scenes.band_labels import band_called, band_numbers, is_derived, roles_by_wavelength, roles_in_words
-from landcover.io.scenes.bands import RED_EDGE_BANDS, Names
+from landcover.io.scenes.bands import Names
 
 USUAL_EXTRAS = ("thermal", "elevation", "slope")
 

@@ -24,7 +24,6 @@ MAX_SIDE = 200_000
 MAX_PIXELS = 4_000_000_000
 MAX_BANDS = 64
 MAX_STORED_BANDS = 1000
-RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")  # with the narrow near infrared, where it ends
 NO_QUALITY_BAND = "There is no quality band, so cloud and shadow are not masked."
 
 SPREAD_OUT = 5  # windows of a sample that must meet several kinds of ground
@@ -100,7 +99,8 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         strict=True,
     )
     is_remote = dataset.driver != "xarray" and draws_on_network(dataset)
-    return [Band(source, index, grid, *column, is_remote=is_remote) for index, column in enumerate(columns, 1)]
+    bands = [Band(source, index, grid, *column) for index, column in enumerate(columns, 1)]
+    return [replace(band, is_remote=True) for band in bands] if is_remote else bands
 
 
 def _band_tags(dataset: Any, index: int) -> dict[str, str]:

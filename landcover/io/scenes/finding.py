@@ -14,12 +14,12 @@ from typing import NamedTuple, TypeAlias
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import Grid, same_grid
 from landcover.core.names import listed
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name, persisting
 from landcover.io.rasters import open_raster
 from landcover.io.scenes import band_names, sensors, stac, stacks
-from landcover.io.scenes.bands import RED_EDGE_BANDS, Names, read_bands
+from landcover.io.scenes.bands import Names, read_bands
 from landcover.io.scenes.sources import (
     ARCHIVE_ENDINGS,
     Asset,

@@ -10,10 +10,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
+from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS, Scene, Status
 from landcover.errors import InputError
 from landcover.io.scenes.bands import (
-    RED_EDGE_BANDS,
     SPREAD_OUT,
     Band,
     Calibrated,

@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.scenes import band_labels, band_names, sensors
 from landcover.io.scenes.bands import (
     NO_QUALITY_BAND,
-    RED_EDGE_BANDS,
     SPREAD_OUT,
     Band,
     Calibrated,
