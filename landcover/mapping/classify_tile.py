@@ -13,9 +13,9 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps
 from landcover.features import Objects, measure
 from landcover.mapping import smoothing
-from landcover.mapping.context import MeasuredObjects, classify_in_context, refine
 from landcover.mapping.corrections import krigings_for
 from landcover.mapping.halo import Reach, halo, objects_around
+from landcover.mapping.object_classes import MeasuredObjects, classify_in_context, refine
 from landcover.model import Model
 
 FROM_DATE, ACROSS_GAP = 1, 2  # the further from seen ground, the higher

@@ -10,7 +10,7 @@ from landcover.core.tiles import stream
 from landcover.learning.classifier import Opinion
 from landcover.learning.folds import subsample
 from landcover.learning.kriging import Kriging
-from landcover.mapping.context import classify_in_context, refine
+from landcover.mapping.object_classes import classify_in_context, refine
 from landcover.model import Correction
 from landcover.training.fitting import Fit
 from landcover.training.samples import LabelledObjects, Neighbourhood

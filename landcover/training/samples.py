@@ -19,8 +19,8 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, TrainingError
 from landcover.features import Feature, catalogue, measure
 from landcover.learning.folds import subsample
-from landcover.mapping.context import MeasuredObjects
 from landcover.mapping.halo import Reach, objects_around
+from landcover.mapping.object_classes import MeasuredObjects
 from landcover.mapping.smoothing import colours_of
 from landcover.model import Calibration
 from landcover.training.calibration import CALIBRATION_WINDOW, calibrate_on
