@@ -110,7 +110,7 @@ def accuracy(halves: int) -> None:
         places = gpd.read_file(SITES / site / labels).to_crs(scenes[0].rio.crs)
         places = gpd.GeoDataFrame({"id": places["id"].factorize(sort=True)[0] + 1}, geometry=places.geometry)
         scores = np.zeros((halves, 2))
-        for seed in range(halves):
+        for half, seed in enumerate(range(100, 100 + halves)):  # lower seeds served to design the features
             shuffled = places.sample(frac=1, random_state=seed)
             trains = shuffled.groupby("id").cumcount() % 2 == 0
             shapes = zip(shuffled.geometry[~trains], shuffled["id"][~trains], strict=True)
@@ -118,7 +118,7 @@ def accuracy(halves: int) -> None:
             for column, scene in enumerate(scenes):
                 training = lc.train(scene, shuffled[trains], field="id", seed=seed, config=config, workers=1)
                 classes = lc.classify(scene, training, workers=1).to_numpy()
-                scores[seed, column] = 100 * np.mean(classes[truth > 0] == truth[truth > 0])
+                scores[half, column] = 100 * np.mean(classes[truth > 0] == truth[truth > 0])
         gain = scores[:, 1] - scores[:, 0]
         print(
             f"{site}: {scores[:, 0].mean():.1f}% with Landsat's bands and {scores[:, 1].mean():.1f}% with all; "
@@ -134,7 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=["speed", "accuracy", "build"])
     parser.add_argument("--side", type=int, default=10_980)
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--halves", type=int, default=8)
+    parser.add_argument("--halves", type=int, default=10)
     given = parser.parse_args()
     if given.job == "accuracy":
         accuracy(given.halves)

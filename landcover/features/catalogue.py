@@ -11,7 +11,7 @@ import numpy as np
 
 from landcover.core.dates import count_dates, dated, is_imaged, undated
 from landcover.core.patch import BLOCK_BANDS, in_lanes
-from landcover.core.scene import REFLECTIVE_BANDS
+from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
 
 # Normalised differences: the bands added, the bands taken away, and what the index shows.
@@ -57,8 +57,13 @@ class Feature(NamedTuple):
 
     @property
     def is_band_mean(self) -> bool:
-        """Of an image's band. A layer such as elevation is alike on a road and beside it, so it is no spectrum."""
-        return self.name.startswith("mean_") and (is_imaged(self.needs[0]) or self.needs[0] == "thermal")
+        """Of an image's band. A layer such as elevation is alike on a road and beside it, so it is no spectrum.
+
+        The red edge is left out too: it so nearly repeats its neighbours that decorrelating it magnifies noise.
+        """
+        if not self.name.startswith("mean_") or any(band in self.name for band in RED_EDGE_BANDS):
+            return False
+        return is_imaged(self.needs[0]) or self.needs[0] == "thermal"
 
     @property
     def is_of_colour(self) -> bool:

@@ -18,6 +18,7 @@ from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
 from landcover.core.signature import Signature
 from landcover.errors import InputError
+from landcover.features import catalogue
 from landcover.io.scenes.band_labels import band_numbers, roles_in_words
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.finding import find_scenes, open_scene
@@ -223,6 +224,12 @@ def test_the_red_edge_is_not_near_infrared(tmp_path):
     codes = sorted(set(FOREST) - {"B12"})
     scene = open_scene(write(tmp_path / "a.tif", map(FOREST.get, codes), [c.replace("B0", "B") for c in codes]))
     assert means(scene.select(["nir", "swir1", "rededge1"])) == [0.3, 0.15, 0.09]
+
+
+def test_the_red_edge_adds_features_but_stays_out_of_the_spectrum():
+    added = [feature for feature in catalogue(TEN_BANDS) if set(feature.needs) - set(REFLECTIVE_BANDS)]
+    assert {"mean_rededge1", "std_nir08"} <= {feature.name for feature in added}
+    assert not any(feature.is_band_mean for feature in added)
 
 
 def test_coarser_bands_agree_with_gdal_in_any_window(tmp_path):
