@@ -19,7 +19,16 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name
 from landcover.io.scenes import sensors, sentinel2, stacks
-from landcover.io.scenes.bands import Band, Calibrated, Names, choose_bands, product_scene, read_bands, reflective_of
+from landcover.io.scenes.bands import (
+    Band,
+    Calibrated,
+    Names,
+    choose_bands,
+    product_scene,
+    read_bands,
+    read_sun,
+    reflective_of,
+)
 from landcover.io.scenes.sources import Asset, Coding, Source
 
 if TYPE_CHECKING:
@@ -45,6 +54,7 @@ class Item:
     sensor: str | None
     level: str | None
     date: str | None
+    sun: tuple[float, float] | None
     has_doubtful_offset: bool  # Earth Search may have applied it without saying so
     version: str  # changes with what the item says, but not with its tokens
     notes: tuple[str, ...]
@@ -174,6 +184,7 @@ def _item(item: pystac.Item, origin: Path | Address | None, is_alone: bool, note
         sensor,
         level and f"L{level[1]}",
         when.date().isoformat() if when else None,
+        read_sun(said.get("view:sun_elevation"), said.get("view:sun_azimuth")),
         item.collection_id == "sentinel-2-l2a" and not (is_applied or _is_planetary(item)),
         hashlib.sha256(json.dumps(stated, sort_keys=True, default=str).encode()).hexdigest(),
         tuple(notes),
@@ -279,6 +290,7 @@ def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
         sensor=scene.sensor or item.sensor,
         level=item.level or scene.level,
         date=item.date or scene.date,
+        sun=item.sun or scene.sun,
         files=(*scene.files, *documents),
         notes=(*scene.notes, *item.notes),
     )
