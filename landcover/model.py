@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from landcover.core.dates import count_dates
 from landcover.core.experience import Experience
 from landcover.core.grid import Grid
 from landcover.core.legend import Legend
+from landcover.core.needed_dates import describe_dates, with_needed_dates, wrong_order
 from landcover.core.places import TrainedPlaces
+from landcover.core.relation import Relation
 from landcover.core.scene import Scene
 from landcover.core.signature import Signature
 from landcover.core.summary import Summarised, Table
@@ -68,6 +71,7 @@ class Model(Summarised):
     record: dict[str, Any]  # the version, settings and held-out score of its training
     folds: Folds | None = None
     former_name: str | None = None  # by which maps know a model that was saved in an earlier format
+    relation: Relation | None = None  # of its dates and layers, if it has any
 
     @property
     def measured(self) -> list[Feature]:
@@ -83,9 +87,20 @@ class Model(Summarised):
     def feature_names(self) -> tuple[str, ...]:
         return self.columns[: len(self.classifier.members[0].columns)]
 
+    def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
+        """`scene` in the model's dates, bands and units, with what a date or a layer lacks predicted as in training."""
+        scene = with_needed_dates(scene, self.signature)
+        if self.relation and set(self.relation.bands) <= set(scene.bands):
+            scene = self.relation.complete(scene)
+        return self.signature.adapt(scene, any_units)
+
     def admit(self, scene: Scene, accept_unfamiliar: bool = False) -> Scene:
         """`scene` in the model's bands and units; a ModelError if the model's map of it could not be trusted."""
-        scene = self.signature.adapt(scene, any_units=accept_unfamiliar)
+        scene = self.adapt(scene, any_units=accept_unfamiliar)
+        if self.relation and (finding := wrong_order(scene, self.signature, self.relation)):
+            if accept_unfamiliar:
+                return scene.with_notes(f"{finding} They were mapped all the same.")
+            raise ModelError(f"{finding} Swap them, or if they are right give {Option('map.accept_unfamiliar', True)}.")
         if (objection := self.experience.objection(scene, self.signature)) is None:
             return scene
         finding = f"{scene.name} is unlike what the model learned from: {objection}."
@@ -112,6 +127,8 @@ class Model(Summarised):
             yield NOT_MEASURED
         yield f"Model of {len(classes)} classes. {self.score_name}: {'none' if kappa is None else f'{kappa:.3f}'}."
         yield Table(["Class", "Code"], [(land.name, land.code) for land in classes], [land.colour for land in classes])
+        if count_dates(self.signature.bands) > 1:
+            yield f"Needs {describe_dates(self.signature)}"
         yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"
         segmenter = self.calibration.segmenter
         yield f"Objects: {segmenter.method}, about {segmenter.object_size:g} pixels"

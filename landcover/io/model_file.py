@@ -16,11 +16,13 @@ from typing import Any
 import numpy as np
 
 from landcover.config.sections import MapSettings, SegmentationSettings
+from landcover.core.dates import count_dates
 from landcover.core.experience import Experience
 from landcover.core.grid import Grid
 from landcover.core.legend import MAX_CLASSES, MAX_CODE, Legend
 from landcover.core.patch import BLOCK_BANDS
 from landcover.core.places import TrainedPlaces
+from landcover.core.relation import KINDS, Relation
 from landcover.core.signature import Signature
 from landcover.core.spectra import KnownSpectra, Sample
 from landcover.errors import ModelError
@@ -40,6 +42,7 @@ _PROJECTION_ARRAYS = {"centre": "<f8", "spread": "<f8", "projection": "<f4"}
 _CORRECTION_ARRAYS = {"values": "<f4", "places": "<i4", "spectra": "<f4", "weights": "<f4"}
 _FOLD_ARRAYS = {"marks": "<f8", "numbers": "i1", "guesses": "i1"}
 _KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
+_RELATION_ARRAYS = {"shares": "<f8", "means": "<f8", "covariance": "<f8"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
 
@@ -121,6 +124,8 @@ def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
     for index, (grid, values, kriging) in enumerate(model.corrections):
         corrections.append({"grid": grid.to_json(), "reach": kriging.reach, "likeness": kriging.likeness})
         arrays |= _named(f"correction{index}", vars(kriging) | {"values": values}, _CORRECTION_ARRAYS)
+    if model.relation:
+        arrays |= _named("relation", vars(model.relation), _RELATION_ARRAYS)
     description = {
         "format": FORMAT,
         "signature": model.signature.to_json(),
@@ -197,8 +202,11 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
     segmenter = SegmentationSettings.model_validate(segmenter, strict=True).model_dump()
     smoothing = float(MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True).smoothing)
+    signature, relation = Signature.from_json(stored["signature"]), None
+    if "relation/means" in arrays:
+        relation = Relation(signature.bands, **_taken("relation", arrays, _RELATION_ARRAYS))
     return Model(
-        Signature.from_json(stored["signature"]),
+        signature,
         _experience(stored["samples"], arrays),
         Calibration(
             Segmenter(**segmenter, gains=gains, scale=scale),
@@ -214,6 +222,7 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
         dict(stored["record"]),
         _folds(stored["subsets"], arrays) if "subsets" in stored else None,
         stored["former_name"] and str(stored["former_name"]),
+        relation=relation,
     )
 
 
@@ -229,6 +238,13 @@ def _checked(model: Model) -> Model:
     if known:
         numbers += [known.spectra, known.metric]
         positive += [*known.reach, len(known.reach)]
+    if relation := model.relation:
+        numbers += [relation.means]
+        positive += [*relation.shares, *np.linalg.eigvalsh(relation.covariance)]
+        width = len(relation.bands)
+        shapes = [array.shape for array in (relation.shares, relation.means, relation.covariance)]
+        if shapes != [(KINDS,), (KINDS, width), (width, width)]:
+            raise ValueError("its relation between dates does not fit together")
     means = 0 if classifier.spectral is None else len(classifier.members[classifier.spectral].columns)
     for _, values, kriging in model.corrections:
         numbers += [values, kriging.spectra, kriging.weights]
@@ -249,7 +265,7 @@ def _checked(model: Model) -> Model:
         "codes": len(classifier.boosts) == len(legend) <= MAX_CLASSES
         and (np.diff([-1, *(land.code for land in legend), MAX_CODE + 1]) > 0).all(),
         "colours": all(re.fullmatch("#[0-9a-fA-F]{6}", land.colour) for land in legend),
-        "bands": len(segmenter.gains) == BLOCK_BANDS
+        "bands": len(segmenter.gains) == BLOCK_BANDS * count_dates(model.signature.bands)
         and all(len(cuts) < MAX_GREY_LEVELS for cuts in grey_cuts.values()),
         "numbers": all(np.isfinite(values).all() for values in [*numbers, positive]) and min(positive) > 0,
     }

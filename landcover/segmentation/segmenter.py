@@ -102,7 +102,7 @@ def calibrate(
 
 def _steps_across(patch: Patch) -> np.ndarray:
     """(pairs, bands): the absolute differences between valid pixels that lie side by side."""
-    return np.abs(np.diff(_image(patch, 1), axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]
+    return np.abs(np.diff(_image(patch, patch.layout.dates), axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]
 
 
 def _image(patch: Patch, dates: int) -> np.ndarray:

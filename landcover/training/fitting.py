@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
+from landcover.core.dates import undated
 from landcover.core.progress import Timings
 from landcover.features import Feature
 from landcover.learning.alo import Search, search
@@ -62,7 +63,8 @@ class Recipe:
     mixed_groups: Sequence[int] = ()  # whose rows may be mixed pixels already, so that no mixture is made of them
     thinning: float = 0
     rare_boost: float = 0
-    means: list[int] = field(default_factory=list)  # the columns of the second SVM, which every subset holds
+    means: list[int] = field(default_factory=list)  # the columns of the second SVM
+    kept: list[int] = field(default_factory=list)  # those of them that every subset holds
     means_share: float = 0
     trees: list[int] = field(default_factory=list)  # the columns of the trees
     trees_share: float = 0
@@ -79,6 +81,9 @@ class Recipe:
         """`config` has no "auto" left."""
         svm, our_own = config.svm, estimator is None
         means = [column for column, feature in enumerate(features) if feature.is_band_mean]
+        # With many dates, all their means would leave the search no room.
+        crowded = 0 < config.search.max_features < 2 * len(means)
+        kept = [column for column in means if not crowded or undated(features[column].name)[1] == 1]
         has_companions = our_own and svm.means_share > 0
         # Trees gain nothing from spread, texture and shape, which are slow to measure.
         trees = [at for at, one in enumerate(features) if one.is_of_colour or one.of_surroundings]
@@ -91,6 +96,7 @@ class Recipe:
             thinning=svm.thinning,
             rare_boost=float(svm.rare_boost),
             means=means if svm.means_share else [],
+            kept=kept if svm.means_share else [],
             means_share=svm.means_share * (1 - svm.trees_share) if has_companions else 0,
             trees=trees,
             trees_share=svm.trees_share if has_companions else 0,
@@ -177,7 +183,7 @@ class Learner:
         ]
 
     def _search(self, rows: _Rows, validation: CrossValidation, iterations: int, stage: str | None) -> Search:
-        allowed, kept = self.recipe.allowed, np.isin(np.arange(rows.x.shape[1]), self.recipe.means)
+        allowed, kept = self.recipe.allowed, np.isin(np.arange(rows.x.shape[1]), self.recipe.kept)
         if self.recipe.shortlist:
             # The share of a feature's variance that lies within classes; 1 for a constant.
             noise = (within_classes(rows.x, rows.y).var(0) + 1e-9) / (rows.x.var(0) + 1e-9)

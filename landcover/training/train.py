@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from landcover.config import Config
+from landcover.core.dates import count_dates, keeping_dates
 from landcover.core.experience import Experience
 from landcover.core.legend import Legend
+from landcover.core.names import listed
 from landcover.core.progress import Timings
+from landcover.core.relation import Relation
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
 from landcover.core.signature import Signature
 from landcover.core.tiles import tiles_of
@@ -78,7 +81,11 @@ def train(
         raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
     timings, names = Timings(), labels.legend.names
     with timings.stage("objects"):
-        scenes = list(map(like.signature.adapt, scenes)) if like else _alike(scenes)
+        if like:
+            scenes, relation = list(map(like.adapt, scenes)), like.relation
+        else:
+            scenes, relation = _completed(_same_dates(scenes), config.workers)
+            scenes = _alike(scenes)
         found = gather(scenes, labels, config, like.calibration if like else None)
         config, unlearned = found.config, _unlearned(found, names)
         x, y, groups = found.x[~unlearned], found.y[~unlearned], found.groups[~unlearned]
@@ -98,7 +105,7 @@ def train(
         score, paired = _score(learner, found, unlearned, labels.legend, like) if config.score.enabled else (None, None)
     places, scene_notes = count_groups(y, groups), dict.fromkeys(note for scene in scenes for note in scene.notes)
     return Trained(
-        model=_model(scenes[0], labels, found, experience, fit, corrections, score),
+        model=replace(_model(scenes[0], labels, found, experience, fit, corrections, score), relation=relation),
         config=config,
         labels=labels,
         fit=fit,
@@ -115,6 +122,23 @@ def train(
         warnings=[*labels.warnings, *found.warnings, *fit.warnings],
         timings=timings,
     )
+
+
+def _same_dates(scenes: Sequence[Scene]) -> list[Scene]:
+    """Every scene with the further dates that show any of them."""
+    kept = [any(date.seen for date in own) for own in zip(*(scene.other_dates for scene in scenes), strict=True)]
+    return [keeping_dates(scene, kept) for scene in scenes]
+
+
+def _completed(scenes: list[Scene], workers: int | None) -> tuple[list[Scene], Relation | None]:
+    """The scenes as the model will see them, and the relation by which it predicts what a date or a layer lacks."""
+    if not scenes[0].read_seen and count_dates(scenes[0].bands) == 1:
+        return scenes, None
+    for scene in scenes:
+        if lacking := [band for band in scenes[0].bands if band not in scene.bands]:
+            raise TrainingError(f"{scene.name} lacks {listed(lacking)}. Train on scenes that have the same bands.")
+    relation = Relation.of([scene.select(scenes[0].bands) for scene in scenes], workers)
+    return list(map(relation.complete, scenes)), relation
 
 
 def _alike(scenes: Sequence[Scene]) -> list[Scene]:

@@ -26,6 +26,7 @@ from landcover.io.outputs import check_outputs
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer, write_project
 from landcover.report.formats import command_line
+from landcover.version import VERSION
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +84,7 @@ def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, in
 
     known = {"UNITS": scene.units, "SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date}
     known |= zip(("SUN_ELEVATION", "SUN_AZIMUTH"), map(str, scene.sun or ()), strict=False)
+    known["VERSION"] = VERSION  # which marks the stack as ours, so that all its bands are read back
     tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}
     tiles, total = tiles_of(scene.grid.window), np.zeros(2, np.int64)
     with writing_raster(path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers) as write:
