@@ -228,8 +228,8 @@ def _from_neighbours(
             continue
         half, half_sum = fill8(0), zero
         for number in range(count):
-            index = np.uintp(found[number])
-            place, nearness = at + side * offsets[index], _NEARNESS[index]
+            offset = np.uintp(found[number])  # unsigned, so that numba adds no test for a negative index
+            place, nearness = at + side * offsets[offset], _NEARNESS[offset]
             value, squared = load8(pairs, 2 * LANES * place), nearness * nearness
             half, half_sum = half + squared * squared * value, half_sum + squared * squared
             if roles[np.uintp(place)] == SHARED:

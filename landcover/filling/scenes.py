@@ -81,25 +81,32 @@ class _Filled:
         return sorted((_compare(scene, donor) for donor in self.donors), key=lambda one: one.error)
 
     def __call__(self, window: Window) -> Pixels:
-        around = window.pad(REACH)
-        pixels, inner = self.read(around), window.within(around)
-        values, status, seen = np.ascontiguousarray(pixels.values), pixels.status[inner].copy(), pixels.valid
-        lacking = np.zeros(window.shape, bool)
-        lacking[window.intersect(self.extent).within(window)] = True
-        lacking &= ~seen[inner] & (status != np.uint8(Status.LEFT_OUT))
-        for donor, relations, _, _ in self.fitted:
-            if not (relations and lacking.any()):
-                break
-            other = donor.read(around)
-            wanted, roles = lacking & other.valid[inner], _roles(seen, other.valid)
+        """What one date has filled counts as seen for the next, or that one's stripes would show inside a hole."""
+        usable = [one for one in self.fitted if one.relations]
+        around = window.pad(REACH * len(usable))
+        pixels = self.read(around)
+        for donor, relations, _, _ in usable:
+            pixels, around = self._fill(pixels, around.pad(-REACH), donor, relations), around.pad(-REACH)
+        return pixels
+
+    def _fill(self, pixels: Pixels, window: Window, donor: Scene, relations: Sequence[Relation]) -> Pixels:
+        """`pixels` has a margin of REACH around `window`, which the result lacks."""
+        around, seen, values = window.pad(REACH), pixels.valid, pixels.values
+        inner, wanted = window.within(around), np.zeros(window.shape, bool)
+        status = pixels.status[inner].copy()
+        wanted[window.intersect(self.extent).within(window)] = True
+        wanted &= ~seen[inner] & (status != np.uint8(Status.LEFT_OUT))
+        if wanted.any():
+            other, values = donor.read(around), np.ascontiguousarray(values)
+            wanted &= other.valid[inner]
+            roles = _roles(seen, other.valid)
             np.copyto(roles[inner], np.uint8(WANTED), where=wanted)
+            np.copyto(status, np.uint8(Status.FILLED), where=wanted)
             depths = find_depths(roles)
             in_holes = (wanted & (depths[inner] > 2 * STRIPE_DEPTH)).any()
             drifts = self._drifts(window, donor, relations) if in_holes else [Drift()] * len(relations)
             for bands, relation, drift in zip(_groups(len(values)), relations, drifts, strict=True):
                 predict(values[bands], np.ascontiguousarray(other.values), roles, depths, relation, drift)
-            np.copyto(status, np.uint8(Status.FILLED), where=wanted)
-            lacking &= ~wanted
         return Pixels(values[:, *inner], status)
 
     def _drifts(self, window: Window, donor: Scene, relations: Sequence[Relation]) -> list[Drift]:

@@ -99,6 +99,15 @@ def test_the_best_suited_date_fills_first_and_the_next_fills_the_rest(site):
     assert "filled from good, then poor" in opened(site.striped, fill_from=[poor, good]).notes[-1]
 
 
+def test_the_stripes_of_the_best_date_do_not_show_inside_a_hole(site):
+    best, poor = site.write("best", site.later_values * ~STRIPES), site.write("odd", site.truth[:, ::-1, ::-1])
+    scene = opened(site.whole, mask=site.cloud, fill_from=[best, poor])
+    values, both = scene.read(scene.grid.window).values, CLOUD & STRIPES
+    gdal = np.array([fillnodata(band.astype(np.float32), ~both) for band in site.truth])
+    assert error(values, site.truth, both) < error(gdal, site.truth, both)
+    assert np.array_equal(scene.read(Window(90, 101, 110, 140)).values, values[:, 90:110, 101:140])
+
+
 def test_a_lake_that_was_land_on_the_other_date_stays_water(site):
     lake, water = COLS > 150, np.array([60, 40, 30, 12, 6, 5], np.uint8)[:, None, None]
     flooded = site.write("flooded", np.where(lake, water, site.truth) * ~STRIPES)

@@ -105,7 +105,8 @@ class _Projection:
 
     def exactly(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """NaN where the source's CRS does not reach."""
-        x, y = self.target.transform * (cols, rows)
+        to_ground: Any = self.target.transform  # whose annotations do not allow arrays
+        x, y = to_ground * (cols, rows)
         if self.transformer:
             x, y = (np.where(np.isfinite(at), at, np.nan) for at in self.transformer.transform(x, y))
         if self.source.crs and self.source.crs.is_geographic:  # its longitudes may run past 180
