@@ -77,7 +77,7 @@ class Drift(NamedTuple):
     """By how much the ground around each cell exceeds what its spectra on the other date predict."""
 
     cells: np.ndarray = np.zeros((0, 0, LANES), np.float32)
-    down: int = 0  # from the middle of the first cell to the first pixel
+    down: int = 0  # from the middle of the first cell to the first pixel of the arrays
     across: int = 0
 
 
@@ -116,7 +116,8 @@ def predict(
                     for band in range(len(other)):
                         spectrum[band] = (other[band, row, col] - other_mean[band]) / other_deviation[band]
                     overall = _from_spectrum(spectrum, centres, sharpness[0], by_kind, slopes, shares)
-                    overall += _between_cells(cells, row + down, col + across)
+                    if depth > 2 * STRIPE_DEPTH:
+                        overall += _between_cells(cells, row + down, col + across)
                     guess += far * (lesser(greater(overall, load8(limits, 0)), load8(limits, LANES)) - guess)
                 store(result, 0, guess * load8(deviation, 0) + load8(mean, 0))
                 for band in range(bands):

@@ -103,16 +103,19 @@ class _Filled:
             np.copyto(roles[inner], np.uint8(WANTED), where=wanted)
             np.copyto(status, np.uint8(Status.FILLED), where=wanted)
             depths = find_depths(roles)
-            in_holes = (wanted & (depths[inner] > 2 * STRIPE_DEPTH)).any()
-            drifts = self._drifts(window, donor, relations) if in_holes else [Drift()] * len(relations)
+            drifts = self._drifts(window, wanted & (depths[inner] > 2 * STRIPE_DEPTH), donor, relations)
             for bands, relation, drift in zip(_groups(len(values)), relations, drifts, strict=True):
                 predict(values[bands], np.ascontiguousarray(other.values), roles, depths, relation, drift)
         return Pixels(values[:, *inner], status)
 
-    def _drifts(self, window: Window, donor: Scene, relations: Sequence[Relation]) -> list[Drift]:
-        """For `window` with its margin of REACH. Haze, rain and harvest change a region, which a hole's rim shows."""
+    def _drifts(self, window: Window, deep: np.ndarray, donor: Scene, relations: Sequence[Relation]) -> list[Drift]:
+        """For the `deep` pixels of `window`. Haze, rain and harvest change a region, which a hole's rim shows."""
+        if not deep.any():
+            return [Drift()] * len(relations)
+        rows, cols = (np.flatnonzero(deep.any(axis)).tolist() for axis in (1, 0))
+        holes = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shift(window.top, window.left)
         down, across = self.scene.grid.ground_origin  # the cells lie on the ground, so that a crop keeps them
-        cut = Window(*(edge // CELL * CELL for edge in window.shift(down - CELL // 2, across - CELL // 2)))
+        cut = Window(*(edge // CELL * CELL for edge in holes.shift(down - CELL // 2, across - CELL // 2)))
         top, left, bottom, right = cut.shift(-down, -across)
         wide = Window(top, left, bottom + 2 * CELL, right + 2 * CELL).pad(_DRIFT_CELLS * CELL)
         ours, theirs = self.read(wide), donor.read(wide)

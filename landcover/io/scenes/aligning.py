@@ -20,6 +20,7 @@ from landcover.io.scenes.sources import Source
 
 _STEP = 16  # pixels between the points that are projected exactly; those between are interpolated
 _MOST_PIXELS = 2**21  # read at once from a finer source
+_SAME_SIZE = 1.1  # times a source's pixel: up to this, a pixel is interpolated and not averaged
 _TORN = 100  # times the usual distance between two such points, as across the antimeridian
 
 
@@ -101,7 +102,7 @@ class _Projection:
         projection = cls(target, source, transformer)
         placed = projection.exactly(target.height / 2 + np.array([0, 1, 0]), target.width / 2 + np.array([0, 0, 1]))
         rows, cols = (math.hypot(at[1] - at[0], at[2] - at[0]) for at in placed)
-        return replace(projection, span=(rows if rows > 1 else 1.0, cols if cols > 1 else 1.0))
+        return replace(projection, span=(rows if rows > _SAME_SIZE else 1.0, cols if cols > _SAME_SIZE else 1.0))
 
     def exactly(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """NaN where the source's CRS does not reach."""
@@ -208,6 +209,16 @@ def _sample(
                     new_values[band, row, col] = values[band, int(y), int(x)]
                 continue
             north, south, west, east = y - tall / 2, y + tall / 2, x - wide / 2, x + wide / 2
+            if tall == wide == 1 and 0 <= north < height - 1 and 0 <= west < width - 1:
+                # The usual case, with unsigned indices so that numba adds no tests for negative ones.
+                r0, c0, r1, c1 = np.uintp(north), np.uintp(west), np.uintp(int(north) + 1), np.uintp(int(west) + 1)
+                if not (status[r0, c0] | status[r0, c1] | status[r1, c0] | status[r1, c1]) & UNUSABLE:
+                    down, across = np.float32(north - r0), np.float32(west - c0)
+                    for band in range(bands):
+                        above = values[band, r0, c0] + across * (values[band, r0, c1] - values[band, r0, c0])
+                        below = values[band, r1, c0] + across * (values[band, r1, c1] - values[band, r1, c0])
+                        new_values[band, row, col] = above + down * (below - above)
+                    continue
             sums[:], covered = 0, 0.0
             for r in range(max(int(north), 0), min(math.ceil(south), height)):
                 for c in range(max(int(west), 0), min(math.ceil(east), width)):
