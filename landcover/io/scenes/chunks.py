@@ -49,7 +49,7 @@ class _Cache:
     def __init__(self) -> None:
         self._chunks: OrderedDict[Hashable, Chunk] = OrderedDict()
         self._loading: set[Hashable] = set()
-        self._bytes = 0
+        self._bytes, self.dates = 0, 1
         self._changed = threading.Condition()
 
     def next_of(self, keys: list[Hashable]) -> tuple[Hashable, Chunk | None]:
@@ -75,12 +75,17 @@ class _Cache:
             if chunk is not None:
                 self._chunks[key] = chunk
                 self._bytes += chunk.nbytes
-            while self._bytes > limit:
+            while self._bytes > max(limit, self.dates * _CACHE_BYTES):
                 self._bytes -= self._chunks.popitem(last=False)[1].nbytes
             self._changed.notify_all()
 
 
 _cache = _Cache()
+
+
+def keep_two_dates() -> None:
+    """From now on, keep a row of tiles of two scenes. With less, each tile would decompress their strips again."""
+    _cache.dates = 2
 
 
 def chunk_shape(block: tuple[int, int], width: int, pixel_bytes: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from landcover.config.sections import SceneSettings
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
+from landcover.io.scenes.chunks import keep_two_dates
 from landcover.io.scenes.finding import Location, absolute, open_scene
 from landcover.io.study_area import StudyArea, area_files, outline_digest
 
@@ -105,6 +106,7 @@ def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
     from landcover.filling import Donor, fill
     from landcover.io.scenes.aligning import align, footprint, shows_any
 
+    keep_two_dates()
     extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []
     for other in others:
         scene, aligned = replace(scene, files=(*scene.files, *other.files)), align(other, scene.grid)
