@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from landcover.config.sections import SceneSettings
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
+from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.chunks import keep_two_dates
 from landcover.io.scenes.finding import Location, absolute, open_scene
 from landcover.io.study_area import StudyArea, area_files, outline_digest
@@ -51,6 +52,7 @@ class Supplements:
             from landcover.io.scenes.user_mask import apply_mask, open_mask
 
             scene = apply_mask(scene, open_mask(self.mask))
+            scene = replace(scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND))
         if self.donors:
             scene = _filled(scene, [open_other(donor, settings) for donor in self.donors], is_cropped)
         if self.dates or self.layers:

@@ -349,3 +349,8 @@ def test_zips_that_are_damaged_or_hold_no_scene(tmp_path):
 
 def test_info_takes_a_zip_for_a_scene(cli, tmp_path):
     assert cli.json("info", zipped(safe(tmp_path, "L2A", 1000)))["mean"]["rededge1"] == pytest.approx(0.09, rel=1e-4)
+
+
+def test_with_a_mask_the_summary_does_not_say_that_cloud_is_unmasked(cli, data):
+    stack, mask = (data / "sites/chiapas" / f"2002-04-16{ending}.tif" for ending in ("", "_fmask"))
+    assert NO_QUALITY_BAND not in cli.json("info", stack, "--mask", mask)["notes"]
