@@ -327,20 +327,21 @@ def change(
 ) -> Change:
     """Map where the ground changed between two scenes, or cross-tabulate two class maps. The report goes beside it.
 
-    With `labels` for the first scene, it also says from what to what, and writes both dates' maps. `mask` may be
-    a list, such as each date's cloud: what any of them marks is left out of both dates.
+    With `labels` for the first scene, it also says from what to what, and writes both dates' maps. `mask` is one
+    for both dates, or a list of one for each.
     """
     from landcover.io.maps.class_map import open_map
     from landcover.workflows import change as workflow
 
-    with Call(options) as call, Call({"config": call.config, "area": area}, SceneOptions) as cropped:
+    with Call(options) as call:
         outputs, maps = workflow.Outputs(as_path(output), qgis, overwrite), [_is_map(before), _is_map(after)]
         masks = [one for one in (mask if isinstance(mask, list | tuple) else [mask]) if one is not None]
         if not any(maps):
-            first, second = cropped.scene(before), call.scene(after)
-            for one in masks:
-                masking = Call({"config": call.config, "mask": one}, SceneOptions).supplements()
-                first, second = (masking.add_to(date, call.config.scene) for date in (first, second))
+            if len(masks) > 2:
+                raise ConfigError(f"Give {Option('mask')} once for both dates, or once for each in their order.")
+            first_mask, second_mask = (masks[0], masks[-1]) if masks else (None, None)
+            first = Call({"config": call.config, "mask": first_mask, "area": area}, SceneOptions).scene(before)
+            second = Call({"config": call.config, "mask": second_mask}, SceneOptions).scene(after)
             places = None if labels is None else call.labels(labels)
             return workflow.compare_scenes(first, second, places, outputs, call.config)
         if not all(maps):

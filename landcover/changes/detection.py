@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Detector:
         dates, step = list(zip(*sample, strict=True)), -(-pixels // _FITTED_PIXELS)
         before, after = (np.concatenate([patch.spectra[patch.valid][::step] for patch in date]) for date in dates)
         relation = Relation.fit(before, after, config.seed)
-        settings = config.segmentation.model_dump() | {"method": "multiresolution"}
+        settings: dict[str, Any] = config.segmentation.model_dump() | {"method": "multiresolution"}
         first, second = (calibrate(date[:_CALIBRATION_WINDOWS], **settings) for date in dates)
         ceiling = _CEILING * relation.limit(relation.distances(before[None], after[None]))
         detector = cls(relation, (first, second), ceiling, np.inf)

@@ -105,7 +105,7 @@ def batch(**given: Any) -> Result:
     type=PATH,
     multiple=True,
     metavar="FILE",
-    help="Cloud or polygons to leave out of both dates. Repeat it for each date's mask.",
+    help="Cloud or polygons to leave out. Give it once for both dates, or once for each.",
 )
 @click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
 @options.object_size
