@@ -44,12 +44,12 @@ class Terminal:
             self._bars.stop()
 
     def show(self, result: Result) -> None:
-        self.warn(result.shown_warnings())
+        """Warnings come last, where they stay on the screen."""
         if self._as_json:
             print(json.dumps(spelled(result.to_json()), allow_nan=False))
-            return
-        for part in result.summary():
+        for part in () if self._as_json else result.summary():
             self._out.print(spell(part) if isinstance(part, str) else _drawn(part), soft_wrap=isinstance(part, str))
+        self.warn(result.shown_warnings())
 
     def status(self, text: str) -> None:
         """A word on what is going on, shown with the progress."""

@@ -18,6 +18,12 @@ SWIR_BANDS = ("swir1", "nir", "red")
 _SAMPLE_SIZE, _SAMPLE_TILES = 256, 24
 
 
+def shown_bands(bands: tuple[str, ...], wanted: tuple[str, ...] = _USUAL_BANDS) -> list[str]:
+    """Those for red, green and blue."""
+    choices = wanted, tuple(name.replace("swir1", "swir2") for name in wanted), _USUAL_BANDS
+    return list(next((one for one in choices if set(one) <= set(bands)), (bands * 3)[2::-1]))
+
+
 @dataclass(frozen=True)
 class FalseColour:
     """For red, green and blue: a band's index, its name, and the values shown as darkest and brightest."""
@@ -29,8 +35,7 @@ class FalseColour:
     @classmethod
     def of(cls, scene: Scene, wanted: tuple[str, ...] = _USUAL_BANDS) -> FalseColour:
         """Stretch from the 2nd to the 98th percentile of tiles drawn from all over the scene."""
-        choices = wanted, tuple(name.replace("swir1", "swir2") for name in wanted), _USUAL_BANDS
-        names = list(next((one for one in choices if set(one) <= set(scene.bands)), (scene.bands * 3)[2::-1]))
+        names = shown_bands(scene.bands, wanted)
         bands = [scene.bands.index(name) for name in names]
 
         def usable(tile: Window) -> np.ndarray:
@@ -42,7 +47,12 @@ class FalseColour:
         samples = list(islice((values for values in shuffled if values.size), _SAMPLE_TILES))
         if not samples:
             raise InputError(f"{scene.name} has no usable pixel: all are fill, cloud or outside the study area.")
-        low, high = np.percentile(np.hstack(samples), [2, 98], axis=1)
+        return cls.stretching(bands, names, np.hstack(samples))
+
+    @classmethod
+    def stretching(cls, bands: list[int], names: list[str], samples: np.ndarray) -> FalseColour:
+        """`samples` are (3, pixels)."""
+        low, high = np.percentile(samples, [2, 98], axis=1)
         return cls(bands, names, np.column_stack([low, np.where(high > low, high, low + 1)]))
 
     @property
@@ -52,4 +62,8 @@ class FalseColour:
     def paint(self, values: np.ndarray) -> np.ndarray:
         """uint8 (3, rows, cols) from 1 to 255, which leaves 0 for no-data."""
         low, high = self.limits.T.astype(np.float32)[:, :, None, None]
-        return ((values[self.bands] - low) * (254 / (high - low)) + 1.5).clip(1, 255).astype(np.uint8)
+        shown = values[self.bands].astype(np.float32, copy=False)
+        shown -= low
+        shown *= 254 / (high - low)
+        shown += 1.5
+        return shown.clip(1, 255, out=shown).astype(np.uint8)

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 
+class Detail(str):
+    """A note on the method's workings. The report and the JSON have it, and the summary does not."""
+
+
 class Table(NamedTuple):
     """The first rows get a swatch of `colours`. The columns after `text_columns` are figures, set to the right."""
 
@@ -69,7 +73,7 @@ class Result(Summarised):
 
     def findings(self) -> list[str | Table]:
         """The summary without what to type next, which would mean nothing in a dialog."""
-        return [*self._shown(self.notes), *self._summary()]
+        return [*self._shown([note for note in self.notes if not isinstance(note, Detail)]), *self._summary()]
 
     def shown_warnings(self) -> list[str]:
         return self._shown(self.warnings)

@@ -13,6 +13,7 @@ from imblearn.under_sampling import EditedNearestNeighbours, InstanceHardnessThr
 from sklearn import config_context
 
 from landcover.config.sections import BalancingMethod
+from landcover.core.summary import Detail
 from landcover.errors import TrainingError
 from landcover.learning.kmfos import ClusterOverSampler, count_distinct
 from landcover.learning.neighbours import one_openmp_thread
@@ -81,10 +82,12 @@ class Resampling:
             distinct = len(rows)
             asked, allowed, unit = self.neighbours, distinct - 1, "neighbours"
         if distinct == 1:
-            self.warnings.append(f"{subject} has one distinct row, so it was copied, with no {unit}.")
+            self.warnings.append(Detail(f"{subject} has one distinct row, so it was copied, with no {unit}."))
             return "random", 0
         if allowed < asked:
-            self.warnings.append(f"{subject} is too small for {asked} {unit}, so they were reduced to {allowed}.")
+            self.warnings.append(
+                Detail(f"{subject} is too small for {asked} {unit}, so they were reduced to {allowed}.")
+            )
         return step, min(asked, allowed)
 
     def _try_class(
@@ -99,8 +102,10 @@ class Resampling:
                 return None
             # It needs its neighbours within one cluster.
             self.warnings.append(
-                f"{self.method.label}: {self._describe(label, count)} has no cluster that allows {size} neighbours, "
-                f"so they were reduced to {size // 2}."
+                Detail(
+                    f"{self.method.label}: {self._describe(label, count)} has no cluster that allows {size} "
+                    f"neighbours, so they were reduced to {size // 2}."
+                )
             )
             return self._try_class(step, size // 2, x, y, label, total)
         # ADASYN and K-Means SMOTE round their shares, and so can overshoot.

@@ -225,8 +225,9 @@ def _unheeded_settings(model: Model, config: Config) -> list[str]:
     return [warning] if names else []
 
 
-def absent_classes(model: Model, areas: ClassAreas) -> list[str]:
+def absent_classes(model: Model, areas: ClassAreas, but: Sequence[str] = ()) -> list[str]:
     """A warning if a class of the model covers no ground."""
-    absent = [model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index]]
+    lacked = (model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index])
+    absent = [name for name in lacked if name not in but]
     warning = f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
     return [warning] if absent else []

@@ -14,7 +14,7 @@ from landcover.core.legend import Legend
 from landcover.core.summary import Result, Table
 from landcover.report.formats import command_line, number, percent
 from landcover.report.page import render
-from landcover.report.previews import Frame, embed_png
+from landcover.report.previews import Frame, Picture
 
 if TYPE_CHECKING:
     from landcover.training.train import Trained
@@ -107,16 +107,8 @@ def from_to_rows(table: FromTo) -> list[list[Any]]:
     return [["from \\ to (ha)", *names, "total"], *rows, ["total", *hectares.sum(0).tolist(), float(hectares.sum())]]
 
 
-def change_page(
-    result: Change, map_name: str, grid: Grid, scene_pictures: list[tuple[str, bytes]], map_pictures: list[bytes]
-) -> str:
-    """`map_pictures` are the dates' maps, if there are any, and then the change map."""
-    *dates, change = map(embed_png, map_pictures)
-    maps = list(zip(("Map before", "Map after"), dates, strict=False))
-    scenes = [
-        (title.replace("Scene", date), embed_png(png))
-        for date, (title, png) in zip(("Before", "After"), scene_pictures, strict=False)
-    ]
+def change_page(result: Change, map_name: str, grid: Grid, pictures: list[Picture]) -> str:
+    """The first of the `pictures` is the change map."""
     largest = [one.land for one in result.largest(_TRANSITIONS_SHOWN)]
     header, *rows = from_to_rows(result.from_to) if result.from_to else [[]]
     return render(
@@ -124,8 +116,7 @@ def change_page(
         result=result,
         map_name=map_name,
         frame=Frame.of(grid),
-        pictures=[*(scenes or maps), ("Change", change)],
-        maps=maps if scenes else [],
+        pictures=pictures,
         legend=[result.legend.classes[0], *largest] if result.from_to else result.legend.classes,
         from_to=(header, [[name, *(number(cell, 1) for cell in cells)] for name, *cells in rows]),
     )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import io
 import warnings
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from landcover.errors import spell
 from landcover.report.formats import number, percent
@@ -22,7 +25,10 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(number=number, percent=percent)
-_TEMPLATES.globals.update(version=VERSION, zip=zip)
+# The pages' security policy names the viewer's script by its hash, so that no other can run.
+_SCRIPT = (files("landcover.report") / "templates" / "viewer.js").read_text(encoding="utf-8")
+_SCRIPT_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}"
+_TEMPLATES.globals.update(version=VERSION, zip=zip, viewer_script={"text": Markup(_SCRIPT), "hash": _SCRIPT_HASH})
 
 
 def render(template: str, **context: Any) -> str:

@@ -1,21 +1,17 @@
-"""Small pictures of a scene and its map, gathered from the tiles as they are classified."""
+"""Pictures of a scene and its map, gathered from the tiles as they are classified."""
 
 from __future__ import annotations
 
 import base64
+import io
 import math
-import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from affine import Affine
-from rasterio.errors import NotGeoreferencedWarning
-from rasterio.io import MemoryFile
 
-from landcover.core.false_colour import FalseColour
+from landcover.core.false_colour import FalseColour, shown_bands
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Read, Scene
@@ -23,7 +19,23 @@ from landcover.core.tiles import tiles_of
 from landcover.io.maps.class_map import ClassMap
 from landcover.mapping.classify_tile import TileClasses
 
-_LONGEST_SIDE, _PALETTE_SIZE = 720, 256
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_LONGEST_SIDE, _PALETTE_SIZE = 2048, 256
+_STRETCH_SAMPLES = 50_000
+_PAINTED_ROWS = 16  # at a time, so that they stay in the processor's cache
+_NO_DATA_GREY = 240
+# JPEG's blur shows most on a small scene, which is enlarged most and has bytes to spare.
+_SMALL_SCENE = 1_200_000
+_FINE_JPEG, _QUICK_JPEG = {"quality": 92, "subsampling": "4:4:4"}, {"quality": 80, "subsampling": "4:2:0"}
+
+
+class Picture(NamedTuple):
+    title: str
+    uri: str
+    columns: int
+    is_map: bool
 
 
 def preview_step(grid: Grid) -> int:
@@ -36,9 +48,11 @@ class Previews:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._step = scene, preview_step(scene.grid)
-        self._bands = tuple(band for band in scene.bands if band in REFLECTIVE_BANDS)
+        self._names = shown_bands(tuple(band for band in scene.bands if band in REFLECTIVE_BANDS) or scene.bands)
+        self._bands = [scene.bands.index(name) for name in self._names]
         shape = _shrunk(scene.grid.window, self._step).shape
-        self._values = np.zeros((len(self._bands), *shape), np.float32)
+        self._values = np.zeros((3, *shape), np.float32)
+        self._usable = np.zeros(shape, bool)
         self._classes = np.full(shape, -1, np.int8)
         self.watched_scene = scene.wrap(lambda read: partial(self._read, read))
 
@@ -53,40 +67,47 @@ class Previews:
         pixels = read(window)
         if not (part := window.intersect(self._scene.grid.window)).empty:
             shown, place = _shown(part, window, self._step)
-            self._values[:, *place] = pixels.values[: len(self._bands), *shown]
+            for kept, band in zip(self._values, self._bands, strict=True):
+                kept[place] = pixels.values[band][shown]
+            self._usable[place] = pixels.valid[shown]
         return pixels
 
-    def scene_picture(self) -> tuple[str, bytes]:
-        """A title that names the bands, and a PNG in false colour that is transparent where there is no data."""
-        blank = ~self._values.any(0)
+    def scene_picture(self, title: str = "Scene") -> Picture:
+        """A JPEG in false colour, pale grey where there is no data. The bands' names are added to its title."""
+        from PIL import Image
+
+        usable = self._usable
         for tile in tiles_of(self._scene.grid.window) if self._scene.area else ():
             shown, place = _shown(tile, tile, self._step)
-            blank[place] |= ~self._scene.inside(tile)[shown]
-        if blank.all():
-            return "Scene", _png(np.zeros((3, *blank.shape), np.uint8))
+            usable[place] &= self._scene.inside(tile)[shown]
+        painted = np.full((*usable.shape, 4), _NO_DATA_GREY, np.uint8)  # as Pillow stores it
+        if count := np.count_nonzero(usable):
+            step = max(math.isqrt(count // _STRETCH_SAMPLES), 1)
+            samples = self._values[:, ::step, ::step][:, usable[::step, ::step]]
+            colours = FalseColour.stretching(
+                [0, 1, 2], self._names, samples if samples.size else self._values[:, usable]
+            )
+            for top in range(0, len(usable), _PAINTED_ROWS):
+                rows = slice(top, top + _PAINTED_ROWS)
+                for channel, band in enumerate(colours.paint(self._values[:, rows])):
+                    painted[rows, :, channel] = band
+                painted[rows].view(np.uint32)[~usable[rows]] = _NO_DATA_GREY * 0x01010101
+        image = Image.frombuffer("RGBX", usable.shape[::-1], painted, "raw", "RGBX", 0, 1)
+        uri = _data_uri(image, "jpeg", **(_FINE_JPEG if usable.size <= _SMALL_SCENE else _QUICK_JPEG))
+        return Picture(f"{title} ({', '.join(self._names)})", uri, image.width, is_map=False)
 
-        def read(window: Window) -> Pixels:
-            rows, cols = (slice(*ends) for ends in window.ranges)
-            return Pixels(self._values[:, rows, cols], blank[rows, cols].view(np.uint8))
-
-        grid = Grid(
-            len(blank), blank.shape[1], self._scene.grid.transform * Affine.scale(self._step), self._scene.grid.crs
-        )
-        colours = FalseColour.of(replace(self._scene, grid=grid, bands=self._bands, read=read, area=None))
-        return colours.title, _png(colours.paint(self._values) * ~blank)
-
-    def map_picture(self, legend: Legend) -> bytes:
-        return _classes_png(self._classes, legend)
+    def map_picture(self, legend: Legend) -> Picture:
+        return _classes_picture("Map", self._classes, legend)
 
 
-def map_picture(class_map: ClassMap) -> bytes:
+def map_picture(title: str, class_map: ClassMap) -> Picture:
     """The picture of a finished map."""
     whole, step = class_map.info.grid.window, preview_step(class_map.info.grid)
     classes = np.empty(_shrunk(whole, step).shape, np.int16)
     for tile in tiles_of(whole):
         shown, place = _shown(tile, tile, step)
         classes[place] = class_map.read(tile)[shown]
-    return _classes_png(classes, class_map.info.legend)
+    return _classes_picture(title, classes, class_map.info.legend)
 
 
 def _shrunk(window: Window, step: int) -> Window:
@@ -100,26 +121,23 @@ def _shown(part: Window, window: Window, step: int) -> tuple[tuple[slice, ...], 
     return tuple(slice(one.start, one.stop, step) for one in first), tuple(slice(*ends) for ends in place.ranges)
 
 
-def _classes_png(classes: np.ndarray, legend: Legend) -> bytes:
+def _classes_picture(title: str, classes: np.ndarray, legend: Legend) -> Picture:
     """A PNG that is transparent where there is no class."""
-    colours = [(0, 0, 0, 0), *(tuple(bytes.fromhex(f"{land.colour[1:]}ff")) for land in legend.classes)]
-    if len(colours) > _PALETTE_SIZE:
-        return _png(np.array(colours, np.uint8).T[:3, classes + 1])
-    return _png((classes + 1).astype(np.uint8)[None], dict(enumerate(colours)))
+    from PIL import Image
+
+    colours = bytes(4) + bytes.fromhex("".join(f"{land.colour[1:]}ff" for land in legend.classes))
+    if len(legend.classes) < _PALETTE_SIZE:
+        image = Image.fromarray(classes.astype(np.uint8) + np.uint8(1))
+        image.putpalette(colours, "RGBA")
+    else:
+        image = Image.fromarray(np.frombuffer(colours, np.uint8).reshape(-1, 4)[classes + 1])
+    return Picture(title, _data_uri(image, "png", compress_level=1), image.width, is_map=True)
 
 
-def _png(bands: np.ndarray, palette: dict[int, tuple[int, ...]] | None = None) -> bytes:
-    count, height, width = bands.shape
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), MemoryFile() as memory:
-        with memory.open("PNG", width, height, count, dtype="uint8", nodata=0, zlevel=1) as picture:
-            picture.write(bands)
-            if palette:
-                picture.write_colormap(1, palette)
-        return memory.read()
-
-
-def embed_png(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode('ascii')}"
+def _data_uri(image: Image, kind: str, **options: Any) -> str:
+    encoded = io.BytesIO()
+    image.save(encoded, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getbuffer()).decode('ascii')}"
 
 
 _MEAN_EARTH_RADIUS = 6_371_009
@@ -131,6 +149,8 @@ class Frame(NamedTuple):
     aspect: float  # width over height
     bar_share: float  # of the width
     bar_label: str
+    metres: float  # of the width
+    step: int  # pixels of the grid to one of the picture
 
     @classmethod
     def of(cls, grid: Grid) -> Frame:
@@ -145,7 +165,8 @@ class Frame(NamedTuple):
             scale = grid.pixel_metres / (math.sqrt(abs(transform.determinant)) * unit)
             width, height = width * scale, height * scale
         bar = round_down(abs(width) / 3)
-        return cls(width / height, bar / width, f"{bar / 1000:,g} km" if bar >= 1000 else f"{bar:g} m")
+        label = f"{bar / 1000:,g} km" if bar >= 1000 else f"{bar:g} m"
+        return cls(width / height, bar / width, label, width, preview_step(grid))
 
 
 def round_down(value: float) -> float:

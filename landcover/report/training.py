@@ -16,7 +16,7 @@ from landcover.model import NOT_MEASURED
 from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
-from landcover.report.previews import Frame, Previews, embed_png, round_down
+from landcover.report.previews import Frame, Previews, round_down
 from landcover.training.scoring import Score
 from landcover.training.train import Trained
 
@@ -38,6 +38,7 @@ def training_page(
     mapped: Mapped,
     notes: list[str],
     warnings: list[str],
+    comparison: str | None,
 ) -> str:
     model, fit, labels, features, config = (
         training.model,
@@ -52,19 +53,18 @@ def training_page(
         Chosen(feature, float(importance), frequency.get(feature.name))
         for feature, importance in zip(model.features, fit.importance, strict=True)
     ]
-    pictures = previews.scene_picture(), ("Map", previews.map_picture(model.legend))
     offered, kept = Counter(feature.family for feature in features), Counter(item.feature.family for item in chosen)
     return render(
         "training.html",
         scene=scene,
-        pictures=[(title, embed_png(png)) for title, png in pictures],
+        pictures=[previews.map_picture(model.legend), previews.scene_picture()],
         frame=Frame.of(scene.grid),
         legend=model.legend,
         areas=mapped.areas,
         obscured=describe_obscured(mapped.areas, mapped.obscured),
         not_measured=NOT_MEASURED if model.hand_picked else None,
         held_out=training.score,
-        headline=_headline(training.score, model.hand_picked, mapped.areas, len(chosen), len(features)),
+        headline=_headline(training.score, model.hand_picked, mapped.areas),
         samples={"places": training.places, "objects": training.samples, "before": fit.before, "after": fit.after},
         search=search,
         convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
@@ -83,21 +83,20 @@ def training_page(
         doubts=training.doubts,
         notes=notes,
         warnings=warnings,
+        comparison=comparison,
     )
 
 
-def _headline(
-    held_out: Score | None, hand_picked: bool, areas: ClassAreas, chosen: int, features: int
-) -> list[tuple[str, str]]:
-    figures = [("Features", f"{chosen} of {features}"), ("Mapped", f"{number(areas.hectares.sum())} ha")]
+def _headline(held_out: Score | None, hand_picked: bool, areas: ClassAreas) -> list[tuple[str, str]]:
+    mapped = ("Mapped", f"{number(areas.hectares.sum())} ha")
     unmeasured = ("Map's accuracy", "not yet measured")
     if held_out is None:
-        return [unmeasured, *figures]
+        return [mapped, unmeasured]
     kappa, interval = number(held_out.confusion.kappa, 3), " to ".join(number(end, 3) for end in held_out.interval)
     if hand_picked:
-        return [unmeasured, ("Agreement with the labels, kappa", kappa), ("Its 95% interval", interval), figures[-1]]
+        return [mapped, unmeasured, ("Agreement with the labels, kappa", kappa), ("Its 95% interval", interval)]
     accuracy = percent(held_out.confusion.overall_accuracy)
-    return [("Held-out kappa", kappa), ("Its 95% interval", interval), ("Held-out accuracy", accuracy), *figures]
+    return [mapped, ("Held-out accuracy", accuracy), ("Held-out kappa", kappa), ("Its 95% interval", interval)]
 
 
 class Convergence(NamedTuple):

@@ -21,7 +21,7 @@ from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.qgis import project, styles
 from landcover.report.beside_map import report_path, write_report
 from landcover.report.change import Change, change_page, from_to_rows
-from landcover.report.previews import Previews, map_picture
+from landcover.report.previews import Picture, Previews, map_picture
 
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
@@ -88,7 +88,7 @@ def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: 
             "ground that stayed the same, so some change may be missed. Check that cloud is masked."
         )
     result = replace(result, notes=list(dict.fromkeys(notes)), warnings=warnings)
-    pictures = [preview.scene_picture() for preview in previews]
+    pictures = [preview.scene_picture(f"Scene {date}") for date, preview in zip(_DATES, previews, strict=True)]
     return _finish(result, pictures, maps, reflective, outputs, config)
 
 
@@ -136,7 +136,7 @@ def _map_dates(
     def save(class_map: ClassMap, date: str) -> ClassMap:
         return _save(class_map, outputs.beside(f"-{date}.tif"), f"Mapping {date}", pair, config)
 
-    training, after = train([pair.before], labels, None, config), pair.reflective().after
+    training, after = train([pair.before], labels, None, config, takes_dates=False), pair.reflective().after
     first = save(first_map(pair.before, training.model, detected), "before")
     classifier = train_second_date(after, labels, first, detected, training.config)
     second = save(second_map(after, classifier, detector.segmenters[1], first, detected), "after")
@@ -168,7 +168,7 @@ def _cross(
 
 def _finish(
     result: Change,
-    scene_pictures: list[tuple[str, bytes]],
+    scene_pictures: list[Picture],
     maps: list[ClassMap],
     scenes: Pair | None,
     outputs: Outputs,
@@ -191,7 +191,7 @@ def _finish(
             layers.append(replace(picture, name=picture.name.replace("Scene", f"Scene {date}")))
         project.write_project(outputs.beside(".qgs"), outputs.map.stem, grid, layers)
         result.written["project"] = outputs.beside(".qgs")
-    map_pictures = [map_picture(one) for one in (*(shown or maps), change_map)]
-    page = change_page(result, outputs.map.name, grid, scene_pictures, map_pictures)
+    dates = [map_picture(f"Map {date}", one) for date, one in zip(_DATES, shown or maps, strict=False)]
+    page = change_page(result, outputs.map.name, grid, [map_picture("Change", change_map), *scene_pictures, *dates])
     result.written["report"] = write_report(outputs.map, page)
     return result

@@ -14,7 +14,7 @@ from landcover.errors import OutputError
 from landcover.io.maps.class_map import confidence_files, map_files
 from landcover.io.model_file import load_model
 from landcover.io.outputs import check_outputs
-from landcover.mapping.classify_scene import Mapped, classify
+from landcover.mapping.classify_scene import Mapped, absent_classes, classify
 from landcover.model import Model
 from landcover.report.areas import area_table, describe_obscured
 from landcover.report.beside_map import own_report, remove_own_report, report_path, write_report
@@ -80,9 +80,11 @@ class Classification(Result):
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:
-            yield from self.training._summary()
-        yield area_table(self.mapped.legend, self.mapped.areas)
-        yield describe_obscured(self.mapped.areas, self.mapped.obscured)
+            yield from self.training._summary(self.mapped.areas)
+        else:
+            yield area_table(self.mapped.legend, self.mapped.areas)
+        if self.mapped.obscured.hectares.any():
+            yield describe_obscured(self.mapped.areas, self.mapped.obscured)
         if self.comparison:
             yield self.comparison.text
 
@@ -120,19 +122,22 @@ def _map(
     config: Config,
     comparison: Rerun | None = None,
 ) -> Classification:
-    previews = Previews(scene)
-    watchers = [one.watch for one in (previews if training else None, comparison) if one]
-    watched = previews.watched_scene if training else scene
+    previews = Previews(scene) if training else None
+    watchers = [one.watch for one in (previews, comparison) if one]
+    watched = previews.watched_scene if previews else scene
     mapped = classify(watched, model, outputs.map, config, outputs.confidence, outputs.objects, watchers)
     remove_own_report(outputs.map)
     written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
     notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
     warnings = [*(training.warnings if training else ()), *mapped.warnings]
+    if training:  # a weak class that the map lacks has had its advice
+        said, weak = absent_classes(model, mapped.areas), [one.name for one in training.weak_classes]
+        warnings = [one for one in warnings if one not in said] + absent_classes(model, mapped.areas, but=weak)
     result = Classification(mapped, training, comparison, notes=notes, warnings=warnings, written=written)
     if outputs.qgis:  # before the report, which shows its notes too
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
-    if training:
+    if training and previews:
         from landcover.report.training import training_page
 
         with mapped.timings.stage("report"):
@@ -143,8 +148,9 @@ def _map(
                 training,
                 training.score_method,
                 mapped,
-                [*notes, *([comparison.text] if comparison else ())],
+                notes,
                 warnings,
+                comparison.text if comparison else None,
             )
             written["report"] = write_report(outputs.map, page)
     return result

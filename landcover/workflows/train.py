@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from landcover.assessment.areas import ClassAreas
 from landcover.config import Config
 from landcover.core.names import listed
 from landcover.core.scene import Scene
-from landcover.core.summary import Result, Table
+from landcover.core.summary import Detail, Result, Table
 from landcover.io.labels.reading import Labels
 from landcover.io.model_file import save_model
 from landcover.io.outputs import check_outputs
 from landcover.model import NOT_MEASURED, Model
+from landcover.report.areas import area_table
 from landcover.report.formats import percent
+from landcover.report.weak_classes import WeakClass, find_weak, weak_warning
 from landcover.training import train as method
 
-_DOUBTS_SHOWN = 5
+_DOUBTS_SHOWN = 3
+_SCOPE = "It describes the whole map only if the labels lie at random or cover it."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,12 +43,18 @@ class Training(method.Trained, Result):
         scope = (
             "Hand-picked places show pure interiors, so the whole map is less accurate than this."
             if self.model.hand_picked
-            else "It describes the whole map only if the labels lie at random or cover it."
+            else _SCOPE
         )
         how = "repeats the training"
         if self.score.on_all_features is None:
             how = "is fitted again on the features that it chose for the earlier model, without its own places"
         return f"{folds}; each {how}. {scope}"
+
+    @property
+    def weak_classes(self) -> list[WeakClass]:
+        if self.score is None:
+            return []
+        return find_weak(self.model.legend.names, self.score.confusion, self.score.unscored, self.places, self.samples)
 
     def describe_score(self) -> str:
         if self.score is None:
@@ -74,27 +84,15 @@ class Training(method.Trained, Result):
             "timings": self.timings,
         }
 
-    def _summary(self) -> Iterator[str | Table]:
-        legend, chosen, score, search = self.model.legend, self.model.feature_names, self.score, self.fit.search
+    def _summary(self, areas: ClassAreas | None = None) -> Iterator[str | Table]:
+        """With the `areas` of the model's map, if one was made."""
+        score = self.score
         if self.model.hand_picked:
             yield NOT_MEASURED
-        columns = {
-            "Class": legend.names,
-            "Code": legend.codes,
-            "Places": self.places,
-            "Objects": self.samples,
-            "Balanced": self.fit.after,
-        }
-        if score:
-            columns["Producer's"] = list(map(percent, score.confusion.producers))
-            columns["User's"] = list(map(percent, score.confusion.users))
-        yield Table(list(columns), list(zip(*columns.values(), strict=True)), [land.colour for land in legend.classes])
-        searched = f", after {search.evaluations:,} evaluations" if search else ""
-        yield f"Features: {len(chosen)} of {len(self.candidates)}{searched}"
-        yield f"  {', '.join(chosen)}"
-        if score:
-            yield self.describe_score()
-        yield f"  {self.score_method}" if score else self.score_method
+        yield self._class_table(areas)
+        yield self.describe_score() if score else self.score_method
+        if score and not self.model.hand_picked:
+            yield _SCOPE
         if score and len(self.scene_kappas) > 1:
             kappas = [(name, "-" if kappa is None else f"{kappa:.3f}") for name, kappa in self.scene_kappas.items()]
             yield Table(["Scene", "Kappa"], kappas)
@@ -102,6 +100,20 @@ class Training(method.Trained, Result):
             yield f"Labels to check (the model most disagrees with {len(self.doubts):,}):"
         for doubt in self.doubts[:_DOUBTS_SHOWN]:
             yield f"  feature {doubt.feature}, labelled {doubt.labelled}, looks like {doubt.mapped}"
+
+    def _class_table(self, areas: ClassAreas | None) -> Table:
+        legend = self.model.legend
+        columns: dict[str, list[Any]] = {"Class": [*legend.names], "Code": [*legend.codes], "Places": [*self.places]}
+        if self.score:
+            columns["Producer's"] = list(map(percent, self.score.confusion.producers))
+            columns["User's"] = list(map(percent, self.score.confusion.users))
+        header, rows = list(columns), list(zip(*columns.values(), strict=True))
+        if areas is not None:
+            mapped = area_table(legend, areas)
+            rows.append((mapped.rows[-1][0], *[""] * (len(header) - 1)))
+            header += mapped.header[1:]
+            rows = [(*row, *area[1:]) for row, area in zip(rows, mapped.rows, strict=True)]
+        return Table(header, rows, [land.colour for land in legend.classes])
 
 
 def train(
@@ -113,20 +125,24 @@ def train(
     estimator: Any = None,
     like: Model | None = None,
     overwrite: bool = False,
+    takes_dates: bool = True,
 ) -> Training:
-    """Train and score a model, and save it if there is an `output`."""
+    """Train and score a model, and save it if there is an `output`. See `weak_warning` for `takes_dates`."""
     check_outputs([output], [*labels.files, *(path for scene in scenes for path in scene.files)], overwrite)
     trained = method.train(scenes, labels, config, estimator, like)
-    trained.warnings.extend(_class_warnings(trained))
     if output:
         save_model(trained.model, output)
-    return Training(**vars(trained), written={"model": output} if output else {})
+    training = Training(**vars(trained), written={"model": output} if output else {})
+    details = [warning for warning in trained.warnings if isinstance(warning, Detail)]
+    warnings = [warning for warning in trained.warnings if warning not in details]
+    return replace(
+        training, notes=trained.notes + details, warnings=[*warnings, *_class_warnings(training, takes_dates)]
+    )
 
 
-def _class_warnings(trained: method.Trained) -> Iterator[str]:
-    names = trained.model.legend.names
-    if lost := [name for name, count in zip(names, trained.samples, strict=True) if not count]:
+def _class_warnings(training: Training, takes_dates: bool) -> Iterator[str]:
+    names = training.model.legend.names
+    if lost := [name for name, count in zip(names, training.samples, strict=True) if not count]:
         yield f"No sample is left of {listed(lost)}, which the map will lack. Label it on valid pixels."
-    if trained.score and trained.score.unscored:
-        lone = listed([names[index] for index in trained.score.unscored])
-        yield f"The score leaves out {lone}: a class needs two labelled places for one to be held out."
+    if weak := training.weak_classes:
+        yield weak_warning(weak, takes_dates)

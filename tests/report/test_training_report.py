@@ -1,5 +1,6 @@
 import base64
 import html
+import io
 import json
 import re
 import shutil
@@ -11,9 +12,10 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from browser import open_page
+from browser import open_page, open_tab
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from rasterio.crs import CRS
 
 from landcover.core.grid import Grid
@@ -62,10 +64,8 @@ def read(path):
         return source.read()
 
 
-def decode(png):
-    """The picture's values, its mask, and its palette if it has one."""
-    with rasterio.MemoryFile(png) as memory, memory.open() as picture:
-        return picture.read(), picture.dataset_mask() > 0, picture.colormap(1) if picture.count == 1 else None
+def decode(uri):
+    return Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1])))
 
 
 def test_the_report_gives_the_figures_of_the_run(run, page):
@@ -87,16 +87,104 @@ def test_class_names_stay_text(page):
 
 def test_the_pictures_show_the_scene_and_the_map(run, page, raleigh):
     folder, result = run
-    (scene, imaged, _), (classes, mapped, palette) = (decode(base64.b64decode(uri.split(",")[1])) for uri in page.links)
+    classes, scene = (np.array(decode(uri).convert("RGBA")) for uri in page.links)
     stack, codes = read(raleigh / "stack.tif"), read(folder / "map.tif")[0]
-    assert np.array_equal(mapped, codes > 0)
-    assert np.array_equal(imaged, stack.all(0))
+    assert np.array_equal(classes[..., 3] > 0, codes > 0)
     for land in result["classes"]:
-        shown = {bytes(palette[value][:3]).hex() for value in np.unique(classes[0, codes == land["code"]])}
-        assert shown <= {land["colour"][1:]}
-    for channel, band in zip(scene, stack[[3, 2, 1]], strict=True):
-        assert (np.diff(channel[imaged][band[imaged].argsort()].astype(int)) >= 0).all()
-        assert np.ptp(channel[imaged]) == 254
+        assert (classes[codes == land["code"], :3] == list(bytes.fromhex(land["colour"][1:]))).all()
+    for channel, band in enumerate(stack[[3, 2, 1]][:, codes > 0]):
+        stretched = np.interp(band, np.percentile(band, [2, 98]), [1, 255])
+        assert np.abs(scene[codes > 0, channel] - stretched).mean() < 6  # JPEG's loss
+
+
+def test_the_map_comes_first_and_the_search_last(page):
+    order = ["Mapped", "Map", "Area by class", "User's", "Labels to check", "Samples", "The search for features"]
+    assert sorted(order, key=page.texts.index) == order
+
+
+def test_the_workings_are_notes_and_weak_classes_are_one_warning(run):
+    assert any(note.startswith("SMOTE") for note in run[1]["notes"])
+    (warning,) = run[1]["warnings"]
+    assert re.search(r"too few labels: 'agriculture' \(0% found.*Well labelled: 'shrubland'.* with --with", warning)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_tab() as tab:
+        yield tab
+
+
+@pytest.fixture
+def tab(browser, run):
+    browser.open(run[0] / "map.html", height=1400)
+    return browser
+
+
+MAP = "img.classes"
+
+
+def ground_at(tab, x, y):
+    """The column and row of Raleigh's 489 by 443 pixels under a point of the screen."""
+    box = tab.box(MAP)
+    return (x - box["x"]) / box["width"] * 489, (y - box["y"]) / box["height"] * 443
+
+
+def test_the_wheel_zooms_on_the_pointer_and_a_drag_takes_the_ground_along(tab):
+    width, ground = tab.box(MAP)["width"], ground_at(tab, 700, 600)
+    tab.send("Input.dispatchMouseEvent", type="mouseWheel", x=700, y=600, deltaX=0, deltaY=-200)
+    tab.screenshot()
+    assert tab.box(MAP)["width"] == pytest.approx(2 * width, abs=0.1)
+    assert ground_at(tab, 700, 600) == pytest.approx(ground, abs=0.2)
+    tab.drag((700, 600), (760, 520))
+    assert ground_at(tab, 760, 520) == pytest.approx(ground, abs=0.2)
+
+
+def test_a_pinch_zooms_by_the_spread_of_the_fingers(tab):
+    width = tab.box(MAP)["width"]
+    for kind, reach in (("touchStart", 50), ("touchMove", 100), ("touchMove", 150)):
+        fingers = [{"x": 750 + side * reach, "y": 600, "id": side + 1} for side in (-1, 1)]
+        tab.send("Input.dispatchTouchEvent", type=kind, touchPoints=fingers)
+    tab.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+    assert tab.box(MAP)["width"] == pytest.approx(3 * width, rel=0.01)
+
+
+def test_buttons_and_keys_zoom_and_the_scale_bar_stays_true(tab):
+    whole = tab.box(MAP)
+    tab.click('button[value="+"]')
+    for key, zoom in (("+", 4), ("+", 8), ("ArrowLeft", 8), ("-", 4), ("0", 1), ("-", 1)):
+        tab.press(key)
+        width = tab.box(MAP)["width"]
+        assert width == pytest.approx(zoom * whole["width"], abs=0.5)
+        count, unit = tab.value("document.querySelector('.ruler').innerText").split()
+        metres = tab.box(".ruler .scale")["width"] / width * 489 * 28.5
+        assert metres == pytest.approx(float(count) * {"m": 1, "km": 1000}[unit], rel=0.005)
+    assert tab.box(MAP) == whole
+
+
+def test_the_divider_parts_the_scene_from_a_crisp_map(tab, run):
+    colours = {land["colour"][1:] for land in run[1]["classes"]}
+    for _ in range(3):
+        tab.click('button[value="+"]')
+    for split in (300, 900):
+        tab.drag(tab.middle(".handle"), (split, 600))
+        row = [bytes(pixel[:3]).hex() for pixel in np.array(Image.open(io.BytesIO(tab.screenshot())))[500]]
+        assert set(row[split + 5 : 1150]) <= colours
+        assert not set(row[100 : split - 5]) & colours
+
+
+@pytest.mark.parametrize("way", [{"scripts": False}, {"media": "print"}])
+def test_without_the_viewer_both_pictures_are_whole(browser, run, way):
+    browser.open(run[0] / "map.html", width=700, **way)
+    classes, scene = browser.box(MAP), browser.box("img:not(.classes)")
+    assert classes["width"] > 450
+    assert classes["bottom"] < scene["top"]
+    assert browser.box("figure .scale")["width"] / classes["width"] == pytest.approx(2000 / (489 * 28.5), rel=0.01)
+    assert browser.box(".zooms")["width"] == 0
+
+
+def test_the_report_fits_a_phone(browser, run):
+    browser.open(run[0] / "map.html", width=375)
+    assert browser.value("document.documentElement.scrollWidth") <= 375
 
 
 def test_the_settings_repeat_the_run(cli, run, raleigh, tmp_path):
@@ -153,7 +241,7 @@ def test_a_page_that_the_user_wrote_or_edited_is_kept(cli, old_run, tmp_path, ed
     assert (tmp_path / "map.html").read_bytes() == mine
 
 
-@given(st.integers(1, 1600), st.integers(1, 1600), st.integers(64, 900), st.booleans())
+@given(st.integers(1, 200), st.integers(1, 7000), st.integers(64, 900), st.booleans())
 def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     grid = Grid(height, width, Affine.scale(30, -30), None)
     classes = np.random.default_rng(0).integers(-1, 0 if blank else 2, (height, width), np.int8)
@@ -169,8 +257,9 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     assert len(list(previews.watch(tiles))) == len(tiles)
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
-    assert np.array_equal(decode(previews.map_picture(legend))[0][0], expected + 1)
-    assert np.array_equal(decode(previews.scene_picture()[1])[1], expected >= 0)
+    assert np.array_equal(decode(previews.map_picture(legend).uri), expected + 1)
+    grey = np.select([expected < 0, expected == 0], [240, 1], 255 if (expected == 0).any() else 1)
+    assert np.abs(decode(previews.scene_picture().uri).convert("L") - grey).mean() < 12  # JPEG's loss
 
 
 @pytest.mark.parametrize(

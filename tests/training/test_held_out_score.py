@@ -91,7 +91,7 @@ def test_a_class_of_one_polygon_is_named_as_unscored(train, para):
     scene, places = para
     found = train(places[(places["class"] != "water") | ~places["class"].duplicated()], scene)
     assert found["kappa"] > 0.8
-    assert any("score leaves out" in text and "water" in text for text in found["warnings"])
+    assert any("left out of the score" in text and "water" in text for text in found["warnings"])
 
 
 def test_no_polygon_lies_on_both_sides_of_a_fold(train, monkeypatch):

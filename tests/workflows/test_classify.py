@@ -124,7 +124,7 @@ def test_applying_a_model_imports_no_heavy_package(tmp_path, point_run):
 def test_the_summary_names_classes_features_and_score(cli, tmp_path):
     done = cli.run("classify", STACK, "--labels", POLYGONS, "-o", tmp_path / "map.tif", *SHORT)
     assert done.exit_code == 0
-    assert all(words in done.stdout for words in ("developed", "Features:", "Agreement with the labels", "map.tif"))
+    assert all(words in done.stdout for words in ("developed", "Hectares", "Agreement with the labels", "map.tif"))
     assert done.stdout.index("accuracy is not yet measured") < done.stdout.index("Producer")
 
 

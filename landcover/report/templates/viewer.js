@@ -1,0 +1,110 @@
+// Stacks the pictures of the `viewer` macro, to be zoomed, panned and swiped. Without this they stand one after another.
+{
+  const viewer = document.currentScript.parentElement;
+  const find = (selector) => viewer.querySelector(selector);
+  const stage = find(".stage"), handle = find(".handle"), layers = [...viewer.querySelectorAll("figure")];
+  const choosers = [...viewer.querySelectorAll("select")];
+  const [aspect, metres, columns] = ["aspect", "metres", "columns"].map((name) => Number(viewer.dataset[name]));
+  const LARGEST_PIXEL = 40, LONGEST_BAR = 140, KEY_STEP = 80; // on the screen
+  const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+  // `x` and `y` are the middle of the view, as shares of the picture. `split` is a share of the stage.
+  let zoom = 1, x = 0.5, y = 0.5, split = 1 / 3;
+  const fitted = () => Math.min(stage.clientWidth, stage.clientHeight * aspect);
+  const deepest = () => Math.max(2, (LARGEST_PIXEL * columns) / fitted());
+
+  function draw() {
+    const width = fitted() * zoom, height = width / aspect;
+    if (!width) return;
+    const within = (middle, shown) => (shown >= 1 ? 0.5 : clamp(middle, shown / 2, 1 - shown / 2));
+    x = within(x, stage.clientWidth / width);
+    y = within(y, stage.clientHeight / height);
+    const most = (Math.min(LONGEST_BAR, stage.clientWidth / 4) * metres) / width;
+    const power = 10 ** Math.floor(Math.log10(most)), bar = power * ([5, 2].find((digit) => digit * power <= most) ?? 1);
+    const left = stage.clientWidth / 2 - x * width, top = stage.clientHeight / 2 - y * height;
+    const lengths = { width, height, left, top, split: split * stage.clientWidth, bar: (bar / metres) * width };
+    for (const [name, length] of Object.entries(lengths)) stage.style.setProperty(`--${name}`, `${length}px`);
+    const [count, unit] = bar >= 1000 ? [bar / 1000, "km"] : [bar, "m"];
+    find(".ruler span").textContent = `${count.toLocaleString("en")} ${unit}`;
+    handle.setAttribute("aria-valuenow", Math.round(100 * split));
+    stage.classList.toggle("zoomed", zoom > 1);
+    stage.classList.toggle("enlarged", width > 1.5 * columns);
+  }
+
+  function pan(across, down) {
+    x -= across / (fitted() * zoom);
+    y -= (down * aspect) / (fitted() * zoom);
+  }
+
+  // The ground at the given offset from the stage's middle stays where it is.
+  function zoomBy(factor, [across, down] = [0, 0]) {
+    pan(-across, -down);
+    zoom = clamp(zoom * factor, 1, deepest());
+    pan(across, down);
+    draw();
+  }
+
+  function offset(event) {
+    const box = stage.getBoundingClientRect();
+    return [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
+  }
+
+  function swipe(share) {
+    split = clamp(share, 0, 1);
+    draw();
+  }
+
+  function choose() {
+    layers.forEach((layer, index) => {
+      choosers.forEach((chooser) => layer.classList.toggle(chooser.name, Number(chooser.value) === index));
+    });
+  }
+
+  const pointers = new Map();
+  const middle = () => [0, 1].map((axis) => [...pointers.values()].reduce((sum, at) => sum + at[axis], 0) / pointers.size);
+  const spread = ([one, other] = pointers.values()) => (other ? Math.hypot(one[0] - other[0], one[1] - other[1]) : 0);
+
+  stage.addEventListener("pointerdown", (event) => {
+    if (event.button || event.target.closest("button")) return;
+    (event.target === handle ? handle : stage).setPointerCapture(event.pointerId);
+    if (event.target !== handle) pointers.set(event.pointerId, offset(event));
+  });
+  stage.addEventListener("pointermove", (event) => {
+    if (handle.hasPointerCapture(event.pointerId)) swipe(0.5 + offset(event)[0] / stage.clientWidth);
+    if (!pointers.has(event.pointerId)) return;
+    const from = middle(), apart = spread();
+    pointers.set(event.pointerId, offset(event));
+    const to = middle();
+    pan(to[0] - from[0], to[1] - from[1]);
+    zoomBy(apart ? spread() / apart : 1, to);
+  });
+  for (const end of ["pointerup", "pointercancel"]) stage.addEventListener(end, (event) => pointers.delete(event.pointerId));
+  stage.addEventListener("dblclick", (event) => event.target === stage && zoomBy(2, offset(event)));
+  stage.addEventListener("wheel", (event) => {
+    if (zoom === 1 && event.deltaY >= 0 && !event.ctrlKey) return; // nothing to zoom out of, so the page scrolls
+    event.preventDefault();
+    // A pinch on a touchpad comes as small steps with Ctrl, and some wheels count lines.
+    const steps = event.deltaY / (event.deltaMode ? 6 : event.ctrlKey ? 70 : 200);
+    zoomBy(2 ** -clamp(steps, -1, 1), offset(event));
+  }, { passive: false });
+
+  const ZOOMS = { "+": 2, "=": 2, "-": 0.5, 0: 0 };
+  const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+  stage.addEventListener("keydown", (event) => {
+    const arrow = ARROWS[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key in ZOOMS) zoomBy(ZOOMS[event.key]);
+    else if (arrow && event.target === handle) swipe(split - arrow[0] / 20);
+    else if (arrow && zoom > 1) pan(arrow[0] * KEY_STEP, arrow[1] * KEY_STEP);
+    else return;
+    event.preventDefault();
+    draw();
+  });
+  for (const button of viewer.querySelectorAll("button")) button.addEventListener("click", () => zoomBy(ZOOMS[button.value]));
+  for (const chooser of choosers) chooser.addEventListener("change", choose);
+
+  viewer.classList.add("live");
+  stage.tabIndex = 0;
+  choose();
+  new ResizeObserver(draw).observe(stage);
+}
