@@ -44,11 +44,15 @@ AUTOMATIC = {
     ("features", "surroundings"): (True, False),
     ("balancing", "amount"): (200, 50),
     ("search", "weight"): (0.9, 0.99),
+    ("search", "max_rows"): (3000, 3000),
+    ("score", "iterations"): (15, 15),
     ("svm", "rare_boost"): (0.3, 0.0),
     ("svm", "mixtures"): (0.0, 2.0),
     ("map", "smoothing"): (2.0, 4.0),
 }
 _FOR_SMALL_PLACES = {("map", "smoothing"): (2.0, 3.0)}
+# Where the band means and the trees vote too, the subset has too little say to repay a long search.
+_AMONG_COMPANIONS = {("search", "max_rows"): (1000, 1000), ("score", "iterations"): (3, 3)}
 
 
 class Config(Section):
@@ -95,9 +99,10 @@ def load_config(path: Path | str | None = None, overrides: Mapping[str, Any] | N
         raise ConfigError(" ".join(_explain(*entry) for entry in complaints.items())) from error
 
 
-def settle(config: Config, hand_picked: bool, small_places: bool = False) -> Config:
+def settle(config: Config, hand_picked: bool, small_places: bool = False, companions: bool = False) -> Config:
     """The config with a value in place of each "auto"."""
-    for (name, key), values in (AUTOMATIC | (_FOR_SMALL_PLACES if small_places else {})).items():
+    automatic = AUTOMATIC | (_FOR_SMALL_PLACES if small_places else {}) | (_AMONG_COMPANIONS if companions else {})
+    for (name, key), values in automatic.items():
         section = getattr(config, name)
         if getattr(section, key) == "auto":
             config = config.model_copy(update={name: section.model_copy(update={key: values[hand_picked]})})

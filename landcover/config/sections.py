@@ -125,7 +125,9 @@ class SearchSettings(Section):
     folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
     cost: Positive = Field(default=3, description="The SVM's C during the search.")
     gamma: Positive = Field(default=1, description="Its gamma, times the number of selected features.")
-    max_rows: int = Field(default=3000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+    max_rows: Annotated[int, Field(ge=256, le=10_000)] | Literal["auto"] = Field(
+        default="auto", description="More rows are subsampled by class and place. `auto` is 1000 for maps."
+    )
 
 
 class SvmSettings(Section):
@@ -166,7 +168,10 @@ class SvmSettings(Section):
 class ScoreSettings(Section):
     enabled: bool = Field(default=True, description="False skips the held-out score.")
     folds: int = Field(default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training.")
-    iterations: int = Field(default=15, ge=0, description="The most iterations of an outer fold's search.")
+    iterations: Annotated[int, Field(ge=0)] | Literal["auto"] = Field(
+        default="auto",
+        description="The most iterations of an outer fold's search. `auto` is 3 for maps.",
+    )
 
 
 class MapSettings(Section):

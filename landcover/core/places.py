@@ -27,7 +27,8 @@ class TrainedPlaces:
 
     @classmethod
     def of(cls, grid: Grid, rows: np.ndarray, cols: np.ndarray) -> TrainedPlaces:
-        flat = np.unique(rows.astype(np.int64) * grid.width + cols)
+        flat = np.sort(rows.astype(np.int64) * grid.width + cols)
+        flat = flat[np.diff(flat, prepend=-1) > 0]  # np.unique hashes, which is much slower here
         return cls(grid, np.setxor1d(flat, flat + 1, assume_unique=True))
 
     @classmethod

@@ -9,6 +9,7 @@ import numpy as np
 
 from landcover.config.sections import SAMPLERS
 from landcover.errors import TrainingError
+from landcover.learning.resampling import Resampling
 
 
 class Balanced(NamedTuple):
@@ -43,8 +44,6 @@ def balance(
         raise TrainingError(f"There is no balancing method {method!r}. Choose one of: {', '.join(SAMPLERS)}.")
     if method == "none" or len(y) == 0 or y.min() == y.max():
         return Balanced(x, y, [])
-
-    from landcover.learning.resampling import Resampling  # imbalanced-learn is slow to import
 
     resampling = Resampling(SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict)
     return Balanced(*resampling.apply(x, y, _wanted_rows(np.bincount(y), amount)), resampling.warnings)

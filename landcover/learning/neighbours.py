@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -15,8 +16,12 @@ _MIN_THREADED_ROWS = 5_000
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512  # a block of bounds stays in the processor's cache
 
 
-@cache
 def _pools(api: str) -> ThreadpoolController:
+    return _find_pools(api, "sklearn" in sys.modules)  # which brings OpenMP
+
+
+@cache
+def _find_pools(api: str, _: bool) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)  # finding the libraries takes milliseconds
 
 

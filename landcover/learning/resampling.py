@@ -1,4 +1,7 @@
-"""The steps behind `balance`: imbalanced-learn's samplers and ours, fitted to the size of each class."""
+"""The steps behind `balance`, fitted to the size of each class.
+
+imbalanced-learn takes a fifth of a default run to load, so `samplers` is imported only for steps other than SMOTE.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from imblearn.base import BaseSampler
-from imblearn.over_sampling import ADASYN, SMOTE, BorderlineSMOTE, KMeansSMOTE, RandomOverSampler
-from imblearn.under_sampling import EditedNearestNeighbours, InstanceHardnessThreshold, TomekLinks
-from sklearn import config_context
 
 from landcover.config.sections import BalancingMethod
 from landcover.core.summary import Detail
 from landcover.errors import TrainingError
-from landcover.learning.kmfos import ClusterOverSampler, count_distinct
-from landcover.learning.neighbours import one_openmp_thread
-from landcover.learning.noise_filters import CLNI, IPF, spare_lost_classes
+from landcover.learning.neighbours import nearest_others
 
 # Why a step can add nothing to a class. imbalanced-learn's own messages advise on options that we do not offer.
 _OBSTACLES = {
@@ -25,6 +22,15 @@ _OBSTACLES = {
     "adasyn": "it has no neighbours of another class, or needs so few rows that every share rounds to none",
     "kmeans_smote": "no cluster holds enough distinct rows of it",
 }
+
+
+def smote(rows: np.ndarray, count: int, neighbours: int, seed: int) -> np.ndarray:
+    """`count` rows, each between one of `rows` and a neighbour, drawn as imbalanced-learn draws them."""
+    rng = np.random.RandomState(seed)
+    nearest = nearest_others(rows, neighbours) if neighbours else np.arange(len(rows))[:, None]
+    starts, ranks = np.divmod(rng.randint(nearest.size, size=count), nearest.shape[1])
+    steps = rng.uniform(size=(count, 1)) * (rows[nearest[starts, ranks]] - rows[starts])
+    return (rows[starts] + steps).astype(rows.dtype)
 
 
 @dataclass
@@ -43,12 +49,11 @@ class Resampling:
         if x.dtype.kind != "f":
             x = x.astype(np.float64)  # or imbalanced-learn would truncate the new rows
         counts = np.bincount(y)
-        with config_context(skip_parameter_validation=True, assume_finite=True), one_openmp_thread():
-            if self.method.grow:
-                x, y = self._grow(self.method.grow, x, y, wanted)
-            if self.method.clean:
-                keep = self._clean(x, y, counts)
-                x, y = x[keep], y[keep]
+        if self.method.grow:
+            x, y = self._grow(self.method.grow, x, y, wanted)
+        if self.method.clean:
+            keep = self._clean(x, y, counts)
+            x, y = x[keep], y[keep]
         return x, y
 
     def _grow(self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,6 +81,8 @@ class Resampling:
             return step, 0
         subject = f"{self.method.label}: {self._describe(label, len(rows))}"
         if step == "clusters":
+            from landcover.learning.kmfos import count_distinct
+
             distinct = count_distinct(rows)
             asked, allowed, unit = self.clusters, distinct, "clusters"
         else:
@@ -83,7 +90,7 @@ class Resampling:
             asked, allowed, unit = self.neighbours, distinct - 1, "neighbours"
         if distinct == 1:
             self.warnings.append(Detail(f"{subject} has one distinct row, so it was copied, with no {unit}."))
-            return "random", 0
+            return "smote", 0
         if allowed < asked:
             self.warnings.append(
                 Detail(f"{subject} is too small for {asked} {unit}, so they were reduced to {allowed}.")
@@ -115,62 +122,30 @@ class Resampling:
     def _new_rows(
         self, step: str, size: int, x: np.ndarray, y: np.ndarray, totals: dict[int, int]
     ) -> tuple[np.ndarray, np.ndarray]:
-        shared = {"sampling_strategy": totals, "random_state": self.seed}
-        match step:
-            case "random":
-                sampler = RandomOverSampler(**shared)
-            case "smote":
-                sampler = SMOTE(k_neighbors=size, **shared)
-            case "borderline":
-                sampler = BorderlineSMOTE(k_neighbors=size, m_neighbors=min(10, len(y) - 1), **shared)
-            case "adasyn":
-                sampler = ADASYN(n_neighbors=size, **shared)
-            case "kmeans_smote":
-                # The library asks for a cluster that the class dominates, which a rare class seldom has.
-                # Here a cluster serves if the class is at least as common in it as in the whole table.
-                sampler = KMeansSMOTE(
-                    k_neighbors=size,
-                    kmeans_estimator=min(self.clusters, len(y)),
-                    cluster_balance_threshold=np.isin(y, list(totals)).mean(),
-                    **shared,
-                )
-            case _:
-                sampler = ClusterOverSampler(n_clusters=size, **shared)
-        all_x, all_y = sampler.fit_resample(x, y)
-        return all_x[len(y) :], all_y[len(y) :]
+        if step != "smote":
+            from landcover.learning.samplers import new_rows
+
+            return new_rows(step, size, self.clusters, self.seed, x, y, totals)
+        counts = {label: total - np.count_nonzero(y == label) for label, total in totals.items()}
+        made = [smote(x[y == label], count, size, self.seed) for label, count in counts.items()]
+        return np.concatenate(made), np.repeat(list(counts), list(counts.values())).astype(y.dtype)
 
     def _clean(self, x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Which rows stay. `counts` are the classes' sizes before any row was added."""
         labels, dense = np.unique(y, return_inverse=True)  # the hardness threshold indexes by class
-        smallest = int(np.bincount(dense).min())
-        if self.method.clean == "hardness" and smallest < 2:
+        if self.method.clean == "hardness" and np.bincount(dense).min() < 2:
             label = labels[np.bincount(dense).argmin()]
             self._give_up(f"cannot cross-validate {self._describe(label, 1)}", "No balancing")
             return np.ones(len(y), bool)
-        cleaner = self._cleaner(len(y), smallest)
-        cleaner.fit_resample(x, dense)
-        keep = np.zeros(len(y), bool)
-        keep[cleaner.sample_indices_] = True
-        keep, spared = spare_lost_classes(keep, dense)
-        for label in labels[[*spared, *getattr(cleaner, "spared_classes_", ())]]:
+        from landcover.learning.samplers import kept_rows
+
+        keep, spared = kept_rows(str(self.method.clean), self.filter_neighbours, self.seed, x, dense)
+        for label in labels[spared]:
             self.warnings.append(
                 f"{self.method.label}: the noise filter would have removed all of "
                 f"{self._describe(label, counts[label])}, so that class was left unfiltered."
             )
         return keep
-
-    def _cleaner(self, n_rows: int, smallest: int) -> BaseSampler:
-        match self.method.clean:
-            case "enn":
-                return EditedNearestNeighbours(sampling_strategy="all", n_neighbors=min(3, n_rows - 1))
-            case "tomek":
-                return TomekLinks(sampling_strategy="all")
-            case "ipf":
-                return IPF(random_state=self.seed)
-            case "clni":
-                return CLNI(n_neighbors=self.filter_neighbours)
-            case _:
-                return InstanceHardnessThreshold(cv=min(5, smallest), random_state=self.seed)
 
     def _give_up(self, reason: str, substitute: str) -> None:
         if self.strict:

@@ -15,8 +15,10 @@ from landcover.learning.svm import Svm
 _SLACKS = (0.4, 0.25, 0.15, 0.1, 0.04, 0.01)
 _RIDGE = 1e-6
 
+THREAD_POOLS = ThreadpoolController()
 
-@ThreadpoolController().wrap(limits=1)  # so that the model is the same on any number of cores
+
+@THREAD_POOLS.wrap(limits=1)  # so that the model is the same on any number of cores
 def thin(svm: Svm, error: float) -> Svm:
     """Drop vectors that others of their class nearly span, and refit the weights by projection.
 
@@ -26,7 +28,8 @@ def thin(svm: Svm, error: float) -> Svm:
     blocks = [np.arange(start, end) for start, end in pairwise(svm.starts)]
     if not error or not all(map(len, blocks)):
         return svm
-    ranked = [_rank(_kernel(support[block], svm.gamma)) for block in blocks]
+    ranked = [_rank(_kernel(support[block], support[block], svm.gamma)) for block in blocks]
+    decisions = [_kernel(support, support[block], svm.gamma) @ svm.weights[block] for block in blocks]
     for slack in _SLACKS:
         kept: list[np.ndarray] = [
             np.sort(block[order[gains > slack]]) for block, (order, gains) in zip(blocks, ranked, strict=True)
@@ -34,10 +37,10 @@ def thin(svm: Svm, error: float) -> Svm:
         weights = np.zeros_like(svm.weights)
         for first, second in combinations(range(len(blocks)), 2):
             few, every = np.r_[kept[first], kept[second]], np.r_[blocks[first], blocks[second]]
-            kernel, at = _kernel(support[every], svm.gamma), np.searchsorted(every, few)
-            decisions = kernel @ np.r_[svm.weights[blocks[first], second], svm.weights[blocks[second], first]]
-            fitted = np.linalg.solve(kernel[np.ix_(at, at)] + _RIDGE * np.eye(len(few)), decisions[at])
-            if np.mean((fitted @ kernel[at] - decisions) ** 2) > error**2:
+            kernel, at = _kernel(support[few], support[every], svm.gamma), np.searchsorted(every, few)
+            wanted = decisions[first][every, second] + decisions[second][every, first]
+            fitted = np.linalg.solve(kernel[:, at] + _RIDGE * np.eye(len(few)), wanted[at])
+            if np.mean((fitted @ kernel - wanted) ** 2) > error**2:
                 break
             weights[kept[first], second], weights[kept[second], first] = np.split(fitted, [len(kept[first])])
         else:
@@ -48,11 +51,12 @@ def thin(svm: Svm, error: float) -> Svm:
     return svm
 
 
-def _kernel(rows: np.ndarray, gamma: float) -> np.ndarray:
-    """scikit-learn's `rbf_kernel` spends most of its time on checks, and many classes make thousands of pairs."""
-    products = rows @ rows.T
-    lengths = products.diagonal()
-    return np.exp(gamma * (2 * products - lengths - lengths[:, None]))
+def _kernel(rows: np.ndarray, others: np.ndarray, gamma: float) -> np.ndarray:
+    """In place, since scikit-learn's `rbf_kernel` is slow to load and spends most of its time on checks."""
+    powers = (2 * gamma * rows) @ others.T
+    powers -= gamma * (rows**2).sum(1)[:, None]
+    powers -= gamma * (others**2).sum(1)
+    return np.exp(powers, out=powers)
 
 
 def _rank(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

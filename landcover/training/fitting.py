@@ -162,7 +162,7 @@ class Learner:
         companions = self._companions(rows)
         on_all = self._fit(rows, np.ones(len(chosen), bool), settings.folds, companions)
         if settings.enabled:
-            iterations = min(settings.iterations, self.config.score.iterations)
+            iterations = min(settings.iterations, int(self.config.score.iterations))
             chosen = self._search(rows, self._folds(rows, settings.folds), iterations, None).support
         return on_all if chosen.all() else self._fit(rows, chosen, settings.folds, companions), on_all
 
@@ -173,7 +173,7 @@ class Learner:
 
     def notes(self, rows: int) -> list[str]:
         limits = {
-            "The search and tuning use": self.config.search.max_rows,
+            "The search and tuning use": int(self.config.search.max_rows),
             "The SVM is fitted on": self.config.svm.max_rows,
         }
         return [
@@ -266,7 +266,7 @@ class Learner:
         return balance(x, y, **self.config.balancing.model_dump(), seed=self.config.seed, names=self.names)
 
     def _folds(self, rows: _Rows, n_folds: int) -> CrossValidation:
-        x, y, groups, _ = rows.at_most(self.config.search.max_rows, self.config.seed)
+        x, y, groups, _ = rows.at_most(int(self.config.search.max_rows), self.config.seed)
         return CrossValidation(x, y, groups, n_folds, lambda x, y: self._balance(x, y)[:2], self.config.seed)
 
 

@@ -117,7 +117,7 @@ def gather(
             f"No label falls on {listed([scene.name for scene in scenes])}{inside}. {placed[0].describe_extents()}"
         )
     clusters, hand_picked = group_places(labels, placed)
-    config = settle(config, hand_picked, _small_places(placed))
+    config = settle(config, hand_picked, _small_places(placed), companions=config.svm.means_share > 0)
     calibration = calibration or calibrate_on(
         [(scenes[job.scene], block) for job in jobs for block in job.blocks], config
     )

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from landcover.assessment.confusion import Confusion
 from landcover.core.progress import track
+from landcover.core.tiles import count_workers, stream
 from landcover.learning.folds import outer_folds
+from landcover.learning.thinning import THREAD_POOLS
 from landcover.training.fitting import Fit, Learner
 from landcover.training.labelling import Votes
 
@@ -64,6 +66,11 @@ def hold_out(
     if not numbers:
         return None
 
+    # Folds run side by side, since each spends much of its time in Python, where a second thread would wait.
+    workers = count_workers(config.workers)
+    each = min(workers, 2 * workers // min(workers, len(numbers)))
+    learner = replace(learner, config=config.model_copy(update={"workers": each}))
+
     def score_fold(number: int) -> tuple[np.ndarray, list[np.ndarray]]:
         used = sure & (folds != number)
         rows = x[used], y[used], groups[used]
@@ -75,8 +82,10 @@ def hold_out(
         return fits[0].chosen, [apply(fit, used)[folds == number] for fit in fits]
 
     held, subsets = np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32), {}
-    for number in track(numbers, "Scoring on held-out places", len(numbers)):
-        subsets[number], held[:, folds == number] = score_fold(number)
+    with THREAD_POOLS.limit(limits=1):  # once for all, or one fold would lift the limit under another
+        scored = track(stream(score_fold, numbers, workers), "Scoring on held-out places", len(numbers))
+        for number, found in zip(numbers, scored, strict=True):
+            subsets[number], held[:, folds == number] = found
     votes = votes.take(folds[votes.objects] >= 0)
     places = np.unique(groups[votes.objects], return_inverse=True)[1]
     return Score(
