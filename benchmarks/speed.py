@@ -1,12 +1,13 @@
-"""The speed benchmark: whole-process wall time and peak memory, with default settings, beside RSGISLib in one run.
+"""The speed benchmark: whole-process wall time and peak memory, with default settings, beside the peer in one run.
 
-    python benchmarks/speed.py WORK --rsgislib "micromamba run -p ENV python" [SECTION ...]
+    python benchmarks/speed.py WORK [SECTION ...]
 
-Scenes are made once and kept in WORK, which needs about 6 GB. Models are trained anew. Use a quiet machine.
+The peer is a scikit-learn forest on every pixel. Scenes are made once and kept in WORK, which needs about 6 GB. Models
+are trained anew. Use a quiet machine.
 """
 
 import argparse
-import shlex
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ from landcover.core.tiles import count_workers
 POLYGONS = ("--labels", RALEIGH / "polygons.gpkg", "--field", "id")
 POINTS = ("--labels", RALEIGH / "points.gpkg", "--field", "id")
 GEWATA = (SITES / "gewata" / "stack.tif", "--labels", SITES / "gewata" / "polygons.gpkg", "--field", "Class")
-MEMORY_MB, WHOLE_SPEEDUP, VARIANT_SLACK = 1000, 8, 1.5
+MEMORY_MB, WHOLE_SPEEDUP, VARIANT_SLACK = 1000, 10, 1.5
+FIRST_RELEASE = "4ce114c"
 _NEAR_BORDER = 4
 
 
@@ -36,7 +38,6 @@ class Bench:
 
     scenes: Scenes
     scratch: Path
-    rsgislib: list[str]
     square: Shape
     whole: Shape
     repeats: int  # of the jobs that take seconds; the others run once
@@ -58,17 +59,20 @@ class Bench:
         self.run("features", scene, output="table.parquet")
 
     def speedup(self, run: Timed, shape: Shape) -> float:
-        """Pixels a second, against RSGISLib's on the square scene."""
+        """Pixels a second, against the forest's on the square scene."""
         return np.prod(shape) / run.seconds / (np.prod(self.square) / self.peer.seconds)
+
+    def forest(self, mode: str, labels: Path, scene: Path) -> Timed:
+        job = SHARED / "baseline" / "forest_job.py"
+        return timed(sys.executable, job, mode, labels, self.scratch / "peer.tif", scene, repeats=self.repeats)
 
     @cached_property
     def peer(self) -> Timed:
-        job, scene = SHARED / "baseline" / "rsgislib_job.py", self.scenes.grown(self.square)
-        return timed(*self.rsgislib, job, scene, RALEIGH / "polygons.gpkg", self.scratch / "peer.tif")
+        return self.forest("smoothed", RALEIGH / "points.gpkg", self.scenes.grown(self.square))
 
     @cached_property
     def model(self) -> Path:
-        return self.train("polygons.zip", self.scenes.grown(self.square), *POLYGONS)
+        return self.train("points.model", self.scenes.grown(self.square), *POINTS)
 
     @cached_property
     def whole_run(self) -> Timed:
@@ -95,17 +99,28 @@ def read(path: Path) -> np.ndarray:
 
 
 def peer(bench: Bench) -> None:
-    """Beside RSGISLib"""
+    """Beside the forest"""
     scene, theirs, repeats = bench.scenes.grown(bench.square), bench.peer, bench.repeats
-    object_size, segmenting = np.prod(bench.square) / theirs.result["objects"], theirs.result["segment_s"]
-    show(f"RSGISLib, {size(bench.square)}", theirs, f"{segmenting} s to segment, {object_size:.1f} pixels an object")
-    run = bench.run("classify", scene, *POLYGONS, repeats=repeats)
+    show(f"The `smoothed` forest, {size(bench.square)}", theirs)
+    run = bench.run("classify", scene, *POINTS, repeats=repeats)
     show_ratio("`classify --labels`", run, theirs.seconds / run.seconds, 2)
     run = bench.apply(scene, repeats=repeats)
     show_ratio("`classify --model`", run, theirs.seconds / run.seconds, 5)
-    run = bench.run("segment", scene, "--object-size", object_size, output="objects.tif", repeats=repeats)
-    ours = np.prod(bench.square) / run.result["objects"]
-    show_ratio(f"`segment`, {ours:.1f} pixels an object", run, segmenting / run.seconds, 6)
+    scene = bench.scenes.grown((min(bench.square[0], 1500),) * 2)
+    labels = make_case("raleigh random-2580", 0, bench.scenes.folder).labels
+    show("The `context` forest, 2,580 points", theirs := bench.forest("context", labels, scene))
+    run = bench.run("classify", scene, "--labels", labels, "--field", "id", repeats=repeats)
+    show_ratio("`classify --labels`", run, theirs.seconds / run.seconds, 1)
+
+
+def like(bench: Bench) -> None:
+    """Training again like a model, on Dakota"""
+    case, model = make_case("dakota points", 0, bench.scenes.folder), bench.scratch / "dakota.model"
+    words = "classify", case.scene, "--labels", case.labels, "--field", "id"
+    show("A full run", full := bench.run(*words, "--save-model", model, repeats=bench.repeats))
+    run = bench.run(*words, "--like", model, repeats=bench.repeats)
+    share = run.seconds / full.seconds
+    show("`--like`", run, f"{share:.0%} of the time", "at most 60%", share <= 0.6)
 
 
 def baseline(bench: Bench) -> None:
@@ -118,7 +133,7 @@ def baseline(bench: Bench) -> None:
 
 
 def whole(bench: Bench) -> None:
-    """A whole scene, against RSGISLib's pixels a second"""
+    """A whole scene, against the forest's pixels a second"""
     run = bench.whole_run
     show_ratio(
         f"`classify --model`, {size(bench.whole)}", run, bench.speedup(run, bench.whole), WHOLE_SPEEDUP, MEMORY_MB
@@ -148,7 +163,7 @@ def workers(bench: Bench) -> None:
 
 
 def variants(bench: Bench) -> None:
-    """Other models and files, on a whole scene, against RSGISLib's pixels a second"""
+    """Other models and files, on a whole scene, against the forest's pixels a second"""
     scenes, shape = bench.scenes, bench.whole
 
     def show_variant(job: str, run: Timed) -> None:
@@ -157,6 +172,8 @@ def variants(bench: Bench) -> None:
     points = make_case("raleigh random-2580", 0, scenes.folder)
     model = bench.train("points.zip", points.scene, "--labels", points.labels, "--field", "id")
     show_variant("A model of 2,580 points", bench.apply(scenes.grown(shape), model=model))
+    model = bench.train("polygons.model", scenes.grown(bench.square), *POLYGONS)
+    show_variant("A model of polygons", bench.apply(scenes.grown(shape), model=model))
     model = bench.scratch / "gewata.zip"
     show("The real Gewata stack, `classify --labels`", bench.run("classify", *GEWATA, "--save-model", model))
     show_variant("Grown from Gewata, with its model", bench.apply(scenes.gewata(shape), model=model))
@@ -225,9 +242,17 @@ def objects(bench: Bench) -> None:
 def raster(bench: Bench) -> None:
     """Training from a class raster"""
     scene, labels = bench.scenes.grown(bench.square), bench.scenes.class_raster(bench.square)
+    released = bench.scenes.folder / "released"
+    if not released.exists():
+        released.mkdir()
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "landcover"], cwd=Path(__file__).parents[1])
+        subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
+    first = "env", f"PYTHONPATH={released}", sys.executable, "-P", "-m", "landcover", "train"
+    output = "-o", bench.scratch / "first.model", "--overwrite"
+    timed(*first, RALEIGH / "stack.tif", *POINTS, *output, "--set", "search.iterations=1")  # to compile
+    show("Release 0.1.0", before := timed(*first, scene, "--labels", labels, *output))
     run = bench.run("train", scene, "--labels", labels, output="raster.zip")
-    met = run.seconds <= 120 and run.megabytes <= MEMORY_MB
-    show(f"`train`, {size(bench.square)}", run, "", f"120 s, {MEMORY_MB:,} MB", met)
+    show_ratio(f"`train`, {size(bench.square)}", run, before.seconds / run.seconds, 3, MEMORY_MB)
 
 
 def start(bench: Bench) -> None:
@@ -243,29 +268,25 @@ def start(bench: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (peer, baseline, whole, memory, workers, variants, extremes, seams, objects, raster, start)
+    for section in (peer, like, baseline, whole, memory, workers, variants, extremes, seams, objects, raster, start)
 }
-_NEED_PEER = {"peer", "whole", "variants"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="the folder that keeps the scenes")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
-    parser.add_argument("--rsgislib", type=shlex.split, metavar="PYTHON", help="the command that starts its Python")
     parser.add_argument("--repeats", type=int, default=3, help="short jobs give the best of so many runs")
     parser.add_argument("--trial", action="store_true", help="tiny scenes, to see that the benchmark works")
     args = parser.parse_intermixed_args()
     names = args.sections or list(SECTIONS)
     if unknown := set(names) - set(SECTIONS):
         parser.error(f"no section is called {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
-    if not args.rsgislib and (needy := _NEED_PEER.intersection(names)):
-        parser.error(f"--rsgislib is needed for {', '.join(sorted(needy))}")
     shapes = ((512, 512), (525, 600)) if args.trial else ((2048, 2048), (7000, 8000))
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
-        bench = Bench(Scenes(args.work), Path(scratch), args.rsgislib, *shapes, args.repeats)
+        bench = Bench(Scenes(args.work), Path(scratch), *shapes, args.repeats)
         bench.warm_up()
         for name in names:
             print_header(SECTIONS[name].__doc__, ("Job", "Seconds", "Peak MB", "Figure", "Target", "Result"))
