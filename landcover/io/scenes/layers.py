@@ -128,7 +128,7 @@ class _Layer:
         east, north = across * to_pixels.a + down * to_pixels.d, across * to_pixels.b + down * to_pixels.e
         if grid.crs and grid.crs.is_geographic:
             radians, rows = grid.crs.units_factor[1], np.arange(window.top, window.bottom)[:, None] + 0.5
-            latitudes = (grid.transform * (grid.width / 2, rows))[1] * radians
+            latitudes = (grid.transform.f + grid.transform.d * grid.width / 2 + grid.transform.e * rows) * radians
             return east / (radians * _METRES_PER_RADIAN * np.cos(latitudes)), north / (radians * _METRES_PER_RADIAN)
         metres = grid.pixel_metres / math.sqrt(abs(grid.transform.determinant))
         return east / metres, north / metres
