@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +122,8 @@ def _map(
     config: Config,
     comparison: Rerun | None = None,
 ) -> Classification:
+    if training and scene.read_seen:  # so that the picture has the values that the model predicts, and no NaN
+        scene = replace(model.adapt(scene), read_seen=None)
     previews = Previews(scene) if training else None
     watchers = [one.watch for one in (previews, comparison) if one]
     watched = previews.watched_scene if previews else scene

@@ -178,3 +178,9 @@ def test_training_on_tiles_of_which_a_date_reaches_only_one(dates, labels, tmp_p
     trained = lc.train([west, east], labels, with_=others, **OPTIONS)
     assert trained.model.signature.dates == ("0", "part", "season3", "season4")
     assert (lc.classify(west, trained, with_=others).to_numpy() == TRUTH[:, :72])[:, :40].mean() > 0.97
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_report_is_drawn_though_the_first_date_has_cloud(dates, labels, tmp_path):
+    lc.classify(dates[0], labels=labels, output=tmp_path / "map.tif", with_=dates[1:], **OPTIONS)
+    assert "Scene (" in (tmp_path / "map.html").read_text(encoding="utf-8")
