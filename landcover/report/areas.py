@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from landcover.assessment.areas import OBSCURED, ClassAreas
 from landcover.core.legend import Legend
@@ -10,7 +11,7 @@ from landcover.core.summary import Table
 from landcover.errors import Message, Option
 from landcover.report.formats import number, percent
 
-_MOST_SHOWN_ZONES = 30
+_MOST_ZONE_ROWS = 24
 
 
 def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> Table:
@@ -21,11 +22,14 @@ def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> 
     return Table(["Class", heading, "Share"], cells, [land.colour for land in legend.classes])
 
 
-def zone_summary(header: Sequence[str], zones: Sequence[Sequence[Sequence[str]]]) -> Iterator[str | Table]:
-    """A table of the first zones' rows, which begin with the zone and the class."""
-    yield Table(header, [row for rows in zones[:_MOST_SHOWN_ZONES] for row in rows], text_columns=2)
-    if len(zones) > _MOST_SHOWN_ZONES:
-        yield Message(f"These are {_MOST_SHOWN_ZONES} of {len(zones):,} zones. A CSV {Option('output')} holds all.")
+def zone_summary(
+    header: Sequence[str], zones: Sequence[Sequence[Sequence[str]]], text_columns: int = 2
+) -> Iterator[str | Table]:
+    """A table of the rows of as many zones as fit a screen. The rows begin with the zone and, by default, the class."""
+    shown = max(sum(rows <= _MOST_ZONE_ROWS for rows in accumulate(map(len, zones))), 1)
+    yield Table(header, [row for rows in zones[:shown] for row in rows], text_columns=text_columns)
+    if len(zones) > shown:
+        yield Message(f"These are {shown} of {len(zones):,} zones. A CSV {Option('output')} holds all.")
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:

@@ -60,10 +60,10 @@ class Assessment(Result):
         colours, weighted = [land.colour for land in self.classes], self.weighted
         yield describe_design(self)
         if weighted:
-            yield Table(["Figure", "Value"], headline(weighted.matrix, weighted.overall_accuracy))
+            yield from _in_lines(headline(weighted.matrix, weighted.overall_accuracy))
             yield Table(*weighted_classes(self, weighted), colours)
         yield describe_counted(self)
-        yield Table(["Figure", "Value"], headline(self.confusion))
+        yield from _in_lines(headline(self.confusion))
         if len(self.classes) > _MOST_MATRIX_CLASSES:
             yield f"The confusion matrix of {len(self.classes)} classes is too wide to print; the report holds it."
         else:
@@ -161,6 +161,12 @@ def headline(confusion: Confusion, accuracy: Estimate | None = None) -> list[tup
         ("Quantity disagreement", percent(confusion.quantity_disagreement)),
         ("Allocation disagreement", percent(confusion.allocation_disagreement)),
     ]
+
+
+def _in_lines(figures: list[tuple[str, str]]) -> list[str]:
+    """A `headline` as two lines: the agreement, then the two kinds of disagreement."""
+    parts = [f"{name}: {value}." for name, value in figures]
+    return [" ".join(parts[:-2]), " ".join(parts[-2:])]
 
 
 def counted_classes(result: Assessment) -> Rows:

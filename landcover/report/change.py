@@ -19,7 +19,7 @@ from landcover.report.previews import Frame, Picture
 if TYPE_CHECKING:
     from landcover.training.train import Trained
 
-_TRANSITIONS_SHOWN = 12
+_IN_SUMMARY, _IN_LEGEND = 5, 12  # transitions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,8 +78,8 @@ class Change(Result):
     def _summary(self) -> Iterator[str | Table]:
         yield from self.describe()
         if self.transitions:
-            yield self.transition_table(_TRANSITIONS_SHOWN)
-            if (more := len(self.transitions) - _TRANSITIONS_SHOWN) > 0:
+            yield self.transition_table(_IN_SUMMARY)
+            if (more := len(self.transitions) - _IN_SUMMARY) > 0:
                 yield f"The report and the table have the other {more:,}."
             yield self.balance_table()
 
@@ -109,7 +109,7 @@ def from_to_rows(table: FromTo) -> list[list[Any]]:
 
 def change_page(result: Change, map_name: str, grid: Grid, pictures: list[Picture]) -> str:
     """The first of the `pictures` is the change map."""
-    largest = [one.land for one in result.largest(_TRANSITIONS_SHOWN)]
+    largest = [one.land for one in result.largest(_IN_LEGEND)]
     header, *rows = from_to_rows(result.from_to) if result.from_to else [[]]
     return render(
         "change.html",

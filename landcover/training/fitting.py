@@ -11,6 +11,7 @@ import numpy as np
 from landcover.config import Config
 from landcover.core.dates import undated
 from landcover.core.progress import Timings
+from landcover.core.summary import Detail
 from landcover.features import Feature
 from landcover.learning.alo import Search, search
 from landcover.learning.balancing import Balanced, balance
@@ -177,7 +178,7 @@ class Learner:
             "The SVM is fitted on": self.config.svm.max_rows,
         }
         return [
-            f"{who} {limit:,} of the {rows:,} samples, drawn by class and place."
+            Detail(f"{who} {limit:,} of the {rows:,} samples, drawn by class and place.")
             for who, limit in limits.items()
             if rows > limit
         ]

@@ -15,6 +15,7 @@ from landcover.core.names import counted, listed
 from landcover.core.places import TrainedPlaces
 from landcover.core.progress import track
 from landcover.core.scene import Scene
+from landcover.core.summary import Detail
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, TrainingError
 from landcover.features import Feature, catalogue, measure
@@ -138,7 +139,9 @@ def gather(
     if (tied := votes.tied()).any():
         notes.append(f"Training leaves out {counted(int(tied.sum()), 'object')} in which classes have equal labels.")
     if share < 1:
-        notes.append(f"The labels cover many objects; {len(rows):,} of them, drawn by class and place, are used.")
+        notes.append(
+            Detail(f"The labels cover many objects; {len(rows):,} of them, drawn by class and place, are used.")
+        )
     warnings += [
         f"No usable label falls on {scene.name}, so it takes no part in training."
         for scene, parts in zip(scenes, by_scene, strict=True)

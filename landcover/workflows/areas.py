@@ -21,6 +21,8 @@ from landcover.report.formats import number
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_SCREEN_COLUMNS = 100
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Areas(Result):
@@ -56,7 +58,15 @@ class Areas(Result):
         if self.areas.unmapped_pixels:
             yield f"Not mapped: {number(self.areas.unmapped_hectares, 1)} ha."
         if self.zones:
-            yield from zone_summary(["Zone", "Class", "Hectares"], list(map(self._zone_rows, self.zones)))
+            yield from self._by_zone()
+
+    def _by_zone(self) -> Iterator[str | Table]:
+        """With a column for each class, if those fit across a screen."""
+        header = ["Hectares in", *self.legend.names]
+        rows = [[zone, *(number(one, 1) for one in areas.hectares)] for zone, areas in self.zones.items()]
+        if sum(max(map(len, column)) + 3 for column in zip(header, *rows, strict=True)) <= _SCREEN_COLUMNS:
+            return zone_summary(header, [[row] for row in rows], text_columns=1)
+        return zone_summary(["Zone", "Class", "Hectares"], list(map(self._zone_rows, self.zones)))
 
     def _zone_rows(self, zone: str) -> list[list[str]]:
         rows = [row for row in self.zones[zone].to_json(self.legend) if row["pixels"]]

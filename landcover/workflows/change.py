@@ -78,7 +78,7 @@ def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: 
             scratch = _save(detecting, Path(folder) / "detected.tif", "Finding change", pair, config)
             detected = scratch.scan(workers=config.workers)
             maps, training, lost = _map_dates(pair, labels, detector, scratch, outputs, config)
-        result = _cross(*maps, pair, outputs, config, detecting.info.provenance, **found)
+        result = _cross(maps[0], maps[1], pair, outputs, config, detecting.info.provenance, **found)
         result = replace(result, training=training, detected_hectares=float(detected.hectares[1]))
         result.written.update({date: outputs.beside(f"-{date}.tif") for date in _DATES})
         notes, warnings = [*notes, *training.notes], [*warnings, *training.warnings, *lost]

@@ -102,6 +102,16 @@ def test_the_map_comes_first_and_the_search_last(page):
     assert sorted(order, key=page.texts.index) == order
 
 
+def test_the_summary_fits_a_screen(cli, raleigh, tmp_path):
+    inputs = raleigh / "stack.tif", "--labels", raleigh / "points.gpkg", "--field", "id"
+    done = cli.run("classify", *inputs, "-o", tmp_path / "map.tif", *SHORT)
+    lines = done.stdout.splitlines() + re.findall("Warning: .*", done.stderr)
+    assert sum(len(line) // 100 + 1 for line in lines) <= 28
+    assert not re.search("SMOTE|evaluations|folds|mean_", done.stdout + done.stderr)
+    (row,) = (line for line in lines if line.startswith(" forest"))
+    assert re.fullmatch(r" forest +5 +272( +[\d.]+%){2} +[\d,.]+ +[\d.]+% *", row)
+
+
 def test_the_workings_are_notes_and_weak_classes_are_one_warning(run):
     assert any(note.startswith("SMOTE") for note in run[1]["notes"])
     (warning,) = run[1]["warnings"]
