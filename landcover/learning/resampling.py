@@ -126,7 +126,7 @@ class Resampling:
             from landcover.learning.samplers import new_rows
 
             return new_rows(step, size, self.clusters, self.seed, x, y, totals)
-        counts = {label: total - np.count_nonzero(y == label) for label, total in totals.items()}
+        counts = {label: total - int(np.count_nonzero(y == label)) for label, total in totals.items()}
         made = [smote(x[y == label], count, size, self.seed) for label, count in counts.items()]
         return np.concatenate(made), np.repeat(list(counts), list(counts.values())).astype(y.dtype)
 

@@ -96,7 +96,7 @@ class AloSelector(SelectorMixin, BaseEstimator):
             check_consistent_length(y, groups)
             groups = _numbered(column_or_1d(groups))
         seed, groups = self._seed(), loosen_lone_groups(y, groups)
-        x, rows = Scaling.of(x)(x), subsample(y, groups, settings.max_rows, seed)
+        x, rows = Scaling.of(x)(x), subsample(y, groups, int(settings.max_rows), seed)
         if len(rows) < len(y):
             warnings.warn(f"The search uses max_rows={self.max_rows} of the {len(y)} rows.", stacklevel=2)
         folds = CrossValidation(

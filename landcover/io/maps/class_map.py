@@ -229,7 +229,7 @@ def writing_confidence(
             missing = np.isnan(confidence)
             layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
             if gaps:
-                layers.append(np.zeros_like(missing) if filled is None else filled > 0)
+                layers.append(np.zeros_like(layers[0]) if filled is None else (filled > 0).astype(np.uint8))
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent
