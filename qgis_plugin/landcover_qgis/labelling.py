@@ -16,6 +16,8 @@ from qgis.core import (
     QgsFields,
     QgsFillSymbol,
     QgsPalLayerSettings,
+    QgsSimpleLineSymbolLayer,
+    QgsSingleSymbolRenderer,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
     QgsVectorLayerUtils,
@@ -23,6 +25,7 @@ from qgis.core import (
 )
 from qgis.gui import QgsMapToolCapture, QgsMapToolDigitizeFeature
 from qgis.PyQt.QtCore import QVariant
+from qgis.PyQt.QtGui import QColor
 
 from .layers import new_geopackage
 
@@ -30,21 +33,32 @@ CLASS_FIELD = "class"
 
 
 def new_labels(path: Path, crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:
-    """An empty polygon layer, drawn as outlines with their class."""
     fields = QgsFields()
     fields.append(QgsField(CLASS_FIELD, QVariant.String))
     new_geopackage(path, fields, QgsWkbTypes.Type.MultiPolygon, crs)
     layer = QgsVectorLayer(str(path), path.stem)
-    outline = {"style": "no", "outline_color": "#ffff00", "outline_width": "0.6"}
-    layer.renderer().setSymbol(QgsFillSymbol.createSimple(outline))
+    show_as_outlines(layer, CLASS_FIELD)
+    return layer
+
+
+def show_as_outlines(layer: QgsVectorLayer, field: str) -> None:
+    """QGIS starts polygons with a solid fill, which hides the very ground to be judged. A richer style is kept."""
+    is_plain = layer.renderer().type() == "singleSymbol" and not layer.labelsEnabled()
+    if not (is_plain and isinstance(layer.renderer().symbol(), QgsFillSymbol)):
+        return
+    # A line, since even an empty fill turns solid once it is selected.
+    outline = QgsFillSymbol()
+    outline.changeSymbolLayer(0, QgsSimpleLineSymbolLayer(QColor("#00ffff"), 0.6))
+    layer.setRenderer(QgsSingleSymbolRenderer(outline))
     captions = QgsPalLayerSettings()
-    captions.fieldName = CLASS_FIELD
+    captions.fieldName = field
     text = captions.format()
     text.buffer().setEnabled(True)
+    text.setSize(8)
     captions.setFormat(text)
     layer.setLabeling(QgsVectorLayerSimpleLabeling(captions))
     layer.setLabelsEnabled(True)
-    return layer
+    layer.triggerRepaint()
 
 
 def likely_field(layer: QgsVectorLayer) -> str:

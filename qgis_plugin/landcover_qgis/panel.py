@@ -87,15 +87,18 @@ class Panel(QgsDockWidget):
             self._more(),
         ):
             column.addWidget(part)
-        column.addStretch()
+        column.addStretch(1)
         self.setWidget(QScrollArea(widgetResizable=True))
         self.widget().setWidget(body)
-        self.setMinimumWidth(44 * self.fontMetrics().averageCharWidth())
+        self.setMinimumWidth(54 * self.fontMetrics().averageCharWidth())
         self._labels_chosen()
+        self._take_up_project()
+        iface.projectRead.connect(self._take_up_project)
         self._look_for_landcover()
 
     def shut_down(self) -> None:
         self.job.shut_down()
+        self.iface.projectRead.disconnect(self._take_up_project)
         self.iface.mapCanvas().unsetMapTool(self.tool)
         self.tool.deleteLater()
 
@@ -113,6 +116,8 @@ class Panel(QgsDockWidget):
         self.scene.setFilters(QgsMapLayerProxyModel.Filter.RasterLayer)
         self.scene.setExcludedProviders(["wms", "wcs", "arcgismapserver"])
         self.labels.setFilters(QgsMapLayerProxyModel.Filter.HasGeometry)
+        for choice in (self.scene, self.labels, self.field):  # a long name must not widen the panel
+            choice.setSizeAdjustPolicy(choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.scene.layerChanged.connect(self._enable)
         self.labels.layerChanged.connect(self._labels_chosen)
         self.field.fieldChanged.connect(self._list_classes)
@@ -144,14 +149,14 @@ class Panel(QgsDockWidget):
         self.results, self.doubts = QGroupBox("Score"), QListWidget()
         self.score, self.method, self.change, self.to_check = (plain_label() for _ in range(4))
         self.score.setStyleSheet("font-weight: bold")
-        self.doubts.setFixedHeight(5 * self.fontMetrics().height())
+        self.doubts.setFixedHeight(4 * self.fontMetrics().height())
         self.doubts.itemClicked.connect(self._zoom_to)
         self.doubts.itemActivated.connect(self._zoom_to)
         self.report_button = _button(
             "Open the report", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._report))
         )
         column = QVBoxLayout(self.results)
-        for part in (self.score, self.method, self.change, self.to_check, self.doubts, self.report_button):
+        for part in (self.score, self.change, self.to_check, self.doubts, self.method, self.report_button):
             column.addWidget(part)
         return self.results
 
@@ -211,7 +216,7 @@ class Panel(QgsDockWidget):
 
         def show(found: dict[str, Any]) -> None:
             self._installed = "program" in found
-            offer = f"Set up downloads it with its libraries, about 1 GB on disk, into {installation.own_folder()}."
+            offer = f"Set up downloads it with its libraries, about 1.3 GB on disk, into {installation.own_folder()}."
             self.missing.setText(f"{found.get('missing', '')} {offer} QGIS's own Python is not changed.".strip())
             self.set_up_box.setVisible(not self._installed)
             self._enable()
@@ -231,6 +236,13 @@ class Panel(QgsDockWidget):
 
     # The scene and the labels
 
+    def _take_up_project(self) -> None:
+        """Choose the labels and the scene that were mapped before it was saved."""
+        for layer in QgsProject.instance().mapLayers().values():
+            if (scene := QgsProject.instance().mapLayer(_last_run(layer).get("scene", ""))) is not None:
+                self.scene.setLayer(scene)
+                self.labels.setLayer(layer)
+
     def _open_download(self) -> None:
         scene = QFileDialog.getOpenFileName(self, "A product's archive or metadata file, or a stack")[0]
         title = "A folder for the scene, the labels and the maps"
@@ -241,8 +253,9 @@ class Panel(QgsDockWidget):
     def _show_prepared(self, results: dict[str, Any]) -> None:
         styles = layers.styles_in(Path(json.loads(results["JSON"])["project"]))
         opened = QgsRasterLayer(results["STACK"], "Scene"), QgsVectorLayer(results["LABELS"], "Labels")
+        layers.restyle(opened[0], styles[Path(results["STACK"]).resolve()])
+        labelling.show_as_outlines(opened[1], labelling.CLASS_FIELD)
         for layer, box in zip(opened, (self.scene, self.labels)):
-            layers.restyle(layer, styles[Path(layer.source()).resolve()])
             _add_on_top(layer)
             box.setLayer(layer)
 
@@ -277,10 +290,7 @@ class Panel(QgsDockWidget):
         self.field.setLayer(layer)
         if layer is not None:
             self._watched = layer.id()
-            last = _last_run(layer)
-            self.field.setField(last.get("field") or labelling.likely_field(layer))
-            if (scene := QgsProject.instance().mapLayer(last.get("scene", ""))) is not None:
-                self.scene.setLayer(scene)
+            self.field.setField(_last_run(layer).get("field") or labelling.likely_field(layer))
             for signal in (layer.layerModified, layer.editingStopped):
                 signal.connect(self._recount.start)
         self.results.hide()
@@ -382,6 +392,7 @@ class Panel(QgsDockWidget):
         if (shown := project.mapLayer(_last_run(labels).get("layer", ""))) is not None:
             layers.point_at(shown, results["OUTPUT"], own_style=True)
         else:
+            labelling.show_as_outlines(labels, run["field"])
             shown = QgsRasterLayer(results["OUTPUT"], "Map")
             scene = self.scene.currentLayer()
             _add_under(shown, labels, project.mapLayer(scene_id))
@@ -425,6 +436,7 @@ class Panel(QgsDockWidget):
             box.grow(_VIEW_IN_PIXELS / 2 * scene.rasterUnitsPerPixelX())
         canvas.setReferencedExtent(QgsReferencedRectangle(box, (scene or labels).crs()))
         canvas.refresh()
+        canvas.flashGeometries([shape], labels.crs())
 
 
 def _last_run(labels: QgsVectorLayer | None) -> dict[str, Any]:

@@ -33,6 +33,7 @@ _SEVERAL_RASTERS = {"INPUT", "FILL_FROM", "WITH"}
 _VECTORS = {"LABELS", "AREA", "ZONES"}
 _EITHER = {"REFERENCE", "MASK"}
 _FIELD_OF = {"FIELD": ("LABELS", "REFERENCE"), "ZONE_FIELD": ("ZONES",)}
+_FIRST = {"LABELS", "REFERENCE", "FIELD", "COUNT"}
 _FOR_TERMINALS = {"JSON", "QUIET"}
 _ADVANCED = {"BANDS", "LAYER", "QGIS", "OBJECT_SIZE", "CONFIG", "SET", "SEED", "WORKERS", "SCHEDULER", "CRS"}
 _ADVANCED |= {"FILL_FROM", "WITH", "EXTRA", "MASK", "LIKE", "FLOOR", "EXPECTED_ACCURACY"}
@@ -85,6 +86,7 @@ class Command:
     def __init__(self, name: str) -> None:
         declared = DECLARED["commands"][name]
         self.options = [Option(**one) for one in declared["parameters"] if one["name"] not in _FOR_TERMINALS]
+        self.options.sort(key=lambda option: bool(option.flags) and option.name not in _FIRST)
         self.summary, *self._details = declared["help"]
 
     def spell(self, flag: str, value: str | None = None) -> str:

@@ -222,6 +222,21 @@ def check_refine():
     assert "green" in legend(layer_of(done["OUTPUT"]))
 
 
+def check_the_dialog_replaces_an_open_map_in_the_background():
+    path, ended = str(DATA / "refined.tif"), []
+    shown = layer_of(path)
+    given = {"MAP": MAP, "MERGE": "woods=forest,shrubland", "OUTPUT": path, "OVERWRITE": True}
+    dialog = processing.createAlgorithmDialog("landcover:refine", given)
+    dialog.algorithmFinished.connect(lambda succeeded, _: ended.append(succeeded))
+    dialog.runButton().click()
+    wait_until(lambda: ended or not shown.isValid())
+    project.write(str(DATA / "meanwhile.qgs"))
+    wait_until(lambda: ended)
+    dialog.close()
+    assert ended == [True] and layer_of(path) is shown and "woods" in legend(shown)
+    assert "<datasource>./refined.tif</datasource>" in (DATA / "meanwhile.qgs").read_text(encoding="utf-8")
+
+
 def check_areas_of_selected_zones():
     zones = project.addMapLayer(QgsVectorLayer(POLYGONS, "zones"))
     zones.selectByExpression("label = 'forest'")
@@ -304,7 +319,7 @@ def check_the_panel_maps_again_after_edits():
 def check_a_saved_project_carries_the_loop_on():
     assert panel().labels.currentLayer().commitChanges() and project.write(str(DATA / "loop.qgz"))
     project.clear()
-    assert project.read(str(DATA / "loop.qgz"))
+    assert iface.addProject(str(DATA / "loop.qgz"))
     assert panel().scene.currentLayer().name() == "scene" and panel().afresh.isEnabled()
     assert panel().classes.findItems("café <b> (1)", Qt.MatchFlag.MatchExactly)
 
@@ -315,10 +330,18 @@ def check_cancelling_keeps_the_map_and_leaves_nothing():
     job = panel().job
     panel().map_button.click()
     wait_until(lambda: "Measuring" in job.stage.text() or not job.busy)  # so QGIS answers while the command runs
-    assert processes()
+    assert processes(), panel().message.text()
     assert press(job.cancel_button).message.text() == "Cancelled."
     assert not processes() and set((DATA / "polygons-maps").iterdir()) == files
     assert project.mapLayersByName("Map")[0].source().endswith("map-2.tif")
+
+
+def check_open_prepares_a_scene_for_labelling():
+    chosen = {"getOpenFileName": lambda *_: (SCENE, ""), "getExistingDirectory": lambda *_: str(DATA / "opened")}
+    with patch.multiple(QFileDialog, **chosen):
+        press(panel().open_button)
+    assert panel().scene.currentLayer().source() == str(DATA / "opened" / "stack.tif"), panel().message.text()
+    assert panel().labels.currentLayer().labelsEnabled() and panel().field.currentField() == "class"
 
 
 def check_new_labels_never_replace_a_file():

@@ -42,7 +42,7 @@ def environment(folder, *programs):
     path = os.pathsep.join(map(str, [*programs, Path(QGIS).parent, "/usr/bin", "/bin"]))
     own = {"HOME": str(folder), "PATH": path, "QT_QPA_PLATFORM": "xcb", "PIP_NO_INDEX": "1"}
     own |= {"QGIS_CUSTOM_CONFIG_PATH": str(folder / "réglages de QGIS"), "PLUGIN_SESSION": str(folder)}
-    kept = {name: value for name, value in os.environ.items() if name != "PYTHONPATH" or "LANDCOVER_QGIS" in os.environ}
+    kept = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     return kept | own | {"PLUGIN_LIBRARIES": sysconfig.get_path("purelib")}
 
 
