@@ -247,8 +247,10 @@ class Panel(QgsDockWidget):
         scene = QFileDialog.getOpenFileName(self, "A product's archive or metadata file, or a stack")[0]
         title = "A folder for the scene, the labels and the maps"
         if scene and (folder := QFileDialog.getExistingDirectory(self, title, str(Path(scene).parent))):
+            # Other dates and layers are added when it is mapped, and must not be added twice.
+            reading = {name: self.options[name].parameterValue() for name in ("BANDS", "AREA")}
             self._say()
-            self.job.run("prepare", self._option_values() | {"SCENE": scene, "OUTPUT": folder}, self._show_prepared)
+            self.job.run("prepare", reading | {"SCENE": scene, "OUTPUT": folder}, self._show_prepared)
 
     def _show_prepared(self, results: dict[str, Any]) -> None:
         styles = layers.styles_in(Path(json.loads(results["JSON"])["project"]))
