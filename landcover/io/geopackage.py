@@ -68,7 +68,7 @@ def _digests(database: sqlite3.Connection) -> dict[str, str]:
 
 
 def add_layer(
-    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, kind: str, crs: CRS | None, style: Element | None
+    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, kind: str, crs: CRS | None, *style: Element
 ) -> None:
     """`rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon"."""
     import pyogrio
@@ -88,14 +88,14 @@ def add_layer(
     # GDAL builds the spatial index last, while it closes the file, where a failure may go unreported.
     if not pyogrio.read_info(path, layer=name)["capabilities"]["fast_spatial_filter"]:
         raise OSError(INCOMPLETE)
-    if style is not None:
+    if style:
         entry = {
             "f_table_catalog": "",
             "f_table_schema": "",
             "f_table_name": name,
             "f_geometry_column": GEOMETRY,
             "styleName": name,
-            "styleQML": qml(style),
+            "styleQML": qml(*style),
             "styleSLD": "",
             "useAsDefault": True,
             "description": "",

@@ -21,7 +21,7 @@ from landcover.core.summary import Result
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import OutputError
 from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
-from landcover.io.maps.class_map import writing_raster
+from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer, write_project
@@ -67,7 +67,7 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     if not kept:
         empty = pa.schema({"class": pa.string(), GEOMETRY: pa.binary()}).empty_table()
         with writing_geopackage(labels) as scratch:
-            add_layer(scratch, "labels", empty, "MultiPolygon", scene.grid.crs, None)
+            add_layer(scratch, "labels", empty, "MultiPolygon", scene.grid.crs)
     stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
     layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
     write_project(project, scene.name, scene.grid, layers)

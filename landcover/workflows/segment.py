@@ -14,7 +14,7 @@ from landcover.core.progress import Timings
 from landcover.core.scene import Scene
 from landcover.core.summary import Result
 from landcover.errors import OutputError
-from landcover.io.maps.class_map import writing_raster
+from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.workflows.features import object_rows, objects_by_tile, write_rows
 

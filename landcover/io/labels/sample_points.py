@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -13,7 +13,7 @@ from rasterio.crs import CRS
 
 from landcover.core.names import column_key
 from landcover.errors import InputError
-from landcover.io.qgis.styles import add
+from landcover.io.qgis.styles import sample_style
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,8 +22,6 @@ CLASS_FIELD, ZONE_FIELD = "class", "zone"
 STRATUM, HECTARES = DESIGN_FIELDS = ("design_stratum", "design_hectares")
 _SHAPEFILE_NAME_LENGTH = 10
 _LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)  # how one may begin
-_QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
-_RING = {"color": "0,0,0,0", "outline_color": "#ffff00", "outline_width": 0.5, "size": 4}
 
 
 class Design(NamedTuple):
@@ -54,7 +52,11 @@ def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, na
         GEOMETRY: shapely.to_wkb(shapely.points(xy)),
     }
     with writing_geopackage(path) as scratch:
-        add_layer(scratch, points_layer(path), pa.table(columns), "Point", crs, labelling_style(names))
+        add_layer(scratch, points_layer(path), pa.table(columns), "Point", crs, *labelling_style(names))
+
+
+def labelling_style(names: Sequence[str]) -> list[Element]:
+    return sample_style(CLASS_FIELD, names, hidden=DESIGN_FIELDS)
 
 
 def points_layer(path: Path) -> str:
@@ -85,23 +87,3 @@ def read_design(fields: DataFrame, title: str) -> Design | None:
     if not np.allclose(values[drawn, 1], hectares[strata[drawn]]):
         raise damaged
     return Design(strata, hectares)
-
-
-def labelling_style(names: Sequence[str]) -> Element:
-    """A ring that leaves its pixel in sight, a list of classes, and no view of the design."""
-    style = cast(Element, Element(None))  # with no tag, only its children are written
-    symbol = add(add(style, "renderer-v2", type="singleSymbol"), "symbols/symbol", name=0, type="marker", alpha=1)
-    ring = add(add(symbol, "layer", enabled=1, **{"class": "SimpleMarker"}), "Option", type="Map")
-    for key, value in _RING.items():
-        add(ring, "Option", name=key, value=value, type="QString")
-    form, columns = add(style, "fieldConfiguration"), add(style, "attributetableconfig/columns")
-    widget = add(add(form, "field", name=CLASS_FIELD), "editWidget", type="ValueMap")
-    choices = add(add(widget, "config/Option", type="Map"), "Option", name="map", type="List")
-    # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.
-    for name, value in [("(not labelled)", _QGIS_NULL), *zip(names, names, strict=True)]:
-        add(add(choices, "Option", type="Map"), "Option", name=name, value=value, type="QString")
-    for name in ("point", CLASS_FIELD, *DESIGN_FIELDS):
-        add(columns, "column", name=name, type="field", width=-1, hidden=int(name in DESIGN_FIELDS))
-    for name in DESIGN_FIELDS:
-        add(add(form, "field", name=name), "editWidget", type="Hidden")
-    return style

@@ -119,7 +119,8 @@ def _geopackage(path: Path, schema: pa.Schema, grid: Grid, legend: Legend | None
         with pa.OSFile(spool, "wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
             yield writer
         with pa.OSFile(spool) as file, pa.ipc.open_stream(file) as rows:
-            add_layer(scratch, LAYER, rows, "Polygon", grid.crs, object_style(legend) if legend else None)
+            style = [object_style(legend)] if legend else []
+            add_layer(scratch, LAYER, rows, "Polygon", grid.crs, *style)
 
 
 _FORMATS = {".gpkg": _geopackage, ".csv": _csv, ".parquet": _parquet}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import shapely
 from rasterio.crs import CRS
 
 from landcover.core.grid import Grid
+from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.errors import Message, Option
 from landcover.io.geopackage import GEOMETRY, add_layer, is_untouched, seal, writing_geopackage
@@ -56,14 +58,13 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
     path, passed = copy_path(map_path, labels.files)
     stated = labels.places.crs or labels.on(grid).crs
     crs = CRS.from_user_input(stated) if stated else grid.crs
-    names = {index: [name] for index, name in enumerate(labels.legend.names)}
     fixed = [layer.source for layer in labels.layers if not _is_editable(layer)]
     marks, layers = [], []
     for table in _write_copy(path, labels, doubts, crs):
         _, dimension = _KINDS[table]
         marks.append(Layer(f"Doubtful {table}", path, crs, [styles.doubt_style(dimension)], table))
         if fixed:
-            style = styles.label_style(labels.legend, dimension, "class", names)
+            style = _copy_style(labels.legend, dimension)
             layers.append(Layer(f"Training {table} (read-only copy)", path, crs, [style], table))
     own = [shown for layer in labels.layers if _is_editable(layer) for shown in _own_layers(layer, labels, crs)]
     note = (
@@ -75,6 +76,10 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
         f"into your labels, or train on it with {Option('field', 'class')}. If not, delete it."
     )
     return Shown([*marks, *own, *layers], [note] if fixed else [], [warning] if passed else [])
+
+
+def _copy_style(legend: Legend, dimension: int) -> Element:
+    return styles.label_style(legend, dimension, "class", {index: [name] for index, name in enumerate(legend.names)})
 
 
 def _is_editable(layer: LabelLayer) -> bool:
@@ -116,12 +121,10 @@ def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS 
         "doubtful": mapped_as.is_valid(),
     }
     rows, tables = pa.table(columns | {GEOMETRY: shapely.to_wkb(geometry)}), []
-    names = {index: [name] for index, name in enumerate(labels.legend.names)}
     with writing_geopackage(path) as scratch:
         for table, (kind, dimension) in _KINDS.items():
             if (chosen := shapely.get_dimensions(geometry) == dimension).any():
-                style = styles.label_style(labels.legend, dimension, "class", names)
-                add_layer(scratch, table, rows.filter(chosen), kind, crs, style)
+                add_layer(scratch, table, rows.filter(chosen), kind, crs, _copy_style(labels.legend, dimension))
                 tables.append(table)
         seal(scratch)
     return tables

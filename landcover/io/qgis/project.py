@@ -18,7 +18,7 @@ from landcover.core.progress import track
 from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
 from landcover.io.maps import object_files
-from landcover.io.maps.class_map import writing_raster
+from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import write_text
 from landcover.io.qgis import styles
 from landcover.io.qgis.styles import QGIS_VERSION, add, xml_text

@@ -21,12 +21,15 @@ class SampleProject(NamedTuple):
 
     @classmethod
     def beside(cls, points: Path, class_map: ClassMap, scene: Scene | None) -> SampleProject:
-        pictures = [qgis_project_files(file)[1] for file in class_map.files[:1] if not scene]
-        return cls(points, scene, next(filter(Path.is_file, pictures), None))
+        if scene or not class_map.files:
+            return cls(points, scene, None)
+        _, picture = qgis_project_files(class_map.files[0])
+        return cls(points, None, picture if picture.is_file() else None)
 
     @property
     def files(self) -> list[Path]:
-        return qgis_project_files(self.points)[: 2 if self.scene else 1]
+        project, picture = qgis_project_files(self.points)
+        return [project, picture] if self.scene else [project]
 
     @property
     def warnings(self) -> list[str]:
@@ -35,7 +38,7 @@ class SampleProject(NamedTuple):
 
     def write(self, grid: Grid, names: Sequence[str], workers: int | None) -> Path:
         project, picture = qgis_project_files(self.points)
-        style = list(labelling_style(names))
+        style = labelling_style(names)
         layers = [Layer("Sample points", self.points, grid.crs, style, points_layer(self.points), editable=True)]
         if self.scene:
             layers.append(write_picture(picture, self.scene, workers))

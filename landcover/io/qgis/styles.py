@@ -13,6 +13,7 @@ STYLE_MARK = "<!-- Written by landcover -->"
 QGIS_VERSION = "3.22.0"
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
 _CONFIDENCE_RAMP = {0: "#67001f", 40: "#d6404d", 70: "#fdc877", 100: "#ffffff"}
 
 
@@ -30,9 +31,9 @@ def xml_text(root: Element) -> str:
     return _NOT_IN_XML.sub("\ufffd", tostring(root, encoding="unicode")) + "\n"
 
 
-def qml(style: Element) -> str:
+def qml(*style: Element) -> str:
     root = Element("qgis", version=QGIS_VERSION)
-    root.append(style)
+    root.extend(style)
     return f"{STYLE_MARK}\n{xml_text(root)}"
 
 
@@ -134,9 +135,31 @@ def drawing_style() -> list[Element]:
 def class_form(field: str) -> Element:
     """A form that offers the classes typed so far."""
     form = Element("fieldConfiguration")
-    options = add(add(add(form, "field", name=field), "editWidget", type="UniqueValues"), "config/Option", type="Map")
-    add(options, "Option", name="Editable", type="bool", value="true")
+    add(_widget(form, field, "UniqueValues"), "Option", name="Editable", type="bool", value="true")
     return form
+
+
+def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> list[Element]:
+    """For points to label: a ring that leaves its pixel in sight, a list of `names`, and no view of `hidden` fields."""
+    ring = Element("renderer-v2", type="singleSymbol")
+    _symbol(add(ring, "symbols"), 0, "marker", color="0,0,0,0", outline_color="#ffff00", outline_width=0.5, size=4)
+    form, table = Element("fieldConfiguration"), Element("attributetableconfig")
+    choices = add(_widget(form, field, "ValueMap"), "Option", name="map", type="List")
+    # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.
+    for name, value in [("(not labelled)", _QGIS_NULL), *zip(names, names, strict=True)]:
+        add(add(choices, "Option", type="Map"), "Option", name=name, value=value, type="QString")
+    for name in hidden:
+        add(add(form, "field", name=name), "editWidget", type="Hidden")
+    columns = add(table, "columns")
+    for name in ("point", field, *hidden):
+        add(columns, "column", name=name, type="field", width=-1, hidden=int(name in hidden))
+    return [ring, form, table]
+
+
+def _widget(form: Element, field: str, kind: str) -> Element:
+    """Give `field` a widget, and return the element that holds its options."""
+    widget = add(add(form, "field", name=field), "editWidget", type=kind)
+    return add(widget, "config/Option", type="Map")
 
 
 def _raster_style(kind: str, **attributes: object) -> tuple[Element, Element]:
