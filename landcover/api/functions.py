@@ -293,10 +293,18 @@ def classify_many(
     from landcover.batch import run_batch
 
     with Call(options, SceneOptions) as call:
-        choices: dict[str, Any] = {"crs": crs, "scheduler": scheduler, "overwrite": overwrite}
-        choices |= {"area": call.area(options.get("area")), "supplements": call.supplements()}
-        given = as_locations(inputs), as_model(model), as_path(folder), call.config
-        return run_batch(*given, mosaic=optional_path(mosaic), **choices)
+        return run_batch(
+            as_locations(inputs),
+            as_model(model),
+            as_path(folder),
+            call.config,
+            mosaic=optional_path(mosaic),
+            crs=crs,
+            scheduler=scheduler,
+            area=call.area(options.get("area")),
+            supplements=call.supplements(),
+            overwrite=overwrite,
+        )
 
 
 def _zones(zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSource | None:
@@ -390,9 +398,15 @@ def assess(
     from landcover.workflows.assess import assess_map
 
     with Call(options) as call:
-        given = call.map(map), call.places(reference), as_paths(output or ()), call.config
         return assess_map(
-            *given, design=design, zones=_zones(zones, zone_field), area=call.area(area), overwrite=overwrite
+            call.map(map),
+            call.places(reference),
+            as_paths(output or ()),
+            call.config,
+            design=design,
+            zones=_zones(zones, zone_field),
+            area=call.area(area),
+            overwrite=overwrite,
         )
 
 
@@ -470,9 +484,13 @@ def areas(
     from landcover.workflows.areas import map_areas
 
     with Call(options) as call:
-        choices: dict[str, Any] = {"zones": _zones(zones, zone_field), "area": call.area(area)}
         return map_areas(
-            call.map(map), optional_path(output), overwrite=overwrite, workers=call.config.workers, **choices
+            call.map(map),
+            optional_path(output),
+            zones=_zones(zones, zone_field),
+            area=call.area(area),
+            overwrite=overwrite,
+            workers=call.config.workers,
         )
 
 

@@ -20,7 +20,7 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
 from landcover.io.maps.class_map import open_map
 from landcover.io.qgis.styles import rgb
-from landcover.report.page import as_plain
+from landcover.report.figures import as_plain
 
 if TYPE_CHECKING:
     from xarray import DataArray

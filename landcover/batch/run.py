@@ -42,6 +42,7 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
 from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
+from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, Location, absolute, find_scenes
@@ -163,8 +164,7 @@ def _check_outputs(
         map(folder.map, scenes), lambda p: "key" in read_mark(p)
     )
     if mosaic:
-        if mosaic.suffix.lower() not in (".tif", ".tiff"):
-            raise OutputError(f"{mosaic} will be a GeoTIFF. End its name in .tif.")
+        check_geotiff_name(mosaic)
         if mosaic.parent.resolve() == folder.path.resolve() and name_key(mosaic.stem) in map(name_key, scenes):
             raise OutputError(f"The mosaic {mosaic} has the name of an input's map. Give it a name of its own.")
         outputs[mosaic] = lambda path: _is_mosaic_of(folder, scenes, path)

@@ -86,6 +86,12 @@ class Grid:
         x0, y0, x1, y1 = array_bounds(self.height, self.width, self.transform)
         return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
 
+    def near_longitudes(self, x: np.ndarray) -> np.ndarray:
+        """For a grid in degrees: `x` moved by whole turns of the Earth to lie nearest to it."""
+        assert self.crs
+        turn, (west, _, east, _) = math.tau / self.crs.units_factor[1], self.bounds
+        return x - turn * np.round((x - (west + east) / 2) / turn)
+
     @property
     def ground_origin(self) -> tuple[int, int]:
         """Row and column of the first pixel, counted from the origin of the CRS, so that cropping keeps them."""

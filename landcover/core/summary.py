@@ -89,6 +89,9 @@ class Result(Summarised):
     def _figures(self) -> dict[str, Any]:
         raise NotImplementedError
 
+    def _files(self) -> dict[str, str]:
+        return {kind: str(path) for kind, path in self.written.items()}
+
     def _next_steps(self) -> Iterable[str]:
         return ()
 

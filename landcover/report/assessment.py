@@ -300,7 +300,7 @@ def _share(estimate: Estimate) -> str:
 def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
     from matplotlib.figure import Figure
 
-    from landcover.report.page import embed
+    from landcover.report.figures import embed
 
     figure = Figure((9, 1.1 + 0.3 * len(result.classes)), layout="constrained")
     axes, rows = figure.subplots(), np.arange(len(result.classes))

@@ -96,7 +96,7 @@ class Change(Result):
             "unmapped_hectares": self.areas.unmapped_hectares,
             **transitions,
             "shift_pixels": self.shift and self.shift.pixels,
-            "files": {kind: str(path) for kind, path in self.written.items()},
+            "files": self._files(),
         }
 
 

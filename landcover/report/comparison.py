@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from landcover.report.figures import embed
 from landcover.report.formats import number
-from landcover.report.page import embed, render
+from landcover.report.page import render
 from landcover.study.methods import CLASSIFIERS
 from landcover.study.standings import ALPHA, MEASURES, RankTest, Standings, effect_level
 

@@ -26,6 +26,7 @@ _LONGEST_SIDE, _PALETTE_SIZE = 2048, 256
 _STRETCH_SAMPLES = 50_000
 _PAINTED_ROWS = 16  # at a time, so that they stay in the processor's cache
 _NO_DATA_GREY = 240
+_MEAN_EARTH_RADIUS = 6_371_009
 # JPEG's blur shows most on a small scene, which is enlarged most and has bytes to spare.
 _SMALL_SCENE = 1_200_000
 _FINE_JPEG, _QUICK_JPEG = {"quality": 92, "subsampling": "4:4:4"}, {"quality": 80, "subsampling": "4:2:0"}
@@ -138,9 +139,6 @@ def _data_uri(image: Image, kind: str, **options: Any) -> str:
     encoded = io.BytesIO()
     image.save(encoded, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getbuffer()).decode('ascii')}"
-
-
-_MEAN_EARTH_RADIUS = 6_371_009
 
 
 class Frame(NamedTuple):

@@ -40,14 +40,8 @@ def training_page(
     warnings: list[str],
     comparison: str | None,
 ) -> str:
-    model, fit, labels, features, config = (
-        training.model,
-        training.fit,
-        training.labels,
-        training.candidates,
-        training.config,
-    )
-    search = fit.search
+    model, fit, labels, config = training.model, training.fit, training.labels, training.config
+    features, search = training.candidates, fit.search
     frequency = dict(zip((one.name for one in features), search.frequency.tolist(), strict=True)) if search else {}
     chosen = [
         Chosen(feature, float(importance), frequency.get(feature.name))

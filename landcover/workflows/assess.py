@@ -252,11 +252,8 @@ def _count(
         present, local, add_areas = np.zeros(1, np.intp), 0, None
         if tally:
             burnt = tally.zones.burn(tile)
-            present, local, add_areas = (
-                burnt.present,
-                burnt.local.take(cells[usable]),
-                tally.count(tile, classes, burnt),
-            )
+            present, local = burnt.present, burnt.local.take(cells[usable])
+            add_areas = tally.count(tile, classes, burnt)
         shape = len(present), n_classes, n_classes
         pairs = np.ravel_multi_index((local, mapped[usable], matching.indices[found.classes[usable]]), shape)
         matrices = np.bincount(pairs, minlength=np.prod(shape)).reshape(shape)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from landcover.config import Config
 from landcover.core.scene import Scene
 from landcover.core.summary import Result, Table
-from landcover.errors import OutputError
 from landcover.io.maps.class_map import confidence_files, map_files
+from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.model_file import load_model
 from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import Mapped, absent_classes, classify
@@ -38,8 +38,7 @@ class Outputs:
 
     def check(self, inputs: list[Path], trains: bool) -> None:
         for raster in filter(None, (self.map, self.confidence)):
-            if raster.suffix.lower() not in (".tif", ".tiff"):
-                raise OutputError(f"{raster} will be a GeoTIFF. End its name in .tif.")
+            check_geotiff_name(raster)
         paths = [
             *map_files(self.map),
             self.objects,
@@ -73,10 +72,9 @@ class Classification(Result):
 
     def _figures(self) -> dict[str, Any]:
         trained = self.training.to_json() if self.training else {"timings": {}}
-        files = {kind: str(path) for kind, path in self.written.items()}
         compared = {"comparison": self.comparison.to_json()} if self.comparison else {}
         timings = trained["timings"] | self.mapped.timings
-        return trained | self.mapped.to_json() | compared | {"timings": timings, "files": files}
+        return trained | self.mapped.to_json() | compared | {"timings": timings, "files": self._files()}
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:

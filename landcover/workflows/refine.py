@@ -43,8 +43,7 @@ class Refinement(Result):
     areas: ClassAreas
 
     def _figures(self) -> dict[str, Any]:
-        files = {kind: str(path) for kind, path in self.written.items()}
-        return {"areas": self.areas.to_json(self.legend), "files": files}
+        return {"areas": self.areas.to_json(self.legend), "files": self._files()}
 
     def _summary(self) -> Iterator[str | Table]:
         yield area_table(self.legend, self.areas)

@@ -130,7 +130,7 @@ class ValidationSample(Result):
             "strata": self._strata(self.areas, self.counts),
             "unmapped_hectares": self.areas.unmapped_hectares,
             "trained_pixels": self.trained_pixels,
-            "files": {kind: str(path) for kind, path in self.written.items()},
+            "files": self._files(),
         } | ({"zones": zones} if zones else {})
 
     def _strata(self, areas: ClassAreas, counts: np.ndarray) -> list[dict[str, Any]]:
@@ -225,10 +225,8 @@ def sample_map(
         for name, used, pixels in zip(legend.names, trained, areas.pixels, strict=True)
         if used > _NOTABLE_TRAINED_SHARE * pixels
     ]
-    options: dict[str, object] = {"--reference": output, "--area": area}
-    if zones and isinstance(zones.features, Path):
-        options |= {"--zones": zones.features, "--zone-field": zones.field}
-    words = [word for option, value in options.items() if value or option == "--reference" for word in (option, value)]
+    warnings += tally.warnings if tally else []
+    warnings += project.warnings if project else []
     return ValidationSample(
         legend,
         areas,
@@ -237,17 +235,23 @@ def sample_map(
         design,
         int(trained.sum()),
         grid.crs,
-        command_line("assess", class_map.name, *words),
+        _assess_command(class_map, output, area, zones),
         {name: (part, counts[at]) for at, (name, part) in enumerate(tally.areas.items())} if tally else {},
         notes=districts.notes if districts else [],
-        warnings=[
-            *training_warnings(class_map),
-            *background,
-            *warnings,
-            *(w for of in (tally, project) if of for w in of.warnings),
-        ],
+        warnings=[*training_warnings(class_map), *background, *warnings],
         written=written,
     )
+
+
+def _assess_command(class_map: ClassMap, points: Path | None, area: StudyArea | None, zones: ZoneSource | None) -> str:
+    words: list[object] = ["assess", class_map.name, "--reference", points]
+    if area:
+        words += ["--area", area]
+    if zones and isinstance(zones.features, Path):
+        words += ["--zones", zones.features]
+        if zones.field:
+            words += ["--zone-field", zones.field]
+    return command_line(*words)
 
 
 def _has_labels(path: Path) -> bool:

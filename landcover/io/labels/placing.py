@@ -83,7 +83,7 @@ def wrap_longitudes(x: np.ndarray, grid: Grid, owners: np.ndarray | None = None)
         return x
     turn, (west, _, east, _) = math.tau / grid.crs.units_factor[1], grid.bounds
     with np.errstate(invalid="ignore"):
-        near = np.where(np.abs(x) > turn, x, x - turn * np.round((x - (west + east) / 2) / turn))
+        near = np.where(np.abs(x) > turn, x, grid.near_longitudes(x))
         if owners is None:
             return near
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))

@@ -14,6 +14,7 @@ from rasterio.errors import RasterioError
 
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import count_workers
+from landcover.errors import OutputError
 from landcover.io.outputs import replacing
 from landcover.io.qgis.styles import STYLE_MARK
 from landcover.io.rasters import gdal_env
@@ -22,6 +23,11 @@ WriteWindow = Callable[[Window, np.ndarray], None]
 
 _BLOCK = 512
 INCOMPLETE = "the file could not be written in full"
+
+
+def check_geotiff_name(path: Path) -> None:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise OutputError(f"{path} will be a GeoTIFF. End its name in .tif.")
 
 
 def style_file(path: Path) -> Path:

@@ -68,6 +68,11 @@ def shows_any(aligned: Scene, source: Grid, scene: Scene) -> bool:
     return any((inside := scene.inside(tile)).any() and (aligned.read(tile).valid & inside).any() for tile in tiles)
 
 
+def why_unseen(other: Scene, scene: Scene) -> str:
+    """For a note on a date that shows none of `scene`: the words between their names."""
+    return "does not reach" if footprint(other.grid, scene.grid).empty else "is all cloud or no-data over"
+
+
 def open_layer(layer: Path | Source, name: str) -> Scene:
     """The one band of any raster, such as a DEM or a mask, as a scene whose band is `name`. A 0 in it is a value."""
     source = layer if isinstance(layer, Source) else Source(layer)
@@ -111,8 +116,7 @@ class _Projection:
         if self.transformer:
             x, y = (np.where(np.isfinite(at), at, np.nan) for at in self.transformer.transform(x, y))
         if self.source.crs and self.source.crs.is_geographic:  # its longitudes may run past 180
-            turn, (west, _, east, _) = math.tau / self.source.crs.units_factor[1], self.source.bounds
-            x = x - turn * np.round((x - (west + east) / 2) / turn)
+            x = self.source.near_longitudes(x)
         cols, rows = ~self.source.transform * (x, y)
         return rows, cols
 

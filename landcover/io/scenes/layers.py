@@ -19,8 +19,8 @@ from landcover.core.grid import Grid, Window
 from landcover.core.relation import SelfCompleted
 from landcover.core.scene import OtherDate, Pixels, Read, Scene, Status
 from landcover.errors import InputError, Option
-from landcover.io.scenes.aligning import align, footprint, open_layer, shows_any
-from landcover.io.scenes.band_names import band_called
+from landcover.io.scenes.aligning import align, open_layer, shows_any, why_unseen
+from landcover.io.scenes.band_labels import band_called
 
 MAX_LAYERS = 16
 _VOID_REACH = 24  # pixels from which a void in a layer is filled
@@ -66,8 +66,9 @@ def stack(scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scen
             bands += [dated(band, len(reads) + 1) for band in own]
             scene = scene.with_notes(*(f"{other.name}: {note}" for note in other.notes if note not in first.notes))
         else:
-            why = "does not reach" if footprint(other.grid, scene.grid).empty else "is all cloud or no-data over"
-            scene = scene.with_notes(f"The date {other.name} {why} {scene.name}, so it adds nothing.")
+            scene = scene.with_notes(
+                f"The date {other.name} {why_unseen(other, scene)} {scene.name}, so it adds nothing."
+            )
     scene = replace(scene, other_dates=tuple(others), files=tuple(dict.fromkeys(files)))
     read_seen = _Stacked(first.read, tuple(extras), tuple(reads), len(bands))
     if not (extras or reads):

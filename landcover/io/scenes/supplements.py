@@ -106,7 +106,7 @@ def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
 def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
     """A study area is filled with its surroundings, which also serve to compare the dates."""
     from landcover.filling import Donor, fill
-    from landcover.io.scenes.aligning import align, footprint, shows_any
+    from landcover.io.scenes.aligning import align, footprint, shows_any, why_unseen
 
     keep_two_dates()
     extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []
@@ -115,8 +115,9 @@ def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
         if shows_any(aligned, other.grid, scene):
             donors.append(Donor(aligned, footprint(other.grid, scene.grid[extent]).shift(extent.top, extent.left)))
         else:
-            why = "does not reach" if footprint(other.grid, scene.grid).empty else "is all cloud or no-data over"
-            scene = scene.with_notes(f"The date {other.name} {why} the scene, so it fills nothing.")
+            scene = scene.with_notes(
+                f"The date {other.name} {why_unseen(other, scene)} the scene, so it fills nothing."
+            )
     return fill(scene, donors, extent)
 
 

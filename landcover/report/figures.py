@@ -1,0 +1,28 @@
+"""What the matplotlib figures share, in a report or a notebook."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DOTS_PER_INCH = 160
+
+
+def as_plain(text: str) -> str:
+    """Users' text for a figure's label, with its dollar signs kept from starting mathtext."""
+    return text.replace("$", r"\$")
+
+
+def embed(figure: Figure) -> str:
+    """The figure as a PNG data URI. Pass users' text through `as_plain`, or set it with `parse_math=False`."""
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        # The page's own text shows names in scripts that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode("ascii")
