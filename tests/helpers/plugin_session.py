@@ -108,7 +108,7 @@ def press(button):
 def processes():
     """Those of the command that are still alive."""
     listed = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout
-    return [line for line in listed.splitlines() if "--events" in line and HERE.name in line]
+    return [line for line in listed.splitlines() if "--events" in line and str(HERE) in line]
 
 
 def click_on_map(points, crs_of):
@@ -232,7 +232,6 @@ def check_the_dialog_replaces_an_open_map_in_the_background():
     wait_until(lambda: ended or not shown.isValid())
     project.write(str(DATA / "meanwhile.qgs"))
     wait_until(lambda: ended)
-    dialog.close()
     assert ended == [True] and layer_of(path) is shown and "woods" in legend(shown)
     assert "<datasource>./refined.tif</datasource>" in (DATA / "meanwhile.qgs").read_text(encoding="utf-8")
 
