@@ -17,7 +17,7 @@ from landcover.core.grid import Window
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.model_file import fingerprint, load_model, save_model
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 MODELS = {"points": 0.596, "polygons": 0.539}

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
     from landcover.io.maps.class_map import ClassMap
-    from landcover.io.scenes.finding import Location
+    from landcover.io.scenes.scene_files import Location
     from landcover.io.scenes.supplements import OtherScene, Supplements
     from landcover.io.study_area import StudyArea
     from landcover.model import Model
@@ -92,7 +92,7 @@ class Call:
         return self.supplements().add_to(self._opened(source, self.area(self._options.get("area"))), self.config.scene)
 
     def _opened(self, source: SceneLike, area: StudyArea | None) -> Scene:
-        from landcover.io.scenes.finding import open_scene
+        from landcover.io.scenes.opening import open_scene
 
         if (paths := only_paths(source)) is not None:
             return open_scene(paths, self.config.scene, area)

@@ -45,7 +45,8 @@ from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, one_run, protect_inputs
-from landcover.io.scenes.finding import FoundScene, Location, absolute, find_scenes
+from landcover.io.scenes.finding import FoundScene, find_scenes
+from landcover.io.scenes.scene_files import Location, absolute
 from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.study_area import StudyArea, outline_digest
 from landcover.mapping.classify_scene import absent_classes

@@ -23,7 +23,8 @@ from landcover.errors import InputError, LandcoverError
 from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import open_map, side_files
 from landcover.io.outputs import replacing, write_text
-from landcover.io.scenes.finding import Location, open_scene
+from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.scene_files import Location
 from landcover.io.scenes.sources import is_archive
 from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area

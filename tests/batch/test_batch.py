@@ -27,7 +27,8 @@ from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
 from landcover.io.maps.class_map import open_map
 from landcover.io.model_file import save_model
-from landcover.io.scenes.finding import find_scenes, open_scene, open_scenes
+from landcover.io.scenes.finding import find_scenes, open_scenes
+from landcover.io.scenes.opening import open_scene
 from landcover.mapping.classify_scene import classify
 
 QUARTERS = ["0_0", "0_1", "1_0", "1_1"]

@@ -22,7 +22,7 @@ from landcover.core.spectra import KnownSpectra
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.model_file import load_model
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 UNLIKE = "unlike what the model learned from"
 QUICK = {"search.enabled": False, "score.enabled": False, "workers": 1}

@@ -16,7 +16,7 @@ from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features import Objects, catalogue, grey_cuts, measure
 from landcover.features.catalogue import TASSELED_CAP
 from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 from landcover.segmentation import calibrate
 from landcover.segmentation.segmenter import connected
 

@@ -9,7 +9,7 @@ from affine import Affine
 
 from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 from landcover.training.train import train
 
 QUICK = {"search.iterations": 2, "score.enabled": False, "svm.cost": 3, "svm.gamma": 1, "svm.folds": 3}

@@ -7,7 +7,7 @@ import numpy as np
 from landcover.core.grid import Window
 from landcover.core.patch import BandLayout, Patch
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 RALEIGH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "stack.tif"
 

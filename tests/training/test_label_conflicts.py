@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 from landcover.training.labelling import Votes
 from landcover.training.samples import MAX_SAMPLES, gather
 

@@ -4,7 +4,7 @@ import geopandas
 import numpy as np
 import pytest
 
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 
 @pytest.mark.parametrize(

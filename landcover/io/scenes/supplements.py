@@ -12,7 +12,8 @@ from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.chunks import keep_two_dates
-from landcover.io.scenes.finding import Location, absolute, open_scene
+from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.scene_files import Location, absolute
 from landcover.io.study_area import StudyArea, area_files, outline_digest
 
 if TYPE_CHECKING:

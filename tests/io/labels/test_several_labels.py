@@ -10,7 +10,7 @@ from landcover.config import load_config
 from landcover.config.sections import LabelSettings
 from landcover.errors import InputError
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 from landcover.training.samples import gather
 
 

@@ -23,7 +23,7 @@ from landcover.io.labels.reading import read_labels
 from landcover.io.maps.class_map import writing_confidence
 from landcover.io.qgis.label_layers import copy_path, label_layers
 from landcover.io.qgis.project import qgis_project_files, write_qgis_project
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 PYTHON = os.environ.get("LANDCOVER_QGIS_PYTHON", "/usr/bin/python3")
 CLASSES = [list(entry) for entry in zip(NAMES, COLOURS, strict=True)]

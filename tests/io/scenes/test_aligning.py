@@ -16,7 +16,7 @@ from landcover.core.scene import Status
 from landcover.errors import InputError
 from landcover.io.scenes import aligning
 from landcover.io.scenes.aligning import align, footprint, open_layer
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 UTM = CRS.from_epsg(32617)
 

@@ -16,7 +16,8 @@ from landcover.core.scene import REFLECTIVE_BANDS, Status
 from landcover.errors import InputError
 from landcover.io.scenes import sensors
 from landcover.io.scenes.bands import read_bands, scene_of_bands
-from landcover.io.scenes.finding import find_scenes, open_scene
+from landcover.io.scenes.finding import find_scenes
+from landcover.io.scenes.opening import open_scene
 from landcover.io.scenes.sources import ProductFile
 
 TM_BANDS, OLI_BANDS = (1, 2, 3, 4, 5, 7), (2, 3, 4, 5, 6, 7)

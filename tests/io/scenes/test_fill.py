@@ -14,7 +14,7 @@ import landcover as lc
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels
 from landcover.io.scenes.cloud_and_fill import border_of
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 INLAND = np.s_[:, 60:380, 70:420]  # of Raleigh, with no fill
 

@@ -15,7 +15,7 @@ from batch_inputs import cut, quick_model
 
 import landcover as lc
 from landcover.errors import InputError, OutputError
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 
 @pytest.fixture

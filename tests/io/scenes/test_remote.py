@@ -27,7 +27,8 @@ import landcover as lc
 from landcover.core.grid import Window
 from landcover.errors import InputError, NetworkError
 from landcover.io.network import Address
-from landcover.io.scenes.finding import find_scenes, open_scene
+from landcover.io.scenes.finding import find_scenes
+from landcover.io.scenes.opening import open_scene
 
 LEVEL_1 = "LE07_L1TP_107068_20220310_20220405_02_T1"
 LEVEL_2 = {"OLI": "LC08_L2SP_098084_20210503_20210508_02_T1", "ETM": "LE07_L2SP_090084_20210331_20210426_02_T1"}

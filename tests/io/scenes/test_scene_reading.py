@@ -24,7 +24,8 @@ from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
-from landcover.io.scenes.finding import are_band_files, is_product, open_scene
+from landcover.io.scenes.finding import are_band_files, is_product
+from landcover.io.scenes.opening import open_scene
 from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -219,7 +220,7 @@ def test_limits(tmp_path, side, bands):
 
 def test_a_stack_needs_no_heavy_package(raleigh):
     code = (
-        "import sys, pathlib, landcover.io.scenes.finding as s\n"
+        "import sys, pathlib, landcover.io.scenes.opening as s\n"
         "s.open_scene(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, raleigh / "stack.tif"], text=True).split()

@@ -21,7 +21,8 @@ from landcover.errors import InputError
 from landcover.features import catalogue
 from landcover.io.scenes.band_labels import band_numbers, roles_in_words
 from landcover.io.scenes.bands import NO_QUALITY_BAND
-from landcover.io.scenes.finding import find_scenes, open_scene
+from landcover.io.scenes.finding import find_scenes
+from landcover.io.scenes.opening import open_scene
 
 V, F, C, S = Status.VALID, Status.FILL, Status.CLOUD, Status.SHADOW
 SIDE = 24
