@@ -17,6 +17,8 @@ from landcover.training.samples import LabelledObjects, Neighbourhood
 
 # Reach in pixels, likeness and noise. An error at a random point says more of its region than one at a picked place.
 _SCATTERED, _HAND_PICKED = (180.0, 0.7, 1.5), (60.0, 6.0, 0.7)
+# A line also crosses objects of its banks, whose errors would flood the like ground beside it if they reached far.
+_ALONG_LINES = (10.0, 6.0, 0.12)
 _MOST_KRIGED = 3000  # samples of one scene
 
 
@@ -38,21 +40,22 @@ def at_samples(found: LabelledObjects, opinions: Sequence[Opinion]) -> np.ndarra
     return np.concatenate([opinion.probabilities for opinion in opinions])[found.rows]
 
 
-def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray) -> dict[int, Correction]:
-    """By scene, the kriging of what `opinions` get wrong at the samples in the mask `used`."""
+def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray) -> list[tuple[int, Correction]]:
+    """The krigings of what `opinions` get wrong at the samples in the mask `used`, each with its scene."""
     parts = [opinion.spectra for opinion in opinions if opinion.spectra is not None]
     if not (found.config.map.kriging and parts):
-        return {}
+        return []
     spectra, probabilities = np.concatenate(parts)[found.rows], at_samples(found, opinions)
-    residuals, corrections = np.eye(probabilities.shape[1])[found.y] - probabilities, {}
-    for scene in np.unique(found.scenes[used]).tolist():
-        own = np.flatnonzero(used & (found.scenes == scene))
+    residuals, corrections = np.eye(probabilities.shape[1])[found.y] - probabilities, []
+    on_line = found.shapes == "LineString"
+    for scene, lines in np.unique([found.scenes[used], on_line[used]], axis=1).T.tolist():
+        own = np.flatnonzero(used & (found.scenes == scene) & (on_line == lines))
         own = own[subsample(found.y[own], found.groups[own], _MOST_KRIGED, found.config.seed)]
         own = own[np.lexsort(found.pixels[own].T[::-1] // 32)]  # neighbours together, which the kernel is quicker on
-        settings = _HAND_PICKED if found.hand_picked else _SCATTERED
+        settings = _ALONG_LINES if lines else _HAND_PICKED if found.hand_picked else _SCATTERED
         kriging = Kriging.fit(found.pixels[own].astype(np.int32), spectra[own], residuals[own], *settings)
         if (kept := kriging.matters).any():
-            corrections[scene] = Correction(found.grids[scene], found.values[own[kept]], kriging.take(kept))
+            corrections.append((scene, Correction(found.grids[scene], found.values[own[kept]], kriging.take(kept))))
     return corrections
 
 
@@ -69,7 +72,7 @@ def as_mapped(found: LabelledObjects, fit: Fit, used: np.ndarray) -> np.ndarray:
                 opinion.probabilities, np.r_[opinion.evidence, outer.evidence], np.r_[opinion.spectra, outer.spectra]
             )
             centres = np.concatenate([centres, near.outer_centres])
-        krigings = [corrections[near.scene].kriging] if near.scene in corrections else []
+        krigings = [correction.kriging for scene, correction in corrections if scene == near.scene]
         return refine(opinion, centres, near.labels, near.window[:2], krigings, keep_detail)
 
     jobs = zip(found.neighbourhoods, opinions, strict=True)

@@ -201,7 +201,7 @@ def _model(
     found: LabelledObjects,
     experience: Experience,
     fit: Fit,
-    corrections: dict[int, Correction],
+    corrections: list[tuple[int, Correction]],
     score: Score | None,
 ) -> Model:
     columns = fit.classifier.columns
@@ -213,7 +213,7 @@ def _model(
         classifier=fit.classifier.reading(columns),
         smoothing=float(found.config.map.smoothing),
         keep_detail=rehearsal.keeps_detail(found, fit),
-        corrections=tuple(corrections.values()),
+        corrections=tuple(correction for _, correction in corrections),
         legend=labels.legend,
         trained=found.trained,
         record=_record(found.config, score) | {"hand_picked": bool(found.hand_picked)},
