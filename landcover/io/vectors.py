@@ -15,13 +15,12 @@ from landcover.core.names import find_name, listed, tidy
 from landcover.errors import InputError, Option, ignoring
 from landcover.io.scp import with_scp_names
 from landcover.io.tables.points import read_point_tables
-from landcover.io.tables.reading import WORKBOOK_SUFFIXES
+from landcover.io.tables.reading import TABLE_SUFFIXES, zipped_tables
 
 MAX_FEATURES = 2_000_000
 MAX_UNPACKED_BYTES = 2 << 30
 FOLDER_FIELD = "folder"
 SHEET_FIELD = "sheet"
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 KML_SUFFIXES = (".kml", ".kmz")
 ZIP_SUFFIXES = (".zip", ".kmz", ".scp", ".scpx")  # GDAL's own reading of a KMZ loses the fields of a schema
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -47,7 +46,7 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
     `remedy` is the advice for a file of several layers, where --layer does not apply.
     """
     path = Path(path)
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if table_suffix(path):
         sheets = read_point_tables(path, layer)
         if len(sheets) > 1:
             remedy = (
@@ -74,6 +73,15 @@ def read_vector(path: Path, layer: str | None = None, remedy: str | None = None)
             raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
         features = _read_layer(layers[chosen], path)
         return with_scp_names(features, path) if path.suffix.lower() == ".scpx" else features
+
+
+def table_suffix(path: Path) -> str | None:
+    """The ending of the table that the file is, or that a zip with no layers holds. None for any other file."""
+    if (suffix := path.suffix.lower()) != ".zip":
+        return suffix if suffix in TABLE_SUFFIXES else None
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        tables = [] if _zipped_datasets(path) else zipped_tables(archive)
+    return tables[0].suffix.lower() if tables else None
 
 
 def layer_name(path: Path, layer: str | None) -> str:

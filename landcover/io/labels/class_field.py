@@ -85,9 +85,7 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
     else:
         name = known[0][0] if known else _only_plausible(usable, keys["name"] if stems else None, title)
     empty = [name for name, column in columns.items() if not column.names and is_class_like(name)]
-    if name is None or (
-        empty and not wanted and _CODE_OR_NAME.fullmatch(column_key(name)) and _is_counter(usable[name])
-    ):
+    if name is None or (not wanted and _numbers_the_features(name, usable[name], places, bool(empty))):
         problem = f"There is no field {wanted!r} in {title}" if wanted else f"No field of {title} looks like classes"
         if empty and not wanted:
             raise InputError(f"The field {empty[0]!r} of {title} is empty. Fill in the class of each feature.")
@@ -151,8 +149,12 @@ def holds_classes(fields: pd.DataFrame) -> bool:
     return False
 
 
-def _is_counter(column: ClassColumn) -> bool:
-    return column.integer and len(column.names) == column.filled
+def _numbers_the_features(name: str, column: ClassColumn, places: int, beside_empty_class: bool) -> bool:
+    """A new number in each feature is a class only if the field's name says so, or the features have several parts."""
+    if is_class_like(name) or not (column.integer and len(column.names) == column.filled):
+        return False
+    says_class = re.fullmatch(r".*(code|value).*|dn", column_key(name))
+    return beside_empty_class or not (says_class or places > len(column.indices) or column.filled == 1)
 
 
 def _is_likely(name: str, column: ClassColumn) -> bool:

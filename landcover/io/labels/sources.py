@@ -91,12 +91,12 @@ def label_files(path: Path) -> list[Path]:
 
 
 def _read(path: Path, field: str | None, layer: str | None, crs: pyproj.CRS | None) -> gpd.GeoDataFrame:
-    suffix = path.suffix.lower()
-    if suffix in vectors.KML_SUFFIXES and name_key(field) == vectors.FOLDER_FIELD and not layer:
+    table = vectors.table_suffix(path)
+    if path.suffix.lower() in vectors.KML_SUFFIXES and name_key(field) == vectors.FOLDER_FIELD and not layer:
         return vectors.read_folders(path)
-    by_sheet = suffix in WORKBOOK_SUFFIXES and name_key(field) == vectors.SHEET_FIELD and not layer
+    by_sheet = table in WORKBOOK_SUFFIXES and name_key(field) == vectors.SHEET_FIELD and not layer
     features = vectors.read_all_sheets(path) if by_sheet else vectors.read_vector(path, layer)
-    if suffix in vectors.TABLE_SUFFIXES and crs and features.crs and crs.is_geographic == features.crs.is_geographic:
+    if table and crs and features.crs and crs.is_geographic == features.crs.is_geographic:
         return features.set_crs(crs, allow_override=True)  # neither lon and lat nor a UTM zone states a datum
     return features
 

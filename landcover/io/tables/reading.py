@@ -8,11 +8,13 @@ import itertools
 import re
 import statistics
 import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -88,6 +90,8 @@ MAX_CELLS = 200_000_000
 MAX_COLUMNS = 10_000
 UNNAMED = "unnamed column"
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 4 << 20
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, as it may be a decimal mark
@@ -97,6 +101,8 @@ _GUARD = r"^'([=+\-@\t\r])"  # the apostrophe that stops a spreadsheet from runn
 
 
 IsHeader = Callable[[list[str]], bool]
+_File = Path | zipfile.Path
+_Merge = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell and of its last
 
 
 class _Layout(NamedTuple):
@@ -132,24 +138,50 @@ def read_sheets(path: Path, is_header: IsHeader, sheet: str | None = None) -> di
     if suffix == ".numbers":
         raise InputError(f"{path} is a file of Apple's Numbers. Export it for Excel or as CSV, and give that file.")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB for a table. Keep fewer rows.")
-        if suffix in WORKBOOK_SUFFIXES:
-            tables = _read_workbook(path, is_header, sheet)
-        else:
-            tables = {"": _read_parquet(path) if suffix in (".parquet", ".pq") else _read_csv(path, is_header)}
+        with ExitStack() as stack:
+            file = _only_table(stack.enter_context(zipfile.ZipFile(path))) if suffix == ".zip" else path
+            if _size(file) > MAX_BYTES:
+                raise InputError(
+                    f"{file} is larger than the limit of {MAX_BYTES >> 30} GB for a table. Keep fewer rows."
+                )
+            if file.suffix.lower() in WORKBOOK_SUFFIXES:
+                tables = _read_workbook(file, is_header, sheet)
+            else:
+                tables = {"": _read_parquet(path) if suffix in (".parquet", ".pq") else _read_csv(file, is_header)}
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror or error}. Check its path.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from error
-    except (ValueError, csv.Error, zipfile.BadZipFile) as error:
+    except (ValueError, csv.Error, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise InputError(f"Cannot read {path} as a table ({tidy(error)}). Mend it, or export it again.") from error
     if not (tables := {name: table for name, table in tables.items() if not table.empty}):
         raise InputError(f"{path} has no rows of data. Give a table with a header and one row for each sample.")
     return tables
 
 
-def _check_size(path: Path, rows: int, columns: int) -> None:
+def zipped_tables(archive: zipfile.ZipFile) -> list[zipfile.Path]:
+    """Beside any other table, a .txt is taken for a note. The names that macOS and Excel add begin with . or ~."""
+    files = [zipfile.Path(archive, name) for name in archive.namelist()]
+    files = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES and file.name[0] not in ".~"]
+    return [file for file in files if file.suffix.lower() != ".txt"] or files
+
+
+def _only_table(archive: zipfile.ZipFile) -> zipfile.Path:
+    if len(files := zipped_tables(archive)) != 1:
+        held = f"the tables {listed(file.at for file in files)}" if files else "no CSV or workbook"
+        raise InputError(f"{archive.filename} holds {held}. Unpack it, and give the file to use.")
+    try:
+        files[0].open("rb").close()
+    except RuntimeError as error:
+        raise InputError(f"{archive.filename} has a password or an unusual compression. Unpack it first.") from error
+    return files[0]
+
+
+def _size(file: _File) -> int:
+    return file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+
+
+def _check_size(path: _File, rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{path} is past the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. Keep fewer rows or columns."
@@ -167,7 +199,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.set_axis(_column_names(list(table.columns), path), axis=1).set_axis(table.index + 1)
 
 
-def _read_workbook(path: Path, is_header: IsHeader, wanted: str | None) -> dict[str, pd.DataFrame]:
+def _read_workbook(path: _File, is_header: IsHeader, wanted: str | None) -> dict[str, pd.DataFrame]:
     sheets = _sheet_cells(path, wanted)
     layouts = {
         name: _layout_of([[str(cell) for cell in row] for row in rows[:_HEAD_ROWS]], "", is_header)
@@ -182,18 +214,20 @@ def _read_workbook(path: Path, is_header: IsHeader, wanted: str | None) -> dict[
     return tables
 
 
-def _sheet_cells(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
+def _sheet_cells(path: _File, wanted: str | None) -> dict[str, list[list[Any]]]:
     """The rows of one sheet, or of each that is not hidden. A merged cell is repeated in the rows that it spans."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    has_merges = path.suffix.lower() != ".ods"  # that calamine can read
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+    content, ods_merges = io.BytesIO(path.read_bytes()), None
+    if zipfile.is_zipfile(content):
+        with zipfile.ZipFile(content) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GB. Keep fewer rows.")
+            if "content.xml" in archive.namelist():
+                ods_merges = list(_ods_merges(archive))
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        content.seek(0)
+        book = CalamineWorkbook.from_filelike(content)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         if wanted and not (names := list(filter(None, [find_name(wanted, book.sheet_names)]))):
             raise InputError(
@@ -201,10 +235,11 @@ def _sheet_cells(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
             )
         sheets = {}
         for name in names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=ods_merges is None)
             _check_size(path, *(sheet.end or (0, 0)))
             rows = sheets[name] = sheet.to_python(skip_empty_area=False)
-            for (top, left), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
+            merges = sheet.merged_cell_ranges if ods_merges is None else [at for of, at in ods_merges if of == name]
+            for (top, left), (bottom, _) in merges or ():
                 for row in rows[top + 1 : bottom + 1]:
                     row[left : left + 1] = rows[top][left : left + 1]
     except CalamineError as error:
@@ -212,7 +247,25 @@ def _sheet_cells(path: Path, wanted: str | None) -> dict[str, list[list[Any]]]:
     return sheets
 
 
+def _ods_merges(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Merge]]:
+    """The cells that are merged downwards, each with its sheet's name. Calamine does not read those of an .ods."""
+    sheet, top = "", 0
+    with archive.open("content.xml") as file:
+        for event, element in ElementTree.iterparse(file, ("start", "end")):
+            if (event, element.tag) == ("start", f"{_ODS}table"):
+                sheet, top = element.get(f"{_ODS}name", ""), 0
+            elif (event, element.tag) == ("end", f"{_ODS}table-row"):
+                left = 0
+                for cell in element:
+                    if (span := int(cell.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+                        yield sheet, ((top, left), (top + span - 1, left))
+                    left += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+                top += int(element.get(f"{_ODS}number-rows-repeated", 1))
+                element.clear()
+
+
 def _sheet_table(rows: list[list[Any]], layout: _Layout, title: str) -> pd.DataFrame:
+    _check_header(layout, title)
     header = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in layout.header]  # a year, or a band's number
     table = pd.DataFrame(rows[layout.header_row + 1 :], columns=_column_names(header, title), dtype=object)
     table = _numbered(table, layout)
@@ -226,7 +279,7 @@ def _sheet_table(rows: list[list[Any]], layout: _Layout, title: str) -> pd.DataF
     return _without_blanks(table.infer_objects())
 
 
-def _read_csv(path: Path, is_header: IsHeader) -> pd.DataFrame:
+def _read_csv(path: _File, is_header: IsHeader) -> pd.DataFrame:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head:
@@ -236,7 +289,8 @@ def _read_csv(path: Path, is_header: IsHeader) -> pd.DataFrame:
         raise InputError(
             f"{path} has no columns. Give a table with a header, its cells separated by commas, semicolons or tabs."
         )
-    rows = head.count("\n") * path.stat().st_size // len(head.encode())  # an estimate, to refuse before reading
+    _check_header(layout, str(path))
+    rows = head.count("\n") * _size(path) // len(head.encode())  # an estimate, to refuse before reading
     _check_size(path, rows, layout.width)
 
     length = _section_length(path, layout) if layout.section == "wpt" else None
@@ -255,7 +309,7 @@ def _read_csv(path: Path, is_header: IsHeader) -> pd.DataFrame:
     return table
 
 
-def _section_length(path: Path, layout: _Layout) -> int:
+def _section_length(path: _File, layout: _Layout) -> int:
     """Garmin's BaseCamp writes many tables into one file, with an empty row after each."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = itertools.islice(csv.reader(file, delimiter=layout.separator), layout.header_row + 1, None)
@@ -312,28 +366,38 @@ def _whole_header(rows: list[list[str]], found: int) -> tuple[int, list[str]]:
     return found, rows[found]
 
 
+def _check_header(layout: _Layout, title: str) -> None:
+    """Columns may be named by numbers, such as wavelengths, if the header also has a name that is expected."""
+    if not layout.fit[0] and 2 * sum(_has_number([cell]) for cell in layout.header) >= min(len(layout.header), 4):
+        raise InputError(
+            f"{title} seems to have no header: row {layout.header_row + 1} holds {listed(layout.header)}. "
+            "Put a row above it that names each column, such as lon, lat and class."
+        )
+
+
 def _has_number(row: list[str]) -> bool:
     return any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row)
 
 
-def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+def _read_cells(path: _File, layout: _Layout, **options: Any) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
     """The table, and the trimmed, non-empty cells of each column that was not read as numbers."""
     names = _column_names(layout.header + [""] * (layout.width - len(layout.header)), path)
-    table = pd.read_csv(
-        path,
-        sep=layout.separator,
-        encoding="utf-8-sig",
-        skiprows=layout.header_row + 1,
-        names=names,
-        index_col=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        keep_default_na=False,
-        na_values=["", "NA", "NaN", "nan"],
-        low_memory=False,
-        **_EXACT_FLOATS,
-        **options,
-    )
+    with path.open("rb") as file:
+        table = pd.read_csv(
+            file,
+            sep=layout.separator,
+            encoding="utf-8-sig",
+            skiprows=layout.header_row + 1,
+            names=names,
+            index_col=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=["", "NA", "NaN", "nan"],
+            low_memory=False,
+            **_EXACT_FLOATS,
+            **options,
+        )
     table = _numbered(table, layout)
     is_text = [pd.api.types.infer_dtype(table[name]) == "string" for name in table]
     return table, {name: _filled_cells(table[name]) for name in table.columns[is_text]}
@@ -342,7 +406,9 @@ def _read_cells(path: Path, layout: _Layout, **options: Any) -> tuple[pd.DataFra
 def _numbered(table: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
     table.index += layout.header_row + 2
     # Tables that were joined end to end repeat their header.
-    return table[~(table.iloc[:, :2].to_numpy(object) == np.array(layout.header[:2], object)).all(axis=1)].copy()
+    named = [at for at, name in enumerate(layout.header) if name.strip()][:2]
+    repeats = table.iloc[:, named].to_numpy(object) == np.array(layout.header, object)[named]
+    return table[~repeats.all(axis=1)].copy()
 
 
 def _filled_cells(column: pd.Series) -> pd.Series:
@@ -350,7 +416,7 @@ def _filled_cells(column: pd.Series) -> pd.Series:
     return cells[~cells.str.lower().isin(EMPTY_SPELLINGS)]
 
 
-def _column_names(header: list[str], path: Path | str) -> list[str]:
+def _column_names(header: list[str], path: _File | str) -> list[str]:
     names = [tidy(re.sub(_GUARD, r"\1", str(cell))) or f"{UNNAMED} {at}" for at, cell in enumerate(header, 1)]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:

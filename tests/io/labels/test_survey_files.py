@@ -189,6 +189,63 @@ def test_opendocument(tmp_path):
     assert_the_points(tmp_path / "a.ods")
 
 
+def test_cells_merged_downwards_in_opendocument(tmp_path):
+    def row(*cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    def cell(value, more=""):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        return f'<table:table-cell office:value-type="{kind}" {more}><text:p>{value}</text:p></table:table-cell>'
+
+    gap = '<table:table-cell table:number-columns-repeated="2"/>'
+    rows = [
+        f'<table:table-row table:number-rows-repeated="2">{gap}</table:table-row>',
+        row(gap, *map(cell, ["lon", "lat", "class"])),
+        row(gap, cell(-49.1), cell(-3.1), cell("forest", 'table:number-rows-spanned="2"')),
+        row(gap, cell(-49.2), cell(-3.2), "<table:covered-table-cell/>"),
+        row(gap, cell(-49.3), cell(-3.3)),
+        row(gap, cell(-49.4), cell(-3.4), cell("water")),
+    ]
+    pyogrio.write_dataframe(pd.DataFrame({"a": [1]}), tmp_path / "plain.ods")
+    with zipfile.ZipFile(tmp_path / "plain.ods") as plain, zipfile.ZipFile(tmp_path / "a.ods", "w") as merged:
+        for name in plain.namelist():
+            merged.writestr(
+                name, re.sub("(?s)<table:table-row.*</table:table-row>", "".join(rows), plain.read(name).decode())
+            )
+    places = read(tmp_path / "a.ods").places
+    assert dict(zip(places["feature"], places["class_index"], strict=True)) == {4: 0, 5: 0, 7: 1}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_zipped_table(tmp_path, name):
+    table = pd.DataFrame({"lon": LON, "lat": LAT, "class": CLASS})
+    (table.to_csv if name == "a.csv" else table.to_excel)(tmp_path / name, index=False)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(tmp_path / name, f"survey/{name}")
+        archive.writestr(f"__MACOSX/survey/._{name}", b"\0")
+        archive.writestr("readme.txt", "Points, by team")
+    assert_the_points(tmp_path / "a.zip")
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", table.to_csv())
+    with pytest.raises(InputError, match=f"holds the tables 'survey/{name}'.*'b.csv'"):
+        read(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("name", ["id", "No", "site_id"])
+def test_row_numbers_are_not_taken_for_classes(tmp_path, name):
+    pd.DataFrame({name: [1, 2, 3, 5, 6], "lon": LON[:5], "lat": LAT[:5]}).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(InputError, match=r"No field of .* looks like classes"):
+        read(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv", field=name).legend.codes.tolist() == [1, 2, 3, 5, 6]
+
+
+def test_a_table_with_no_header(tmp_path):
+    pd.DataFrame(ROWS).to_csv(tmp_path / "a.csv", index=False, header=False)
+    for reader in read, lambda path: read_samples(path, "class"):
+        with pytest.raises(InputError, match="no header: row 1 holds '1'"):
+            reader(tmp_path / "a.csv")
+
+
 def test_several_sheets_of_points(tmp_path):
     sheets = {name: [["no", "lat", "lon", "class"], *ROWS[at::3]] for at, name in enumerate(NAMES)}
     path = write_book(tmp_path / "a.xlsx", sheets)
