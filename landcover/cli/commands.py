@@ -117,6 +117,9 @@ def change(labels: tuple[Path, ...], **given: Any) -> Result:
     BEFORE and AFTER are two scenes, each a product or a stack, or else two class maps. With --labels it also writes
     both dates' maps and the from-to table CHANGE.csv.
     """
+    from landcover.core.memory import share_one_heap
+
+    share_one_heap()
     return lc.change(labels=labels or None, **given)
 
 

@@ -19,6 +19,7 @@ from landcover.errors import OutputError
 from landcover.io.maps.class_map import ClassMap, codes_of, map_files, open_map, save_map, writing_map
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.qgis import project, styles
+from landcover.io.scenes.chunks import release_memory
 from landcover.report.beside_map import report_path, write_report
 from landcover.report.change import Change, change_page, from_to_rows
 from landcover.report.previews import Picture, Previews, map_picture
@@ -64,21 +65,20 @@ def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: 
     outputs.check([*before.files, *after.files, *(labels.files if labels else ())], True, labels is not None)
     pair, shift = register(Pair.of(before, after), correct=True)
     reflective = pair.reflective()
-    previews = [Previews(scene) for scene in reflective]
     detector = Detector.fit(reflective, config)
-    detecting = detector.map(Pair(*(preview.watched_scene for preview in previews)))
     found: dict[str, Any] = {"names": (before.name, after.name), "shift": shift}
     notes, warnings = [*pair.before.notes, *pair.after.notes], _doubts(before, after, shift)
     maps: list[ClassMap] = []
     if labels is None:
-        detected = _save(detecting, outputs.map, "Finding change", pair, config).scan(workers=config.workers)
-        result = Change(detecting.info.legend, detected, **found, written={"map": outputs.map})
+        changes, pictures = _detect(detector, reflective, outputs.map, config)
+        detected = changes.scan(workers=config.workers)
+        result = Change(changes.info.legend, detected, **found, written={"map": outputs.map})
     else:
         with TemporaryDirectory(prefix="landcover-") as folder:
-            scratch = _save(detecting, Path(folder) / "detected.tif", "Finding change", pair, config)
-            detected = scratch.scan(workers=config.workers)
-            maps, training, lost = _map_dates(pair, labels, detector, scratch, outputs, config)
-        result = _cross(maps[0], maps[1], pair, outputs, config, detecting.info.provenance, **found)
+            changes, pictures = _detect(detector, reflective, Path(folder) / "detected.tif", config)
+            detected = changes.scan(workers=config.workers)
+            maps, training, lost = _map_dates(pair, labels, detector, changes, outputs, config)
+        result = _cross(maps[0], maps[1], pair, outputs, config, changes.info.provenance, **found)
         result = replace(result, training=training, detected_hectares=float(detected.hectares[1]))
         result.written.update({date: outputs.beside(f"-{date}.tif") for date in _DATES})
         notes, warnings = [*notes, *training.notes], [*warnings, *training.warnings, *lost]
@@ -88,7 +88,6 @@ def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: 
             "ground that stayed the same, so some change may be missed. Check that cloud is masked."
         )
     result = replace(result, notes=list(dict.fromkeys(notes)), warnings=warnings)
-    pictures = [preview.scene_picture(f"Scene {date}") for date, preview in zip(_DATES, previews, strict=True)]
     return _finish(result, pictures, maps, reflective, outputs, config)
 
 
@@ -113,8 +112,16 @@ def _doubts(before: Scene, after: Scene, shift: Shift | None) -> list[str]:
     return warnings
 
 
+def _detect(detector: Detector, pair: Pair, path: Path, config: Config) -> tuple[ClassMap, list[Picture]]:
+    """Write the map of changed ground, and picture each date from the same reading."""
+    previews = [Previews(scene) for scene in pair]
+    changes = _save(detector.map(Pair(*(one.watched_scene for one in previews))), path, "Finding change", pair, config)
+    return changes, [one.scene_picture(f"Scene {date}") for date, one in zip(_DATES, previews, strict=True)]
+
+
 def _save(class_map: ClassMap, path: Path, stage: str, pair: Pair, config: Config) -> ClassMap:
     """Work a map out in small tiles, and open its file. If the dates have no ground in common, none is written."""
+    release_memory()
     tiles, mapped = tiles_of(class_map.info.grid.window, config.map.tile_size), False
     with writing_map(path, class_map.info, config.workers) as write:
         done = track(stream(class_map.read, tiles, config.workers), stage, len(tiles))
@@ -123,6 +130,7 @@ def _save(class_map: ClassMap, path: Path, stage: str, pair: Pair, config: Confi
             mapped |= classes.max() >= 0
         if not mapped:
             raise pair.no_common_ground()
+    release_memory()
     return replace(open_map(path), area=class_map.area)
 
 
@@ -136,6 +144,7 @@ def _map_dates(
     def save(class_map: ClassMap, date: str) -> ClassMap:
         return _save(class_map, outputs.beside(f"-{date}.tif"), f"Mapping {date}", pair, config)
 
+    release_memory()
     training, after = train([pair.before], labels, None, config, takes_dates=False), pair.reflective().after
     first = save(first_map(pair.before, training.model, detected), "before")
     classifier = train_second_date(after, labels, first, detected, training.config)

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.core.grid import Grid, Window
+from landcover.core.memory import return_free_memory
 from landcover.core.tiles import TILE_SIZE
 from landcover.errors import BrokenTransferError
 from landcover.io.network import TRIES
@@ -79,6 +80,11 @@ class _Cache:
                 self._bytes -= self._chunks.popitem(last=False)[1].nbytes
             self._changed.notify_all()
 
+    def clear(self) -> None:
+        with self._changed:
+            self._chunks.clear()
+            self._bytes = 0
+
 
 _cache = _Cache()
 
@@ -86,6 +92,12 @@ _cache = _Cache()
 def keep_two_dates() -> None:
     """From now on, keep a row of tiles of two scenes. With less, each tile would decompress their strips again."""
     _cache.dates = 2
+
+
+def release_memory() -> None:
+    """Between passes over a scene: drop the chunks, which the next would evict unused, and all that is free."""
+    _cache.clear()
+    return_free_memory()
 
 
 def chunk_shape(block: tuple[int, int], width: int, pixel_bytes: int) -> tuple[int, int]:
