@@ -12,13 +12,16 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import rasterio
 from accuracy_cases import SITES
+from deliverables import write_zones
 from speed_scenes import Scenes, Shape
 from timing import LANDCOVER, print_header, print_machine, print_row, timed
 
 OLINDA, PARA = SITES / "olinda" / "L7_ETMs.tif", SITES / "para"
+WET, DRY = (SITES / "chiapas" / f"{day}.tif" for day in ("1999-11-18", "2002-04-16"))
 BANDS = "blue,green,red,nir,swir1,swir2"
 ROWS, POINTS = 100, 40  # of the table and of the sample, at scale 1
 SETTINGS = """
@@ -79,6 +82,31 @@ JOBS = (
         "assess(MAP, REFERENCE, OUT, config=CONFIG)",
         ".html",
     ),
+    Job(
+        "classify --like",
+        "Pará",
+        "classify PARA --labels LABELS --like MODEL -o OUT",
+        "classify(PARA, labels=LABELS, like=MODEL, output=OUT, config=CONFIG)",
+        ".tif",
+    ),
+    Job("change", "Chiapas", "change WET DRY -o OUT", "change(WET, DRY, OUT, config=CONFIG)", ".tif"),
+    Job(
+        "prepare --mask --fill-from",
+        "Chiapas",
+        "prepare DRY --mask CLOUD --fill-from WET -o OUT",
+        "prepare(DRY, OUT, mask=CLOUD, fill_from=WET, config=CONFIG)",
+    ),
+    Job(
+        "classify --labels --with",
+        "Chiapas",
+        "classify WET --with DRY --labels PLACES --field id -o OUT",
+        "classify(WET, with_=DRY, labels=PLACES, field='id', output=OUT, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "refine", "Pará's map", "refine MAP --min-area 1 -o OUT", "refine(MAP, OUT, min_area=1, config=CONFIG)", ".tif"
+    ),
+    Job("areas", "Pará's map", "areas MAP --zones ZONES", "areas(MAP, zones=ZONES, config=CONFIG)"),
     Job("select", "Pará's objects", "select TABLE --target class", "select(TABLE, 'class', config=CONFIG)"),
     Job(
         "compare",
@@ -92,6 +120,17 @@ JOBS = (
 def scaled(raster: Path, scale: int) -> Shape:
     with rasterio.open(raster) as source:
         return round(source.height * scale**0.5), round(source.width * scale**0.5)
+
+
+def write_cloud(shape: Shape, path: Path) -> Path:
+    """The dry date's Fmask, mirrored out to `shape`."""
+    with rasterio.open(DRY.with_stem(f"{DRY.stem}_fmask")) as source:
+        profile, classes = source.profile | {"height": shape[0], "width": shape[1]}, source.read(1)
+    with rasterio.open(path, "w", **profile) as target:
+        target.write(
+            np.pad(classes, [(0, new - old) for new, old in zip(shape, classes.shape, strict=True)], "symmetric"), 1
+        )
+    return path
 
 
 def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, dict[str, object]]:
@@ -112,12 +151,17 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
         inputs[scale] = {
             "OLINDA": scenes.grown(scaled(OLINDA, scale), OLINDA),
             "PARA": scenes.product(shape, PARA),
+            "WET": scenes.grown(scaled(WET, scale), WET),
+            "DRY": scenes.grown(scaled(WET, scale), DRY),
+            "CLOUD": write_cloud(scaled(WET, scale), folder / f"cloud-{scale}.tif"),
+            "PLACES": WET.with_name("polygons.gpkg"),
             "MAP": folder / f"map-{scale}.tif",
             "REFERENCE": folder / f"reference-{scale}.tif",
             "TABLE": table,
             "COUNT": POINTS * scale,
         } | {"BANDS": BANDS, "LABELS": labels, "MODEL": model, "CONFIG": config}
         timed(*LANDCOVER, "classify", inputs[scale]["PARA"], "--model", model, "-o", inputs[scale]["MAP"])
+        inputs[scale]["ZONES"] = write_zones(inputs[scale]["MAP"], folder / f"zones-{scale}.gpkg")
         # Only the time matters here, so the map serves as its own reference.
         shutil.copyfile(inputs[scale]["MAP"], inputs[scale]["REFERENCE"])
     return inputs
