@@ -60,9 +60,9 @@ class Message(str):
         return message
 
 
-def spell(text: str, spelling: Callable[[Option], str] = Option.as_flag) -> str:
-    """`text` with its options as an interface names them, by default the command line."""
-    return _join(list(text.parts), spelling) if isinstance(text, Message) else text
+def spell(text: str) -> str:
+    """`text` with its options as the command line names them."""
+    return _join(list(text.parts), Option.as_flag) if isinstance(text, Message) else text
 
 
 def _join(parts: list[str | Option], spelling: Callable[[Option], str]) -> str:

@@ -6,7 +6,6 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.model_file import fingerprint, load_model
-from landcover.io.outputs import claim, one_run, protect_inputs
+from landcover.io.outputs import claim, numbered_spare, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes
 from landcover.io.scenes.scene_files import Location, absolute
 from landcover.io.scenes.supplements import Supplement, Supplements
@@ -296,7 +295,7 @@ def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:
         found = read_mark(path)
         redone = any(keys.get(name, key) != key for name, key in found.get("parts", {}).items())
         if redone and found["folder"] == place_of([folder.path]):
-            spare = next(other for n in count(1) if not (other := path.with_stem(f"{path.stem}-outdated-{n}")).exists())
+            spare = numbered_spare(path.with_stem(f"{path.stem}-outdated"))
             try:
                 move_map(path, spare)
                 with suppress(OSError):

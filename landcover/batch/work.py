@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -72,11 +72,10 @@ class TaskRunner:
     area: StudyArea | None
     supplements: Supplements
     overwrite: bool
-    _scenes: dict[bool, Callable[[Paths], Scene]] = field(init=False)
 
     def __post_init__(self) -> None:
-        sizes = {False: _OPEN_SCENES, True: _OPEN_ARCHIVES}
-        self._scenes = {packed: lru_cache(size)(self._adapted) for packed, size in sizes.items()}
+        self._open_plain = lru_cache(_OPEN_SCENES)(self._adapted)
+        self._open_archive = lru_cache(_OPEN_ARCHIVES)(self._adapted)
         self._supplements = cache(partial(self.supplements.opened, self.config.scene))
         self._masks = lru_cache(4)(read_area)
         self._unpacking, self._opening = threading.Lock(), threading.Lock()
@@ -160,9 +159,9 @@ class TaskRunner:
 
     def _open(self, paths: Paths) -> Scene:
         if not is_archive(paths[0]):
-            return self._scenes[False](paths)
+            return self._open_plain(paths)
         with self._unpacking:  # or each thread would unpack a copy of its own
-            return self._scenes[True](paths)
+            return self._open_archive(paths)
 
     def _read_neighbour(self, paths: Paths, window: Window) -> Pixels:
         try:

@@ -186,7 +186,7 @@ def sample(scene: tuple[Path, ...], **given: Any) -> Result:
 @_zones
 @_zone_field
 @options.area
-@click.option("-o", "--output", type=PATH, metavar="TABLE.csv", help="Write a row for each zone and class.")
+@click.option("-o", "--output", type=WRITTEN, metavar="TABLE.csv", help="Write a row for each zone and class.")
 @options.overwrite
 @options.common
 def areas(**given: Any) -> Result:

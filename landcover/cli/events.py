@@ -46,7 +46,7 @@ def _describe_parameter(parameter: click.Parameter) -> dict[str, Any]:
     flags = parameter.opts if isinstance(parameter, click.Option) else []
     shown = flags[-1] if flags else parameter.human_readable_name.partition(".")[0]
     kind = next((kind for base, kind in _KINDS.items() if isinstance(parameter.type, base)), "text")
-    if parameter.type is WRITTEN or "--output" in flags:
+    if parameter.type is WRITTEN:
         kind = "output"
     return {
         "name": shown.strip("-").replace("-", "_").upper(),

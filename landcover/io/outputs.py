@@ -114,11 +114,17 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
+def numbered_spare(path: Path) -> Path:
+    """The first of NAME-1, NAME-2 and so on that is free."""
+    spares = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+    return next(spare for spare in spares if not spare.exists())
+
+
 def _rename(scratch: Path, path: Path) -> None:
     try:
         os.replace(scratch, path)  # noqa: PTH105
     except PermissionError as error:
-        spare = next(other for n in count(1) if not (other := path.with_stem(f"{path.stem}-{n}")).exists())
+        spare = numbered_spare(path)
         scratch.rename(spare)
         raise OutputError(
             f"Cannot replace {path}; another program, such as QGIS, may have it open. The result is kept as {spare}."

@@ -183,14 +183,7 @@ def counted_classes(result: Assessment) -> Rows:
 def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Rows:
     columns = result.names, result.areas.hectares, weighted.areas, weighted.users, weighted.producers
     rows = [
-        [
-            name,
-            number(mapped, 1),
-            _hectares(area),
-            _share(users),
-            _share(found),
-            number(f1, 3),
-        ]
+        [name, number(mapped, 1), _hectares(area), _share(users), _share(found), number(f1, 3)]
         for name, mapped, area, users, found, f1 in zip(*columns, weighted.matrix.f1, strict=True)
     ]
     rows.append(["Unmapped", number(result.areas.unmapped_hectares, 1), "", "", "", ""])
@@ -198,7 +191,8 @@ def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Rows:
 
 
 def zone_header(result: Assessment) -> list[str]:
-    return ["Zone", "Class", "Mapped, ha", *["Error-adjusted, ha"] * bool(result.weighted), "Checked", "Right"]
+    adjusted = ["Error-adjusted, ha"] if result.weighted else []
+    return ["Zone", "Class", "Mapped, ha", *adjusted, "Checked", "Right"]
 
 
 def zone_classes(zone: Assessment) -> list[list[str]]:
@@ -206,11 +200,12 @@ def zone_classes(zone: Assessment) -> list[list[str]]:
     confusion, estimates = zone.confusion, zone.weighted.areas if zone.weighted else None
     rows = []
     for at in np.flatnonzero(zone.areas.pixels + confusion.reference_totals):
-        adjusted = [_hectares(estimates[at]) if estimates else "no estimate"] * bool(zone.design)
+        estimate = _hectares(estimates[at]) if estimates else "no estimate"
+        adjusted = [estimate] if zone.design else []
         counts = number(confusion.map_totals[at]), number(confusion.counts[at, at])
         rows.append([zone.classes[at].name, number(zone.areas.hectares[at], 1), *adjusted, *counts])
     if zone.areas.unmapped_pixels or not rows:
-        rows.append(["Unmapped", number(zone.areas.unmapped_hectares, 1), *[""] * (2 + bool(zone.design))])
+        rows.append(["Unmapped", number(zone.areas.unmapped_hectares, 1), *[""] * (3 if zone.design else 2)])
     return [[str(zone.zone), *row] for row in rows]
 
 
@@ -290,11 +285,9 @@ def _hectares(area: Estimate) -> str:
 
 
 def _share(estimate: Estimate) -> str:
-    return (
-        UNDEFINED
-        if np.isnan(estimate.value)
-        else f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
-    )
+    if np.isnan(estimate.value):
+        return UNDEFINED
+    return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
 
 
 def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:

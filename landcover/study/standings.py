@@ -45,9 +45,9 @@ def rank(scores: np.ndarray) -> np.ndarray:
     return stats.rankdata(np.where(np.isnan(scores), np.inf, -scores.round(12)), axis=-1)
 
 
-def critical_difference(n_methods: int, n_tables: int, alpha: float = ALPHA) -> float:
+def critical_difference(n_methods: int, n_tables: int) -> float:
     """The least gap between two mean ranks that Nemenyi's test calls significant."""
-    q = stats.studentized_range.ppf(1 - alpha, n_methods, np.inf) / np.sqrt(2)
+    q = stats.studentized_range.ppf(1 - ALPHA, n_methods, np.inf) / np.sqrt(2)
     return float(q * np.sqrt(n_methods * (n_methods + 1) / (6 * n_tables)))
 
 

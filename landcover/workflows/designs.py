@@ -156,9 +156,8 @@ def zone_warnings(samples: dict[str, StratifiedSample | None]) -> list[str]:
 
 def added_points_warnings(design: Design) -> list[str]:
     added = int((design.strata < 0).sum())
-    return [f"The area-weighted figures leave out {counted(added, 'feature')} added to the sample by hand."] * (
-        added > 0
-    )
+    warning = f"The area-weighted figures leave out {counted(added, 'feature')} added to the sample by hand."
+    return [warning] if added else []
 
 
 def _look_up(

@@ -42,9 +42,7 @@ def test_an_error_carries_its_option_even_from_another_process(option, keyword, 
     error = pickle.loads(pickle.dumps(InputError(f"Give {option}.")))
     assert str(error) == f"Give {keyword}."
     assert spell(error.message) == f"Give {flag}."
-    assert (
-        spell(Message("a.tif: ", error.message), lambda one: one.name.upper()) == f"a.tif: Give {option.name.upper()}."
-    )
+    assert spell(Message("a.tif: ", error.message)) == f"a.tif: Give {flag}."
 
 
 @given(st.text(st.characters(exclude_characters="\0")), st.text())

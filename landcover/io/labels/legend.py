@@ -29,6 +29,11 @@ class BuiltLegend(NamedTuple):
     warnings: list[str]
 
 
+def found_in(legend: Legend) -> list[FoundClass]:
+    """The classes of a raster. One that is called by its code has no name."""
+    return [FoundClass(code, None if name == str(code) else name, colour) for code, name, colour in legend.classes]
+
+
 def build_legend(found: Sequence[FoundClass], entries: Mapping[str, LegendEntry], title: str) -> BuiltLegend:
     """Classes that get no code from the file or the config take the free ones from 1 up, in the order given."""
     keys = [_entry_for(land, entries) for land in found]

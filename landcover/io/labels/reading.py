@@ -16,7 +16,7 @@ from landcover.core.grid import Grid
 from landcover.core.legend import Legend
 from landcover.core.names import counted, find_name, listed
 from landcover.errors import ConfigError, InputError, Message, Option
-from landcover.io.labels.legend import FoundClass, build_legend
+from landcover.io.labels.legend import FoundClass, build_legend, found_in
 from landcover.io.labels.placing import LabelPixels, PlacedLabels, place_raster
 from landcover.io.maps.class_map import ClassMap, open_map
 
@@ -132,11 +132,7 @@ def _from_raster(
     named = [land for land in own if any(key == str(land.code) or e.code == land.code for key, e in entries.items())]
     labelled, _ = source.without_background(Legend((*named, *(against.classes if against else ()))), has_codes=True)
     source = labelled if len(labelled.info.legend.classes) >= min_classes else source
-    found = [
-        FoundClass(code, None if name == str(code) else name, colour)
-        for code, name, colour in source.info.legend.classes
-    ]
-    built = build_legend(found, entries, source.name)
+    built = build_legend(found_in(source.info.legend), entries, source.name)
     crs = source.info.grid.crs or _given_crs(settings)
     notes = [] if crs else [f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."]
     notes += [

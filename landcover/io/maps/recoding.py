@@ -13,7 +13,7 @@ from landcover.config.sections import LegendEntry
 from landcover.core.legend import LandClass, Legend
 from landcover.core.names import listed, name_key, tidy
 from landcover.errors import ConfigError
-from landcover.io.labels.legend import FoundClass, build_legend
+from landcover.io.labels.legend import build_legend, found_in
 from landcover.io.maps.class_map import ClassMap, MapInfo
 
 ClassList: TypeAlias = str | int | Sequence[str | int]  # names or codes; text may hold several, between commas
@@ -78,9 +78,7 @@ def recode(
 def _restyled(class_map: ClassMap, entries: Mapping[str, LegendEntry]) -> tuple[ClassMap, list[str]]:
     if not entries:
         return class_map, []
-    classes = class_map.info.legend.classes
-    found = [FoundClass(code, None if name == str(code) else name, colour) for code, name, colour in classes]
-    built = build_legend(found, entries, class_map.name)
+    built = build_legend(found_in(class_map.info.legend), entries, class_map.name)
     return _with_legend(class_map, built.legend, built.indices), built.warnings
 
 
