@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 from landcover.errors import InputError
 from landcover.io.rasters import open_raster
 
-_SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _MAPINFO = (".tab", ".dat", ".map", ".id", ".ind")
-_PARTS = dict.fromkeys(_SHAPEFILE[:3], _SHAPEFILE) | {".tab": _MAPINFO, ".mif": (".mid",)}
+_PARTS = dict.fromkeys(SHAPEFILE_PARTS[:3], SHAPEFILE_PARTS) | {".tab": _MAPINFO, ".mif": (".mid",)}
 _FOLDER_FORMATS = (".zarr", ".gdb")
 # Rasters that may have a header or a world file. Other kinds are not opened, since some hold addresses to follow.
 _WITH_SIDE_FILES = ("", ".tif", ".tiff", ".img", ".jp2", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst", ".png")

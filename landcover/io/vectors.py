@@ -13,6 +13,7 @@ import pandas as pd
 
 from landcover.core.names import find_name, listed, tidy
 from landcover.errors import InputError, Option, ignoring
+from landcover.io.input_files import SHAPEFILE_PARTS
 from landcover.io.scp import with_scp_names
 from landcover.io.tables.points import read_point_tables
 from landcover.io.tables.reading import TABLE_SUFFIXES, zipped_tables
@@ -23,7 +24,6 @@ FOLDER_FIELD = "folder"
 SHEET_FIELD = "sheet"
 KML_SUFFIXES = (".kml", ".kmz")
 ZIP_SUFFIXES = (".zip", ".kmz", ".scp", ".scpx")  # GDAL's own reading of a KMZ loses the fields of a schema
-_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml", ".gpx", ".gdb")
 _GPX_LAYERS = ("waypoints", "routes", "tracks")
 # GDAL gives these fields to every KML layer. They say how to draw a feature, not what it is.
@@ -84,6 +84,11 @@ def table_suffix(path: Path) -> str | None:
     return tables[0].suffix.lower() if tables else None
 
 
+def fields_of(features: gpd.GeoDataFrame) -> pd.DataFrame:
+    """The columns other than the geometry, with their names as text."""
+    return features.drop(columns=features.geometry.name).rename(columns=str)
+
+
 def layer_name(path: Path, layer: str | None) -> str:
     """The exact name of the layer that `read_vector` has read."""
     with _reading(path):
@@ -121,10 +126,10 @@ def read_dbf(path: Path) -> pd.DataFrame:
 
 def vector_files(path: Path) -> list[Path]:
     """The file, and the others that belong to it if it is a shapefile."""
-    if path.suffix.lower() not in _SHAPEFILE_PARTS:
+    if path.suffix.lower() not in SHAPEFILE_PARTS:
         return [path]
     return sorted(
-        file for file in path.parent.iterdir() if file.stem == path.stem and file.suffix.lower() in _SHAPEFILE_PARTS
+        file for file in path.parent.iterdir() if file.stem == path.stem and file.suffix.lower() in SHAPEFILE_PARTS
     )
 
 
@@ -135,7 +140,7 @@ def _reading(path: Path) -> Iterator[None]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check its path.")
     try:
-        if path.suffix.lower() in _SHAPEFILE_PARTS:
+        if path.suffix.lower() in SHAPEFILE_PARTS:
             _check_shapefile(path)
         with ignoring(Warning, _HARMLESS):
             yield

@@ -37,13 +37,13 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
     import shapely
 
     from landcover.core.zones import NO_ZONE, Runs, Zones
-    from landcover.io.vectors import read_vector
+    from landcover.io.vectors import fields_of, read_vector
 
     file = source.features if isinstance(source.features, Path) else None
     title = str(file or "<zones in memory>")
     features = read_vector(file, remedy="Save the zones in a file of their own.") if file else source.features
     assert not isinstance(features, Path)
-    texts, notes = _names(features.drop(columns=features.geometry.name).rename(columns=str), source.field, title)
+    texts, notes = _names(fields_of(features), source.field, title)
     numbers, found = pd.factorize(texts)
     names = found.tolist()
     if len(names) > MAX_ZONES:

@@ -44,6 +44,7 @@ RASTER_SUFFIXES = (
     ".rst",
     ".sdat",
 )
+_NUMBERS_SHOWN = 5
 _SKIP_WORDING = {
     "no class": "with no class",
     "no geometry": "with no geometry, or an empty one",
@@ -156,7 +157,7 @@ def _from_features(
     from landcover.io.labels.burning import place_shapes
     from landcover.io.labels.class_field import choose_field
     from landcover.io.labels.sources import join, read_sources, split_features
-    from landcover.io.vectors import vector_files
+    from landcover.io.vectors import fields_of, vector_files
 
     read = read_sources(given, settings, _given_crs(settings))
     sources = [source for source in read if len(source.features)] or read[:1]
@@ -164,8 +165,7 @@ def _from_features(
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
         raise InputError(f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits.")
-    fields = features.drop(columns=features.geometry.name).rename(columns=str)
-    field = choose_field(fields, wanted, len(parts.shapes), title)
+    field = choose_field(fields_of(features), wanted, len(parts.shapes), title)
     unknown = [None] * len(field.column.names)
     found = map(FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown)
     built = build_legend(list(found), entries, title)
@@ -219,9 +219,8 @@ def _from_features(
     )
 
 
-def _numbers(features: GeoDataFrame, where: np.ndarray, most: int = 5) -> str:
+def _numbers(features: GeoDataFrame, where: np.ndarray) -> str:
     """The ids of some features, by which to find them in a GIS."""
     ids = features.index[where]
-    return (
-        f"number{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids[:most]))}{' and more' if len(ids) > most else ''}"
-    )
+    shown, more = ", ".join(map(str, ids[:_NUMBERS_SHOWN])), " and more" if len(ids) > _NUMBERS_SHOWN else ""
+    return f"number{'s' if len(ids) > 1 else ''} {shown}{more}"

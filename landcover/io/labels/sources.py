@@ -44,7 +44,7 @@ class VectorSource(NamedTuple):
 
     @property
     def fields(self) -> pd.DataFrame:
-        return self.features.drop(columns=self.features.geometry.name).rename(columns=str)
+        return vectors.fields_of(self.features)
 
 
 class Joined(NamedTuple):
