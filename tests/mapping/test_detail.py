@@ -15,6 +15,8 @@ from runs import POINTS, REFERENCE, STACK, kappa, points_at, read, stack_values,
 from skimage.graph import route_through_array
 
 import landcover as lc
+from landcover.api.call import Call, SceneOptions
+from landcover.mapping.corrections import krigings_for
 from landcover.mapping.detail import restore
 
 QUICK = {"search.iterations": 2, "score.enabled": False}
@@ -125,3 +127,36 @@ def test_a_change_under_the_labels_shows(relabelled, tmp_path):
 def test_kriging_raises_kappa(model, point_run):
     plain = lc.classify(STACK, replace(model, corrections=())).to_numpy().astype(int)
     assert kappa(point_run.codes) > kappa(np.where(plain > 0, plain, -1)) + 0.01
+
+
+@pytest.fixture(scope="module")
+def two_dates():
+    """A model of two dates, whose first has cloud along its top; and those dates."""
+    first = lc.open_scene(STACK)[:, 150:350, 150:350].load()
+    second = first.copy(data=first.data[:, :, ::-1])
+    cloudy = first.copy()
+    cloudy.data[:, :60] = np.nan
+    return lc.train(cloudy, POINTS, with_=second, config=QUICK).model, cloudy, second
+
+
+def corrected_places(model, first, second):
+    with Call({"with_": second}, SceneOptions) as call:
+        scene = model.adapt(call.scene(first))
+        return sum(len(kriging.places) for kriging in krigings_for(scene, model, scene.grid.window))
+
+
+@pytest.mark.parametrize("clouded", [None, 0, 1])
+def test_corrections_hold_on_the_labelled_dates_under_more_cloud(two_dates, clouded):
+    model, *dates = two_dates
+    if clouded is not None:
+        dates[clouded] = dates[clouded].copy()
+        dates[clouded].data[:, :, :140] = np.nan
+    assert corrected_places(model, *dates) == len(model.corrections[0].values) > 20
+
+
+@pytest.mark.parametrize("replaced", [0, 1])
+def test_corrections_end_if_any_date_is_another_however_little_it_shows(two_dates, replaced):
+    model, *dates = two_dates
+    dates[replaced] = dates[replaced].copy(data=dates[replaced].data + 5)
+    dates[replaced].data[:, :, :140] = np.nan
+    assert corrected_places(model, *dates) == 0
