@@ -217,6 +217,12 @@ def test_the_report_and_the_project_show_both_dates(labelled):
     assert len(sources) == 5 and all((path.parent / source).is_file() for source in sources)
 
 
+def test_a_sample_of_change_is_labelled_on_both_dates(cli, labelled, tmp_path):
+    cli.json("sample", labelled[0], "-n", 200, "-o", tmp_path / "points.gpkg", "--qgis")
+    names = [one.text for one in ElementTree.parse(tmp_path / "points.qgs").iter("layername")]
+    assert names == ["Sample points", "Scene after (swir1, nir, red)", "Scene before (swir1, nir, red)"]
+
+
 def test_two_class_maps_are_cross_tabulated(cli, tmp_path):
     before, after = np.array([[[1, 1, 1], [2, 2, 0]], [[1, 2, 3], [2, 1, 1]]], np.uint8)
     paths = [write_like(tmp_path / f"{at}.tif", one[None], names=["class"]) for at, one in enumerate((before, after))]

@@ -46,6 +46,11 @@ def qgis_project_files(map_path: Path) -> list[Path]:
     return [map_path.with_name(map_path.stem + ending) for ending in (".qgs", "-scene.tif")]
 
 
+def dated_picture_file(change_map: Path, date: str) -> Path:
+    """A change map's picture of the scene "before" or "after"."""
+    return change_map.with_name(f"{change_map.stem}-{date}-scene.tif")
+
+
 def write_qgis_project(
     map_path: Path,
     scene: Scene,
@@ -71,7 +76,7 @@ def write_qgis_project(
     return project
 
 
-def write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
+def write_picture(path: Path, scene: Scene, workers: int | None, name: str = "Scene") -> Layer:
     colours = FalseColour.of(scene, SWIR_BANDS)
 
     def paint(tile: Window) -> tuple[Window, np.ndarray]:
@@ -82,12 +87,12 @@ def write_picture(path: Path, scene: Scene, workers: int | None) -> Layer:
     with writing_raster(path, scene.grid, "uint8", 0, bands=colours.names, workers=workers) as write:
         for tile, painted in track(stream(paint, tiles, workers), "Drawing the scene", len(tiles)):
             write(tile, painted)
-    return picture_layer(path)
+    return picture_layer(path, name)
 
 
-def picture_layer(path: Path) -> Layer:
+def picture_layer(path: Path, name: str) -> Layer:
     with open_raster(path) as dataset:
-        title = f"Scene ({', '.join(filter(None, dataset.descriptions))})"
+        title = f"{name} ({', '.join(filter(None, dataset.descriptions))})"
         return Layer(title, path, dataset.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
 
 
