@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from landcover.core.dates import date_labels
+from landcover.core.dates import TERRAIN, date_labels, is_imaged
 from landcover.core.grid import Grid
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.core.spectra import Sample
@@ -81,7 +81,16 @@ class Signature:
         )
 
     def _check_metadata(self, scene: Scene) -> None:
-        if missing := [band for band in self.bands if band not in scene.bands]:
+        missing = [band for band in self.bands if band not in scene.bands]
+        if missing and not any(map(is_imaged, missing)):
+            # Elevation brings the rest of the terrain with it.
+            layers = [band for band in missing if "elevation" not in missing or band not in TERRAIN[1:]]
+            raise ModelError(
+                f"{scene.name} lacks {', '.join(layers)}, which the model needs. Add each layer with "
+                f"{Option('extra')}, name it with {Option('bands')} if it is a band of the scene, "
+                "or train a model without it."
+            )
+        if missing:
             raise ModelError(
                 f"The model needs the bands {', '.join(self.bands)}, and {scene.name} lacks {', '.join(missing)}. "
                 f"Name them with {Option('bands')} if they are there, or train a model on the bands that the scene has."

@@ -9,6 +9,7 @@ import numpy as np
 import tomli_w
 
 from landcover.assessment.areas import ClassAreas
+from landcover.core.dates import is_imaged
 from landcover.core.scene import Scene
 from landcover.features import Feature
 from landcover.mapping.classify_scene import Mapped
@@ -51,6 +52,7 @@ def training_page(
     return render(
         "training.html",
         scene=scene,
+        layers=[band for band in model.signature.bands if not is_imaged(band)],
         pictures=[previews.map_picture(model.legend), previews.scene_picture()],
         frame=Frame.of(scene.grid),
         legend=model.legend,

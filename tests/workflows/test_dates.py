@@ -183,4 +183,12 @@ def test_training_on_tiles_of_which_a_date_reaches_only_one(dates, labels, tmp_p
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_the_report_is_drawn_though_the_first_date_has_cloud(dates, labels, tmp_path):
     lc.classify(dates[0], labels=labels, output=tmp_path / "map.tif", with_=dates[1:], **OPTIONS)
-    assert "Scene (" in (tmp_path / "map.html").read_text(encoding="utf-8")
+    page = (tmp_path / "map.html").read_text(encoding="utf-8")
+    assert "Scene (" in page and "Date 2 is “season2”." in page and "Date 4 is “season4”." in page
+
+
+def test_a_model_asks_for_its_layer_as_it_was_given(dates, labels, tmp_path):
+    extra = {"dem": write(tmp_path / "dem.tif", TRUTH[None] * 10, np.s_[:20, :20], names=["dem"])}
+    trained = lc.train(dates[1], labels, extra=extra, **OPTIONS)
+    with pytest.raises(ModelError, match=r"lacks elevation, which the model needs.* with .*extra"):
+        lc.classify(dates[1], trained)
