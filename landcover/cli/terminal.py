@@ -62,7 +62,7 @@ class Terminal:
 
     def _say_compiling(self) -> None:
         compiling.listeners.clear()
-        self.status("Compiling for this computer. It takes up to a minute, and only on the first run.")
+        self.status("Compiling for this computer. It takes up to a minute, and only the first time a step runs.")
 
     @contextmanager
     def _bar(self, stage: str, total: int) -> Iterator[Callable[[], None]]:
