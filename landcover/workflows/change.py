@@ -57,7 +57,7 @@ class Outputs:
         paths += [self.beside(".qgs")] if self.qgis else []
         for date in _DATES:
             paths += map_files(self.beside(f"-{date}.tif")) if scenes and classes else []
-            paths += [self.beside(f"-{date}-scene.tif")] if scenes and self.qgis else []
+            paths += [project.dated_picture_file(self.map, date)] if scenes and self.qgis else []
         check_outputs(paths, inputs, self.overwrite)
 
 
@@ -196,8 +196,8 @@ def _finish(
                 style = styles.class_style(one.info.legend)
                 layers.append(project.Layer(f"Map {date}", one.files[0], one.info.grid.crs, [style], shown=not scenes))
         for date, scene in reversed(list(zip(_DATES, scenes or (), strict=False))):
-            picture = project.write_picture(outputs.beside(f"-{date}-scene.tif"), scene, config.workers)
-            layers.append(replace(picture, name=picture.name.replace("Scene", f"Scene {date}")))
+            picture = project.dated_picture_file(outputs.map, date)
+            layers.append(project.write_picture(picture, scene, config.workers, f"Scene {date}"))
         project.write_project(outputs.beside(".qgs"), outputs.map.stem, grid, layers)
         result.written["project"] = outputs.beside(".qgs")
     dates = [map_picture(f"Map {date}", one) for date, one in zip(_DATES, shown or maps, strict=False)]
