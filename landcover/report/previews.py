@@ -55,7 +55,11 @@ class Previews:
         self._values = np.zeros((3, *shape), np.float32)
         self._usable = np.zeros(shape, bool)
         self._classes = np.full(shape, -1, np.int8)
-        self.watched_scene = scene.wrap(lambda read: partial(self._read, read))
+
+    @property
+    def watched_scene(self) -> Scene:
+        """Not kept, since the cycle would hold the previews in memory until the garbage collector came by."""
+        return self._scene.wrap(lambda read: partial(self._read, read))
 
     def watch(self, tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
         """Pass the tiles on, keeping the pixels that the map's picture shows."""
