@@ -15,8 +15,8 @@ from landcover.core.names import listed
 from landcover.core.progress import track
 from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import OutputError
 from landcover.io.maps.class_map import ClassMap, codes_of, map_files, open_map, save_map, writing_map
+from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.qgis import project, styles
 from landcover.io.scenes.chunks import release_memory
@@ -50,19 +50,24 @@ class Outputs:
         return self.map.with_name(self.map.stem + ending)
 
     def check(self, inputs: list[Path], scenes: bool, classes: bool) -> None:
-        if self.map.suffix.lower() not in (".tif", ".tiff"):
-            raise OutputError(f"{self.map} will be a GeoTIFF. End its name in .tif.")
+        check_geotiff_name(self.map)
         paths = [*map_files(self.map), report_path(self.map)]
-        paths += [self.beside(".csv")] if classes else []
-        paths += [self.beside(".qgs")] if self.qgis else []
+        if classes:
+            paths.append(self.beside(".csv"))
+        if self.qgis:
+            paths.append(self.beside(".qgs"))
         for date in _DATES:
-            paths += map_files(self.beside(f"-{date}.tif")) if scenes and classes else []
-            paths += [project.dated_picture_file(self.map, date)] if scenes and self.qgis else []
+            if scenes and classes:
+                paths += map_files(self.beside(f"-{date}.tif"))
+            if scenes and self.qgis:
+                paths.append(project.dated_picture_file(self.map, date))
         check_outputs(paths, inputs, self.overwrite)
 
 
 def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: Outputs, config: Config) -> Change:
-    outputs.check([*before.files, *after.files, *(labels.files if labels else ())], True, labels is not None)
+    outputs.check(
+        [*before.files, *after.files, *(labels.files if labels else ())], scenes=True, classes=labels is not None
+    )
     pair, shift = register(Pair.of(before, after), correct=True)
     reflective = pair.reflective()
     detector = Detector.fit(reflective, config)

@@ -23,8 +23,8 @@ from landcover.core.legend import LandClass, Legend
 from landcover.core.scene import Pixels, Scene
 from landcover.core.tiles import tiles_of
 from landcover.mapping.classify_tile import TileClasses
-from landcover.report.previews import Previews, preview_step
-from landcover.report.training import Convergence, Frame
+from landcover.report.previews import Frame, Previews, preview_step
+from landcover.report.training import Convergence
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

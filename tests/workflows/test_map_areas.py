@@ -10,7 +10,7 @@ import runs
 from rasterio.warp import calculate_default_transform, reproject
 
 from landcover.core.grid import Grid
-from landcover.report.training import Frame
+from landcover.report.previews import Frame
 
 RALEIGH_HECTARES = 135_092 * 28.5**2 / 1e4
 

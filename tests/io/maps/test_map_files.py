@@ -15,7 +15,8 @@ from landcover.core.grid import Grid, Window, place_on
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
-from landcover.io.maps.class_map import MapInfo, map_files, open_map, writing_confidence, writing_map, writing_raster
+from landcover.io.maps.class_map import MapInfo, map_files, open_map, writing_confidence, writing_map
+from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import write_csv
 
 LARGE = Grid(GRID.height * 3, GRID.width * 3, GRID.transform, GRID.crs)
@@ -106,7 +107,7 @@ from pathlib import Path
 import numpy as np
 from reference_map import *
 from landcover.errors import OutputError
-from landcover.io.maps.class_map import writing_raster
+from landcover.io.maps.geotiff import writing_raster
 
 def write_noise(path):
     # It does not compress, so with overviews the finished file outgrows the staged one.
