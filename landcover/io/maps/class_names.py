@@ -19,7 +19,7 @@ from landcover.core.names import tidy
 # GDAL's numbers for what a column of an attribute table is used for.
 _USAGES = {"2": "class_name", "3": "min", "4": "max", "5": "value", "6": "red", "7": "green", "8": "blue"}
 _NAME_LIKE = ("class_?names?", ".*(name|label).*", ".*(class|cover|categor|legend|desc|lulc|type).*", ".*")
-_NUMBERS = re.compile(r"[-+<>=≤≥.,\d\s]*|#[0-9a-fA-F]{6,8}")
+_NUMBERS = re.compile(r"(?!=)[-+<>=≤≥.,\d\s]*|#[0-9a-fA-F]{6,8}")  # such as "3", "1 - 2" or "<= 5"
 
 
 class ClassNames(NamedTuple):
