@@ -17,7 +17,7 @@ from landcover.core.scene import Pixels
 from landcover.core.signature import Signature
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
-from landcover.io.scenes.finding import open_scene
+from landcover.io.scenes.opening import open_scene
 
 SITES = Path(__file__).parents[2] / "shared" / "data" / "sites"
 SCENES = {

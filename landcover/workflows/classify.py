@@ -23,7 +23,7 @@ from landcover.report.previews import Previews
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
     from landcover.io.qgis.project import Layer
-    from landcover.report.rerun import Rerun
+    from landcover.workflows.rerun import Rerun
     from landcover.workflows.train import Training
 
 
@@ -101,7 +101,7 @@ def train_and_map(
     training = train([scene], labels, outputs.model, config, like=like, overwrite=outputs.overwrite)
     comparison = None
     if like:
-        from landcover.report.rerun import Rerun
+        from landcover.workflows.rerun import Rerun
 
         comparison = Rerun(like.signature.adapt(scene), like, training.model.legend, training.paired, config)
     return _map(scene, training.model, training, outputs, config, comparison)

@@ -56,7 +56,7 @@ class ClassField(NamedTuple):
     colours: list[str] | None
 
 
-def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: str) -> ClassField:
+def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: str, points: bool = False) -> ClassField:
     """The field `wanted`, or else the one plausible field. `places` counts the features' parts."""
     keys = {column_key(name): name for name in fields.columns}
     rgb = [keys[key] for key in _RGB] if keys.keys() >= {"classname", *_RGB} else []
@@ -67,9 +67,8 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
         and name not in rgb
         and len(ClassColumn.of(fields[name].head(_GLANCE)).names) <= MAX_CLASSES
     }
-    if from_gps := "name" in keys and not keys.keys().isdisjoint(
-        {"sym", "symbol"}
-    ):  # waypoints, whose `type` a GPS unit fills with "user"
+    from_gps = "name" in keys and not keys.keys().isdisjoint({"sym", "symbol"})
+    if from_gps:  # waypoints, whose `type` a GPS unit fills with "user"
         columns = {name: column for name, column in columns.items() if len(column.names) > 1} or columns
     stems = _without_serials(fields[keys["name"]], places, from_gps) if "name" in keys else None
     if stems:
@@ -85,7 +84,8 @@ def choose_field(fields: pd.DataFrame, wanted: str | None, places: int, title: s
     else:
         name = known[0][0] if known else _only_plausible(usable, keys["name"] if stems else None, title)
     empty = [name for name, column in columns.items() if not column.names and is_class_like(name)]
-    if name is None or (not wanted and _numbers_the_features(name, usable[name], places, bool(empty))):
+    lone_points = points and places <= len(fields)
+    if name is None or (not wanted and _numbers_the_features(name, usable[name], bool(empty), lone_points)):
         problem = f"There is no field {wanted!r} in {title}" if wanted else f"No field of {title} looks like classes"
         if empty and not wanted:
             raise InputError(f"The field {empty[0]!r} of {title} is empty. Fill in the class of each feature.")
@@ -149,12 +149,12 @@ def holds_classes(fields: pd.DataFrame) -> bool:
     return False
 
 
-def _numbers_the_features(name: str, column: ClassColumn, places: int, beside_empty_class: bool) -> bool:
-    """A new number in each feature is a class only if the field's name says so, or the features have several parts."""
+def _numbers_the_features(name: str, column: ClassColumn, beside_empty_class: bool, lone_points: bool) -> bool:
+    """One polygon may stand for each class, but one point hardly does, unless the field's name says so."""
     if is_class_like(name) or not (column.integer and len(column.names) == column.filled):
         return False
     says_class = re.fullmatch(r".*(code|value).*|dn", column_key(name))
-    return beside_empty_class or not (says_class or places > len(column.indices) or column.filled == 1)
+    return beside_empty_class or (lone_points and not says_class and column.filled > 1)
 
 
 def _is_likely(name: str, column: ClassColumn) -> bool:

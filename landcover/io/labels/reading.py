@@ -165,7 +165,8 @@ def _from_features(
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
         raise InputError(f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits.")
-    field = choose_field(fields_of(features), wanted, len(parts.shapes), title)
+    points = not shapely.get_dimensions(parts.shapes).any()
+    field = choose_field(fields_of(features), wanted, len(parts.shapes), title, points)
     unknown = [None] * len(field.column.names)
     found = map(FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown)
     built = build_legend(list(found), entries, title)

@@ -239,6 +239,12 @@ def test_row_numbers_are_not_taken_for_classes(tmp_path, name):
     assert read(tmp_path / "a.csv", field=name).legend.codes.tolist() == [1, 2, 3, 5, 6]
 
 
+def test_one_polygon_for_each_class_may_have_its_code_in_id(tmp_path):
+    squares = gpd.GeoSeries.from_xy(LON[:3], LAT[:3], crs=4326).to_crs(3857).buffer(60, cap_style="square")
+    gpd.GeoDataFrame({"id": [1, 2, 3]}, geometry=squares).to_file(tmp_path / "a.gpkg")
+    assert read(tmp_path / "a.gpkg").legend.codes.tolist() == [1, 2, 3]
+
+
 def test_a_table_with_no_header(tmp_path):
     pd.DataFrame(ROWS).to_csv(tmp_path / "a.csv", index=False, header=False)
     for reader in read, lambda path: read_samples(path, "class"):
