@@ -181,10 +181,10 @@ def test_stale_units_and_scales_are_noticed(stack):
     assert scaled.units == "reflectance"
     by_hand, again = values_of((numbers * 0.002).assign_attrs(numbers.attrs))
     np.testing.assert_allclose(again.values, pixels.values, rtol=1e-6)
-    assert "not applied" in by_hand.notes[0]
+    assert "not applied" in " ".join(by_hand.notes)
     opened = lc.open_scene(numbers)
     stretched = values_of((opened * 10_000).assign_attrs(opened.attrs))[0]
-    assert stretched.units is None and "values are not" in stretched.notes[0]
+    assert stretched.units is None and "values are not" in " ".join(stretched.notes)
 
 
 def test_a_product_is_opened_as_masked_reflectance(data):
