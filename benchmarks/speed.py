@@ -116,7 +116,7 @@ def peer(bench: Bench) -> None:
 def like(bench: Bench) -> None:
     """Training again like a model, on Dakota"""
     case, model = make_case("dakota points", 0, bench.scenes.folder), bench.scratch / "dakota.model"
-    words = "classify", case.scene, "--labels", case.labels, "--field", "id"
+    words = "classify", case.stack, "--labels", case.labels, "--field", "id"
     show("A full run", full := bench.run(*words, "--save-model", model, repeats=bench.repeats))
     run = bench.run(*words, "--like", model, repeats=bench.repeats)
     share = run.seconds / full.seconds
@@ -170,7 +170,7 @@ def variants(bench: Bench) -> None:
         show_ratio(job, run, bench.speedup(run, shape), WHOLE_SPEEDUP / VARIANT_SLACK, MEMORY_MB * VARIANT_SLACK)
 
     points = make_case("raleigh random-2580", 0, scenes.folder)
-    model = bench.train("points.zip", points.scene, "--labels", points.labels, "--field", "id")
+    model = bench.train("points.zip", points.stack, "--labels", points.labels, "--field", "id")
     show_variant("A model of 2,580 points", bench.apply(scenes.grown(shape), model=model))
     model = bench.train("polygons.model", scenes.grown(bench.square), *POLYGONS)
     show_variant("A model of polygons", bench.apply(scenes.grown(shape), model=model))

@@ -44,6 +44,7 @@ AUTOMATIC = {
     ("features", "surroundings"): (True, False),
     ("balancing", "amount"): (200, 50),
     ("search", "weight"): (0.9, 0.99),
+    ("search", "iterations"): (100, 100),
     ("search", "max_rows"): (3000, 3000),
     ("score", "iterations"): (15, 15),
     ("svm", "rare_boost"): (0.3, 0.0),
@@ -52,7 +53,11 @@ AUTOMATIC = {
 }
 _FOR_SMALL_PLACES = {("map", "smoothing"): (2.0, 3.0)}
 # Where the band means and the trees vote too, the subset has too little say to repay a long search.
-_AMONG_COMPANIONS = {("search", "max_rows"): (1000, 1000), ("score", "iterations"): (3, 3)}
+_AMONG_COMPANIONS = {
+    ("search", "iterations"): (40, 40),
+    ("search", "max_rows"): (1000, 1000),
+    ("score", "iterations"): (2, 2),
+}
 
 
 class Config(Section):

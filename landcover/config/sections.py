@@ -108,7 +108,9 @@ class SearchSettings(Section):
     enabled: bool = Field(default=True, description="False keeps every feature.")
     ants: int = Field(default=30, ge=1, le=1000, description="Subsets proposed in each iteration.")
     antlions: int = Field(default=20, ge=1, le=1000, description="Best subsets kept.")
-    iterations: int = Field(default=100, ge=0, le=100_000, description="The search stops after this many.")
+    iterations: Annotated[int, Field(ge=0, le=100_000)] | Literal["auto"] = Field(
+        default="auto", description="The search stops after this many. `auto` is 40 for maps."
+    )
     weight: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = Field(
         default="auto", description="W in Z = W (1 - kappa) + (1 - W) selected / total."
     )
@@ -144,7 +146,7 @@ class SvmSettings(Section):
         "With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
     )
     trees_share: float = Field(
-        default=0.36, ge=0, lt=1, description="The say of extra trees against the two SVMs together. Maps only."
+        default=0.4, ge=0, lt=1, description="The say of extra trees against the two SVMs together. Maps only."
     )
     mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto",
@@ -170,7 +172,7 @@ class ScoreSettings(Section):
     folds: int = Field(default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training.")
     iterations: Annotated[int, Field(ge=0)] | Literal["auto"] = Field(
         default="auto",
-        description="The most iterations of an outer fold's search. `auto` is 3 for maps.",
+        description="The most iterations of an outer fold's search. `auto` is 2 for maps.",
     )
 
 

@@ -54,9 +54,10 @@ def search(
     allowed = np.ones(validation.n_features, bool) if allowed is None else allowed
     kept = np.zeros(validation.n_features, bool) if kept is None else kept
     lions: list[_Antlion] = []
+    last = int(settings.iterations)
     history, held, stopped_by = [], np.zeros(validation.n_features), "iterations"
     with ThreadPoolExecutor(workers) as pool:
-        for iteration in track(range(settings.iterations + 1), stage, settings.iterations + 1):
+        for iteration in track(range(last + 1), stage, last + 1):
             if iteration:
                 masks = _move_ants(lions, iteration, settings, rng)
             else:
@@ -73,10 +74,7 @@ def search(
             if lions[0].objective <= settings.good_enough:
                 stopped_by = "good_enough"
                 break
-            if (
-                0 < settings.stall <= iteration < settings.iterations
-                and history[-1 - settings.stall][0] == lions[0].objective
-            ):
+            if 0 < settings.stall <= iteration < last and history[-1 - settings.stall][0] == lions[0].objective:
                 stopped_by = "stall"
                 break
     evaluations = settings.antlions + settings.ants * (len(history) - 1)
@@ -90,7 +88,7 @@ def _move_ants(lions: list[_Antlion], iteration: int, settings: SearchSettings, 
     ants = np.where(rng.random(hosts.shape) <= settings.crossover, hosts, masks[0])  # eq. 13
     chance = settings.mutation  # eq. 14
     if settings.move == "walk":
-        elapsed = iteration / settings.iterations
+        elapsed = iteration / int(settings.iterations)
         stage = sum(elapsed > share for share in _SHRINK_STAGES)
         shrinkage = 10 ** (stage + 1) * elapsed if stage else 1  # eq. 8
         chance = max(0.5 / shrinkage, 1 / max(masks.shape[1], 2))

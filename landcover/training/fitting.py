@@ -151,7 +151,7 @@ class Learner:
                 return self._fit(rows, self.recipe.allowed, self.config.svm.folds, self._companions(rows))
         with timings.stage("search"):
             validation = self._folds(rows, settings.folds)
-            found = self._search(rows, validation, settings.iterations, "Searching features")
+            found = self._search(rows, validation, int(settings.iterations), "Searching features")
         with timings.stage("fit"):
             importance = validation.importance(np.flatnonzero(found.support), settings.cost, settings.gamma)
             fit = self._fit(rows, found.support, self.config.svm.folds, self._companions(rows))
@@ -163,7 +163,7 @@ class Learner:
         companions = self._companions(rows)
         on_all = self._fit(rows, np.ones(len(chosen), bool), settings.folds, companions)
         if settings.enabled:
-            iterations = min(settings.iterations, int(self.config.score.iterations))
+            iterations = min(int(settings.iterations), int(self.config.score.iterations))
             chosen = self._search(rows, self._folds(rows, settings.folds), iterations, None).support
         return on_all if chosen.all() else self._fit(rows, chosen, settings.folds, companions), on_all
 
