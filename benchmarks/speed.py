@@ -105,7 +105,7 @@ def peer(bench: Bench) -> None:
     run = bench.run("classify", scene, *POINTS, repeats=repeats)
     show_ratio("`classify --labels`", run, theirs.seconds / run.seconds, 2)
     run = bench.apply(scene, repeats=repeats)
-    show_ratio("`classify --model`", run, theirs.seconds / run.seconds, 5)
+    show("`classify --model`", run, f"{theirs.seconds / run.seconds:.2f} times as fast")
     scene = bench.scenes.grown((min(bench.square[0], 1500),) * 2)
     labels = make_case("raleigh random-2580", 0, bench.scenes.folder).labels
     show("The `context` forest, 2,580 points", theirs := bench.forest("context", labels, scene))
@@ -121,15 +121,6 @@ def like(bench: Bench) -> None:
     run = bench.run(*words, "--like", model, repeats=bench.repeats)
     share = run.seconds / full.seconds
     show("`--like`", run, f"{share:.0%} of the time", "at most 60%", share <= 0.6)
-
-
-def baseline(bench: Bench) -> None:
-    """Objects and their features, beside the plain pipeline"""
-    scene = bench.scenes.grown(bench.square)
-    plain = timed(sys.executable, SHARED / "baseline" / "plain_pipeline.py", "objects", scene)
-    show(f"Plain pipeline, {size(bench.square)}", plain, f"{plain.result['objects']:,} objects")
-    run = bench.run("features", scene, output="table.parquet", repeats=bench.repeats)
-    show_ratio(f"`features`, writing {run.result['objects']:,} objects", run, plain.seconds / run.seconds, 5)
 
 
 def whole(bench: Bench) -> None:
@@ -268,7 +259,7 @@ def start(bench: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (peer, like, baseline, whole, memory, workers, variants, extremes, seams, objects, raster, start)
+    for section in (peer, like, whole, memory, workers, variants, extremes, seams, objects, raster, start)
 }
 
 

@@ -154,7 +154,7 @@ def _numbers_the_features(name: str, column: ClassColumn, beside_empty_class: bo
     if is_class_like(name) or not (column.integer and len(column.names) == column.filled):
         return False
     says_class = re.fullmatch(r".*(code|value).*|dn", column_key(name))
-    return beside_empty_class or (lone_points and not says_class and column.filled > 1)
+    return beside_empty_class or (lone_points and not says_class and column.filled > 3)
 
 
 def _is_likely(name: str, column: ClassColumn) -> bool:
