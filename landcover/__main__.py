@@ -11,6 +11,8 @@ from pathlib import Path
 def run() -> None:
     # Our threads are the parallelism; those of BLAS would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Clearing huge pages for arrays that are soon freed costs more than they save.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     _forget_other_installations()
     # Imports make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000, 20, 20)

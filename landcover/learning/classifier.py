@@ -130,6 +130,9 @@ class Member(NamedTuple):
         return self.projection(table, self.columns) if self.projection else table.T[self.columns].T
 
 
+Heard = dict[int, tuple[np.ndarray, np.ndarray]]  # by the id of a member: its inputs and its probabilities
+
+
 class Opinion(NamedTuple):
     """What a classifier makes of rows. Each array is float32, and a class that had no training rows gets 0."""
 
@@ -159,12 +162,18 @@ class Classifier:
         members = (one._replace(columns=np.array(list(map(columns.index, one.columns)))) for one in self.members)
         return replace(self, members=tuple(members))
 
-    def ask(self, table: np.ndarray, centres: np.ndarray) -> Opinion:
-        """The members' probabilities, mixed by their shares and boosted."""
+    def ask(self, table: np.ndarray, centres: np.ndarray, heard: Heard | None = None) -> Opinion:
+        """The members' probabilities, mixed by their shares and boosted.
+
+        Classifiers that share members, and are asked of one table, may share `heard`.
+        """
+        heard = {} if heard is None else heard
         mixed, evidence, spectra = np.zeros((len(table), len(self.classes)), np.float32), None, None
         for index, member in enumerate(self.members):
-            inputs = member.inputs(table)
-            probabilities = member.machine.probabilities(inputs, centres)
+            if id(member) not in heard:
+                inputs = member.inputs(table)
+                heard[id(member)] = inputs, member.machine.probabilities(inputs, centres)
+            inputs, probabilities = heard[id(member)]
             mixed += member.share * probabilities
             if index == self.spectral:
                 evidence, spectra = self._for_every_class(probabilities), inputs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.learning.classifier import Classifier, Opinion
+from landcover.learning.classifier import Classifier, Heard, Opinion
 from landcover.learning.kriging import Kriging
 from landcover.mapping import detail
 from landcover.mapping.smoothing import smooth
@@ -26,9 +26,10 @@ def classify_in_context(
     classifier: Classifier,
     smoothing: float,
     keep_detail: bool,
+    heard: Heard | None = None,
 ) -> Opinion:
     """Ask the classifier, and smooth its probabilities."""
-    opinion = classifier.ask(objects.table, objects.centres + ground_origin)
+    opinion = classifier.ask(objects.table, objects.centres + ground_origin, heard)
     smoothed = smooth(opinion.probabilities, objects.centres, objects.colours, objects.sizes, smoothing)
     return opinion._replace(
         probabilities=detail.hold_firm(smoothed, opinion.probabilities) if keep_detail else smoothed

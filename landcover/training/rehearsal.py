@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from landcover.core.tiles import stream
-from landcover.learning.classifier import Opinion
+from landcover.learning.classifier import Heard, Opinion
 from landcover.learning.folds import subsample
 from landcover.learning.kriging import Kriging
 from landcover.mapping.object_classes import classify_in_context, refine
@@ -26,14 +26,15 @@ def keeps_detail(found: LabelledObjects, fit: Fit) -> bool:
     return found.config.map.keep_detail and fit.classifier.spectral is not None
 
 
-def classify(found: LabelledObjects, fit: Fit) -> list[Opinion]:
-    """For each neighbourhood."""
-    steps = fit.classifier, float(found.config.map.smoothing), keeps_detail(found, fit)
+def classify(found: LabelledObjects, *fits: Fit) -> list[Sequence[Opinion]]:
+    """For each fit, its opinion of each neighbourhood."""
+    steps = float(found.config.map.smoothing), keeps_detail(found, fits[0])
 
-    def in_context(near: Neighbourhood) -> Opinion:
-        return classify_in_context(near.measured, found.grids[near.scene].ground_origin, *steps)
+    def in_context(near: Neighbourhood) -> list[Opinion]:
+        origin, heard = found.grids[near.scene].ground_origin, Heard()
+        return [classify_in_context(near.measured, origin, fit.classifier, *steps, heard) for fit in fits]
 
-    return list(stream(in_context, found.neighbourhoods, found.config.workers))
+    return list(zip(*stream(in_context, found.neighbourhoods, found.config.workers), strict=True))
 
 
 def at_samples(found: LabelledObjects, opinions: Sequence[Opinion]) -> np.ndarray:
@@ -59,21 +60,25 @@ def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarra
     return corrections
 
 
-def as_mapped(found: LabelledObjects, fit: Fit, used: np.ndarray) -> np.ndarray:
-    """The samples' probabilities in the map of a fit on the samples in the mask `used`."""
-    opinions, keep_detail = classify(found, fit), keeps_detail(found, fit)
-    corrections = correct(found, opinions, np.isin(found.groups, found.groups[used]) & ~found.tied)
+def as_mapped(found: LabelledObjects, fits: Sequence[Fit], used: np.ndarray) -> np.ndarray:
+    """The samples' probabilities in each fit's map. All were fitted on the mask `used`, and share companions."""
+    opinions, keep_detail = classify(found, *fits), keeps_detail(found, fits[0])
+    corrected = np.isin(found.groups, found.groups[used]) & ~found.tied
+    corrections = [correct(found, of_fit, corrected) for of_fit in opinions]
 
-    def finish(job: tuple[Neighbourhood, Opinion]) -> np.ndarray:
-        (near, opinion), centres = job, job[0].measured.centres
+    def finish(index: int) -> list[np.ndarray]:
+        near, own = found.neighbourhoods[index], [of_fit[index] for of_fit in opinions]
+        centres, labels = near.measured.centres, near.labels
         if keep_detail and len(near.outer_centres):
-            outer = fit.classifier.spectral_only().ask(near.outer_means, near.outer_centres)
-            opinion = Opinion(
-                opinion.probabilities, np.r_[opinion.evidence, outer.evidence], np.r_[opinion.spectra, outer.spectra]
-            )
+            outer = fits[0].classifier.spectral_only().ask(near.outer_means, near.outer_centres)
+            evidence, spectra = np.r_[own[0].evidence, outer.evidence], np.r_[own[0].spectra, outer.spectra]
+            own = [Opinion(opinion.probabilities, evidence, spectra) for opinion in own]
             centres = np.concatenate([centres, near.outer_centres])
-        krigings = [correction.kriging for scene, correction in corrections if scene == near.scene]
-        return refine(opinion, centres, near.labels, near.window[:2], krigings, keep_detail)
+        krigings = [[one.kriging for scene, one in of_fit if scene == near.scene] for of_fit in corrections]
+        return [
+            refine(opinion, centres, labels, near.window[:2], of_fit, keep_detail)
+            for opinion, of_fit in zip(own, krigings, strict=True)
+        ]
 
-    jobs = zip(found.neighbourhoods, opinions, strict=True)
-    return np.concatenate(list(stream(finish, jobs, found.config.workers)))[found.rows]
+    finished = stream(finish, range(len(found.neighbourhoods)), found.config.workers)
+    return np.concatenate(list(finished), axis=1)[:, found.rows]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from landcover.assessment.confusion import Confusion
 from landcover.core.progress import track
@@ -49,12 +50,12 @@ def hold_out(
     learner: Learner,
     samples: tuple[np.ndarray, np.ndarray, np.ndarray],
     votes: Votes,
-    apply: Callable[[Fit, np.ndarray], np.ndarray],
+    apply: Callable[[Sequence[Fit], np.ndarray], ArrayLike],
     unlearned: np.ndarray | None = None,
     earlier: EarlierFolds | None = None,
 ) -> Score | None:
-    """`samples` is x, y and groups. `apply(fit, used)` gives every sample's probabilities as they would be delivered
-    by a fit on the samples in the mask `used`.
+    """`samples` is x, y and groups. `apply(fits, used)` gives every sample's probabilities as they would be delivered
+    by each of the fits on the samples in the mask `used`.
 
     `unlearned` samples are tested but never learned from, since leaving mixed ground out would flatter the score.
     With `earlier`, no fold searches. None if there are too few groups to hold any out.
@@ -71,7 +72,7 @@ def hold_out(
     each = min(workers, 2 * workers // min(workers, len(numbers)))
     learner = replace(learner, config=config.model_copy(update={"workers": each}))
 
-    def score_fold(number: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    def score_fold(number: int) -> tuple[np.ndarray, np.ndarray]:
         used = sure & (folds != number)
         rows = x[used], y[used], groups[used]
         fits = (
@@ -79,7 +80,7 @@ def hold_out(
             if earlier
             else learner.fit_fold(*rows)
         )
-        return fits[0].chosen, [apply(fit, used)[folds == number] for fit in fits]
+        return fits[0].chosen, np.asarray(apply(fits, used))[:, folds == number]
 
     held, subsets = np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32), {}
     with THREAD_POOLS.limit(limits=1):  # once for all, or one fold would lift the limit under another

@@ -99,7 +99,7 @@ def train(
     else:
         fit = learner.fit(x, y, groups, timings)
     with timings.stage("fit"):
-        opinions = rehearsal.classify(found, fit)
+        [opinions] = rehearsal.classify(found, fit)
         corrections = rehearsal.correct(found, opinions, ~found.tied)
     with timings.stage("score"):
         score, paired = _score(learner, found, unlearned, labels.legend, like) if config.score.enabled else (None, None)

@@ -87,7 +87,9 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
             rows = np.arange(len(y))
             groups = rows if samples.groups is None else samples.groups
             votes = Votes(rows, y, groups, np.ones(len(y), int))
-            score = hold_out(learner, (x, y, groups), votes, lambda one, _: one.classifier.probabilities(x))
+            score = hold_out(
+                learner, (x, y, groups), votes, lambda fits, _: [one.classifier.probabilities(x) for one in fits]
+            )
             unit = "row" if samples.groups is None else "group"
             method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
             if score:

@@ -131,6 +131,6 @@ def test_a_faultless_score_on_few_places_still_has_a_wide_interval():
     x, rows = np.c_[y + np.linspace(0, 0.01, 20)], np.arange(20)
     learner = Learner(settle(load_config(None, {"search.enabled": False}), False), ["a", "b"], Recipe.for_table(1))
     votes = Votes(rows, y, rows, np.ones(20, int))
-    score = hold_out(learner, (x, y, rows), votes, lambda fit, _: fit.classifier.probabilities(x))
+    score = hold_out(learner, (x, y, rows), votes, lambda fits, _: [fit.classifier.probabilities(x) for fit in fits])
     # No error in 20 allows an error rate of 0.1684 at 95%, and chance is wrong half of the time.
     assert score.confusion.kappa == 1 and score.interval == pytest.approx((1 - 2 * 0.1684, 1), abs=1e-3)
