@@ -130,18 +130,19 @@ def finite(value: float) -> float | None:
     return round(float(value), 6) if np.isfinite(value) else None
 
 
+def _tally(guesses: np.ndarray, votes: Votes, classes: int, weights: np.ndarray | int = 1) -> Confusion:
+    """`guesses` is a class for each sample, and `weights` how many times each of the votes counts."""
+    counts = np.bincount(guesses[votes.objects] * classes + votes.classes, weights * votes.pixels, classes**2)
+    return Confusion(counts.astype(np.int64).reshape(classes, classes))
+
+
 def _confusion(probabilities: np.ndarray, votes: Votes) -> Confusion:
-    votes, classes = votes.take(~np.isnan(probabilities[votes.objects, 0])), probabilities.shape[1]
-    cells = probabilities.argmax(1)[votes.objects] * classes + votes.classes
-    return Confusion(np.bincount(cells, votes.pixels, classes**2).astype(np.int64).reshape(classes, classes))
+    held_out = votes.take(~np.isnan(probabilities[votes.objects, 0]))
+    return _tally(probabilities.argmax(1), held_out, probabilities.shape[1])
 
 
 def kappa_of(guesses: np.ndarray, votes: Votes, weights: np.ndarray | int = 1) -> float:
-    """`guesses` is a class for each sample, and `weights` how many times each of the votes counts."""
-    mapped = guesses[votes.objects]
-    classes = max(mapped.max(), votes.classes.max()) + 1
-    counts = np.bincount(mapped * classes + votes.classes, weights * votes.pixels, classes**2)
-    return Confusion(counts.reshape(classes, classes)).kappa
+    return _tally(guesses, votes, max(guesses[votes.objects].max(), votes.classes.max()) + 1, weights).kappa
 
 
 def resampled_kappas(guesses: np.ndarray, votes: Votes, places: np.ndarray, seed: int) -> np.ndarray:
