@@ -11,13 +11,13 @@ import numpy as np
 from affine import Affine
 
 from landcover.config.sections import SceneSettings
-from landcover.core.experience import Experience
 from landcover.core.grid import Window
 from landcover.core.scene import Pixels
-from landcover.core.signature import Signature
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.scenes.opening import open_scene
+from landcover.model.signature import Signature
+from landcover.model.training_domain import TrainingDomain
 
 SITES = Path(__file__).parents[2] / "shared" / "data" / "sites"
 SCENES = {
@@ -61,7 +61,7 @@ def part(scene, window=None, change=None, striped=False, moved=False):
 
 def refuser(scene):
     reflective = len(Signature.of(scene, np.zeros((len(scene.bands), 1))).reflective)
-    experience = Experience.of([scene], np.empty((0, reflective)), np.empty(0), 1)
+    experience = TrainingDomain.of([scene], np.empty((0, reflective)), np.empty(0), 1)
     signature = Signature.of(scene, experience.values.T)
 
     def refuses(other):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover._numba.lanes import kernel
-from landcover.core.dates import count_dates, dated, undated
+from landcover.core.band_names import count_dates, dated, undated
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.core.dates import count_dates, dated, is_imaged, undated
+from landcover.core.band_names import count_dates, dated, is_imaged, undated
 from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects

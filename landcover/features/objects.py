@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from landcover.core.dates import dated
+from landcover.core.band_names import dated
 from landcover.core.patch import LANES, SPARE_LANE, WEIGHT_LANE, Patch
 from landcover.features import _kernels
 

@@ -16,15 +16,12 @@ from typing import Any
 import numpy as np
 
 from landcover.config.sections import MapSettings, SegmentationSettings
-from landcover.core.dates import count_dates
-from landcover.core.experience import Experience
+from landcover.core.band_names import count_dates
 from landcover.core.grid import Grid
 from landcover.core.legend import MAX_CLASSES, MAX_CODE, Legend
 from landcover.core.patch import BLOCK_BANDS
+from landcover.core.pixel_sample import PixelSample
 from landcover.core.places import TrainedPlaces
-from landcover.core.relation import KINDS, Relation
-from landcover.core.signature import Signature
-from landcover.core.spectra import KnownSpectra, Sample
 from landcover.errors import ModelError
 from landcover.features.objects import MAX_GREY_LEVELS, TEXTURE_BANDS
 from landcover.io.model_migration import Arrays, from_format_1
@@ -32,7 +29,11 @@ from landcover.io.outputs import replacing
 from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
 from landcover.learning.kriging import Kriging
 from landcover.model import Calibration, Correction, Folds, Model
+from landcover.model.known_spectra import KnownSpectra
+from landcover.model.signature import Signature
+from landcover.model.training_domain import TrainingDomain
 from landcover.segmentation import Segmenter
+from landcover.series.relation import KINDS, Relation
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 128 << 20
@@ -185,12 +186,12 @@ def _folds(subsets: dict[str, list[str]], arrays: Arrays) -> Folds:
     return Folds(marks, numbers, guesses, {int(fold): list(names) for fold, names in subsets.items()})
 
 
-def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> Experience:
+def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> TrainingDomain:
     has_spectra = any(name.startswith("known/") for name in arrays)
-    return Experience(
+    return TrainingDomain(
         KnownSpectra(**_taken("known", arrays, _KNOWN_ARRAYS)) if has_spectra else None,
         tuple(
-            Sample(Grid.from_json(grid), **_taken(f"sample{index}", arrays, _SAMPLE_ARRAYS))
+            PixelSample(Grid.from_json(grid), **_taken(f"sample{index}", arrays, _SAMPLE_ARRAYS))
             for index, grid in enumerate(grids)
         ),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from landcover.core.grid import Grid
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.core.spectra import KnownSpectra
+from landcover.model.known_spectra import KnownSpectra
 
 Arrays = dict[str, np.ndarray]  # by their names in the zip, without the ending
 _MOST_SPECTRA = 2048

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from landcover.core.dates import undated
+from landcover.core.band_names import undated
 from landcover.core.grid import Window, place_on
 from landcover.core.scene import Scene
 from landcover.learning.kriging import Kriging

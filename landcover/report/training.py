@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 
 from landcover.assessment.areas import ClassAreas
-from landcover.core.dates import is_imaged
+from landcover.core.band_names import is_imaged
 from landcover.core.scene import Scene
 from landcover.features import Feature
 from landcover.mapping.classify_scene import Mapped

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
-from landcover.core.dates import undated
+from landcover.core.band_names import undated
 from landcover.core.progress import Timings
 from landcover.core.summary import Detail
 from landcover.features import Feature

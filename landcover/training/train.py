@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
-from landcover.core.dates import count_dates, keeping_dates
-from landcover.core.experience import Experience
+from landcover.core.band_names import count_dates
 from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.progress import Timings
-from landcover.core.relation import Relation
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
-from landcover.core.signature import Signature
 from landcover.core.tiles import tiles_of
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
 from landcover.model import Correction, Model
+from landcover.model.signature import Signature
+from landcover.model.training_domain import TrainingDomain
+from landcover.series.dates import keeping_dates
+from landcover.series.relation import Relation
 from landcover.training import rehearsal, retraining
 from landcover.training.fitting import Fit, Learner, Recipe
 from landcover.training.samples import LabelledObjects, gather
@@ -89,7 +90,7 @@ def train(
         found = gather(scenes, labels, config, like.calibration if like else None)
         config, unlearned = found.config, _unlearned(found, names)
         x, y, groups = found.x[~unlearned], found.y[~unlearned], found.groups[~unlearned]
-        experience = Experience.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
+        experience = TrainingDomain.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
     # Beside polygons, points and lines mark what is too small or thin to have a pure inside.
     mixed_groups = np.unique(found.groups[found.shapes != "Polygon"]).tolist()
     learner = Learner(config, names, Recipe.for_objects(found.features, config, mixed_groups, estimator))
@@ -199,7 +200,7 @@ def _model(
     scene: Scene,
     labels: Labels,
     found: LabelledObjects,
-    experience: Experience,
+    experience: TrainingDomain,
     fit: Fit,
     corrections: list[tuple[int, Correction]],
     score: Score | None,

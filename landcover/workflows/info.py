@@ -13,12 +13,12 @@ import numpy as np
 from landcover.core.grid import Window
 from landcover.core.progress import track
 from landcover.core.scene import Scene, Status
-from landcover.core.signature import pixel_metres
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
 from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
 from landcover.io.scenes.sensors import display_name
+from landcover.model.signature import pixel_metres
 
 if TYPE_CHECKING:
     from landcover.model import Model

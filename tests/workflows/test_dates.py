@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from shapely import box
 
 import landcover as lc
-from landcover.core.relation import Relation
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels
 from landcover.errors import ModelError
+from landcover.series.relation import Relation
 
 SIDE, FIELD = 144, 9
 PLACE = {"crs": "EPSG:32633", "transform": Affine(30, 0, 500_000, 0, -30, 5_000_000)}

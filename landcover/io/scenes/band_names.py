@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from landcover.core.dates import undated
+from landcover.core.band_names import undated
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors

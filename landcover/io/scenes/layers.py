@@ -14,13 +14,13 @@ import numpy as np
 from rasterio.warp import transform
 
 from landcover._numba.lanes import kernel
-from landcover.core.dates import MAX_DATES, TERRAIN, count_dates, dated, is_imaged, undated
+from landcover.core.band_names import MAX_DATES, TERRAIN, count_dates, dated, is_imaged, undated
 from landcover.core.grid import Grid, Window
-from landcover.core.relation import SelfCompleted
 from landcover.core.scene import OtherDate, Pixels, Read, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.scenes.aligning import align, open_layer, shows_any, why_unseen
 from landcover.io.scenes.band_labels import band_called
+from landcover.series.relation import SelfCompleted
 
 MAX_LAYERS = 16
 _VOID_REACH = 24  # pixels from which a void in a layer is filled

@@ -106,8 +106,8 @@ def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
 
 def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
     """A study area is filled with its surroundings, which also serve to compare the dates."""
-    from landcover.filling import Donor, fill
     from landcover.io.scenes.aligning import align, footprint, shows_any, why_unseen
+    from landcover.series.filling import Donor, fill
 
     keep_two_dates()
     extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []

@@ -19,13 +19,13 @@ from hypothesis import strategies as st
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
-from landcover.core.signature import Signature
 from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
 from landcover.io.scenes.finding import are_band_files, is_product
 from landcover.io.scenes.opening import open_scene
+from landcover.model.signature import Signature
 from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
-from landcover.core.signature import Signature
 from landcover.errors import InputError
 from landcover.features import catalogue
 from landcover.io.scenes.band_labels import band_numbers, roles_in_words
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.finding import find_scenes
 from landcover.io.scenes.opening import open_scene
+from landcover.model.signature import Signature
 
 V, F, C, S = Status.VALID, Status.FILL, Status.CLOUD, Status.SHADOW
 SIDE = 24

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from landcover.core.dates import TERRAIN, date_labels, is_imaged
+from landcover.core.band_names import TERRAIN, is_imaged
 from landcover.core.grid import Grid
+from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
-from landcover.core.spectra import Sample
 from landcover.errors import ModelError, Option
+from landcover.series.dates import date_labels
 
 _LEVELS = {"L1": "Level 1 (top of atmosphere)", "L2": "Level 2 (surface reflectance)"}
 _PIXEL_RATIO = 1.4  # lets 25 m stand for 30 m, but not 20 m
@@ -127,7 +128,7 @@ class Signature:
 
     def _sample(self, scene: Scene) -> np.ndarray:
         """The reflective bands of some valid pixels, as (bands, n)."""
-        return Sample.of(scene, _PIXELS_JUDGED, across=3, side=64).values.T[self.reflective]
+        return PixelSample.of(scene, _PIXELS_JUDGED, across=3, side=64).values.T[self.reflective]
 
     def _fits(self, sample: np.ndarray) -> bool:
         """False only for other units. Other land cover, such as all water, may lie well outside the ranges."""

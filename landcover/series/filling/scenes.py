@@ -14,7 +14,7 @@ import numpy as np
 from landcover.core.grid import Window
 from landcover.core.scene import Pixels, Read, Scene, Status
 from landcover.core.tiles import tiles_of
-from landcover.filling._kernels import (
+from landcover.series.filling._kernels import (
     CELL,
     LANES,
     OTHER_ONLY,
@@ -28,7 +28,7 @@ from landcover.filling._kernels import (
     predict,
     sum_residuals,
 )
-from landcover.filling.relations import Overlap, copying, fit
+from landcover.series.filling.relations import Overlap, copying, fit
 
 _SIDE, _ACROSS = 96, 5  # of the windows in which two dates are compared, and how many lie along a side of the scene
 _ENOUGH, _FEWEST = 5000, 100  # pixels that both dates show

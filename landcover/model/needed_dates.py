@@ -8,12 +8,13 @@ from itertools import combinations
 
 import numpy as np
 
-from landcover.core.dates import count_dates, date_labels, dated, keeping_dates, undated
+from landcover.core.band_names import count_dates, dated, undated
 from landcover.core.names import counted
-from landcover.core.relation import Relation, seen_sample
 from landcover.core.scene import Scene
-from landcover.core.signature import Signature
 from landcover.errors import ModelError, Option
+from landcover.model.signature import Signature
+from landcover.series.dates import date_labels, keeping_dates
+from landcover.series.relation import Relation, seen_sample
 
 _PIXELS_JUDGED = 400
 _SEASON = 30  # days by which a swap must bring each of two dates nearer to the model's

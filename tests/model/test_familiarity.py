@@ -18,11 +18,11 @@ from scipy.spatial.distance import cdist
 import landcover as lc
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.core.spectra import KnownSpectra
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.model_file import load_model
 from landcover.io.scenes.opening import open_scene
+from landcover.model.known_spectra import KnownSpectra
 
 UNLIKE = "unlike what the model learned from"
 QUICK = {"search.enabled": False, "score.enabled": False, "workers": 1}

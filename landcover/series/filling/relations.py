@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.filling._kernels import (
+from landcover.series.filling._kernels import (
     KINDS,
     LANES,
     OTHER_ONLY,

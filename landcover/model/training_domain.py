@@ -10,9 +10,10 @@ import numpy as np
 from rasterio.warp import transform, transform_bounds
 
 from landcover.core.grid import Grid, Window, place_on
+from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
-from landcover.core.signature import Signature
-from landcover.core.spectra import KnownSpectra, Sample
+from landcover.model.known_spectra import KnownSpectra
+from landcover.model.signature import Signature
 
 _PIXELS_KEPT = 4096  # of each scene, with their places
 _SPECTRA_KEPT = 1024  # of each scene, or fewer of each where they would exceed _MOST_SPECTRA
@@ -32,15 +33,17 @@ _SCENE_SIDE = 8000  # pixels; tiles further apart are not of one image
 
 
 @dataclass(frozen=True, eq=False)
-class Experience:
+class TrainingDomain:
     known: KnownSpectra | None  # of the reflective bands; None for an old model that kept no spectrum
-    samples: tuple[Sample, ...]  # of each training scene, in all bands; an old model's hold no pixel
+    samples: tuple[PixelSample, ...]  # of each training scene, in all bands; an old model's hold no pixel
 
     @classmethod
-    def of(cls, scenes: Sequence[Scene], labelled: np.ndarray, classes: np.ndarray, workers: int | None) -> Experience:
+    def of(
+        cls, scenes: Sequence[Scene], labelled: np.ndarray, classes: np.ndarray, workers: int | None
+    ) -> TrainingDomain:
         """The scenes are sampled all over, since labels may cover a corner. `labelled` is spectra of `classes`."""
         count = max(min(_PIXELS_KEPT, 8 * _PIXELS_KEPT // len(scenes)), 256)
-        samples = [Sample.of(scene, count, across=8, side=64, workers=workers) for scene in scenes]
+        samples = [PixelSample.of(scene, count, across=8, side=64, workers=workers) for scene in scenes]
         samples = [sample for sample in samples if len(sample.values)]
         each = max(min(_SPECTRA_KEPT, _MOST_SPECTRA // len(samples)), 1)
         rare = [_spread(labelled[classes == own], _SPECTRA_OF_A_CLASS) for own in np.unique(classes)]
@@ -61,7 +64,7 @@ class Experience:
         spread = np.maximum(np.subtract(signature.high, signature.low) / 5, 1e-12)  # about a deviation
         if any((np.median(np.abs(now - then), axis=0) <= _SAME * spread).all() for then, now, _ in shared):
             return None
-        values = Sample.of(scene, _PIXELS_JUDGED).values
+        values = PixelSample.of(scene, _PIXELS_JUDGED).values
         if not len(values):
             return None
         # With several training scenes, this ground may now look as another of them did.
@@ -134,7 +137,7 @@ def _spread(rows: np.ndarray, count: int) -> np.ndarray:
     return rows[:: -(-len(rows) // count)]
 
 
-def _same_ground(sample: Sample, scene: Scene) -> tuple[np.ndarray, np.ndarray, float] | None:
+def _same_ground(sample: PixelSample, scene: Scene) -> tuple[np.ndarray, np.ndarray, float] | None:
     """Some of a sample's pixels as they were and as `scene` has them, and the share of the sample that it covers."""
     if not len(sample.places) or not _may_overlap(sample.grid, scene.grid):
         return None

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from landcover.core.dates import count_dates
-from landcover.core.experience import Experience
+from landcover.core.band_names import count_dates
 from landcover.core.grid import Grid
 from landcover.core.legend import Legend
-from landcover.core.needed_dates import describe_dates, with_needed_dates, wrong_order
 from landcover.core.places import TrainedPlaces
-from landcover.core.relation import Relation
 from landcover.core.scene import Scene
-from landcover.core.signature import Signature
 from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
 from landcover.learning.kriging import Kriging
+from landcover.model.needed_dates import describe_dates, with_needed_dates, wrong_order
+from landcover.model.signature import Signature
+from landcover.model.training_domain import TrainingDomain
 from landcover.segmentation import Segmenter
+from landcover.series.relation import Relation
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is agreement with the "
@@ -59,7 +59,7 @@ class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
 
     signature: Signature
-    experience: Experience
+    experience: TrainingDomain
     calibration: Calibration
     columns: tuple[str, ...]  # the features that its classifier reads, those that the search chose first
     classifier: Classifier

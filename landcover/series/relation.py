@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover._numba.lanes import exp2, kernel, largest, load16, total
-from landcover.core.dates import is_imaged, undated
+from landcover.core.band_names import is_imaged, undated
 from landcover.core.grid import Window
+from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import UNUSABLE, Pixels, Read, Scene
-from landcover.core.spectra import Sample
 
 KINDS = 16  # of ground: one vector of the kernel
 _PIXELS = 6000
@@ -149,7 +149,7 @@ def seen_sample(scene: Scene, count: int, across: int, workers: int | None = 1) 
         pixels = read_seen(window)
         return Pixels(pixels.values, np.isnan(pixels.values[imaged]).all(0).view(np.uint8))
 
-    return Sample.of(replace(scene, read=read) if scene.read_seen else scene, count, across, 64, workers).values
+    return PixelSample.of(replace(scene, read=read) if scene.read_seen else scene, count, across, 64, workers).values
 
 
 def _made_whole(row: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Several dates of one area, and the ways to combine them."""
