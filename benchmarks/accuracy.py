@@ -54,7 +54,9 @@ def scored_pixels(case: Case) -> np.ndarray:
     """As in score_map.py: the reference, less what lies under the training labels."""
     with rasterio.open(case.reference) as source:
         shapes = gpd.read_file(case.labels).to_crs(source.crs).geometry
-        return geometry_mask(shapes, source.shape, source.transform) & (source.read(1, masked=True).filled(0) > 0)
+        return geometry_mask(shapes, source.shape, source.transform) & (
+            source.read(1, masked=True).filled(0) > 0
+        )
 
 
 def train(stack: Path, labels: Path, seed: int, settings: dict, scored: bool = False):
@@ -69,7 +71,9 @@ def run_ours(case: Case, seed: int, settings: dict, path: Path) -> dict:
     sure = path.with_name("confidence.tif")
     lc.classify(case.stack, training, path, confidence=sure, overwrite=True)
     scored, record = scored_pixels(case), training.model.record
-    right = (read(path) == read(case.reference))[scored][np.argsort(read(sure)[scored], kind="stable")]
+    right = (read(path) == read(case.reference))[scored][
+        np.argsort(read(sure)[scored], kind="stable")
+    ]
     return score(path, case.reference, case.labels) | {
         "features": len(training.model.feature_names),
         "reported": record["kappa"],
@@ -100,23 +104,42 @@ def run_planted(case: Case, host: int, guest: int, seed: int | None, work: Path)
 
 def run_gaps(case: Case, seed: int, work: Path) -> dict:
     """Real SLC-off stripes, mirrored to size, laid over Raleigh; trained and mapped with and without them."""
-    stripes = lc.open_scene(SHARED / "data" / "products" / "LE71940552012363ASN01")[0].isnull().to_numpy()
+    stripes = (
+        lc.open_scene(SHARED / "data" / "products" / "LE71940552012363ASN01")[0].isnull().to_numpy()
+    )
     with rasterio.open(case.stack) as source:
         values, profile, names = source.read(), source.profile, source.descriptions
-    stripes = np.pad(stripes, [(0, n - m) for n, m in zip(values.shape[1:], stripes.shape, strict=True)], "symmetric")
+    stripes = np.pad(
+        stripes,
+        [(0, n - m) for n, m in zip(values.shape[1:], stripes.shape, strict=True)],
+        "symmetric",
+    )
     with rasterio.open(striped := work / "striped.tif", "w", **profile) as target:
         target.descriptions = names
         target.write(values * ~stripes)
     whole, retrained = (train(stack, case.labels, seed, {}) for stack in (case.stack, striped))
-    runs = {"no stripes": (case.stack, whole), "the same model": (striped, whole), "retrained": (striped, retrained)}
+    runs = {
+        "no stripes": (case.stack, whole),
+        "the same model": (striped, whole),
+        "retrained": (striped, retrained),
+    }
     maps = {name: lc.classify(*run, fill_gaps=True).to_numpy() for name, run in runs.items()}
-    nearest = distance_transform_edt(stripes | (maps["retrained"] == 0), return_distances=False, return_indices=True)
+    nearest = distance_transform_edt(
+        stripes | (maps["retrained"] == 0), return_distances=False, return_indices=True
+    )
     maps["nearest"] = maps["retrained"][tuple(nearest)]
     truth, scored = read(case.reference), scored_pixels(case)
     # A stripe along the scene's edge has one side only, and stays no-data.
-    sides = {"outside": ~stripes, "two sides": stripes & (maps["retrained"] > 0), "all stripes": stripes}
+    sides = {
+        "outside": ~stripes,
+        "two sides": stripes & (maps["retrained"] > 0),
+        "all stripes": stripes,
+    }
     return {
-        side: [cohen_kappa_score(truth[scored & where], classes[scored & where]) for classes in maps.values()]
+        side: [
+            cohen_kappa_score(truth[scored & where], classes[scored & where])
+            for classes in maps.values()
+        ]
         for side, where in sides.items()
     }
 
@@ -129,10 +152,20 @@ def jobs(step: str, work: Path, seeds: range) -> Iterator[Job]:
                 yield mode, name, seed, partial(run_peer, case(name), mode, work)
         elif step == "default":
             for name in CASES:
-                yield step, name, seed, partial(run_ours, case(name), seed, {}, work / f"map {name} {seed}.tif")
+                yield (
+                    step,
+                    name,
+                    seed,
+                    partial(run_ours, case(name), seed, {}, work / f"map {name} {seed}.tif"),
+                )
         elif step == "variants":
             for (variant, settings), name in itertools.product(VARIANTS.items(), VARIED):
-                yield variant, name, seed, partial(run_ours, case(name), seed, settings, work / "map.tif")
+                yield (
+                    variant,
+                    name,
+                    seed,
+                    partial(run_ours, case(name), seed, settings, work / "map.tif"),
+                )
         elif step == "gaps":
             for name in CASES[:2]:
                 yield step, name, seed, partial(run_gaps, case(name), seed, work)
@@ -144,7 +177,10 @@ def jobs(step: str, work: Path, seeds: range) -> Iterator[Job]:
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:
-    print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), end="\n\n")
+    print(
+        "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]),
+        end="\n\n",
+    )
 
 
 def agreement(work: Path, name: str) -> str:
@@ -155,7 +191,9 @@ def agreement(work: Path, name: str) -> str:
 
 
 def print_tables(work: Path) -> None:
-    results = pd.DataFrame([json.loads(path.read_text()) for path in sorted((work / "results").iterdir())])
+    results = pd.DataFrame(
+        [json.loads(path.read_text()) for path in sorted((work / "results").iterdir())]
+    )
     runs = dict(list(results.groupby(["variant", "case"])))
 
     def both(found: pd.DataFrame) -> str:
@@ -170,7 +208,10 @@ def print_tables(work: Path) -> None:
         leads.append(ours["kappa"].mean() - max(peer["kappa"].mean() for peer in peers))
         steadiness = agreement(work, name) if name in FIXED else ""
         rows.append([name, both(ours), *map(both, peers), f"{leads[-1]:+.3f}", steadiness])
-        covered = sum(low <= kappa <= high for (low, high), kappa in zip(ours["interval"], ours["kappa"], strict=True))
+        covered = sum(
+            low <= kappa <= high
+            for (low, high), kappa in zip(ours["interval"], ours["kappa"], strict=True)
+        )
         kappas = f"{ours['reported'].mean():.3f}", f"{ours['kappa'].mean():.3f}"
         honesty.append([name, *kappas, f"{covered} of {len(ours)}"])
     table(["case", "landcover", *PEER_MODES, "lead", "seeds agree"], rows)
@@ -182,12 +223,21 @@ def print_tables(work: Path) -> None:
     shares, planted = ["patches", "strips", "spill"], [" ".join(map(str, pair)) for pair in PLANTED]
     if ("planted", planted[0]) in runs:
         rows = [
-            [name, *(" / ".join(f"{x:.2f}" for x in runs[who, name][shares].mean()) for who in ("planted", "pixel"))]
+            [
+                name,
+                *(
+                    " / ".join(f"{x:.2f}" for x in runs[who, name][shares].mean())
+                    for who in ("planted", "pixel")
+                ),
+            ]
             for name in planted
         ]
         table(["planted", "landcover", "pixel"], rows)
     if ("published", VARIED[0]) in runs:
-        table(["variant", *VARIED], [[one, *(both(runs[one, name]) for name in VARIED)] for one in VARIANTS])
+        table(
+            ["variant", *VARIED],
+            [[one, *(both(runs[one, name]) for name in VARIED)] for one in VARIANTS],
+        )
     if ("gaps", CASES[0]) in runs:
         sides = itertools.product(("outside", "two sides", "all stripes"), CASES[:2])
         rows = [[side, name, *means(runs["gaps", name], side, 3)] for side, name in sides]
@@ -195,16 +245,24 @@ def print_tables(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", type=Path)
-    parser.add_argument("steps", nargs="*", default=["peer", "default", "planted", "variants", "gaps", "tables"])
-    parser.add_argument("--first-seed", type=int, default=0, help="give each set of seeds its own folder")
+    parser.add_argument(
+        "steps", nargs="*", default=["peer", "default", "planted", "variants", "gaps", "tables"]
+    )
+    parser.add_argument(
+        "--first-seed", type=int, default=0, help="give each set of seeds its own folder"
+    )
     args = parser.parse_intermixed_args()
     (args.work / "results").mkdir(parents=True, exist_ok=True)
     for step in args.steps:
         if step == "tables":
             print_tables(args.work)
             continue
-        for variant, name, seed, run in jobs(step, args.work, range(args.first_seed, args.first_seed + 5)):
+        for variant, name, seed, run in jobs(
+            step, args.work, range(args.first_seed, args.first_seed + 5)
+        ):
             if not (path := args.work / "results" / f"{variant}_{name}_{seed}.json").exists():
                 path.write_text(json.dumps({"variant": variant, "case": name} | run()))

@@ -57,7 +57,10 @@ _LABELLED = {
     "para": (".", "trainingPolygons.gpkg", "class"),
 }
 # Sentinel-2's bands that Landsat has too.
-_BAND_OPTIONS = {"red_clover": "blue,green,red,-,-,-,nir,-,swir1,swir2", "leipzig": "blue,green,red,-,-,nir,swir1"}
+_BAND_OPTIONS = {
+    "red_clover": "blue,green,red,-,-,-,nir,-,swir1,swir2",
+    "leipzig": "blue,green,red,-,-,nir,swir1",
+}
 _SQUARE_SIDE = 5
 
 
@@ -95,8 +98,14 @@ def _drawn(name: str, rng: np.random.Generator, reference: Path) -> gpd.GeoDataF
     else:
         pixels = []
         for code in np.unique(truth[truth > 0]):
-            pure = np.flatnonzero(binary_erosion(truth == code, np.ones((_SQUARE_SIDE, _SQUARE_SIDE))))
-            wanted = int(count) if count.isdigit() else max(2, round(40 * (truth == code).sum() / (truth > 0).sum()))
+            pure = np.flatnonzero(
+                binary_erosion(truth == code, np.ones((_SQUARE_SIDE, _SQUARE_SIDE)))
+            )
+            wanted = (
+                int(count)
+                if count.isdigit()
+                else max(2, round(40 * (truth == code).sum() / (truth > 0).sum()))
+            )
             pixels += list(rng.choice(pure, min(wanted, len(pure) // 10), replace=False))
     rows, cols = np.unravel_index(pixels, truth.shape)
     shapes = shapely.points(*rasterio.transform.xy(transform, rows, cols))
@@ -110,9 +119,17 @@ def _write_halves(site: str, case: Case, rng: np.random.Generator | None) -> Non
     file, labels, field = _LABELLED[site]
     scene = lc.open_scene(SITES / site / file, bands=_BAND_OPTIONS.get(site))
     shape, transform, crs = scene.rio.shape, scene.rio.transform(), scene.rio.crs
-    profile = {"height": shape[0], "width": shape[1], "transform": transform, "crs": crs, "compress": "deflate"}
+    profile = {
+        "height": shape[0],
+        "width": shape[1],
+        "transform": transform,
+        "crs": crs,
+        "compress": "deflate",
+    }
     if not case.stack.exists():
-        with rasterio.open(case.stack, "w", **profile, count=len(scene), dtype="float32", nodata=np.nan) as target:
+        with rasterio.open(
+            case.stack, "w", **profile, count=len(scene), dtype="float32", nodata=np.nan
+        ) as target:
             target.write(scene.to_numpy())
             target.descriptions = scene.band.to_numpy().tolist()
     places = gpd.read_file(SITES / site / labels).to_crs(crs)

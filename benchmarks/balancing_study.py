@@ -31,7 +31,15 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 DEFECTIVE = ("buggy", "Y", "true")
 # The paper's research questions: the method that it puts first, and the rivals.
 QUESTIONS = {
-    "RQ1": ("kmfos_unfiltered", "none", "random", "smote", "borderline_smote", "adasyn", "kmeans_smote"),
+    "RQ1": (
+        "kmfos_unfiltered",
+        "none",
+        "random",
+        "smote",
+        "borderline_smote",
+        "adasyn",
+        "kmeans_smote",
+    ),
     "RQ2": ("kmfos", "kmfos_unfiltered", "smote", "smote_enn", "smote_tomek", "smote_ipf"),
     "RQ3": ("kmfos", "balanced_bagging", "rusboost", "instance_hardness", "cost_sensitive"),
 }
@@ -65,20 +73,30 @@ def run(tables: Path, results: Path, studies: Sequence[str], workers: int | None
     )
     plans = {
         "defect": (defect, DEFECTIVE, ONE_ROUND),
-        "paper": ([path for path in defect if rows[path] <= PAPERS_CONDITIONS_MAX_ROWS], DEFECTIVE, PAPERS_CONDITIONS),
+        "paper": (
+            [path for path in defect if rows[path] <= PAPERS_CONDITIONS_MAX_ROWS],
+            DEFECTIVE,
+            PAPERS_CONDITIONS,
+        ),
         "remote_sensing": (remote, (), ONE_ROUND),
     }
     for name in studies or plans:
         paths, positive, settings = plans[name]
         config = load_config(overrides=settings | {"workers": workers})
-        comparison = compare(paths, "class", results / name, config, positive=positive, overwrite=True)
+        comparison = compare(
+            paths, "class", results / name, config, positive=positive, overwrite=True
+        )
         print(f"{name}: {len(paths)} tables", *comparison.warnings, sep="\n  ", flush=True)
 
 
 @main.command("tables")
 @click.argument("results", type=FOLDER)
 def print_tables(results: Path) -> None:
-    for name, show in (("defect", _show_defect), ("paper", _show_paper), ("remote_sensing", _show_remote_sensing)):
+    for name, show in (
+        ("defect", _show_defect),
+        ("paper", _show_paper),
+        ("remote_sensing", _show_remote_sensing),
+    ):
         if (results / name / SCORES).exists():
             show(pd.read_csv(results / name / SCORES))
         else:
@@ -94,7 +112,9 @@ def _show_paper(scores: pd.DataFrame) -> None:
     """The paper does not say how it used its grid, so two readings are shown. Both pass over failed settings."""
     scores = scores.assign(method=scores["method"].str.split().str[0])
     by_method = scores.groupby(["table", "method", "classifier"], sort=False)[["bal", "recall"]]
-    best = scores.sort_values("bal", ascending=False, kind="stable").drop_duplicates(["table", "method", "classifier"])
+    best = scores.sort_values("bal", ascending=False, kind="stable").drop_duplicates(
+        ["table", "method", "classifier"]
+    )
     for reading, reduced in (
         ("mean over the grid", by_method.mean().reset_index()),
         ("best setting in hindsight", best.sort_index()),
@@ -106,7 +126,9 @@ def _show_paper(scores: pd.DataFrame) -> None:
 
 def _show_remote_sensing(scores: pd.DataFrame) -> None:
     for measure in ("bal", "kappa", "macro_f1"):
-        _markdown(f"Remote-sensing tables: mean {measure}", *ranking_table(Standings(scores, measure)))
+        _markdown(
+            f"Remote-sensing tables: mean {measure}", *ranking_table(Standings(scores, measure))
+        )
     by_table = Standings(scores, "macro_f1").by_table["svm"].T
     rows = [[method, *map(score_text, values)] for method, *values in by_table.itertuples()]
     _markdown("Remote-sensing tables: the SVM's macro-F1", ["Method", *by_table.columns], rows)
@@ -118,9 +140,16 @@ def _show_questions(title: str, scores: pd.DataFrame) -> None:
         ours = methods[0]
         for classifier in ["decision_tree"] if question == "RQ3" else scores["classifier"].unique():
             chosen = scores[scores["method"].isin(methods) & (scores["classifier"] == classifier)]
-            cells = [_verdict(Standings(chosen, measure), classifier, ours) for measure in ("bal", "recall")]
+            cells = [
+                _verdict(Standings(chosen, measure), classifier, ours)
+                for measure in ("bal", "recall")
+            ]
             rows.append([f"{question}, {len(methods)} methods", CLASSIFIERS[classifier], *cells])
-    _markdown(f"{title}: the place of the paper's method", ["Question", "Classifier", "By bal", "By recall"], rows)
+    _markdown(
+        f"{title}: the place of the paper's method",
+        ["Question", "Classifier", "By bal", "By recall"],
+        rows,
+    )
 
 
 def _verdict(standings: Standings, classifier: str, ours: str) -> str:
@@ -131,7 +160,9 @@ def _verdict(standings: Standings, classifier: str, ours: str) -> str:
     delta = standings.effects(classifier, ours)[rival]
     differs = test.p_value < ALPHA and abs(ranks[ours] - ranks[rival]) >= test.critical_difference
     place = np.count_nonzero(ranks < ranks[ours]) + 1
-    return f"{place}; {delta:+.2f} ({effect_level(delta)}) against `{rival}`{' *' if differs else ''}"
+    return (
+        f"{place}; {delta:+.2f} ({effect_level(delta)}) against `{rival}`{' *' if differs else ''}"
+    )
 
 
 def _markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -146,18 +177,30 @@ def _markdown(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) 
 def speed(tables: Path) -> None:
     rows = []
     for features in (5, 10, 36, 70):
-        x, y = make_classification(50_000, features, n_informative=features // 2, weights=[0.9], random_state=0)
+        x, y = make_classification(
+            50_000, features, n_informative=features // 2, weights=[0.9], random_state=0
+        )
         samplers = (KMFOS(random_state=0), SMOTEENN(random_state=0))
-        best = [min(_seconds(partial(sampler.fit_resample, x, y)) for _ in range(2)) for sampler in samplers]
+        best = [
+            min(_seconds(partial(sampler.fit_resample, x, y)) for _ in range(2))
+            for sampler in samplers
+        ]
         rows.append([str(features), *(f"{seconds:.2f} s" for seconds in best)])
-    _markdown("50,000 made-up rows, a tenth in the rare class", ["Features", "KMFOS", "SMOTE + ENN"], rows)
+    _markdown(
+        "50,000 made-up rows, a tenth in the rare class", ["Features", "KMFOS", "SMOTE + ENN"], rows
+    )
 
     rows = []
-    for path in (tables / "defect" / "nasa_PC1.csv", tables / "remote_sensing" / "raleigh_objects.csv"):
+    for path in (
+        tables / "defect" / "nasa_PC1.csv",
+        tables / "remote_sensing" / "raleigh_objects.csv",
+    ):
         table = pd.read_csv(path).sample(500, random_state=0)
         shape = [str(table.shape[1] - 1), str(table["class"].nunique())]
         rows.append([path.stem, *shape, f"{_seconds(partial(compare, table, 'class')):.0f} s"])
-    _markdown("The default comparison on 500 rows", ["Drawn from", "Features", "Classes", "Time"], rows)
+    _markdown(
+        "The default comparison on 500 rows", ["Drawn from", "Features", "Classes", "Time"], rows
+    )
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -40,7 +40,9 @@ def tiled(scenes: Scenes, counts: Shape, side: int) -> tuple[Path, Path]:
             scratch.mkdir()
             for tile in tiles_of((grid := Grid.of(source)).window, side):
                 profile = {**source.profile, **grid[tile].profile}
-                with rasterio.open(scratch / f"{tile.top}_{tile.left}.tif", "w", **profile) as target:
+                with rasterio.open(
+                    scratch / f"{tile.top}_{tile.left}.tif", "w", **profile
+                ) as target:
                     target.descriptions = source.descriptions
                     target.write(source.read(window=tile.ranges))
     return scene, folder
@@ -59,7 +61,13 @@ def pixel_rate(scene: Path, tiles: Path, model: Path, scratch: Path, repeats: in
     print_header("Pixel rate", ["Run", "Seconds", "Mpx/s", "Of `classify`", "Peak MB"])
     for name, (seconds, megabytes, _) in results.items():
         rate = count * LARGE**2 / 1e6 / seconds
-        print_row(name, f"{seconds:.1f}", f"{rate:.2f}", f"{alone.seconds / seconds:.0%}", f"{megabytes:.0f}")
+        print_row(
+            name,
+            f"{seconds:.1f}",
+            f"{rate:.2f}",
+            f"{alone.seconds / seconds:.0%}",
+            f"{megabytes:.0f}",
+        )
     return batch.result["timings"]["maps"] / count
 
 
@@ -73,9 +81,14 @@ def memory(tiles: Path, model: Path, out: Path) -> float:
     if run.returncode:
         sys.exit("The batch of small tiles failed.")
     seconds = time.perf_counter() - start
-    print_header(f"Memory over {count:,} tiles of {SMALL}², in {seconds:.0f} s", ["Maps done", "Peak MB so far"])
+    print_header(
+        f"Memory over {count:,} tiles of {SMALL}², in {seconds:.0f} s",
+        ["Maps done", "Peak MB so far"],
+    )
     for done in (count * tenths // 10 for tenths in (1, 2, 4, 6, 8, 10)):
-        print_row(f"{done:,}", f"{max(megabytes for maps, megabytes in samples if maps <= done):.0f}")
+        print_row(
+            f"{done:,}", f"{max(megabytes for maps, megabytes in samples if maps <= done):.0f}"
+        )
     return seconds / count
 
 
@@ -106,7 +119,8 @@ def task_cost(tiles: Path, model: Path, scratch: Path, tile_seconds: dict[int, f
         before = [sum(process.cpu_times()[:2]) for process in processes.values()]
         result = run_batch(tiles, model, scratch / "remote", Config(), scheduler=address)
         spent = [
-            sum(process.cpu_times()[:2]) - start for process, start in zip(processes.values(), before, strict=True)
+            sum(process.cpu_times()[:2]) - start
+            for process, start in zip(processes.values(), before, strict=True)
         ]
     limits = [f"Cores that it can feed with {side}² tiles" for side in tile_seconds]
     print_header("Cost of a task, idling and planning included", ["Process", "CPU ms", *limits])
@@ -117,7 +131,9 @@ def task_cost(tiles: Path, model: Path, scratch: Path, tile_seconds: dict[int, f
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", type=Path)
     parser.add_argument("--tiny", action="store_true", help="only check that the benchmark runs")
     options = parser.parse_args()
@@ -127,7 +143,14 @@ def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory(dir=options.work) as folder:
         scratch, model = Path(folder), Path(folder) / "model"
-        labels = ("--labels", RALEIGH / "polygons.gpkg", "--field", "id", "--set", "score.enabled=false")
+        labels = (
+            "--labels",
+            RALEIGH / "polygons.gpkg",
+            "--field",
+            "id",
+            "--set",
+            "score.enabled=false",
+        )
         timed(
             *LANDCOVER,
             "train",

@@ -20,8 +20,18 @@ import landcover as lc
 # A scene, its labels and their field, and the class that replaces forest.
 CLEARINGS = {
     "Raleigh": (RALEIGH / "stack.tif", RALEIGH / "polygons.gpkg", "label", "developed"),
-    "Chiapas": (SITES / "chiapas" / "1999-11-18.tif", SITES / "chiapas" / "polygons.gpkg", "class", "barren"),
-    "Gewata": (SITES / "gewata" / "stack.tif", SITES / "gewata" / "polygons.gpkg", "Class", "cropland"),
+    "Chiapas": (
+        SITES / "chiapas" / "1999-11-18.tif",
+        SITES / "chiapas" / "polygons.gpkg",
+        "class",
+        "barren",
+    ),
+    "Gewata": (
+        SITES / "gewata" / "stack.tif",
+        SITES / "gewata" / "polygons.gpkg",
+        "Class",
+        "cropland",
+    ),
 }
 OPTIONS = {"overwrite": True, "config": {"score.enabled": False}}
 
@@ -30,10 +40,14 @@ def without_labels(folder: Path) -> None:
     sys.path.append(str(SHARED / "baseline"))
     import mad_change
 
-    before, after, truth = (SITES / "taizhou" / f"{n}.tif" for n in ("2000-03-17", "2003-02-06", "change_reference"))
+    before, after, truth = (
+        SITES / "taizhou" / f"{n}.tif" for n in ("2000-03-17", "2003-02-06", "change_reference")
+    )
     reference, seconds, output = read(truth)[0], {"Taizhou": after}, folder / "change.tif"
     for name, flooded in (("its crops ripened", 0), ("and a quarter of them flooded", 0.25)):
-        values = in_another_season(read(before), read(after), reference != 2, flooded, np.random.default_rng(0))
+        values = in_another_season(
+            read(before), read(after), reference != 2, flooded, np.random.default_rng(0)
+        )
         seconds[name] = write(folder / f"{flooded}.tif", values, after)
 
     def kappa() -> float:
@@ -41,38 +55,61 @@ def without_labels(folder: Path) -> None:
 
     print_header("Kappa without labels", ["Pair", "landcover, seeds 0 to 4", "IR-MAD and Otsu"])
     for name, second in seconds.items():
-        ours = [lc.change(before, second, output, seed=seed, **OPTIONS) and kappa() for seed in range(5)]
+        ours = [
+            lc.change(before, second, output, seed=seed, **OPTIONS) and kappa() for seed in range(5)
+        ]
         mad_change.run(before, second, output)
         print_row(name, f"{min(ours):.3f} to {max(ours):.3f}", f"{kappa():.3f}")
 
 
 def with_labels(folder: Path) -> None:
     output, random = folder / "change.tif", np.random.default_rng(0)
-    print_header("Clearings of 3 × 3 pixels", ["Scene", "Right transition", "Of the rest changed", "Noise alone"])
+    print_header(
+        "Clearings of 3 × 3 pixels",
+        ["Scene", "Right transition", "Of the rest changed", "Noise alone"],
+    )
     for name, (scene, labels, field, new) in CLEARINGS.items():
         values = read(scene)[:6]
-        noise = lc.change(scene, write(folder / "noisy.tif", hazy(values, 0.15, random), scene), output, **OPTIONS)
+        noise = lc.change(
+            scene, write(folder / "noisy.tif", hazy(values, 0.15, random), scene), output, **OPTIONS
+        )
         model = lc.train(scene, labels, field=field, config=OPTIONS["config"]).model
         with rasterio.open(scene) as dataset:
             places = geopandas.read_file(labels).to_crs(dataset.crs)
-            source = rasterize(places.geometry[places[field] == new], dataset.shape, transform=dataset.transform)
-        forest = lc.classify(scene, model).to_numpy() == model.legend.codes[model.legend.names.index("forest")]
+            source = rasterize(
+                places.geometry[places[field] == new], dataset.shape, transform=dataset.transform
+            )
+        forest = (
+            lc.classify(scene, model).to_numpy()
+            == model.legend.codes[model.legend.names.index("forest")]
+        )
         planted = plant(values, (source > 0) & np.isfinite(values).all(0), forest, [3] * 60, random)
         second = write(folder / "cleared.tif", hazy(values, 0.15, random), scene)
         found = lc.change(scene, second, output, labels=labels, field=field, **OPTIONS).transitions
-        right, codes = next(one.code for one in found if one.land.name == f"forest to {new}"), read(output)[0]
-        shares = (codes[planted] == right).mean(), (codes[~planted & (codes > 0)] > 1).mean(), noise.changed_share
+        right, codes = (
+            next(one.code for one in found if one.land.name == f"forest to {new}"),
+            read(output)[0],
+        )
+        shares = (
+            (codes[planted] == right).mean(),
+            (codes[~planted & (codes > 0)] > 1).mean(),
+            noise.changed_share,
+        )
         print_row(name, *(f"{share:.2%}" for share in shares))
     dates = [SITES / "chiapas" / f"{date}.tif" for date in ("1999-11-18", "2002-04-16")]
     masks = [date.with_stem(f"{date.stem}_fmask") for date in dates]
     seasons = lc.change(*dates, output, labels=CLEARINGS["Chiapas"][1], mask=masks, **OPTIONS)
-    print(f"\nChiapas, wet to dry season: {seasons.changed_share:.1%} of the clear ground changes class.")
+    print(
+        f"\nChiapas, wet to dry season: {seasons.changed_share:.1%} of the clear ground changes class."
+    )
 
 
 def speed(folder: Path, shape: tuple[int, int], workers: list[str]) -> None:
     from speed_scenes import Scenes
 
-    before, after = (Scenes(folder).grown(shape, RALEIGH / name) for name in ("stack.tif", "simulated_later.tif"))
+    before, after = (
+        Scenes(folder).grown(shape, RALEIGH / name) for name in ("stack.tif", "simulated_later.tif")
+    )
     points, model = RALEIGH / "points.gpkg", folder / "raleigh.model"
     lc.save_model(lc.train(RALEIGH / "stack.tif", points, field="label"), model, overwrite=True)
     commands = {
@@ -97,7 +134,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.part == "speed":
-            speed(Path(scratch), arguments.shape, ["--workers", arguments.workers] if arguments.workers else [])
+            speed(
+                Path(scratch),
+                arguments.shape,
+                ["--workers", arguments.workers] if arguments.workers else [],
+            )
         else:
             without_labels(Path(scratch))
             with_labels(Path(scratch))

@@ -25,9 +25,18 @@ def read(path: Path) -> np.ndarray:
 def write(path: Path, values: np.ndarray, like: Path, dtype: str = "float32") -> Path:
     nodata = np.nan if dtype == "float32" else 0
     with rasterio.open(like) as source:
-        profile = source.profile | {"count": len(values), "dtype": dtype, "nodata": nodata, "compress": "deflate"}
+        profile = source.profile | {
+            "count": len(values),
+            "dtype": dtype,
+            "nodata": nodata,
+            "compress": "deflate",
+        }
         with rasterio.open(path, "w", **profile) as target:
-            target.write(np.nan_to_num(values if nodata else values.round().clip(1, 255), nan=nodata).astype(dtype))
+            target.write(
+                np.nan_to_num(values if nodata else values.round().clip(1, 255), nan=nodata).astype(
+                    dtype
+                )
+            )
             target.descriptions = source.descriptions if len(values) > 1 else (None,)
     return path
 
@@ -39,7 +48,11 @@ def hazy(values: np.ndarray, noise: float, random: np.random.Generator) -> np.nd
 
 
 def plant(
-    values: np.ndarray, source: np.ndarray, target: np.ndarray, sides: list[int], random: np.random.Generator
+    values: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    sides: list[int],
+    random: np.random.Generator,
 ) -> np.ndarray:
     """Copy squares of `source` ground into `target` ground, in place. Returns where they went."""
     planted, original = np.zeros(source.shape, bool), values.copy()
@@ -54,15 +67,30 @@ def plant(
 
 
 def in_another_season(
-    before: np.ndarray, after: np.ndarray, stable: np.ndarray, flooded: float, random: np.random.Generator
+    before: np.ndarray,
+    after: np.ndarray,
+    stable: np.ndarray,
+    flooded: float,
+    random: np.random.Generator,
 ) -> np.ndarray:
     """`after` with its green `stable` ground ripened field by field, and that share of the fields `flooded` instead."""
     first, second = ((date[3] - date[2]) / (date[3] + date[2]) for date in (before, after))
-    crop = np.interp(first, np.percentile(first, [45, 75]), [0, 1]) * stable * (second > np.percentile(second, 25))
+    crop = (
+        np.interp(first, np.percentile(first, [45, 75]), [0, 1])
+        * stable
+        * (second > np.percentile(second, 25))
+    )
     seeds = random.random(stable.shape) < 1 / 80
-    field = tuple(ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True))
-    stage, is_flooded = random.uniform(0.5, 1.5, stable.shape)[field], random.random(stable.shape)[field] < flooded
-    return after + after.std((1, 2), keepdims=True) * crop * stage * np.where(is_flooded, _FLOODED, _RIPE)
+    field = tuple(
+        ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True)
+    )
+    stage, is_flooded = (
+        random.uniform(0.5, 1.5, stable.shape)[field],
+        random.random(stable.shape)[field] < flooded,
+    )
+    return after + after.std((1, 2), keepdims=True) * crop * stage * np.where(
+        is_flooded, _FLOODED, _RIPE
+    )
 
 
 def write_sample() -> None:
@@ -79,7 +107,9 @@ def write_sample() -> None:
         west, south, east, north = scene.bounds
         strips = np.linspace(west, east, 4)
         outlines = shapely.box(strips[:-1], south, strips[1:], north)
-        districts = geopandas.GeoDataFrame({"name": ["West", "Centre", "East"]}, geometry=outlines, crs=scene.crs)
+        districts = geopandas.GeoDataFrame(
+            {"name": ["West", "Centre", "East"]}, geometry=outlines, crs=scene.crs
+        )
     districts.to_file(RALEIGH / "simulated_districts.gpkg")
 
 

@@ -27,10 +27,21 @@ def masked_chiapas(day: str, folder: Path, shape: tuple[int, int] = (250, 250)) 
     path, scene = folder / f"{day}-{shape[0]}.tif", lc.open_scene(_CHIAPAS / f"{day}.tif")
     if not path.exists():
         with rasterio.open(_CHIAPAS / f"{day}_fmask.tif") as fmask:
-            values = np.where(np.isin(fmask.read(1), (2, 4)), -9999, scene.fillna(-9999)).astype("int16")
-        profile = {"crs": scene.rio.crs, "transform": scene.rio.transform(), "tiled": True, "compress": "deflate"}
-        with rasterio.open(path, "w", "GTiff", *shape[::-1], 6, dtype="int16", nodata=-9999, **profile) as target:
-            target.write(np.pad(values, [(0, 0), *((0, side - 250) for side in shape)], "symmetric"))
+            values = np.where(np.isin(fmask.read(1), (2, 4)), -9999, scene.fillna(-9999)).astype(
+                "int16"
+            )
+        profile = {
+            "crs": scene.rio.crs,
+            "transform": scene.rio.transform(),
+            "tiled": True,
+            "compress": "deflate",
+        }
+        with rasterio.open(
+            path, "w", "GTiff", *shape[::-1], 6, dtype="int16", nodata=-9999, **profile
+        ) as target:
+            target.write(
+                np.pad(values, [(0, 0), *((0, side - 250) for side in shape)], "symmetric")
+            )
             target.descriptions = scene.band.to_numpy().tolist()
     return path
 
@@ -38,7 +49,11 @@ def masked_chiapas(day: str, folder: Path, shape: tuple[int, int] = (250, 250)) 
 def accuracy(folder: Path, seeds: int = 3) -> None:
     wet, dry = (masked_chiapas(day, folder) for day in ("1999-11-18", "2002-04-16"))
     clover = sorted((SITES / "red_clover").glob("*.tif"), reverse=True)
-    cases = [("chiapas", wet, dry, None), ("red_clover", *clover, _SIX), ("red_clover", *clover, _TEN)]
+    cases = [
+        ("chiapas", wet, dry, None),
+        ("red_clover", *clover, _SIX),
+        ("red_clover", *clover, _TEN),
+    ]
     for site, first, second, bands in cases:
         case = make_case(f"{site} half", 0, folder)
         with rasterio.open(case.reference) as reference:
@@ -46,16 +61,27 @@ def accuracy(folder: Path, seeds: int = 3) -> None:
         for others in ([], [second]):
             kappas = []
             for seed in range(seeds):
-                options = {"with_": others, "bands": bands, "seed": seed, "config": {"score.enabled": False}}
-                classes = lc.classify(first, lc.train(first, case.labels, field="id", **options), **options).to_numpy()
+                options = {
+                    "with_": others,
+                    "bands": bands,
+                    "seed": seed,
+                    "config": {"score.enabled": False},
+                }
+                classes = lc.classify(
+                    first, lc.train(first, case.labels, field="id", **options), **options
+                ).to_numpy()
                 kappas.append(cohen_kappa_score(truth[truth > 0], classes[truth > 0]))
             name = f"{site}, {'ten' if bands == _TEN else 'six'} bands, {1 + len(others)} date(s)"
-            print(f"{name}: kappa {np.mean(kappas):.3f} {np.round(kappas, 3)}, {(classes == 0).sum()} unmapped")
+            print(
+                f"{name}: kappa {np.mean(kappas):.3f} {np.round(kappas, 3)}, {(classes == 0).sum()} unmapped"
+            )
 
 
 def timing(folder: Path) -> None:
     days, labels = ("1999-11-18", "2002-04-16"), _CHIAPAS / "polygons.gpkg"
-    small, whole = ([masked_chiapas(day, folder, shape) for day in days] for shape in ((250, 250), _SCENE))
+    small, whole = (
+        [masked_chiapas(day, folder, shape) for day in days] for shape in ((250, 250), _SCENE)
+    )
     for count in (1, 2):
         model = folder / f"{count}.model"
         lc.train(small[0], labels, model, field="id", with_=small[1:count], overwrite=True)
@@ -70,7 +96,9 @@ def map_once(model: Path, first: Path, *others: Path) -> None:
     lc.classify(first, model, model.with_suffix(".tif"), with_=others, overwrite=True)
     # On Linux only. Unlike `ru_maxrss`, this peak is not inherited from the process that trained.
     megabytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-    print(f"{time.process_time():.1f} s of CPU, {time.perf_counter() - start:.1f} s in all, {megabytes:.0f} MB")
+    print(
+        f"{time.process_time():.1f} s of CPU, {time.perf_counter() - start:.1f} s in all, {megabytes:.0f} MB"
+    )
 
 
 if __name__ == "__main__":

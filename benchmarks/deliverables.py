@@ -17,16 +17,26 @@ def write_zones(map_path: Path, path: Path) -> Path:
     """Voronoi cells with a corner every four pixels, in longitude and latitude as districts often come."""
     with rasterio.open(map_path) as dataset:
         bounds, crs, pixel = dataset.bounds, dataset.crs, dataset.res[0]
-    centres = shapely.multipoints(np.random.default_rng(0).uniform(bounds[:2], bounds[2:], (ZONES, 2)))
-    cells = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(centres)), shapely.box(*bounds))
+    centres = shapely.multipoints(
+        np.random.default_rng(0).uniform(bounds[:2], bounds[2:], (ZONES, 2))
+    )
+    cells = shapely.intersection(
+        shapely.get_parts(shapely.voronoi_polygons(centres)), shapely.box(*bounds)
+    )
     names = {"name": [f"{number:04}" for number in range(ZONES)]}
-    geopandas.GeoDataFrame(names, geometry=shapely.segmentize(cells, 4 * pixel), crs=crs).to_crs(4326).to_file(path)
+    geopandas.GeoDataFrame(names, geometry=shapely.segmentize(cells, 4 * pixel), crs=crs).to_crs(
+        4326
+    ).to_file(path)
     return path
 
 
 def main(map_path: Path, folder: Path) -> None:
     runs = {
-        f"`areas`, {ZONES:,} zones": ("areas", "--zones", write_zones(map_path, folder / "zones.gpkg")),
+        f"`areas`, {ZONES:,} zones": (
+            "areas",
+            "--zones",
+            write_zones(map_path, folder / "zones.gpkg"),
+        ),
         "`refine`, 1 ha": ("refine", "--min-area", 1, "-o", folder / "refined.tif"),
         "`refine`, 25 ha": ("refine", "--min-area", 25, "-o", folder / "refined.tif"),
     }

@@ -39,7 +39,9 @@ SLIPS = {
     "x 1.25": lambda values: values * 1.25,
     "x 0.8": lambda values: values * 0.8,
     "bands shifted": lambda values: np.roll(values, 1, 0),
-    "offset": lambda values: values + np.median(values[values != 0]) * 0.75,  # about 1,000 on reflectance × 10,000
+    "offset": lambda values: (
+        values + np.median(values[values != 0]) * 0.75
+    ),  # about 1,000 on reflectance × 10,000
 }
 
 
@@ -82,7 +84,9 @@ def trials(scene, dates):
     """Each kind of input, and whether it was refused."""
     height, width = scene.grid.window.shape
     rows, cols = height // 2, width // 2
-    quarters = [Window(top, left, top + rows, left + cols) for top in (0, rows) for left in (0, cols)]
+    quarters = [
+        Window(top, left, top + rows, left + cols) for top in (0, rows) for left in (0, cols)
+    ]
     whole = refuser(scene)
     yield "good: the scene, striped, or moved", whole(scene)
     yield "good: the scene, striped, or moved", whole(part(scene, striped=True))
@@ -114,7 +118,11 @@ def main():
             results[kind][site].append(refused)
     for kind, sites in sorted(results.items()):
         every = np.concatenate(list(sites.values()))
-        odd = {site: found for site, found in sites.items() if (any(found) if "good" in kind else not all(found))}
+        odd = {
+            site: found
+            for site, found in sites.items()
+            if (any(found) if "good" in kind else not all(found))
+        }
         where = ", ".join(f"{site} {sum(found)}/{len(found)}" for site, found in odd.items())
         print(f"{kind:36} refused {every.sum():3} of {len(every):4}  {where}")
 

@@ -43,7 +43,12 @@ class Job(NamedTuple):
 
 JOBS = (
     Job("info", "Olinda", "info OLINDA --bands BANDS", "info(OLINDA, bands=BANDS, config=CONFIG)"),
-    Job("prepare", "Olinda", "prepare OLINDA --bands BANDS -o OUT", "prepare(OLINDA, OUT, bands=BANDS, config=CONFIG)"),
+    Job(
+        "prepare",
+        "Olinda",
+        "prepare OLINDA --bands BANDS -o OUT",
+        "prepare(OLINDA, OUT, bands=BANDS, config=CONFIG)",
+    ),
     Job(
         "segment",
         "Olinda",
@@ -58,7 +63,12 @@ JOBS = (
         "measure(OLINDA, output=OUT, bands=BANDS, config=CONFIG)",
         ".parquet",
     ),
-    Job("train", "Pará", "train PARA --labels LABELS -o OUT", "save_model(lc.train(PARA, LABELS, config=CONFIG), OUT)"),
+    Job(
+        "train",
+        "Pará",
+        "train PARA --labels LABELS -o OUT",
+        "save_model(lc.train(PARA, LABELS, config=CONFIG), OUT)",
+    ),
     Job(
         "classify --labels",
         "Pará",
@@ -73,8 +83,19 @@ JOBS = (
         "classify(PARA, MODEL, OUT, config=CONFIG)",
         ".tif",
     ),
-    Job("batch", "Pará", "batch PARA --model MODEL -o OUT", "classify_many(PARA, MODEL, OUT, config=CONFIG)"),
-    Job("sample", "Pará's map", "sample MAP -n COUNT -o OUT", "sample(MAP, COUNT, OUT, config=CONFIG)", ".gpkg"),
+    Job(
+        "batch",
+        "Pará",
+        "batch PARA --model MODEL -o OUT",
+        "classify_many(PARA, MODEL, OUT, config=CONFIG)",
+    ),
+    Job(
+        "sample",
+        "Pará's map",
+        "sample MAP -n COUNT -o OUT",
+        "sample(MAP, COUNT, OUT, config=CONFIG)",
+        ".gpkg",
+    ),
     Job(
         "assess",
         "Pará's map",
@@ -89,7 +110,9 @@ JOBS = (
         "classify(PARA, labels=LABELS, like=MODEL, output=OUT, config=CONFIG)",
         ".tif",
     ),
-    Job("change", "Chiapas", "change WET DRY -o OUT", "change(WET, DRY, OUT, config=CONFIG)", ".tif"),
+    Job(
+        "change", "Chiapas", "change WET DRY -o OUT", "change(WET, DRY, OUT, config=CONFIG)", ".tif"
+    ),
     Job(
         "prepare --mask --fill-from",
         "Chiapas",
@@ -104,10 +127,19 @@ JOBS = (
         ".tif",
     ),
     Job(
-        "refine", "Pará's map", "refine MAP --min-area 1 -o OUT", "refine(MAP, OUT, min_area=1, config=CONFIG)", ".tif"
+        "refine",
+        "Pará's map",
+        "refine MAP --min-area 1 -o OUT",
+        "refine(MAP, OUT, min_area=1, config=CONFIG)",
+        ".tif",
     ),
     Job("areas", "Pará's map", "areas MAP --zones ZONES", "areas(MAP, zones=ZONES, config=CONFIG)"),
-    Job("select", "Pará's objects", "select TABLE --target class", "select(TABLE, 'class', config=CONFIG)"),
+    Job(
+        "select",
+        "Pará's objects",
+        "select TABLE --target class",
+        "select(TABLE, 'class', config=CONFIG)",
+    ),
     Job(
         "compare",
         "Pará's objects",
@@ -128,7 +160,12 @@ def write_cloud(shape: Shape, path: Path) -> Path:
         profile, classes = source.profile | {"height": shape[0], "width": shape[1]}, source.read(1)
     with rasterio.open(path, "w", **profile) as target:
         target.write(
-            np.pad(classes, [(0, new - old) for new, old in zip(shape, classes.shape, strict=True)], "symmetric"), 1
+            np.pad(
+                classes,
+                [(0, new - old) for new, old in zip(shape, classes.shape, strict=True)],
+                "symmetric",
+            ),
+            1,
         )
     return path
 
@@ -142,12 +179,29 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
         folder / "map.tif",
     )
     config.write_text(SETTINGS, encoding="utf-8")
-    timed(*LANDCOVER, "classify", PARA, "--labels", labels, "--save-model", model, "-o", first, "--config", config)
+    timed(
+        *LANDCOVER,
+        "classify",
+        PARA,
+        "--labels",
+        labels,
+        "--save-model",
+        model,
+        "-o",
+        first,
+        "--config",
+        config,
+    )
     timed(*LANDCOVER, "features", PARA, "--labels", first, "-o", folder / "objects.parquet")
-    objects, inputs = pd.read_parquet(folder / "objects.parquet").dropna(subset="class").drop(columns="group"), {}
+    objects, inputs = (
+        pd.read_parquet(folder / "objects.parquet").dropna(subset="class").drop(columns="group"),
+        {},
+    )
     for scale in scales:
         shape, table = scaled(first, scale), folder / f"table-{scale}.csv"
-        objects.sample(ROWS * scale, replace=ROWS * scale > len(objects), random_state=0).to_csv(table, index=False)
+        objects.sample(ROWS * scale, replace=ROWS * scale > len(objects), random_state=0).to_csv(
+            table, index=False
+        )
         inputs[scale] = {
             "OLINDA": scenes.grown(scaled(OLINDA, scale), OLINDA),
             "PARA": scenes.product(shape, PARA),
@@ -160,7 +214,15 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
             "TABLE": table,
             "COUNT": POINTS * scale,
         } | {"BANDS": BANDS, "LABELS": labels, "MODEL": model, "CONFIG": config}
-        timed(*LANDCOVER, "classify", inputs[scale]["PARA"], "--model", model, "-o", inputs[scale]["MAP"])
+        timed(
+            *LANDCOVER,
+            "classify",
+            inputs[scale]["PARA"],
+            "--model",
+            model,
+            "-o",
+            inputs[scale]["MAP"],
+        )
         inputs[scale]["ZONES"] = write_zones(inputs[scale]["MAP"], folder / f"zones-{scale}.gpkg")
         # Only the time matters here, so the map serves as its own reference.
         shutil.copyfile(inputs[scale]["MAP"], inputs[scale]["REFERENCE"])
@@ -171,8 +233,15 @@ def run(job: Job, inputs: dict[str, object], through_api: bool, folder: Path) ->
     with tempfile.TemporaryDirectory(dir=folder) as outputs:
         values = inputs | {"OUT": Path(outputs) / f"out{job.ending}"}
         if through_api:
-            names = {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
-            done = timed(sys.executable, "-c", f"import landcover as lc; globals().update({names!r}); lc.{job.call}")
+            names = {
+                name: str(value) if isinstance(value, Path) else value
+                for name, value in values.items()
+            }
+            done = timed(
+                sys.executable,
+                "-c",
+                f"import landcover as lc; globals().update({names!r}); lc.{job.call}",
+            )
         else:
             words = [values.get(word, word) for word in job.command.split()]
             done = timed(*LANDCOVER, *words, "--config", values["CONFIG"], "--quiet")
@@ -180,19 +249,27 @@ def run(job: Job, inputs: dict[str, object], through_api: bool, folder: Path) ->
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", type=Path, help="the folder that keeps the scenes")
-    parser.add_argument("scales", type=int, nargs="*", default=[1, 10, 100], help="by default 1 10 100")
+    parser.add_argument(
+        "scales", type=int, nargs="*", default=[1, 10, 100], help="by default 1 10 100"
+    )
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
-    print(f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, the table {ROWS} rows and the sample {POINTS} points.")
+    print(
+        f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, the table {ROWS} rows and the sample {POINTS} points."
+    )
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
         inputs = make_inputs(Scenes(args.work), Path(scratch), args.scales)
         for title, through_api in (("The command line", False), ("The Python API", True)):
             print_header(title, ["Job", "Input", *(f"{scale}×" for scale in args.scales)])
             for job in JOBS:
-                cells = [run(job, inputs[scale], through_api, Path(scratch)) for scale in args.scales]
+                cells = [
+                    run(job, inputs[scale], through_api, Path(scratch)) for scale in args.scales
+                ]
                 print_row(f"`{job.name}`", job.source, *cells)
 
 

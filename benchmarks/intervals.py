@@ -31,7 +31,10 @@ def main(map_path: Path, truth_path: Path, scratch: Path) -> None:
     west = Window(0, 0, grid.height, grid.width // 3)
     gpd.GeoSeries([shapely.box(*grid[west].bounds)], crs=grid.crs).to_file(scratch / "west.gpkg")
     print("| ground | interval |", " | ".join(legend.names), "| overall accuracy |")
-    for name, window, area in (("whole map", grid.window, None), ("western third", west, scratch / "west.gpkg")):
+    for name, window, area in (
+        ("whole map", grid.window, None),
+        ("western third", west, scratch / "west.gpkg"),
+    ):
         mapped, there = class_map.read(window), truth[window.within(grid.window)]
         hectares = np.broadcast_to(grid.pixel_hectares(window), window.shape) * (mapped >= 0)
         true = [hectares[there == code].sum() for code in legend.codes]
@@ -47,8 +50,15 @@ def main(map_path: Path, truth_path: Path, scratch: Path) -> None:
             points = gpd.GeoDataFrame(fields, geometry=shapely.points(drawn.xy), crs=grid.crs)
             weighted = assess_map(map_path, points, area=area).weighted
             assert weighted
-            pairs = zip([*weighted.areas[: len(legend.codes)], weighted.overall_accuracy], true, strict=True)
-            held.append([(one.low <= real <= one.high, abs(one.value - real) <= one.margin) for one, real in pairs])
+            pairs = zip(
+                [*weighted.areas[: len(legend.codes)], weighted.overall_accuracy], true, strict=True
+            )
+            held.append(
+                [
+                    (one.low <= real <= one.high, abs(one.value - real) <= one.margin)
+                    for one, real in pairs
+                ]
+            )
         for kind, shares in zip(("shown", "Olofsson's"), np.mean(held, axis=0).T, strict=True):
             print(f"| {name} | {kind} |", " | ".join(f"{share:.0%}" for share in shares), "|")
 

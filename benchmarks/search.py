@@ -30,7 +30,10 @@ import plain_pipeline as plain
 TABLES = SHARED / "data" / "tables" / "remote_sensing"
 CONFIG = Path(__file__).parents[1] / "configs" / "benchmark.toml"
 RALEIGH, STATLOG = TABLES / "raleigh_objects.csv", TABLES / "statlog_landsat.csv"
-URBAN, URBAN_TEST = TABLES / "urban_land_cover_training.csv", TABLES / "urban_land_cover_testing.csv"
+URBAN, URBAN_TEST = (
+    TABLES / "urban_land_cover_training.csv",
+    TABLES / "urban_land_cover_testing.csv",
+)
 EVALUATIONS = 3020
 # In a whole run of the plain search, the mean evaluation costs this share of one among the first 50.
 LATER_EVALUATIONS = 0.92
@@ -52,15 +55,24 @@ def speed(work: Path) -> None:
         found = ours(table, "--config", CONFIG, "--set", "score.enabled=false").result
         seconds = found["timings"]["search"]
         print_row(
-            table.stem, f"{whole:.0f} s", f"{seconds:.1f} s", f"{whole / seconds:.0f}", f"{found['objective']:.4f}"
+            table.stem,
+            f"{whole:.0f} s",
+            f"{seconds:.1f} s",
+            f"{whole / seconds:.0f}",
+            f"{found['objective']:.4f}",
         )
 
 
 def scale(work: Path) -> None:
     """Default settings, on Raleigh's rows and on 25,000 jittered copies of them."""
-    rows, rng = pd.read_csv(RALEIGH).sample(25_000, replace=True, random_state=0), np.random.default_rng(0)
+    rows, rng = (
+        pd.read_csv(RALEIGH).sample(25_000, replace=True, random_state=0),
+        np.random.default_rng(0),
+    )
     features = rows.columns.drop("class")
-    rows[features] += rng.normal(size=(len(rows), len(features))) * rows[features].std().to_numpy() / 4
+    rows[features] += (
+        rng.normal(size=(len(rows), len(features))) * rows[features].std().to_numpy() / 4
+    )
     rows.to_csv(work / "rows-25000.csv", index=False)
     print_header("Ten times the rows", ["table", "whole command", "peak memory"])
     for table in (RALEIGH, work / "rows-25000.csv"):
@@ -73,7 +85,9 @@ def rescored(x: np.ndarray, y: np.ndarray, mask: np.ndarray) -> float:
     scores = []
     for seed in range(100, 110):
         splits = StratifiedKFold(3, shuffle=True, random_state=seed).split(x, y)
-        scores.append(plain.objective(mask, [(*plain.balance(x[a], y[a]), x[b], y[b]) for a, b in splits]))
+        scores.append(
+            plain.objective(mask, [(*plain.balance(x[a], y[a]), x[b], y[b]) for a, b in splits])
+        )
     return float(np.mean(scores))
 
 
@@ -84,8 +98,12 @@ def quality(work: Path) -> None:
         rng = np.random.default_rng(seed)
         rows, columns = rng.permutation(len(samples.y)), rng.permutation(len(samples.columns))
         x, y = StandardScaler().fit_transform(samples.x[rows][:, columns]), samples.y[rows]
-        found = select(replace(samples, x=x, y=y), load_config(CONFIG, {"seed": seed, "score.enabled": False}))
-        scores.append([rescored(x, y, mask) for mask in (found.search.support, plain.select(x, y, 100)[0])])
+        found = select(
+            replace(samples, x=x, y=y), load_config(CONFIG, {"seed": seed, "score.enabled": False})
+        )
+        scores.append(
+            [rescored(x, y, mask) for mask in (found.search.support, plain.select(x, y, 100)[0])]
+        )
     print_header("Quality", ["re-scored Z on the urban table", "landcover", "plain"])
     print_row("mean of five seeds", *(f"{value:.4f}" for value in np.mean(scores, 0)))
 
@@ -97,7 +115,9 @@ def rivals(work: Path) -> None:
         runs = pd.DataFrame([row for seed in range(5) for row in _contest(table, seed)])
         for name, found in runs.groupby("selector", sort=False):
             print_row(
-                table.stem, name, *(f"{found[key].mean():.{n}f}" for key, n in (("z", 3), ("n", 0), ("kappa", 3)))
+                table.stem,
+                name,
+                *(f"{found[key].mean():.{n}f}" for key, n in (("z", 3), ("n", 0), ("kappa", 3))),
             )
 
 
@@ -119,18 +139,34 @@ def _contest(table: Path, seed: int):
         return 0.9 * (1 - folds.run(np.flatnonzero(mask), 10, 1).kappas[-1]) + 0.1 * mask.mean()
 
     masks = {
-        f"ALO, {move}": search(folds, settings.model_copy(update={"move": move}), seed, None).support
+        f"ALO, {move}": search(
+            folds, settings.model_copy(update={"move": move}), seed, None
+        ).support
         for move in ("binary", "walk")
     }
     count = int(masks["ALO, binary"].sum())
-    drawn = [rng.permutation(x.shape[1]) < size for size in rng.integers(1, x.shape[1] // 2 + 1, EVALUATIONS)]
+    drawn = [
+        rng.permutation(x.shape[1]) < size
+        for size in rng.integers(1, x.shape[1] // 2 + 1, EVALUATIONS)
+    ]
     masks["random subsets"] = drawn[np.argmin(list(stream(z, drawn, None)))]
-    masks["recursive elimination"] = RFE(SVC(kernel="linear"), n_features_to_select=count, step=2).fit(x, y).support_
-    masks["mutual information"] = (-mutual_info_classif(x, y, random_state=seed)).argsort().argsort() < count
+    masks["recursive elimination"] = (
+        RFE(SVC(kernel="linear"), n_features_to_select=count, step=2).fit(x, y).support_
+    )
+    masks["mutual information"] = (
+        -mutual_info_classif(x, y, random_state=seed)
+    ).argsort().argsort() < count
     masks["all features"] = np.ones(x.shape[1], bool)
     for name, mask in masks.items():
-        guesses = SVC(C=10, gamma="auto").fit(*plain.balance(x[:, mask], y)).predict(tested[:, mask])
-        yield {"selector": name, "z": z(mask), "n": mask.sum(), "kappa": cohen_kappa_score(truth, guesses)}
+        guesses = (
+            SVC(C=10, gamma="auto").fit(*plain.balance(x[:, mask], y)).predict(tested[:, mask])
+        )
+        yield {
+            "selector": name,
+            "z": z(mask),
+            "n": mask.sum(),
+            "kappa": cohen_kappa_score(truth, guesses),
+        }
 
 
 if __name__ == "__main__":

@@ -23,9 +23,23 @@ import landcover as lc
 
 SITES = Path(__file__).parents[2] / "shared" / "data" / "sites"
 CLOVER = SITES / "red_clover"
-CODES = ("B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B11", "B12")  # of Red Clover's bands
+CODES = (
+    "B02",
+    "B03",
+    "B04",
+    "B05",
+    "B06",
+    "B07",
+    "B08",
+    "B8A",
+    "B11",
+    "B12",
+)  # of Red Clover's bands
 LANDSAT_NUMBERS = {"B02": 2, "B03": 3, "B04": 4, "B08": 5, "B11": 6, "B12": 7}
-LANDSAT_LIKE = {"red_clover": "blue,green,red,nir,swir1,swir2", "leipzig": "blue,green,red,nir,swir1"}
+LANDSAT_LIKE = {
+    "red_clover": "blue,green,red,nir,swir1,swir2",
+    "leipzig": "blue,green,red,nir,swir1",
+}
 METADATA = "<a><PRODUCT_START_TIME>2021-07-08</PRODUCT_START_TIME><PROCESSING_BASELINE>05.00</PROCESSING_BASELINE></a>"
 
 
@@ -33,22 +47,36 @@ def grown(side: int) -> Iterator[tuple[str, np.ndarray]]:
     """Red Clover's bands, mirrored to any size, so that its labels still fit."""
     with rasterio.open(CLOVER / "2021-07-08.tif") as source:
         for code, values in zip(CODES, source.read(), strict=True):
-            yield code, np.pad(values.clip(1).astype("uint16"), (0, side - len(values)), "symmetric")
+            yield (
+                code,
+                np.pad(values.clip(1).astype("uint16"), (0, side - len(values)), "symmetric"),
+            )
 
 
 def write(path: Path, values: np.ndarray, step: int = 1, block: int = 1024) -> None:
     with rasterio.open(CLOVER / "2021-07-08.tif") as source:
         place = {"crs": source.crs, "transform": source.transform * Affine.scale(step)}
     values = values[::step, ::step]
-    layout = {"tiled": True, "blockxsize": block, "blockysize": block, "compress": "deflate", "predictor": 2}
+    layout = {
+        "tiled": True,
+        "blockxsize": block,
+        "blockysize": block,
+        "compress": "deflate",
+        "predictor": 2,
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
-    with rasterio.open(path, "w", "GTiff", *values.shape, 1, dtype=values.dtype, **place, **layout) as target:
+    with rasterio.open(
+        path, "w", "GTiff", *values.shape, 1, dtype=values.dtype, **place, **layout
+    ) as target:
         target.write(values, 1)
 
 
 def build(work: Path, side: int) -> dict[str, Path]:
     """The same ground as a Landsat product and as Sentinel-2 ones in both formats, in the providers' blocks."""
-    scenes = {name: work / f"{name.replace(' ', '')}-{side}" for name in ("Landsat", "GeoTIFF", "JPEG 2000")}
+    scenes = {
+        name: work / f"{name.replace(' ', '')}-{side}"
+        for name in ("Landsat", "GeoTIFF", "JPEG 2000")
+    }
     landsat, tiff, jpeg = scenes.values()
     if (jpeg / "MTD_MSIL2A.xml").exists():
         return scenes
@@ -76,13 +104,26 @@ def speed(work: Path, side: int, workers: int | None) -> None:
     subprocess.run([sys.executable, __file__, work, "build", "--side", str(side)], check=True)
     command, first = [sys.executable, "-m", "landcover"], None
     options = ["--overwrite", *(["--workers", str(workers)] if workers else [])]
-    print("| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second | Of Landsat's rate | By CPU time |")
+    print(
+        "| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second | Of Landsat's rate | By CPU time |"
+    )
     for name, scene in build(work, side).items():
         model = work / ("landsat.model" if name == "Landsat" else "sentinel2.model")
         if not model.exists():
             small = scene.with_name(scene.name.replace(str(side), "652"))
-            labels = ["--labels", CLOVER / "polygons.gpkg", "--field", "id", "--set", "score.enabled=false"]
-            subprocess.run([*command, "train", small, *labels, "-o", model, *options], check=True, capture_output=True)
+            labels = [
+                "--labels",
+                CLOVER / "polygons.gpkg",
+                "--field",
+                "id",
+                "--set",
+                "score.enabled=false",
+            ]
+            subprocess.run(
+                [*command, "train", small, *labels, "-o", model, *options],
+                check=True,
+                capture_output=True,
+            )
             subprocess.run(
                 [*command, "classify", small, "--model", model, "-o", work / "map.tif", *options],
                 check=True,
@@ -96,7 +137,10 @@ def speed(work: Path, side: int, workers: int | None) -> None:
         wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
         first = first or (wall, cpu)
         rates = f"{side**2 / wall / 1e6:.2f} | {first[0] / wall:.0%} | {first[1] / cpu:.0%}"
-        print(f"| {name} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {rates} |", flush=True)
+        print(
+            f"| {name} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {rates} |",
+            flush=True,
+        )
 
 
 def accuracy(halves: int) -> None:
@@ -106,17 +150,25 @@ def accuracy(halves: int) -> None:
         ("red_clover", "2021-07-08.tif", "polygons.gpkg"),
         ("leipzig", "stack.tif", "points.gpkg"),
     ):
-        scenes = [lc.open_scene(SITES / site / file, bands=bands) for bands in (LANDSAT_LIKE[site], None)]
+        scenes = [
+            lc.open_scene(SITES / site / file, bands=bands) for bands in (LANDSAT_LIKE[site], None)
+        ]
         places = gpd.read_file(SITES / site / labels).to_crs(scenes[0].rio.crs)
-        places = gpd.GeoDataFrame({"id": places["id"].factorize(sort=True)[0] + 1}, geometry=places.geometry)
+        places = gpd.GeoDataFrame(
+            {"id": places["id"].factorize(sort=True)[0] + 1}, geometry=places.geometry
+        )
         scores = np.zeros((halves, 2))
-        for half, seed in enumerate(range(100, 100 + halves)):  # lower seeds served to design the features
+        for half, seed in enumerate(
+            range(100, 100 + halves)
+        ):  # lower seeds served to design the features
             shuffled = places.sample(frac=1, random_state=seed)
             trains = shuffled.groupby("id").cumcount() % 2 == 0
             shapes = zip(shuffled.geometry[~trains], shuffled["id"][~trains], strict=True)
             truth = rasterize(shapes, scenes[0].rio.shape, transform=scenes[0].rio.transform())
             for column, scene in enumerate(scenes):
-                training = lc.train(scene, shuffled[trains], field="id", seed=seed, config=config, workers=1)
+                training = lc.train(
+                    scene, shuffled[trains], field="id", seed=seed, config=config, workers=1
+                )
                 classes = lc.classify(scene, training, workers=1).to_numpy()
                 scores[half, column] = 100 * np.mean(classes[truth > 0] == truth[truth > 0])
         gain = scores[:, 1] - scores[:, 0]

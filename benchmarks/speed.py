@@ -26,7 +26,13 @@ from landcover.core.tiles import count_workers
 
 POLYGONS = ("--labels", RALEIGH / "polygons.gpkg", "--field", "id")
 POINTS = ("--labels", RALEIGH / "points.gpkg", "--field", "id")
-GEWATA = (SITES / "gewata" / "stack.tif", "--labels", SITES / "gewata" / "polygons.gpkg", "--field", "Class")
+GEWATA = (
+    SITES / "gewata" / "stack.tif",
+    "--labels",
+    SITES / "gewata" / "polygons.gpkg",
+    "--field",
+    "Class",
+)
 MEMORY_MB, WHOLE_SPEEDUP, VARIANT_SLACK = 1000, 10, 1.5
 FIRST_RELEASE = "4ce114c"
 _NEAR_BORDER = 4
@@ -43,13 +49,23 @@ class Bench:
     repeats: int  # of the jobs that take seconds; the others run once
 
     def run(self, *words: object, output: str = "map.tif", repeats: int = 1) -> Timed:
-        return timed(*LANDCOVER, *words, "-o", self.scratch / output, "--overwrite", "--json", repeats=repeats)
+        return timed(
+            *LANDCOVER,
+            *words,
+            "-o",
+            self.scratch / output,
+            "--overwrite",
+            "--json",
+            repeats=repeats,
+        )
 
     def train(self, name: str, *inputs: object) -> Path:
         self.run("train", *inputs, output=name)
         return self.scratch / name
 
-    def apply(self, scene: Path, *words: object, model: Path | None = None, **options: object) -> Timed:
+    def apply(
+        self, scene: Path, *words: object, model: Path | None = None, **options: object
+    ) -> Timed:
         return self.run("classify", scene, "--model", model or self.model, *words, **options)
 
     def warm_up(self) -> None:
@@ -64,7 +80,15 @@ class Bench:
 
     def forest(self, mode: str, labels: Path, scene: Path) -> Timed:
         job = SHARED / "baseline" / "forest_job.py"
-        return timed(sys.executable, job, mode, labels, self.scratch / "peer.tif", scene, repeats=self.repeats)
+        return timed(
+            sys.executable,
+            job,
+            mode,
+            labels,
+            self.scratch / "peer.tif",
+            scene,
+            repeats=self.repeats,
+        )
 
     @cached_property
     def peer(self) -> Timed:
@@ -79,14 +103,24 @@ class Bench:
         return self.apply(self.scenes.grown(self.whole), output="whole.tif")
 
 
-def show(job: str, run: Timed | None, figure: str = "", target: str = "", met: bool | None = None) -> None:
+def show(
+    job: str, run: Timed | None, figure: str = "", target: str = "", met: bool | None = None
+) -> None:
     cost = (f"{run.seconds:.2f}", f"{run.megabytes:,.0f}") if run else ("", "")
     print_row(job, *cost, figure, target, {True: "met", False: "MISSED", None: ""}[met])
 
 
-def show_ratio(job: str, run: Timed, ratio: float, wanted: float, memory: float | None = None) -> None:
+def show_ratio(
+    job: str, run: Timed, ratio: float, wanted: float, memory: float | None = None
+) -> None:
     target = f"{wanted:.2g} times" + (f", under {memory:,.0f} MB" if memory else "")
-    show(job, run, f"{ratio:.2f} times as fast", target, bool(ratio >= wanted and run.megabytes < (memory or np.inf)))
+    show(
+        job,
+        run,
+        f"{ratio:.2f} times as fast",
+        target,
+        bool(ratio >= wanted and run.megabytes < (memory or np.inf)),
+    )
 
 
 def size(shape: Shape) -> str:
@@ -127,7 +161,11 @@ def whole(bench: Bench) -> None:
     """A whole scene, against the forest's pixels a second"""
     run = bench.whole_run
     show_ratio(
-        f"`classify --model`, {size(bench.whole)}", run, bench.speedup(run, bench.whole), WHOLE_SPEEDUP, MEMORY_MB
+        f"`classify --model`, {size(bench.whole)}",
+        run,
+        bench.speedup(run, bench.whole),
+        WHOLE_SPEEDUP,
+        MEMORY_MB,
     )
 
 
@@ -148,7 +186,8 @@ def workers(bench: Bench) -> None:
     show("One worker", one)
     show_ratio("Two workers", two, one.seconds / two.seconds, 1.7)
     differing = np.count_nonzero(
-        read(bench.scratch / "one.tif") != read(bench.scratch / ("whole.tif" if two_cores else "two.tif"))
+        read(bench.scratch / "one.tif")
+        != read(bench.scratch / ("whole.tif" if two_cores else "two.tif"))
     )
     show("Their maps", None, f"{differing:,} pixels differ", "none", not differing)
 
@@ -158,7 +197,13 @@ def variants(bench: Bench) -> None:
     scenes, shape = bench.scenes, bench.whole
 
     def show_variant(job: str, run: Timed) -> None:
-        show_ratio(job, run, bench.speedup(run, shape), WHOLE_SPEEDUP / VARIANT_SLACK, MEMORY_MB * VARIANT_SLACK)
+        show_ratio(
+            job,
+            run,
+            bench.speedup(run, shape),
+            WHOLE_SPEEDUP / VARIANT_SLACK,
+            MEMORY_MB * VARIANT_SLACK,
+        )
 
     points = make_case("raleigh random-2580", 0, scenes.folder)
     model = bench.train("points.zip", points.stack, "--labels", points.labels, "--field", "id")
@@ -166,13 +211,21 @@ def variants(bench: Bench) -> None:
     model = bench.train("polygons.model", scenes.grown(bench.square), *POLYGONS)
     show_variant("A model of polygons", bench.apply(scenes.grown(shape), model=model))
     model = bench.scratch / "gewata.zip"
-    show("The real Gewata stack, `classify --labels`", bench.run("classify", *GEWATA, "--save-model", model))
-    show_variant("Grown from Gewata, with its model", bench.apply(scenes.gewata(shape), model=model))
+    show(
+        "The real Gewata stack, `classify --labels`",
+        bench.run("classify", *GEWATA, "--save-model", model),
+    )
+    show_variant(
+        "Grown from Gewata, with its model", bench.apply(scenes.gewata(shape), model=model)
+    )
     show_variant("Striped and tilted, with no-data corners", bench.apply(scenes.striped(shape)))
     show_variant("Stored in strips", bench.apply(scenes.strips(shape)))
     show_variant("Band files in a `.tar`", bench.apply(scenes.archive(shape, ".tar")))
     archive = scenes.archive(shape, ".tar.gz")
-    run, unpacking = bench.apply(archive), timed("tar", "-xzf", archive, "-C", bench.scratch).seconds
+    run, unpacking = (
+        bench.apply(archive),
+        timed("tar", "-xzf", archive, "-C", bench.scratch).seconds,
+    )
     job = f"Band files in a `.tar.gz`, less {unpacking:.2f} s for one unpacking by `tar`"
     show_variant(job, run._replace(seconds=run.seconds - unpacking))
 
@@ -188,7 +241,10 @@ def extremes(bench: Bench) -> None:
 
 def seams(bench: Bench) -> None:
     """Tiled against untiled"""
-    scene, tile = bench.scenes.grown(bench.square), min(Config().map.tile_size, bench.square[0] // 2)
+    scene, tile = (
+        bench.scenes.grown(bench.square),
+        min(Config().map.tile_size, bench.square[0] // 2),
+    )
     for output, tile_size in (("tiled.tif", tile), ("untiled.tif", max(bench.square))):
         run = bench.apply(scene, "--set", f"map.tile_size={tile_size}", output=output)
         show(f"Tiles of {tile_size}, {size(bench.square)}", run)
@@ -209,25 +265,48 @@ def seams(bench: Bench) -> None:
     # Lines differ by chance, so a seam is an excess of more than two standard errors.
     limit = others.mean() + 2 * others.std() / np.sqrt(len(borders))
     figure = f"{borders.mean():.2%} across borders, {others.mean():.2%} elsewhere"
-    show("Class changes", None, figure, f"within chance, {limit:.2%}", bool(borders.mean() <= limit))
+    show(
+        "Class changes", None, figure, f"within chance, {limit:.2%}", bool(borders.mean() <= limit)
+    )
 
 
 def objects(bench: Bench) -> None:
     """`segment` and `features` on a whole scene, every pixel of which is valid"""
-    scene, pixels, limit = bench.scenes.grown(bench.whole), int(np.prod(bench.whole)), f"under {MEMORY_MB:,} MB"
+    scene, pixels, limit = (
+        bench.scenes.grown(bench.whole),
+        int(np.prod(bench.whole)),
+        f"under {MEMORY_MB:,} MB",
+    )
     run = bench.run("segment", scene, output="objects.tif")
     show("`segment`", run, f"{run.result['objects']:,} objects", limit, run.megabytes < MEMORY_MB)
     run = bench.run("features", scene, output="table.parquet")
     show("`features`", run, f"{run.result['objects']:,} objects", limit, run.megabytes < MEMORY_MB)
     ids, sizes = (
         column.to_numpy()
-        for column in pq.read_table(bench.scratch / "table.parquet", columns=["object", "area"]).columns
+        for column in pq.read_table(
+            bench.scratch / "table.parquet", columns=["object", "area"]
+        ).columns
     )
-    counted, total = np.bincount(read(bench.scratch / "objects.tif").ravel()), int(sizes.sum(dtype=float))
+    counted, total = (
+        np.bincount(read(bench.scratch / "objects.tif").ravel()),
+        int(sizes.sum(dtype=float)),
+    )
     once = len(np.unique(ids)) == len(ids) == np.count_nonzero(counted)
-    show("Each object once, under one id", None, f"{total:,} pixels", f"{pixels:,}", once and total == pixels)
+    show(
+        "Each object once, under one id",
+        None,
+        f"{total:,} pixels",
+        f"{pixels:,}",
+        once and total == pixels,
+    )
     differing = np.count_nonzero(counted.take(ids, mode="clip") != sizes)
-    show("The raster's ids are the table's", None, f"{differing:,} ids differ in size", "none", not differing)
+    show(
+        "The raster's ids are the table's",
+        None,
+        f"{differing:,} ids differ in size",
+        "none",
+        not differing,
+    )
 
 
 def raster(bench: Bench) -> None:
@@ -236,11 +315,15 @@ def raster(bench: Bench) -> None:
     released = bench.scenes.folder / "released"
     if not released.exists():
         released.mkdir()
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "landcover"], cwd=Path(__file__).parents[1])
+        archive = subprocess.check_output(
+            ["git", "archive", FIRST_RELEASE, "landcover"], cwd=Path(__file__).parents[1]
+        )
         subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
     first = "env", f"PYTHONPATH={released}", sys.executable, "-P", "-m", "landcover", "train"
     output = "-o", bench.scratch / "first.model", "--overwrite"
-    timed(*first, RALEIGH / "stack.tif", *POINTS, *output, "--set", "search.iterations=1")  # to compile
+    timed(
+        *first, RALEIGH / "stack.tif", *POINTS, *output, "--set", "search.iterations=1"
+    )  # to compile
     show("Release 0.1.0", before := timed(*first, scene, "--labels", labels, *output))
     run = bench.run("train", scene, "--labels", labels, output="raster.zip")
     show_ratio(f"`train`, {size(bench.square)}", run, before.seconds / run.seconds, 3, MEMORY_MB)
@@ -250,7 +333,15 @@ def start(bench: Bench) -> None:
     """Starting up"""
     run = timed(*LANDCOVER, "--help", repeats=5)
     show("`--help`", run, "", "0.3 s", run.seconds <= 0.3)
-    demo = *LANDCOVER, "classify", RALEIGH / "stack.tif", *POINTS, "-o", bench.scratch / "map.tif", "--overwrite"
+    demo = (
+        *LANDCOVER,
+        "classify",
+        RALEIGH / "stack.tif",
+        *POINTS,
+        "-o",
+        bench.scratch / "map.tif",
+        "--overwrite",
+    )
     run = timed(*demo)
     show("The demo", run, "", "15 s", run.seconds <= 15)
     run = timed("env", f"NUMBA_CACHE_DIR={bench.scratch / 'kernels'}", *demo)
@@ -259,20 +350,40 @@ def start(bench: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (peer, like, whole, memory, workers, variants, extremes, seams, objects, raster, start)
+    for section in (
+        peer,
+        like,
+        whole,
+        memory,
+        workers,
+        variants,
+        extremes,
+        seams,
+        objects,
+        raster,
+        start,
+    )
 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", type=Path, help="the folder that keeps the scenes")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
-    parser.add_argument("--repeats", type=int, default=3, help="short jobs give the best of so many runs")
-    parser.add_argument("--trial", action="store_true", help="tiny scenes, to see that the benchmark works")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="short jobs give the best of so many runs"
+    )
+    parser.add_argument(
+        "--trial", action="store_true", help="tiny scenes, to see that the benchmark works"
+    )
     args = parser.parse_intermixed_args()
     names = args.sections or list(SECTIONS)
     if unknown := set(names) - set(SECTIONS):
-        parser.error(f"no section is called {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+        parser.error(
+            f"no section is called {', '.join(unknown)}; choose from {', '.join(SECTIONS)}"
+        )
     shapes = ((512, 512), (525, 600)) if args.trial else ((2048, 2048), (7000, 8000))
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
@@ -280,7 +391,9 @@ def main() -> None:
         bench = Bench(Scenes(args.work), Path(scratch), *shapes, args.repeats)
         bench.warm_up()
         for name in names:
-            print_header(SECTIONS[name].__doc__, ("Job", "Seconds", "Peak MB", "Figure", "Target", "Result"))
+            print_header(
+                SECTIONS[name].__doc__, ("Job", "Seconds", "Peak MB", "Figure", "Target", "Result")
+            )
             SECTIONS[name](bench)
 
 

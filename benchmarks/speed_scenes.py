@@ -45,7 +45,10 @@ class Scenes:
 
         def make(path: Path) -> None:
             # `grow` mirrors the valid interior, which must be the scene's and not the reference's own.
-            with rasterio.open(RALEIGH / "stack.tif") as scene, rasterio.open(RALEIGH / "reference.tif") as reference:
+            with (
+                rasterio.open(RALEIGH / "stack.tif") as scene,
+                rasterio.open(RALEIGH / "reference.tif") as reference,
+            ):
                 classes = reference.read() * scene.read_masks().all(0)
                 with rasterio.open(path.with_name("classes"), "w", **reference.profile) as masked:
                     masked.write(classes)
@@ -61,9 +64,14 @@ class Scenes:
 
         def mask(pixels: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
             down, right = rows - shape[0] / 2, cols - shape[1] / 2
-            along, across = down * cosine - right * sine, np.abs(down * sine + right * cosine) / (width / 2)
+            along, across = (
+                down * cosine - right * sine,
+                np.abs(down * sine + right * cosine) / (width / 2),
+            )
             return pixels * (
-                (abs(along) < height / 2) & (across < 1) & (along % _STRIPE_PERIOD >= _WIDEST_GAP * across)
+                (abs(along) < height / 2)
+                & (across < 1)
+                & (along % _STRIPE_PERIOD >= _WIDEST_GAP * across)
             )
 
         return self._changed("striped", shape, mask)
@@ -76,11 +84,15 @@ class Scenes:
         """Every value of every band is drawn alone, evenly from that band's usual range."""
         low, high = np.percentile(_raleigh_pixels(), [1, 99], axis=1).astype(int)[:, :, None, None]
         rng = np.random.default_rng(0)
-        return self._changed("noise", shape, lambda pixels, *_: rng.integers(low, high, pixels.shape, "uint8"))
+        return self._changed(
+            "noise", shape, lambda pixels, *_: rng.integers(low, high, pixels.shape, "uint8")
+        )
 
     def strips(self, shape: Shape) -> Path:
         """In LZW, since Deflate would find the mirroring in a row and leave a tenth of a real scene to decode."""
-        return self._changed("strips", shape, lambda pixels, *_: pixels, tiled=False, blockysize=1, compress="lzw")
+        return self._changed(
+            "strips", shape, lambda pixels, *_: pixels, tiled=False, blockysize=1, compress="lzw"
+        )
 
     def archive(self, shape: Shape, ending: str) -> Path:
         """Band files, compressed in a `.tar` and plain in a `.tar.gz`. Tiles hide the mirroring from gzip."""
@@ -92,7 +104,9 @@ class Scenes:
             with rasterio.open(self.grown(shape)) as source, tarfile.open(path, **mode) as packed:
                 for index, number in enumerate(BAND_NUMBERS, 1):
                     band = path.with_name(f"LE07_B{number}.TIF")
-                    with rasterio.open(band, "w", **{**source.profile, "count": 1, **layout}) as target:
+                    with rasterio.open(
+                        band, "w", **{**source.profile, "count": 1, **layout}
+                    ) as target:
                         target.write(source.read(index), 1)
                     packed.add(band, band.name)
 
@@ -124,7 +138,9 @@ class Scenes:
 
         return self._cached(name, shape, make)
 
-    def _cached(self, name: str, shape: Shape, make: Callable[[Path], None], ending: str = ".tif") -> Path:
+    def _cached(
+        self, name: str, shape: Shape, make: Callable[[Path], None], ending: str = ".tif"
+    ) -> Path:
         path = self.folder / f"{name}-{shape[0]}x{shape[1]}{ending}"
         if not path.exists():
             with replacing(path) as scratch:

@@ -23,7 +23,10 @@ figure.savefig(DOCS / "raleigh.png", dpi=100, bbox_inches="tight")
 # A second date is simulated: another brightness in each band, a drift across the scene, and noise.
 part = scene.isel(y=slice(90, 350), x=slice(80, 400)).load()
 rows, cols = np.indices(part.shape[1:])
-gains, noise = np.linspace(0.7, 1.4, 6)[:, None, None], np.random.default_rng(0).normal(0, 3, part.shape)
+gains, noise = (
+    np.linspace(0.7, 1.4, 6)[:, None, None],
+    np.random.default_rng(0).normal(0, 3, part.shape),
+)
 later = part.copy(data=gains * part.to_numpy() * (1 + cols / 1500) + 20 + noise)
 gapped = part.where(((rows + cols / 7) % 32 > 7) & (np.hypot(rows - 90, (cols - 220) / 1.4) > 36))
 figure, both = pyplot.subplots(1, 2, figsize=(10, 4.1), layout="compressed")

@@ -22,7 +22,9 @@ def run() -> None:
     compiling.owns_process = True
     compiling.preparations.append(_skip_blas_probe)
     for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # not under nohup
+        if (
+            hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL
+        ):  # not under nohup
             signal.signal(getattr(signal, name), _stop)
     try:
         main(prog_name="landcover")

@@ -54,7 +54,9 @@ class Message(str):
         parts: list[str | Option] = []
         for text in texts:
             pieces = enumerate(_MARKED.split(text))  # text and placeholders in turn
-            parts += getattr(text, "parts", [Option(*json.loads(one)) if at % 2 else one for at, one in pieces])
+            parts += getattr(
+                text, "parts", [Option(*json.loads(one)) if at % 2 else one for at, one in pieces]
+            )
         message = super().__new__(cls, _join(parts, Option.as_keyword))
         message.parts = tuple(parts)
         return message

@@ -22,7 +22,12 @@ def build(output: Path) -> None:
         shutil.copytree(ROOT / "landcover", source / "landcover", ignore=_CACHES)
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, source)
-        _python(source, "-c", "import sys, setuptools.build_meta as b; b.build_wheel(sys.argv[1])", str(plugin))
+        _python(
+            source,
+            "-c",
+            "import sys, setuptools.build_meta as b; b.build_wheel(sys.argv[1])",
+            str(plugin),
+        )
 
         declared = _python(source, "-m", "landcover", "--describe")
         (plugin / "commands.json").write_text(declared, encoding="utf-8")
@@ -34,7 +39,9 @@ def build(output: Path) -> None:
 
 
 def _python(folder: Path, *words: str) -> str:
-    return subprocess.run([sys.executable, *words], cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        [sys.executable, *words], cwd=folder, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 if __name__ == "__main__":

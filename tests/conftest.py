@@ -30,7 +30,9 @@ def data():
     """Public test data that is too large, or not licensed, to ship with the project."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public test data in ../shared/data")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs the public test data in ../shared/data"
+        )
     return folder
 
 
@@ -59,10 +61,14 @@ def cli():
 @pytest.fixture(scope="session")
 def polygon_run(cli, tmp_path_factory):
     """A short search on Raleigh's polygons: the map that changed inputs must give again."""
-    return runs.train_and_map(cli, tmp_path_factory.mktemp("polygons"), runs.STACK, runs.POLYGONS, *runs.UNSCORED)
+    return runs.train_and_map(
+        cli, tmp_path_factory.mktemp("polygons"), runs.STACK, runs.POLYGONS, *runs.UNSCORED
+    )
 
 
 @pytest.fixture(scope="session")
 def point_run(cli, tmp_path_factory):
     """The same on its points."""
-    return runs.train_and_map(cli, tmp_path_factory.mktemp("points"), runs.STACK, runs.POINTS, *runs.UNSCORED)
+    return runs.train_and_map(
+        cli, tmp_path_factory.mktemp("points"), runs.STACK, runs.POINTS, *runs.UNSCORED
+    )

@@ -19,7 +19,11 @@ def text(page):
 
 
 def commands(page):
-    lines = "".join(re.findall(r"```sh\n(.*?)```", text(page), re.DOTALL)).replace("\\\n", "").splitlines()
+    lines = (
+        "".join(re.findall(r"```sh\n(.*?)```", text(page), re.DOTALL))
+        .replace("\\\n", "")
+        .splitlines()
+    )
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("landcover ")]
 
 
@@ -29,7 +33,9 @@ def anchors(page):
 
 
 def test_reference_tables_are_those_of_the_code():
-    for path, current in runpy.run_path(str(ROOT / "docs" / "generate.py"))["current_texts"]().items():
+    for path, current in runpy.run_path(str(ROOT / "docs" / "generate.py"))[
+        "current_texts"
+    ]().items():
         assert text(path) == current, "run python docs/generate.py"
 
 
@@ -49,7 +55,9 @@ def test_the_readme_lists_every_page():
     assert set(re.findall(r"\(docs/(\w+\.md)", text(PAGES[0]))) == {page.name for page in PAGES[1:]}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem
+)
 def test_the_commands_of_a_page_run_as_shown(page, cli, tmp_path, monkeypatch):
     for folder in ("sample_scenes", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

@@ -74,7 +74,9 @@ print("unchanged")
 
 def test_kernels_are_compiled_again_only_when_what_they_use_changes(tmp_path):
     package = tmp_path / "landcover"
-    shutil.copytree(Path(landcover.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(landcover.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
     (package / "constants.py").write_text("STEP = 1\n")
     (package / "probe.py").write_text(
         "from landcover.constants import STEP\nfrom landcover._numba.lanes import kernel\n"
@@ -84,7 +86,9 @@ def test_kernels_are_compiled_again_only_when_what_they_use_changes(tmp_path):
     def run_after(file, addition):
         with (package / file).open("a") as source:
             source.write(addition)
-        return python("-P", "-m", "landcover.probe", PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path)).split()
+        return python(
+            "-P", "-m", "landcover.probe", PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path)
+        ).split()
 
     assert run_after("constants.py", "") == ["1", "compiled"]
     assert run_after("constants.py", "UNUSED = 5\n") == ["1", "cached"]

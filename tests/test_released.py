@@ -43,8 +43,14 @@ def test_a_model_opens_whole_and_maps_as_well(cli, tmp_path, name):
     path = RELEASED / f"{name}.model"
     stored, model = description(path), load_model(path)
     assert stored["format"] == 1
-    assert model.legend.to_json() == stored["legend"] and list(model.feature_names) == stored["features"]
-    assert model.record == stored["record"] and cli.json("info", path)["kappa"] == stored["record"]["kappa"]
+    assert (
+        model.legend.to_json() == stored["legend"]
+        and list(model.feature_names) == stored["features"]
+    )
+    assert (
+        model.record == stored["record"]
+        and cli.json("info", path)["kappa"] == stored["record"]["kappa"]
+    )
     run = runs.apply(cli, tmp_path, STACK, path)
     assert runs.kappa(run.codes) >= MODELS[name] - 0.015
     assert run.json["unfamiliar_share"] < 0.05
@@ -55,7 +61,11 @@ def test_a_migrated_model_keeps_its_name_and_can_be_saved(tmp_path):
     save_model(model, tmp_path / "new.model")
     again = load_model(tmp_path / "new.model")
     with rasterio.open(RELEASED / "map.tif") as made:
-        assert fingerprint(again) == fingerprint(model) == json.loads(made.tags()["LANDCOVER_PROVENANCE"])["model"]
+        assert (
+            fingerprint(again)
+            == fingerprint(model)
+            == json.loads(made.tags()["LANDCOVER_PROVENANCE"])["model"]
+        )
     assert description(tmp_path / "new.model")["format"] == 2
     np.testing.assert_array_equal(again.experience.known.spectra, model.experience.known.spectra)
 
@@ -65,7 +75,9 @@ def test_a_migrated_model_keeps_its_name_and_can_be_saved(tmp_path):
 @pytest.mark.parametrize("slip", [lambda v: v * 2, lambda v: v * 1.25, lambda v: np.roll(v, 1, 0)])
 def test_an_old_model_refuses_changed_values(tmp_path, name, east, slip):
     moved = Affine.translation(east, 0) * open_scene(STACK).grid.transform
-    path = runs.write_like(tmp_path / "changed.tif", slip(runs.stack_values().astype("f4")), transform=moved)
+    path = runs.write_like(
+        tmp_path / "changed.tif", slip(runs.stack_values().astype("f4")), transform=moved
+    )
     with pytest.raises(ModelError, match="unlike what the model learned from"):
         load_model(RELEASED / f"{name}.model").admit(open_scene(path))
 
@@ -79,10 +91,16 @@ def test_an_old_model_admits_every_crop(name):
 
 
 def test_an_old_model_without_band_means_checks_ranges(tmp_path):
-    model = rewritten(tmp_path / "old.model", lambda stored: stored["features"].__setitem__(0, "ndvi"))
+    model = rewritten(
+        tmp_path / "old.model", lambda stored: stored["features"].__setitem__(0, "ndvi")
+    )
     assert model.experience.known is None and model.admit(open_scene(STACK))
     with pytest.raises(ModelError, match="its blue runs from"):
-        model.admit(open_scene(runs.write_like(tmp_path / "bright.tif", runs.stack_values().astype("f4") * 3)))
+        model.admit(
+            open_scene(
+                runs.write_like(tmp_path / "bright.tif", runs.stack_values().astype("f4") * 3)
+            )
+        )
 
 
 def test_an_old_pixel_size_is_put_on_the_ground(tmp_path):
@@ -91,7 +109,9 @@ def test_an_old_pixel_size_is_put_on_the_ground(tmp_path):
         stored["trained"][0]["grid"].update(crs=crs, transform=[60, 0, 0, 0, -60, 8_413_000])
         stored["signature"]["pixel_size"] = 60
 
-    assert rewritten(tmp_path / "old.model", to_web_mercator).signature.pixel_size == pytest.approx(30, rel=0.01)
+    assert rewritten(tmp_path / "old.model", to_web_mercator).signature.pixel_size == pytest.approx(
+        30, rel=0.01
+    )
 
 
 def test_the_map_still_knows_where_it_was_trained(cli):
@@ -103,12 +123,18 @@ def test_the_sample_keeps_its_design(cli):
     result = cli.json("assess", RELEASED / "map.tif", "--reference", RELEASED / "sample.gpkg")
     assert (result["design"], result["samples"]) == ("recorded", 300)
     assert result["overall_accuracy"] == pytest.approx(223 / 300)
-    assert result["area_weighted"]["overall_accuracy"] == pytest.approx(0.7513, abs=5e-4)  # as 0.1.0 gave it
+    assert result["area_weighted"]["overall_accuracy"] == pytest.approx(
+        0.7513, abs=5e-4
+    )  # as 0.1.0 gave it
 
 
 def test_each_setting_keeps_its_value():
     path = RELEASED / "settings.toml"
     loaded = load_config(path).model_dump(mode="json")
     for section, written in tomllib.loads(path.read_text(encoding="utf-8")).items():
-        kept = {key: loaded[section][key] for key in written} if isinstance(written, dict) else loaded[section]
+        kept = (
+            {key: loaded[section][key] for key in written}
+            if isinstance(written, dict)
+            else loaded[section]
+        )
         assert kept == written

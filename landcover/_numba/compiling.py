@@ -50,7 +50,9 @@ def cache_for(function: Callable[..., Any]) -> Any:
         if owns_process:
             os.environ["NUMBA_CACHE_DIR"] = settings.CACHE_DIR  # for worker processes
         kept = FunctionCache(function)
-    kept._cache_file = IndexDataCacheFile(kept.cache_path, kept._impl.filename_base, _fingerprint(function.__module__))
+    kept._cache_file = IndexDataCacheFile(
+        kept.cache_path, kept._impl.filename_base, _fingerprint(function.__module__)
+    )
     return kept
 
 
@@ -59,7 +61,9 @@ def _fingerprint(name: str) -> str:
     """A digest of all that is compiled into a module's kernels: its source, and our code and constants it imports."""
     digest = hashlib.sha256(_source(name))
     for key, value in sorted(vars(sys.modules[name]).items()):
-        home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
+        home = (
+            value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
+        )
         if home != name and home.startswith("landcover."):
             digest.update(_source(home))
         if key.isupper():

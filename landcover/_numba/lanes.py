@@ -29,7 +29,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 # Compiled only as part of the kernels that call it.
 inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overload]
-    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+    forceinline=True,
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
 )
 
 Vector = Any  # exists only inside compiled code
@@ -55,7 +59,9 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any
     if isinstance(kind, _Vector):
         return value
     empty = ir.Constant(ir.VectorType(_FLOAT, width), None)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
+    first = builder.insert_element(
+        empty, context.cast(builder, value, kind, types.float32), _INT(0)
+    )
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, width), None))
 
 
@@ -67,7 +73,9 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int) ->
 
 def _call(builder: Any, name: str, returns: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(returns, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{values[-1].type.count}f32")
+    function = cgutils.get_or_insert_function(
+        builder.module, signature, f"llvm.{name}.v{values[-1].type.count}f32"
+    )
     return builder.call(function, values, fastmath=flags)
 
 
@@ -102,7 +110,9 @@ load8, load16, fill8, fill16 = _loader(8), _loader(16), _filler(8), _filler(16)
 
 def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature.args, values, vector.width), align=4)
+        builder.store(
+            values[2], _address(context, builder, signature.args, values, vector.width), align=4
+        )
 
     return (types.none(array, index, vector), generate) if _is_packed(array) else None
 
@@ -120,14 +130,24 @@ def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
         def load(lane: int) -> Any:
             numbers = context.make_array(rows)(context, builder, values[1]).data
             start = builder.add(builder.load(builder.gep(numbers, [_INT(lane)])), values[2])
-            return builder.load(_address(context, builder, (table, types.int64), (values[0], start), 8), align=4)
+            return builder.load(
+                _address(context, builder, (table, types.int64), (values[0], start), 8), align=4
+            )
 
         parts = [shuffle(load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)]
         for _ in range(3):  # parting even from odd values three times is a transposition
-            parts = [shuffle(parts[at], parts[at + 1], range(odd, 32, 2)) for odd in (0, 1) for at in range(0, 8, 2)]
+            parts = [
+                shuffle(parts[at], parts[at + 1], range(odd, 32, 2))
+                for odd in (0, 1)
+                for at in range(0, 8, 2)
+            ]
         return context.make_tuple(builder, columns, parts)
 
-    return (columns(table, rows, types.int64), generate) if _is_packed(table) and rows.dtype == types.int64 else None
+    return (
+        (columns(table, rows, types.int64), generate)
+        if _is_packed(table) and rows.dtype == types.int64
+        else None
+    )
 
 
 # gather(array, starts, offset) reads 8 values at each of 16 flat indices, and gives them as 8 vectors of 16.
@@ -140,7 +160,11 @@ def _typed(emit: Callable[..., Any], kinds: tuple[Any, ...], returns: Any = None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(
-            builder, *(_widen(context, builder, *pair, vector.width) for pair in zip(values, kinds, strict=True))
+            builder,
+            *(
+                _widen(context, builder, *pair, vector.width)
+                for pair in zip(values, kinds, strict=True)
+            ),
         )
 
     return (returns or vector)(*kinds), generate
@@ -158,7 +182,9 @@ def _define_operator(instruction: str, *operations: Callable[..., Any]) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
 
     def on_vectors(a, b):  # type: ignore[no-untyped-def]  # numba wants the two signatures equal
-        return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+        return (
+            (lambda a, b: apply(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+        )
 
     for operation in operations:
         overload(operation, jit_options={"forceinline": True})(on_vectors)
@@ -197,7 +223,16 @@ exp2 = _unary(_emit_exp2)  # for x below 127
 greater = _binary(lambda builder, a, b: _emit_choice(builder, a, b, a, b))
 lesser = _binary(lambda builder, a, b: _emit_choice(builder, b, a, a, b))
 # where_above(a, b, then, otherwise) is `then if a > b else otherwise`, lane by lane.
-where_above: Any = intrinsic(lambda typing, a, b, then, otherwise: _typed(_emit_choice, (a, b, then, otherwise)))
-total = _unary(lambda b, a: _call(b, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), a, flags=("reassoc",)), types.float32)
-largest = _unary(lambda b, a: _call(b, "vector.reduce.fmax", _FLOAT, a, flags=("nnan", "nsz")), types.float32)
-smallest = _unary(lambda b, a: _call(b, "vector.reduce.fmin", _FLOAT, a, flags=("nnan", "nsz")), types.float32)
+where_above: Any = intrinsic(
+    lambda typing, a, b, then, otherwise: _typed(_emit_choice, (a, b, then, otherwise))
+)
+total = _unary(
+    lambda b, a: _call(b, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), a, flags=("reassoc",)),
+    types.float32,
+)
+largest = _unary(
+    lambda b, a: _call(b, "vector.reduce.fmax", _FLOAT, a, flags=("nnan", "nsz")), types.float32
+)
+smallest = _unary(
+    lambda b, a: _call(b, "vector.reduce.fmin", _FLOAT, a, flags=("nnan", "nsz")), types.float32
+)

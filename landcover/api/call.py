@@ -89,7 +89,9 @@ class Call:
         self._stack.close()
 
     def scene(self, source: SceneLike) -> Scene:
-        return self.supplements().add_to(self._opened(source, self.area(self._options.get("area"))), self.config.scene)
+        return self.supplements().add_to(
+            self._opened(source, self.area(self._options.get("area"))), self.config.scene
+        )
 
     def _opened(self, source: SceneLike, area: StudyArea | None) -> Scene:
         from landcover.io.scenes.opening import open_scene
@@ -133,7 +135,9 @@ class Call:
         if area is None or isinstance(area, str | os.PathLike):
             return optional_path(area)
         if not is_a(area, "geopandas", "GeoDataFrame", "GeoSeries"):
-            raise InputError(f"A study area is a path, a GeoDataFrame or a GeoSeries, not {type(area).__name__}.")
+            raise InputError(
+                f"A study area is a path, a GeoDataFrame or a GeoSeries, not {type(area).__name__}."
+            )
         from landcover.io.study_area import AreaInMemory
 
         return AreaInMemory(area.geometry)
@@ -147,17 +151,24 @@ class Call:
 
     def places(self, source: LabelsLike) -> LabelSource:
         if isinstance(source, list | tuple):
-            return [item if is_a(item, "geopandas", "GeoDataFrame") else as_path(item) for item in source]
+            return [
+                item if is_a(item, "geopandas", "GeoDataFrame") else as_path(item)
+                for item in source
+            ]
         if is_a(source, "geopandas", "GeoDataFrame"):
             return source
         if isinstance(source, str | os.PathLike) or is_a(source, "xarray", "DataArray"):
             return self.map(cast("MapLike", source), "labels")
-        raise InputError(f"Labels are paths, GeoDataFrames or a DataArray of codes, not {type(source).__name__}.")
+        raise InputError(
+            f"Labels are paths, GeoDataFrames or a DataArray of codes, not {type(source).__name__}."
+        )
 
     def labels(self, source: LabelsLike, min_classes: int = 2) -> Labels:
         from landcover.io.labels.reading import read_labels
 
-        return read_labels(self.places(source), self.config.labels, self.config.legend, min_classes=min_classes)
+        return read_labels(
+            self.places(source), self.config.labels, self.config.legend, min_classes=min_classes
+        )
 
 
 def _several(given: Any) -> list[Any]:
@@ -172,7 +183,9 @@ def _mask(mask: Any) -> StudyArea | Scene | None:
     if is_a(mask, "xarray", "DataArray"):
         return _layer(mask.astype("uint8") if mask.dtype == bool else mask)
     if not isinstance(mask, str | os.PathLike | None):
-        raise InputError(f"A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, not {type(mask).__name__}.")
+        raise InputError(
+            f"A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, not {type(mask).__name__}."
+        )
     return optional_path(mask)
 
 
@@ -182,14 +195,18 @@ def _layer(layer: Any) -> Path | Scene:
     from landcover.io.scenes.aligning import open_layer
     from landcover.io.scenes.arrays import ArrayDataset, ArraySource
 
-    return replace(open_layer(ArraySource(Path("The array"), ArrayDataset(layer)), "layer"), files=())
+    return replace(
+        open_layer(ArraySource(Path("The array"), ArrayDataset(layer)), "layer"), files=()
+    )
 
 
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A path is wanted, as a str or a Path, not {type(path).__name__}.")
     if address := Address.parse(os.fspath(path)):
-        raise InputError(f"{address} is on the network, from where only scenes are read. Give a path on disk.")
+        raise InputError(
+            f"{address} is on the network, from where only scenes are read. Give a path on disk."
+        )
     return Path(path).expanduser()
 
 
@@ -208,7 +225,9 @@ def as_model(given: ModelLike | None) -> Model | Path:
         return as_path(given)
     if isinstance(model := getattr(given, "model", given), Model):
         return model
-    raise ModelError(f"A model is a Model, its file or the result of `train`, not {type(given).__name__}.")
+    raise ModelError(
+        f"A model is a Model, its file or the result of `train`, not {type(given).__name__}."
+    )
 
 
 def as_table(table: Any) -> Path | DataFrame:
@@ -217,39 +236,53 @@ def as_table(table: Any) -> Path | DataFrame:
     if isinstance(table, str | os.PathLike):
         return as_path(table)
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"A table is a path or a DataFrame, not {type(table).__name__}. For arrays use AloSelector.")
+        raise InputError(
+            f"A table is a path or a DataFrame, not {type(table).__name__}. For arrays use AloSelector."
+        )
     return pd.DataFrame(table.select_dtypes(exclude="geometry")) if hasattr(table, "crs") else table
 
 
 def is_a(value: object, package: str, *kinds: str) -> bool:
     """`isinstance` with no import: nothing can come from a package that is not loaded."""
-    return package in sys.modules and isinstance(value, tuple(getattr(sys.modules[package], kind) for kind in kinds))
+    return package in sys.modules and isinstance(
+        value, tuple(getattr(sys.modules[package], kind) for kind in kinds)
+    )
 
 
 def only_paths(source: Any) -> list[Location] | None:
     """None unless `source` is a path, an address, one of pystac's items or collections, or a list of them."""
     given = source if isinstance(source, list | tuple) else [source]
     kept_elsewhere = (
-        isinstance(one, str | os.PathLike) or is_a(one, "pystac", "Item", "ItemCollection") for one in given
+        isinstance(one, str | os.PathLike) or is_a(one, "pystac", "Item", "ItemCollection")
+        for one in given
     )
     return as_locations(given) if all(kept_elsewhere) else None
 
 
 def as_locations(source: Any) -> list[Location]:
     found: list[Location] = []
-    for one in [source] if isinstance(source, str | os.PathLike) or is_a(source, "pystac", "Item") else source:
+    for one in (
+        [source]
+        if isinstance(source, str | os.PathLike) or is_a(source, "pystac", "Item")
+        else source
+    ):
         if is_a(one, "pystac", "Item", "ItemCollection"):
             from landcover.io.scenes.stac import items_in_memory
 
             found += items_in_memory(one)
         else:
-            found.append((isinstance(one, str | os.PathLike) and Address.parse(os.fspath(one))) or as_path(one))
+            found.append(
+                (isinstance(one, str | os.PathLike) and Address.parse(os.fspath(one)))
+                or as_path(one)
+            )
     return found
 
 
 def _config_of(options: Mapping[str, Any]) -> Config:
     given = options.get("config")
-    keywords = {key: value for name, key in SHORTHANDS.items() if (value := options.get(name)) is not None}
+    keywords = {
+        key: value for name, key in SHORTHANDS.items() if (value := options.get(name)) is not None
+    }
     if isinstance(keywords.get("scene.bands"), str):
         keywords["scene.bands"] = keywords["scene.bands"].split(",")
     if isinstance(given, Config):
@@ -259,7 +292,9 @@ def _config_of(options: Mapping[str, Any]) -> Config:
     if not isinstance(given, Mapping):
         return load_config(optional_path(given), keywords)
     # Whole sections go first, so that a dotted key adds to its section and is not replaced by it.
-    settings = sorted([*deepcopy(dict(given)).items(), *keywords.items()], key=lambda item: item[0].count("."))
+    settings = sorted(
+        [*deepcopy(dict(given)).items(), *keywords.items()], key=lambda item: item[0].count(".")
+    )
     return load_config(None, dict(settings))
 
 

@@ -71,7 +71,11 @@ def info(scene: SceneLike, **options: Unpack[SceneOptions]) -> SceneInfo | Model
 
     with Call(options, SceneOptions) as call:
         paths = only_paths(scene) or []
-        if len(paths) == 1 and isinstance(paths[0], os.PathLike) and workflow.is_model_file(paths[0]):
+        if (
+            len(paths) == 1
+            and isinstance(paths[0], os.PathLike)
+            and workflow.is_model_file(paths[0])
+        ):
             return workflow.ModelInfo(load_model(paths[0]))
         return workflow.scene_info(call.scene(scene), call.config.workers)
 
@@ -83,7 +87,9 @@ def prepare(
     from landcover.workflows.prepare import prepare
 
     with Call(options, SceneOptions) as call:
-        return prepare(call.scene(scene), as_path(folder), overwrite=overwrite, workers=call.config.workers)
+        return prepare(
+            call.scene(scene), as_path(folder), overwrite=overwrite, workers=call.config.workers
+        )
 
 
 @overload
@@ -91,9 +97,15 @@ def segment(
     scene: SceneLike, output: PathLike, *, overwrite: bool = False, **options: Unpack[SceneOptions]
 ) -> Segmentation: ...
 @overload
-def segment(scene: SceneLike, output: None = None, **options: Unpack[SceneOptions]) -> DataArray: ...
 def segment(
-    scene: SceneLike, output: PathLike | None = None, *, overwrite: bool = False, **options: Unpack[SceneOptions]
+    scene: SceneLike, output: None = None, **options: Unpack[SceneOptions]
+) -> DataArray: ...
+def segment(
+    scene: SceneLike,
+    output: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Unpack[SceneOptions],
 ) -> DataArray | Segmentation:
     """Each pixel's object, numbered from 1 with 0 for none. With `output`, a .tif or .gpkg, they go there instead."""
     from landcover.workflows import segment as workflow
@@ -104,7 +116,9 @@ def segment(
             return workflow.segment(opened, as_path(output), call.config, overwrite=overwrite)
         from landcover.io.coordinates import aligned, on_grid
 
-        ids = on_grid(workflow.object_ids(opened, call.config), opened.grid, 0, notes=" ".join(opened.notes))
+        ids = on_grid(
+            workflow.object_ids(opened, call.config), opened.grid, 0, notes=" ".join(opened.notes)
+        )
         return aligned(ids.rename("object"), scene)
 
 
@@ -119,7 +133,11 @@ def measure(
 ) -> Measurement: ...
 @overload
 def measure(
-    scene: SceneLike, labels: LabelsLike | None = None, *, outlines: bool = True, **options: Unpack[SceneOptions]
+    scene: SceneLike,
+    labels: LabelsLike | None = None,
+    *,
+    outlines: bool = True,
+    **options: Unpack[SceneOptions],
 ) -> GeoDataFrame: ...
 def measure(
     scene: SceneLike,
@@ -138,10 +156,15 @@ def measure(
     from landcover.workflows import features as workflow
 
     with Call(options, SceneOptions) as call:
-        opened, places = call.scene(scene), None if labels is None else call.labels(labels, min_classes=1)
+        opened, places = (
+            call.scene(scene),
+            None if labels is None else call.labels(labels, min_classes=1),
+        )
         if output is None:
             return workflow.feature_table(opened, places, call.config, outlines=outlines)
-        return workflow.write_features(opened, places, as_path(output), call.config, overwrite=overwrite)
+        return workflow.write_features(
+            opened, places, as_path(output), call.config, overwrite=overwrite
+        )
 
 
 def train(
@@ -161,7 +184,14 @@ def train(
 
     with Call(options, SceneOptions) as call:
         scenes, places = call.scenes(scene), call.labels(labels)
-        return train(scenes, places, optional_path(output), call.config, estimator=estimator, overwrite=overwrite)
+        return train(
+            scenes,
+            places,
+            optional_path(output),
+            call.config,
+            estimator=estimator,
+            overwrite=overwrite,
+        )
 
 
 def load_model(path: PathLike) -> Model:
@@ -246,16 +276,24 @@ def classify(
     from landcover.workflows import classify as workflow
 
     if (model is None) == (labels is None) or (model is None and output is None):
-        raise ConfigError("Give either a model, or `labels` and `output`. To map in memory from labels, `train` first.")
+        raise ConfigError(
+            "Give either a model, or `labels` and `output`. To map in memory from labels, `train` first."
+        )
     if save_model and labels is None:
-        raise ConfigError("`save_model` keeps a model trained with `labels`; with a model nothing is trained.")
+        raise ConfigError(
+            "`save_model` keeps a model trained with `labels`; with a model nothing is trained."
+        )
     if like is not None and labels is None:
         raise ConfigError("`like` trains again, so it goes with `labels`.")
     confidence_file = as_path(confidence) if isinstance(confidence, str | os.PathLike) else None
     if output is None and (confidence_file or objects or qgis):
-        raise ConfigError("Files of confidence, objects and a QGIS project go beside a map file. Give `output` too.")
+        raise ConfigError(
+            "Files of confidence, objects and a QGIS project go beside a map file. Give `output` too."
+        )
     if output is not None and confidence and not confidence_file:
-        raise ConfigError('With `output`, confidence goes to a file. Give its name, as confidence="confidence.tif".')
+        raise ConfigError(
+            'With `output`, confidence goes to a file. Give its name, as confidence="confidence.tif".'
+        )
     with Call(options, SceneOptions) as call:
         if earlier := None if like is None else _loaded(like):
             from landcover.training.retraining import settings_like
@@ -266,16 +304,25 @@ def classify(
             from landcover.io.coordinates import aligned
             from landcover.mapping.classify_scene import classify_in_memory
 
-            array, mapped = classify_in_memory(opened, _loaded(model), call.config, bool(confidence))
+            array, mapped = classify_in_memory(
+                opened, _loaded(model), call.config, bool(confidence)
+            )
             array.attrs |= {"notes": " ".join(mapped.notes), "warnings": " ".join(mapped.warnings)}
             return aligned(array, scene)
         outputs = workflow.Outputs(
-            as_path(output), confidence_file, optional_path(objects), optional_path(save_model), qgis, overwrite
+            as_path(output),
+            confidence_file,
+            optional_path(objects),
+            optional_path(save_model),
+            qgis,
+            overwrite,
         )
         if labels is None:
             return workflow.apply_model(opened, as_model(model), outputs, call.config)
         like_file = as_path(like) if isinstance(like, str | os.PathLike) else None
-        return workflow.train_and_map(opened, call.labels(labels), outputs, call.config, earlier, like_file)
+        return workflow.train_and_map(
+            opened, call.labels(labels), outputs, call.config, earlier, like_file
+        )
 
 
 def classify_many(
@@ -312,7 +359,9 @@ def _zones(zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSour
 
     if zones is None:
         if field:
-            raise ConfigError(f"{Option('zone_field')} is a field of the zones. Give {Option('zones')} too.")
+            raise ConfigError(
+                f"{Option('zone_field')} is a field of the zones. Give {Option('zones')} too."
+            )
         return None
     if isinstance(zones, str | os.PathLike):
         return ZoneSource(as_path(zones), field)
@@ -342,13 +391,22 @@ def change(
     from landcover.workflows import change as workflow
 
     with Call(options) as call:
-        outputs, maps = workflow.Outputs(as_path(output), qgis, overwrite), [_is_map(before), _is_map(after)]
-        masks = [one for one in (mask if isinstance(mask, list | tuple) else [mask]) if one is not None]
+        outputs, maps = (
+            workflow.Outputs(as_path(output), qgis, overwrite),
+            [_is_map(before), _is_map(after)],
+        )
+        masks = [
+            one for one in (mask if isinstance(mask, list | tuple) else [mask]) if one is not None
+        ]
         if not any(maps):
             if len(masks) > 2:
-                raise ConfigError(f"Give {Option('mask')} once for both dates, or once for each in their order.")
+                raise ConfigError(
+                    f"Give {Option('mask')} once for both dates, or once for each in their order."
+                )
             first_mask, second_mask = (masks[0], masks[-1]) if masks else (None, None)
-            first = Call({"config": call.config, "mask": first_mask, "area": area}, SceneOptions).scene(before)
+            first = Call(
+                {"config": call.config, "mask": first_mask, "area": area}, SceneOptions
+            ).scene(before)
             second = Call({"config": call.config, "mask": second_mask}, SceneOptions).scene(after)
             places = None if labels is None else call.labels(labels)
             return workflow.compare_scenes(first, second, places, outputs, call.config)
@@ -360,7 +418,9 @@ def change(
             )
         if labels is not None or masks:
             option = Option("mask" if masks else "labels")
-            raise ConfigError(f"Class maps are compared as they are. Leave out {option}, or give two scenes.")
+            raise ConfigError(
+                f"Class maps are compared as they are. Leave out {option}, or give two scenes."
+            )
         earlier = open_map(call.map(cast("MapLike", before), "first map"), call.area(area))
         later = open_map(call.map(cast("MapLike", after), "second map"))
         return workflow.compare_maps(earlier, later, outputs, call.config)
@@ -373,7 +433,10 @@ def _is_map(source: Any) -> bool:
     if is_a(source, "xarray", "DataArray"):
         return source.squeeze().ndim <= 2
     if isinstance(source, str | os.PathLike):
-        with suppress(InputError), open_raster(as_path(source)) as dataset:  # else a product, or its reader says why
+        with (
+            suppress(InputError),
+            open_raster(as_path(source)) as dataset,
+        ):  # else a product, or its reader says why
             return dataset.count == 1
     return False
 
@@ -432,7 +495,9 @@ def sample(
     adds a project that shows them on `scene`. With `zones`, each class of each district gets points.
     """
     size = standard_error, expected_accuracy, floor
-    return draw_sample(map, count, output, *size, zones, zone_field, qgis, scene, area, overwrite, **options).points
+    return draw_sample(
+        map, count, output, *size, zones, zone_field, qgis, scene, area, overwrite, **options
+    ).points
 
 
 def draw_sample(
@@ -455,7 +520,10 @@ def draw_sample(
 
     with Call(options) as call:
         size = SampleSize(
-            count, standard_error, floor, EXPECTED_ACCURACY if expected_accuracy is None else expected_accuracy
+            count,
+            standard_error,
+            floor,
+            EXPECTED_ACCURACY if expected_accuracy is None else expected_accuracy,
         )
         return sample_map(
             call.map(map),
@@ -544,7 +612,9 @@ def refine(
         return aligned(workflow.refine_in_memory(call.map(map), steps, call.config), map)
 
 
-def select(table: TableLike, target: str, *, test: TableLike | None = None, **options: Unpack[Options]) -> Selection:
+def select(
+    table: TableLike, target: str, *, test: TableLike | None = None, **options: Unpack[Options]
+) -> Selection:
     """Choose the best features for the classes in the column `target`, and score them on outer folds or on `test`.
 
     Rows that share a value in a column named `group` stay on one side of every fold.
@@ -575,5 +645,15 @@ def compare(
         if isinstance(tables, Mapping):
             given = {name: as_table(table) for name, table in tables.items()}
         else:
-            given = [as_table(table) for table in (tables if isinstance(tables, list | tuple) else [tables])]
-        return compare(given, target, optional_path(output), call.config, positive=positive, overwrite=overwrite)
+            given = [
+                as_table(table)
+                for table in (tables if isinstance(tables, list | tuple) else [tables])
+            ]
+        return compare(
+            given,
+            target,
+            optional_path(output),
+            call.config,
+            positive=positive,
+            overwrite=overwrite,
+        )

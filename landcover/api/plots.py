@@ -29,7 +29,9 @@ MAX_SIDE = 2000  # a larger raster is thinned to this many pixels
 MAX_OUTLINED_PIXELS = 2_000_000
 
 
-def plot_scene(scene: SceneLike, *, ax: Axes | None = None, **options: Unpack[SceneOptions]) -> Axes:
+def plot_scene(
+    scene: SceneLike, *, ax: Axes | None = None, **options: Unpack[SceneOptions]
+) -> Axes:
     """The scene in false colour: near infrared, red and green, so that vegetation is red."""
     with Call(options, SceneOptions) as call:
         opened = call.scene(scene)
@@ -44,13 +46,22 @@ def plot_scene(scene: SceneLike, *, ax: Axes | None = None, **options: Unpack[Sc
 
 
 def plot_objects(
-    objects: DataArray, scene: SceneLike | None = None, *, ax: Axes | None = None, colour: str = "yellow"
+    objects: DataArray,
+    scene: SceneLike | None = None,
+    *,
+    ax: Axes | None = None,
+    colour: str = "yellow",
 ) -> Axes:
     """The outlines of the objects from `segment`, or of a slice of them, over `scene` if it is given."""
     from landcover.io.coordinates import upright
 
-    if not is_a(objects, "xarray", "DataArray") or np.count_nonzero(np.array(objects.shape) > 1) > 2:
-        raise InputError("plot_objects takes the DataArray of object numbers that `segment` returns.")
+    if (
+        not is_a(objects, "xarray", "DataArray")
+        or np.count_nonzero(np.array(objects.shape) > 1) > 2
+    ):
+        raise InputError(
+            "plot_objects takes the DataArray of object numbers that `segment` returns."
+        )
     objects, grid = upright(objects)
     if objects.size > MAX_OUTLINED_PIXELS:
         raise InputError(
@@ -64,8 +75,12 @@ def plot_objects(
     for sides, along in ((upright_sides, (0, 1)), (level_sides, (1, 0))):
         starts = np.argwhere(sides)[:, ::-1]
         # One line broken by NaN draws far faster than a line for each side.
-        lines.append(np.stack([starts, starts + along, np.full(starts.shape, np.nan)], 1).reshape(-1, 2))
-    ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.5, transform=_to_ground(grid, ax)), False)
+        lines.append(
+            np.stack([starts, starts + along, np.full(starts.shape, np.nan)], 1).reshape(-1, 2)
+        )
+    ax.add_collection(
+        LineCollection(lines, colors=colour, linewidths=0.5, transform=_to_ground(grid, ax)), False
+    )
     return _frame(ax, grid, "Objects")
 
 
@@ -81,30 +96,50 @@ def plot_map(
     with Call(options) as call:
         opened = open_map(call.map(map), call.area(area))
         classes = opened.info.legend.classes
-        palette = np.array([*((*rgb(land.colour)[:3], 255) for land in classes), (0, 0, 0, 0)], np.uint8)
+        palette = np.array(
+            [*((*rgb(land.colour)[:3], 255) for land in classes), (0, 0, 0, 0)], np.uint8
+        )
 
         def paint(tile: Window, step: int) -> np.ndarray:
             return palette[opened.read(tile)[::step, ::step]]
 
         ax = _show(opened.info.grid, paint, ax, "Land cover", call.config.workers)
     if legend:
-        swatches = [Patch(facecolor=land.colour, edgecolor="#777777", linewidth=0.5) for land in classes]
+        swatches = [
+            Patch(facecolor=land.colour, edgecolor="#777777", linewidth=0.5) for land in classes
+        ]
         names, columns = [as_plain(land.name) for land in classes], math.ceil(len(classes) / 20)
-        ax.legend(swatches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns)
+        ax.legend(
+            swatches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns
+        )
     return ax
 
 
 def _show(
-    grid: Grid, paint: Callable[[Window, int], np.ndarray], ax: Axes | None, title: str, workers: int | None
+    grid: Grid,
+    paint: Callable[[Window, int], np.ndarray],
+    ax: Axes | None,
+    title: str,
+    workers: int | None,
 ) -> Axes:
     """`paint` gives the RGBA of every `step`th pixel of a tile."""
     step = math.ceil(max(grid.window.shape) / MAX_SIDE)
     picture = np.zeros((math.ceil(grid.height / step), math.ceil(grid.width / step), 4), np.uint8)
     tiles = tiles_of(grid.window, step * math.ceil(1024 / step))
-    for tile, painted in zip(tiles, stream(lambda tile: paint(tile, step), tiles, workers), strict=True):
-        picture[tile.top // step :, tile.left // step :][: len(painted), : painted.shape[1]] = painted
+    for tile, painted in zip(
+        tiles, stream(lambda tile: paint(tile, step), tiles, workers), strict=True
+    ):
+        picture[tile.top // step :, tile.left // step :][: len(painted), : painted.shape[1]] = (
+            painted
+        )
     ax, extent = _axes(ax), (0, picture.shape[1] * step, len(picture) * step, 0)
-    ax.imshow(picture, extent=extent, origin="upper", interpolation="nearest", transform=_to_ground(grid, ax))
+    ax.imshow(
+        picture,
+        extent=extent,
+        origin="upper",
+        interpolation="nearest",
+        transform=_to_ground(grid, ax),
+    )
     return _frame(ax, grid, title)
 
 

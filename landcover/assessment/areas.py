@@ -28,7 +28,11 @@ class ClassAreas:
 
     @classmethod
     def count(
-        cls, classes: np.ndarray, inside: np.ndarray | None, pixel_hectares: np.ndarray | float, n_classes: int
+        cls,
+        classes: np.ndarray,
+        inside: np.ndarray | None,
+        pixel_hectares: np.ndarray | float,
+        n_classes: int,
     ) -> ClassAreas:
         """Count a (rows, cols) window of legend indices, -1 where unmapped.
 
@@ -43,7 +47,9 @@ class ClassAreas:
         if np.ndim(pixel_hectares) == 0:
             hectares = pixels * pixel_hectares
         else:
-            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2).astype(float)
+            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2).astype(
+                float
+            )
         return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
 
     def padded(self, n_classes: int) -> ClassAreas:
@@ -80,4 +86,7 @@ class ClassAreas:
 
 def obscured_json(obscured: ClassAreas) -> dict[str, float]:
     """`obscured` counts by the reasons of OBSCURED."""
-    return {f"{key}_hectares": hectares for key, hectares in zip(OBSCURED, obscured.hectares.tolist(), strict=True)}
+    return {
+        f"{key}_hectares": hectares
+        for key, hectares in zip(OBSCURED, obscured.hectares.tolist(), strict=True)
+    }

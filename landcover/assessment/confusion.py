@@ -77,7 +77,9 @@ class Confusion:
     @property
     def allocation_disagreement(self) -> float:
         """The rest of the error, due to classes lying in the wrong places."""
-        return self._share((np.minimum(self.map_totals, self.reference_totals) - self.counts.diagonal()).sum())
+        return self._share(
+            (np.minimum(self.map_totals, self.reference_totals) - self.counts.diagonal()).sum()
+        )
 
     def _share(self, part: float) -> float:
         return float(part / self.total) if self.total else np.nan
@@ -86,10 +88,14 @@ class Confusion:
 class Matching(NamedTuple):
     classes: list[LandClass]  # the map's, then those that only the reference has
     indices: np.ndarray  # where each class of the reference stands among them
-    by_code: list[tuple[LandClass, LandClass]]  # the reference's and the map's, where their names differ
+    by_code: list[
+        tuple[LandClass, LandClass]
+    ]  # the reference's and the map's, where their names differ
 
 
-def match_classes(mapped: Legend, reference: Legend, has_codes: bool, key: Callable[[str], str]) -> Matching:
+def match_classes(
+    mapped: Legend, reference: Legend, has_codes: bool, key: Callable[[str], str]
+) -> Matching:
     """Names decide, compared by `key`. Codes decide for a class with no name, or when no name is shared at all."""
     by_name = {key(land.name): at for at, land in enumerate(mapped.classes) if is_named(land)}
     by_code = {str(land.code): at for at, land in enumerate(mapped.classes)}
@@ -116,7 +122,9 @@ def match_classes(mapped: Legend, reference: Legend, has_codes: bool, key: Calla
 
 def with_former(matching: Matching, former: Mapping[LandClass, int]) -> Matching:
     """A matching to a legend that began with `former` classes, as one to the classes that those have become."""
-    indices = np.append(list(former.values()), np.arange(len(matching.classes) - len(former))).astype(np.intp)
+    indices = np.append(
+        list(former.values()), np.arange(len(matching.classes) - len(former))
+    ).astype(np.intp)
     return Matching(matching.classes[len(former) :], indices[matching.indices], matching.by_code)
 
 

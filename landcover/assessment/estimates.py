@@ -104,12 +104,16 @@ class StratifiedSample:
         points = np.round(found[sampled] ** 2 / (weights**2 @ self.counts.sum(axis=2))[sampled], 9)
         shares = np.eye(len(ground))[sampled, :, None] * ground / found[sampled, None, None]
         return StratifiedSample(
-            shares * points[:, None, None], mapped_hectares[sampled], unsampled=np.where(sampled, 0, mapped_hectares)
+            shares * points[:, None, None],
+            mapped_hectares[sampled],
+            unsampled=np.where(sampled, 0, mapped_hectares),
         )
 
     def part(self, strata: np.ndarray, counts: np.ndarray) -> StratifiedSample:
         """Only the points `counts` of some `strata`, such as a district's, each still standing for the same ground."""
-        return StratifiedSample(counts, self.hectares[strata], self.sizes[strata] - counts.sum(axis=(1, 2)))
+        return StratifiedSample(
+            counts, self.hectares[strata], self.sizes[strata] - counts.sum(axis=(1, 2))
+        )
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -166,14 +170,19 @@ class StratifiedSample:
 
     def _area(self, hits: np.ndarray) -> Estimate:
         """The hectares of a kind of ground, given the points of that kind in each stratum."""
-        share, (low, value, high) = hits / self.sizes, Bounds.of_total(self.hectares, hits, self.sizes)
+        share, (low, value, high) = (
+            hits / self.sizes,
+            Bounds.of_total(self.hectares, hits, self.sizes),
+        )
         return Estimate(value, self._standard_error(share, share), low, high)
 
     def _bounds(self, hits: np.ndarray, among: np.ndarray) -> Bounds:
         """The hectares of `hits`, which can lie only on the ground `among`."""
         return Bounds.of_total(self.hectares * among / self.sizes, hits, among)
 
-    def _share_bounds(self, hits: np.ndarray, among: np.ndarray, unsampled: float) -> tuple[float, float]:
+    def _share_bounds(
+        self, hits: np.ndarray, among: np.ndarray, unsampled: float
+    ) -> tuple[float, float]:
         low, _, high = self._bounds(hits, among).or_more(unsampled)
         whole = float(self.hectares @ (among / self.sizes) + unsampled) or np.nan
         return low / whole, min(high / whole, 1)
@@ -187,7 +196,9 @@ class StratifiedSample:
         value = float(weights @ hits) / whole
         # The error of a ratio is that of the residuals y - ratio * x, where x and y are 0 or 1 at each point.
         squares = hits * (1 - value) ** 2 + (among - hits) * value**2
-        error = self._standard_error((hits - value * among) / self.sizes, squares / self.sizes) / whole
+        error = (
+            self._standard_error((hits - value * among) / self.sizes, squares / self.sizes) / whole
+        )
         return Estimate(value, error, *bounds)
 
     def _standard_error(self, mean: np.ndarray, mean_square: np.ndarray) -> float:

@@ -28,7 +28,9 @@ def allocate(count: int, hectares: np.ndarray, available: np.ndarray, floor: int
     # Each point goes to the stratum with most area for the points it holds (Sainte-Laguë's rounding).
     further = np.minimum(available - least, count)
     strata = np.repeat(np.arange(len(hectares)), further)
-    held = np.concatenate([np.arange(start, start + more) for start, more in zip(least, further, strict=True)])
+    held = np.concatenate(
+        [np.arange(start, start + more) for start, more in zip(least, further, strict=True)]
+    )
     winners = np.argsort((held + 0.5) / hectares[strata], kind="stable")[: count - least.sum()]
     return least + np.bincount(strata[winners], minlength=len(hectares))
 
@@ -47,10 +49,17 @@ class Lottery(NamedTuple):
 
     @classmethod
     def hold(
-        cls, strata: np.ndarray, window: Window, hectares: np.ndarray | float, most: np.ndarray, seed: int
+        cls,
+        strata: np.ndarray,
+        window: Window,
+        hectares: np.ndarray | float,
+        most: np.ndarray,
+        seed: int,
     ) -> Lottery:
         """The `most` lowest tickets of each stratum in a window; `strata` is -1 where no point may fall."""
-        tickets = np.random.default_rng([seed, window.top, window.left]).standard_exponential(strata.shape)
+        tickets = np.random.default_rng([seed, window.top, window.left]).standard_exponential(
+            strata.shape
+        )
         # A pixel's chance follows the ground that it covers.
         tickets /= hectares
         rows, cols = np.divmod(_lowest(strata.ravel(), tickets.ravel(), most), strata.shape[1])
@@ -73,5 +82,9 @@ def _lowest(strata: np.ndarray, tickets: np.ndarray, counts: np.ndarray) -> np.n
     kept = [order[:0]]
     for stratum in np.flatnonzero(np.diff(ends)):
         members, count = order[ends[stratum] : ends[stratum + 1]], counts[stratum]
-        kept.append(members[np.argpartition(tickets[members], count)[:count]] if count < len(members) else members)
+        kept.append(
+            members[np.argpartition(tickets[members], count)[:count]]
+            if count < len(members)
+            else members
+        )
     return np.sort(np.concatenate(kept))

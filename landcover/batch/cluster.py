@@ -31,7 +31,10 @@ class Cluster:
     def count_threads(self) -> int:
         self._check_connection()
         if not self._threads or time.monotonic() > self._counted + 5:  # a cluster may grow
-            self._threads, self._counted = max(sum(self._client.nthreads().values()), 1), time.monotonic()
+            self._threads, self._counted = (
+                max(sum(self._client.nthreads().values()), 1),
+                time.monotonic(),
+            )
         return self._threads
 
     def submit(self, task: Task) -> Future:
@@ -42,7 +45,9 @@ class Cluster:
         try:
             return future.result()
         except KilledWorker:
-            return LandcoverError("Every worker that tried it died. Check the file, and the workers' memory and logs.")
+            return LandcoverError(
+                "Every worker that tried it died. Check the file, and the workers' memory and logs."
+            )
         except Exception as error:
             self._check_connection(lost=future.cancelled())
             return error
@@ -51,7 +56,9 @@ class Cluster:
 
     def _check_connection(self, lost: bool = False) -> None:
         if lost or self._client.status != "running":
-            raise LandcoverError("The connection to the scheduler was lost. Run the same command again to resume.")
+            raise LandcoverError(
+                "The connection to the scheduler was lost. Run the same command again to resume."
+            )
 
 
 class _Shared(WorkerPlugin):
@@ -71,7 +78,9 @@ class _Call:
         try:
             return method(*self._arguments)
         except LandcoverError as error:
-            return LandcoverError(error.message)  # without its causes, since GDAL's errors cannot be unpickled
+            return LandcoverError(
+                error.message
+            )  # without its causes, since GDAL's errors cannot be unpickled
         except Exception as error:
             logging.getLogger("distributed.worker").exception("A task of landcover failed")
             return RuntimeError(repr(error))
@@ -109,11 +118,17 @@ def _check_workers(client: Client, address: str) -> None:
             f"No worker joined the scheduler in {WAIT_FOR_WORKERS} seconds. Start some with `dask worker {address}`."
         ) from error
 
-    def running_version() -> str | None:  # nested, so that it travels as code and needs no landcover to arrive
+    def running_version() -> (
+        str | None
+    ):  # nested, so that it travels as code and needs no landcover to arrive
         return importlib.import_module("landcover").__version__ if find_spec("landcover") else None
 
     versions = client.run(running_version)
-    if others := [f"{worker} has {version or 'none'}" for worker, version in versions.items() if version != VERSION]:
+    if others := [
+        f"{worker} has {version or 'none'}"
+        for worker, version in versions.items()
+        if version != VERSION
+    ]:
         raise ConfigError(
             f"This is landcover {VERSION}, but not every worker has that version: {listed(others)}. "
             "Install the same version everywhere, and restart the workers."

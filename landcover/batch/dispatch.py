@@ -43,7 +43,9 @@ def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | InputResu
     return {name: found[name] for name in inputs}
 
 
-def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int) -> list[Job]:
+def plan(
+    inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int
+) -> list[Job]:
     """A job for each input with ground to map. `recipe` stands for the model and the settings."""
     names = list(headers)
     footprints = [
@@ -51,11 +53,21 @@ def plan(inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reac
         for name, header in headers.items()
     ]
     jobs = []
-    for (name, header), near in zip(headers.items(), find_neighbours(footprints, reach), strict=True):
+    for (name, header), near in zip(
+        headers.items(), find_neighbours(footprints, reach), strict=True
+    ):
         if isinstance(header.crop, Window):
             seen = header.crop.pad(reach)
-            used = [(place, names[index]) for place, index in near.items() if not place.intersect(seen).empty]
-            key = digest(recipe, header.contents.stamp, [(place, headers[o].contents.stamp) for place, o in used])
+            used = [
+                (place, names[index])
+                for place, index in near.items()
+                if not place.intersect(seen).empty
+            ]
+            key = digest(
+                recipe,
+                header.contents.stamp,
+                [(place, headers[o].contents.stamp) for place, o in used],
+            )
             origin = {"place": place_of(inputs[name]), "input": header.contents.identity}
             neighbours = tuple((place, inputs[other]) for place, other in used)
             jobs.append(Job(name, inputs[name], key, origin, header.crop, neighbours))
@@ -75,7 +87,9 @@ def reproduce(pool: Pool, jobs: Sequence[Job]) -> dict[str, bool | Exception]:
     return dict(track(results, "Checking maps of an earlier release" if jobs else None, len(jobs)))
 
 
-def classify_jobs(pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config) -> dict[str, InputResult]:
+def classify_jobs(
+    pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config
+) -> dict[str, InputResult]:
     """Most inputs are one task each. A large one is a task for each tile, and then one that writes its map."""
     n_tiles = {job.name: len(tiles_for(job, config)) for job in jobs}
     total = sum(n_tiles.values())

@@ -102,7 +102,9 @@ class Folder:
         remove_map(self.outdated(name))
 
     @contextmanager
-    def writing_confidence(self, name: str, key: str, grid: Grid) -> Iterator[Callable[[Window, np.ndarray], None]]:
+    def writing_confidence(
+        self, name: str, key: str, grid: Grid
+    ) -> Iterator[Callable[[Window, np.ndarray], None]]:
         """Yield `write(window, levels)`. Only the mosaic reads this file, so it is spared the cost of a COG."""
         layout = {
             "count": 1,
@@ -120,10 +122,15 @@ class Folder:
             yield lambda window, levels: dataset.write(levels[None], window=window.ranges)
 
 
-def check_paths(outputs: dict[Path, Callable[[Path], bool]], inputs: Iterable[Path], overwrite: bool) -> None:
+def check_paths(
+    outputs: dict[Path, Callable[[Path], bool]], inputs: Iterable[Path], overwrite: bool
+) -> None:
     """Never replace an input, nor without `overwrite` a foreign file. Each output comes with a test that it is ours."""
     protect_inputs(outputs, inputs)
-    refuse_existing([path for path, is_ours in outputs.items() if path.exists() and not is_ours(path)], overwrite)
+    refuse_existing(
+        [path for path, is_ours in outputs.items() if path.exists() and not is_ours(path)],
+        overwrite,
+    )
 
 
 def is_area_table(path: Path) -> bool:
@@ -152,7 +159,11 @@ def remove_map(path: Path) -> None:
 
 
 def _is_users_style(path: Path) -> bool:
-    return path.suffix == ".qml" and path.is_file() and not path.read_bytes().startswith(styles.STYLE_MARK.encode())
+    return (
+        path.suffix == ".qml"
+        and path.is_file()
+        and not path.read_bytes().startswith(styles.STYLE_MARK.encode())
+    )
 
 
 def move_map(source: Path, target: Path) -> None:
@@ -189,9 +200,17 @@ def _whereabouts(place: Location) -> str:
 def read_contents(files: Iterable[Path], places: Sequence[Location] = ()) -> Contents:
     """`places` are those that led to `files`. A file that lists items may change while an item does not."""
     lists = {place.origin for place in places if isinstance(place, Item)}
-    found = [(path.name, *_sample_file(path)) for path in files if not path.is_dir() and path not in lists]
-    found = sorted([*found, *(_sample_remote(place) for place in places if not isinstance(place, Path))])
-    held = sorted(sample for name, sample, _ in found if not name.lower().endswith(_ADDED_BY_VIEWERS))
+    found = [
+        (path.name, *_sample_file(path))
+        for path in files
+        if not path.is_dir() and path not in lists
+    ]
+    found = sorted(
+        [*found, *(_sample_remote(place) for place in places if not isinstance(place, Path))]
+    )
+    held = sorted(
+        sample for name, sample, _ in found if not name.lower().endswith(_ADDED_BY_VIEWERS)
+    )
     return Contents(digest(held), digest(found))
 
 
@@ -234,15 +253,23 @@ def update_ledger(folder: Folder, news: Mapping[str, LedgerEntry]) -> dict[str, 
     with _editing(folder) as ledger:
         for name, entry in news.items():
             ledger.setdefault(name, {}).update(entry)
-        marks = {path.stem: found for path in folder.path.glob("*.tif") if "key" in (found := read_mark(path))}
+        marks = {
+            path.stem: found
+            for path in folder.path.glob("*.tif")
+            if "key" in (found := read_mark(path))
+        }
         rows = []
         for name, found in sorted(marks.items()):
             entry = ledger.setdefault(name, {})
             with suppress(InputError):  # it is damaged, or another run has just set it aside
-                if entry.get("key") != found["key"]:  # its run was stopped, is still going, or kept no ledger
+                if (
+                    entry.get("key") != found["key"]
+                ):  # its run was stopped, is still going, or kept no ledger
                     made = open_map(folder.map(name))
                     counted = list(area_rows(made.info.legend, made.scan()))
-                    entry.update({"key": found["key"], "place": found.get("place", ""), "rows": counted})
+                    entry.update(
+                        {"key": found["key"], "place": found.get("place", ""), "rows": counted}
+                    )
                 rows += [(name, *row) for row in entry["rows"]]
         write_csv(folder.areas, AREA_COLUMNS, rows)
     return marks

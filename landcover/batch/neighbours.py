@@ -20,7 +20,9 @@ from landcover.core.scene import Pixels, Read
 from landcover.errors import LandcoverError, NetworkError
 
 # A year since the first Landsat, alone or with its month and day, or with its day of the year.
-_DATE = re.compile(r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)")
+_DATE = re.compile(
+    r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)"
+)
 
 
 class Footprint(NamedTuple):
@@ -35,7 +37,9 @@ def date_in_path(path: Path) -> str | None:
         dates = []
         for year, _, month, day, count in _DATE.findall(name):
             if count and 1 <= int(count) <= 366:
-                dates.append(str(datetime.date(int(year), 1, 1) + datetime.timedelta(int(count) - 1)))
+                dates.append(
+                    str(datetime.date(int(year), 1, 1) + datetime.timedelta(int(count) - 1))
+                )
             elif not count:
                 dates.append(f"{year}-{month}-{day}" if month else year)
         # Other numbers in the names of tiles, such as an offset of 2048 pixels, may look like years to come.
@@ -59,7 +63,9 @@ def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window,
                 cells[cell].append(place)
         for place, owners in places.items():
             around = place.pad(reach)
-            for other in sorted({other for cell in _cells(around, side) for other in cells.get(cell, ())}):
+            for other in sorted(
+                {other for cell in _cells(around, side) for other in cells.get(cell, ())}
+            ):
                 if place.intersect(other).empty and not around.intersect(other).empty:
                     for owner in owners:
                         if (best := _best_match(tiles, tiles[owner], places[other])) is not None:
@@ -75,7 +81,9 @@ def _lattices(tiles: Sequence[Footprint]) -> list[dict[Window, list[int]]]:
         if grid.crs is None and grid.transform.is_identity:
             continue  # it has no position
         # Only a set whose corners lie at about the same fraction of a pixel can match.
-        phase = math.floor((~grid.transform).c % 1 * 50) if grid.crs and grid.crs.is_projected else 0
+        phase = (
+            math.floor((~grid.transform).c % 1 * 50) if grid.crs and grid.crs.is_projected else 0
+        )
         candidates = (lattice for step in (0, 1, -1) for lattice in alike[(phase + step) % 50])
         for first, places in candidates:
             if place := place_on(first, grid):
@@ -96,7 +104,10 @@ def _best_match(tiles: Sequence[Footprint], own: Footprint, candidates: list[int
     possible = dated or [index for index in candidates if not (own.date and tiles[index].date)]
     if len(possible) < 2:
         return possible[0] if possible else None
-    return max(possible, key=lambda i: (SequenceMatcher(None, own.name, tiles[i].name).ratio(), tiles[i].name))
+    return max(
+        possible,
+        key=lambda i: (SequenceMatcher(None, own.name, tiles[i].name).ratio(), tiles[i].name),
+    )
 
 
 def _same_date(one: str | None, other: str | None) -> bool:

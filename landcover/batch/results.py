@@ -36,7 +36,10 @@ class InputResult(NamedTuple):
 
     @classmethod
     def failure(cls, error: BaseException) -> InputResult:
-        return cls("failed", error.message if isinstance(error, LandcoverError) else f"Unexpected error: {error}")
+        return cls(
+            "failed",
+            error.message if isinstance(error, LandcoverError) else f"Unexpected error: {error}",
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +58,17 @@ class BatchResult(Result):
 
     def describe_obscured(self) -> list[str]:
         """A map does not record why a pixel has no class, so this is known only of the maps that this run made."""
-        made = [(one.areas, one.obscured) for one in self.outcomes.values() if one.areas and one.obscured]
+        made = [
+            (one.areas, one.obscured)
+            for one in self.outcomes.values()
+            if one.areas and one.obscured
+        ]
         if not any(obscured.pixels.any() for _, obscured in made):
             return []
         areas, obscured = (reduce(add, parts) for parts in zip(*made, strict=True))
-        return [f"{describe_obscured(areas, obscured)} That is in the {counted(len(made), 'map')} made by this run."]
+        return [
+            f"{describe_obscured(areas, obscured)} That is in the {counted(len(made), 'map')} made by this run."
+        ]
 
     def failure(self) -> str | None:
         problems = []
@@ -72,7 +81,9 @@ class BatchResult(Result):
 
     def _summary(self) -> Iterator[str | Table]:
         if self.maps:
-            heading = "Hectares in the mosaic" if "mosaic" in self.written else "Hectares in all maps"
+            heading = (
+                "Hectares in the mosaic" if "mosaic" in self.written else "Hectares in all maps"
+            )
             yield area_table(self.legend, self.areas, heading)
         yield from self.describe_obscured()
         rows: list[tuple[str, str, str]] = []
@@ -92,20 +103,35 @@ class BatchResult(Result):
     def _shown(self, messages: list[str]) -> list[str]:
         if len(messages) <= _LISTED:
             return messages
-        return [*messages[:_LISTED], f"... and {len(messages) - _LISTED:,} more, which the result's JSON lists."]
+        return [
+            *messages[:_LISTED],
+            f"... and {len(messages) - _LISTED:,} more, which the result's JSON lists.",
+        ]
 
     def _figures(self) -> dict[str, Any]:
         keys = ("code", "name", "pixels", "hectares")
         return {
             **{state: self.inputs(state) for state in STATES},
-            "reasons": {name: outcome.reason for name, outcome in self.outcomes.items() if outcome.reason},
-            "unfamiliar_shares": {
-                name: outcome.unfamiliar_share for name, outcome in self.outcomes.items() if outcome.state == "done"
+            "reasons": {
+                name: outcome.reason for name, outcome in self.outcomes.items() if outcome.reason
             },
-            "filled_pixels": {name: self.outcomes[name].filled_pixels for name in self.inputs("done")},
-            "obscured": {name: obscured_json(one.obscured) for name, one in self.outcomes.items() if one.obscured},
+            "unfamiliar_shares": {
+                name: outcome.unfamiliar_share
+                for name, outcome in self.outcomes.items()
+                if outcome.state == "done"
+            },
+            "filled_pixels": {
+                name: self.outcomes[name].filled_pixels for name in self.inputs("done")
+            },
+            "obscured": {
+                name: obscured_json(one.obscured)
+                for name, one in self.outcomes.items()
+                if one.obscured
+            },
             "maps": {name: str(path) for name, path in self.maps.items()},
-            "areas": [dict(zip(keys, row, strict=True)) for row in area_rows(self.legend, self.areas)],
+            "areas": [
+                dict(zip(keys, row, strict=True)) for row in area_rows(self.legend, self.areas)
+            ],
             "files": {key: str(path) for key, path in self.written.items()},
             "mosaic_error": self.mosaic_error,
             "timings": self.timings,
@@ -113,9 +139,15 @@ class BatchResult(Result):
 
 
 def write_areas(path: Path, legend: Legend, areas: Iterable[tuple[str, ClassAreas]]) -> None:
-    write_csv(path, AREA_COLUMNS, ((name, *row) for name, counted in areas for row in area_rows(legend, counted)))
+    write_csv(
+        path,
+        AREA_COLUMNS,
+        ((name, *row) for name, counted in areas for row in area_rows(legend, counted)),
+    )
 
 
 def area_rows(legend: Legend, areas: ClassAreas) -> Iterator[tuple[int, str, int, float]]:
-    for land, pixels, hectares in zip(legend.classes, areas.pixels.tolist(), areas.hectares.tolist(), strict=True):
+    for land, pixels, hectares in zip(
+        legend.classes, areas.pixels.tolist(), areas.hectares.tolist(), strict=True
+    ):
         yield land.code, land.name, pixels, round(hectares, 6)

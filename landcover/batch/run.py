@@ -38,7 +38,15 @@ from landcover.core.grid import Grid
 from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
 from landcover.core.tiles import tiles_of
-from landcover.errors import ConfigError, InputError, LandcoverError, Message, ModelError, Option, OutputError
+from landcover.errors import (
+    ConfigError,
+    InputError,
+    LandcoverError,
+    Message,
+    ModelError,
+    Option,
+    OutputError,
+)
 from landcover.io.input_files import files_behind
 from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
 from landcover.io.maps.geotiff import check_geotiff_name
@@ -80,7 +88,9 @@ def run_batch(
         )
     target, timings = parse_crs(crs) if crs else None, Timings()
     given = [inputs] if isinstance(inputs, Path | str) else inputs
-    scenes = _by_name(find_scenes([Path(one) if isinstance(one, str) else one for one in given], folder))
+    scenes = _by_name(
+        find_scenes([Path(one) if isinstance(one, str) else one for one in given], folder)
+    )
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
     supplements = supplements or Supplements()
     added = list(supplements.each(config.scene))
@@ -88,7 +98,9 @@ def run_batch(
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)
     model = load_model(model) if isinstance(model, Path) else model
     area = area.absolute() if isinstance(area, Path) else area
-    runner = TaskRunner(model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite)
+    runner = TaskRunner(
+        model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite
+    )
     recipe = _recipe(runner, added)
     with timings.stage("maps"), open_pool(runner, scheduler, config.workers) as pool:
         try:
@@ -98,18 +110,35 @@ def run_batch(
     mapped = {name: outcome.areas for name, outcome in outcomes.items() if outcome.areas}
     news = {
         name: LedgerEntry(
-            key=jobs[name].key, place=jobs[name].origin["place"], rows=list(area_rows(model.legend, areas))
+            key=jobs[name].key,
+            place=jobs[name].origin["place"],
+            rows=list(area_rows(model.legend, areas)),
         )
         for name, areas in mapped.items()
     }
     marks = update_ledger(out, news)
-    areas, files = sum(mapped.values(), ClassAreas.empty(len(model.legend.classes))), {"areas": out.areas}
-    warnings, mosaic_error = [*_grouped(outcomes, "warnings"), *_other_models(out, marks, model)], None
+    areas, files = (
+        sum(mapped.values(), ClassAreas.empty(len(model.legend.classes))),
+        {"areas": out.areas},
+    )
+    warnings, mosaic_error = (
+        [*_grouped(outcomes, "warnings"), *_other_models(out, marks, model)],
+        None,
+    )
     if mosaic:
-        parts = {name: Part(out.map(name), out.confidence(name), grids[name]) for name in sorted(mapped)}
+        parts = {
+            name: Part(out.map(name), out.confidence(name), grids[name]) for name in sorted(mapped)
+        }
         try:
             with timings.stage("mosaic"):
-                areas = _join(parts, {name: jobs[name].key for name in parts}, mosaic, target, runner, warnings)
+                areas = _join(
+                    parts,
+                    {name: jobs[name].key for name in parts},
+                    mosaic,
+                    target,
+                    runner,
+                    warnings,
+                )
             files |= {"mosaic": mosaic, "mosaic_areas": _areas_of(mosaic)}
         except LandcoverError as error:
             mosaic_error = error.message
@@ -157,7 +186,11 @@ def _is_mosaic_of(folder: Folder, names: Collection[str], path: Path) -> bool:
 
 
 def _check_outputs(
-    folder: Folder, scenes: dict[str, FoundScene], mosaic: Path | None, others: list[Path], overwrite: bool
+    folder: Folder,
+    scenes: dict[str, FoundScene],
+    mosaic: Path | None,
+    others: list[Path],
+    overwrite: bool,
 ) -> list[Path]:
     """Claim the outputs, refuse those that would harm a file or each other, and return all, sidecars included."""
     outputs: dict[Path, Callable[[Path], bool]] = dict.fromkeys(
@@ -165,8 +198,12 @@ def _check_outputs(
     )
     if mosaic:
         check_geotiff_name(mosaic)
-        if mosaic.parent.resolve() == folder.path.resolve() and name_key(mosaic.stem) in map(name_key, scenes):
-            raise OutputError(f"The mosaic {mosaic} has the name of an input's map. Give it a name of its own.")
+        if mosaic.parent.resolve() == folder.path.resolve() and name_key(mosaic.stem) in map(
+            name_key, scenes
+        ):
+            raise OutputError(
+                f"The mosaic {mosaic} has the name of an input's map. Give it a name of its own."
+            )
         outputs[mosaic] = lambda path: _is_mosaic_of(folder, scenes, path)
     tables = dict.fromkeys([folder.areas, *([_areas_of(mosaic)] if mosaic else [])], is_area_table)
     written = [*tables, *(file for path in outputs for file in map_files(path))]
@@ -180,7 +217,9 @@ def _check_outputs(
 def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
     """A digest of all that the maps depend on, except their inputs."""
     if (model := fingerprint(runner.model)) is None:
-        raise ModelError("Only a model that can be saved can run in a batch. Train one with the default SVM.")
+        raise ModelError(
+            "Only a model that can be saved can run in a batch. Train one with the default SVM."
+        )
     outline = outline_digest(runner.area) if runner.area else []
     config, stamps = runner.config, [(one.role, _stamp(one)) for one in supplements]
     settings = config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar
@@ -190,7 +229,9 @@ def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
 def _stamp(supplement: Supplement) -> str:
     """Changes when a supplement does. An array in memory is known by its pixels."""
     if (array := supplement.array) is None:
-        return read_contents({*supplement.files, *files_behind(supplement.files)}, supplement.places).stamp
+        return read_contents(
+            {*supplement.files, *files_behind(supplement.files)}, supplement.places
+        ).stamp
     contents = hashlib.sha256()
     for pixels in map(array.read, tiles_of(array.grid.window)):
         contents.update(pixels.values.tobytes() + pixels.status.tobytes())
@@ -208,7 +249,9 @@ def _make_maps(
     outcomes = {name: found for name, found in surveyed.items() if isinstance(found, InputResult)}
     # Only now is it known which files lie behind a product or a VRT.
     protect_inputs(outputs, (file for header in headers.values() for file in header.files))
-    missed = {name: header.crop for name, header in headers.items() if isinstance(header.crop, InputError)}
+    missed = {
+        name: header.crop for name, header in headers.items() if isinstance(header.crop, InputError)
+    }
     if missed and len(missed) == len(headers):
         raise next(iter(missed.values()))
     outcomes |= dict.fromkeys(missed, InputResult("empty", "It lies outside the study area."))
@@ -232,14 +275,20 @@ def _make_maps(
 
 
 def _maps_of_other_inputs(
-    pool: Pool, folder: Folder, inputs: dict[str, Paths], jobs: list[Job], outcomes: dict[str, InputResult]
+    pool: Pool,
+    folder: Folder,
+    inputs: dict[str, Paths],
+    jobs: list[Job],
+    outcomes: dict[str, InputResult],
 ) -> set[str]:
     """The names whose maps are not known to be of these inputs. Refuses the run if it would replace one."""
     ledger, marks = read_ledger(folder), {name: read_mark(folder.map(name)) for name in inputs}
     doubtful = set()
     for name, found in marks.items():
         entry = ledger.get(name, {})
-        last_seen = entry.get("place") if entry.get("key") == found.get("key") else found.get("place")
+        last_seen = (
+            entry.get("place") if entry.get("key") == found.get("key") else found.get("place")
+        )
         if found and last_seen != place_of(inputs[name]):
             doubtful.add(name)
     doubtful -= {job.name for job in jobs if marks[job.name].get("input") == job.origin["input"]}
@@ -251,8 +300,14 @@ def _maps_of_other_inputs(
             doubtful.remove(name)
     if at_stake := [job for job in jobs if job.name in doubtful and job.name not in outcomes]:
         first = at_stake[0]
-        source = "another input, model or area" if first in unmarked else "another input of that name"
-        more = f", and the same holds for {counted(len(at_stake) - 1, 'more map')}" if len(at_stake) > 1 else ""
+        source = (
+            "another input, model or area" if first in unmarked else "another input of that name"
+        )
+        more = (
+            f", and the same holds for {counted(len(at_stake) - 1, 'more map')}"
+            if len(at_stake) > 1
+            else ""
+        )
         raise OutputError(
             f"{folder.map(first.name)} is not this run's map of {first.paths[0]}: it was made from {source}{more}. "
             f"Choose another output folder, or pass {Option('overwrite', True)} to replace them."
@@ -261,7 +316,12 @@ def _maps_of_other_inputs(
 
 
 def _join(
-    parts: dict[str, Part], keys: dict[str, str], path: Path, crs: CRS | None, runner: TaskRunner, warnings: list[str]
+    parts: dict[str, Part],
+    keys: dict[str, str],
+    path: Path,
+    crs: CRS | None,
+    runner: TaskRunner,
+    warnings: list[str],
 ) -> ClassAreas:
     """Write the mosaic and its areas, adding to `warnings`. If that fails, no earlier mosaic is left to mislead."""
     placed = [part for part in parts.values() if part.grid.crs]
@@ -270,13 +330,21 @@ def _join(
     chosen = placed if placed or crs else list(parts.values())
     try:
         if not chosen:
-            raise InputError("There is no map to make a mosaic of. See the reasons given for the inputs.")
+            raise InputError(
+                "There is no map to make a mosaic of. See the reasons given for the inputs."
+            )
         first = open_map(chosen[0].map).info
-        provenance = first.provenance | {"scene": path.stem} | mark(folder=place_of([runner.folder.path]), parts=keys)
+        provenance = (
+            first.provenance
+            | {"scene": path.stem}
+            | mark(folder=place_of([runner.folder.path]), parts=keys)
+        )
         grid = mosaic_grid([part.grid for part in chosen], crs)
         info = MapInfo(grid, first.legend, runner.model.trained, provenance)
         with keeping_style(path, not runner.overwrite):
-            areas = save_map(mosaic_of(chosen, info), path, "Joining the mosaic", runner.config.workers)
+            areas = save_map(
+                mosaic_of(chosen, info), path, "Joining the mosaic", runner.config.workers
+            )
     except LandcoverError:
         if read_mark(path).get("folder") == place_of([runner.folder.path]):
             with suppress(OSError):
@@ -285,7 +353,9 @@ def _join(
         raise
     write_areas(_areas_of(path), info.legend, [(path.stem, areas)])
     note_mosaic(runner.folder, list(parts), path)
-    return ClassAreas(areas.pixels, areas.hectares)  # ground between the inputs is not counted as unmapped
+    return ClassAreas(
+        areas.pixels, areas.hectares
+    )  # ground between the inputs is not counted as unmapped
 
 
 def _retire_mosaics(folder: Folder, keys: dict[str, str]) -> list[str]:

@@ -34,7 +34,9 @@ from landcover.model import Model
 
 Paths = tuple[Location, ...]
 
-_OPEN_SCENES = 256  # a few rows of tiles, so that each is opened once and not once for every neighbour
+_OPEN_SCENES = (
+    256  # a few rows of tiles, so that each is opened once and not once for every neighbour
+)
 _OPEN_ARCHIVES = 2  # besides those in use; each may hold an unpacked copy on disk
 _LEAST_AGREEMENT = 0.99  # of two maps of one input, which may have been cut into other tiles
 
@@ -82,7 +84,14 @@ class TaskRunner:
         self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TaskRunner, (self.model, self.config, self.folder, self.area, self.supplements, self.overwrite)
+        return TaskRunner, (
+            self.model,
+            self.config,
+            self.folder,
+            self.area,
+            self.supplements,
+            self.overwrite,
+        )
 
     def survey(self, inputs: Sequence[Paths]) -> list[Header | InputResult]:
         headers: list[Header | InputResult] = []
@@ -108,13 +117,19 @@ class TaskRunner:
         made, scene = open_map(self.folder.map(job.name)), self._scene(job)
         if not same_grid(made.info.grid, scene.grid):
             return False
-        tile = max(tiles_for(job, self.config), key=lambda tile: np.count_nonzero(np.diff(made.read(tile))))
+        tile = max(
+            tiles_for(job, self.config), key=lambda tile: np.count_nonzero(np.diff(made.read(tile)))
+        )
         old, new = made.read(tile), self._classify(scene, tile).classes
-        return bool(np.count_nonzero(old != new) <= (1 - _LEAST_AGREEMENT) * np.count_nonzero(old >= 0))
+        return bool(
+            np.count_nonzero(old != new) <= (1 - _LEAST_AGREEMENT) * np.count_nonzero(old >= 0)
+        )
 
     def map_input(self, job: Job) -> InputResult:
         scene = self._scene(job)
-        return self._write(job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config)))
+        return self._write(
+            job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config))
+        )
 
     def map_tile(self, job: Job, tile: Window, scratch: Path) -> tuple[Window, TileCounts]:
         """Classify one tile of a large input, and leave its pixels in `scratch` for `assemble`."""
@@ -129,7 +144,9 @@ class TaskRunner:
             with _tile_file(scratch, tile).open("rb") as file:
                 return TileClasses(tile, np.load(file), np.load(file), None, counts[tile])
 
-        return self._write(job, self._scene(job), map(load, tiles_for(job, self.config)), workers=None)
+        return self._write(
+            job, self._scene(job), map(load, tiles_for(job, self.config)), workers=None
+        )
 
     def _header(self, paths: Paths) -> Header:
         scene = open_scene(paths, self.config.scene)
@@ -146,7 +163,9 @@ class TaskRunner:
         """With a study area, only the part inside it must suit the model."""
         with self._opening:
             supplements = self._supplements()
-        scene = supplements.add_to(open_scene(paths, self.config.scene), self.config.scene, one_of_many=True)
+        scene = supplements.add_to(
+            open_scene(paths, self.config.scene), self.config.scene, one_of_many=True
+        )
         accept = self.config.map.accept_unfamiliar
         if not self.area:
             return self.model.admit(scene, accept)
@@ -171,9 +190,13 @@ class TaskRunner:
 
     def _scene(self, job: Job) -> Scene:
         scene = self._open(job.paths)
-        neighbours = [(place, partial(self._read_neighbour, paths)) for place, paths in job.neighbours]
+        neighbours = [
+            (place, partial(self._read_neighbour, paths)) for place, paths in job.neighbours
+        ]
         mask = self._masks(self.area, scene.grid)[1] if self.area else None
-        return replace(scene, read=WithMargins(scene.read, neighbours), read_unscaled=None).crop(job.crop, mask)
+        return replace(scene, read=WithMargins(scene.read, neighbours), read_unscaled=None).crop(
+            job.crop, mask
+        )
 
     def _classify(self, scene: Scene, tile: Window) -> TileClasses:
         """With confidence in levels from 0 to 255, or below 0 if filled: so seen ground wins in a mosaic."""
@@ -185,22 +208,33 @@ class TaskRunner:
         levels = (np.fmax(done.confidence, 0) * 255).astype(np.int16) - done.filled * np.int16(256)
         return done._replace(confidence=levels)
 
-    def _write(self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1) -> InputResult:
+    def _write(
+        self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1
+    ) -> InputResult:
         path = self.folder.map(job.name)
         config = self.config.model_copy(update={"workers": workers or self.config.workers})
         provenance = mark(key=job.key, **job.origin)
         try:
-            with keeping_style(path, not self.overwrite), closing(self._keep_confidence(job, scene, tiles)) as kept:
+            with (
+                keeping_style(path, not self.overwrite),
+                closing(self._keep_confidence(job, scene, tiles)) as kept,
+            ):
                 mapped = write_map(scene, self.model, kept, path, config, provenance=provenance)
         except _NoValidPixels:
-            return InputResult("empty", f"It has no valid pixel{' in the study area' if self.area else ''}.")
+            return InputResult(
+                "empty", f"It has no valid pixel{' in the study area' if self.area else ''}."
+            )
         self.folder.drop_outdated(job.name)
         # One tile need not hold every class.
-        warnings = [text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)]
+        warnings = [
+            text for text in mapped.warnings if text not in absent_classes(self.model, mapped.areas)
+        ]
         figures = mapped.unfamiliar_share, mapped.obscured, mapped.filled_pixels
         return InputResult("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), *figures)
 
-    def _keep_confidence(self, job: Job, scene: Scene, tiles: Iterable[TileClasses]) -> Generator[TileClasses]:
+    def _keep_confidence(
+        self, job: Job, scene: Scene, tiles: Iterable[TileClasses]
+    ) -> Generator[TileClasses]:
         """Pass the tiles on. The confidence is whole before the map appears."""
         with self.folder.writing_confidence(job.name, job.key, scene.grid) as write:
             classified = False

@@ -18,7 +18,9 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.scenes.aligning import align, footprint
 
-_LEAST_GROUND = 512  # pixels a side that are sampled, since most of a smaller study area may have changed
+_LEAST_GROUND = (
+    512  # pixels a side that are sampled, since most of a smaller study area may have changed
+)
 _SHIFT_WINDOW, _SHIFT_WINDOWS = 320, 12
 _MOST_SHIFT, _NEGLIGIBLE_SHIFT = 1.0, 0.3  # pixels
 _CLEAR_PEAK = 7  # deviations of the correlation; chance reaches about 5
@@ -34,11 +36,18 @@ class Pair(NamedTuple):
     def of(cls, before: Scene, after: Scene, nearest: bool = False) -> Pair:
         aligned = align(after, before.grid, nearest)
         if footprint(after.grid, before.grid).empty:
-            raise InputError(f"{before.name} and {after.name} do not overlap. Give two dates of the same ground.")
+            raise InputError(
+                f"{before.name} and {after.name} do not overlap. Give two dates of the same ground."
+            )
         return cls(before, replace(aligned, area=before.area))
 
     def reflective(self) -> Pair:
-        return Pair(*(scene.select([band for band in scene.bands if band in REFLECTIVE_BANDS]) for scene in self))
+        return Pair(
+            *(
+                scene.select([band for band in scene.bands if band in REFLECTIVE_BANDS])
+                for scene in self
+            )
+        )
 
     def read(self, window: Window) -> tuple[Patch, Patch]:
         """In both patches, `valid` is the ground that both dates have."""
@@ -75,7 +84,9 @@ class Shift(NamedTuple):
 
     def __str__(self) -> str:
         down, right = "down" if self.down > 0 else "up", "right" if self.right > 0 else "left"
-        return f"{self.pixels:.1f} pixels ({abs(self.right):.1f} {right}, {abs(self.down):.1f} {down})"
+        return (
+            f"{self.pixels:.1f} pixels ({abs(self.right):.1f} {right}, {abs(self.down):.1f} {down})"
+        )
 
 
 def measure_shift(pair: Pair) -> Shift | None:
@@ -90,11 +101,17 @@ def measure_shift(pair: Pair) -> Shift | None:
     cross = np.sum(spectra, 0)
     # Halfway to phase correlation: a sharp peak, without giving noise an equal say.
     correlation = fft.fftshift(fft.irfft2(cross / (np.sqrt(np.abs(cross)) + 1e-9), shape))
-    row, col = (int(at) + 1 for at in np.unravel_index(correlation[1:-1, 1:-1].argmax(), np.subtract(shape, 2)))
+    row, col = (
+        int(at) + 1
+        for at in np.unravel_index(correlation[1:-1, 1:-1].argmax(), np.subtract(shape, 2))
+    )
     near = correlation[max(row - 16, 0) : row + 17, max(col - 16, 0) : col + 17]
     if correlation[row, col] <= _CLEAR_PEAK * 1.4826 * np.median(np.abs(near)):
         return None
-    down, right = _summit(*correlation[row - 1 : row + 2, col]), _summit(*correlation[row, col - 1 : col + 2])
+    down, right = (
+        _summit(*correlation[row - 1 : row + 2, col]),
+        _summit(*correlation[row, col - 1 : col + 2]),
+    )
     return Shift(row + down - _SHIFT_WINDOW // 2, col + right - _SHIFT_WINDOW // 2)
 
 
@@ -104,7 +121,9 @@ def _edges(patch: Patch) -> np.ndarray:
     usable = valid[1:, 1:] & valid[:-1, :-1] & valid[1:, :-1] & valid[:-1, 1:]
     edges = np.zeros(usable.shape, np.float32)
     if usable.any():
-        squares = ((values[1:, 1:] - values[:-1, :-1]) ** 2 + (values[1:, :-1] - values[:-1, 1:]) ** 2)[usable]
+        squares = (
+            (values[1:, 1:] - values[:-1, :-1]) ** 2 + (values[1:, :-1] - values[:-1, 1:]) ** 2
+        )[usable]
         strength = np.log1p(np.sqrt(squares @ (1 / (squares.mean(0) + 1e-20))))
         edges[usable] = strength - strength.mean()
     return edges
@@ -126,7 +145,9 @@ def register(pair: Pair, correct: bool) -> tuple[Pair, Shift | None]:
         )
     if not (shift and correct and shift.pixels >= _NEGLIGIBLE_SHIFT):
         return pair, shift
-    true_grid = replace(after.grid, transform=after.grid.transform * Affine.translation(-shift.right, -shift.down))
+    true_grid = replace(
+        after.grid, transform=after.grid.transform * Affine.translation(-shift.right, -shift.down)
+    )
     moved = replace(align(replace(after, grid=true_grid), before.grid), area=before.area)
     note = f"{after.name} lay {shift} from {before.name}, and was moved onto it."
     return Pair(before, moved.with_notes(note)), shift

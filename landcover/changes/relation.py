@@ -36,7 +36,9 @@ class Regressions(NamedTuple):
     def squares(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis lengths of the residuals, for two (rows, cols, LANES) blocks."""
         if source.shape != target.shape or source.shape[2:] != (LANES,):
-            raise ValueError(f"Both blocks must be (rows, cols, {LANES}), got {source.shape} and {target.shape}.")
+            raise ValueError(
+                f"Both blocks must be (rows, cols, {LANES}), got {source.shape} and {target.shape}."
+            )
         return _squares(source, target, self.borders, self.residuals)
 
 
@@ -44,18 +46,28 @@ class Relation(NamedTuple):
     forward: Regressions
     backward: Regressions
     bands: float  # that vary, on average over the dates
-    edge_gains: np.ndarray  # float32 (2, LANES): from a step between pixels of each date to the doubt that it adds
+    edge_gains: (
+        np.ndarray
+    )  # float32 (2, LANES): from a step between pixels of each date to the doubt that it adds
 
     @classmethod
     def fit(cls, before: np.ndarray, after: np.ndarray, seed: int) -> Relation:
         """From (pixels, LANES) spectra of the same ground, most of which has not changed."""
         first, second = _Date.of(before, seed), _Date.of(after, seed)
-        bands, unchanged = np.count_nonzero([first.gains, second.gains]) / 2, np.ones(len(before), bool)
+        bands, unchanged = (
+            np.count_nonzero([first.gains, second.gains]) / 2,
+            np.ones(len(before), bool),
+        )
         usual = np.median(((first.standard - second.standard) ** 2).sum(1)) + bands * _TOLERANCE**2
-        edge_gains = np.array([in_lanes(date.gains * _EDGE_SLACK / np.sqrt(usual or 1)) for date in (first, second)])
+        edge_gains = np.array(
+            [in_lanes(date.gains * _EDGE_SLACK / np.sqrt(usual or 1)) for date in (first, second)]
+        )
         for done in range(_ROUNDS):
             local = done >= _PLAIN_ROUNDS
-            forward, backward = _regress(first, second, unchanged, local), _regress(second, first, unchanged, local)
+            forward, backward = (
+                _regress(first, second, unchanged, local),
+                _regress(second, first, unchanged, local),
+            )
             relation = cls(forward, backward, bands, edge_gains)
             distances = relation.distances(before[None], after[None])[0]
             unchanged = distances <= relation.limit(distances)
@@ -98,7 +110,9 @@ class _Date(NamedTuple):
 
         values = spectra[:, :BLOCK_BANDS].astype(np.float64)
         low, centres, high = np.percentile(values, [2.5, 50, 97.5], axis=0)
-        spread = np.where(high > low, (high - low) / 3.92, values.std(0))  # the deviation, but for a few clouds
+        spread = np.where(
+            high > low, (high - low) / 3.92, values.std(0)
+        )  # the deviation, but for a few clouds
         gains = np.divide(1, spread, out=np.zeros(BLOCK_BANDS), where=spread > 0)
         standard, random = (values - centres) * gains, np.random.default_rng(seed)
         # Half whitened, so that clusters part colours and not only brightness.
@@ -126,7 +140,9 @@ def _regress(source: _Date, target: _Date, used: np.ndarray, local: bool) -> Reg
     scatters = residuals.swapaxes(1, 2) @ moments @ residuals
     own = local * _OWN_SCATTER / (counts + _PRIOR_ROWS)
     covariances = own * scatters + (1 - own * counts) * scatters.sum(0) / len(rows)
-    whitening = np.linalg.inv(np.linalg.cholesky(covariances + _TOLERANCE**2 * np.eye(BLOCK_BANDS))).swapaxes(1, 2)
+    whitening = np.linalg.inv(
+        np.linalg.cholesky(covariances + _TOLERANCE**2 * np.eye(BLOCK_BANDS))
+    ).swapaxes(1, 2)
     # Standardising is folded into the matrices.
     matrices = residuals @ whitening * np.r_[source.gains, 1, target.gains][:, None]
     matrices[:, BLOCK_BANDS] -= np.r_[source.centres, 0, target.centres] @ matrices
@@ -135,7 +151,9 @@ def _regress(source: _Date, target: _Date, used: np.ndarray, local: bool) -> Reg
 
 
 @kernel
-def _squares(source: np.ndarray, target: np.ndarray, borders: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def _squares(
+    source: np.ndarray, target: np.ndarray, borders: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
     height, width, _ = source.shape
     squares, residual = np.empty((height, width), np.float32), np.empty(LANES, np.float32)
     # A row is laid out band by band, so that many pixels look for their cluster at once.
@@ -158,7 +176,9 @@ def _squares(source: np.ndarray, target: np.ndarray, borders: np.ndarray, residu
             expected, found = load8(residuals, at + BLOCK_BANDS * LANES), fill8(0)
             for band in range(BLOCK_BANDS):
                 expected += load8(residuals, at + band * LANES) * source[row, col, band]
-                found += load8(residuals, at + (BLOCK_BANDS + 1 + band) * LANES) * target[row, col, band]
+                found += (
+                    load8(residuals, at + (BLOCK_BANDS + 1 + band) * LANES) * target[row, col, band]
+                )
             store(residual, 0, (expected + found) * (expected + found))
             total = np.float32(0)
             for band in range(BLOCK_BANDS):
@@ -177,7 +197,10 @@ def _contrast(block: np.ndarray, valid: np.ndarray, gains: np.ndarray) -> np.nda
             for col in range(width - across):
                 total = np.float32(0)
                 for band in range(BLOCK_BANDS):
-                    total += ((block[row, col, band] - block[row + down, col + across, band]) * gains[band]) ** 2
+                    total += (
+                        (block[row, col, band] - block[row + down, col + across, band])
+                        * gains[band]
+                    ) ** 2
                 total *= np.float32(0.25) * (valid[row, col] & valid[row + down, col + across])
                 contrast[row, col] += total
                 contrast[row + down, col + across] += total

@@ -32,7 +32,12 @@ class Transition(NamedTuple):
         return LandClass(self.code, f"{self.before.name} to {self.after.name}", self.colour)
 
     def to_json(self) -> dict[str, object]:
-        return {"code": self.code, "from": self.before.name, "to": self.after.name, "hectares": self.hectares}
+        return {
+            "code": self.code,
+            "from": self.before.name,
+            "to": self.after.name,
+            "hectares": self.hectares,
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +57,12 @@ class FromTo:
         ]
         # The largest choose first among the customary shades of their new class.
         found.sort(key=lambda one: -one.hectares)
-        colours = default_colours([one.after.name for one in found], taken=[UNCHANGED.colour, "#ffffff"])
-        return sorted(one._replace(colour=colour) for one, colour in zip(found, colours, strict=True))
+        colours = default_colours(
+            [one.after.name for one in found], taken=[UNCHANGED.colour, "#ffffff"]
+        )
+        return sorted(
+            one._replace(colour=colour) for one, colour in zip(found, colours, strict=True)
+        )
 
 
 def tabulate(before: ClassMap, after: ClassMap, workers: int | None) -> FromTo:
@@ -63,16 +72,23 @@ def tabulate(before: ClassMap, after: ClassMap, workers: int | None) -> FromTo:
     hectares = np.zeros(size**2)
 
     def count(tile: Window, classes: np.ndarray) -> np.ndarray:
-        cells, each = ((classes + 1) * size + after.read(tile) + 1).ravel(), grid.pixel_hectares(tile)
+        cells, each = (
+            ((classes + 1) * size + after.read(tile) + 1).ravel(),
+            grid.pixel_hectares(tile),
+        )
         if isinstance(each, np.ndarray):
             return np.bincount(cells, each.ravel(), size**2)
         return np.bincount(cells, minlength=size**2) * each
 
-    before.scan("Comparing", workers, count, lambda counted: np.add(hectares, counted, out=hectares))
+    before.scan(
+        "Comparing", workers, count, lambda counted: np.add(hectares, counted, out=hectares)
+    )
     return FromTo(legend, hectares.reshape(size, size)[1:, 1:])
 
 
-def transition_map(before: ClassMap, after: ClassMap, table: FromTo, provenance: dict[str, object]) -> ClassMap:
+def transition_map(
+    before: ClassMap, after: ClassMap, table: FromTo, provenance: dict[str, object]
+) -> ClassMap:
     """Its classes are `UNCHANGED` and the transitions that occur. It was trained wherever either map was."""
     transitions, classes = table.transitions, table.legend.classes
     indices = np.pad(np.zeros(table.hectares.shape, np.int16), (0, 1), constant_values=-1)
@@ -97,7 +113,9 @@ def as_scene(class_map: ClassMap) -> Scene:
     return Scene(class_map.name, class_map.info.grid, ("red",), read, area=class_map.area)
 
 
-def in_common(before: ClassMap, after: ClassMap, pair: Pair) -> tuple[ClassMap, ClassMap, list[str]]:
+def in_common(
+    before: ClassMap, after: ClassMap, pair: Pair
+) -> tuple[ClassMap, ClassMap, list[str]]:
     """Both maps on the first's grid with one legend, and warnings on how their classes were matched."""
     first, second = before.info.legend, after.info.legend
     matching = match_classes(first, second, True, name_key)
@@ -117,9 +135,15 @@ def in_common(before: ClassMap, after: ClassMap, pair: Pair) -> tuple[ClassMap, 
         return indices.take(np.where(status == 0, values[0], -1).astype(np.int16))
 
     legend, warnings = Legend(tuple(matching.classes)), []
-    lone = [land.name for at, land in enumerate(legend.classes) if at not in matching.indices or land in added]
+    lone = [
+        land.name
+        for at, land in enumerate(legend.classes)
+        if at not in matching.indices or land in added
+    ]
     if lone:
-        warnings.append(f"Only one of the maps has {listed(lone)}, so all such ground counts as changed.")
+        warnings.append(
+            f"Only one of the maps has {listed(lone)}, so all such ground counts as changed."
+        )
     info = replace(before.info, legend=legend)
     return (
         replace(before, info=info),

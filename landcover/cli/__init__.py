@@ -40,14 +40,20 @@ class _Commands(click.Group):
 def _refuse_repeats(command: click.Command, words: list[str]) -> None:
     """Of an option that takes one value and is given two, click would drop the first without a word."""
     params = list(map(copy, command.params))
-    single = [one for one in params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)]
+    single = [
+        one for one in params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)
+    ]
     for option in single:
         option.multiple = True
     probe = click.Command(command.name, params=params)
-    given = probe.make_parser(click.Context(probe, resilient_parsing=True)).parse_args(list(words))[0]
+    given = probe.make_parser(click.Context(probe, resilient_parsing=True)).parse_args(list(words))[
+        0
+    ]
     for option in single:
         if len(values := list(dict.fromkeys(given.get(option.name or "", ())))) > 1:
-            raise click.UsageError(f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once.")
+            raise click.UsageError(
+                f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once."
+            )
 
 
 def _describe(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -59,10 +65,14 @@ def _describe(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 
 @click.group(
-    cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Commands,
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(VERSION, prog_name="landcover")
-@click.option("--describe", is_flag=True, is_eager=True, expose_value=False, hidden=True, callback=_describe)
+@click.option(
+    "--describe", is_flag=True, is_eager=True, expose_value=False, hidden=True, callback=_describe
+)
 @click.option("--events", is_flag=True, hidden=True)
 def main(events: bool) -> None:
     """Object-based land-cover maps from Landsat scenes.

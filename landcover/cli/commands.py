@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 COMMANDS: dict[str, click.Command] = {}  # in the order of --help
 
-_zones = click.option("--zones", type=PATH, metavar="FILE", help="The polygons of districts, to go by each of them.")
+_zones = click.option(
+    "--zones", type=PATH, metavar="FILE", help="The polygons of districts, to go by each of them."
+)
 _zone_field = click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
 
 
@@ -31,13 +33,22 @@ def command(function: Callable[..., Any]) -> click.Command:
 @options.scene()
 @options.labels("Train on these labelled places.")
 @click.option("--model", type=PATH, metavar="MODEL", help="Apply this saved model instead.")
-@click.option("--like", type=PATH, metavar="MODEL", help="Train with this model's objects and features, and compare.")
+@click.option(
+    "--like",
+    type=PATH,
+    metavar="MODEL",
+    help="Train with this model's objects and features, and compare.",
+)
 @options.output("MAP.tif", "The map. A run that trains also writes the report MAP.html.")
 @options.field
 @options.layer
 @click.option("--save-model", type=WRITTEN, metavar="MODEL", help="Keep the trained model.")
-@click.option("--confidence", type=WRITTEN, metavar="FILE.tif", help="Write each pixel's confidence.")
-@click.option("--objects", type=WRITTEN, metavar="FILE.gpkg", help="Write the objects with their classes.")
+@click.option(
+    "--confidence", type=WRITTEN, metavar="FILE.tif", help="Write each pixel's confidence."
+)
+@click.option(
+    "--objects", type=WRITTEN, metavar="FILE.gpkg", help="Write the objects with their classes."
+)
 @click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")
 @options.fill_gaps
 @options.object_size
@@ -49,13 +60,19 @@ def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given
     SCENE is a Landsat product, a stack, or one file for each band.
     """
     if (not labels) == (model is None):
-        raise click.UsageError("Give either --labels, to train on this scene, or --model, to apply a saved model.")
+        raise click.UsageError(
+            "Give either --labels, to train on this scene, or --model, to apply a saved model."
+        )
     if model and given["save_model"]:
-        raise click.UsageError("--save-model keeps a model trained with --labels; with --model nothing is trained.")
+        raise click.UsageError(
+            "--save-model keeps a model trained with --labels; with --model nothing is trained."
+        )
     if model and given["like"]:
         raise click.UsageError("--like trains again, so it goes with --labels. Leave out --model.")
     if model and click.get_current_context().params["object_size"]:
-        raise click.UsageError("A model keeps the object size that it was trained with. Leave out --object-size.")
+        raise click.UsageError(
+            "A model keeps the object size that it was trained with. Leave out --object-size."
+        )
     return lc.classify(model=model, labels=labels or None, output=output, **given)
 
 
@@ -75,13 +92,25 @@ def train(**given: Any) -> Result:
 
 @command
 @options.scene("INPUT...", "inputs")
-@click.option("--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply.")
+@click.option(
+    "--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply."
+)
 @options.output("FOLDER", "Gets a map for each input, and areas.csv.", "folder")
 @click.option("--mosaic", type=WRITTEN, metavar="MAP.tif", help="Also join the maps into one.")
-@click.option("--crs", metavar="CRS", help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]")
+@click.option(
+    "--crs",
+    metavar="CRS",
+    help="The mosaic's CRS, such as EPSG:32636.  [default: that of most pixels]",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]"
+)
 @options.fill_gaps
-@click.option("--overwrite", is_flag=True, help="Redo every map, and replace other inputs' maps and other files.")
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Redo every map, and replace other inputs' maps and other files.",
+)
 @options.common
 def batch(**given: Any) -> Result:
     """Classify many tiles or products, on one machine or a cluster.
@@ -125,7 +154,13 @@ def change(labels: tuple[Path, ...], **given: Any) -> Result:
 
 @command
 @click.argument("map", metavar="MAP.tif", type=PATH)
-@click.option("--reference", type=PATH, required=True, metavar="FILE", help="Points, lines, polygons or a raster.")
+@click.option(
+    "--reference",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="Points, lines, polygons or a raster.",
+)
 @options.field
 @options.layer
 @click.option(
@@ -157,15 +192,35 @@ def assess(**given: Any) -> Result:
 @command
 @click.argument("map", metavar="MAP.tif", type=PATH)
 @click.option("-n", "--count", type=int, metavar="COUNT", help="The number of points.")
-@click.option("--standard-error", type=float, metavar="S", help="Or the error wanted of overall accuracy, as 0.02.")
-@click.option("--expected-accuracy", type=float, metavar="SHARE", help="A guess, for --standard-error.  [default: 0.7]")
-@click.option("--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]")
+@click.option(
+    "--standard-error",
+    type=float,
+    metavar="S",
+    help="Or the error wanted of overall accuracy, as 0.02.",
+)
+@click.option(
+    "--expected-accuracy",
+    type=float,
+    metavar="SHARE",
+    help="A guess, for --standard-error.  [default: 0.7]",
+)
+@click.option(
+    "--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]"
+)
 @options.output("POINTS.gpkg", "The points to label.")
 @_zones
 @_zone_field
-@click.option("--qgis", is_flag=True, help="Write the QGIS project POINTS.qgs, with the scene and without the map.")
 @click.option(
-    "--scene", type=PATH, multiple=True, metavar="SCENE", help="The project's scene; repeat it for band files."
+    "--qgis",
+    is_flag=True,
+    help="Write the QGIS project POINTS.qgs, with the scene and without the map.",
+)
+@click.option(
+    "--scene",
+    type=PATH,
+    multiple=True,
+    metavar="SCENE",
+    help="The project's scene; repeat it for band files.",
 )
 @options.bands
 @options.area
@@ -186,7 +241,9 @@ def sample(scene: tuple[Path, ...], **given: Any) -> Result:
 @_zones
 @_zone_field
 @options.area
-@click.option("-o", "--output", type=WRITTEN, metavar="TABLE.csv", help="Write a row for each zone and class.")
+@click.option(
+    "-o", "--output", type=WRITTEN, metavar="TABLE.csv", help="Write a row for each zone and class."
+)
 @options.overwrite
 @options.common
 def areas(**given: Any) -> Result:
@@ -196,9 +253,18 @@ def areas(**given: Any) -> Result:
 
 @command
 @click.argument("map", metavar="MAP.tif", type=PATH)
-@click.option("--merge", multiple=True, metavar="NAME=CLASS,CLASS", help="Join classes under a name. May be repeated.")
-@click.option("--min-area", type=float, metavar="HECTARES", help="Join smaller patches to their neighbours.")
-@click.option("--spare", multiple=True, metavar="CLASS,CLASS", help="Classes that keep their small patches.")
+@click.option(
+    "--merge",
+    multiple=True,
+    metavar="NAME=CLASS,CLASS",
+    help="Join classes under a name. May be repeated.",
+)
+@click.option(
+    "--min-area", type=float, metavar="HECTARES", help="Join smaller patches to their neighbours."
+)
+@click.option(
+    "--spare", multiple=True, metavar="CLASS,CLASS", help="Classes that keep their small patches."
+)
 @options.area
 @options.output("OUT.tif|.gpkg", "The map, or a polygon for each of its patches.")
 @options.overwrite
@@ -239,7 +305,9 @@ def features(labels: tuple[Path, ...], output: Path, **given: Any) -> Result:
 @command
 @click.argument("table", type=PATH)
 @options.target
-@click.option("--test", type=PATH, metavar="TABLE", help="Score on this table, in place of outer folds.")
+@click.option(
+    "--test", type=PATH, metavar="TABLE", help="Score on this table, in place of outer folds."
+)
 @options.common
 def select(**given: Any) -> Result:
     """Choose the best features of a CSV, workbook or Parquet table.

@@ -34,7 +34,9 @@ def describe(commands: Mapping[str, click.Command]) -> dict[str, Any]:
     """Every command with its help and its parameters, from which a dialog can be built."""
     described = {
         name: {
-            "help": [" ".join(paragraph.split()) for paragraph in (command.help or "").split("\n\n")],
+            "help": [
+                " ".join(paragraph.split()) for paragraph in (command.help or "").split("\n\n")
+            ],
             "parameters": list(map(_describe_parameter, command.params)),
         }
         for name, command in commands.items()
@@ -66,10 +68,17 @@ class Events(Terminal):
     def show(self, result: Result) -> None:
         self.warn(result.shown_warnings())
         summary = [
-            part if isinstance(part, str) else [list(map(_as_text, row)) for row in (part.header, *part.rows)]
+            part
+            if isinstance(part, str)
+            else [list(map(_as_text, row)) for row in (part.header, *part.rows)]
             for part in result.findings()
         ]
-        _emit("result", json=result.to_json(), summary=summary, files=list(map(str, result.written.values())))
+        _emit(
+            "result",
+            json=result.to_json(),
+            summary=summary,
+            files=list(map(str, result.written.values())),
+        )
 
     def status(self, text: str) -> None:
         _emit("status", text=text)
@@ -94,8 +103,12 @@ class Events(Terminal):
 def emit_error(error: click.ClickException) -> None:
     text = error.message if isinstance(error.message, Message) else error.format_message()
     if isinstance(error, click.UsageError) and error.ctx:  # whose flags are plain text
-        flags = "|".join(flag for one in error.ctx.command.params for flag in one.opts if flag.startswith("--"))
-        text = Message(re.sub(rf"(?<!\S)'?({flags})(?![\w-])'?", lambda flag: f"{Option(flag[1][2:])}", text))
+        flags = "|".join(
+            flag for one in error.ctx.command.params for flag in one.opts if flag.startswith("--")
+        )
+        text = Message(
+            re.sub(rf"(?<!\S)'?({flags})(?![\w-])'?", lambda flag: f"{Option(flag[1][2:])}", text)
+        )
     _emit("error", text=text)
 
 
@@ -129,4 +142,8 @@ def _as_text(cell: object) -> str:
 def _as_data(text: str) -> Any:
     if not isinstance(text, Message) or all(isinstance(part, str) for part in text.parts):
         return text
-    return {"$parts": [part if isinstance(part, str) else part.as_flag().split(" ", 1) for part in text.parts]}
+    return {
+        "$parts": [
+            part if isinstance(part, str) else part.as_flag().split(" ", 1) for part in text.parts
+        ]
+    }

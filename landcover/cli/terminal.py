@@ -29,7 +29,11 @@ class Terminal:
         self._as_json, self._quiet = as_json, quiet
         self._out = Console(quiet=quiet, width=None if sys.stdout.isatty() else 120, **plain)
         self._err = Console(stderr=True, **plain)
-        columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+        )
         self._bars = Progress(*columns, TimeRemainingColumn(), console=self._err, transient=True)
 
     def __enter__(self) -> Terminal:
@@ -48,7 +52,10 @@ class Terminal:
         if self._as_json:
             print(json.dumps(spelled(result.to_json()), allow_nan=False))
         for part in () if self._as_json else result.summary():
-            self._out.print(spell(part) if isinstance(part, str) else _drawn(part), soft_wrap=isinstance(part, str))
+            self._out.print(
+                spell(part) if isinstance(part, str) else _drawn(part),
+                soft_wrap=isinstance(part, str),
+            )
         self.warn(result.shown_warnings())
 
     def status(self, text: str) -> None:
@@ -62,7 +69,9 @@ class Terminal:
 
     def _say_compiling(self) -> None:
         compiling.listeners.clear()
-        self.status("Compiling for this computer. It takes up to a minute, and only the first time a step runs.")
+        self.status(
+            "Compiling for this computer. It takes up to a minute, and only the first time a step runs."
+        )
 
     @contextmanager
     def _bar(self, stage: str, total: int) -> Iterator[Callable[[], None]]:
@@ -83,7 +92,9 @@ class Terminal:
 def _drawn(table: Table) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, name in enumerate(table.header):
-        drawn.add_column(name, justify="left" if index < table.text_columns else "right", overflow="fold")
+        drawn.add_column(
+            name, justify="left" if index < table.text_columns else "right", overflow="fold"
+        )
     for row in table.rows:
         drawn.add_row(*map(str, spelled(list(row))))
     return drawn

@@ -63,7 +63,9 @@ _AMONG_COMPANIONS = {
 class Config(Section):
     """Every setting, by section, as docs/settings.md lists them. It is frozen: `load_config` makes a changed one."""
 
-    seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`).")
+    seed: int = Field(
+        default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`)."
+    )
     workers: int | None = Field(
         default=None,
         ge=1,
@@ -83,7 +85,9 @@ class Config(Section):
     compare: CompareSettings = Field(default_factory=CompareSettings)
 
 
-def load_config(path: Path | str | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    path: Path | str | None = None, overrides: Mapping[str, Any] | None = None
+) -> Config:
     """The defaults, then a TOML file, then `overrides` such as `{"search.iterations": 20}`."""
     settings = _read_toml(Path(path)) if path else {}
     for key, value in (overrides or {}).items():
@@ -104,13 +108,21 @@ def load_config(path: Path | str | None = None, overrides: Mapping[str, Any] | N
         raise ConfigError(" ".join(_explain(*entry) for entry in complaints.items())) from error
 
 
-def settle(config: Config, hand_picked: bool, small_places: bool = False, companions: bool = False) -> Config:
+def settle(
+    config: Config, hand_picked: bool, small_places: bool = False, companions: bool = False
+) -> Config:
     """The config with a value in place of each "auto"."""
-    automatic = AUTOMATIC | (_FOR_SMALL_PLACES if small_places else {}) | (_AMONG_COMPANIONS if companions else {})
+    automatic = (
+        AUTOMATIC
+        | (_FOR_SMALL_PLACES if small_places else {})
+        | (_AMONG_COMPANIONS if companions else {})
+    )
     for (name, key), values in automatic.items():
         section = getattr(config, name)
         if getattr(section, key) == "auto":
-            config = config.model_copy(update={name: section.model_copy(update={key: values[hand_picked]})})
+            config = config.model_copy(
+                update={name: section.model_copy(update={key: values[hand_picked]})}
+            )
     return config
 
 
@@ -120,7 +132,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
-            raise ConfigError(f"--set {assignment} is not a setting. Write it as section.key=value.")
+            raise ConfigError(
+                f"--set {assignment} is not a setting. Write it as section.key=value."
+            )
         try:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -130,11 +144,17 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " "))
+        return tomllib.loads(
+            path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
+        )
     except OSError as error:
-        raise ConfigError(f"Cannot read the config {path}: {error.strerror}. Check its path.") from error
+        raise ConfigError(
+            f"Cannot read the config {path}: {error.strerror}. Check its path."
+        ) from error
     except UnicodeDecodeError as error:
-        raise ConfigError(f"The config {path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
+        raise ConfigError(
+            f"The config {path} is not UTF-8 text. Save it again with the encoding UTF-8."
+        ) from error
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"The config {path} is not valid TOML: {error}.") from error
 
@@ -154,10 +174,21 @@ def _explain(name: str, complaints: list[Mapping[str, Any]]) -> str:
     if complaints[0]["type"] in ("model_type", "dict_type"):
         return f"{name} is a section, not a single value. Write its settings under [{name}]."
     if complaints[0]["type"] != "extra_forbidden":
-        reasons = dict.fromkeys(complaint["msg"].removeprefix("Value error, ") for complaint in complaints)
+        reasons = dict.fromkeys(
+            complaint["msg"].removeprefix("Value error, ") for complaint in complaints
+        )
         return f"Bad value {complaints[0]['input']!r} for {name}: {', or '.join(reasons)}."
-    known = [f"{name.rpartition('.')[0]}.{key}" for key in LegendEntry.model_fields if name.startswith("legend.")]
+    known = [
+        f"{name.rpartition('.')[0]}.{key}"
+        for key in LegendEntry.model_fields
+        if name.startswith("legend.")
+    ]
     for section, values in Config().model_dump().items():
-        known += [section, *(f"{section}.{key}" for key in (values if isinstance(values, dict) else ()))]
+        known += [
+            section,
+            *(f"{section}.{key}" for key in (values if isinstance(values, dict) else ())),
+        ]
     close = difflib.get_close_matches(name.lower(), known, 1)
-    return f"Unknown setting {name}. " + (f"Did you mean {close[0]}?" if close else "See docs/settings.md.")
+    return f"Unknown setting {name}. " + (
+        f"Did you mean {close[0]}?" if close else "See docs/settings.md."
+    )

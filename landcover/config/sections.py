@@ -4,7 +4,15 @@ import re
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+)
 
 from landcover.core.legend import MAX_CODE
 
@@ -34,7 +42,10 @@ def _as_list(value: Any) -> Any:
 
 Item = TypeVar("Item")
 Several = Annotated[
-    list[Item], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
+    list[Item],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    AfterValidator(lambda items: list(dict.fromkeys(items))),
 ]
 
 
@@ -50,10 +61,15 @@ class SceneSettings(Section):
 
 
 class LabelSettings(Section):
-    field: str | None = Field(default=None, description="The field that holds the class (`--field`).")
-    layer: str | None = Field(default=None, description="The layer to read, in a file with several (`--layer`).")
+    field: str | None = Field(
+        default=None, description="The field that holds the class (`--field`)."
+    )
+    layer: str | None = Field(
+        default=None, description="The layer to read, in a file with several (`--layer`)."
+    )
     crs: str | None = Field(
-        default=None, description="The CRS of labels that state none, such as a CSV of points: `EPSG:32617`."
+        default=None,
+        description="The CRS of labels that state none, such as a CSV of points: `EPSG:32617`.",
     )
 
     @field_validator("field", "layer", "crs", mode="before")
@@ -64,10 +80,14 @@ class LabelSettings(Section):
 
 
 class LegendEntry(Section):
-    code: int | None = Field(default=None, ge=0, le=MAX_CODE, description="The class's value in the map.")
+    code: int | None = Field(
+        default=None, ge=0, le=MAX_CODE, description="The class's value in the map."
+    )
     name: str | None = Field(default=None, description="The name shown for the class.")
     colour: str | None = Field(
-        default=None, validation_alias=AliasChoices("colour", "color"), description="Its colour, as `#rrggbb`."
+        default=None,
+        validation_alias=AliasChoices("colour", "color"),
+        description="Its colour, as `#rrggbb`.",
     )
 
     @field_validator("colour")
@@ -86,9 +106,15 @@ class SegmentationSettings(Section):
         default="multiresolution",
         description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or `felzenszwalb`, which show seams.",
     )
-    object_size: float = Field(default=4, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`).")
-    shape: float = Field(default=0.1, ge=0, le=0.9, description="Weight of shape against colour in the merge cost.")
-    compactness: float = Field(default=0.5, ge=0, le=1, description="Weight of compactness against smooth outlines.")
+    object_size: float = Field(
+        default=4, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`)."
+    )
+    shape: float = Field(
+        default=0.1, ge=0, le=0.9, description="Weight of shape against colour in the merge cost."
+    )
+    compactness: float = Field(
+        default=0.5, ge=0, le=1, description="Weight of compactness against smooth outlines."
+    )
 
 
 class FeatureSettings(Section):
@@ -114,30 +140,47 @@ class SearchSettings(Section):
     weight: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = Field(
         default="auto", description="W in Z = W (1 - kappa) + (1 - W) selected / total."
     )
-    crossover: float = Field(default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite.")
-    mutation: float = Field(default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move.")
-    move: Annotated[str, one_of(("binary", "walk"))] = Field(
-        default="walk", description="Under `walk` the chance of a flip shrinks; `binary` is the paper's move."
+    crossover: float = Field(
+        default=0.7, ge=0, le=1, description="Chance of a bit from the antlion, not the elite."
     )
-    good_enough: float = Field(default=0, ge=0, le=1, description="The search stops once Z is this low.")
-    stall: int = Field(default=30, ge=0, description="It stops after this many iterations with no gain; 0 never.")
+    mutation: float = Field(
+        default=0.05, ge=0, le=1, description="Chance that a bit flips, under the `binary` move."
+    )
+    move: Annotated[str, one_of(("binary", "walk"))] = Field(
+        default="walk",
+        description="Under `walk` the chance of a flip shrinks; `binary` is the paper's move.",
+    )
+    good_enough: float = Field(
+        default=0, ge=0, le=1, description="The search stops once Z is this low."
+    )
+    stall: int = Field(
+        default=30, ge=0, description="It stops after this many iterations with no gain; 0 never."
+    )
     max_features: int = Field(
-        default=24, ge=0, description="The largest subset, though a map's always holds the band means; 0 sets no limit."
+        default=24,
+        ge=0,
+        description="The largest subset, though a map's always holds the band means; 0 sets no limit.",
     )
     folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
     cost: Positive = Field(default=3, description="The SVM's C during the search.")
-    gamma: Positive = Field(default=1, description="Its gamma, times the number of selected features.")
+    gamma: Positive = Field(
+        default=1, description="Its gamma, times the number of selected features."
+    )
     max_rows: Annotated[int, Field(ge=256, le=10_000)] | Literal["auto"] = Field(
-        default="auto", description="More rows are subsampled by class and place. `auto` is 1000 for maps."
+        default="auto",
+        description="More rows are subsampled by class and place. `auto` is 1000 for maps.",
     )
 
 
 class SvmSettings(Section):
     cost: Several[Positive] = Field(default=[2, 3, 5], description="Values of C to tune over.")
     gamma: Several[Positive] = Field(
-        default=[1, 1.5, 2.5], description="Values of gamma to tune over, times the number of features."
+        default=[1, 1.5, 2.5],
+        description="Values of gamma to tune over, times the number of features.",
     )
-    decorrelate: bool = Field(default=True, description="Even out the scatter within classes first. Maps only.")
+    decorrelate: bool = Field(
+        default=True, description="Even out the scatter within classes first. Maps only."
+    )
     means_share: float = Field(
         default=0.67,
         ge=0,
@@ -146,7 +189,10 @@ class SvmSettings(Section):
         "With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
     )
     trees_share: float = Field(
-        default=0.4, ge=0, lt=1, description="The say of extra trees against the two SVMs together. Maps only."
+        default=0.4,
+        ge=0,
+        lt=1,
+        description="The say of extra trees against the two SVMs together. Maps only.",
     )
     mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto",
@@ -163,13 +209,19 @@ class SvmSettings(Section):
         description="Probabilities are multiplied by (largest class / this class) to this power, so that smoothing "
         "spares classes that balancing left small. Maps only.",
     )
-    folds: int = Field(default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places.")
-    max_rows: int = Field(default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place.")
+    folds: int = Field(
+        default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places."
+    )
+    max_rows: int = Field(
+        default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place."
+    )
 
 
 class ScoreSettings(Section):
     enabled: bool = Field(default=True, description="False skips the held-out score.")
-    folds: int = Field(default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training.")
+    folds: int = Field(
+        default=5, ge=2, le=20, description="Outer folds, each of which repeats the whole training."
+    )
     iterations: Annotated[int, Field(ge=0)] | Literal["auto"] = Field(
         default="auto",
         description="The most iterations of an outer fold's search. `auto` is 2 for maps.",
@@ -178,19 +230,27 @@ class ScoreSettings(Section):
 
 class MapSettings(Section):
     smoothing: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
-        default="auto", description="Deviation in pixels over which similar objects share probabilities."
+        default="auto",
+        description="Deviation in pixels over which similar objects share probabilities.",
     )
     keep_detail: bool = Field(
-        default=True, description="Let clear patches and lines keep the class of their own spectrum."
+        default=True,
+        description="Let clear patches and lines keep the class of their own spectrum.",
     )
     kriging: bool = Field(
-        default=True, description="Put the map's errors at labels right on like ground nearby, in the labelled image."
+        default=True,
+        description="Put the map's errors at labels right on like ground nearby, in the labelled image.",
     )
-    fill_gaps: bool = Field(default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`).")
+    fill_gaps: bool = Field(
+        default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`)."
+    )
     accept_unfamiliar: bool = Field(
-        default=False, description="Map a scene even if its values are unlike those that the model learned from."
+        default=False,
+        description="Map a scene even if its values are unlike those that the model learned from.",
     )
-    tile_size: int = Field(default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once.")
+    tile_size: int = Field(
+        default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once."
+    )
 
 
 class BalancingMethod(NamedTuple):
@@ -208,17 +268,27 @@ SAMPLERS = {
     "smote": BalancingMethod("SMOTE", "smote", None, ("neighbours",)),
     "borderline_smote": BalancingMethod("Borderline-SMOTE", "borderline", None, ("neighbours",)),
     "adasyn": BalancingMethod("ADASYN", "adasyn", None, ("neighbours",)),
-    "kmeans_smote": BalancingMethod("K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")),
+    "kmeans_smote": BalancingMethod(
+        "K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")
+    ),
     "smote_enn": BalancingMethod("SMOTE + ENN", "smote", "enn", ("neighbours",)),
     "smote_tomek": BalancingMethod("SMOTE + Tomek links", "smote", "tomek", ("neighbours",)),
     "smote_ipf": BalancingMethod("SMOTE + IPF", "smote", "ipf", ("neighbours",)),
     "kmfos": BalancingMethod("KMFOS", "clusters", "clni", ("clusters", "filter_neighbours")),
-    "kmfos_unfiltered": BalancingMethod("KMFOS without its filter", "clusters", None, ("clusters",)),
+    "kmfos_unfiltered": BalancingMethod(
+        "KMFOS without its filter", "clusters", None, ("clusters",)
+    ),
     "instance_hardness": BalancingMethod("Instance hardness threshold", None, "hardness"),
 }
 # The last three change how a classifier is fitted, not its rows, and so cannot balance a mapping run.
 _COMPARED_METHODS = (*SAMPLERS, "balanced_bagging", "rusboost", "cost_sensitive")
-_COMPARED_CLASSIFIERS = ("naive_bayes", "random_forest", "svm", "logistic_regression", "decision_tree")
+_COMPARED_CLASSIFIERS = (
+    "naive_bayes",
+    "random_forest",
+    "svm",
+    "logistic_regression",
+    "decision_tree",
+)
 
 Neighbours = Annotated[int, Field(ge=1, le=200)]
 Clusters = Annotated[int, Field(ge=2, le=200)]
@@ -232,14 +302,19 @@ class BalancingSettings(Section):
     """The names are those of `balance`'s keywords."""
 
     method: Annotated[str, one_of(SAMPLERS)] = Field(
-        default="smote", description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}."
+        default="smote",
+        description=f"How classes are balanced: {', '.join(f'`{name}`' for name in SAMPLERS)}.",
     )
     amount: Amount | Literal["auto"] = Field(
         default="auto",
         description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
     )
-    neighbours: Neighbours = Field(default=5, description="Neighbours that SMOTE and its variants interpolate towards.")
-    clusters: Clusters = Field(default=5, description="Clusters of KMFOS (its k) and of K-Means SMOTE.")
+    neighbours: Neighbours = Field(
+        default=5, description="Neighbours that SMOTE and its variants interpolate towards."
+    )
+    clusters: Clusters = Field(
+        default=5, description="Clusters of KMFOS (its k) and of K-Means SMOTE."
+    )
     filter_neighbours: Neighbours = Field(
         default=15, description="Neighbours that vote in KMFOS's noise filter (its kn)."
     )
@@ -254,24 +329,35 @@ class CompareSettings(Section):
         description="The classifiers that each resampled fold serves; by default all.",
     )
     folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
-    repeats: int = Field(default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew.")
+    repeats: int = Field(
+        default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew."
+    )
     measure: Annotated[str, one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
         default="bal",
         description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`.",
     )
     amount: Amount = Field(default="full", description="As `balancing.amount`, for the study.")
-    neighbours: Several[Neighbours] = Field(default=[5], description="Values of `balancing.neighbours`.")
+    neighbours: Several[Neighbours] = Field(
+        default=[5], description="Values of `balancing.neighbours`."
+    )
     clusters: Several[Clusters] = Field(default=[5], description="Values of `balancing.clusters`.")
-    filter_neighbours: Several[Neighbours] = Field(default=[15], description="Values of `balancing.filter_neighbours`.")
+    filter_neighbours: Several[Neighbours] = Field(
+        default=[15], description="Values of `balancing.filter_neighbours`."
+    )
     grid: Annotated[str, one_of(("each", "inner"))] = Field(
-        default="each", description="With several values: report `each` setting, or choose one on `inner` folds."
+        default="each",
+        description="With several values: report `each` setting, or choose one on `inner` folds.",
     )
     inner_folds: int = Field(
-        default=3, ge=2, le=20, description="Folds of the training rows on which a setting is chosen."
+        default=3,
+        ge=2,
+        le=20,
+        description="Folds of the training rows on which a setting is chosen.",
     )
     standardise: bool = Field(
         default=True, description="Scale features to mean 0 and deviation 1 on each training fold."
     )
     old_defaults: bool = Field(
-        default=False, description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did."
+        default=False,
+        description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did.",
     )

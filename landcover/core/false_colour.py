@@ -43,10 +43,14 @@ class FalseColour:
             return pixels.values[bands][:, pixels.valid & scene.inside(tile)]
 
         tiles = tiles_of(scene.grid.window, _SAMPLE_SIZE)
-        shuffled = (usable(tiles[index]) for index in np.random.default_rng(0).permutation(len(tiles)))
+        shuffled = (
+            usable(tiles[index]) for index in np.random.default_rng(0).permutation(len(tiles))
+        )
         samples = list(islice((values for values in shuffled if values.size), _SAMPLE_TILES))
         if not samples:
-            raise InputError(f"{scene.name} has no usable pixel: all are fill, cloud or outside the study area.")
+            raise InputError(
+                f"{scene.name} has no usable pixel: all are fill, cloud or outside the study area."
+            )
         return cls.stretching(bands, names, np.hstack(samples))
 
     @classmethod

@@ -38,14 +38,21 @@ class Window(NamedTuple):
         return (self.top, self.bottom), (self.left, self.right)
 
     def pad(self, pixels: int) -> Window:
-        return Window(self.top - pixels, self.left - pixels, self.bottom + pixels, self.right + pixels)
+        return Window(
+            self.top - pixels, self.left - pixels, self.bottom + pixels, self.right + pixels
+        )
 
     def shift(self, rows: int, cols: int) -> Window:
         return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
 
     def intersect(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
-        return Window(top, left, max(min(self.bottom, other.bottom), top), max(min(self.right, other.right), left))
+        return Window(
+            top,
+            left,
+            max(min(self.bottom, other.bottom), top),
+            max(min(self.right, other.right), left),
+        )
 
     def within(self, outer: Window) -> tuple[slice, slice]:
         """Where this window lies in an array that covers `outer`."""
@@ -102,16 +109,25 @@ class Grid:
     @property
     def profile(self) -> dict[str, Any]:
         """The keywords with which rasterio creates a raster on this grid."""
-        return {"height": self.height, "width": self.width, "transform": self.transform, "crs": self.crs}
+        return {
+            "height": self.height,
+            "width": self.width,
+            "transform": self.transform,
+            "crs": self.crs,
+        }
 
     def __getitem__(self, window: Window) -> Grid:
-        return Grid(*window.shape, self.transform * Affine.translation(window.left, window.top), self.crs)
+        return Grid(
+            *window.shape, self.transform * Affine.translation(window.left, window.top), self.crs
+        )
 
     def pixel_hectares(self, window: Window) -> np.ndarray | float:
         """The ground that each pixel of `window` covers, as one number if they are all alike."""
         if self._ground is None:
             return plane_hectares(self.transform, self.crs)
-        return self._ground.at(np.arange(window.top, window.bottom), np.arange(window.left, window.right))
+        return self._ground.at(
+            np.arange(window.top, window.bottom), np.arange(window.left, window.right)
+        )
 
     @property
     def pixel_metres(self) -> float:
@@ -124,7 +140,10 @@ class Grid:
         return GroundAreas.measure(self.height, self.width, self.transform, self.crs)
 
     def to_json(self) -> dict[str, Any]:
-        return self.profile | {"transform": list(self.transform)[:6], "crs": self.crs.to_wkt() if self.crs else None}
+        return self.profile | {
+            "transform": list(self.transform)[:6],
+            "crs": self.crs.to_wkt() if self.crs else None,
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Grid:
@@ -135,7 +154,9 @@ class Grid:
 def same_grid(one: Grid, other: Grid) -> bool:
     """Equal but for rounding: the corners are within a fiftieth of a pixel."""
     corners = [(0, 0), (one.width, 0), (0, one.height)]
-    aligned = all(math.dist(corner, ~one.transform * (other.transform * corner)) < 0.02 for corner in corners)
+    aligned = all(
+        math.dist(corner, ~one.transform * (other.transform * corner)) < 0.02 for corner in corners
+    )
     return aligned and one.window == other.window and one.crs == other.crs
 
 

@@ -26,9 +26,15 @@ class GroundAreas(NamedTuple):
     hectares: np.ndarray
 
     @classmethod
-    def measure(cls, height: int, width: int, transform: Affine, crs: CRS | None) -> GroundAreas | None:
+    def measure(
+        cls, height: int, width: int, transform: Affine, crs: CRS | None
+    ) -> GroundAreas | None:
         """None where the area on the plane serves, or is all that can be known."""
-        if not crs or not (crs.is_projected or crs.is_geographic) or _within_utm_zone(height, width, transform, crs):
+        if (
+            not crs
+            or not (crs.is_projected or crs.is_geographic)
+            or _within_utm_zone(height, width, transform, crs)
+        ):
             return None
         metres = crs.units_factor[1] * (_SEMI_MAJOR if crs.is_geographic else 1)
         rows = _nodes(height, np.hypot(transform.b, transform.e) * metres)
@@ -37,7 +43,9 @@ class GroundAreas(NamedTuple):
         on_earth = hectares > 0
         if not on_earth.any():
             return None
-        if crs.is_projected and np.allclose(hectares[on_earth], plane_hectares(transform, crs), _TRUE_TO_AREA, 0):
+        if crs.is_projected and np.allclose(
+            hectares[on_earth], plane_hectares(transform, crs), _TRUE_TO_AREA, 0
+        ):
             return None
         return cls(rows, cols, np.where(on_earth, hectares, np.median(hectares[on_earth])))
 
@@ -45,7 +53,9 @@ class GroundAreas(NamedTuple):
         """(rows, cols) hectares."""
         before, share = _between(self.rows, rows)
         first = before.min()
-        across = np.array([np.interp(cols, self.cols, line) for line in self.hectares[first : before.max() + 2]])
+        across = np.array(
+            [np.interp(cols, self.cols, line) for line in self.hectares[first : before.max() + 2]]
+        )
         return across[before - first] + share[:, None] * np.diff(across, axis=0)[before - first]
 
 
@@ -59,17 +69,25 @@ def measure_pixels(transform: Affine, crs: CRS, rows: np.ndarray, cols: np.ndarr
     """The hectares of these pixels, NaN off the globe. Steps in space know no pole and no 180th meridian."""
     step = 0.125  # of a pixel, each way from its centre
     up, down, left, right = (
-        _in_space(crs, *np.asarray(transform * (cols.ravel() + 0.5 + across, rows.ravel() + 0.5 + along)))
+        _in_space(
+            crs, *np.asarray(transform * (cols.ravel() + 0.5 + across, rows.ravel() + 0.5 + along))
+        )
         for along, across in ((-step, 0), (step, 0), (0, -step), (0, step))
     )
-    return (np.linalg.norm(np.cross(down - up, right - left), axis=1) / (2 * step) ** 2 / 1e4).reshape(rows.shape)
+    return (
+        np.linalg.norm(np.cross(down - up, right - left), axis=1) / (2 * step) ** 2 / 1e4
+    ).reshape(rows.shape)
 
 
 def _within_utm_zone(height: int, width: int, transform: Affine, crs: CRS) -> bool:
     """Most scenes are, and need no measuring."""
     eastings = [(transform * (col, row))[0] for col in (0, width) for row in (0, height)]
     west, east = _UTM_TRUE_EASTINGS
-    return crs.to_wkt().startswith('PROJCS["WGS 84 / UTM') and west <= min(eastings) and max(eastings) <= east
+    return (
+        crs.to_wkt().startswith('PROJCS["WGS 84 / UTM')
+        and west <= min(eastings)
+        and max(eastings) <= east
+    )
 
 
 def _nodes(pixels: int, pixel_metres: float) -> np.ndarray:
@@ -89,7 +107,11 @@ def _in_space(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     lon, lat = _lon_lat(crs, x, y)
     lon, lat = np.radians(np.where(np.abs(lat) <= 90, [lon, lat], np.nan))
     radius = _SEMI_MAJOR / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
-    directions = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - _ECCENTRICITY_SQUARED) * np.sin(lat)
+    directions = (
+        np.cos(lat) * np.cos(lon),
+        np.cos(lat) * np.sin(lon),
+        (1 - _ECCENTRICITY_SQUARED) * np.sin(lat),
+    )
     return radius[:, None] * np.column_stack(directions)
 
 
@@ -104,6 +126,8 @@ def _lon_lat(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         from pyproj.exceptions import ProjError
 
         try:
-            return np.array(Transformer.from_crs(crs.to_wkt(), _LON_LAT, always_xy=True).transform(x, y))
+            return np.array(
+                Transformer.from_crs(crs.to_wkt(), _LON_LAT, always_xy=True).transform(x, y)
+            )
         except ProjError:  # another planet
             return np.full((2, len(x)), np.nan)

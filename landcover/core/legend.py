@@ -76,7 +76,12 @@ class Legend:
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> Legend:
-        return cls(tuple(LandClass(int(land["code"]), str(land["name"]), str(land["colour"])) for land in stored))
+        return cls(
+            tuple(
+                LandClass(int(land["code"]), str(land["name"]), str(land["colour"]))
+                for land in stored
+            )
+        )
 
 
 def default_colours(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
@@ -94,7 +99,9 @@ def default_colours(names: Sequence[str], taken: Iterable[str] = ()) -> list[str
 def _shades(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\-\d]", " ", name)
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced)).casefold()
-    return next((shades.split() for words, shades in _CUSTOMARY if re.search(rf"\b(?:{words})", plain)), [])
+    return next(
+        (shades.split() for words, shades in _CUSTOMARY if re.search(rf"\b(?:{words})", plain)), []
+    )
 
 
 def _first_distinct(wanted: list[str], used: list[str]) -> str:
@@ -111,7 +118,9 @@ def _first_distinct(wanted: list[str], used: list[str]) -> str:
 def _distances(colours: list[str], others: list[str]) -> np.ndarray:
     """From each colour to the nearest of the others."""
     ours, theirs = (
-        np.frombuffer(bytes.fromhex("".join(group).replace("#", "")), np.uint8).reshape(-1, 3).astype(float)
+        np.frombuffer(bytes.fromhex("".join(group).replace("#", "")), np.uint8)
+        .reshape(-1, 3)
+        .astype(float)
         for group in (colours, others)
     )
     return np.linalg.norm(ours[:, None] - theirs, axis=2).min(axis=1)

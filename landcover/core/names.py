@@ -8,7 +8,9 @@ from collections.abc import Iterable
 
 from landcover.errors import InputError
 
-EMPTY_SPELLINGS = frozenset(["", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "<null>", "-", "--", "–", "—", "?"])
+EMPTY_SPELLINGS = frozenset(
+    ["", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "<null>", "-", "--", "–", "—", "?"]
+)
 
 
 def tidy(text: object) -> str:
@@ -32,14 +34,18 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
     if wanted in matches:
         return wanted
     if len(matches) > 1:
-        raise InputError(f"{wanted!r} could be any of {listed(matches)}. Give it in its exact spelling.")
+        raise InputError(
+            f"{wanted!r} could be any of {listed(matches)}. Give it in its exact spelling."
+        )
     return matches[0] if matches else None
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short if there are many."""
     names = [repr(str(name)) for name in names]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return ", ".join(names[:most]) + (
+        f" and {len(names) - most:,} more" if len(names) > most else ""
+    )
 
 
 def counted(count: int, noun: str) -> str:

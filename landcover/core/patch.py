@@ -28,9 +28,14 @@ class BandLayout(NamedTuple):
 
     @classmethod
     def of(cls, bands: Sequence[str]) -> BandLayout:
-        dates = [tuple(dated(band, date + 1) for band in REFLECTIVE_BANDS) for date in range(count_dates(bands))]
+        dates = [
+            tuple(dated(band, date + 1) for band in REFLECTIVE_BANDS)
+            for date in range(count_dates(bands))
+        ]
         others = tuple(band for band in bands if undated(band)[0] not in REFLECTIVE_BANDS)
-        return cls((*dates, *(others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS))))
+        return cls(
+            (*dates, *(others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS)))
+        )
 
     @property
     def dates(self) -> int:
@@ -76,7 +81,9 @@ def in_lanes(per_band: Iterable[float]) -> np.ndarray:
 
 
 @kernel
-def _interleave(values: np.ndarray, valid: np.ndarray, sources: np.ndarray, block: np.ndarray) -> None:
+def _interleave(
+    values: np.ndarray, valid: np.ndarray, sources: np.ndarray, block: np.ndarray
+) -> None:
     for row in range(valid.shape[0]):
         for col in range(valid.shape[1]):
             block[row, col, WEIGHT_LANE], block[row, col, SPARE_LANE] = valid[row, col], 0

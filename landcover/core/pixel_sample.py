@@ -21,21 +21,29 @@ class PixelSample(NamedTuple):
     values: np.ndarray  # float32 (pixels, bands)
 
     @classmethod
-    def of(cls, scene: Scene, count: int, across: int = 5, side: int = 32, workers: int | None = 1) -> PixelSample:
+    def of(
+        cls, scene: Scene, count: int, across: int = 5, side: int = 32, workers: int | None = 1
+    ) -> PixelSample:
         """From `across` × `across` windows, or from the whole of a small scene; if those hold few, from whole tiles."""
 
         def spans(length: int) -> list[tuple[int, int]]:
             middles = [length * (2 * index + 1) // (2 * across) for index in range(across)]
             return (
-                [(0, length)] if length <= 2 * across * side else [(at - side // 2, at + side // 2) for at in middles]
+                [(0, length)]
+                if length <= 2 * across * side
+                else [(at - side // 2, at + side // 2) for at in middles]
             )
 
         def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
             pixels = scene.read(window)
             usable = np.flatnonzero(pixels.valid & scene.inside(window))
-            chosen = np.random.default_rng(window).choice(usable, min(count, len(usable)), replace=False)
+            chosen = np.random.default_rng(window).choice(
+                usable, min(count, len(usable)), replace=False
+            )
             rows, cols = np.unravel_index(chosen, window.shape)
-            return np.column_stack([rows + window.top, cols + window.left]), pixels.values[:, rows, cols].T
+            return np.column_stack([rows + window.top, cols + window.left]), pixels.values[
+                :, rows, cols
+            ].T
 
         whole = scene.grid.window
         windows = [

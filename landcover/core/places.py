@@ -34,7 +34,9 @@ class TrainedPlaces:
     @classmethod
     def union(cls, grid: Grid, parts: Sequence[TrainedPlaces]) -> TrainedPlaces:
         """Of parts that do not overlap. Where one run ends and another starts, the two become one."""
-        edges, counts = np.unique(np.concatenate([part.edges for part in parts]), return_counts=True)
+        edges, counts = np.unique(
+            np.concatenate([part.edges for part in parts]), return_counts=True
+        )
         return cls(grid, edges[counts == 1])
 
     @property
@@ -47,7 +49,9 @@ class TrainedPlaces:
             x, y = (np.asarray(axis) for axis in transform(crs, self.grid.crs, x, y))
         cols, rows = np.floor(~self.grid.transform * (x, y))
         held = self.grid.window.holds(rows, cols)
-        held[held] = np.searchsorted(self.edges, rows[held] * self.grid.width + cols[held], "right") % 2 == 1
+        held[held] = (
+            np.searchsorted(self.edges, rows[held] * self.grid.width + cols[held], "right") % 2 == 1
+        )
         return held
 
     def to_json(self) -> dict[str, Any]:
@@ -56,7 +60,9 @@ class TrainedPlaces:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> TrainedPlaces:
-        steps = zlib.decompressobj().decompress(base64.b64decode(stored["runs"]), _MAX_UNPACKED_BYTES)
+        steps = zlib.decompressobj().decompress(
+            base64.b64decode(stored["runs"]), _MAX_UNPACKED_BYTES
+        )
         return cls(Grid.from_json(stored["grid"]), np.frombuffer(steps, "<i8").cumsum())
 
 
@@ -71,15 +77,21 @@ def trained_mask(trained: Iterable[TrainedPlaces], grid: Grid) -> np.ndarray:
         crs = grid.crs or places.grid.crs or CRS.from_epsg(3857)
         their_crs = places.grid.crs or crs
         box = _covering(
-            places.grid, grid.bounds if crs == their_crs else transform_bounds(crs, their_crs, *grid.bounds)
+            places.grid,
+            grid.bounds if crs == their_crs else transform_bounds(crs, their_crs, *grid.bounds),
         )
         starts = np.arange(box.top, box.bottom, dtype=np.int64) * places.grid.width + box.left
-        first, last = (np.searchsorted(places.edges, at, "right") for at in (starts, starts + box.shape[1]))
+        first, last = (
+            np.searchsorted(places.edges, at, "right") for at in (starts, starts + box.shape[1])
+        )
         touched = (first % 2 == 1) | (first != last)
         if box.empty or not touched.any():
             continue
         theirs = np.zeros(box.shape, np.uint8)
-        theirs[touched] = np.searchsorted(places.edges, starts[touched, None] + np.arange(box.shape[1]), "right") % 2
+        theirs[touched] = (
+            np.searchsorted(places.edges, starts[touched, None] + np.arange(box.shape[1]), "right")
+            % 2
+        )
         if places.grid[box] != grid:
             theirs, _ = reproject(
                 theirs,
@@ -111,7 +123,10 @@ def _covering(grid: Grid, bounds: tuple[float, float, float, float]) -> Window:
     if not np.isfinite(bounds).all():
         return Window(0, 0, 0, 0)
     west, south, east, north = bounds
-    cols, rows = ~grid.transform * (np.array([west, west, east, east]), np.array([south, north, south, north]))
+    cols, rows = ~grid.transform * (
+        np.array([west, west, east, east]),
+        np.array([south, north, south, north]),
+    )
     top, left = (int(np.floor(axis.min() + _ROUNDING)) for axis in (rows, cols))
     bottom, right = (int(np.ceil(axis.max() - _ROUNDING)) for axis in (rows, cols))
     return Window(top, left, bottom, right).intersect(grid.window)

@@ -15,7 +15,12 @@ from landcover.core.grid import Grid, Window
 from landcover.errors import InputError
 
 REFLECTIVE_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
-RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")  # with the narrow near infrared, where it ends
+RED_EDGE_BANDS = (
+    "rededge1",
+    "rededge2",
+    "rededge3",
+    "nir08",
+)  # with the narrow near infrared, where it ends
 
 
 class Status(IntEnum):
@@ -56,7 +61,10 @@ class Pixels(NamedTuple):
 
     @classmethod
     def blank(cls, bands: int, window: Window) -> Pixels:
-        return cls(np.zeros((bands, *window.shape), np.float32), np.full(window.shape, Status.FILL, np.uint8))
+        return cls(
+            np.zeros((bands, *window.shape), np.float32),
+            np.full(window.shape, Status.FILL, np.uint8),
+        )
 
 
 Read = Callable[[Window], Pixels]
@@ -83,9 +91,13 @@ class Scene:
 
     name: str
     grid: Grid
-    bands: tuple[str, ...]  # the reflective bands present, in the order of REFLECTIVE_BANDS, then any extra ones
+    bands: tuple[
+        str, ...
+    ]  # the reflective bands present, in the order of REFLECTIVE_BANDS, then any extra ones
     read: Read
-    units: str | None = None  # "reflectance" (0 to 1) where metadata says so; None where the file states none
+    units: str | None = (
+        None  # "reflectance" (0 to 1) where metadata says so; None where the file states none
+    )
     sensor: str | None = None  # a key such as "ETM", which models and stacks store
     level: str | None = None  # "L1" (top of atmosphere) or "L2" (surface)
     date: str | None = None  # of acquisition, as YYYY-MM-DD
@@ -94,7 +106,9 @@ class Scene:
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
     is_filled: bool = False  # from other dates, so that `read` may give FILLED
     read_unscaled: Read | None = None  # `read` without the file's scale tags, if it has any
-    sun: tuple[float, float] | None = None  # its elevation and azimuth in degrees, where metadata give them
+    sun: tuple[float, float] | None = (
+        None  # its elevation and azimuth in degrees, where metadata give them
+    )
     other_dates: tuple[OtherDate, ...] = ()
     # With other dates or layers: NaN for the values that `read` predicts, and the status of the first date alone.
     read_seen: Read | None = None
@@ -119,11 +133,17 @@ class Scene:
         if tuple(bands) == self.bands:
             return self
         indexes = [self.bands.index(band) for band in bands]
-        return replace(self.wrap(lambda read: partial(_read_selected, read, indexes)), bands=tuple(bands))
+        return replace(
+            self.wrap(lambda read: partial(_read_selected, read, indexes)), bands=tuple(bands)
+        )
 
     def unscaled(self) -> Scene | None:
         """The scene with the numbers that its file stores, if scale tags make those differ from its values."""
-        return replace(self, read=self.read_unscaled, read_unscaled=None, units=None) if self.read_unscaled else None
+        return (
+            replace(self, read=self.read_unscaled, read_unscaled=None, units=None)
+            if self.read_unscaled
+            else None
+        )
 
     def with_notes(self, *notes: str) -> Scene:
         return replace(self, notes=(*self.notes, *notes))

@@ -34,8 +34,13 @@ def count_stripes(gaps: np.ndarray) -> int:
     count = int(np.count_nonzero(gaps))
     if not count:
         return 0
-    here, ahead = gaps[:, :-_STRIDE], np.pad(gaps[:, _STRIDE:], ((_STRIDE // 2, _STRIDE // 2), (0, 0)))
-    met = [np.count_nonzero(here & ahead[shift : shift + len(gaps)]) for shift in range(_STRIDE + 1)]
+    here, ahead = (
+        gaps[:, :-_STRIDE],
+        np.pad(gaps[:, _STRIDE:], ((_STRIDE // 2, _STRIDE // 2), (0, 0))),
+    )
+    met = [
+        np.count_nonzero(here & ahead[shift : shift + len(gaps)]) for shift in range(_STRIDE + 1)
+    ]
     return count if max(met) - min(met) > _STRIPE_CONTRAST * np.count_nonzero(here) else 0
 
 

@@ -24,19 +24,27 @@ class Table(NamedTuple):
     def text(self) -> str:
         cells = [list(map(str, row)) for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        formats = [f"{'<' if index < self.text_columns else '>'}{width}" for index, width in enumerate(widths)]
+        formats = [
+            f"{'<' if index < self.text_columns else '>'}{width}"
+            for index, width in enumerate(widths)
+        ]
         return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in cells)
 
     def html(self) -> str:
         swatches = [f'<span style="color: {escape(colour)}">■</span> ' for colour in self.colours]
         swatches += [""] * (len(self.rows) - len(swatches))
-        body = "".join(self._row("td", row, swatch) for row, swatch in zip(self.rows, swatches, strict=True))
+        body = "".join(
+            self._row("td", row, swatch) for row, swatch in zip(self.rows, swatches, strict=True)
+        )
         return f"<table><thead>{self._row('th', self.header)}</thead><tbody>{body}</tbody></table>"
 
     def _row(self, tag: str, cells: Sequence[object], swatch: str = "") -> str:
         texts = [swatch + escape(str(cells[0])), *(escape(str(cell)) for cell in cells[1:])]
         sides = ["left" if index < self.text_columns else "right" for index in range(len(texts))]
-        row = (f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in zip(sides, texts, strict=True))
+        row = (
+            f'<{tag} style="text-align: {side}">{text}</{tag}>'
+            for side, text in zip(sides, texts, strict=True)
+        )
         return f"<tr>{''.join(row)}</tr>"
 
 
@@ -53,7 +61,10 @@ class Summarised:
         return "\n".join(part.text() if isinstance(part, Table) else part for part in self._parts())
 
     def _repr_html_(self) -> str:
-        parts = (part.html() if isinstance(part, Table) else f"<p>{escape(part)}</p>" for part in self._parts())
+        parts = (
+            part.html() if isinstance(part, Table) else f"<p>{escape(part)}</p>"
+            for part in self._parts()
+        )
         # The classes keep MathJax from reading dollar signs in users' text.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -73,7 +84,10 @@ class Result(Summarised):
 
     def findings(self) -> list[str | Table]:
         """The summary without what to type next, which would mean nothing in a dialog."""
-        return [*self._shown([note for note in self.notes if not isinstance(note, Detail)]), *self._summary()]
+        return [
+            *self._shown([note for note in self.notes if not isinstance(note, Detail)]),
+            *self._summary(),
+        ]
 
     def shown_warnings(self) -> list[str]:
         return self._shown(self.warnings)

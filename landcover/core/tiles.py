@@ -27,10 +27,14 @@ def tiles_of(window: Window, size: int = TILE_SIZE) -> list[Window]:
 
 def count_workers(workers: int | None) -> int:
     """The number asked for, or one for each core that this process may use."""
-    return workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return workers or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
 
 
-def stream(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int | None) -> Iterator[Result]:
+def stream(
+    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int | None
+) -> Iterator[Result]:
     """Do `work` on threads and yield the results in order, running only a few jobs ahead so that memory stays flat."""
     workers = count_workers(workers)
     if workers == 1:

@@ -23,7 +23,14 @@ class Runs(NamedTuple):
     zones: np.ndarray
 
     @classmethod
-    def of(cls, corners: np.ndarray, rings: np.ndarray, polygons: np.ndarray, zones: np.ndarray, grid: Grid) -> Runs:
+    def of(
+        cls,
+        corners: np.ndarray,
+        rings: np.ndarray,
+        polygons: np.ndarray,
+        zones: np.ndarray,
+        grid: Grid,
+    ) -> Runs:
         """The pixels whose centres lie in polygons, of which the earlier take precedence.
 
         `corners` are (n, 2) columns and rows along closed rings. `rings` gives each corner's ring, `polygons` each
@@ -67,15 +74,24 @@ class Zones:
     warnings: list[str]
 
     def burn(self, window: Window) -> ZoneTile:
-        first, last = np.searchsorted(self.runs.rows, np.array([window.top, window.bottom], np.int32))
+        first, last = np.searchsorted(
+            self.runs.rows, np.array([window.top, window.bottom], np.int32)
+        )
         rows, starts, ends, zones = (column[first:last] for column in self.runs)
-        starts, ends = (cols.clip(window.left, window.right) - window.left for cols in (starts, ends))
+        starts, ends = (
+            cols.clip(window.left, window.right) - window.left for cols in (starts, ends)
+        )
         here = ends > starts
         present, owners = np.unique(zones[here], return_inverse=True)
         local, shared = np.full(window.shape, len(present), np.int32), np.zeros(window.shape, bool)
         offsets = (rows[here] - window.top).astype(np.int64) * window.shape[1]
         pairs = _paint(
-            offsets + starts[here], offsets + ends[here], owners, len(present), local.ravel(), shared.ravel()
+            offsets + starts[here],
+            offsets + ends[here],
+            owners,
+            len(present),
+            local.ravel(),
+            shared.ravel(),
         )
         overlaps = present[np.column_stack(np.divmod(np.unique(pairs), max(len(present), 1)))]
         return ZoneTile(np.append(present, len(self.names) - 1), local, shared, overlaps)
@@ -83,7 +99,12 @@ class Zones:
 
 @kernel
 def _paint(
-    starts: np.ndarray, ends: np.ndarray, owners: np.ndarray, free: int, zones: np.ndarray, shared: np.ndarray
+    starts: np.ndarray,
+    ends: np.ndarray,
+    owners: np.ndarray,
+    free: int,
+    zones: np.ndarray,
+    shared: np.ndarray,
 ) -> np.ndarray:
     """Give each run the pixels that are still `free`. Returns overlaps as `holder * free + loser`."""
     pairs = set()

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from landcover._numba.lanes import fill8, fill16, inlined, kernel, load8, load16, magnitude, store, total, where_above
+from landcover._numba.lanes import (
+    fill8,
+    fill16,
+    inlined,
+    kernel,
+    load8,
+    load16,
+    magnitude,
+    store,
+    total,
+    where_above,
+)
 from landcover.core.patch import LANES, WEIGHT_LANE
 
 _OUTLINE_SUMS, _TEXTURE_MEASURES = 8, 8
@@ -19,13 +30,20 @@ def average(labels: np.ndarray, spectra: np.ndarray, count: int) -> tuple:
         for col in range(width):
             if labels[row, col] >= 0:
                 label = np.uint32(labels[row, col])
-                store(means, label * LANES, load8(means, label * LANES) + load8(spectra, (row * width + col) * LANES))
+                store(
+                    means,
+                    label * LANES,
+                    load8(means, label * LANES) + load8(spectra, (row * width + col) * LANES),
+                )
                 sums[label, 0] += row
                 sums[label, 1] += col
     for each in range(count):
         size = sizes[each] = means[each, WEIGHT_LANE]
         store(means, each * LANES, load8(means, each * LANES) / size)
-        centres[each, 0], centres[each, 1] = sums[each, 0] / np.float64(size), sums[each, 1] / np.float64(size)
+        centres[each, 0], centres[each, 1] = (
+            sums[each, 0] / np.float64(size),
+            sums[each, 1] / np.float64(size),
+        )
     return means, sizes, centres
 
 
@@ -36,7 +54,9 @@ def scatter(labels: np.ndarray, spectra: np.ndarray, means: np.ndarray) -> np.nd
     for pixel in range(len(flat)):
         if flat[pixel] >= 0:
             deviation = load8(spectra, pixel * LANES) - load8(means, flat[pixel] * LANES)
-            store(sums, flat[pixel] * LANES, load8(sums, flat[pixel] * LANES) + deviation * deviation)
+            store(
+                sums, flat[pixel] * LANES, load8(sums, flat[pixel] * LANES) + deviation * deviation
+            )
     return sums
 
 
@@ -50,10 +70,15 @@ def outline(labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
             if labels[row, col] < 0:
                 continue
             label = np.uint32(labels[row, col])
-            joined = (labels[row - 1, col] == label) * (row > 0) + (labels[row, col - 1] == label) * (col > 0)
+            joined = (labels[row - 1, col] == label) * (row > 0) + (
+                labels[row, col - 1] == label
+            ) * (col > 0)
             down, across = np.float32(row - centres[label, 0]), np.float32(col - centres[label, 1])
             sums[label, 0] += np.float32(4 - 2 * joined)
-            sums[label, 1], sums[label, 2] = min(sums[label, 1], np.float32(row)), min(sums[label, 2], np.float32(col))
+            sums[label, 1], sums[label, 2] = (
+                min(sums[label, 1], np.float32(row)),
+                min(sums[label, 2], np.float32(col)),
+            )
             sums[label, 3], sums[label, 4] = row + 1, max(sums[label, 4], np.float32(col + 1))
             sums[label, 5] += down * down
             sums[label, 6] += across * across
@@ -99,7 +124,9 @@ def quantise(spectra: np.ndarray, lane: int, cuts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.ndarray) -> np.ndarray:
+def cooccurrence(
+    labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.ndarray
+) -> np.ndarray:
     """GLCM and GLDV measures, (8, objects), from the pairs of 8-neighbours inside each object.
 
     In order: contrast, dissimilarity, homogeneity, ASM, entropy, correlation, GLDV ASM and GLDV entropy.
@@ -117,7 +144,11 @@ def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.nd
             if labels[row, col] < 0:
                 continue
             label, own = np.uint32(labels[row, col]), grey[row, col]
-            before, after, end = np.uint32(max(col - 1, 0)), np.uint32(min(col + 1, width - 1)), ends[label]
+            before, after, end = (
+                np.uint32(max(col - 1, 0)),
+                np.uint32(min(col + 1, width - 1)),
+                ends[label],
+            )
             for near_row, near_col, exists in (
                 (np.uint32(row), before, col > 0),
                 (above, before, (row > 0) & (col > 0)),
@@ -134,7 +165,9 @@ def cooccurrence(labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.nd
     cells, gaps = np.zeros(64 * levels, np.uint32), np.zeros(levels, np.uint32)
     measures = np.empty((_TEXTURE_MEASURES, len(sizes)), np.float32)
     for each in range(len(sizes)):
-        _summarise(pairs[starts[each] : ends[each]], cells, gaps, x_log_x, closeness, measures, each)
+        _summarise(
+            pairs[starts[each] : ends[each]], cells, gaps, x_log_x, closeness, measures, each
+        )
     return measures
 
 
@@ -160,23 +193,46 @@ def _summarise(
         low, gap = np.int64(pair >> 6), np.int64(pair & 63)
         cells[pair] += 1
         gaps[np.uint32(gap)] += 1
-        gap_sum, gap_squares, homogeneity = gap_sum + gap, gap_squares + gap * gap, homogeneity + closeness[pair & 63]
-        level_sum, level_squares = level_sum + 2 * low + gap, level_squares + low * low + (low + gap) * (low + gap)
+        gap_sum, gap_squares, homogeneity = (
+            gap_sum + gap,
+            gap_squares + gap * gap,
+            homogeneity + closeness[pair & 63],
+        )
+        level_sum, level_squares = (
+            level_sum + 2 * low + gap,
+            level_squares + low * low + (low + gap) * (low + gap),
+        )
     cell_squares = gldv_squares = np.int64(0)
     cell_logs = gldv_logs = 0.0
     for pair in pairs:
         # Counted in both orders, a pair fills two cells of the matrix, or one on the diagonal twice.
         diagonal = (pair & 63) == 0
-        count, copies, gap_count = np.int64(cells[pair]) << diagonal, 2 - diagonal, np.int64(gaps[pair & 63])
+        count, copies, gap_count = (
+            np.int64(cells[pair]) << diagonal,
+            2 - diagonal,
+            np.int64(gaps[pair & 63]),
+        )
         cells[pair] = gaps[pair & 63] = 0
-        cell_squares, cell_logs = cell_squares + copies * count * count, cell_logs + copies * x_log_x[np.uint32(count)]
-        gldv_squares, gldv_logs = gldv_squares + gap_count * gap_count, gldv_logs + x_log_x[np.uint32(gap_count)]
-    spread, share = 2 * n * level_squares - level_sum * level_sum, 1 / n  # spread is (2n)² times the variance
+        cell_squares, cell_logs = (
+            cell_squares + copies * count * count,
+            cell_logs + copies * x_log_x[np.uint32(count)],
+        )
+        gldv_squares, gldv_logs = (
+            gldv_squares + gap_count * gap_count,
+            gldv_logs + x_log_x[np.uint32(gap_count)],
+        )
+    spread, share = (
+        2 * n * level_squares - level_sum * level_sum,
+        1 / n,
+    )  # spread is (2n)² times the variance
     measures[0, label], measures[1, label] = gap_squares * share, gap_sum * share
     measures[2, label], measures[3, label] = homogeneity * share, cell_squares * share * share / 4
     measures[4, label] = (x_log_x[2 * n] - cell_logs) * share / 2
     measures[5, label] = 1 - 2 * n * gap_squares / max(int(spread), 1)
-    measures[6, label], measures[7, label] = gldv_squares * share * share, (x_log_x[n] - gldv_logs) * share
+    measures[6, label], measures[7, label] = (
+        gldv_squares * share * share,
+        (x_log_x[n] - gldv_logs) * share,
+    )
 
 
 @kernel
@@ -191,10 +247,17 @@ def gather_cells(spectra: np.ndarray, top: int, left: int, cells: np.ndarray) ->
     for row in range(height):
         for col in range(width):
             own, steps = load8(spectra, (row * width + col) * LANES), fill8(0)
-            for near_row, near_col, exists in ((row + 1, col, row + 1 < height), (row, col + 1, col + 1 < width)):
+            for near_row, near_col, exists in (
+                (row + 1, col, row + 1 < height),
+                (row, col + 1, col + 1 < width),
+            ):
                 if exists:
-                    step = magnitude(own - load8(spectra, (near_row * width + near_col) * LANES)) + load8(unit, 0)
-                    steps += step * (spectra[row, col, WEIGHT_LANE] * spectra[near_row, near_col, WEIGHT_LANE])
+                    step = magnitude(
+                        own - load8(spectra, (near_row * width + near_col) * LANES)
+                    ) + load8(unit, 0)
+                    steps += step * (
+                        spectra[row, col, WEIGHT_LANE] * spectra[near_row, near_col, WEIGHT_LANE]
+                    )
             at = (((row + top) >> 1) * cells.shape[1] + ((col + left) >> 1)) * _PAIR
             store(cells, at, load8(cells, at) + own)
             store(cells, at + LANES, load8(cells, at + LANES) + steps)
@@ -225,18 +288,30 @@ def halve_cells(cells: np.ndarray) -> np.ndarray:
     coarse = np.empty((height, width, _PAIR), np.float32)
     for row in range(height):
         for col in range(width):
-            upper, lower = (row * 4 * width + 2 * col) * _PAIR, ((row * 4 + 2) * width + 2 * col) * _PAIR
+            upper, lower = (
+                (row * 4 * width + 2 * col) * _PAIR,
+                ((row * 4 + 2) * width + 2 * col) * _PAIR,
+            )
             above = load16(cells, upper) + load16(cells, upper + _PAIR)
-            store(coarse, (row * width + col) * _PAIR, above + load16(cells, lower) + load16(cells, lower + _PAIR))
+            store(
+                coarse,
+                (row * width + col) * _PAIR,
+                above + load16(cells, lower) + load16(cells, lower + _PAIR),
+            )
     return coarse
 
 
 @kernel
-def sample_cells(cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int) -> np.ndarray:
+def sample_cells(
+    cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int
+) -> np.ndarray:
     """The weighted means of both halves of cells `side` pixels wide, interpolated at each centre."""
     means, (height, width) = np.empty((len(centres), _PAIR), np.float32), cells.shape[:2]
     for label in range(len(centres)):
-        y, x = (centres[label, 0] + top + 0.5) / side - 0.5, (centres[label, 1] + left + 0.5) / side - 0.5
+        y, x = (
+            (centres[label, 0] + top + 0.5) / side - 0.5,
+            (centres[label, 1] + left + 0.5) / side - 0.5,
+        )
         row, col = min(max(int(y), 0), height - 2), min(max(int(x), 0), width - 2)
         at = (row * width + col) * _PAIR
         below = at + width * _PAIR

@@ -80,17 +80,26 @@ def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
         _of_one_date([name for name, own in map(undated, bands) if own == date + 1])
         for date in range(count_dates(bands))
     )
-    return [*first, *(feature for date, own in enumerate(others, 2) for feature in _on_date(own, date, first))]
+    return [
+        *first,
+        *(feature for date, own in enumerate(others, 2) for feature in _on_date(own, date, first)),
+    ]
 
 
 def _on_date(own: Sequence[Feature], date: int, first: Sequence[Feature]) -> Iterator[Feature]:
     comparable = {feature.name for feature in first if feature.is_of_colour}
     for feature in (feature for feature in own if feature.family == "spectral"):
-        needs, then = [dated(band, date) for band in feature.needs], partial(_later, feature.compute, date)
+        needs, then = (
+            [dated(band, date) for band in feature.needs],
+            partial(_later, feature.compute, date),
+        )
         meaning = f"{feature.meaning}, on date {date}"
         yield Feature(dated(feature.name, date), "spectral", feature.unit, meaning, needs, then)
         if feature.name in comparable:
-            name, change = dated(f"change_{feature.name.removeprefix('mean_')}", date), partial(_change, feature, then)
+            name, change = (
+                dated(f"change_{feature.name.removeprefix('mean_')}", date),
+                partial(_change, feature, then),
+            )
             meaning = f"{feature.name} on date {date} less that on the first"
             yield Feature(name, "spectral", feature.unit, meaning, [*feature.needs, *needs], change)
 
@@ -99,7 +108,9 @@ def _later(compute: Callable[[Objects], np.ndarray], date: int, objects: Objects
     return compute(objects.on(date))
 
 
-def _change(feature: Feature, later: Callable[[Objects], np.ndarray], objects: Objects) -> np.ndarray:
+def _change(
+    feature: Feature, later: Callable[[Objects], np.ndarray], objects: Objects
+) -> np.ndarray:
     return later(objects) - feature.compute(objects)
 
 
@@ -111,7 +122,9 @@ def _of_one_date(bands: Sequence[str]) -> list[Feature]:
     return [feature for feature in features if set(feature.needs) <= set(bands)]
 
 
-def measure(objects: Objects, features: Sequence[Feature], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+def measure(
+    objects: Objects, features: Sequence[Feature], rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
     """float32 (objects, features), stored feature by feature; only the objects in `rows`."""
     table = np.empty((len(features), len(objects.sizes[rows])), np.float32)
     for column, feature in zip(table, features, strict=True) if table.size else ():
@@ -124,19 +137,35 @@ def _spectral() -> Iterator[Feature]:
         yield from _statistics(band)
     for name, (added, taken, shows) in _INDICES.items():
         meaning = f"Normalised difference of the means of {' + '.join(added)} and {' + '.join(taken)}: {shows}"
-        yield Feature(name, "spectral", "ratio", meaning, added + taken, partial(_index, _means, name))
+        yield Feature(
+            name, "spectral", "ratio", meaning, added + taken, partial(_index, _means, name)
+        )
     for name, weights in TASSELED_CAP.items():
         meaning = f"Tasseled-cap {name} of the means"
-        yield Feature(name, "spectral", "band", meaning, REFLECTIVE_BANDS, partial(_weighted, weights))
+        yield Feature(
+            name, "spectral", "band", meaning, REFLECTIVE_BANDS, partial(_weighted, weights)
+        )
     meaning = "Normalised difference of the largest and the smallest band mean"
     yield Feature("band_range", "spectral", "ratio", meaning, REFLECTIVE_BANDS, _band_range)
 
 
 def _statistics(band: str) -> list[Feature]:
     return [
-        Feature(f"mean_{band}", "spectral", "band", f"Mean of {band}", [band], methodcaller("mean", band)),
         Feature(
-            f"std_{band}", "spectral", "band", f"Standard deviation of {band}", [band], methodcaller("deviation", band)
+            f"mean_{band}",
+            "spectral",
+            "band",
+            f"Mean of {band}",
+            [band],
+            methodcaller("mean", band),
+        ),
+        Feature(
+            f"std_{band}",
+            "spectral",
+            "band",
+            f"Standard deviation of {band}",
+            [band],
+            methodcaller("deviation", band),
         ),
     ]
 
@@ -146,17 +175,37 @@ def _textural() -> Iterator[Feature]:
         for name in names:
             unit, meaning = _TEXTURES[name]
             compute = partial(_texture, band, list(_TEXTURES).index(name))
-            yield Feature(f"{name}_{band}", "textural", unit, f"{meaning}, in {band}", [band], compute)
+            yield Feature(
+                f"{name}_{band}", "textural", unit, f"{meaning}, in {band}", [band], compute
+            )
 
 
 def _spatial() -> Iterator[Feature]:
     for name, unit, meaning, needs, compute in (
         ("area", "pixels", "Number of pixels", (), lambda objects: objects.sizes),
-        ("shape_index", "ratio", "Perimeter over that of a square of the same area", (), _shape_index),
-        ("elongation", "ratio", "1 − short axis / long axis of the ellipse with the same moments", (), _elongation),
+        (
+            "shape_index",
+            "ratio",
+            "Perimeter over that of a square of the same area",
+            (),
+            _shape_index,
+        ),
+        (
+            "elongation",
+            "ratio",
+            "1 − short axis / long axis of the ellipse with the same moments",
+            (),
+            _elongation,
+        ),
         ("box_fill", "ratio", "Share of its bounding box that the object fills", (), _box_fill),
         ("neighbour_size", "ln pixels", "Mean log size of its neighbours", (), _neighbour_size),
-        ("neighbour_rise_nir", "band", "Its nir mean less its neighbours'", ["nir"], _neighbour_rise),
+        (
+            "neighbour_rise_nir",
+            "band",
+            "Its nir mean less its neighbours'",
+            ["nir"],
+            _neighbour_rise,
+        ),
         (
             "neighbour_contrast_red",
             "band",
@@ -167,17 +216,38 @@ def _spatial() -> Iterator[Feature]:
     ):
         yield Feature(name, "spatial", unit, meaning, needs, compute)
     for level, scale in enumerate(SCALES):
-        around, where = partial(_surroundings, level), f"about {_SCALE_PIXELS[level]} pixels around its centre"
+        around, where = (
+            partial(_surroundings, level),
+            f"about {_SCALE_PIXELS[level]} pixels around its centre",
+        )
         for band in ("green", "red", "nir", "swir1"):
             compute = partial(_value, around, band)
-            yield Feature(f"{scale}_{band}", "spatial", "band", f"Mean of {band}, {where}", [band], compute, True)
+            yield Feature(
+                f"{scale}_{band}",
+                "spatial",
+                "band",
+                f"Mean of {band}, {where}",
+                [band],
+                compute,
+                True,
+            )
         for name in ("ndvi", "mndwi"):
             bands, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
-            yield Feature(f"{scale}_{name}", "spatial", "ratio", f"{name.upper()}, {where}", bands, compute, True)
+            yield Feature(
+                f"{scale}_{name}",
+                "spatial",
+                "ratio",
+                f"{name.upper()}, {where}",
+                bands,
+                compute,
+                True,
+            )
         for band in ("blue", "nir", "swir1"):
             meaning = f"Mean step in {band} between adjacent pixels, {where}"
             compute = partial(_difference, around, band)
-            yield Feature(f"{scale}_roughness_{band}", "spatial", "band", meaning, [band], compute, True)
+            yield Feature(
+                f"{scale}_roughness_{band}", "spatial", "band", meaning, [band], compute, True
+            )
 
 
 def _means(objects: Objects) -> np.ndarray:
@@ -206,7 +276,10 @@ def _normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _index(source: Callable[[Objects], np.ndarray], name: str, objects: Objects) -> np.ndarray:
-    added, taken = (np.add.reduce([_value(source, band, objects) for band in bands]) for bands in _INDICES[name][:2])
+    added, taken = (
+        np.add.reduce([_value(source, band, objects) for band in bands])
+        for bands in _INDICES[name][:2]
+    )
     return _normalised_difference(added, taken)
 
 

@@ -21,7 +21,9 @@ LOG_SIZE, DIFFERENCES = SPARE_LANE, LANES
 SCALES = ("near", "middle", "wide")
 _WIDEST_CELL = 2 ** len(SCALES)
 _BLURS = (1, 1, 3)
-SURROUNDINGS_REACH = 43  # pixels from an object's centre: 12 to interpolate, 24 + 4 + 2 of blur and 1 for a step
+SURROUNDINGS_REACH = (
+    43  # pixels from an object's centre: 12 to interpolate, 24 + 4 + 2 of blur and 1 for a step
+)
 
 
 def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
@@ -54,9 +56,13 @@ class Objects:
     patch's rows and columns.
     """
 
-    def __init__(self, patch: Patch, labels: np.ndarray, cuts: Mapping[str, Sequence[float]]) -> None:
+    def __init__(
+        self, patch: Patch, labels: np.ndarray, cuts: Mapping[str, Sequence[float]]
+    ) -> None:
         if labels.shape != patch.valid.shape or labels.dtype != np.int32:
-            raise ValueError(f"labels must be int32 {patch.valid.shape}, got {labels.dtype} {labels.shape}.")
+            raise ValueError(
+                f"labels must be int32 {patch.valid.shape}, got {labels.dtype} {labels.shape}."
+            )
         self.patch, self.layout, self.labels, self._cuts = patch, patch.layout, labels, cuts
         self.count = int(labels.max()) + 1
         self.means, self.sizes, self.centres = _kernels.average(labels, patch.spectra, self.count)
@@ -109,9 +115,13 @@ class Objects:
     def texture(self, band: str) -> np.ndarray:
         cuts = self._cuts[band]
         if len(cuts) >= MAX_GREY_LEVELS:
-            raise ValueError(f"At most {MAX_GREY_LEVELS} grey levels are possible, got {len(cuts) + 1}.")
+            raise ValueError(
+                f"At most {MAX_GREY_LEVELS} grey levels are possible, got {len(cuts) + 1}."
+            )
         padded = np.array([*cuts, *[np.inf] * (-len(cuts) % 16)], np.float32)
-        grey = _kernels.quantise(self.patch.blocks[self.layout.block(band)], self.layout.lane(band), padded)
+        grey = _kernels.quantise(
+            self.patch.blocks[self.layout.block(band)], self.layout.lane(band), padded
+        )
         return _kernels.cooccurrence(self.labels, grey, len(cuts) + 1, self.sizes)
 
     @_once
@@ -129,7 +139,9 @@ class Objects:
         if level:
             cells = _kernels.halve_cells(self._cells(level - 1))
         else:
-            height, width = ((side // _WIDEST_CELL + 4) * _WIDEST_CELL // 2 for side in self.labels.shape)
+            height, width = (
+                (side // _WIDEST_CELL + 4) * _WIDEST_CELL // 2 for side in self.labels.shape
+            )
             cells = np.zeros((height, width, 2 * LANES), np.float32)
             _kernels.gather_cells(self.patch.spectra, *self._inset(), cells)
         for _ in range(_BLURS[level]):

@@ -40,13 +40,19 @@ def claiming(paths: Iterable[Path], seconds: float = 0.5) -> Iterator[None]:
     deadline = time.monotonic() + seconds
     while True:
         with ExitStack() as stack:
-            taken = [path for folder, wanted in folders.items() for path in _claim(stack, folder, wanted)]
+            taken = [
+                path for folder, wanted in folders.items() for path in _claim(stack, folder, wanted)
+            ]
             if not taken:
                 yield
                 return
         if time.monotonic() > deadline:
-            raise OutputError(f"Another run is writing {taken[0]}. Wait for it to end, or choose another name.")
-        time.sleep(random.SystemRandom().uniform(0, 0.1))  # two that began together have both stepped back
+            raise OutputError(
+                f"Another run is writing {taken[0]}. Wait for it to end, or choose another name."
+            )
+        time.sleep(
+            random.SystemRandom().uniform(0, 0.1)
+        )  # two that began together have both stepped back
 
 
 @contextmanager
@@ -71,7 +77,9 @@ def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path
         stack.enter_context(_holding(own, wanted))
     except OSError as error:
         path = next(iter(wanted.values()))
-        raise OutputError(f"Cannot create {path}: {error.strerror}. Choose another path.") from error
+        raise OutputError(
+            f"Cannot create {path}: {error.strerror}. Choose another path."
+        ) from error
     entries = _hidden_in(own.parent)
     busy: set[str] = set()
     abandoned: set[str] = set()
@@ -96,7 +104,9 @@ def _holding(folder: Path, names: Iterable[str]) -> Iterator[None]:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         # On a file system that has no locks the run goes on, and with no list no other takes it for dead.
         with suppress(sqlite3.Error):
-            lock = stack.enter_context(closing(sqlite3.connect(folder / _LOCK, timeout=0, check_same_thread=False)))
+            lock = stack.enter_context(
+                closing(sqlite3.connect(folder / _LOCK, timeout=0, check_same_thread=False))
+            )
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             (folder / _NAMES).write_bytes(os.fsencode("/".join(names)))
         yield

@@ -19,14 +19,18 @@ Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 _SLACK = 0.05  # of a pixel, since coordinates are often stored as float32
 
 
-def on_grid(values: Any, grid: Grid, nodata: float, bands: tuple[str, ...] = (), **attrs: Any) -> xr.DataArray:
+def on_grid(
+    values: Any, grid: Grid, nodata: float, bands: tuple[str, ...] = (), **attrs: Any
+) -> xr.DataArray:
     """A georeferenced array over `values`, (rows, cols) or with `bands` (bands, rows, cols), which are not copied."""
     transform, coords = grid.transform, dict[str, Any](band=list(bands)) if bands else {}
     dims = [*coords, "y", "x"]
     if not (transform.b or transform.d):
         coords["y"] = transform.f + transform.e * (np.arange(grid.height) + 0.5)
         coords["x"] = transform.c + transform.a * (np.arange(grid.width) + 0.5)
-    array = xr.DataArray(values, coords, dims, attrs={name: value for name, value in attrs.items() if value})
+    array = xr.DataArray(
+        values, coords, dims, attrs={name: value for name, value in attrs.items() if value}
+    )
     array.name = None
     if grid.crs:
         array.rio.write_crs(grid.crs, inplace=True)
@@ -67,10 +71,16 @@ def aligned(result: xr.DataArray, source: object) -> xr.DataArray:
 
 def _spatial_dims(raster: xr.DataArray | xr.Dataset) -> tuple[Hashable, Hashable]:
     try:
-        return ("lat", "lon") if {"lat", "lon"} <= set(raster.dims) else (raster.rio.y_dim, raster.rio.x_dim)
+        return (
+            ("lat", "lon")
+            if {"lat", "lon"} <= set(raster.dims)
+            else (raster.rio.y_dim, raster.rio.x_dim)
+        )
     except MissingSpatialDimensionError as error:
         found = ", ".join(map(str, raster.dims))
-        raise InputError(f"The array's dimensions are {found}. Rename its rows to y and its columns to x.") from error
+        raise InputError(
+            f"The array's dimensions are {found}. Rename its rows to y and its columns to x."
+        ) from error
 
 
 def _stored_transform(raster: xr.DataArray | xr.Dataset) -> Affine:
@@ -80,7 +90,9 @@ def _stored_transform(raster: xr.DataArray | xr.Dataset) -> Affine:
     return Affine.from_gdal(*map(float, text.split())) if text else Affine.scale(1, -1)
 
 
-def _edge_and_step(axis: xr.DataArray, stored_edge: float, stored_step: float) -> tuple[float, float]:
+def _edge_and_step(
+    axis: xr.DataArray, stored_edge: float, stored_step: float
+) -> tuple[float, float]:
     """From the pixels' centres. The stored figures, which have no rounding noise, are used where they still hold."""
     centres, steps = axis.to_numpy().astype(float), np.arange(axis.size) + 0.5
     step = (centres[-1] - centres[0]) / (len(centres) - 1) if len(centres) > 1 else stored_step
@@ -89,4 +101,6 @@ def _edge_and_step(axis: xr.DataArray, stored_edge: float, stored_step: float) -
     for start, size in ((exact_edge, exact_step), (edge, step)):
         if np.abs(start + size * steps - centres).max() < _SLACK * abs(size):
             return float(start), float(size)
-    raise InputError(f"The array's {axis.name} coordinates are not evenly spaced. Cut it with slices, or mask it.")
+    raise InputError(
+        f"The array's {axis.name} coordinates are not evenly spaced. Cut it with slices, or mask it."
+    )

@@ -42,7 +42,9 @@ def seal(path: Path) -> None:
     try:
         with closing(sqlite3.connect(path)) as database, database:
             for table, digest in _digests(database).items():
-                database.execute("UPDATE gpkg_contents SET description = ? WHERE table_name = ?", (digest, table))
+                database.execute(
+                    "UPDATE gpkg_contents SET description = ? WHERE table_name = ?", (digest, table)
+                )
     except sqlite3.Error as error:
         raise OSError(INCOMPLETE) from error
 
@@ -61,14 +63,21 @@ def _digests(database: sqlite3.Connection) -> dict[str, str]:
     digests = {}
     for table, _ in database.execute(_LAYERS).fetchall():
         digest = hashlib.sha256()
-        for row in database.execute('SELECT * FROM "{}" ORDER BY rowid'.format(table.replace('"', '""'))):
+        for row in database.execute(
+            'SELECT * FROM "{}" ORDER BY rowid'.format(table.replace('"', '""'))
+        ):
             digest.update(repr(row).encode())
         digests[table] = f"Written by landcover: {digest.hexdigest()[:16]}"
     return digests
 
 
 def add_layer(
-    path: Path, name: str, rows: pa.Table | pa.RecordBatchReader, kind: str, crs: CRS | None, *style: Element
+    path: Path,
+    name: str,
+    rows: pa.Table | pa.RecordBatchReader,
+    kind: str,
+    crs: CRS | None,
+    *style: Element,
 ) -> None:
     """`rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon"."""
     import pyogrio
@@ -101,6 +110,10 @@ def add_layer(
             "description": "",
             "owner": "",
             "ui": "",
-            "update_time": datetime.now(UTC).replace(microsecond=0),  # QGIS sorts by it, and fails without it
+            "update_time": datetime.now(UTC).replace(
+                microsecond=0
+            ),  # QGIS sorts by it, and fails without it
         }
-        pyogrio.write_arrow(pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True)
+        pyogrio.write_arrow(
+            pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True
+        )

@@ -17,7 +17,20 @@ _MAPINFO = (".tab", ".dat", ".map", ".id", ".ind")
 _PARTS = dict.fromkeys(SHAPEFILE_PARTS[:3], SHAPEFILE_PARTS) | {".tab": _MAPINFO, ".mif": (".mid",)}
 _FOLDER_FORMATS = (".zarr", ".gdb")
 # Rasters that may have a header or a world file. Other kinds are not opened, since some hold addresses to follow.
-_WITH_SIDE_FILES = ("", ".tif", ".tiff", ".img", ".jp2", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst", ".png")
+_WITH_SIDE_FILES = (
+    "",
+    ".tif",
+    ".tiff",
+    ".img",
+    ".jp2",
+    ".dat",
+    ".bil",
+    ".bip",
+    ".bsq",
+    ".asc",
+    ".rst",
+    ".png",
+)
 _SOURCE_TAGS = ("sourcefilename", "sourcedataset", "srcdatasource")
 
 
@@ -38,9 +51,15 @@ def files_behind(inputs: Iterable[Path]) -> list[Path]:
 def _parts_of(path: Path) -> Iterable[Path]:
     ending = path.suffix.lower()
     if path.is_dir():
-        return path.iterdir() if any(part.endswith(_FOLDER_FORMATS) for part in path.parts) else path.glob("*.shp")
+        return (
+            path.iterdir()
+            if any(part.endswith(_FOLDER_FORMATS) for part in path.parts)
+            else path.glob("*.shp")
+        )
     if ending in _PARTS:
-        return [path.with_suffix(spelt) for part in _PARTS[ending] for spelt in (part, part.upper())]
+        return [
+            path.with_suffix(spelt) for part in _PARTS[ending] for spelt in (part, part.upper())
+        ]
     if not path.is_file() or any(part.endswith(_FOLDER_FORMATS) for part in path.parts):
         return []
     with path.open("rb") as file:
@@ -58,7 +77,9 @@ def _vrt_sources(path: Path) -> Iterator[Path]:
         if element.tag.lower() in _SOURCE_TAGS and element.text:
             flags = {name.lower(): value.lower() for name, value in element.items()}
             relative = flags.get("relativetovrt", "0") not in ("0", "false", "no")
-            yield from _files_in_address(element.text.strip(), path.resolve().parent if relative else Path())
+            yield from _files_in_address(
+                element.text.strip(), path.resolve().parent if relative else Path()
+            )
 
 
 def _files_in_address(address: str, folder: Path) -> Iterator[Path]:
@@ -66,7 +87,9 @@ def _files_in_address(address: str, folder: Path) -> Iterator[Path]:
     yield folder / address
     if quoted := re.search(r'"(.+)"', address):
         yield folder / quoted[1]
-    elif wrapped := re.match(r"(?:/vsi(?:zip|tar|gzip|7z)/\{?|/vsisubfile/\w+,|vrt://)+([^?}]+)", address):
+    elif wrapped := re.match(
+        r"(?:/vsi(?:zip|tar|gzip|7z)/\{?|/vsisubfile/\w+,|vrt://)+([^?}]+)", address
+    ):
         inner = folder / wrapped[1]
         yield from filter(os.path.isfile, (inner, *inner.parents))
     elif re.match(r"\w{2,}:(?!//)", address):

@@ -76,21 +76,27 @@ def load_model(path: Path) -> Model:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ModelError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB, the limit for a model.")
+                raise ModelError(
+                    f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB, the limit for a model."
+                )
             stored = json.loads(archive.read(_DESCRIPTION))
             if stored["format"] not in range(1, FORMAT + 1):
                 raise ModelError(
                     f"{path} is a model of format {stored['format']}, and this version of landcover reads formats "
                     f"1 to {FORMAT}. Upgrade landcover."
                 )
-            files = {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+            files = {
+                name: archive.read(name) for name in archive.namelist() if not name.endswith("/")
+            }
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(content), allow_pickle=False)
             for name, content in files.items()
             if name != _DESCRIPTION
         }
         if stored["format"] == 1:
-            stored, arrays = from_format_1(stored | {"former_name": _digest(files.values())}, arrays)
+            stored, arrays = from_format_1(
+                stored | {"former_name": _digest(files.values())}, arrays
+            )
         return _checked(_build(stored, arrays))
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, AttributeError,
             ArithmeticError, RuntimeError, MemoryError) as error:  # fmt: skip
@@ -110,21 +116,36 @@ def _digest(contents: Iterable[bytes]) -> str:
 def _stored(model: Model) -> tuple[dict[str, Any], Arrays]:
     """All that decides the model's classes."""
     if not _can_be_saved(model):
-        raise ModelError("A model that was trained with a scikit-learn estimator cannot be saved. Train without one.")
-    (segmenter, grey_cuts), kinds = model.calibration, {machine: kind for kind, machine in MACHINES.items()}
+        raise ModelError(
+            "A model that was trained with a scikit-learn estimator cannot be saved. Train without one."
+        )
+    (segmenter, grey_cuts), kinds = (
+        model.calibration,
+        {machine: kind for kind, machine in MACHINES.items()},
+    )
     arrays: Arrays = {}
     machines = []
     for index, (columns, projection, machine, share) in enumerate(model.classifier.members):
-        numbers = {one.name: getattr(machine, one.name) for one in fields(machine) if one.name not in machine.ARRAYS}
-        machines.append({"kind": kinds[type(machine)], "columns": columns.tolist(), "share": share, **numbers})
+        numbers = {
+            one.name: getattr(machine, one.name)
+            for one in fields(machine)
+            if one.name not in machine.ARRAYS
+        }
+        machines.append(
+            {"kind": kinds[type(machine)], "columns": columns.tolist(), "share": share, **numbers}
+        )
         arrays |= _named(f"machine{index}", vars(machine), machine.ARRAYS)
         if projection:
             parts = projection.scaling._asdict() | {"projection": projection.matrix}
             arrays |= _named(f"machine{index}", parts, _PROJECTION_ARRAYS)
     corrections = []
     for index, (grid, values, kriging) in enumerate(model.corrections):
-        corrections.append({"grid": grid.to_json(), "reach": kriging.reach, "likeness": kriging.likeness})
-        arrays |= _named(f"correction{index}", vars(kriging) | {"values": values}, _CORRECTION_ARRAYS)
+        corrections.append(
+            {"grid": grid.to_json(), "reach": kriging.reach, "likeness": kriging.likeness}
+        )
+        arrays |= _named(
+            f"correction{index}", vars(kriging) | {"values": values}, _CORRECTION_ARRAYS
+        )
     if model.relation:
         arrays |= _named("relation", vars(model.relation), _RELATION_ARRAYS)
     description = {
@@ -160,7 +181,9 @@ def _named(folder: str, parts: dict[str, Any], kinds: dict[str, str]) -> Arrays:
 
 
 def _taken(folder: str, arrays: Arrays, kinds: dict[str, str]) -> Arrays:
-    return {name: arrays[f"{folder}/{name}"].astype(kind, order="C") for name, kind in kinds.items()}
+    return {
+        name: arrays[f"{folder}/{name}"].astype(kind, order="C") for name, kind in kinds.items()
+    }
 
 
 def _member(folder: str, stored: dict[str, Any], arrays: Arrays) -> Member:
@@ -168,7 +191,11 @@ def _member(folder: str, stored: dict[str, Any], arrays: Arrays) -> Member:
     if f"{folder}/projection" in arrays:
         centre, spread, matrix = _taken(folder, arrays, _PROJECTION_ARRAYS).values()
         projection = Projection(Scaling(centre, spread), matrix)
-    numbers = {name: float(value) for name, value in stored.items() if name not in ("kind", "columns", "share")}
+    numbers = {
+        name: float(value)
+        for name, value in stored.items()
+        if name not in ("kind", "columns", "share")
+    }
     machine = kind(**_taken(folder, arrays, kind.ARRAYS), **numbers)
     return Member(np.array(stored["columns"], int), projection, machine, float(stored["share"]))
 
@@ -183,7 +210,9 @@ def _folds(subsets: dict[str, list[str]], arrays: Arrays) -> Folds:
     marks, numbers, guesses = _taken("folds", arrays, _FOLD_ARRAYS).values()
     if not marks.shape == (len(numbers), 3) == (len(guesses), 3):
         raise ValueError("its folds do not fit together")
-    return Folds(marks, numbers, guesses, {int(fold): list(names) for fold, names in subsets.items()})
+    return Folds(
+        marks, numbers, guesses, {int(fold): list(names) for fold, names in subsets.items()}
+    )
 
 
 def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> TrainingDomain:
@@ -198,11 +227,16 @@ def _experience(grids: list[dict[str, Any]], arrays: Arrays) -> TrainingDomain:
 
 
 def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
-    members = tuple(_member(f"machine{index}", machine, arrays) for index, machine in enumerate(stored["machines"]))
+    members = tuple(
+        _member(f"machine{index}", machine, arrays)
+        for index, machine in enumerate(stored["machines"])
+    )
     legend, segmenter = Legend.from_json(stored["legend"]), dict(stored["segmenter"])
     gains, scale = tuple(map(float, segmenter.pop("gains"))), float(segmenter.pop("scale"))
     segmenter = SegmentationSettings.model_validate(segmenter, strict=True).model_dump()
-    smoothing = float(MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True).smoothing)
+    smoothing = float(
+        MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True).smoothing
+    )
     signature, relation = Signature.from_json(stored["signature"]), None
     if "relation/means" in arrays:
         relation = Relation(signature.bands, **_taken("relation", arrays, _RELATION_ARRAYS))
@@ -217,7 +251,10 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
         Classifier(members, np.array(stored["boosts"], "f4"), stored["spectral"]),
         smoothing,
         bool(stored["keep_detail"]),
-        tuple(_correction(f"correction{index}", one, arrays) for index, one in enumerate(stored["corrections"])),
+        tuple(
+            _correction(f"correction{index}", one, arrays)
+            for index, one in enumerate(stored["corrections"])
+        ),
         legend,
         tuple(map(TrainedPlaces.from_json, stored["trained"])),
         dict(stored["record"]),
@@ -229,12 +266,20 @@ def _build(stored: dict[str, Any], arrays: Arrays) -> Model:
 
 def _checked(model: Model) -> Model:
     """The kernels check no bounds, so every size is checked here."""
-    classifier, (segmenter, grey_cuts), legend = model.classifier, model.calibration, model.legend.classes
+    classifier, (segmenter, grey_cuts), legend = (
+        model.classifier,
+        model.calibration,
+        model.legend.classes,
+    )
     classifier.check(len(model.measured))
     classes = classifier.classes.tolist()
     numbers: list[Any] = [segmenter.gains, segmenter.scale]
     positive = [*classifier.boosts, *(member.share for member in classifier.members)]
-    known, samples, bands = model.experience.known, model.experience.samples, len(model.signature.reflective)
+    known, samples, bands = (
+        model.experience.known,
+        model.experience.samples,
+        len(model.signature.reflective),
+    )
     numbers += [sample.values for sample in samples]
     if known:
         numbers += [known.spectra, known.metric]
@@ -246,20 +291,26 @@ def _checked(model: Model) -> Model:
         shapes = [array.shape for array in (relation.shares, relation.means, relation.covariance)]
         if shapes != [(KINDS,), (KINDS, width), (width, width)]:
             raise ValueError("its relation between dates does not fit together")
-    means = 0 if classifier.spectral is None else len(classifier.members[classifier.spectral].columns)
+    means = (
+        0 if classifier.spectral is None else len(classifier.members[classifier.spectral].columns)
+    )
     for _, values, kriging in model.corrections:
         numbers += [values, kriging.spectra, kriging.weights]
         positive += [kriging.reach, kriging.likeness, _MOST_REACH - kriging.reach]
         widths = len(model.signature.bands), 2, means, len(legend)
-        shapes = [array.shape for array in (values, kriging.places, kriging.spectra, kriging.weights)]
+        shapes = [
+            array.shape for array in (values, kriging.places, kriging.spectra, kriging.weights)
+        ]
         if shapes != [(len(values), width) for width in widths]:
             raise ValueError("its corrections do not fit together")
     rules = {
         "spectra": not known
-        or (known.spectra.shape, known.metric.shape) == ((*known.reach.shape, bands), (bands, bands)),
+        or (known.spectra.shape, known.metric.shape)
+        == ((*known.reach.shape, bands), (bands, bands)),
         "samples": samples
         and all(
-            (places.shape, values.shape) == ((len(places), 2), (len(places), len(model.signature.bands)))
+            (places.shape, values.shape)
+            == ((len(places), 2), (len(places), len(model.signature.bands)))
             for _, places, values in samples
         ),
         "classes": 1 < len(classes) == len(set(classes) & set(range(len(legend)))),
@@ -268,7 +319,8 @@ def _checked(model: Model) -> Model:
         "colours": all(re.fullmatch("#[0-9a-fA-F]{6}", land.colour) for land in legend),
         "bands": len(segmenter.gains) == BLOCK_BANDS * count_dates(model.signature.bands)
         and all(len(cuts) < MAX_GREY_LEVELS for cuts in grey_cuts.values()),
-        "numbers": all(np.isfinite(values).all() for values in [*numbers, positive]) and min(positive) > 0,
+        "numbers": all(np.isfinite(values).all() for values in [*numbers, positive])
+        and min(positive) > 0,
     }
     if broken := [name for name, holds in rules.items() if not holds]:
         raise ValueError(f"its {broken[0]} are not valid")

@@ -19,8 +19,15 @@ def from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
 
     Format 1 kept no pixel, but its support vectors hold spectra.
     """
-    grids, bands = [places["grid"] for places in stored["trained"]], len(stored["signature"]["bands"])
-    common = {"kind": "svm", "columns": list(range(len(stored["features"]))), "slope": stored["slope"]}
+    grids, bands = (
+        [places["grid"] for places in stored["trained"]],
+        len(stored["signature"]["bands"]),
+    )
+    common = {
+        "kind": "svm",
+        "columns": list(range(len(stored["features"]))),
+        "slope": stored["slope"],
+    }
     machines = [machine | common for machine in stored["machines"]]
     added: Arrays = {
         f"machine{index}/{name}": np.array(stored[name], float)
@@ -28,7 +35,10 @@ def from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
         for name in ("centre", "spread")
     }
     for index in range(len(grids)):
-        added |= {f"sample{index}/places": np.empty((0, 2)), f"sample{index}/values": np.empty((0, bands))}
+        added |= {
+            f"sample{index}/places": np.empty((0, 2)),
+            f"sample{index}/values": np.empty((0, bands)),
+        }
     if (spectra := _support_spectra(stored, arrays)) is not None:
         known = KnownSpectra.of([spectra[:: -(-len(spectra) // _MOST_SPECTRA)]])
         added |= {f"known/{name}": array for name, array in vars(known).items()}
@@ -55,12 +65,20 @@ def _support_spectra(stored: dict[str, Any], arrays: Arrays) -> np.ndarray | Non
         return None
     means, found = list(map(features.index, names)), []
     for index in range(len(stored["machines"])):
-        projection, support = (arrays[f"machine{index}/{name}"].astype(float) for name in ("projection", "support"))
+        projection, support = (
+            arrays[f"machine{index}/{name}"].astype(float) for name in ("projection", "support")
+        )
         if projection[means].any(1).all():
-            found.append((support @ np.linalg.pinv(projection) * stored["spread"] + stored["centre"])[:, means])
+            found.append(
+                (support @ np.linalg.pinv(projection) * stored["spread"] + stored["centre"])[
+                    :, means
+                ]
+            )
     if not found:
         return None
     # An object that supports both machines comes back twice, with other rounding.
     spectra = np.vstack(found)
-    _, firsts = np.unique(np.round(spectra / np.take(stored["spread"], means), 2), axis=0, return_index=True)
+    _, firsts = np.unique(
+        np.round(spectra / np.take(stored["spread"], means), 2), axis=0, return_index=True
+    )
     return spectra[np.sort(firsts)]

@@ -37,13 +37,19 @@ _PATIENCE = {
 }
 _PASSING = (429, 500, 502, 503, 504)
 _BUCKETS = {"s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
-_SCHEME = re.compile(r"(?i)(https?|ftp|s3|gs|az):[/\\]+")  # a Path has folded the two slashes into one
+_SCHEME = re.compile(
+    r"(?i)(https?|ftp|s3|gs|az):[/\\]+"
+)  # a Path has folded the two slashes into one
 _VIRTUAL = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift|webhdfs)(_streaming)?[/?]")
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=%3A%2F%2F)\S*%40|(\?|%3F)[^\s'\"]+")
-_PLANETARY_STORES = re.compile(r"(landsateuwest|sentinel2l2a01|hls2euwest)\.blob\.core\.windows\.net")
+_PLANETARY_STORES = re.compile(
+    r"(landsateuwest|sentinel2l2a01|hls2euwest)\.blob\.core\.windows\.net"
+)
 _STATUS = re.compile(r"(?:response[ _]code|error code)\D{0,3}([45]\d\d)\b")
 # After these libtiff goes on, without a tag or with empty blocks.
-_CUT = re.compile(r"IO error during reading|Cannot read offset/size|Can ?not read TIFF directory|Failed to read direc")
+_CUT = re.compile(
+    r"IO error during reading|Cannot read offset/size|Can ?not read TIFF directory|Failed to read direc"
+)
 _FIRST_BYTES = 4096
 TRIES = 3
 
@@ -62,7 +68,9 @@ class Address:
     """A URL, or a path of GDAL's such as /vsis3/. As text it lacks its password and query, where tokens travel."""
 
     href: str = field(repr=False)
-    signed_for: str | None = None  # the collection whose token Planetary Computer gives, or "" for this file's own
+    signed_for: str | None = (
+        None  # the collection whose token Planetary Computer gives, or "" for this file's own
+    )
     # Tells this use of an address from an earlier one, since when the file may have changed.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False, repr=False)
 
@@ -123,14 +131,20 @@ class Address:
             return Glance(reply.read(_FIRST_BYTES), reply.status == 206, size, version)
 
         try:
-            return self._get(look, {"Range": f"bytes=0-{_FIRST_BYTES - 1}"}, retries=1) if self.is_plain else None
+            return (
+                self._get(look, {"Range": f"bytes=0-{_FIRST_BYTES - 1}"}, retries=1)
+                if self.is_plain
+                else None
+            )
         except NetworkError:
             return None
 
     def read(self, size: int) -> bytes:
         """Up to `size` bytes from the start."""
         if not self.is_plain:
-            raise InputError(f"{self} is not a raster, so it can be fetched only over HTTP. Download it first.")
+            raise InputError(
+                f"{self} is not a raster, so it can be fetched only over HTTP. Download it first."
+            )
 
         def content(reply: Any) -> bytes:
             if len(found := reply.read(size)) < size and reply.length:
@@ -142,7 +156,9 @@ class Address:
     def download(self) -> Path:
         """A copy of the whole file, made once and removed at exit."""
         if not self.is_plain:
-            raise InputError(f"{self} must be fetched whole, which is done only over HTTP. Download it first.")
+            raise InputError(
+                f"{self} must be fetched whole, which is done only over HTTP. Download it first."
+            )
         with _downloads.lock:
             key = self.href, self.glance
             if key not in _downloads.copies:
@@ -151,7 +167,12 @@ class Address:
                 _downloads.copies[key] = copy
             return _downloads.copies[key]
 
-    def _get(self, use: Callable[[Any], T], headers: dict[str, str] | None = None, retries: int | None = None) -> T:
+    def _get(
+        self,
+        use: Callable[[Any], T],
+        headers: dict[str, str] | None = None,
+        retries: int | None = None,
+    ) -> T:
         from http.client import HTTPException
         from urllib.error import HTTPError
 
@@ -161,7 +182,9 @@ class Address:
         for attempt in range(retries + 1):
             time.sleep(attempt and float(patience["GDAL_HTTP_RETRY_DELAY"]) * 2 ** (attempt - 1))
             try:
-                with _request(self.href, headers or {}, float(patience["GDAL_HTTP_CONNECTTIMEOUT"])) as reply:
+                with _request(
+                    self.href, headers or {}, float(patience["GDAL_HTTP_CONNECTTIMEOUT"])
+                ) as reply:
                     return use(reply)
             except HTTPError as error:
                 error.close()
@@ -195,10 +218,16 @@ def _request(href: str, headers: dict[str, str], timeout: float) -> Any:
 
     parts = urlsplit(href)
     login, _, host = parts.netloc.rpartition("@")
-    request = Request(parts._replace(netloc=host).geturl(), headers={"User-Agent": "landcover", **headers})
+    request = Request(
+        parts._replace(netloc=host).geturl(), headers={"User-Agent": "landcover", **headers}
+    )
     if login:
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
-    return urlopen(request, timeout=timeout, context=_certificates() if parts.scheme == "https" else None)
+        request.add_unredirected_header(
+            "Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}"
+        )
+    return urlopen(
+        request, timeout=timeout, context=_certificates() if parts.scheme == "https" else None
+    )
 
 
 @cache
@@ -296,7 +325,9 @@ def failure(name: object, status: int | None) -> NetworkError:
             "the connection failed or broke off, or what came was not a whole file of that kind, but perhaps a login "
             "page. Check the address and the network, and try again."
         )
-    return (NetworkError if status or heard.timed_out else BrokenTransferError)(f"Cannot read {name}: {why}")
+    return (NetworkError if status or heard.timed_out else BrokenTransferError)(
+        f"Cannot read {name}: {why}"
+    )
 
 
 def persisting(work: Callable[[], T]) -> T:

@@ -49,12 +49,16 @@ def claim(outputs: Iterable[Path]) -> None:
         run.claimed.update(wanted)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool) -> None:
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool
+) -> None:
     """Claim outputs. Refuse one that is an input, is named twice, exists without `overwrite`, or cannot be created."""
     paths, seen = list(filter(None, outputs)), set()
     for path in paths:
         if path.resolve() in seen:
-            raise OutputError(f"Two outputs would both be written to {path}. Give each a name of its own.")
+            raise OutputError(
+                f"Two outputs would both be written to {path}. Give each a name of its own."
+            )
         seen.add(path.resolve())
     protect_inputs(paths, inputs)
     claim(paths)
@@ -81,7 +85,9 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> No
         sources = set(map(_identity, files_behind(filter(None, [*inputs, *run.inputs]))))
     for path in existing:
         if _identity(path) in sources:
-            raise OutputError(f"{path} is an input of this run, and inputs are never replaced. Choose another name.")
+            raise OutputError(
+                f"{path} is an input of this run, and inputs are never replaced. Choose another name."
+            )
 
 
 def _identity(path: Path) -> object:
@@ -106,7 +112,9 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror or error}. Check the folder's free space.") from error
+        raise OutputError(
+            f"Cannot write {path}: {error.strerror or error}. Check the folder's free space."
+        ) from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -136,7 +144,9 @@ def as_text(value: object) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return ""
     text = str(value)
-    is_formula = not isinstance(value, Real) and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    is_formula = (
+        not isinstance(value, Real) and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    )
     return f"'{text}" if is_formula else text
 
 

@@ -22,7 +22,9 @@ from landcover.io.network import Address
 _GDAL_CACHE_BYTES = 32 * 2**20
 _WITH_HEADERS = (".img", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst")
 
-_last_opened: dict[str, str] = {}  # the `opening` of each address whose bytes, or whose failure, GDAL may remember
+_last_opened: dict[
+    str, str
+] = {}  # the `opening` of each address whose bytes, or whose failure, GDAL may remember
 
 
 @contextmanager
@@ -62,8 +64,14 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
     """
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{name or path} does not exist. Check the path.")
-    if isinstance(path, Path) and path.suffix.lower() in (".json", ".geojson") and path.name != "zarr.json":
-        raise unreadable(name or path, "JSON is no raster")  # GDAL would follow the addresses of a STAC item
+    if (
+        isinstance(path, Path)
+        and path.suffix.lower() in (".json", ".geojson")
+        and path.name != "zarr.json"
+    ):
+        raise unreadable(
+            name or path, "JSON is no raster"
+        )  # GDAL would follow the addresses of a STAC item
     is_remote = False
     network.heard.clear()
     try:
@@ -76,7 +84,9 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
                 check_transfers()
     except RasterioError as error:
         if is_remote or network.mentions_address(_all_said(error)):
-            raise network.failure(f"a remote source of {name or path}", network.status_in(_all_said(error))) from None
+            raise network.failure(
+                f"a remote source of {name or path}", network.status_in(_all_said(error))
+            ) from None
         raise unreadable(name or path, error.__cause__ or error) from error
 
 
@@ -92,7 +102,9 @@ def open_remote(address: Address) -> Iterator[Any]:
         with gdal_env(), ExitStack() as stack:
             # Sidecars cost a dozen requests, so they are sought only where the file cannot do without.
             needs_header = address.name.lower().endswith(_WITH_HEADERS)
-            stack.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if needs_header else "EMPTY_DIR"))
+            stack.enter_context(
+                rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if needs_header else "EMPTY_DIR")
+            )
             if _last_opened.setdefault(address.href, address.opening) != address.opening:
                 # The file may have changed, or the server recovered. GDAL forgets on closing what it may not cache.
                 with suppress(RasterioError), rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
@@ -118,7 +130,12 @@ def check_transfers() -> None:
 
 def draws_on_network(dataset: Any) -> bool:
     definition = dataset.tags(ns="xml:VRT").get("xml:VRT", "") if dataset.driver == "VRT" else ""
-    return any(map(network.mentions_address, [dataset.name, *re.findall(r"<Source(?:Filen|Dat)[^<]+", definition)]))
+    return any(
+        map(
+            network.mentions_address,
+            [dataset.name, *re.findall(r"<Source(?:Filen|Dat)[^<]+", definition)],
+        )
+    )
 
 
 def _all_said(error: BaseException | None) -> str:
@@ -130,7 +147,9 @@ def check_raw_sources(vrt: Any) -> None:
     waiting, seen = list(vrt.files), set()
     while waiting:
         file = Path(waiting.pop()).resolve()
-        has_header = file.suffix != ".hdr" and (file.with_suffix(".hdr").is_file() or Path(f"{file}.hdr").is_file())
+        has_header = file.suffix != ".hdr" and (
+            file.with_suffix(".hdr").is_file() or Path(f"{file}.hdr").is_file()
+        )
         if file not in seen and file.is_file() and (has_header or file.suffix.lower() == ".vrt"):
             seen.add(file)
             with open_raster(file) as dataset:
@@ -143,9 +162,13 @@ def _check_length(dataset: Any, name: object) -> None:
     if header.get("file_compression", "0") == "0" and file.is_file():
         pixels = dataset.count * dataset.height * dataset.width
         offset = header.get("header_offset", "")
-        needed = (int(offset) if offset.isdigit() else 0) + pixels * np.dtype(dataset.dtypes[0]).itemsize
+        needed = (int(offset) if offset.isdigit() else 0) + pixels * np.dtype(
+            dataset.dtypes[0]
+        ).itemsize
         if (size := file.stat().st_size) < needed:
-            raise unreadable(name, f"it has {size:,} of the {needed:,} bytes that its header describes")
+            raise unreadable(
+                name, f"it has {size:,} of the {needed:,} bytes that its header describes"
+            )
 
 
 def unreadable(name: object, reason: object) -> InputError:

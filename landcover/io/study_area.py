@@ -60,19 +60,28 @@ def outline_digest(area: StudyArea) -> list[str]:
 
 @dataclass(frozen=True)
 class _AreaMask:
-    polygons: np.ndarray  # of shapely polygons, in pixel coordinates, so that every window sees the same outline
+    polygons: (
+        np.ndarray
+    )  # of shapely polygons, in pixel coordinates, so that every window sees the same outline
 
     def __call__(self, window: Window) -> np.ndarray:
         import shapely
         from rasterio.features import rasterize
 
         left, top, right, bottom = shapely.bounds(self.polygons).T
-        near = (left < window.right) & (right > window.left) & (top < window.bottom) & (bottom > window.top)
+        near = (
+            (left < window.right)
+            & (right > window.left)
+            & (top < window.bottom)
+            & (bottom > window.top)
+        )
         if window.empty or not near.any():
             return np.zeros(window.shape, bool)
         corner = Affine.translation(window.left, window.top)
         with _RASTERIZING:
-            return rasterize(self.polygons[near], window.shape, transform=corner, dtype="uint8").view(bool)
+            return rasterize(
+                self.polygons[near], window.shape, transform=corner, dtype="uint8"
+            ).view(bool)
 
 
 def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
@@ -85,7 +94,9 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], n
     if len(polygons):
         left, top, right, bottom = shapely.total_bounds(polygons)
         # The rows and columns whose centres lie within the bounds.
-        crop = Window(*(math.floor(edge + 0.5) for edge in (top, left, bottom, right))).intersect(grid.window)
+        crop = Window(*(math.floor(edge + 0.5) for edge in (top, left, bottom, right))).intersect(
+            grid.window
+        )
         mask = _AreaMask(shapely.transform(polygons, lambda points: points - (crop.left, crop.top)))
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
@@ -96,7 +107,11 @@ def polygon_mask(mask: StudyArea, grid: Grid) -> Callable[[Window], np.ndarray] 
     """Where the polygons of `mask` lie in any window of `grid`, or None if they miss the grid."""
     frame = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
     polygons = frame.affine_transform((~grid.transform).to_shapely())
-    return None if polygons.cx[0 : grid.width, 0 : grid.height].empty else _AreaMask(polygons.to_numpy())
+    return (
+        None
+        if polygons.cx[0 : grid.width, 0 : grid.height].empty
+        else _AreaMask(polygons.to_numpy())
+    )
 
 
 def describe_extents(polygons: Any, grid: Grid) -> str:
@@ -120,7 +135,9 @@ def place_polygons(shapes: Any, grid: Grid, title: str) -> Any:
                 shapes = shapes.segmentize(size / 200)
             shapes = shapes.to_crs(grid.crs.to_wkt())
     elif shapes.crs and shapes.crs.is_geographic:
-        raise InputError(f"The raster has no CRS, so {title} cannot be placed on it. Assign it one.")
+        raise InputError(
+            f"The raster has no CRS, so {title} cannot be placed on it. Assign it one."
+        )
     shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
     corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
     corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
@@ -128,7 +145,9 @@ def place_polygons(shapes: Any, grid: Grid, title: str) -> Any:
     shapes = shapes.make_valid().explode().explode()
     polygons = shapes[shapes.geom_type == "Polygon"]
     if polygons.empty:
-        raise InputError(f"T{title[1:]} holds no polygons that can be placed on the raster. Draw its outline.")
+        raise InputError(
+            f"T{title[1:]} holds no polygons that can be placed on the raster. Draw its outline."
+        )
     return polygons
 
 

@@ -41,19 +41,30 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
 
     file = source.features if isinstance(source.features, Path) else None
     title = str(file or "<zones in memory>")
-    features = read_vector(file, remedy="Save the zones in a file of their own.") if file else source.features
+    features = (
+        read_vector(file, remedy="Save the zones in a file of their own.")
+        if file
+        else source.features
+    )
     assert not isinstance(features, Path)
     texts, notes = _names(fields_of(features), source.field, title)
     numbers, found = pd.factorize(texts)
     names = found.tolist()
     if len(names) > MAX_ZONES:
-        raise InputError(f"{title} has {len(names):,} zones, past the limit of {MAX_ZONES:,}. Keep fewer.")
+        raise InputError(
+            f"{title} has {len(names):,} zones, past the limit of {MAX_ZONES:,}. Keep fewer."
+        )
     if NO_ZONE in names:
-        raise InputError(f"{title} has a zone named {NO_ZONE!r}, which stands for ground outside them all. Rename it.")
+        raise InputError(
+            f"{title} has a zone named {NO_ZONE!r}, which stands for ground outside them all. Rename it."
+        )
 
     shapes = features.geometry.reset_index(drop=True).dropna().force_2d()
     placed = place_polygons(shapes, grid, f"the layer of zones {title}")
-    polygons, zones = placed.affine_transform((~grid.transform).to_shapely()).to_numpy(), numbers[placed.index]
+    polygons, zones = (
+        placed.affine_transform((~grid.transform).to_shapely()).to_numpy(),
+        numbers[placed.index],
+    )
     order = np.lexsort((zones, np.bincount(zones, shapely.area(polygons)).round(3)[zones]))
     rings, owners = shapely.get_rings(polygons[order], return_index=True)
     corners, ring_numbers = shapely.get_coordinates(rings, return_index=True)
@@ -64,11 +75,15 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
 
     warnings = []
     if missing := [names[zone] for zone in np.flatnonzero(~on_map)]:
-        warnings.append(f"No pixel of the map lies in {counted(len(missing), 'zone')}: {listed(missing)}.")
+        warnings.append(
+            f"No pixel of the map lies in {counted(len(missing), 'zone')}: {listed(missing)}."
+        )
     left, top, right, bottom = shapely.bounds(polygons).T
     past = (np.minimum(left, top) < -1) | (right > grid.width + 1) | (bottom > grid.height + 1)
     if cut := [names[zone] for zone in np.unique(zones[past]) if on_map[zone]]:
-        notes.append(f"Only the part on the map is counted of {counted(len(cut), 'zone')}: {listed(cut)}.")
+        notes.append(
+            f"Only the part on the map is counted of {counted(len(cut), 'zone')}: {listed(cut)}."
+        )
     return Zones([*names, NO_ZONE], runs, tuple(area_files(file)), notes, warnings)
 
 
@@ -77,13 +92,25 @@ def _names(fields: DataFrame, wanted: str | None, title: str) -> tuple[Series, l
     field = find_name(wanted, fields.columns) if wanted else _likeliest_field(fields)
     if wanted and field is None:
         others = f"only {listed(fields.columns)}" if len(fields.columns) else "nor any other"
-        raise InputError(f"{title} has no field {wanted!r}, {others}. Choose one with {Option('zone_field')}.")
+        raise InputError(
+            f"{title} has no field {wanted!r}, {others}. Choose one with {Option('zone_field')}."
+        )
     if field is None:
-        return fields.index.to_series().astype(str), [f"{title} has no field of names, so its zones are numbered."]
+        return fields.index.to_series().astype(str), [
+            f"{title} has no field of names, so its zones are numbered."
+        ]
     column = fields[field]
     # An empty cell turns a field of whole numbers into floats.
-    texts = column.convert_dtypes().astype(str).map(tidy).where(column.notna(), "").replace("", "(no name)")
-    note = Message(f"Zones are named by the field {field!r}. Choose another with {Option('zone_field')}.")
+    texts = (
+        column.convert_dtypes()
+        .astype(str)
+        .map(tidy)
+        .where(column.notna(), "")
+        .replace("", "(no name)")
+    )
+    note = Message(
+        f"Zones are named by the field {field!r}. Choose another with {Option('zone_field')}."
+    )
     return texts, [note] if not wanted and len(fields.columns) > 1 else []
 
 
@@ -95,7 +122,11 @@ def _likeliest_field(fields: DataFrame) -> str | None:
         named = any(word in key for word in _NAME_FIELDS)
         return key in _NAME_FIELDS, named and is_text, fields[name].astype(str).nunique(), is_text
 
-    usable = [name for name in fields if fields[name].notna().any() and fields[name].convert_dtypes().dtype.kind != "f"]
+    usable = [
+        name
+        for name in fields
+        if fields[name].notna().any() and fields[name].convert_dtypes().dtype.kind != "f"
+    ]
     return max(usable, key=merit, default=None)
 
 
@@ -104,7 +135,10 @@ class ZoneTally:
 
     def __init__(self, zones: Zones, class_map: ClassMap) -> None:
         self.zones, self._map = zones, class_map
-        shape = len(zones.names), len(class_map.info.legend.classes) + 1  # unmapped ground comes first
+        shape = (
+            len(zones.names),
+            len(class_map.info.legend.classes) + 1,
+        )  # unmapped ground comes first
         self.pixels, self.hectares = np.zeros(shape, np.int64), np.zeros(shape)
         self._shared_hectares = 0.0
         self._overlaps: set[tuple[int, int]] = set()
@@ -112,9 +146,13 @@ class ZoneTally:
     def count(self, tile: Window, classes: np.ndarray, burnt: ZoneTile) -> Callable[[], None]:
         inside = self._map.area(tile) if self._map.area else None
         ground, width = self._map.info.grid.pixel_hectares(tile), self.pixels.shape[1]
-        cells = ClassAreas.count(burnt.local * width + (classes + 1), inside, ground, len(burnt.present) * width)
+        cells = ClassAreas.count(
+            burnt.local * width + (classes + 1), inside, ground, len(burnt.present) * width
+        )
         shared = burnt.shared if inside is None else burnt.shared & inside
-        shared_hectares = float(np.broadcast_to(ground, tile.shape)[shared].sum()) if len(burnt.overlaps) else 0.0
+        shared_hectares = (
+            float(np.broadcast_to(ground, tile.shape)[shared].sum()) if len(burnt.overlaps) else 0.0
+        )
         present, overlaps = burnt.present, burnt.overlaps.tolist() if shared_hectares else []
 
         def add() -> None:
@@ -128,7 +166,10 @@ class ZoneTally:
     def scan(self, stage: str, workers: int | None) -> ClassAreas:
         """Count the whole map, and return its areas."""
         return self._map.scan(
-            stage, workers, lambda tile, classes: self.count(tile, classes, self.zones.burn(tile)), lambda add: add()
+            stage,
+            workers,
+            lambda tile, classes: self.count(tile, classes, self.zones.burn(tile)),
+            lambda add: add(),
         )
 
     @property
@@ -143,14 +184,21 @@ class ZoneTally:
     @property
     def overlaps(self) -> list[dict[str, str]]:
         names = self.zones.names
-        return [{"zone": names[holder], "takes_from": names[loser]} for holder, loser in sorted(self._overlaps)]
+        return [
+            {"zone": names[holder], "takes_from": names[loser]}
+            for holder, loser in sorted(self._overlaps)
+        ]
 
     @property
     def warnings(self) -> list[str]:
         if not self._overlaps:
             return self.zones.warnings
         pairs = [f"{pair['zone']!r} takes from {pair['takes_from']!r}" for pair in self.overlaps]
-        more = f"; and {len(pairs) - _MOST_NAMED_OVERLAPS:,} more" if len(pairs) > _MOST_NAMED_OVERLAPS else ""
+        more = (
+            f"; and {len(pairs) - _MOST_NAMED_OVERLAPS:,} more"
+            if len(pairs) > _MOST_NAMED_OVERLAPS
+            else ""
+        )
         overlap = (
             f"Zones overlap on {self._shared_hectares:,.2f} ha, which count once, for the smaller zone: "
             f"{'; '.join(pairs[:_MOST_NAMED_OVERLAPS])}{more}."

@@ -31,7 +31,9 @@ GRADIENT, WEIGHT, RISE_BAR, FALL_BAR, LOWER, UPPER, LANES, WORK_ROWS = range(8)
 
 
 @kernel
-def pack(columns: np.ndarray, real: np.ndarray, first: int, chosen: np.ndarray, gamma: float) -> np.ndarray:
+def pack(
+    columns: np.ndarray, real: np.ndarray, first: int, chosen: np.ndarray, gamma: float
+) -> np.ndarray:
     """The chunks of the `chosen` features, for the rows from `first` on that `real` covers. Padding lies far away."""
     rows, width = len(real), len(chosen) + 1
     chunks = np.empty((rows // 16, width, 16), np.float32)
@@ -75,7 +77,12 @@ def _four_kernels(points: np.ndarray, rows: tuple, chunks: np.ndarray, chunk: in
     last = np.uint32(points.shape[1] - 1)
     at = chunk * (last + 1) * 16
     bias = load16(chunks, at + last * 16)
-    p, q, r, s = bias + points[a, last], bias + points[b, last], bias + points[c, last], bias + points[d, last]
+    p, q, r, s = (
+        bias + points[a, last],
+        bias + points[b, last],
+        bias + points[c, last],
+        bias + points[d, last],
+    )
     for feature in range(last):
         values = load16(chunks, at + feature * 16)
         p += values * points[a, feature]
@@ -94,7 +101,12 @@ def _locate(place: int, spans: tuple) -> int:
 
 @inlined
 def _kernel_row(
-    place: int, points: np.ndarray, chunks: np.ndarray, spans: tuple, cache: np.ndarray, slots: np.ndarray
+    place: int,
+    points: np.ndarray,
+    chunks: np.ndarray,
+    spans: tuple,
+    cache: np.ndarray,
+    slots: np.ndarray,
 ) -> int:
     """Where in `cache` a row of the pair's kernel matrix starts. `slots[size]` counts the rows computed so far."""
     size = spans[1] + spans[3]
@@ -116,7 +128,12 @@ def _set_weight(work: np.ndarray, place: int, weight: float) -> None:
 
 @inlined
 def _warm_up(
-    points: np.ndarray, chunks: np.ndarray, spans: tuple, work: np.ndarray, cache: np.ndarray, slots: np.ndarray
+    points: np.ndarray,
+    chunks: np.ndarray,
+    spans: tuple,
+    work: np.ndarray,
+    cache: np.ndarray,
+    slots: np.ndarray,
 ) -> None:
     """Compute the kernel rows of the starting support vectors, four at a time, and take them off the gradient."""
     size = spans[1] + spans[3]
@@ -168,7 +185,9 @@ def _optimise(
     for _ in range(200 * size):
         highest, places, lowest, here = fill16(-_FAR), fill16(0), fill16(_FAR), fill16(0)
         for at in range(0, size, 16):
-            gradient = load16(work, at) - (load16(cache, row_i + at) - load16(cache, row_j + at)) * step
+            gradient = (
+                load16(work, at) - (load16(cache, row_i + at) - load16(cache, row_j + at)) * step
+            )
             store(work, at, gradient)
             rising = gradient - load16(work, RISE_BAR * stride + at)
             places, highest = where_above(rising, highest, here, places), greater(rising, highest)
@@ -214,7 +233,10 @@ def solve(
     `costs` is each row's C, and 0 for padding.
     """
     classes = len(starts) - 1
-    work, slots = np.empty((WORK_ROWS, len(costs)), np.float32), np.empty(2 * len(costs) + 2, np.int64)
+    work, slots = (
+        np.empty((WORK_ROWS, len(costs)), np.float32),
+        np.empty(2 * len(costs) + 2, np.int64),
+    )
     store(work, LANES * len(costs), load16(_LANE_NUMBERS, 0))
     intercepts = np.zeros((classes, classes), np.float32)
     for first in range(classes):
@@ -229,19 +251,31 @@ def solve(
             for place in range(size):
                 row, sign = _locate(place, spans), 1 if place < spans[1] else -1
                 bound = sign * costs[row]
-                work[GRADIENT, place], work[LOWER, place], work[UPPER, place] = sign, min(bound, 0), max(bound, 0)
+                work[GRADIENT, place], work[LOWER, place], work[UPPER, place] = (
+                    sign,
+                    min(bound, 0),
+                    max(bound, 0),
+                )
                 _set_weight(work, place, weights[row, second if sign > 0 else first])
                 slots[place] = -1
             _warm_up(points, chunks, spans, work, cache, slots)
-            intercepts[first, second] = _optimise(points, chunks, spans, tolerance, work, cache, slots)
+            intercepts[first, second] = _optimise(
+                points, chunks, spans, tolerance, work, cache, slots
+            )
             for place in range(size):
-                weights[_locate(place, spans), second if place < spans[1] else first] = work[WEIGHT, place]
+                weights[_locate(place, spans), second if place < spans[1] else first] = work[
+                    WEIGHT, place
+                ]
     return intercepts
 
 
 @kernel
 def decide(
-    points: np.ndarray, starts: np.ndarray, weights: np.ndarray, intercepts: np.ndarray, chunks: np.ndarray
+    points: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    intercepts: np.ndarray,
+    chunks: np.ndarray,
 ) -> np.ndarray:
     """The decision values of the rows in `chunks`, as (chunks, pairs, 16), pairs in the order (0, 1), (0, 2), ..."""
     classes = len(starts) - 1
@@ -271,15 +305,24 @@ def decide(
                     np.uint32(4 * four + 2),
                     np.uint32(4 * four + 3),
                 )
-                p, q, r, s = _four_kernels(points, (support[a], support[b], support[c], support[d]), chunks, chunk)
+                p, q, r, s = _four_kernels(
+                    points, (support[a], support[b], support[c], support[d]), chunks, chunk
+                )
                 for other in range(classes):
                     at = (own * classes + other) * 16
-                    part = p * shares[a, other] + q * shares[b, other] + r * shares[c, other] + s * shares[d, other]
+                    part = (
+                        p * shares[a, other]
+                        + q * shares[b, other]
+                        + r * shares[c, other]
+                        + s * shares[d, other]
+                    )
                     store(sums, at, load16(sums, at) + part)
         at = chunk * decisions.shape[1] * 16
         for first in range(classes):
             for second in range(first + 1, classes):
-                both = load16(sums, (first * classes + second) * 16) + load16(sums, (second * classes + first) * 16)
+                both = load16(sums, (first * classes + second) * 16) + load16(
+                    sums, (second * classes + first) * 16
+                )
                 store(decisions, at, both)
                 at += 16
     return decisions
@@ -348,10 +391,18 @@ def race(
     """
     cost, gamma, tolerance = settings
     classes = layout.shape[1] - 2
-    kappas, guessed, known, right = np.full(len(layout), np.nan), np.zeros(classes), np.zeros(classes), 0
+    kappas, guessed, known, right = (
+        np.full(len(layout), np.nan),
+        np.zeros(classes),
+        np.zeros(classes),
+        0,
+    )
     for fold in range(len(layout)):
         first, middle, end = layout[fold, 0], layout[fold, -2], layout[fold, -1]
-        chunks, starts = pack(columns, real[first:middle], first, chosen, gamma), layout[fold, :-1] - first
+        chunks, starts = (
+            pack(columns, real[first:middle], first, chosen, gamma),
+            layout[fold, :-1] - first,
+        )
         points, fitted = unpack(chunks), weights[first:middle]
         costs = np.empty(middle - first)
         for row in range(first, middle):
@@ -375,14 +426,26 @@ def race(
 
 @kernel
 def project(
-    table: np.ndarray, columns: np.ndarray, centre: np.ndarray, spread: np.ndarray, limit: float, matrix: np.ndarray
+    table: np.ndarray,
+    columns: np.ndarray,
+    centre: np.ndarray,
+    spread: np.ndarray,
+    limit: float,
+    matrix: np.ndarray,
 ) -> np.ndarray:
     """(inputs, rows) from some `columns` of a (features, rows) table, standardised, a cache-sized block at a time."""
-    projected, scaled = np.zeros((matrix.shape[1], table.shape[1]), np.float32), np.empty(512, np.float32)
+    projected, scaled = (
+        np.zeros((matrix.shape[1], table.shape[1]), np.float32),
+        np.empty(512, np.float32),
+    )
     most = np.float32(limit)
     for start in range(0, table.shape[1], 512):
         for feature, column in enumerate(columns):
-            source, middle, step = table[column, start : start + 512], centre[feature], spread[feature]
+            source, middle, step = (
+                table[column, start : start + 512],
+                centre[feature],
+                spread[feature],
+            )
             for row in range(len(source)):
                 value = (source[row] - middle) / step
                 scaled[row] = min(max(value, -most), most) if value == value else np.float32(0)

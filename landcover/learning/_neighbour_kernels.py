@@ -9,7 +9,12 @@ _RUN = 64  # candidates screened at once, by a loop that the compiler vectorises
 
 @kernel
 def keep_nearest(
-    x: np.ndarray, bounds: np.ndarray, top: int, left: int, distances: np.ndarray, nearest: np.ndarray
+    x: np.ndarray,
+    bounds: np.ndarray,
+    top: int,
+    left: int,
+    distances: np.ndarray,
+    nearest: np.ndarray,
 ) -> None:
     """Offer the rows from `left` on as neighbours of the rows from `top` on, whose lists are kept sorted.
 
@@ -37,6 +42,9 @@ def keep_nearest(
                     continue
                 place = last
                 while place and distances[row, place - 1] > distance:
-                    distances[row, place], nearest[row, place] = distances[row, place - 1], nearest[row, place - 1]
+                    distances[row, place], nearest[row, place] = (
+                        distances[row, place - 1],
+                        nearest[row, place - 1],
+                    )
                     place -= 1
                 distances[row, place], nearest[row, place] = distance, other

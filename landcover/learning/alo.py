@@ -62,7 +62,10 @@ def search(
                 masks = _move_ants(lions, iteration, settings, rng)
             else:
                 masks = rng.random((settings.antlions, validation.n_features)) < 0.5  # eq. 5
-            fresh = {mask.tobytes(): mask for mask in _within_limits(masks, allowed, kept, settings.max_features, rng)}
+            fresh = {
+                mask.tobytes(): mask
+                for mask in _within_limits(masks, allowed, kept, settings.max_features, rng)
+            }
             ants = [mask for key, mask in fresh.items() if key not in seen]
             seen.update(fresh)
             caught = _score_in_threads(_scorer(validation, settings, lions), ants, pool, workers)
@@ -74,14 +77,26 @@ def search(
             if lions[0].objective <= settings.good_enough:
                 stopped_by = "good_enough"
                 break
-            if 0 < settings.stall <= iteration < last and history[-1 - settings.stall][0] == lions[0].objective:
+            if (
+                0 < settings.stall <= iteration < last
+                and history[-1 - settings.stall][0] == lions[0].objective
+            ):
                 stopped_by = "stall"
                 break
     evaluations = settings.antlions + settings.ants * (len(history) - 1)
-    return Search(lions[0].mask, lions[0].objective, evaluations, np.array(history), held / len(history), stopped_by)
+    return Search(
+        lions[0].mask,
+        lions[0].objective,
+        evaluations,
+        np.array(history),
+        held / len(history),
+        stopped_by,
+    )
 
 
-def _move_ants(lions: list[_Antlion], iteration: int, settings: SearchSettings, rng: np.random.Generator) -> np.ndarray:
+def _move_ants(
+    lions: list[_Antlion], iteration: int, settings: SearchSettings, rng: np.random.Generator
+) -> np.ndarray:
     masks = np.array([lion.mask for lion in lions])
     fitness = 1 / np.maximum([lion.objective for lion in lions], 1e-9)
     hosts = masks[rng.choice(len(lions), settings.ants, p=fitness / fitness.sum())]
@@ -111,20 +126,31 @@ def _scorer(
     """An ant is dropped as soon as it is worse than every antlion was after the same folds."""
     start, weight = lions[0].evaluation if lions else None, float(settings.weight)
     full = len(lions) == settings.antlions
-    worst = np.max([lion.partial for lion in lions], 0) if full else np.full(validation.n_folds, np.inf)
+    worst = (
+        np.max([lion.partial for lion in lions], 0) if full else np.full(validation.n_folds, np.inf)
+    )
 
     def score(mask: np.ndarray) -> _Antlion | None:
         chosen = np.flatnonzero(mask)
         size_term = (1 - weight) * len(chosen) / len(mask)
-        evaluation = validation.run(chosen, settings.cost, settings.gamma, start, 1 - (worst - size_term) / weight)
+        evaluation = validation.run(
+            chosen, settings.cost, settings.gamma, start, 1 - (worst - size_term) / weight
+        )
         partial = weight * (1 - evaluation.kappas) + size_term
-        return _Antlion(float(partial[-1]), mask, partial, evaluation) if partial[-1] < worst[-1] else None
+        return (
+            _Antlion(float(partial[-1]), mask, partial, evaluation)
+            if partial[-1] < worst[-1]
+            else None
+        )
 
     return score
 
 
 def _score_in_threads(
-    score: Callable[[np.ndarray], _Antlion | None], ants: list[np.ndarray], pool: ThreadPoolExecutor, workers: int
+    score: Callable[[np.ndarray], _Antlion | None],
+    ants: list[np.ndarray],
+    pool: ThreadPoolExecutor,
+    workers: int,
 ) -> list[_Antlion | None]:
     """Threads, this one included, take ants from one queue: a future for each costs as much as a small fit."""
     results: list[_Antlion | None] = [None] * len(ants)

@@ -41,12 +41,18 @@ def balance(
     with a warning; `strict` raises a `TrainingError` instead. Safe to call from several threads.
     """
     if method not in SAMPLERS:
-        raise TrainingError(f"There is no balancing method {method!r}. Choose one of: {', '.join(SAMPLERS)}.")
+        raise TrainingError(
+            f"There is no balancing method {method!r}. Choose one of: {', '.join(SAMPLERS)}."
+        )
     if method == "none" or len(y) == 0 or y.min() == y.max():
         return Balanced(x, y, [])
 
-    resampling = Resampling(SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict)
-    return Balanced(*resampling.apply(x, y, _wanted_rows(np.bincount(y), amount)), resampling.warnings)
+    resampling = Resampling(
+        SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict
+    )
+    return Balanced(
+        *resampling.apply(x, y, _wanted_rows(np.bincount(y), amount)), resampling.warnings
+    )
 
 
 def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:

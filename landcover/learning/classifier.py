@@ -110,13 +110,19 @@ class Projection(NamedTuple):
     def __call__(self, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """float32. Unlike with BLAS, a row's result never depends on the rows or threads around it."""
         if len(columns) != len(self.matrix) or columns.max() >= table.shape[1]:
-            raise ValueError(f"Expected {len(self.matrix)} of the table's {table.shape[1]} features, got {columns}.")
+            raise ValueError(
+                f"Expected {len(self.matrix)} of the table's {table.shape[1]} features, got {columns}."
+            )
         if table.dtype != np.float32:  # a user's table may have more digits than float32 holds
             return self._replace(scaling=Scaling.none(len(columns)))(
                 self.scaling(table[:, columns]).astype(np.float32), np.arange(len(columns))
             )
-        centre, spread, matrix = (np.ascontiguousarray(part, np.float32) for part in (*self.scaling, self.matrix))
-        return _kernels.project(np.ascontiguousarray(table.T), columns, centre, spread, _WILDEST, matrix).T
+        centre, spread, matrix = (
+            np.ascontiguousarray(part, np.float32) for part in (*self.scaling, self.matrix)
+        )
+        return _kernels.project(
+            np.ascontiguousarray(table.T), columns, centre, spread, _WILDEST, matrix
+        ).T
 
 
 class Member(NamedTuple):
@@ -130,21 +136,27 @@ class Member(NamedTuple):
         return self.projection(table, self.columns) if self.projection else table.T[self.columns].T
 
 
-Heard = dict[int, tuple[np.ndarray, np.ndarray]]  # by the id of a member: its inputs and its probabilities
+Heard = dict[
+    int, tuple[np.ndarray, np.ndarray]
+]  # by the id of a member: its inputs and its probabilities
 
 
 class Opinion(NamedTuple):
     """What a classifier makes of rows. Each array is float32, and a class that had no training rows gets 0."""
 
     probabilities: np.ndarray  # by legend index
-    evidence: np.ndarray | None  # the same from the rows' own spectra alone, if it has a member that sees only those
+    evidence: (
+        np.ndarray | None
+    )  # the same from the rows' own spectra alone, if it has a member that sees only those
     spectra: np.ndarray | None  # as that member sees them
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
     members: tuple[Member, ...]  # the first sees the features that the search chose
-    boosts: np.ndarray  # float32: what each class's probability is multiplied by, so that smoothing spares rare ones
+    boosts: (
+        np.ndarray
+    )  # float32: what each class's probability is multiplied by, so that smoothing spares rare ones
     spectral: int | None = None  # the member that sees only band means
 
     @property
@@ -155,11 +167,16 @@ class Classifier:
     @property
     def columns(self) -> list[int]:
         """All that it reads of a table, the chosen features first."""
-        return list(dict.fromkeys(column for member in self.members for column in member.columns.tolist()))
+        return list(
+            dict.fromkeys(column for member in self.members for column in member.columns.tolist())
+        )
 
     def reading(self, columns: Sequence[int]) -> Classifier:
         """The same classifier, for a table that has been cut down to `columns`."""
-        members = (one._replace(columns=np.array(list(map(columns.index, one.columns)))) for one in self.members)
+        members = (
+            one._replace(columns=np.array(list(map(columns.index, one.columns))))
+            for one in self.members
+        )
         return replace(self, members=tuple(members))
 
     def ask(self, table: np.ndarray, centres: np.ndarray, heard: Heard | None = None) -> Opinion:
@@ -187,7 +204,9 @@ class Classifier:
         """Its member that sees only band means, for a table of those alone."""
         assert self.spectral is not None
         member = self.members[self.spectral]
-        return Classifier((member._replace(columns=np.arange(len(member.columns))),), self.boosts, 0)
+        return Classifier(
+            (member._replace(columns=np.arange(len(member.columns))),), self.boosts, 0
+        )
 
     def check(self, columns: int) -> None:
         """Raise a ValueError unless its parts fit each other and a table of so many columns."""
@@ -200,7 +219,9 @@ class Classifier:
             if projection:
                 (centre, spread), matrix = projection
                 shaped = centre.shape == spread.shape == matrix.shape[:-1] == own.shape
-                if not (shaped and np.isfinite([centre, spread, *matrix.T]).all() and (spread > 0).all()):
+                if not (
+                    shaped and np.isfinite([centre, spread, *matrix.T]).all() and (spread > 0).all()
+                ):
                     raise ValueError("its projections are not valid")
                 inputs = matrix.shape[1]
             if machine.classes.tolist() != self.classes.tolist():

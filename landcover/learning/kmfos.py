@@ -29,7 +29,9 @@ def pair_counts(sizes: np.ndarray, n_new: int) -> tuple[np.ndarray, np.ndarray, 
     The shares are rounded by largest remainder, so that they add up to N, which is `n_new`.
     """
     first, second = np.triu_indices(len(sizes), 1)
-    counts, remainders = np.divmod((sizes[first] + sizes[second]) * n_new, (len(sizes) - 1) * sizes.sum())
+    counts, remainders = np.divmod(
+        (sizes[first] + sizes[second]) * n_new, (len(sizes) - 1) * sizes.sum()
+    )
     counts[np.argsort(-remainders, kind="stable")[: n_new - counts.sum()]] += 1
     return first, second, counts
 
@@ -42,7 +44,9 @@ class ClusterOverSampler(BaseOverSampler):
     cluster. A class of one cluster is copied. The original rows come first in the result.
     """
 
-    def __init__(self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, random_state: Any = None) -> None:
+    def __init__(
+        self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, random_state: Any = None
+    ) -> None:
         super().__init__(sampling_strategy=sampling_strategy)
         self.n_clusters = n_clusters
         self.random_state = random_state
@@ -85,7 +89,12 @@ class KMFOS(BaseSampler):
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # its two steps check their own
 
     def __init__(
-        self, *, sampling_strategy: Any = "auto", n_clusters: int = 5, n_neighbors: int = 15, random_state: Any = None
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_clusters: int = 5,
+        n_neighbors: int = 15,
+        random_state: Any = None,
     ) -> None:
         super().__init__(sampling_strategy=sampling_strategy)
         self.n_clusters = n_clusters
@@ -94,6 +103,8 @@ class KMFOS(BaseSampler):
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
         grower = ClusterOverSampler(
-            sampling_strategy=self.sampling_strategy, n_clusters=self.n_clusters, random_state=self.random_state
+            sampling_strategy=self.sampling_strategy,
+            n_clusters=self.n_clusters,
+            random_state=self.random_state,
         )
         return CLNI(n_neighbors=self.n_neighbors).fit_resample(*grower.fit_resample(X, y))

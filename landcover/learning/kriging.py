@@ -26,12 +26,22 @@ class Kriging:
 
     @classmethod
     def fit(
-        cls, places: np.ndarray, spectra: np.ndarray, residuals: np.ndarray, reach: float, likeness: float, noise: float
+        cls,
+        places: np.ndarray,
+        spectra: np.ndarray,
+        residuals: np.ndarray,
+        reach: float,
+        likeness: float,
+        noise: float,
     ) -> Kriging:
         """`residuals` is each label's one-hot class less its probabilities, and `noise` their unexplained variance."""
         kriging = cls(places, spectra, residuals, reach, likeness)
         # Conjugate gradients, for all classes at once, need no matrix of every pair of labels.
-        weights, left, direction = np.zeros(residuals.shape), residuals.astype(float), residuals.astype(float)
+        weights, left, direction = (
+            np.zeros(residuals.shape),
+            residuals.astype(float),
+            residuals.astype(float),
+        )
         for _ in range(_MOST_STEPS):
             if np.abs(left).max() < _TOLERANCE:
                 break
@@ -48,9 +58,16 @@ class Kriging:
         return np.abs(self.weights).max(1) > _NEGLIGIBLE_WEIGHT
 
     def take(self, labels: np.ndarray) -> Kriging:
-        return replace(self, places=self.places[labels], spectra=self.spectra[labels], weights=self.weights[labels])
+        return replace(
+            self,
+            places=self.places[labels],
+            spectra=self.spectra[labels],
+            weights=self.weights[labels],
+        )
 
-    def correct(self, probabilities: np.ndarray, centres: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    def correct(
+        self, probabilities: np.ndarray, centres: np.ndarray, spectra: np.ndarray
+    ) -> np.ndarray:
         if probabilities.shape != (len(centres), self.weights.shape[1]):
             raise ValueError(f"Each object needs {self.weights.shape[1]} probabilities.")
         return _add(probabilities, self.field(centres, spectra))
@@ -58,14 +75,23 @@ class Kriging:
     def field(self, centres: np.ndarray, spectra: np.ndarray) -> np.ndarray:
         """The residuals expected at objects, (objects, classes)."""
         count, bands = self.spectra.shape
-        if spectra.shape != (len(centres), bands) or self.places.shape != (count, 2) or len(self.weights) != count:
+        if (
+            spectra.shape != (len(centres), bands)
+            or self.places.shape != (count, 2)
+            or len(self.weights) != count
+        ):
             raise ValueError(f"Each object and label needs a place and {bands} bands.")
         gain = np.sqrt(self.likeness / bands * np.log2(np.e))
         labels = np.column_stack([self.places / self.reach, self.spectra * gain]).astype(np.float32)
         objects = np.empty((2 + bands, -(-len(centres) // 16) * 16), np.float32)
-        objects[:2, : len(centres)], objects[2:, : len(centres)] = centres.T / self.reach, spectra.T * np.float32(gain)
+        objects[:2, : len(centres)], objects[2:, : len(centres)] = (
+            centres.T / self.reach,
+            spectra.T * np.float32(gain),
+        )
         objects[:, len(centres) :] = objects[:, len(centres) - 1 : len(centres)]
-        return _weigh(objects, labels, np.ascontiguousarray(self.weights, np.float32))[: len(centres)]
+        return _weigh(objects, labels, np.ascontiguousarray(self.weights, np.float32))[
+            : len(centres)
+        ]
 
 
 @kernel
@@ -81,7 +107,11 @@ def _weigh(objects: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.n
             row, col = labels[label, 0], labels[label, 1]
             if not ((top < row) & (row < bottom) & (left < col) & (col < right)):
                 continue
-            down, across, power = load16(objects, first) - row, load16(objects, count + first) - col, fill16(0)
+            down, across, power = (
+                load16(objects, first) - row,
+                load16(objects, count + first) - col,
+                fill16(0),
+            )
             for trait in range(2, traits):
                 step = load16(objects, trait * count + first) - labels[label, trait]
                 power -= step * step

@@ -46,9 +46,13 @@ def nearest_others(x: np.ndarray, k: int) -> np.ndarray:
 def _by_tree(x: np.ndarray, k: int, threads: int) -> np.ndarray:
     tree = KDTree(x, leafsize=32, balanced_tree=False)
     nearest = np.empty((len(x), k + 1), np.intp)
-    nearest[tree.indices] = tree.query(x[tree.indices], k + 1, workers=threads)[1]  # in an order that suits the cache
+    nearest[tree.indices] = tree.query(x[tree.indices], k + 1, workers=threads)[
+        1
+    ]  # in an order that suits the cache
     is_self = nearest == np.arange(len(x))[:, None]
-    is_self[~is_self.any(axis=1), -1] = True  # a row can be crowded out of its own list by its copies
+    is_self[~is_self.any(axis=1), -1] = (
+        True  # a row can be crowded out of its own list by its copies
+    )
     return nearest[~is_self].reshape(len(x), k)
 
 
@@ -59,7 +63,9 @@ def _by_blocks(x: np.ndarray, k: int, threads: int) -> np.ndarray:
     x = np.ascontiguousarray(x, np.float64) - np.median(x, axis=0)
     x = np.ldexp(x, -np.frexp(np.abs(x).max())[1])  # into float32's range, with no rounding
     # |p − q|² = |p|² + |q|² − 2 p·q, less the most that rounding and underflow can add.
-    norms = (x**2).sum(axis=1) * (1 - 2 * (x.shape[1] + 4) * float(np.finfo(np.float32).eps)) - 1e-30
+    norms = (x**2).sum(axis=1) * (
+        1 - 2 * (x.shape[1] + 4) * float(np.finfo(np.float32).eps)
+    ) - 1e-30
     queries = np.column_stack([-2 * x, norms, np.ones(len(x))]).astype(np.float32)
     others = np.column_stack([x, np.ones(len(x)), norms]).astype(np.float32)
     distances, nearest = np.full((len(x), k), np.inf), np.zeros((len(x), k), np.intp)

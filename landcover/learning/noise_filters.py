@@ -41,7 +41,9 @@ class _NoiseFilter(BaseCleaningSampler):
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
         noise = self._find_noise(dense(X), np.unique(y, return_inverse=True)[1])
-        keep, self.spared_classes_ = spare_lost_classes(~(noise & np.isin(y, list(self.sampling_strategy_))), y)
+        keep, self.spared_classes_ = spare_lost_classes(
+            ~(noise & np.isin(y, list(self.sampling_strategy_))), y
+        )
         self.sample_indices_ = np.flatnonzero(keep)
         return X[self.sample_indices_], y[self.sample_indices_]
 
@@ -96,14 +98,18 @@ class IPF(_NoiseFilter):
 
     def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         check_counts(self, "n_partitions", "patience")
-        check_scalar(self.tolerance, "tolerance", Real, min_val=0, max_val=1, include_boundaries="right")
+        check_scalar(
+            self.tolerance, "tolerance", Real, min_val=0, max_val=1, include_boundaries="right"
+        )
         random = check_random_state(self.random_state)
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=random)
         x = x.astype(np.float32)
         noise, quiet_rounds = np.zeros(len(y), bool), 0
         while quiet_rounds < self.patience and np.count_nonzero(~noise) >= self.n_partitions:
             rows = random.permutation(np.flatnonzero(~noise))
-            rows = rows[np.argsort(y[rows], kind="stable")]  # dealt out class by class, so that parts are stratified
+            rows = rows[
+                np.argsort(y[rows], kind="stable")
+            ]  # dealt out class by class, so that parts are stratified
             parts = (rows[start :: self.n_partitions] for start in range(self.n_partitions))
             remaining = x[rows]
             errors = sum(tree.fit(x[part], y[part]).predict(remaining) != y[rows] for part in parts)
@@ -120,7 +126,12 @@ class SMOTEIPF(BaseSampler):
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # its two steps check their own
 
     def __init__(
-        self, *, sampling_strategy: Any = "auto", k_neighbors: int = 5, n_partitions: int = 9, random_state: Any = None
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        k_neighbors: int = 5,
+        n_partitions: int = 9,
+        random_state: Any = None,
     ) -> None:
         super().__init__(sampling_strategy=sampling_strategy)
         self.k_neighbors = k_neighbors
@@ -129,7 +140,9 @@ class SMOTEIPF(BaseSampler):
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
         smote = SMOTE(
-            sampling_strategy=self.sampling_strategy, k_neighbors=self.k_neighbors, random_state=self.random_state
+            sampling_strategy=self.sampling_strategy,
+            k_neighbors=self.k_neighbors,
+            random_state=self.random_state,
         )
         ipf = IPF(n_partitions=self.n_partitions, random_state=self.random_state)
         return ipf.fit_resample(*smote.fit_resample(X, y))

@@ -44,7 +44,9 @@ class Resampling:
     strict: bool
     warnings: list[str] = field(default_factory=list)
 
-    def apply(self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def apply(
+        self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Resample towards the `wanted` number of rows of each class."""
         if x.dtype.kind != "f":
             x = x.astype(np.float64)  # or imbalanced-learn would truncate the new rows
@@ -56,7 +58,9 @@ class Resampling:
             x, y = x[keep], y[keep]
         return x, y
 
-    def _grow(self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _grow(
+        self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(y)
         # Classes that need the same sampler share one call, which costs more than the sampling on small tables.
         calls: dict[tuple[str, int], dict[int, int]] = defaultdict(dict)
@@ -69,11 +73,16 @@ class Resampling:
                 if new := self._try_class(fitted, size, x, y, label, total):
                     parts.append(new)
                     continue
-                self._give_up(f"cannot raise {self._describe(label, counts[label])}: {_OBSTACLES[step]}", "SMOTE")
+                self._give_up(
+                    f"cannot raise {self._describe(label, counts[label])}: {_OBSTACLES[step]}",
+                    "SMOTE",
+                )
                 fitted = "smote"
             calls[fitted, size][label] = total
         parts += [self._new_rows(*call, x, y, totals) for call, totals in calls.items()]
-        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        return np.concatenate([part[0] for part in parts]), np.concatenate(
+            [part[1] for part in parts]
+        )
 
     def _fit_to_class(self, step: str, rows: np.ndarray, label: int) -> tuple[str, int]:
         """The step that this class allows, and its number of neighbours or clusters."""
@@ -89,11 +98,15 @@ class Resampling:
             distinct = len(rows)
             asked, allowed, unit = self.neighbours, distinct - 1, "neighbours"
         if distinct == 1:
-            self.warnings.append(Detail(f"{subject} has one distinct row, so it was copied, with no {unit}."))
+            self.warnings.append(
+                Detail(f"{subject} has one distinct row, so it was copied, with no {unit}.")
+            )
             return "smote", 0
         if allowed < asked:
             self.warnings.append(
-                Detail(f"{subject} is too small for {asked} {unit}, so they were reduced to {allowed}.")
+                Detail(
+                    f"{subject} is too small for {asked} {unit}, so they were reduced to {allowed}."
+                )
             )
         return step, min(asked, allowed)
 
@@ -126,7 +139,9 @@ class Resampling:
             from landcover.learning.samplers import new_rows
 
             return new_rows(step, size, self.clusters, self.seed, x, y, totals)
-        counts = {label: total - int(np.count_nonzero(y == label)) for label, total in totals.items()}
+        counts = {
+            label: total - int(np.count_nonzero(y == label)) for label, total in totals.items()
+        }
         made = [smote(x[y == label], count, size, self.seed) for label, count in counts.items()]
         return np.concatenate(made), np.repeat(list(counts), list(counts.values())).astype(y.dtype)
 
@@ -139,7 +154,9 @@ class Resampling:
             return np.ones(len(y), bool)
         from landcover.learning.samplers import kept_rows
 
-        keep, spared = kept_rows(str(self.method.clean), self.filter_neighbours, self.seed, x, dense)
+        keep, spared = kept_rows(
+            str(self.method.clean), self.filter_neighbours, self.seed, x, dense
+        )
         for label in labels[spared]:
             self.warnings.append(
                 f"{self.method.label}: the noise filter would have removed all of "

@@ -14,7 +14,13 @@ from landcover.learning.noise_filters import CLNI, IPF, spare_lost_classes
 
 
 def new_rows(
-    step: str, size: int, clusters: int, seed: int, x: np.ndarray, y: np.ndarray, totals: dict[int, int]
+    step: str,
+    size: int,
+    clusters: int,
+    seed: int,
+    x: np.ndarray,
+    y: np.ndarray,
+    totals: dict[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that raise classes to their `totals`. `size` is the step's number of neighbours or clusters."""
     shared = {"sampling_strategy": totals, "random_state": seed}
@@ -40,11 +46,15 @@ def new_rows(
     return all_x[len(y) :], all_y[len(y) :]
 
 
-def kept_rows(step: str, neighbours: int, seed: int, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def kept_rows(
+    step: str, neighbours: int, seed: int, x: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
     """A mask of the rows that a noise filter keeps, and the classes left unfiltered. `y` skips no number."""
     match step:
         case "enn":
-            cleaner = EditedNearestNeighbours(sampling_strategy="all", n_neighbors=min(3, len(y) - 1))
+            cleaner = EditedNearestNeighbours(
+                sampling_strategy="all", n_neighbors=min(3, len(y) - 1)
+            )
         case "tomek":
             cleaner = TomekLinks(sampling_strategy="all")
         case "ipf":
@@ -52,7 +62,9 @@ def kept_rows(step: str, neighbours: int, seed: int, x: np.ndarray, y: np.ndarra
         case "clni":
             cleaner = CLNI(n_neighbors=neighbours)
         case _:
-            cleaner = InstanceHardnessThreshold(cv=min(5, int(np.bincount(y).min())), random_state=seed)
+            cleaner = InstanceHardnessThreshold(
+                cv=min(5, int(np.bincount(y).min())), random_state=seed
+            )
     _resample(cleaner, x, y)
     keep = np.zeros(len(y), bool)
     keep[cleaner.sample_indices_] = True

@@ -87,33 +87,58 @@ class AloSelector(SelectorMixin, BaseEstimator):
         """Search for the subset. Rows with one value in `groups` stay on one side of every fold."""
         config = self._config()
         settings = config.search
-        x, y = validate_data(self, X, y, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan")
+        x, y = validate_data(
+            self, X, y, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan"
+        )
         check_classification_targets(y)
         classes, y = np.unique(y, return_inverse=True)
         if not 2 <= len(classes) <= MAX_CLASSES:
-            raise ValueError(f"y has {len(classes)} class(es), and the search needs from 2 to {MAX_CLASSES}.")
+            raise ValueError(
+                f"y has {len(classes)} class(es), and the search needs from 2 to {MAX_CLASSES}."
+            )
         if groups is not None:
             check_consistent_length(y, groups)
             groups = _numbered(column_or_1d(groups))
         seed, groups = self._seed(), loosen_lone_groups(y, groups)
         x, rows = Scaling.of(x)(x), subsample(y, groups, int(settings.max_rows), seed)
         if len(rows) < len(y):
-            warnings.warn(f"The search uses max_rows={self.max_rows} of the {len(y)} rows.", stacklevel=2)
+            warnings.warn(
+                f"The search uses max_rows={self.max_rows} of the {len(y)} rows.", stacklevel=2
+            )
         folds = CrossValidation(
-            x[rows], y[rows], groups[rows], settings.folds, lambda x, y: self._balance(x, y, config, seed), seed
+            x[rows],
+            y[rows],
+            groups[rows],
+            settings.folds,
+            lambda x, y: self._balance(x, y, config, seed),
+            seed,
         )
         found = search(folds, settings, seed, effective_n_jobs(self.n_jobs), stage=None)
-        self.support_, self.frequency_, self.objective_ = found.support, found.frequency, found.objective
+        self.support_, self.frequency_, self.objective_ = (
+            found.support,
+            found.frequency,
+            found.objective,
+        )
         self.history_, self.n_iter_ = found.history, len(found.history) - 1
         self.n_evaluations_, self.stopped_by_ = found.evaluations, found.stopped_by
         return self
 
     def _config(self) -> Config:
         """The parameters, checked as the config's are. A bad one raises a ValueError that names it."""
-        given = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
+        given = {
+            name: value
+            for name, value in self.get_params().items()
+            if name in SearchSettings.model_fields
+        }
         given |= {"stall": self.stall or 0, "max_features": self.max_features or 0}
-        method = "none" if self.balancing is None or hasattr(self.balancing, "fit_resample") else self.balancing
-        config = Config.model_validate({"search": given, "balancing": {"method": method, "amount": self.amount}})
+        method = (
+            "none"
+            if self.balancing is None or hasattr(self.balancing, "fit_resample")
+            else self.balancing
+        )
+        config = Config.model_validate(
+            {"search": given, "balancing": {"method": method, "amount": self.amount}}
+        )
         return settle(config, hand_picked=False)
 
     def _seed(self) -> int:
@@ -121,7 +146,9 @@ class AloSelector(SelectorMixin, BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _balance(self, x: np.ndarray, y: np.ndarray, config: Config, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _balance(
+        self, x: np.ndarray, y: np.ndarray, config: Config, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         if hasattr(self.balancing, "fit_resample"):
             sampler = clone(self.balancing)
             if sampler.get_params().get("random_state", seed) is None:

@@ -18,7 +18,10 @@ def lay_out(blocks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarra
     Returns float32 (features, rows), which rows are real, and where each block starts and the last one ends.
     """
     starts = np.cumsum([0, *(-(-len(block) // 16) * 16 for block in blocks)])
-    columns, real = np.zeros((blocks[0].shape[1], starts[-1]), np.float32), np.zeros(starts[-1], bool)
+    columns, real = (
+        np.zeros((blocks[0].shape[1], starts[-1]), np.float32),
+        np.zeros(starts[-1], bool),
+    )
     for start, block in zip(starts, blocks, strict=False):
         columns[:, start : start + len(block)], real[start : start + len(block)] = block.T, True
     return columns, real, starts
@@ -34,7 +37,13 @@ def cache_size(starts: np.ndarray) -> int:
 class Svm:
     """A fitted machine for each pair of `classes`. Support vectors are sorted by class, as `starts` divides them."""
 
-    ARRAYS: ClassVar = {"classes": "<i8", "support": "<f4", "starts": "<i8", "weights": "<f4", "intercepts": "<f4"}
+    ARRAYS: ClassVar = {
+        "classes": "<i8",
+        "support": "<f4",
+        "starts": "<i8",
+        "weights": "<f4",
+        "intercepts": "<f4",
+    }
 
     classes: np.ndarray
     support: np.ndarray  # (vectors, features)
@@ -52,7 +61,10 @@ class Svm:
         if self.starts[0] != 0 or self.starts[-1] != vectors or (np.diff(self.starts) < 0).any():
             raise ValueError("the SVM's classes do not divide its support vectors")
         numbers = self.support, self.weights, self.intercepts, self.gamma, self.slope
-        if not all(np.isfinite(values).all() for values in numbers) or min(vectors, self.gamma, self.slope) <= 0:
+        if (
+            not all(np.isfinite(values).all() for values in numbers)
+            or min(vectors, self.gamma, self.slope) <= 0
+        ):
             raise ValueError("the SVM's numbers are not valid")
 
     @classmethod
@@ -63,10 +75,22 @@ class Svm:
         costs = np.zeros(len(real))
         costs[real] = np.broadcast_to(cost, len(y))[np.argsort(y, kind="stable")]
         chunks = _kernels.pack(columns, real, 0, np.arange(x.shape[1]), float(gamma))
-        weights, cache = np.zeros((len(real), len(classes)), np.float32), np.empty(cache_size(starts), np.float32)
-        intercepts = _kernels.solve(_kernels.unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache)
+        weights, cache = (
+            np.zeros((len(real), len(classes)), np.float32),
+            np.empty(cache_size(starts), np.float32),
+        )
+        intercepts = _kernels.solve(
+            _kernels.unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache
+        )
         used = np.flatnonzero(weights.any(1))
-        return cls(classes, columns.T[used], np.searchsorted(used, starts), weights[used], intercepts, float(gamma))
+        return cls(
+            classes,
+            columns.T[used],
+            np.searchsorted(used, starts),
+            weights[used],
+            intercepts,
+            float(gamma),
+        )
 
     def probabilities(self, x: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
         return _kernels.couple(self.decisions(x), float(self.slope), len(self.classes))[: len(x)]
@@ -76,5 +100,9 @@ class Svm:
         if x.shape[1] != self.support.shape[1]:
             raise ValueError(f"Expected {self.support.shape[1]} features, got {x.shape[1]}.")
         every = np.arange(x.shape[1])
-        support, tested = (_kernels.pack(*lay_out([rows])[:2], 0, every, self.gamma) for rows in (self.support, x))
-        return _kernels.decide(_kernels.unpack(support), self.starts, self.weights, self.intercepts, tested)
+        support, tested = (
+            _kernels.pack(*lay_out([rows])[:2], 0, every, self.gamma) for rows in (self.support, x)
+        )
+        return _kernels.decide(
+            _kernels.unpack(support), self.starts, self.weights, self.intercepts, tested
+        )

@@ -29,24 +29,35 @@ def thin(svm: Svm, error: float) -> Svm:
     if not error or not all(map(len, blocks)):
         return svm
     ranked = [_rank(_kernel(support[block], support[block], svm.gamma)) for block in blocks]
-    decisions = [_kernel(support, support[block], svm.gamma) @ svm.weights[block] for block in blocks]
+    decisions = [
+        _kernel(support, support[block], svm.gamma) @ svm.weights[block] for block in blocks
+    ]
     for slack in _SLACKS:
         kept: list[np.ndarray] = [
-            np.sort(block[order[gains > slack]]) for block, (order, gains) in zip(blocks, ranked, strict=True)
+            np.sort(block[order[gains > slack]])
+            for block, (order, gains) in zip(blocks, ranked, strict=True)
         ]
         weights = np.zeros_like(svm.weights)
         for first, second in combinations(range(len(blocks)), 2):
             few, every = np.r_[kept[first], kept[second]], np.r_[blocks[first], blocks[second]]
-            kernel, at = _kernel(support[few], support[every], svm.gamma), np.searchsorted(every, few)
+            kernel, at = (
+                _kernel(support[few], support[every], svm.gamma),
+                np.searchsorted(every, few),
+            )
             wanted = decisions[first][every, second] + decisions[second][every, first]
             fitted = np.linalg.solve(kernel[:, at] + _RIDGE * np.eye(len(few)), wanted[at])
             if np.mean((fitted @ kernel - wanted) ** 2) > error**2:
                 break
-            weights[kept[first], second], weights[kept[second], first] = np.split(fitted, [len(kept[first])])
+            weights[kept[first], second], weights[kept[second], first] = np.split(
+                fitted, [len(kept[first])]
+            )
         else:
             used = np.concatenate(kept)
             return replace(
-                svm, support=svm.support[used], starts=np.searchsorted(used, svm.starts), weights=weights[used]
+                svm,
+                support=svm.support[used],
+                starts=np.searchsorted(used, svm.starts),
+                weights=weights[used],
             )
     return svm
 

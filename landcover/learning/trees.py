@@ -13,10 +13,16 @@ import numpy as np
 
 from landcover._numba.lanes import fill8, inlined, kernel, load8, store
 
-_BLOCK, _LEVELS = 64, 4  # rows walked together, and steps after which those that have reached a leaf are dropped
+_BLOCK, _LEVELS = (
+    64,
+    4,
+)  # rows walked together, and steps after which those that have reached a leaf are dropped
 _JURY_SIDE = 4  # the juries take turns over the ground, in squares of so many cells of 2 × 2 pixels
 _JURIES = _JURY_SIDE**2
-_SMALLEST_SPLIT, _ROWS_A_SPLIT = 28, 25  # rows of a node; fewer in a table with under so many rows for each
+_SMALLEST_SPLIT, _ROWS_A_SPLIT = (
+    28,
+    25,
+)  # rows of a node; fewer in a table with under so many rows for each
 _MAX_DEPTH = 20
 
 
@@ -50,20 +56,35 @@ class Trees:
         classes, y = np.unique(y, return_inverse=True)
         columns, roots = np.ascontiguousarray(x.T, np.float32), np.empty(_JURIES * jury, np.int32)
         room, tries = len(roots) * len(y), max(round(len(columns) ** 0.5), 1)
-        nodes = np.empty(2 * room, np.int32), np.empty(2 * room, np.float32), np.empty(2 * room, np.int32)
-        leaves, weights = np.empty((room, len(classes)), np.uint8), weights[classes].astype(np.float64)
+        nodes = (
+            np.empty(2 * room, np.int32),
+            np.empty(2 * room, np.float32),
+            np.empty(2 * room, np.int32),
+        )
+        leaves, weights = (
+            np.empty((room, len(classes)), np.uint8),
+            weights[classes].astype(np.float64),
+        )
         smallest = max(min(len(y) // _ROWS_A_SPLIT, _SMALLEST_SPLIT), 2)
-        count, used = _grow(columns, y.astype(np.uint8), weights, (tries, smallest, seed), roots, *nodes, leaves)
+        count, used = _grow(
+            columns, y.astype(np.uint8), weights, (tries, smallest, seed), roots, *nodes, leaves
+        )
         features, thresholds, children = (array[:count].copy() for array in nodes)
-        return cls(classes, roots.reshape(-1, jury), features, thresholds, children, leaves[:used].copy())
+        return cls(
+            classes, roots.reshape(-1, jury), features, thresholds, children, leaves[:used].copy()
+        )
 
     def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        votes = _vote(np.ascontiguousarray(x.T, np.float32), centres, self.roots, self._nodes, self._votes)
+        votes = _vote(
+            np.ascontiguousarray(x.T, np.float32), centres, self.roots, self._nodes, self._votes
+        )
         return votes[:, : len(self.classes)]
 
     def check(self, inputs: int) -> None:
         count = len(self.children)
-        if self.roots.shape[:-1] != (_JURIES,) or not self.features.shape == self.thresholds.shape == (count,):
+        if self.roots.shape[:-1] != (
+            _JURIES,
+        ) or not self.features.shape == self.thresholds.shape == (count,):
             raise ValueError("the trees' arrays do not fit together")
         leaves = self.children == np.arange(count)
         descends = (self.children > np.arange(count)) & (self.children < count - 1)
@@ -72,7 +93,9 @@ class Trees:
             and self.leaves.shape[1:] == self.classes.shape
             and np.where(leaves, self.thresholds == np.inf, descends).all()
             and ((self.roots >= 0) & (self.roots < count)).all()
-            and ((self.features >= 0) & (self.features < np.where(leaves, len(self.leaves), inputs))).all()
+            and (
+                (self.features >= 0) & (self.features < np.where(leaves, len(self.leaves), inputs))
+            ).all()
         ):
             raise ValueError("the trees' nodes lead nowhere")
 
@@ -86,7 +109,9 @@ class Trees:
     def _nodes(self) -> np.ndarray:
         """Side by side, for one read from memory: feature, the threshold's bits, child and leaf."""
         inner = self.children != np.arange(len(self.children))
-        return np.column_stack([self.features * inner, self.thresholds.view(np.int32), self.children, self.features])
+        return np.column_stack(
+            [self.features * inner, self.thresholds.view(np.int32), self.children, self.features]
+        )
 
 
 @inlined
@@ -99,7 +124,9 @@ def _uniform(state: np.ndarray) -> float:
 
 
 @inlined
-def _purity(values: np.ndarray, owns: np.ndarray, cut: float, weights: np.ndarray, sums: np.ndarray) -> float:
+def _purity(
+    values: np.ndarray, owns: np.ndarray, cut: float, weights: np.ndarray, sums: np.ndarray
+) -> float:
     """How pure the two sides of a cut are, by Gini's measure; higher is better."""
     for own in range(len(weights)):
         sums[0, own] = sums[1, own] = 0
@@ -154,20 +181,35 @@ def _grow(
             for at in range(start, end):
                 mixed |= owns[at] != owns[start]
             thresholds[node], children[node], best = np.inf, node, 0.0
-            for _ in range(tries if mixed and end - start >= smallest and depth < _MAX_DEPTH else 0):
-                feature, low, high = int(_uniform(state) * len(columns)), np.float32(np.inf), np.float32(-np.inf)
+            for _ in range(
+                tries if mixed and end - start >= smallest and depth < _MAX_DEPTH else 0
+            ):
+                feature, low, high = (
+                    int(_uniform(state) * len(columns)),
+                    np.float32(np.inf),
+                    np.float32(-np.inf),
+                )
                 for at in range(np.uint64(start), np.uint64(end)):
                     value = values[at] = columns[feature, rows[at]]
                     low, high = min(low, value), max(high, value)
                 cut = np.float32(low + _uniform(state) * (high - low))
-                purity = _purity(values[start:end], owns[start:end], cut, weights, sums) if cut < high else 0.0
+                purity = (
+                    _purity(values[start:end], owns[start:end], cut, weights, sums)
+                    if cut < high
+                    else 0.0
+                )
                 if purity > best:
                     features[node], thresholds[node], best = feature, cut, purity
             if best:
                 middle = start
                 for at in range(start, end):
                     below = columns[features[node], rows[at]] <= thresholds[node]
-                    rows[at], rows[middle], owns[at], owns[middle] = rows[middle], rows[at], owns[middle], owns[at]
+                    rows[at], rows[middle], owns[at], owns[middle] = (
+                        rows[middle],
+                        rows[at],
+                        owns[middle],
+                        owns[at],
+                    )
                     middle += below
                 children[node], at = count, count - root
                 spans[at, 0], spans[at, 1], spans[at, 2] = start, middle, depth + 1
@@ -182,7 +224,11 @@ def _grow(
 
 @kernel
 def _vote(
-    columns: np.ndarray, centres: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray
+    columns: np.ndarray,
+    centres: np.ndarray,
+    roots: np.ndarray,
+    nodes: np.ndarray,
+    leaves: np.ndarray,
 ) -> np.ndarray:
     """The walks of a block of rows go down a level at a time, so that none waits for another's read from memory."""
     rows, jury, classes = columns.shape[1], roots.shape[1], leaves.shape[1]
@@ -193,7 +239,10 @@ def _vote(
     for first in range(0, rows, _BLOCK):
         size, count = min(_BLOCK, rows - first), 0
         for row in range(size):
-            down, across = int(np.floor(centres[first + row, 0] / 2)), int(np.floor(centres[first + row, 1] / 2))
+            down, across = (
+                int(np.floor(centres[first + row, 0] / 2)),
+                int(np.floor(centres[first + row, 1] / 2)),
+            )
             for tree in range(jury):
                 walking[count] = tree * _BLOCK + row
                 reached[count] = roots[down % _JURY_SIDE * _JURY_SIDE + across % _JURY_SIDE, tree]
@@ -202,8 +251,12 @@ def _vote(
             for _ in range(_LEVELS):
                 for at in range(np.uint64(count)):
                     node = np.uint64(reached[at]) * np.uint64(4)
-                    value = values[np.uint64(numbers[node] * rows + first + (walking[at] & (_BLOCK - 1)))]
-                    reached[at] = numbers[node + np.uint64(2)] + (value > thresholds[node + np.uint64(1)])
+                    value = values[
+                        np.uint64(numbers[node] * rows + first + (walking[at] & (_BLOCK - 1)))
+                    ]
+                    reached[at] = numbers[node + np.uint64(2)] + (
+                        value > thresholds[node + np.uint64(1)]
+                    )
             left = np.uint64(0)
             for at in range(np.uint64(count)):
                 node, walk = reached[at], walking[at]

@@ -29,7 +29,13 @@ class CrossValidation:
     """Folds of standardised rows, with whole groups. Only the training side of a fold is balanced."""
 
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, n_folds: int, balancer: Balancer, seed: int
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        groups: np.ndarray | None,
+        n_folds: int,
+        balancer: Balancer,
+        seed: int,
     ) -> None:
         y = np.unique(y, return_inverse=True)[1]
         self.n_features, self._classes = x.shape[1], int(y.max()) + 1
@@ -42,7 +48,9 @@ class CrossValidation:
             truths.append(y[tested])
         self.n_folds = len(truths)
         self._columns, self._real, starts = lay_out(blocks)
-        self._layout = np.lib.stride_tricks.sliding_window_view(starts, self._classes + 2)[:: self._classes + 1].copy()
+        self._layout = np.lib.stride_tricks.sliding_window_view(starts, self._classes + 2)[
+            :: self._classes + 1
+        ].copy()
         self._truth = np.zeros(len(self._real), np.int64)
         for start, truth in zip(self._layout[:, -2], truths, strict=True):
             self._truth[start : start + len(truth)] = truth
@@ -63,18 +71,26 @@ class CrossValidation:
         if not hasattr(self._scratch, "cache"):
             # Kept between evaluations, since fresh memory costs more than the kernel rows that fill it.
             self._scratch.cache = np.empty(cache_size(self._layout[:, :-1]), np.float32)
-        weights = start.weights.copy() if start else np.zeros((len(self._real), self._classes), np.float32)
+        weights = (
+            start.weights.copy()
+            if start
+            else np.zeros((len(self._real), self._classes), np.float32)
+        )
         bars = np.full(self.n_folds, -np.inf) if bars is None else bars
         settings = float(cost), gamma / len(chosen), TOLERANCE
         folds = self._columns, self._real, self._truth, self._layout
-        return Evaluation(_kernels.race(*folds, chosen, settings, bars, weights, self._scratch.cache), weights)
+        return Evaluation(
+            _kernels.race(*folds, chosen, settings, bars, weights, self._scratch.cache), weights
+        )
 
     def importance(self, chosen: np.ndarray, cost: float, gamma: float) -> np.ndarray:
         """The kappa lost when each chosen feature is left out."""
         whole = self.run(chosen, cost, gamma)
         if len(chosen) == 1:
             return whole.kappas[-1:]
-        return whole.kappas[-1] - [self.run(chosen[chosen != one], cost, gamma, whole).kappas[-1] for one in chosen]
+        return whole.kappas[-1] - [
+            self.run(chosen[chosen != one], cost, gamma, whole).kappas[-1] for one in chosen
+        ]
 
 
 def tune(

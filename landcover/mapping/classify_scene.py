@@ -23,7 +23,12 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
 from landcover.io.maps.class_map import MapInfo, codes_of, writing_confidence, writing_map
 from landcover.io.model_file import fingerprint
-from landcover.mapping.classify_tile import ClassifiedObjects, TileClasses, TileCounts, classify_tile
+from landcover.mapping.classify_tile import (
+    ClassifiedObjects,
+    TileClasses,
+    TileCounts,
+    classify_tile,
+)
 from landcover.mapping.stitching import TileObjects, stitch
 from landcover.model import Model
 
@@ -94,12 +99,19 @@ def classify(
         return write_map(scene, model, tiles, output, config, confidence)
 
 
-def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: bool) -> tuple[DataArray, Mapped]:
+def classify_in_memory(
+    scene: Scene, model: Model, config: Config, confidence: bool
+) -> tuple[DataArray, Mapped]:
     from landcover.io.maps.arrays import to_array
 
     shape = scene.grid.window.shape
-    codes, sure = np.empty(shape, model.legend.dtype), np.empty(shape, np.float32) if confidence else None
-    filled = np.empty(shape, bool) if confidence and (scene.is_filled or config.map.fill_gaps) else None
+    codes, sure = (
+        np.empty(shape, model.legend.dtype),
+        np.empty(shape, np.float32) if confidence else None,
+    )
+    filled = (
+        np.empty(shape, bool) if confidence and (scene.is_filled or config.map.fill_gaps) else None
+    )
 
     def watch(tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
         for done in tiles:
@@ -108,11 +120,15 @@ def classify_in_memory(scene: Scene, model: Model, config: Config, confidence: b
             yield done
 
     mapped = classify(scene, model, codes, config, sure, watchers=[watch])
-    array = to_array(mapped.info, codes, sure).assign_attrs(unfamiliar_share=mapped.unfamiliar_share)
+    array = to_array(mapped.info, codes, sure).assign_attrs(
+        unfamiliar_share=mapped.unfamiliar_share
+    )
     return array if filled is None else array.assign_coords(filled=(("y", "x"), filled)), mapped
 
 
-def _classified_tiles(scene: Scene, model: Model, config: Config, confidence: bool) -> Iterator[TileClasses]:
+def _classified_tiles(
+    scene: Scene, model: Model, config: Config, confidence: bool
+) -> Iterator[TileClasses]:
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
 
     def classes_of(tile: Window) -> TileClasses:
@@ -121,7 +137,9 @@ def _classified_tiles(scene: Scene, model: Model, config: Config, confidence: bo
     return track(stream(classes_of, tiles, config.workers), "Classifying", len(tiles))
 
 
-def _tiles_with_objects(scene: Scene, model: Model, config: Config, write: WriteObjects) -> Iterator[TileClasses]:
+def _tiles_with_objects(
+    scene: Scene, model: Model, config: Config, write: WriteObjects
+) -> Iterator[TileClasses]:
     """Yield the same tiles as `_classified_tiles`, passing each one's objects to `write` on the way."""
     names, fill_gaps = np.array(model.legend.names, object), config.map.fill_gaps
 
@@ -129,7 +147,9 @@ def _tiles_with_objects(scene: Scene, model: Model, config: Config, write: Write
         done, objects = classify_tile(scene, model, tile, fill_gaps, confidence=True)
         return tile, objects.window, objects.labels, (done, objects)
 
-    def describe(item: tuple[TileObjects, _Classified]) -> tuple[TileClasses, dict[str, np.ndarray], np.ndarray]:
+    def describe(
+        item: tuple[TileObjects, _Classified],
+    ) -> tuple[TileClasses, dict[str, np.ndarray], np.ndarray]:
         owned, (done, (_, labels, table, probabilities, familiarity)) = item
         # Stitching may cut an object, at the study area's edge for one; each piece takes after the whole.
         source = np.zeros(owned.labels.max() + 2, np.int32)
@@ -145,7 +165,11 @@ def _tiles_with_objects(scene: Scene, model: Model, config: Config, write: Write
             "area_ha": owned.hectares(scene.grid),
             **dict(zip(model.feature_names, table[rows].T.astype(np.float32), strict=True)),
         }
-        return done._replace(counts=replace(done.counts, objects=len(rows))), columns, owned.outlines(scene.grid)
+        return (
+            done._replace(counts=replace(done.counts, objects=len(rows))),
+            columns,
+            owned.outlines(scene.grid),
+        )
 
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
     stitched = stitch(scene, stream(classify_with_objects, tiles, config.workers))
@@ -165,13 +189,22 @@ def write_map(
 ) -> Mapped:
     """Write classified tiles, wherever they were made. A scene with no valid pixel raises, and leaves no file."""
     legend, fill_gaps = model.legend, config.map.fill_gaps
-    made_by = {"model": _fingerprint(model), "features": model.feature_names, "fill_gaps": fill_gaps, **model.record}
-    info = MapInfo(scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {}))
+    made_by = {
+        "model": _fingerprint(model),
+        "features": model.feature_names,
+        "fill_gaps": fill_gaps,
+        **model.record,
+    }
+    info = MapInfo(
+        scene.grid, legend, model.trained, made_by | {"scene": scene.name} | (provenance or {})
+    )
     timings, by_tile = Timings(), []
     with timings.stage("map"), ExitStack() as stack:
         write = stack.enter_context(writing_map(output, info, config.workers))
         if confidence is not None:
-            writing = writing_confidence(confidence, scene.grid, config.workers, gaps=fill_gaps or scene.is_filled)
+            writing = writing_confidence(
+                confidence, scene.grid, config.workers, gaps=fill_gaps or scene.is_filled
+            )
             write_confidence = stack.enter_context(writing)
         for done in tiles:
             write(done.tile, codes_of(done.classes, legend))
@@ -190,7 +223,10 @@ def _summarise(
     areas, gaps, imaged = counts.areas, counts.stripe_pixels, counts.imaged_pixels
     notes, warnings = list(scene.notes), _unheeded_settings(model, config)
     if scene.is_filled:
-        filled, share = counted(counts.filled_pixels, "pixel"), counts.filled_pixels / areas.pixels.sum()
+        filled, share = (
+            counted(counts.filled_pixels, "pixel"),
+            counts.filled_pixels / areas.pixels.sum(),
+        )
         notes.append(f"Filled from another date: {filled}, {share:.1%} of the map.")
     if is_striped(gaps, imaged):
         stripes = f"The scene has SLC-off stripes, over {gaps / (gaps + imaged):.1%} of it."
@@ -198,7 +234,9 @@ def _summarise(
             notes.append(f"{stripes} They took their classes from both sides.")
         else:
             warnings.append(
-                Message(f"{stripes} They stay no-data in the map; {Option('fill_gaps', True)} gives them a class.")
+                Message(
+                    f"{stripes} They stay no-data in the map; {Option('fill_gaps', True)} gives them a class."
+                )
             )
     if (share := counts.unfamiliar_pixels / int(areas.pixels.sum())) >= _UNFAMILIAR_NOTED:
         (warnings if share >= _UNFAMILIAR_WARNED else notes).append(
@@ -206,7 +244,17 @@ def _summarise(
             "Its classes there are guesses, and its confidence is lowered."
         )
     warnings += absent_classes(model, areas)
-    return Mapped(info, areas, counts.obscured, counts.objects, share, counts.filled_pixels, notes, warnings, timings)
+    return Mapped(
+        info,
+        areas,
+        counts.obscured,
+        counts.objects,
+        share,
+        counts.filled_pixels,
+        notes,
+        warnings,
+        timings,
+    )
 
 
 def _unheeded_settings(model: Model, config: Config) -> list[str]:
@@ -227,7 +275,9 @@ def _unheeded_settings(model: Model, config: Config) -> list[str]:
 
 def absent_classes(model: Model, areas: ClassAreas, but: Sequence[str] = ()) -> list[str]:
     """A warning if a class of the model covers no ground."""
-    lacked = (model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index])
+    lacked = (
+        model.legend.names[index] for index in model.classifier.classes if not areas.pixels[index]
+    )
     absent = [name for name in lacked if name not in but]
     warning = f"The model was trained on {listed(absent)}, which the map lacks. If it is there, label more of it."
     return [warning] if absent else []

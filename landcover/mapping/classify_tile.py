@@ -44,14 +44,20 @@ class TileCounts:
     filled_pixels: int  # from other dates
 
     def __add__(self, other: TileCounts) -> TileCounts:
-        return TileCounts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+        return TileCounts(
+            **{name: count + getattr(other, name) for name, count in vars(self).items()}
+        )
 
 
 class TileClasses(NamedTuple):
     tile: Window
     classes: np.ndarray  # int8 legend indices; -1 where there is no class
-    confidence: np.ndarray | None  # the class's probability times the familiarity; NaN where there is none
-    filled: np.ndarray | None  # uint8: FROM_DATE or ACROSS_GAP for a mapped pixel that the scene lacks, else 0
+    confidence: (
+        np.ndarray | None
+    )  # the class's probability times the familiarity; NaN where there is none
+    filled: (
+        np.ndarray | None
+    )  # uint8: FROM_DATE or ACROSS_GAP for a mapped pixel that the scene lacks, else 0
     counts: TileCounts
 
 
@@ -65,9 +71,15 @@ def classify_tile(
         table, centres = measure(objects, features), objects.centres + window[:2]
         colours = smoothing.colours_of(objects, model.calibration.segmenter)
         measured = MeasuredObjects(table, centres, colours, objects.sizes)
-        opinion = classify_in_context(measured, scene.grid.ground_origin, model.classifier, *reach[:2])
-        krigings = list(krigings_for(scene, model, tile.pad(halo(model.calibration.segmenter, [], reach))))
-        probabilities = refine(opinion, centres, objects.labels, window[:2], krigings, model.keep_detail)
+        opinion = classify_in_context(
+            measured, scene.grid.ground_origin, model.classifier, *reach[:2]
+        )
+        krigings = list(
+            krigings_for(scene, model, tile.pad(halo(model.calibration.segmenter, [], reach)))
+        )
+        probabilities = refine(
+            opinion, centres, objects.labels, window[:2], krigings, model.keep_detail
+        )
         familiarity = _familiarity(scene, model, objects)
         classified = ClassifiedObjects(
             window, objects.labels, table[:, : len(model.features)], probabilities, familiarity
@@ -83,19 +95,35 @@ def _familiarity(scene: Scene, model: Model, objects: Objects) -> np.ndarray:
 
 
 def _no_objects(model: Model, window: Window, labels: np.ndarray) -> ClassifiedObjects:
-    table, probabilities = np.empty((0, len(model.features))), np.empty((0, len(model.legend.classes)))
+    table, probabilities = (
+        np.empty((0, len(model.features))),
+        np.empty((0, len(model.legend.classes))),
+    )
     return ClassifiedObjects(window, labels, table, probabilities, np.empty(0))
 
 
 def _paint(
-    scene: Scene, tile: Window, objects: Objects, classified: ClassifiedObjects, fill_gaps: bool, confidence: bool
+    scene: Scene,
+    tile: Window,
+    objects: Objects,
+    classified: ClassifiedObjects,
+    fill_gaps: bool,
+    confidence: bool,
 ) -> TileClasses:
     """Give each pixel its object's class, and count what the tile holds."""
-    window, probabilities, familiarity = classified.window, classified.probabilities, classified.familiarity
+    window, probabilities, familiarity = (
+        classified.window,
+        classified.probabilities,
+        classified.familiarity,
+    )
     core, inside = tile.within(window), scene.inside(tile)
     labels = np.where(inside, objects.labels[core], np.int32(-1))
     unfamiliar = np.count_nonzero(np.append(familiarity < 1, False).take(labels))
-    status, gaps, sure = objects.patch.status[core], find_gaps(objects.patch.status)[core] & inside, None
+    status, gaps, sure = (
+        objects.patch.status[core],
+        find_gaps(objects.patch.status)[core] & inside,
+        None,
+    )
     filled = ((status == np.uint8(Status.FILLED)) & inside) * np.uint8(FROM_DATE)
     filled_pixels = int(np.count_nonzero(filled))
     if fill_gaps:
@@ -103,7 +131,9 @@ def _paint(
         wanted[core] = gaps
         # Each gap pixel becomes an object of its own.
         across = smoothing.fill_gaps(objects.labels, wanted, probabilities, MAX_GAP)
-        labels[gaps] = np.where(np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across)))
+        labels[gaps] = np.where(
+            np.isnan(across[:, 0]), -1, len(probabilities) + np.arange(len(across))
+        )
         probabilities, filled[gaps & (labels >= 0)] = np.vstack([probabilities, across]), ACROSS_GAP
         if confidence:  # a gap is as familiar as its sides
             both = np.column_stack([familiarity, 1 - familiarity])

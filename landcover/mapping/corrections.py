@@ -13,7 +13,9 @@ from landcover.core.scene import Scene
 from landcover.learning.kriging import Kriging
 from landcover.model import Model
 
-_ROUNDING = 0.004  # of a band's range: how far a pixel may be from its value in training, and be the same
+_ROUNDING = (
+    0.004  # of a band's range: how far a pixel may be from its value in training, and be the same
+)
 
 
 def krigings_for(scene: Scene, model: Model, window: Window) -> Iterator[Kriging]:

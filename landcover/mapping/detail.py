@@ -19,10 +19,19 @@ _SUPPORT = 2  # pixels around an object's centre
 SUPPORT_REACH, RAY_REACH = _SUPPORT + 1, round(_STEPS * _STRIDE)
 _MARGIN = RAY_REACH + 2
 _FIRMNESS = 0.5
-_LEAST_SURENESS = 0.7  # log odds of the evidence's class against the context's, under which none is looked at
+_LEAST_SURENESS = (
+    0.7  # log odds of the evidence's class against the context's, under which none is looked at
+)
 # Two sums of measures, each positive for a thing to keep. The weights were fitted to keep planted patches and strips,
 # and real roads and rivers, at the least cost in kappa and speckle over the cases of the accuracy benchmark.
-_AS_PATCH = {"sureness": 3.5, "contrast": 1.2, "clarity": 1.25, "plainness": 2.0, "over_flanks": 1.9, "base": -4.5}
+_AS_PATCH = {
+    "sureness": 3.5,
+    "contrast": 1.2,
+    "clarity": 1.25,
+    "plainness": 2.0,
+    "over_flanks": 1.9,
+    "base": -4.5,
+}
 _AS_LINE = {"sureness": 1.35, "contrast": 1.6, "over_flanks": 8.6, "over_all": 10.9, "base": -10.2}
 _MOST_STRENGTH, _LEAST_SUPPORT, _SLACK = 1.2, 3.3, 0.7
 
@@ -35,7 +44,11 @@ def hold_firm(smoothed: np.ndarray, own: np.ndarray) -> np.ndarray:
 
 
 def restore(
-    probabilities: np.ndarray, evidence: np.ndarray, spectra: np.ndarray, labels: np.ndarray, centres: np.ndarray
+    probabilities: np.ndarray,
+    evidence: np.ndarray,
+    spectra: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray,
 ) -> np.ndarray:
     """`probabilities`, with the class of its `evidence` put first for each object that stands out.
 
@@ -46,11 +59,18 @@ def restore(
         raise ValueError("Each object of `labels` needs its evidence, spectrum and centre.")
     own, context = _winners(evidence), _winners(probabilities)
     asked = np.flatnonzero(own[: len(context)] != context)
-    sureness = np.log((evidence[asked, own[asked]] + 0.01) / (evidence[asked, context[asked]] + 0.01))
+    sureness = np.log(
+        (evidence[asked, own[asked]] + 0.01) / (evidence[asked, context[asked]] + 0.01)
+    )
     asked, sureness = asked[sureness > _LEAST_SURENESS], sureness[sureness > _LEAST_SURENESS]
     # Object 0 stands for no object, so that the kernels need no test for that, nor for the image's edge.
-    image, (rays, flanks, square) = np.pad(labels + np.int32(1), _MARGIN), _offsets(labels.shape[1] + 2 * _MARGIN)
-    halves = np.floor(2 * centres[asked] + 0.5).astype(np.int64).clip(0, 2 * np.array(labels.shape) - 1)
+    image, (rays, flanks, square) = (
+        np.pad(labels + np.int32(1), _MARGIN),
+        _offsets(labels.shape[1] + 2 * _MARGIN),
+    )
+    halves = (
+        np.floor(2 * centres[asked] + 0.5).astype(np.int64).clip(0, 2 * np.array(labels.shape) - 1)
+    )
     starts, phases = ((halves >> 1) + _MARGIN) @ (image.shape[1], 1), (halves & 1) @ (2, 1)
     by_class, spectra = np.pad(evidence.T, ((0, 0), (1, 0))), np.pad(spectra, ((1, 0), (0, 0)))
     claims = np.append(np.uint8(255), own)
@@ -70,7 +90,10 @@ def restore(
         "over_all": over_all,
         "base": 1,
     }
-    as_patch, as_line = (sum(weight * measures[name] for name, weight in one.items()) for one in (_AS_PATCH, _AS_LINE))
+    as_patch, as_line = (
+        sum(weight * measures[name] for name, weight in one.items())
+        for one in (_AS_PATCH, _AS_LINE)
+    )
     salience = np.maximum(as_patch, as_line)
     strengths = np.zeros(len(claims), np.float32)
     strengths[asked + 1] = salience.clip(0, _MOST_STRENGTH)
@@ -90,15 +113,22 @@ def restore(
 def _offsets(width: int) -> tuple[np.ndarray, ...]:
     """Flat offsets in an image, for a centre on each of the four half-pixel positions: of the steps along each ray, of
     the two flanks of a line in each direction, and of the square that gives support."""
-    headings = np.exp(2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)  # across is real, and down imaginary
-    flank, side = (np.arange(-8, 9, 2) + np.array([[2j], [3j]])).ravel(), np.arange(-_SUPPORT, _SUPPORT + 1)
+    headings = np.exp(
+        2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
+    )  # across is real, and down imaginary
+    flank, side = (
+        (np.arange(-8, 9, 2) + np.array([[2j], [3j]])).ravel(),
+        np.arange(-_SUPPORT, _SUPPORT + 1),
+    )
     shapes = (
         headings[:, None] * np.arange(1, _STEPS + 1) * _STRIDE,
         headings[:, None, None] * np.array([flank, flank.conj()]),
         (side + 1j * side[:, None]).ravel(),
     )
     places = (np.add.outer([0, 0.5, 0.5j, 0.5 + 0.5j], shape) + 0.5 + 0.5j for shape in shapes)
-    return tuple((np.floor(place.imag) * width + np.floor(place.real)).astype(np.int32) for place in places)
+    return tuple(
+        (np.floor(place.imag) * width + np.floor(place.real)).astype(np.int32) for place in places
+    )
 
 
 @kernel
@@ -109,7 +139,9 @@ def _hold_firm(smoothed: np.ndarray, own: np.ndarray) -> np.ndarray:
         for one in range(own.shape[1]):
             whole += own[row, one]
         for one in range(own.shape[1]):
-            held[row, one] = smoothed[row, one] + np.float32(_FIRMNESS) * (own[row, one] / whole) ** 8
+            held[row, one] = (
+                smoothed[row, one] + np.float32(_FIRMNESS) * (own[row, one] / whole) ** 8
+            )
             total += held[row, one]
         for one in range(own.shape[1]):
             held[row, one] /= total
@@ -123,17 +155,28 @@ def _winners(probabilities: np.ndarray) -> np.ndarray:
     for row in range(len(winners)):
         winner, most = 0, probabilities[row, 0]
         for one in range(1, probabilities.shape[1]):
-            winner, most = one if probabilities[row, one] > most else winner, max(probabilities[row, one], most)
+            winner, most = (
+                one if probabilities[row, one] > most else winner,
+                max(probabilities[row, one], most),
+            )
         winners[row] = winner
     return winners
 
 
 @kernel
-def _look_around(image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarray, flanks: np.ndarray) -> np.ndarray:
+def _look_around(
+    image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarray, flanks: np.ndarray
+) -> np.ndarray:
     """For each one asked: contrast, roughness, plainness, and its best line's rise over the flanks and all rays."""
     (evidence, spectra, claims), (numbers, contexts, starts, phases) = objects, asked
-    measures, totals = np.empty((5, len(numbers)), np.float32), np.empty(2 * _DIRECTIONS, np.float32)
-    met, ring = np.empty((_DIRECTIONS, _STEPS), np.uint32), np.empty(_DIRECTIONS * _STEPS, np.uint32)
+    measures, totals = (
+        np.empty((5, len(numbers)), np.float32),
+        np.empty(2 * _DIRECTIONS, np.float32),
+    )
+    met, ring = (
+        np.empty((_DIRECTIONS, _STEPS), np.uint32),
+        np.empty(_DIRECTIONS * _STEPS, np.uint32),
+    )
     for at, number in enumerate(numbers):
         start, phase, claim = starts[at], np.uint8(phases[at]), claims[number]
         for ray in range(_DIRECTIONS):
@@ -149,7 +192,10 @@ def _look_around(image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarr
                 ring[np.uint32(others)] = other = met[ray, step]
                 others += (other > 0) & (claims[other] != claim)
             for step in range(_OUTER_RING[0], _OUTER_RING[1]):
-                plain, seen = plain + evidence[contexts[at], met[ray, step]], seen + (met[ray, step] > 0)
+                plain, seen = (
+                    plain + evidence[contexts[at], met[ray, step]],
+                    seen + (met[ray, step] > 0),
+                )
         contrast = roughness = np.float32(0)
         for band in range(spectra.shape[1] if others else 0):
             own, rises, squares = spectra[number, band], np.float32(0), np.float32(0)
@@ -171,7 +217,9 @@ def _look_around(image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarr
         for side in range(2):
             total = np.float32(0)
             for step in range(flanks.shape[3]):
-                total += evidence[claim, np.uint32(image[np.uint64(start + flanks[phase, along, side, step])])]
+                total += evidence[
+                    claim, np.uint32(image[np.uint64(start + flanks[phase, along, side, step])])
+                ]
             flank = max(flank, total / np.float32(flanks.shape[3]))
         measures[0, at] = np.sqrt(contrast / spectra.shape[1])
         measures[1, at] = np.sqrt(max(roughness, 0) / spectra.shape[1])

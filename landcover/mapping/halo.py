@@ -30,7 +30,9 @@ class Reach(NamedTuple):
     @property
     def context(self) -> int:
         """From an object's centre to the farthest centre whose features have a say in its class."""
-        return math.ceil(REACH_IN_DEVIATIONS * self.smoothing) + (detail.SUPPORT_REACH if self.keep_detail else 0)
+        return math.ceil(REACH_IN_DEVIATIONS * self.smoothing) + (
+            detail.SUPPORT_REACH if self.keep_detail else 0
+        )
 
     @property
     def sight(self) -> int:
@@ -46,7 +48,9 @@ def halo(segmenter: Segmenter, features: Sequence[Feature], reach: Reach) -> int
     an object's longest side.
     """
     sees = SURROUNDINGS_REACH if any(feature.of_surroundings for feature in features) else 0
-    beyond = max(reach.context + max(segmenter.max_side, sees), reach.sight + segmenter.max_side // 2)
+    beyond = max(
+        reach.context + max(segmenter.max_side, sees), reach.sight + segmenter.max_side // 2
+    )
     return (MAX_GAP if reach.fill_gaps else 0) + segmenter.max_side // 2 + beyond
 
 
@@ -63,5 +67,11 @@ def objects_around(
 
 def margin_read(model: Model, fill_gaps: bool) -> int:
     """How far past a tile any pixel is read, the labelled ones that its corrections are checked on included."""
-    around = halo(model.calibration.segmenter, model.measured, Reach(model.smoothing, model.keep_detail, fill_gaps))
-    return max(around, MAX_GAP) + max((int(one.kriging.reach) for one in model.corrections), default=0)
+    around = halo(
+        model.calibration.segmenter,
+        model.measured,
+        Reach(model.smoothing, model.keep_detail, fill_gaps),
+    )
+    return max(around, MAX_GAP) + max(
+        (int(one.kriging.reach) for one in model.corrections), default=0
+    )

@@ -37,9 +37,13 @@ def parse_crs(text: str | CRS) -> CRS:
         with gdal_env():
             crs = CRS.from_user_input(f"EPSG:{text}" if str(text).isdigit() else text)
     except (CRSError, ValueError) as error:
-        raise ConfigError(f"{Option('crs', str(text))} is not a known CRS. Give a code such as EPSG:32636.") from error
+        raise ConfigError(
+            f"{Option('crs', str(text))} is not a known CRS. Give a code such as EPSG:32636."
+        ) from error
     if not (crs.is_projected or crs.is_geographic):
-        raise ConfigError(f"{Option('crs', str(text))} is not the CRS of a map. Give a code such as EPSG:32636.")
+        raise ConfigError(
+            f"{Option('crs', str(text))} is not the CRS of a map. Give a code such as EPSG:32636."
+        )
     return crs
 
 
@@ -76,12 +80,19 @@ def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
     indices[legend.codes] = np.arange(len(legend.classes))
 
     def join(tile: Window) -> np.ndarray:
-        near = np.flatnonzero((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left))
-        codes, best = np.full(tile.shape, legend.nodata, legend.dtype), np.full(tile.shape, _UNMAPPED, np.int16)
+        near = np.flatnonzero(
+            (top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left)
+        )
+        codes, best = (
+            np.full(tile.shape, legend.nodata, legend.dtype),
+            np.full(tile.shape, _UNMAPPED, np.int16),
+        )
         for index in near.tolist():
             part, window = parts[index], boxes[index].intersect(tile)
             inner, found = window.within(tile), _read(part.map, part.grid, grid[window])
-            contested = any(other != index and not boxes[other].intersect(window).empty for other in near)
+            contested = any(
+                other != index and not boxes[other].intersect(window).empty for other in near
+            )
             levels = _read(part.confidence, part.grid, grid[window]) if contested else 0
             wins = (found != legend.nodata) & (levels > best[inner])
             np.copyto(codes[inner], found, where=wins)
@@ -97,9 +108,13 @@ def _reprojected(grid: Grid, crs: CRS) -> Grid:
     if crs.is_projected and grid.crs.is_projected:
         metres = math.sqrt(abs(grid.transform.determinant)) * grid.crs.units_factor[1]
         # Web Mercator's metres are less on the ground, so keeping their number would lose detail.
-        size = (grid.pixel_metres if grid.pixel_metres < 0.95 * metres else metres) / crs.units_factor[1]
+        size = (
+            grid.pixel_metres if grid.pixel_metres < 0.95 * metres else metres
+        ) / crs.units_factor[1]
     else:
-        size = calculate_default_transform(grid.crs, crs, grid.width, grid.height, *grid.bounds)[0].a
+        size = calculate_default_transform(grid.crs, crs, grid.width, grid.height, *grid.bounds)[
+            0
+        ].a
     return Grid(1, 1, Affine.scale(size, -size), crs)
 
 
@@ -107,14 +122,20 @@ def _box(target: Grid, grid: Grid) -> Window:
     """The window of `target` that holds all of `grid`."""
     if place := place_on(target, grid):
         return place
-    x, y = np.transpose([grid.transform * corner for corner in product((0, grid.width), (0, grid.height))])
+    x, y = np.transpose(
+        [grid.transform * corner for corner in product((0, grid.width), (0, grid.height))]
+    )
     if grid.crs != target.crs:
-        west, south, east, north = transform_bounds(grid.crs, target.crs, x.min(), y.min(), x.max(), y.max())
+        west, south, east, north = transform_bounds(
+            grid.crs, target.crs, x.min(), y.min(), x.max(), y.max()
+        )
         if west > east:
             raise ValueError("it crosses the antimeridian")
         x, y = np.array([west, east] * 2), np.repeat([south, north], 2)
     cols, rows = ~target.transform * (x, y)
-    return Window(math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max()))
+    return Window(
+        math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
+    )
 
 
 def _read(path: Path, own: Grid, target: Grid) -> np.ndarray:

@@ -30,7 +30,9 @@ def classify_in_context(
 ) -> Opinion:
     """Ask the classifier, and smooth its probabilities."""
     opinion = classifier.ask(objects.table, objects.centres + ground_origin, heard)
-    smoothed = smooth(opinion.probabilities, objects.centres, objects.colours, objects.sizes, smoothing)
+    smoothed = smooth(
+        opinion.probabilities, objects.centres, objects.colours, objects.sizes, smoothing
+    )
     return opinion._replace(
         probabilities=detail.hold_firm(smoothed, opinion.probabilities) if keep_detail else smoothed
     )
@@ -55,4 +57,8 @@ def refine(
     count = len(probabilities)
     for kriging in krigings:
         probabilities = kriging.correct(probabilities, centres[:count], spectra[:count])
-    return detail.restore(probabilities, evidence, spectra, labels, centres - corner) if keep_detail else probabilities
+    return (
+        detail.restore(probabilities, evidence, spectra, labels, centres - corner)
+        if keep_detail
+        else probabilities
+    )

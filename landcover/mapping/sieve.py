@@ -41,11 +41,15 @@ class _Strip(NamedTuple):
 
 
 @contextmanager
-def sieved(class_map: ClassMap, hectares: float, spared: Collection[int], workers: int | None) -> Iterator[ClassMap]:
+def sieved(
+    class_map: ClassMap, hectares: float, spared: Collection[int], workers: int | None
+) -> Iterator[ClassMap]:
     """The map with no patch under `hectares` that has a neighbour, but in `spared` classes. It is kept on disk."""
     grid = class_map.info.grid
     is_spared = np.isin(np.arange(-1, len(class_map.info.legend.classes)), list(spared))
-    pixel = float(np.mean(grid.pixel_hectares(Window(0, 0, 1, 1).shift(grid.height // 2, grid.width // 2))))
+    pixel = float(
+        np.mean(grid.pixel_hectares(Window(0, 0, 1, 1).shift(grid.height // 2, grid.width // 2)))
+    )
     strips = _read_strips(class_map, workers)
     for limit in round_limits(hectares, pixel):
         strips = _round(strips, limit, pixel, is_spared)
@@ -56,7 +60,9 @@ def sieved(class_map: ClassMap, hectares: float, spared: Collection[int], worker
                 for strip in strips:
                     (strip.cells[:, 1:-1].view(np.int16) - np.int16(1)).tofile(file)
         except OSError as error:
-            raise OutputError(f"Cannot write to {folder}: {error.strerror}. Check its free space.") from error
+            raise OutputError(
+                f"Cannot write to {folder}: {error.strerror}. Check its free space."
+            ) from error
         yield replace(class_map, read=partial(_read_scratch, path, grid))
 
 
@@ -69,7 +75,9 @@ def round_limits(hectares: float, pixel_hectares: float) -> list[float]:
 
 def _read_scratch(path: Path, grid: Grid, window: Window) -> np.ndarray:
     classes, part = np.full(window.shape, -1, np.int16), window.intersect(grid.window)
-    classes[part.within(window)] = np.memmap(path, np.int16, "r", shape=grid.window.shape)[part.within(grid.window)]
+    classes[part.within(window)] = np.memmap(path, np.int16, "r", shape=grid.window.shape)[
+        part.within(grid.window)
+    ]
     return classes
 
 
@@ -84,14 +92,23 @@ def _read_strips(class_map: ClassMap, workers: int | None) -> Iterator[_Strip]:
 
     # One reader keeps ahead of the sieve, and each further one would hold rows in memory.
     tops = range(0, grid.height, _READ_ROWS)
-    for top, cells in track(stream(read, tops, 1 if workers == 1 else 2), "Joining small patches", len(tops)):
+    for top, cells in track(
+        stream(read, tops, 1 if workers == 1 else 2), "Joining small patches", len(tops)
+    ):
         for start in range(0, len(cells), _STRIP_ROWS):
             rows = cells[start : start + _STRIP_ROWS]
-            ground = grid.pixel_hectares(Window(0, -1, len(rows), grid.width + 1).shift(top + start, 0))
-            yield _Strip(rows, np.asarray(ground if np.ndim(ground) else np.empty((0, rows.shape[1])), np.float32))
+            ground = grid.pixel_hectares(
+                Window(0, -1, len(rows), grid.width + 1).shift(top + start, 0)
+            )
+            yield _Strip(
+                rows,
+                np.asarray(ground if np.ndim(ground) else np.empty((0, rows.shape[1])), np.float32),
+            )
 
 
-def _round(strips: Iterator[_Strip], limit: float, pixel: float, is_spared: np.ndarray) -> Iterator[_Strip]:
+def _round(
+    strips: Iterator[_Strip], limit: float, pixel: float, is_spared: np.ndarray
+) -> Iterator[_Strip]:
     """Hold the last finished row, and as many after it as the patch in hand reaches."""
     cells, hectares = next(strips)
     width, varied = cells.shape[1], len(hectares) > 0
@@ -103,7 +120,9 @@ def _round(strips: Iterator[_Strip], limit: float, pixel: float, is_spared: np.n
         ended = strip is edge
         cells, hectares = np.vstack([cells, strip.cells]), np.vstack([hectares, strip.hectares])
         ground = hectares.ravel() if varied else np.full(1, pixel, np.float32)
-        cursor = _join_patches(cells.ravel(), width, cursor, ground, limit, is_spared, np.empty(cells.size, np.int64))
+        cursor = _join_patches(
+            cells.ravel(), width, cursor, ground, limit, is_spared, np.empty(cells.size, np.int64)
+        )
         if done := cursor // width - 1:
             yield _Strip(cells[1 : done + 1] & np.uint16(CLASS), hectares[1 : done + 1])
             cells, hectares, cursor = cells[done:], hectares[done:], cursor - done * width
@@ -125,7 +144,12 @@ def _join_patches(
     for seed in range(cursor, last_row):
         own = cells[seed]
         # Every patch behind the seed is large enough already.
-        if (own == cells[seed - 1] & CLASS) | (own == cells[seed - width] & CLASS) | (own == 0) | (own >= SETTLED):
+        if (
+            (own == cells[seed - 1] & CLASS)
+            | (own == cells[seed - width] & CLASS)
+            | (own == 0)
+            | (own >= SETTLED)
+        ):
             continue
         while not spared[own]:
             patch[0], size, walked, area = seed, 1, 0, 0.0
@@ -146,7 +170,11 @@ def _join_patches(
                             cells[other] |= VISITED
                             patch[size] = other
                             size += 1
-            joined = 0 if area >= limit else _longest_border(cells, width, patch, size, spared, borders, met)
+            joined = (
+                0
+                if area >= limit
+                else _longest_border(cells, width, patch, size, spared, borders, met)
+            )
             for index in range(size):
                 cells[patch[index]] = joined if joined else own | SETTLED
             if not joined:

@@ -22,9 +22,13 @@ class Stitcher:
 
     def __init__(self) -> None:
         self.count = 0
-        self._spilled = np.empty((3, 0), np.int64)  # row, column and id of pixels claimed for tiles still to come
+        self._spilled = np.empty(
+            (3, 0), np.int64
+        )  # row, column and id of pixels claimed for tiles still to come
 
-    def claim(self, labels: np.ndarray, window: Window, core: Window, inside: np.ndarray) -> tuple[np.ndarray, ...]:
+    def claim(
+        self, labels: np.ndarray, window: Window, core: Window, inside: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """Take the unclaimed objects that touch `core`, cut to `inside`. `labels` covers the padded `window`.
 
         Returns the labels, recut so that each claimed object has one of its own; the labels claimed, in the order of
@@ -37,11 +41,15 @@ class Stitcher:
         in_core = core.within(window)
         free[: in_core[0].start] = free[: in_core[0].stop, : in_core[1].start] = False
         labels = connected(labels * 2 + free)
-        claimed = _kernels.claim_objects(labels, free, tuple(core.shift(-window.top, -window.left)), self.count, ids)
+        claimed = _kernels.claim_objects(
+            labels, free, tuple(core.shift(-window.top, -window.left)), self.count, ids
+        )
         core_ids = ids[in_core].copy()
         ids[in_core] = 0
         rows, cols = np.nonzero(ids > self.count)
-        spilled = np.hstack([self._spilled, np.array([rows + window.top, cols + window.left, ids[rows, cols]])])
+        spilled = np.hstack(
+            [self._spilled, np.array([rows + window.top, cols + window.left, ids[rows, cols]])]
+        )
         self._spilled = spilled[:, spilled[0] >= core.top]
         self.count += len(claimed)
         return labels, claimed, core_ids

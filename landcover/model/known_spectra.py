@@ -31,7 +31,9 @@ class KnownSpectra:
         """From each scene's typical spectra, (n, bands), and `rare` ones that must be known but set no scale."""
         spectra = np.vstack([*scenes, *rare]).astype(np.float32)
         # Differences between scenes, such as of season, must not count as scatter.
-        scatter = np.vstack([values - np.median(values, axis=0) for values in scenes]).astype(np.float64)
+        scatter = np.vstack([values - np.median(values, axis=0) for values in scenes]).astype(
+            np.float64
+        )
         scatter = scatter.clip(*np.percentile(scatter, (0.5, 99.5), axis=0))
         spread = np.where(scatter.std(0) > 0, scatter.std(0), 1)
         scatter = (scatter - scatter.mean(0)) / spread
@@ -55,7 +57,11 @@ class KnownSpectra:
 
     def _nearest(self, values: np.ndarray, reach: np.ndarray, floor: float) -> np.ndarray:
         bands = self.spectra.shape[1]
-        if values.shape[1] != bands or self.metric.shape != (bands, bands) or len(reach) != len(self.spectra):
+        if (
+            values.shape[1] != bands
+            or self.metric.shape != (bands, bands)
+            or len(reach) != len(self.spectra)
+        ):
             raise ValueError(f"Expected spectra of {bands} bands, got {values.shape[1]}.")
         points = np.einsum("nb,ba->na", self.spectra, self.metric, order="C")
         metric, weights = np.ascontiguousarray(self.metric), reach**-2
@@ -71,7 +77,9 @@ class KnownSpectra:
 
 
 @kernel
-def _least_squares(values: np.ndarray, metric: np.ndarray, known: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _least_squares(
+    values: np.ndarray, metric: np.ndarray, known: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """Each row's least weighted squared distance. The inner loops run along a block of rows, so they vectorise."""
     bands, found = len(metric), np.full(len(values), 1e30, np.float32)
     block, points = np.empty((bands, _BLOCK), np.float32), np.empty((bands, _BLOCK), np.float32)

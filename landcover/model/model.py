@@ -61,7 +61,9 @@ class Model(Summarised):
     signature: Signature
     experience: TrainingDomain
     calibration: Calibration
-    columns: tuple[str, ...]  # the features that its classifier reads, those that the search chose first
+    columns: tuple[
+        str, ...
+    ]  # the features that its classifier reads, those that the search chose first
     classifier: Classifier
     smoothing: float
     keep_detail: bool
@@ -100,7 +102,9 @@ class Model(Summarised):
         if self.relation and (finding := wrong_order(scene, self.signature, self.relation)):
             if accept_unfamiliar:
                 return scene.with_notes(f"{finding} They were mapped all the same.")
-            raise ModelError(f"{finding} Swap them, or if they are right give {Option('map.accept_unfamiliar', True)}.")
+            raise ModelError(
+                f"{finding} Swap them, or if they are right give {Option('map.accept_unfamiliar', True)}."
+            )
         if (objection := self.experience.objection(scene, self.signature)) is None:
             return scene
         finding = f"{scene.name} is unlike what the model learned from: {objection}."
@@ -115,18 +119,28 @@ class Model(Summarised):
     def hand_picked(self) -> bool:
         """Whether its labels were polygons or clusters of points, whose score says little of the whole map."""
         # Format 1 does not say, but by default it made mixtures only from such labels.
-        return bool(self.record.get("hand_picked", self.record.get("settings", {}).get("svm", {}).get("mixtures")))
+        return bool(
+            self.record.get(
+                "hand_picked", self.record.get("settings", {}).get("svm", {}).get("mixtures")
+            )
+        )
 
     @property
     def score_name(self) -> str:
-        return "Agreement with the labels (held-out kappa)" if self.hand_picked else "Held-out kappa"
+        return (
+            "Agreement with the labels (held-out kappa)" if self.hand_picked else "Held-out kappa"
+        )
 
     def _summary(self) -> Iterator[str | Table]:
         classes, kappa = self.legend.classes, self.record.get("kappa")
         if self.hand_picked:
             yield NOT_MEASURED
         yield f"Model of {len(classes)} classes. {self.score_name}: {'none' if kappa is None else f'{kappa:.3f}'}."
-        yield Table(["Class", "Code"], [(land.name, land.code) for land in classes], [land.colour for land in classes])
+        yield Table(
+            ["Class", "Code"],
+            [(land.name, land.code) for land in classes],
+            [land.colour for land in classes],
+        )
         if count_dates(self.signature.bands) > 1:
             yield f"Needs {describe_dates(self.signature)}"
         yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"

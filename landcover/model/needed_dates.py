@@ -36,7 +36,9 @@ def with_needed_dates(scene: Scene, signature: Signature) -> Scene:
             f"The model was trained on {counted(needed, 'date')}, and {scene.name} comes with {held}. "
             f"Give fewer in {Option('with_')}, or train a model on them all."
         )
-    if lacking := [band for band in signature.bands if undated(band)[1] > 1 and band not in scene.bands]:
+    if lacking := [
+        band for band in signature.bands if undated(band)[1] > 1 and band not in scene.bands
+    ]:
         band, date = undated(lacking[0])
         raise ModelError(
             f"The model needs the band {band} on date {date}, which lacks it. Check the order of the dates, or train "
@@ -56,11 +58,15 @@ def wrong_order(scene: Scene, signature: Signature, relation: Relation) -> str |
         return None
     given, pairs = date_labels(scene), list(combinations(range(count), 2))
     try:
-        days = [list(map(datetime.date.fromisoformat, labels)) for labels in (signature.dates, given)]
+        days = [
+            list(map(datetime.date.fromisoformat, labels)) for labels in (signature.dates, given)
+        ]
     except ValueError:
         days = []
     if days and len(days[0]) == len(days[1]) == count:
-        swapped = [pair for pair in pairs if _swapped_by_days(*([own[at] for at in pair] for own in days))]
+        swapped = [
+            pair for pair in pairs if _swapped_by_days(*([own[at] for at in pair] for own in days))
+        ]
     else:
         swapped = _swapped_by_spectra(seen_sample(scene, _PIXELS_JUDGED, 3), relation, pairs)
     if not swapped:
@@ -91,4 +97,6 @@ def _swapped_by_spectra(
         order = [bands.index(name) if name in bands else at for at, name in enumerate(names)]
         misfits[one, other] = np.median(relation.misfit(values[:, order]))
     as_given = np.median(relation.misfit(values))
-    return sorted((pair for pair in pairs if _CLEARLY * misfits[pair] < as_given), key=misfits.__getitem__)
+    return sorted(
+        (pair for pair in pairs if _CLEARLY * misfits[pair] < as_given), key=misfits.__getitem__
+    )

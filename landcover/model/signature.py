@@ -33,30 +33,51 @@ class Signature:
     pixel_size: float | None  # metres; None for a scene with no CRS
     low: tuple[float, ...]  # each band's 1st percentile
     high: tuple[float, ...]  # and its 99th
-    dates: tuple[str, ...] = ()  # if it had several: each one's day as YYYY-MM-DD, or else its scene's name
+    dates: tuple[
+        str, ...
+    ] = ()  # if it had several: each one's day as YYYY-MM-DD, or else its scene's name
 
     @classmethod
     def of(cls, scene: Scene, values: np.ndarray) -> Signature:
         """`values` is (bands, n): valid pixels of `scene` that were seen in training."""
         low, high = map(tuple, np.percentile(values, (1, 99), axis=1).tolist())
         dates = tuple(labels) if len(labels := date_labels(scene)) > 1 else ()
-        return cls(scene.bands, scene.units, scene.sensor, scene.level, pixel_metres(scene.grid), low, high, dates)
+        return cls(
+            scene.bands,
+            scene.units,
+            scene.sensor,
+            scene.level,
+            pixel_metres(scene.grid),
+            low,
+            high,
+            dates,
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in asdict(self).items()
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Signature:
         try:
             bands = tuple(map(str, stored["bands"]))
             low, high = (tuple(map(float, stored[key])) for key in ("low", "high"))
-            units, sensor, level = (stored[key] and str(stored[key]) for key in ("units", "sensor", "level"))
+            units, sensor, level = (
+                stored[key] and str(stored[key]) for key in ("units", "sensor", "level")
+            )
             dates = tuple(map(str, stored.get("dates", ())))
             size = None if stored["pixel_size"] is None else float(stored["pixel_size"])
-            if not (len(set(bands)) == len(bands) == len(low) == len(high) and set(bands) & set(REFLECTIVE_BANDS)):
+            if not (
+                len(set(bands)) == len(bands) == len(low) == len(high)
+                and set(bands) & set(REFLECTIVE_BANDS)
+            ):
                 raise ValueError("bands and ranges do not match")
         except (KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"The model's record of its bands is damaged ({error}). Train it again.") from error
+            raise ModelError(
+                f"The model's record of its bands is damaged ({error}). Train it again."
+            ) from error
         return cls(bands, units, sensor, level, size, low, high, dates)
 
     def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
@@ -67,7 +88,11 @@ class Signature:
         if self._fits(sample):
             return adapted
         # A model of plain numbers suits a stack that stores the same numbers and merely adds scale tags.
-        if self.units is None and (unscaled := adapted.unscaled()) and self._fits(self._sample(unscaled)):
+        if (
+            self.units is None
+            and (unscaled := adapted.unscaled())
+            and self._fits(self._sample(unscaled))
+        ):
             return unscaled.with_notes(
                 "The scene's scale tags were not applied, since the model was trained on unscaled numbers."
             )
@@ -85,7 +110,9 @@ class Signature:
         missing = [band for band in self.bands if band not in scene.bands]
         if missing and not any(map(is_imaged, missing)):
             # Elevation brings the rest of the terrain with it.
-            layers = [band for band in missing if "elevation" not in missing or band not in TERRAIN[1:]]
+            layers = [
+                band for band in missing if "elevation" not in missing or band not in TERRAIN[1:]
+            ]
             raise ModelError(
                 f"{scene.name} lacks {', '.join(layers)}, which the model needs. Add each layer with "
                 f"{Option('extra')}, name it with {Option('bands')} if it is a band of the scene, "
@@ -102,7 +129,11 @@ class Signature:
                 "Download the scene at the model's level, or train a model on this one."
             )
         size = pixel_metres(scene.grid)
-        if size and self.pixel_size and not 1 / _PIXEL_RATIO <= size / self.pixel_size <= _PIXEL_RATIO:
+        if (
+            size
+            and self.pixel_size
+            and not 1 / _PIXEL_RATIO <= size / self.pixel_size <= _PIXEL_RATIO
+        ):
             raise ModelError(
                 f"The model was trained at a pixel size of {self.pixel_size:.4g} m, but that of {scene.name} is "
                 f"{size:.4g} m, which changes texture and shape. Resample the scene, or train a model on it."
@@ -138,10 +169,14 @@ class Signature:
         brightness = np.median(np.abs(sample).max(axis=0))
         if not _TOO_DARK * high <= brightness <= _TOO_BRIGHT * high:
             return False
-        if low > 5000 and brightness < low / 2:  # raw Level-2 numbers start near 7,300, even over water
+        if (
+            low > 5000 and brightness < low / 2
+        ):  # raw Level-2 numbers start near 7,300, even over water
             return False
         # On a scale to 10,000 only water stays below 256, and water is darker in the infrared than in the visible.
-        infrared = np.array([REFLECTIVE_BANDS.index(self.bands[index]) > 2 for index in self.reflective])
+        infrared = np.array(
+            [REFLECTIVE_BANDS.index(self.bands[index]) > 2 for index in self.reflective]
+        )
         if high > 1000 and sample.max() <= 255 and infrared.any():
             return bool(np.median(sample[infrared].max(axis=0)) < 0.75 * brightness)
         return True

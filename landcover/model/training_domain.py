@@ -34,8 +34,12 @@ _SCENE_SIDE = 8000  # pixels; tiles further apart are not of one image
 
 @dataclass(frozen=True, eq=False)
 class TrainingDomain:
-    known: KnownSpectra | None  # of the reflective bands; None for an old model that kept no spectrum
-    samples: tuple[PixelSample, ...]  # of each training scene, in all bands; an old model's hold no pixel
+    known: (
+        KnownSpectra | None
+    )  # of the reflective bands; None for an old model that kept no spectrum
+    samples: tuple[
+        PixelSample, ...
+    ]  # of each training scene, in all bands; an old model's hold no pixel
 
     @classmethod
     def of(
@@ -43,11 +47,17 @@ class TrainingDomain:
     ) -> TrainingDomain:
         """The scenes are sampled all over, since labels may cover a corner. `labelled` is spectra of `classes`."""
         count = max(min(_PIXELS_KEPT, 8 * _PIXELS_KEPT // len(scenes)), 256)
-        samples = [PixelSample.of(scene, count, across=8, side=64, workers=workers) for scene in scenes]
+        samples = [
+            PixelSample.of(scene, count, across=8, side=64, workers=workers) for scene in scenes
+        ]
         samples = [sample for sample in samples if len(sample.values)]
         each = max(min(_SPECTRA_KEPT, _MOST_SPECTRA // len(samples)), 1)
-        rare = [_spread(labelled[classes == own], _SPECTRA_OF_A_CLASS) for own in np.unique(classes)]
-        known = KnownSpectra.of([sample.values[:each, : labelled.shape[1]] for sample in samples], rare)
+        rare = [
+            _spread(labelled[classes == own], _SPECTRA_OF_A_CLASS) for own in np.unique(classes)
+        ]
+        known = KnownSpectra.of(
+            [sample.values[:each, : labelled.shape[1]] for sample in samples], rare
+        )
         return cls(known, tuple(samples))
 
     @property
@@ -61,23 +71,37 @@ class TrainingDomain:
     def objection(self, scene: Scene, signature: Signature) -> str | None:
         """How an adapted scene differs from the training scenes, if it is too unlike them to be mapped."""
         shared = [pairs for sample in self.samples if (pairs := _same_ground(sample, scene))]
-        spread = np.maximum(np.subtract(signature.high, signature.low) / 5, 1e-12)  # about a deviation
-        if any((np.median(np.abs(now - then), axis=0) <= _SAME * spread).all() for then, now, _ in shared):
+        spread = np.maximum(
+            np.subtract(signature.high, signature.low) / 5, 1e-12
+        )  # about a deviation
+        if any(
+            (np.median(np.abs(now - then), axis=0) <= _SAME * spread).all()
+            for then, now, _ in shared
+        ):
             return None
         values = PixelSample.of(scene, _PIXELS_JUDGED).values
         if not len(values):
             return None
         # With several training scenes, this ground may now look as another of them did.
         if shared and len(shared) == len(self.samples):
-            moves = [(np.abs(np.median(now - then, axis=0)) / spread, then, now) for then, now, _ in shared]
+            moves = [
+                (np.abs(np.median(now - then, axis=0)) / spread, then, now)
+                for then, now, _ in shared
+            ]
             moved, then, now = min(moves, key=lambda move: move[0].max())
             # A small part of the ground may truly have changed its cover, but then it has lost its pattern too.
             most = min(share for *_, share in shared) > 0.5
-            if moved.max() > _MOVED and (most or _same_pattern(then[:, moved.argmax()], now[:, moved.argmax()])):
+            if moved.max() > _MOVED and (
+                most or _same_pattern(then[:, moved.argmax()], now[:, moved.argmax()])
+            ):
                 cause = self._correction(values, signature)
-                changes = _changes(signature.bands, np.median(then, axis=0), np.median(now, axis=0), moved)
+                changes = _changes(
+                    signature.bands, np.median(then, axis=0), np.median(now, axis=0), moved
+                )
                 return f"on the ground that the model was trained on, {changes}{f'; {cause}' if cause else ''}"
-        return self._by_spectra(scene, values, signature) or self._by_ranges(scene, values, signature)
+        return self._by_spectra(scene, values, signature) or self._by_ranges(
+            scene, values, signature
+        )
 
     def _by_spectra(self, scene: Scene, values: np.ndarray, signature: Signature) -> str | None:
         if self.known is None:
@@ -87,7 +111,9 @@ class TrainingDomain:
         if np.median(steps) <= _ORDINARY:
             return None
         then, now = np.median(self.known.spectra, axis=0), np.median(spectra, axis=0)
-        changes = _changes(signature.bands, then, now, np.abs(now - then) / (self.known.spectra.std(0) + 1e-12))
+        changes = _changes(
+            signature.bands, then, now, np.abs(now - then) / (self.known.spectra.std(0) + 1e-12)
+        )
         if (adjoins := self._adjoins(scene)) and _is_water(signature.bands, then, now):
             return None
         if cause := self._correction(values, signature):
@@ -111,10 +137,17 @@ class TrainingDomain:
         if (known := self.known) is None:
             return None
         spectra = values[:, signature.reflective]
-        trials = [(np.median(known.steps(undone)), slip) for undone, slip in _slips(spectra, known.spectra)]
+        trials = [
+            (np.median(known.steps(undone)), slip)
+            for undone, slip in _slips(spectra, known.spectra)
+        ]
         after, slip = min(trials)
         closer = np.median(known.steps(spectra)) / max(after, 1e-6)
-        return slip if (after <= _ORDINARY and closer >= 2) or (after <= _FAR and closer >= 3) else None
+        return (
+            slip
+            if (after <= _ORDINARY and closer >= 2) or (after <= _FAR and closer >= 3)
+            else None
+        )
 
     def _by_ranges(self, scene: Scene, values: np.ndarray, signature: Signature) -> str | None:
         """Judge bands with no known spectra by range. Elevation and the like may differ more on an adjoining tile."""
@@ -124,8 +157,16 @@ class TrainingDomain:
             if low == high or (self.known and index in signature.reflective):
                 continue
             least, most = np.percentile(values[:, index], (1, 99))
-            shrunk = least < most and max(-least, most) < max(-low, high) / 50 and band not in REFLECTIVE_BANDS
-            if outside[index] > 0.5 or (shrunk and not self._adjoins(scene)) or (shrunk and most < low / 50):
+            shrunk = (
+                least < most
+                and max(-least, most) < max(-low, high) / 50
+                and band not in REFLECTIVE_BANDS
+            )
+            if (
+                outside[index] > 0.5
+                or (shrunk and not self._adjoins(scene))
+                or (shrunk and most < low / 50)
+            ):
                 return f"its {band} runs from {least:.4g} to {most:.4g}, against {low:.4g} to {high:.4g} in training"
         return None
 
@@ -141,7 +182,9 @@ def _same_ground(sample: PixelSample, scene: Scene) -> tuple[np.ndarray, np.ndar
     """Some of a sample's pixels as they were and as `scene` has them, and the share of the sample that it covers."""
     if not len(sample.places) or not _may_overlap(sample.grid, scene.grid):
         return None
-    x, y = map(np.asarray, sample.grid.transform * (sample.places[:, 1] + 0.5, sample.places[:, 0] + 0.5))
+    x, y = map(
+        np.asarray, sample.grid.transform * (sample.places[:, 1] + 0.5, sample.places[:, 0] + 0.5)
+    )
     if sample.grid.crs != scene.grid.crs:
         x, y = map(np.asarray, transform(sample.grid.crs, scene.grid.crs, x, y))
     cols, rows = np.floor(~scene.grid.transform * (x, y))
@@ -149,7 +192,9 @@ def _same_ground(sample: PixelSample, scene: Scene) -> tuple[np.ndarray, np.ndar
     rows, cols = rows[held].astype(int), cols[held].astype(int)
     blocks = rows // _BLOCK * scene.grid.width + cols // _BLOCK
     then, now = [], []
-    for block in list(dict.fromkeys(blocks.tolist()))[: 5 * _BLOCKS_REREAD]:  # in the sample's random order
+    for block in list(dict.fromkeys(blocks.tolist()))[
+        : 5 * _BLOCKS_REREAD
+    ]:  # in the sample's random order
         own = np.flatnonzero(blocks == block)
         top, left = int(rows[own].min()), int(cols[own].min())
         pixels = scene.read(Window(top, left, int(rows[own].max()) + 1, int(cols[own].max()) + 1))
@@ -164,7 +209,11 @@ def _same_ground(sample: PixelSample, scene: Scene) -> tuple[np.ndarray, np.ndar
 
 
 def _same_pattern(then: np.ndarray, now: np.ndarray) -> bool:
-    return len(then) >= 16 and min(np.ptp(then), np.ptp(now)) > 0 and np.corrcoef(then, now)[0, 1] > 0.9
+    return (
+        len(then) >= 16
+        and min(np.ptp(then), np.ptp(now)) > 0
+        and np.corrcoef(then, now)[0, 1] > 0.9
+    )
 
 
 def _may_overlap(one: Grid, other: Grid) -> bool:
@@ -186,7 +235,11 @@ def _is_crop(grid: Grid, trained: Grid) -> bool:
 
 def _on_one_image(grid: Grid, trained: Grid) -> bool:
     place = place_on(trained, grid)
-    return place is not None and place != trained.window and max(abs(place.top), abs(place.left)) < _SCENE_SIDE
+    return (
+        place is not None
+        and place != trained.window
+        and max(abs(place.top), abs(place.left)) < _SCENE_SIDE
+    )
 
 
 def _is_water(bands: Sequence[str], then: np.ndarray, now: np.ndarray) -> bool:
@@ -209,9 +262,15 @@ def _slips(spectra: np.ndarray, known: np.ndarray) -> Iterator[tuple[np.ndarray,
     for gain in _GAINS:
         yield spectra / gain, f"its values look about {gain:.2g} times as large as they should"
     for offset in np.median(spectra, axis=0) - np.median(known, axis=0):
-        yield spectra - offset, f"its values look about {abs(offset):.3g} too {'high' if offset > 0 else 'low'}"
+        yield (
+            spectra - offset,
+            f"its values look about {abs(offset):.3g} too {'high' if offset > 0 else 'low'}",
+        )
     bands = np.arange(spectra.shape[1])
-    swaps = [np.where(bands == a, b, np.where(bands == b, a, bands)) for a, b in itertools.combinations(bands, 2)]
+    swaps = [
+        np.where(bands == a, b, np.where(bands == b, a, bands))
+        for a, b in itertools.combinations(bands, 2)
+    ]
     for order in (np.roll(bands, 1), np.roll(bands, -1), bands[::-1], *swaps):
         yield spectra[:, order], "its bands look to be in another order than their names say"
 
@@ -219,4 +278,6 @@ def _slips(spectra: np.ndarray, known: np.ndarray) -> Iterator[tuple[np.ndarray,
 def _changes(bands: Sequence[str], then: np.ndarray, now: np.ndarray, sizes: np.ndarray) -> str:
     most = np.argsort(-sizes, kind="stable")[:3]
     shown = [index for index in most if sizes[index] >= sizes[most[0]] / 3]
-    return "the median " + ", ".join(f"of {bands[i]} is {now[i]:.4g} (was {then[i]:.4g})" for i in shown)
+    return "the median " + ", ".join(
+        f"of {bands[i]} is {now[i]:.4g} (was {then[i]:.4g})" for i in shown
+    )

@@ -16,7 +16,10 @@ _MOST_ZONE_ROWS = 24
 
 def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> Table:
     rows = zip(
-        [*legend.names, "(all mapped)"], [*areas.hectares, areas.hectares.sum()], [*areas.shares, 1], strict=True
+        [*legend.names, "(all mapped)"],
+        [*areas.hectares, areas.hectares.sum()],
+        [*areas.shares, 1],
+        strict=True,
     )
     cells = [[name, number(hectares, 1), percent(share)] for name, hectares, share in rows]
     return Table(["Class", heading, "Share"], cells, [land.colour for land in legend.classes])
@@ -29,7 +32,9 @@ def zone_summary(
     shown = max(sum(rows <= _MOST_ZONE_ROWS for rows in accumulate(map(len, zones))), 1)
     yield Table(header, [row for rows in zones[:shown] for row in rows], text_columns=text_columns)
     if len(zones) > shown:
-        yield Message(f"These are {shown} of {len(zones):,} zones. A CSV {Option('output')} holds all.")
+        yield Message(
+            f"These are {shown} of {len(zones):,} zones. A CSV {Option('output')} holds all."
+        )
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:
@@ -39,4 +44,8 @@ def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:
         for reason, hectares in zip(OBSCURED.values(), obscured.hectares, strict=True)
         if hectares
     ]
-    return f"Not mapped: {' and '.join(parts)}." if parts else "No ground was masked as cloud, shadow or gaps."
+    return (
+        f"Not mapped: {' and '.join(parts)}."
+        if parts
+        else "No ground was masked as cloud, shadow or gaps."
+    )

@@ -81,10 +81,19 @@ class Assessment(Result):
     def _own_figures(self) -> dict[str, Any]:
         """An undefined figure is None."""
         classes = [
-            {"code": land.code if at < self.map_classes else None, "name": land.name, "mapped_hectares": hectares}
+            {
+                "code": land.code if at < self.map_classes else None,
+                "name": land.name,
+                "mapped_hectares": hectares,
+            }
             | figures
             for at, (land, hectares, figures) in enumerate(
-                zip(self.classes, self.areas.hectares.tolist(), _by_class(self.confusion), strict=True)
+                zip(
+                    self.classes,
+                    self.areas.hectares.tolist(),
+                    _by_class(self.confusion),
+                    strict=True,
+                )
             )
         ]
         return {
@@ -122,7 +131,12 @@ class Assessment(Result):
         return {name + part: _defined(figure) for part, figure in parts.items()}
 
     def _matrix(self, confusion: Confusion, unit: str) -> dict[str, Any]:
-        return {"rows": "map", "columns": "reference", "classes": self.names, unit: confusion.counts.tolist()}
+        return {
+            "rows": "map",
+            "columns": "reference",
+            "classes": self.names,
+            unit: confusion.counts.tolist(),
+        }
 
 
 def describe_design(result: Assessment) -> str:
@@ -144,7 +158,9 @@ def describe_counted(result: Assessment) -> str:
 def describe_left_out(left_out: Mapping[str, int], kind: str) -> str:
     parts = []
     for reason, wording in LEFT_OUT.items():
-        unit = "points" if kind == "points" else "features" if reason in _WHOLE_FEATURES else "pixels"
+        unit = (
+            "points" if kind == "points" else "features" if reason in _WHOLE_FEATURES else "pixels"
+        )
         if left_out[reason]:
             parts.append(f"{unit} {wording} ({left_out[reason]:,})")
     return f"Left out: {', '.join(parts)}." if parts else ""
@@ -171,7 +187,13 @@ def _in_lines(figures: list[tuple[str, str]]) -> list[str]:
 
 def counted_classes(result: Assessment) -> Rows:
     confusion = result.confusion
-    columns = result.names, result.areas.hectares, confusion.users, confusion.producers, confusion.f1
+    columns = (
+        result.names,
+        result.areas.hectares,
+        confusion.users,
+        confusion.producers,
+        confusion.f1,
+    )
     rows = [
         [name, number(mapped, 1), percent(users), percent(producers), number(f1, 3)]
         for name, mapped, users, producers, f1 in zip(*columns, strict=True)
@@ -181,13 +203,26 @@ def counted_classes(result: Assessment) -> Rows:
 
 
 def weighted_classes(result: Assessment, weighted: StratifiedSample) -> Rows:
-    columns = result.names, result.areas.hectares, weighted.areas, weighted.users, weighted.producers
+    columns = (
+        result.names,
+        result.areas.hectares,
+        weighted.areas,
+        weighted.users,
+        weighted.producers,
+    )
     rows = [
         [name, number(mapped, 1), _hectares(area), _share(users), _share(found), number(f1, 3)]
         for name, mapped, area, users, found, f1 in zip(*columns, weighted.matrix.f1, strict=True)
     ]
     rows.append(["Unmapped", number(result.areas.unmapped_hectares, 1), "", "", "", ""])
-    return ["Class", "Mapped, ha", "Error-adjusted, ha", "User's accuracy", "Producer's accuracy", "F1"], rows
+    return [
+        "Class",
+        "Mapped, ha",
+        "Error-adjusted, ha",
+        "User's accuracy",
+        "Producer's accuracy",
+        "F1",
+    ], rows
 
 
 def zone_header(result: Assessment) -> list[str]:
@@ -205,7 +240,9 @@ def zone_classes(zone: Assessment) -> list[list[str]]:
         counts = number(confusion.map_totals[at]), number(confusion.counts[at, at])
         rows.append([zone.classes[at].name, number(zone.areas.hectares[at], 1), *adjusted, *counts])
     if zone.areas.unmapped_pixels or not rows:
-        rows.append(["Unmapped", number(zone.areas.unmapped_hectares, 1), *[""] * (3 if zone.design else 2)])
+        rows.append(
+            ["Unmapped", number(zone.areas.unmapped_hectares, 1), *[""] * (3 if zone.design else 2)]
+        )
     return [[str(zone.zone), *row] for row in rows]
 
 
@@ -214,14 +251,18 @@ def _lettered_matrix(confusion: Confusion, names: list[str]) -> Rows:
     letters = [chr(ord("A") + index) for index in range(len(names))]
     rows = [
         [f"{letter} {name}", *map(number, counts), number(counts.sum()), percent(users)]
-        for letter, name, counts, users in zip(letters, names, confusion.counts, confusion.users, strict=True)
+        for letter, name, counts, users in zip(
+            letters, names, confusion.counts, confusion.users, strict=True
+        )
     ]
     rows.append(["Total", *map(number, confusion.reference_totals), number(confusion.total), ""])
     rows.append(["Producer's", *map(percent, confusion.producers), "", ""])
     return ["Map \\ Reference", *letters, "Total", "User's"], rows
 
 
-def assessment_page(result: Assessment, map_name: str, reference_name: str | None, area_name: str | None) -> str:
+def assessment_page(
+    result: Assessment, map_name: str, reference_name: str | None, area_name: str | None
+) -> str:
     from landcover.report.page import render
 
     weighted = result.weighted
@@ -250,7 +291,9 @@ def assessment_table(result: Assessment) -> Rows:
     header = list(dict.fromkeys(key for row in rows for key in row))
     if result.zones:
         header.insert(0, "zone")
-        by_zone = [{"zone": name} | row for name, zone in result.zones.items() for row in _table_rows(zone)]
+        by_zone = [
+            {"zone": name} | row for name, zone in result.zones.items() for row in _table_rows(zone)
+        ]
         rows = by_zone + [{"zone": "(all)"} | row for row in rows]
     return header, [[row.get(key) for key in header] for row in rows]
 
@@ -262,15 +305,21 @@ def _table_rows(result: Assessment) -> list[dict[str, Any]]:
 
     def cells(plain: dict[str, Any], by_area: dict[str, Any]) -> dict[str, Any]:
         named = plain | {f"area_weighted_{key}": value for key, value in by_area.items()}
-        return {key: value for key, value in named.items() if not isinstance(value, str | list | dict)}
+        return {
+            key: value for key, value in named.items() if not isinstance(value, str | list | dict)
+        }
 
     def counts(row: np.ndarray) -> dict[str, int]:
-        by_reference = {f"reference: {name}": int(count) for name, count in zip(result.names, row, strict=True)}
+        by_reference = {
+            f"reference: {name}": int(count) for name, count in zip(result.names, row, strict=True)
+        }
         return by_reference | {"samples": int(row.sum())}
 
     rows = [
         {"map_class": land["name"], **counts(row), **cells(land, by_area)}
-        for land, row, by_area in zip(figures["classes"], result.confusion.counts, weighted["classes"], strict=True)
+        for land, row, by_area in zip(
+            figures["classes"], result.confusion.counts, weighted["classes"], strict=True
+        )
     ]
     rows.append({"map_class": "(unmapped)", "mapped_hectares": figures.pop("unmapped_hectares")})
     del figures["design"], figures["area_weighted"]
@@ -301,8 +350,14 @@ def _area_chart(result: Assessment, weighted: StratifiedSample) -> str:
     axes.barh(rows, result.areas.hectares, 0.7, color=colours, edgecolor="#777777", linewidth=0.5)
     values, _, low, high = np.transpose(weighted.areas)
     margins = np.abs([low - values, high - values])
-    axes.errorbar(values, rows, xerr=margins, fmt="o", color="black", markerfacecolor="white", capsize=3)
-    axes.set_yticks(rows, [name if len(name) <= 36 else f"{name[:35]}…" for name in result.names], parse_math=False)
+    axes.errorbar(
+        values, rows, xerr=margins, fmt="o", color="black", markerfacecolor="white", capsize=3
+    )
+    axes.set_yticks(
+        rows,
+        [name if len(name) <= 36 else f"{name[:35]}…" for name in result.names],
+        parse_math=False,
+    )
     axes.set(xlabel="Hectares", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.spines[["top", "right"]].set_visible(False)
@@ -314,12 +369,24 @@ def _defined(value: float) -> float | None:
 
 
 def _overall(confusion: Confusion) -> dict[str, Any]:
-    names = ("overall_accuracy", "kappa", "macro_f1", "quantity_disagreement", "allocation_disagreement")
+    names = (
+        "overall_accuracy",
+        "kappa",
+        "macro_f1",
+        "quantity_disagreement",
+        "allocation_disagreement",
+    )
     return {name: _defined(getattr(confusion, name)) for name in names}
 
 
 def _by_class(confusion: Confusion) -> list[dict[str, Any]]:
     return [
-        {"users_accuracy": _defined(users), "producers_accuracy": _defined(producers), "f1": _defined(f1)}
-        for users, producers, f1 in zip(confusion.users, confusion.producers, confusion.f1, strict=True)
+        {
+            "users_accuracy": _defined(users),
+            "producers_accuracy": _defined(producers),
+            "f1": _defined(f1),
+        }
+        for users, producers, f1 in zip(
+            confusion.users, confusion.producers, confusion.f1, strict=True
+        )
     ]

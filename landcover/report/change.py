@@ -32,7 +32,9 @@ class Change(Result):
     shift: Shift | None  # None if it could not be measured
     from_to: FromTo | None = None
     training: Trained | None = None  # of the first date
-    detected_hectares: float | None = None  # where the spectra changed, whether or not the class did
+    detected_hectares: float | None = (
+        None  # where the spectra changed, whether or not the class did
+    )
 
     @property
     def changed_hectares(self) -> float:
@@ -52,10 +54,19 @@ class Change(Result):
     def transition_table(self, most: int | None = None) -> Table:
         shown = self.largest(most)
         rows = [
-            [one.land.name, one.code, number(one.hectares, 1), percent(one.hectares / self.changed_hectares)]
+            [
+                one.land.name,
+                one.code,
+                number(one.hectares, 1),
+                percent(one.hectares / self.changed_hectares),
+            ]
             for one in shown
         ]
-        return Table(["Transition", "Code", "Hectares", "Of the change"], rows, [one.land.colour for one in shown])
+        return Table(
+            ["Transition", "Code", "Hectares", "Of the change"],
+            rows,
+            [one.land.colour for one in shown],
+        )
 
     def balance_table(self) -> Table:
         assert self.from_to
@@ -63,14 +74,21 @@ class Change(Result):
         before, after, kept = hectares.sum(1), hectares.sum(0), hectares.diagonal()
         figures = zip(legend.names, before, before - kept, after - kept, after, strict=True)
         rows = [[name, *(number(cell, 1) for cell in cells)] for name, *cells in figures]
-        return Table(["Hectares", "Before", "Lost", "Gained", "After"], rows, [land.colour for land in legend.classes])
+        return Table(
+            ["Hectares", "Before", "Lost", "Gained", "After"],
+            rows,
+            [land.colour for land in legend.classes],
+        )
 
     def describe(self) -> Iterator[str]:
         yield (
             f"Changed: {number(self.changed_hectares, 1)} ha, {percent(self.changed_share)} of the "
             f"{number(self.areas.hectares.sum(), 1)} ha that both dates show."
         )
-        if self.detected_hectares is not None and (kept := self.detected_hectares - self.changed_hectares) >= 0.05:
+        if (
+            self.detected_hectares is not None
+            and (kept := self.detected_hectares - self.changed_hectares) >= 0.05
+        ):
             yield f"Another {number(kept, 1)} ha changed in spectrum but kept their class, and count as unchanged."
         if self.areas.unmapped_pixels:
             yield f"No-data: {number(self.areas.unmapped_hectares, 1)} ha that one date or both lack."
@@ -89,7 +107,9 @@ class Change(Result):
             yield f"These areas hold the map's errors. For areas with intervals, start with: {sample}"
 
     def _figures(self) -> dict[str, Any]:
-        transitions = {"transitions": [one.to_json() for one in self.transitions]} if self.from_to else {}
+        transitions = (
+            {"transitions": [one.to_json() for one in self.transitions]} if self.from_to else {}
+        )
         return {
             "changed_hectares": self.changed_hectares,
             "unchanged_hectares": float(self.areas.hectares[0]),
@@ -103,8 +123,14 @@ class Change(Result):
 def from_to_rows(table: FromTo) -> list[list[Any]]:
     """A header, then a row of hectares for each class before, with totals."""
     names, hectares = table.legend.names, table.hectares
-    rows = [[name, *cells, sum(cells)] for name, cells in zip(names, hectares.tolist(), strict=True)]
-    return [["from \\ to (ha)", *names, "total"], *rows, ["total", *hectares.sum(0).tolist(), float(hectares.sum())]]
+    rows = [
+        [name, *cells, sum(cells)] for name, cells in zip(names, hectares.tolist(), strict=True)
+    ]
+    return [
+        ["from \\ to (ha)", *names, "total"],
+        *rows,
+        ["total", *hectares.sum(0).tolist(), float(hectares.sum())],
+    ]
 
 
 def change_page(result: Change, map_name: str, grid: Grid, pictures: list[Picture]) -> str:

@@ -22,7 +22,9 @@ def score_text(value: float) -> str:
     return "failed" if np.isnan(value) else number(value, 3)
 
 
-def ranking_table(standings: Standings, labels: Mapping[str, str] | None = None) -> tuple[list[str], list[list[str]]]:
+def ranking_table(
+    standings: Standings, labels: Mapping[str, str] | None = None
+) -> tuple[list[str], list[list[str]]]:
     """The header and rows of the ranking, with methods under their `labels` or else as a config names them."""
     header = ["Method", "Mean rank", *(CLASSIFIERS[name] for name in standings.by_table)]
     return header, [
@@ -31,7 +33,9 @@ def ranking_table(standings: Standings, labels: Mapping[str, str] | None = None)
     ]
 
 
-def comparison_page(standings: Standings, labels: Mapping[str, str], failures: pd.DataFrame, **context: Any) -> str:
+def comparison_page(
+    standings: Standings, labels: Mapping[str, str], failures: pd.DataFrame, **context: Any
+) -> str:
     reasons = failures.drop_duplicates(["table", "method", "repeat", "fold", "reason"])
     return render(
         "comparison.html",
@@ -47,11 +51,17 @@ def comparison_page(standings: Standings, labels: Mapping[str, str], failures: p
 
 
 def _section(standings: Standings, classifier: str, labels: Mapping[str, str]) -> dict[str, Any]:
-    test, best, by_table = standings.tests.get(classifier), standings.best(classifier), standings.by_table[classifier]
+    test, best, by_table = (
+        standings.tests.get(classifier),
+        standings.best(classifier),
+        standings.by_table[classifier],
+    )
     scores = standings.scores[standings.scores["classifier"] == classifier]
     means = scores.groupby(["method", "table"])[list(MEASURES)].mean()
     header = ["Method", *MEASURES.values()]
-    rows = {m: [labels[m], *map(score_text, means.loc[m].mean(skipna=False))] for m in by_table.columns}
+    rows = {
+        m: [labels[m], *map(score_text, means.loc[m].mean(skipna=False))] for m in by_table.columns
+    }
     order = np.argsort(test.mean_ranks if test else -by_table.mean().to_numpy(), kind="stable")
     section = {"name": CLASSIFIERS[classifier], "test": test, "best": labels[best]}
     if test:
@@ -59,10 +69,17 @@ def _section(standings: Standings, classifier: str, labels: Mapping[str, str]) -
         for (method, delta), mean_rank in zip(
             standings.effects(classifier, best).items(), test.mean_ranks, strict=True
         ):
-            effect = "" if method == best or np.isnan(delta) else f"{delta:.2f} ({effect_level(delta)})"
+            effect = (
+                "" if method == best or np.isnan(delta) else f"{delta:.2f} ({effect_level(delta)})"
+            )
             rows[method] += [number(mean_rank, 2), effect]
-        section["diagram"] = embed(_critical_difference_diagram(test, [labels[m] for m in by_table.columns]))
-    return section | {"header": header, "rows": [rows[method] for method in by_table.columns[order]]}
+        section["diagram"] = embed(
+            _critical_difference_diagram(test, [labels[m] for m in by_table.columns])
+        )
+    return section | {
+        "header": header,
+        "rows": [rows[method] for method in by_table.columns[order]],
+    }
 
 
 def _box_plots(standings: Standings, labels: Mapping[str, str]) -> Figure:
@@ -83,7 +100,12 @@ def _box_plots(standings: Standings, labels: Mapping[str, str]) -> Figure:
             showmeans=True,
             boxprops={"facecolor": _FILL, "linewidth": 0.6},
             medianprops={"color": _INK},
-            meanprops={"marker": "s", "markersize": 2.5, "markerfacecolor": _ACCENT, "markeredgecolor": _ACCENT},
+            meanprops={
+                "marker": "s",
+                "markersize": 2.5,
+                "markerfacecolor": _ACCENT,
+                "markeredgecolor": _ACCENT,
+            },
             flierprops={"markersize": 2.5},
         )
         axes.set_title(CLASSIFIERS[classifier], fontsize=10)
@@ -102,7 +124,9 @@ def _critical_difference_diagram(test: RankTest, names: list[str]) -> Figure:
     depth = first_line + (count + 1) // 2
     figure = Figure((10, 0.9 + 0.21 * depth))
     axes = figure.add_axes((0.27, 0, 0.46, 0.21 * depth / figure.get_figheight()))
-    axes.set(xlim=(1, count), ylim=(depth, 0), yticks=[], xticks=range(1, count + 1, 1 + count // 20))
+    axes.set(
+        xlim=(1, count), ylim=(depth, 0), yticks=[], xticks=range(1, count + 1, 1 + count // 20)
+    )
     axes.xaxis.tick_top()
     axes.spines[["left", "right", "bottom"]].set_visible(False)
     line: dict[str, Any] = {"color": _INK, "linewidth": 0.8, "clip_on": False}
@@ -115,7 +139,9 @@ def _critical_difference_diagram(test: RankTest, names: list[str]) -> Figure:
         axes.text(edge, level, text, ha="right" if left else "left", va="center", fontsize=9)
     for index, span in enumerate(spans):
         level = 0.5 + 0.4 * index
-        axes.plot(span, [level, level], color=_ACCENT, linewidth=3, solid_capstyle="round", clip_on=False)
+        axes.plot(
+            span, [level, level], color=_ACCENT, linewidth=3, solid_capstyle="round", clip_on=False
+        )
     axes.plot([1, 1 + test.critical_difference], [-2.2, -2.2], marker="|", **line)
     axes.text(1, -2.7, f"critical difference {test.critical_difference:.2f}", fontsize=9)
     return figure

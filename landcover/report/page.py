@@ -26,7 +26,9 @@ _TEMPLATES.filters.update(number=number, percent=percent)
 # The pages' security policy names the viewer's script by its hash, so that no other can run.
 _SCRIPT = (files("landcover.report") / "templates" / "viewer.js").read_text(encoding="utf-8")
 _SCRIPT_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}"
-_TEMPLATES.globals.update(version=VERSION, zip=zip, viewer_script={"text": Markup(_SCRIPT), "hash": _SCRIPT_HASH})
+_TEMPLATES.globals.update(
+    version=VERSION, zip=zip, viewer_script={"text": Markup(_SCRIPT), "hash": _SCRIPT_HASH}
+)
 
 
 def render(template: str, **context: Any) -> str:

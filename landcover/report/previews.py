@@ -29,7 +29,10 @@ _NO_DATA_GREY = 240
 _MEAN_EARTH_RADIUS = 6_371_009
 # JPEG's blur shows most on a small scene, which is enlarged most and has bytes to spare.
 _SMALL_SCENE = 1_200_000
-_FINE_JPEG, _QUICK_JPEG = {"quality": 92, "subsampling": "4:4:4"}, {"quality": 80, "subsampling": "4:2:0"}
+_FINE_JPEG, _QUICK_JPEG = (
+    {"quality": 92, "subsampling": "4:4:4"},
+    {"quality": 80, "subsampling": "4:2:0"},
+)
 
 
 class Picture(NamedTuple):
@@ -49,7 +52,9 @@ class Previews:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._step = scene, preview_step(scene.grid)
-        self._names = shown_bands(tuple(band for band in scene.bands if band in REFLECTIVE_BANDS) or scene.bands)
+        self._names = shown_bands(
+            tuple(band for band in scene.bands if band in REFLECTIVE_BANDS) or scene.bands
+        )
         self._bands = [scene.bands.index(name) for name in self._names]
         shape = _shrunk(scene.grid.window, self._step).shape
         self._values = np.zeros((3, *shape), np.float32)
@@ -98,7 +103,9 @@ class Previews:
                     painted[rows, :, channel] = band
                 painted[rows].view(np.uint32)[~usable[rows]] = _NO_DATA_GREY * 0x01010101
         image = Image.frombuffer("RGBX", usable.shape[::-1], painted, "raw", "RGBX", 0, 1)
-        uri = _data_uri(image, "jpeg", **(_FINE_JPEG if usable.size <= _SMALL_SCENE else _QUICK_JPEG))
+        uri = _data_uri(
+            image, "jpeg", **(_FINE_JPEG if usable.size <= _SMALL_SCENE else _QUICK_JPEG)
+        )
         return Picture(f"{title} ({', '.join(self._names)})", uri, image.width, is_map=False)
 
     def map_picture(self, legend: Legend) -> Picture:
@@ -123,7 +130,9 @@ def _shown(part: Window, window: Window, step: int) -> tuple[tuple[slice, ...], 
     """The pixels of `part` that a picture shows: in an array over `window`, and in the picture."""
     place = _shrunk(part, step)
     first = Window(place.top * step, place.left * step, part.bottom, part.right).within(window)
-    return tuple(slice(one.start, one.stop, step) for one in first), tuple(slice(*ends) for ends in place.ranges)
+    return tuple(slice(one.start, one.stop, step) for one in first), tuple(
+        slice(*ends) for ends in place.ranges
+    )
 
 
 def _classes_picture(title: str, classes: np.ndarray, legend: Legend) -> Picture:
@@ -162,7 +171,10 @@ class Frame(NamedTuple):
         height = grid.height * math.hypot(transform.b, transform.e) * unit
         if grid.crs and grid.crs.is_geographic:
             latitude = (grid.bounds[1] + grid.bounds[3]) / 2 * unit
-            width, height = width * _MEAN_EARTH_RADIUS * math.cos(latitude), height * _MEAN_EARTH_RADIUS
+            width, height = (
+                width * _MEAN_EARTH_RADIUS * math.cos(latitude),
+                height * _MEAN_EARTH_RADIUS,
+            )
         else:
             scale = grid.pixel_metres / (math.sqrt(abs(transform.determinant)) * unit)
             width, height = width * scale, height * scale

@@ -43,12 +43,19 @@ def training_page(
 ) -> str:
     model, fit, labels, config = training.model, training.fit, training.labels, training.config
     features, search = training.candidates, fit.search
-    frequency = dict(zip((one.name for one in features), search.frequency.tolist(), strict=True)) if search else {}
+    frequency = (
+        dict(zip((one.name for one in features), search.frequency.tolist(), strict=True))
+        if search
+        else {}
+    )
     chosen = [
         Chosen(feature, float(importance), frequency.get(feature.name))
         for feature, importance in zip(model.features, fit.importance, strict=True)
     ]
-    offered, kept = Counter(feature.family for feature in features), Counter(item.feature.family for item in chosen)
+    offered, kept = (
+        Counter(feature.family for feature in features),
+        Counter(item.feature.family for item in chosen),
+    )
     return render(
         "training.html",
         scene=scene,
@@ -61,7 +68,12 @@ def training_page(
         not_measured=NOT_MEASURED if model.hand_picked else None,
         held_out=training.score,
         headline=_headline(training.score, model.hand_picked, mapped.areas),
-        samples={"places": training.places, "objects": training.samples, "before": fit.before, "after": fit.after},
+        samples={
+            "places": training.places,
+            "objects": training.samples,
+            "before": fit.before,
+            "after": fit.after,
+        },
         search=search,
         convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
         chosen=sorted(chosen, key=lambda item: -item.importance),
@@ -69,7 +81,9 @@ def training_page(
         families=[(family, kept[family], offered[family]) for family in _FAMILY_COLOURS],
         family_colours=_FAMILY_COLOURS,
         config=config,
-        settings=tomli_w.dumps(config.model_dump(exclude={"workers", "compare"}, exclude_none=True)),
+        settings=tomli_w.dumps(
+            config.model_dump(exclude={"workers", "compare"}, exclude_none=True)
+        ),
         map_name=map_name,
         objects=mapped.objects,
         labels_name=labels.files[0].stem if labels.files else None,
@@ -83,16 +97,31 @@ def training_page(
     )
 
 
-def _headline(held_out: Score | None, hand_picked: bool, areas: ClassAreas) -> list[tuple[str, str]]:
+def _headline(
+    held_out: Score | None, hand_picked: bool, areas: ClassAreas
+) -> list[tuple[str, str]]:
     mapped = ("Mapped", f"{number(areas.hectares.sum())} ha")
     unmeasured = ("Map's accuracy", "not yet measured")
     if held_out is None:
         return [mapped, unmeasured]
-    kappa, interval = number(held_out.confusion.kappa, 3), " to ".join(number(end, 3) for end in held_out.interval)
+    kappa, interval = (
+        number(held_out.confusion.kappa, 3),
+        " to ".join(number(end, 3) for end in held_out.interval),
+    )
     if hand_picked:
-        return [mapped, unmeasured, ("Agreement with the labels, kappa", kappa), ("Its 95% interval", interval)]
+        return [
+            mapped,
+            unmeasured,
+            ("Agreement with the labels, kappa", kappa),
+            ("Its 95% interval", interval),
+        ]
     accuracy = percent(held_out.confusion.overall_accuracy)
-    return [mapped, ("Held-out accuracy", accuracy), ("Held-out kappa", kappa), ("Its 95% interval", interval)]
+    return [
+        mapped,
+        ("Held-out accuracy", accuracy),
+        ("Held-out kappa", kappa),
+        ("Its 95% interval", interval),
+    ]
 
 
 class Convergence(NamedTuple):
@@ -118,4 +147,9 @@ class Convergence(NamedTuple):
         )
         ticks = range(0, last + 1, round(round_down(max(last / 5, 1))))
         across = [(round(100 * tick / last, 2), f"{tick:,}") for tick in ticks]
-        return cls(best, mean, across, [(depth(level), f"{level:.{3 if step < 0.01 else 2}f}") for level in levels])
+        return cls(
+            best,
+            mean,
+            across,
+            [(depth(level), f"{level:.{3 if step < 0.01 else 2}f}") for level in levels],
+        )

@@ -23,11 +23,18 @@ class WeakClass(NamedTuple):
 
 
 def find_weak(
-    names: Sequence[str], confusion: Confusion, unscored: Sequence[int], places: np.ndarray, samples: np.ndarray
+    names: Sequence[str],
+    confusion: Confusion,
+    unscored: Sequence[int],
+    places: np.ndarray,
+    samples: np.ndarray,
 ) -> list[WeakClass]:
     """The worst first, then those that are `unscored`. `places` and `samples` count each class's labels."""
     found, right = confusion.producers, confusion.users
-    errors, accuracy = confusion.counts - np.diag(confusion.counts.diagonal()), np.fmin(found, right)
+    errors, accuracy = (
+        confusion.counts - np.diag(confusion.counts.diagonal()),
+        np.fmin(found, right),
+    )
     weak = []
     for index in np.argsort(accuracy, kind="stable"):
         if accuracy[index] < _LEAST_ACCURACY and samples[index] and index not in unscored:
@@ -47,7 +54,9 @@ def weak_warning(weak: Sequence[WeakClass], takes_dates: bool = True) -> str:
         sentences.append(f" With too few labels: {_described(few)}. Label more places.")
     if confused := [one for one in weak if not one.has_few_labels]:
         or_date = f", or add another date with {Option('with_')}" if takes_dates else ""
-        sentences.append(f" Well labelled: {_described(confused)}. Merge the confused classes{or_date}.")
+        sentences.append(
+            f" Well labelled: {_described(confused)}. Merge the confused classes{or_date}."
+        )
     return Message(*sentences)
 
 

@@ -42,21 +42,36 @@ def _row_width(blocks: tuple) -> int:
 
 @inlined
 def _unite(
-    blocks: tuple, regions: np.ndarray, first: np.ndarray, second: np.ndarray, shared: Vector, weights: tuple
+    blocks: tuple,
+    regions: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    shared: Vector,
+    weights: tuple,
 ) -> tuple:
     """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
 
     Returns its heterogeneity, the cost of making it, the size of its smaller part and the longer side of its box.
     """
-    size_a, perimeter_a, heterogeneity_a, _, top_a, left_a, bottom_a, right_a = gather(regions, first, SIZE)
-    size_b, perimeter_b, heterogeneity_b, _, top_b, left_b, bottom_b, right_b = gather(regions, second, SIZE)
+    size_a, perimeter_a, heterogeneity_a, _, top_a, left_a, bottom_a, right_a = gather(
+        regions, first, SIZE
+    )
+    size_b, perimeter_b, heterogeneity_b, _, top_b, left_b, bottom_b, right_b = gather(
+        regions, second, SIZE
+    )
     size = size_a + size_b
     colour = fill16(0)  # the sum over bands of pixels × deviation
     for block in range(len(blocks)):
         at = SPECTRA + block * BLOCK
         means_a, means_b = gather(regions, first, at), gather(regions, second, at)
-        scatter_a, scatter_b = gather(regions, first, at + SCATTER), gather(regions, second, at + SCATTER)
-        seen, product = means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE], means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE]
+        scatter_a, scatter_b = (
+            gather(regions, first, at + SCATTER),
+            gather(regions, second, at + SCATTER),
+        )
+        seen, product = (
+            means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE],
+            means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE],
+        )
         for band in range(BLOCK_BANDS):
             step = means_a[band] - means_b[band]
             colour += root((scatter_a[band] + scatter_b[band]) * seen + step * step * product)
@@ -77,13 +92,18 @@ def _unite(
 
 
 @inlined
-def _absorb(blocks: tuple, regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float) -> None:
+def _absorb(
+    blocks: tuple, regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float
+) -> None:
     row_width = _row_width(blocks)
     for block in range(len(blocks)):
         at = SPECTRA + block * BLOCK
         own, other = a * row_width + at, b * row_width + at
         seen_a, seen_b = regions[a, at + WEIGHT_LANE], regions[b, at + WEIGHT_LANE]
-        share, step = seen_b / max(seen_a + seen_b, np.float32(1)), load8(regions, other) - load8(regions, own)
+        share, step = (
+            seen_b / max(seen_a + seen_b, np.float32(1)),
+            load8(regions, other) - load8(regions, own),
+        )
         scatter = load8(regions, own + SCATTER) + load8(regions, other + SCATTER)
         store(regions, own + SCATTER, scatter + step * step * (seen_a * share))
         store(regions, own, load8(regions, own) + step * share)
@@ -117,7 +137,11 @@ def seed_regions(
             labels[row, col] = count
             for block in range(len(blocks)):
                 at = count * row_width + SPECTRA + block * BLOCK
-                store(regions, at, load8(blocks[block], (row * width + col) * LANES) * load8(gains, block * LANES))
+                store(
+                    regions,
+                    at,
+                    load8(blocks[block], (row * width + col) * LANES) * load8(gains, block * LANES),
+                )
                 store(regions, at + SCATTER, fill8(0))
             regions[count, SIZE], regions[count, PERIMETER] = 1, 4
             regions[count, HETEROGENEITY] = 4 * weights[1] + weights[2]
@@ -127,10 +151,18 @@ def seed_regions(
             regions[count, BOX], regions[count, BOX + 1] = -row, -col
             regions[count, BOX + 2], regions[count, BOX + 3] = row + 1, col + 1
             if row and valid[row - 1, col]:
-                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = labels[row - 1, col], count, 1
+                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = (
+                    labels[row - 1, col],
+                    count,
+                    1,
+                )
                 edge_count += 1
             if col and valid[row, col - 1]:
-                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = count - 1, count, 1
+                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = (
+                    count - 1,
+                    count,
+                    1,
+                )
                 edge_count += 1
             count += 1
     return count, edge_count
@@ -153,7 +185,11 @@ def merge_cheapest(
     for region in range(len(regions)):
         best[region], into[region] = _BARRED - 1, region
     # Edges go in batches small enough to stay in the first-level cache.
-    first, second, numbers = np.zeros(_BATCH, np.int64), np.zeros(_BATCH, np.int64), np.zeros(_BATCH, np.float32)
+    first, second, numbers = (
+        np.zeros(_BATCH, np.int64),
+        np.zeros(_BATCH, np.int64),
+        np.zeros(_BATCH, np.float32),
+    )
     bits = numbers.view(np.int32)
     for start in range(0, len(edges), _BATCH):
         batch = edges[start : start + _BATCH]
@@ -161,15 +197,29 @@ def merge_cheapest(
             first[edge], second[edge] = batch[edge, 0] * row_width, batch[edge, 1] * row_width
             numbers[edge] = batch[edge, 2]
         for at in range(0, len(batch), 16):
-            _, cost, smaller, side = _unite(blocks, regions, first[at:], second[at:], load16(numbers, at), weights)
-            allowed = where_above(min_size, smaller, cost, where_above(threshold, cost, cost, np.inf))
+            _, cost, smaller, side = _unite(
+                blocks, regions, first[at:], second[at:], load16(numbers, at), weights
+            )
+            allowed = where_above(
+                min_size, smaller, cost, where_above(threshold, cost, cost, np.inf)
+            )
             store(numbers, at, where_above(side, max_side, np.inf, allowed))
         for edge in range(len(batch)):
-            a, b, cost_bits = np.uint32(batch[edge, 0]), np.uint32(batch[edge, 1]), np.int64(bits[edge])
+            a, b, cost_bits = (
+                np.uint32(batch[edge, 0]),
+                np.uint32(batch[edge, 1]),
+                np.int64(bits[edge]),
+            )
             # One integer that sorts by cost and then by a hash of the two places on the ground.
-            key = (cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)) << 32 | np.int64(salts[a, SALT] ^ salts[b, SALT])
+            key = (cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)) << 32 | np.int64(
+                salts[a, SALT] ^ salts[b, SALT]
+            )
             key = _BARRED if cost_bits == _INFINITY_BITS else key
-            keys[np.uint64(start + edge)], best[a], best[b] = key, min(best[a], key), min(best[b], key)
+            keys[np.uint64(start + edge)], best[a], best[b] = (
+                key,
+                min(best[a], key),
+                min(best[b], key),
+            )
     # Gathering the mutual choices first keeps unpredictable branches out of the loops.
     pairs = 0
     for edge in range(len(edges)):
@@ -183,7 +233,9 @@ def merge_cheapest(
         store(numbers, 16, _unite(blocks, regions, first, second, load16(numbers, 0), weights)[0])
         for lane, edge in enumerate(chosen):
             a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-            if best[a] != _BARRED and best[b] != _BARRED:  # or else two edges of one region had the very same key
+            if (
+                best[a] != _BARRED and best[b] != _BARRED
+            ):  # or else two edges of one region had the very same key
                 best[a], best[b], into[b] = _BARRED, _BARRED, a
                 _absorb(blocks, regions, a, b, numbers[lane], numbers[16 + lane])
     count = 0
@@ -198,7 +250,9 @@ def merge_cheapest(
 
 
 @kernel
-def rejoin_edges(edges: np.ndarray, into: np.ndarray, count: int, spare: np.ndarray, ends: np.ndarray) -> int:
+def rejoin_edges(
+    edges: np.ndarray, into: np.ndarray, count: int, spare: np.ndarray, ends: np.ndarray
+) -> int:
     """Renumber the edges, and join those that now lie between the same two regions. Returns how many are left."""
     ends[: count + 1] = 0
     kept = 0
@@ -238,7 +292,9 @@ def label_connected(marks: np.ndarray, labels: np.ndarray) -> int:
     for row in range(height):
         for col in range(width):
             pixel = row * width + col
-            parent[pixel] = parent[pixel - 1] if col and marked[pixel - 1] == marked[pixel] else pixel
+            parent[pixel] = (
+                parent[pixel - 1] if col and marked[pixel - 1] == marked[pixel] else pixel
+            )
             if row and marked[pixel - width] == marked[pixel]:
                 a, b = pixel, pixel - width
                 while parent[a] != a:
@@ -259,10 +315,16 @@ def label_connected(marks: np.ndarray, labels: np.ndarray) -> int:
 
 
 @kernel
-def claim_objects(labels: np.ndarray, free: np.ndarray, core: tuple, last_id: int, ids: np.ndarray) -> np.ndarray:
+def claim_objects(
+    labels: np.ndarray, free: np.ndarray, core: tuple, last_id: int, ids: np.ndarray
+) -> np.ndarray:
     """Write new ids over the free objects that touch the core. Returns their labels, in the order of their ids."""
     top, left, bottom, right = core
-    id_of, claimed, count = np.zeros(labels.max() + 2, np.uint32), np.empty(labels.max() + 1, np.int64), 0
+    id_of, claimed, count = (
+        np.zeros(labels.max() + 2, np.uint32),
+        np.empty(labels.max() + 1, np.int64),
+        0,
+    )
     for row in range(top, bottom):
         for col in range(left, right):
             label = labels[row, col]

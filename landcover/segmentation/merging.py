@@ -35,23 +35,36 @@ def merge_regions(
     Each block has its own gains, and adds to the cost only over the pixels at which it has data.
     """
     lane_gains = np.array([in_lanes(block_gains) for block_gains in gains])
-    if any(block.shape != (*valid.shape, LANES) for block in blocks) or lane_gains.shape != (len(blocks), LANES):
-        raise ValueError(f"Each block must be {(*valid.shape, LANES)} and have a gain for each band.")
+    if any(block.shape != (*valid.shape, LANES) for block in blocks) or lane_gains.shape != (
+        len(blocks),
+        LANES,
+    ):
+        raise ValueError(
+            f"Each block must be {(*valid.shape, LANES)} and have a gain for each band."
+        )
     lane_gains[:, WEIGHT_LANE] = 1
     weights = tuple(map(np.float32, (1 - shape, shape * compactness, shape * (1 - compactness))))
     limits = tuple(map(np.float32, (scale**2, min_size, max_side)))
     pixels = np.count_nonzero(valid)
     labels = np.empty(valid.shape, np.int32)
-    regions, edges, spare, best = _workspace(int(pixels), _kernels.SPECTRA + _kernels.BLOCK * len(blocks))
+    regions, edges, spare, best = _workspace(
+        int(pixels), _kernels.SPECTRA + _kernels.BLOCK * len(blocks)
+    )
     keys = spare.reshape(-1).view(np.int64)
-    count, edge_count = _kernels.seed_regions(blocks, valid, lane_gains, origin, weights, labels, regions, edges)
+    count, edge_count = _kernels.seed_regions(
+        blocks, valid, lane_gains, origin, weights, labels, regions, edges
+    )
     renumberings = []
     for _ in range(rounds):
         into = np.empty(count, np.int32)
-        count = _kernels.merge_cheapest(blocks, regions[:count], edges[:edge_count], weights, limits, keys, best, into)
+        count = _kernels.merge_cheapest(
+            blocks, regions[:count], edges[:edge_count], weights, limits, keys, best, into
+        )
         if count == len(into):
             break
-        edge_count = _kernels.rejoin_edges(edges[:edge_count], into, count, spare, best.view(np.int32))
+        edge_count = _kernels.rejoin_edges(
+            edges[:edge_count], into, count, spare, best.view(np.int32)
+        )
         renumberings.append(into)
     final = np.arange(count, dtype=np.int32)
     for into in reversed(renumberings):
@@ -64,6 +77,11 @@ def _workspace(pixels: int, row_width: int) -> tuple[np.ndarray, ...]:
     arrays = getattr(_kept, "arrays", None)
     if arrays is None or len(arrays[0]) < pixels or arrays[0].shape[1] != row_width:
         edges, spare = np.empty((2, 2 * pixels, 3), np.int32)
-        arrays = np.empty((pixels, row_width), np.float32), edges, spare, np.empty(pixels + 1, np.int64)
+        arrays = (
+            np.empty((pixels, row_width), np.float32),
+            edges,
+            spare,
+            np.empty(pixels + 1, np.int64),
+        )
         _kept.arrays = arrays if pixels <= _LARGEST_KEPT else None
     return arrays

@@ -49,7 +49,9 @@ class Segmenter:
         return merge_regions(
             patch.blocks[:dates],
             patch.valid,
-            [[gain / dates for gain in gains] for gains in self.gains_by_date],  # so shape keeps its weight
+            [
+                [gain / dates for gain in gains] for gains in self.gains_by_date
+            ],  # so shape keeps its weight
             scale=self.scale,
             shape=self.shape,
             compactness=self.compactness,
@@ -63,13 +65,24 @@ class Segmenter:
         from skimage.segmentation import felzenszwalb, slic
 
         dates = len(self.gains_by_date)
-        image = _image(patch, dates) * np.array(self.gains, np.float32) / np.float32(math.sqrt(dates))
+        image = (
+            _image(patch, dates) * np.array(self.gains, np.float32) / np.float32(math.sqrt(dates))
+        )
         if self.method == "slic":
             # SLIC stretches the image to 0..1, so its compactness is stretched alike. Its seeds are whole pixels apart.
-            compactness = 16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
-            return slic(image, math.ceil(patch.valid.size / max(self.object_size, 4)), compactness, convert2lab=False)
+            compactness = (
+                16 * TYPICAL_STEP * max(self.compactness, 0.01) / (float(np.ptp(image)) or 1)
+            )
+            return slic(
+                image,
+                math.ceil(patch.valid.size / max(self.object_size, 4)),
+                compactness,
+                convert2lab=False,
+            )
         with ignoring(RuntimeWarning, "Got image with third dimension"):
-            return felzenszwalb(image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5))
+            return felzenszwalb(
+                image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5)
+            )
 
 
 def connected(marks: np.ndarray) -> np.ndarray:
@@ -80,29 +93,44 @@ def connected(marks: np.ndarray) -> np.ndarray:
 
 
 def calibrate(
-    patches: Sequence[Patch], method: str, object_size: float, shape: float, compactness: float, workers: int | None = 1
+    patches: Sequence[Patch],
+    method: str,
+    object_size: float,
+    shape: float,
+    compactness: float,
+    workers: int | None = 1,
 ) -> Segmenter:
     """The segmenter whose objects on `patches` have a mean of about `object_size` pixels."""
     steps = np.concatenate([_steps_across(patch) for patch in patches])
     typical = steps.sum(0, np.float64) / max(len(steps), 1)
     gains = np.divide(TYPICAL_STEP, typical, out=np.zeros_like(typical), where=typical > 0)
     low, high = _SCALE_RANGE
-    segmenter = Segmenter(method, object_size, shape, compactness, tuple(gains.tolist()), 3 * math.sqrt(object_size))
+    segmenter = Segmenter(
+        method, object_size, shape, compactness, tuple(gains.tolist()), 3 * math.sqrt(object_size)
+    )
     pixels = sum(np.count_nonzero(patch.valid) for patch in patches)
     for _ in range(0 if method == "slic" else 8):
-        excess = pixels / sum(labels.max() + 1 for labels in stream(segmenter, patches, workers)) / object_size
+        excess = (
+            pixels
+            / sum(labels.max() + 1 for labels in stream(segmenter, patches, workers))
+            / object_size
+        )
         if abs(excess - 1) < 0.02:
             break
         low, high = (low, segmenter.scale) if excess > 1 else (segmenter.scale, high)
         # Size grows about in step with scale; bisection takes over where that guess leaves the bracket.
         guess = segmenter.scale / excess
-        segmenter = replace(segmenter, scale=float(guess if low < guess < high else math.sqrt(low * high)))
+        segmenter = replace(
+            segmenter, scale=float(guess if low < guess < high else math.sqrt(low * high))
+        )
     return segmenter
 
 
 def _steps_across(patch: Patch) -> np.ndarray:
     """(pairs, bands): the absolute differences between valid pixels that lie side by side."""
-    return np.abs(np.diff(_image(patch, patch.layout.dates), axis=1))[patch.valid[:, 1:] & patch.valid[:, :-1]]
+    return np.abs(np.diff(_image(patch, patch.layout.dates), axis=1))[
+        patch.valid[:, 1:] & patch.valid[:, :-1]
+    ]
 
 
 def _image(patch: Patch, dates: int) -> np.ndarray:

@@ -15,7 +15,10 @@ from landcover.core.scene import Pixels, Read, Scene
 
 def date_labels(scene: Scene) -> list[str]:
     """What a user knows each date with bands by: its day, or else its scene's name."""
-    return [scene.date or scene.name, *(other.date or other.name for other in scene.other_dates if other.seen)]
+    return [
+        scene.date or scene.name,
+        *(other.date or other.name for other in scene.other_dates if other.seen),
+    ]
 
 
 def keeping_dates(scene: Scene, kept: Sequence[bool]) -> Scene:
@@ -34,7 +37,9 @@ def keeping_dates(scene: Scene, kept: Sequence[bool]) -> Scene:
     read_seen = scene.read_seen or partial(_read_with_nan, scene.read)
     read = partial(_read_rearranged, read_seen, np.array(list(sources.values())))
     others = [other._replace(seen=True) for other in others]
-    return replace(scene, bands=tuple(sources), other_dates=tuple(others), read_seen=read, read_unscaled=None)
+    return replace(
+        scene, bands=tuple(sources), other_dates=tuple(others), read_seen=read, read_unscaled=None
+    )
 
 
 def _read_with_nan(read: Read, window: Window) -> Pixels:

@@ -46,7 +46,9 @@ class Relation:
     def of(cls, scenes: Sequence[Scene], workers: int | None = 1) -> Relation:
         """From a sample of scenes with the same bands."""
         count = max(_PIXELS // len(scenes), 256)
-        return cls.fit(scenes[0].bands, np.vstack([seen_sample(scene, count, 8, workers) for scene in scenes]))
+        return cls.fit(
+            scenes[0].bands, np.vstack([seen_sample(scene, count, 8, workers) for scene in scenes])
+        )
 
     @classmethod
     def fit(cls, bands: tuple[str, ...], values: np.ndarray) -> Relation:
@@ -56,7 +58,9 @@ class Relation:
         centre, spread = known.mean(0).filled(0), known.std(0).filled(0)
         spread[spread == 0] = 1
         values = (values - centre) / spread
-        starts = np.array([_made_whole(row, values) for row in np.random.default_rng(0).choice(values, KINDS)])
+        starts = np.array(
+            [_made_whole(row, values) for row in np.random.default_rng(0).choice(values, KINDS)]
+        )
         relation = cls(bands, np.full(KINDS, 1 / KINDS), starts, np.eye(len(bands)) / 4)
         parts = [(seen, values[rows][:, seen]) for seen, rows in _by_bands_seen(values)]
         for _ in range(_ROUNDS):
@@ -67,7 +71,9 @@ class Relation:
     def complete(self, scene: Scene) -> Scene:
         """`scene` in these bands, valid wherever any date is, with what the others lack there predicted."""
         scene = scene.select(self.bands)
-        return replace(scene, read=partial(self.read, scene.read_seen)) if scene.read_seen else scene
+        return (
+            replace(scene, read=partial(self.read, scene.read_seen)) if scene.read_seen else scene
+        )
 
     def read(self, read_seen: Read, window: Window) -> Pixels:
         pixels = read_seen(window)
@@ -76,7 +82,10 @@ class Relation:
         # A date's bands are lacking together, so its first speaks for all.
         sources = [undated(band)[1] if is_imaged(band) else band for band in self.bands]
         firsts = np.array([sources.index(source) for source in sources])
-        dates, layers = (np.unique(firsts[[is_imaged(band) == own for band in self.bands]]) for own in (True, False))
+        dates, layers = (
+            np.unique(firsts[[is_imaged(band) == own for band in self.bands]])
+            for own in (True, False)
+        )
         places, lacks = _find_lacking(flat, dates, layers, status.reshape(-1))
         centre, order = self._centre.astype(np.float32), [*dates, *layers]
         bits = np.array([1 << order.index(first) for first in firsts])
@@ -85,7 +94,14 @@ class Relation:
             _, pulls, priors, slopes, offsets = self._given(seen)
             numbers = (pulls / np.log(2), priors / np.log(2), slopes, offsets)
             arrays = (np.ascontiguousarray(array, np.float32) for array in numbers)
-            _predict(flat, places[lacks == lack], np.flatnonzero(seen), np.flatnonzero(~seen), centre, *arrays)
+            _predict(
+                flat,
+                places[lacks == lack],
+                np.flatnonzero(seen),
+                np.flatnonzero(~seen),
+                centre,
+                *arrays,
+            )
         return pixels._replace(values=values, status=status)
 
     def misfit(self, values: np.ndarray) -> np.ndarray:
@@ -101,7 +117,10 @@ class Relation:
         return self.shares @ self.means
 
     def _given(self, seen: np.ndarray) -> _Given:
-        means, precision = self.means - self._centre, np.linalg.inv(self.covariance[np.ix_(seen, seen)])
+        means, precision = (
+            self.means - self._centre,
+            np.linalg.inv(self.covariance[np.ix_(seen, seen)]),
+        )
         pulls, slopes = precision @ means[:, seen].T, self.covariance[:, seen] @ precision
         priors = np.log(self.shares) - (means[:, seen].T * pulls).sum(0) / 2
         return _Given(precision, pulls, priors, slopes, means.T - slopes @ means[:, seen].T)
@@ -118,11 +137,19 @@ class Relation:
             linear, own = steps @ slopes.T, weights.sum(0)
             cross = offsets @ (by_kind := weights.T @ linear)
             unexplained = self.covariance - slopes @ self.covariance[seen]
-            squares += linear.T @ linear + cross + cross.T + offsets * own @ offsets.T + len(steps) * unexplained
+            squares += (
+                linear.T @ linear
+                + cross
+                + cross.T
+                + offsets * own @ offsets.T
+                + len(steps) * unexplained
+            )
             counts, sums = counts + own, sums + by_kind + (offsets * own).T
         means = sums / counts[:, None]
         covariance = (squares - sums.T @ means) / counts.sum() + _NOISE * np.eye(len(centre))
-        return Relation(self.bands, counts / counts.sum(), means + centre, (covariance + covariance.T) / 2)
+        return Relation(
+            self.bands, counts / counts.sum(), means + centre, (covariance + covariance.T) / 2
+        )
 
 
 class SelfCompleted:
@@ -149,7 +176,9 @@ def seen_sample(scene: Scene, count: int, across: int, workers: int | None = 1) 
         pixels = read_seen(window)
         return Pixels(pixels.values, np.isnan(pixels.values[imaged]).all(0).view(np.uint8))
 
-    return PixelSample.of(replace(scene, read=read) if scene.read_seen else scene, count, across, 64, workers).values
+    return PixelSample.of(
+        replace(scene, read=read) if scene.read_seen else scene, count, across, 64, workers
+    ).values
 
 
 def _made_whole(row: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -166,7 +195,9 @@ def _by_bands_seen(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]
 
 
 @kernel
-def _find_lacking(values: np.ndarray, dates: np.ndarray, layers: np.ndarray, status: np.ndarray) -> tuple:
+def _find_lacking(
+    values: np.ndarray, dates: np.ndarray, layers: np.ndarray, status: np.ndarray
+) -> tuple:
     """Make valid what any date shows, and zero the rest. Returns the valid pixels that lack something, and for each a
     bit for every one of the rows `dates` and then `layers` that is NaN."""
     lacks = np.zeros(len(status), np.int64)

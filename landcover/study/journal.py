@@ -24,7 +24,9 @@ class Journal:
         return row and json.loads(row[0])
 
     def put(self, key: str, value: Any) -> None:
-        self._database.execute("INSERT OR REPLACE INTO finished VALUES (?, ?)", (key, json.dumps(value)))
+        self._database.execute(
+            "INSERT OR REPLACE INTO finished VALUES (?, ?)", (key, json.dumps(value))
+        )
 
 
 @contextmanager
@@ -34,7 +36,9 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
     try:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)) as database:
+        with closing(
+            sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+        ) as database:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 database.executescript(
                     f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; "
@@ -42,7 +46,9 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
                 )
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version != FORMAT_VERSION:
-                raise OutputError(f"{path} holds saved progress in format {version}, not {FORMAT_VERSION}. {remedy}")
+                raise OutputError(
+                    f"{path} holds saved progress in format {version}, not {FORMAT_VERSION}. {remedy}"
+                )
             yield Journal(database)
     except (sqlite3.Error, json.JSONDecodeError) as error:
         raise OutputError(f"Cannot keep the run's progress in {path}: {error}. {remedy}") from error

@@ -50,12 +50,16 @@ class Entrant(NamedTuple):
         return METHODS[self.method].label + self.suffix
 
 
-def list_entrants(methods: Sequence[str], grid: Mapping[str, Sequence[int]], choose: bool) -> list[Entrant]:
+def list_entrants(
+    methods: Sequence[str], grid: Mapping[str, Sequence[int]], choose: bool
+) -> list[Entrant]:
     """Each method over its part of `grid`: as one entrant if inner folds are to `choose`, or else one a setting."""
     entrants = []
     for method in methods:
         keys = METHODS[method].parameters
-        settings = tuple(dict(zip(keys, values, strict=True)) for values in product(*(grid[key] for key in keys)))
+        settings = tuple(
+            dict(zip(keys, values, strict=True)) for values in product(*(grid[key] for key in keys))
+        )
         if choose or len(settings) == 1:
             entrants.append(Entrant(method, settings))
             continue
@@ -65,20 +69,30 @@ def list_entrants(methods: Sequence[str], grid: Mapping[str, Sequence[int]], cho
     return entrants
 
 
-def fit_classifier(name: str, method: str, x: np.ndarray, y: np.ndarray, old_defaults: bool, seed: int) -> Any:
+def fit_classifier(
+    name: str, method: str, x: np.ndarray, y: np.ndarray, old_defaults: bool, seed: int
+) -> Any:
     """Fit with scikit-learn's defaults, or with those of its version 0.19, which the KMFOS paper used."""
     classifier = _classifier(name, old_defaults, len(np.unique(y)), seed)
     if method == "cost_sensitive":
         return classifier.fit(x, y, sample_weight=compute_sample_weight("balanced", y))
     if method not in ("balanced_bagging", "rusboost"):
         return classifier.fit(x, y)
-    if name == "random_forest":  # the members share the trees out, so the ensemble is as large as one forest
+    if (
+        name == "random_forest"
+    ):  # the members share the trees out, so the ensemble is as large as one forest
         classifier.set_params(n_estimators=classifier.n_estimators // _ENSEMBLE_MEMBERS)
     if method == "rusboost":
-        return RUSBoostClassifier(_Boostable(classifier), n_estimators=_ENSEMBLE_MEMBERS, random_state=seed).fit(x, y)
+        return RUSBoostClassifier(
+            _Boostable(classifier), n_estimators=_ENSEMBLE_MEMBERS, random_state=seed
+        ).fit(x, y)
     # The sampler draws each member's rows. A bootstrap before it could leave a rare class out.
     bagging = BalancedBaggingClassifier(
-        classifier, n_estimators=_ENSEMBLE_MEMBERS, bootstrap=False, replacement=True, random_state=seed
+        classifier,
+        n_estimators=_ENSEMBLE_MEMBERS,
+        bootstrap=False,
+        replacement=True,
+        random_state=seed,
     )
     return bagging.set_params(sampling_strategy="all").fit(x, y)
 
@@ -91,7 +105,9 @@ def _classifier(name: str, old_defaults: bool, n_classes: int, seed: int) -> Any
             return RandomForestClassifier(10 if old_defaults else 100, random_state=seed)
         case "svm":
             return SVC(gamma="auto" if old_defaults else "scale")
-        case "logistic_regression" if old_defaults and n_classes == 2:  # liblinear now takes two classes only
+        case "logistic_regression" if (
+            old_defaults and n_classes == 2
+        ):  # liblinear now takes two classes only
             return LogisticRegression(solver="liblinear", random_state=seed)
         case "logistic_regression":
             return LogisticRegression(max_iter=1000)
@@ -106,7 +122,9 @@ class _Boostable(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
 
     def fit(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> _Boostable:
-        self.estimator_ = clone(self.estimator).fit(x, y, sample_weight=sample_weight / sample_weight.mean())
+        self.estimator_ = clone(self.estimator).fit(
+            x, y, sample_weight=sample_weight / sample_weight.mean()
+        )
         self.classes_ = self.estimator_.classes_
         return self
 

@@ -55,7 +55,9 @@ class TrialRunner:
     def run(self, slots: Sequence[Slot], journal: Journal) -> tuple[list[TrialResult], int]:
         """The outcome of each slot, and how many of them the journal held already."""
         keys = [self._key(slot) for slot in slots]
-        missing = [(key, slot) for key, slot in zip(keys, slots, strict=True) if journal.get(key) is None]
+        missing = [
+            (key, slot) for key, slot in zip(keys, slots, strict=True) if journal.get(key) is None
+        ]
         if missing:
             with closing(self._outcomes(missing)) as outcomes:  # type: ignore[type-var]
                 for key, outcome in track(outcomes, "Comparing methods", len(missing)):
@@ -68,7 +70,9 @@ class TrialRunner:
         versions = (VERSION, sklearn.__version__, imblearn.__version__)
         judged_by = (self.measure, table.positive) if len(entrant.settings) > 1 else None
         fold = (digest_of(slot.held_out.tobytes()), self.seed, slot.repeat, slot.fold)
-        return digest_of(versions, table.digest, fold, entrant.method, entrant.settings, self.protocol, judged_by)
+        return digest_of(
+            versions, table.digest, fold, entrant.method, entrant.settings, self.protocol, judged_by
+        )
 
     def _outcomes(self, missing: list[tuple[str, Slot]]) -> Iterator[tuple[str, TrialResult]]:
         jobs = (delayed(_run_trial)(key, *self._job(slot)) for key, slot in missing)
@@ -76,9 +80,17 @@ class TrialRunner:
         # Workers start as fresh interpreters. They leave Ctrl-C to this process, which ends them.
         ignore_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
         try:
-            with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", module="joblib")  # its advice on tasks cancelled by an interruption
-                yield from Parallel(workers, return_as="generator_unordered", max_nbytes=None, **ignore_ctrl_c)(jobs)
+            with (
+                threadpool_limits(1),
+                parallel_config("loky", inner_max_num_threads=1),
+                warnings.catch_warnings(),
+            ):
+                warnings.filterwarnings(
+                    "ignore", module="joblib"
+                )  # its advice on tasks cancelled by an interruption
+                yield from Parallel(
+                    workers, return_as="generator_unordered", max_nbytes=None, **ignore_ctrl_c
+                )(jobs)
         except (BrokenExecutor, MemoryError) as error:
             raise TrainingError(
                 "A worker was stopped, most likely for lack of memory. "
@@ -105,22 +117,36 @@ def _run_trial(key: str, trial: Trial, score: partial[float]) -> tuple[str, Tria
     return key, trial.run(score)
 
 
-def _inner_score(name: str, n_classes: int, positive: int | None, predicted: np.ndarray, true: np.ndarray) -> float:
+def _inner_score(
+    name: str, n_classes: int, positive: int | None, predicted: np.ndarray, true: np.ndarray
+) -> float:
     return measure(Confusion.of(predicted, true, n_classes), positive)[name]
 
 
-def score_repeats(trials: list[tuple[Slot, TrialResult]], classifiers: Sequence[str]) -> pd.DataFrame:
+def score_repeats(
+    trials: list[tuple[Slot, TrialResult]], classifiers: Sequence[str]
+) -> pd.DataFrame:
     """Each repeat's predictions are pooled, since a fold may hold no row of a rare class."""
     rows = []
-    for (table, method, repeat), group in groupby(trials, lambda t: (t[0].table, t[0].entrant.name, t[0].repeat)):
+    for (table, method, repeat), group in groupby(
+        trials, lambda t: (t[0].table, t[0].entrant.name, t[0].repeat)
+    ):
         folds = list(group)
         for classifier in classifiers:
             predicted = np.full(len(table.samples.y), -1)
             for slot, outcome in folds:
                 predicted[slot.held_out] = outcome.predictions.get(classifier, -1)
-            scores = table.score(predicted) if predicted.min() >= 0 else dict.fromkeys(MEASURES, np.nan)
+            scores = (
+                table.score(predicted) if predicted.min() >= 0 else dict.fromkeys(MEASURES, np.nan)
+            )
             rows.append(
-                {"table": table.name, "method": method, "classifier": classifier, "repeat": repeat + 1} | scores
+                {
+                    "table": table.name,
+                    "method": method,
+                    "classifier": classifier,
+                    "repeat": repeat + 1,
+                }
+                | scores
             )
     return pd.DataFrame(rows)
 
@@ -136,16 +162,26 @@ def list_failures(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
 
 def list_notes(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
     counts = Counter(
-        (slot.table.name, slot.entrant.name, note) for slot, outcome in trials for note in dict.fromkeys(outcome.notes)
+        (slot.table.name, slot.entrant.name, note)
+        for slot, outcome in trials
+        for note in dict.fromkeys(outcome.notes)
     )
-    return pd.DataFrame([(*key, n) for key, n in counts.items()], columns=["table", "method", "note", "folds"])
+    return pd.DataFrame(
+        [(*key, n) for key, n in counts.items()], columns=["table", "method", "note", "folds"]
+    )
 
 
 def count_choices(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
     counts = Counter(
-        (slot.entrant.name, classifier, ", ".join(f"{key} = {value}" for key, value in setting.items()))
+        (
+            slot.entrant.name,
+            classifier,
+            ", ".join(f"{key} = {value}" for key, value in setting.items()),
+        )
         for slot, outcome in trials
         for classifier, setting in outcome.chosen.items()
     )
-    rows = [(*key, n) for key, n in sorted(counts.items(), key=lambda item: (item[0][:2], -item[1]))]
+    rows = [
+        (*key, n) for key, n in sorted(counts.items(), key=lambda item: (item[0][:2], -item[1]))
+    ]
     return pd.DataFrame(rows, columns=["method", "classifier", "setting", "folds"])

@@ -27,7 +27,10 @@ def measure(confusion: Confusion, positive: int | None) -> dict[str, float]:
     `bal` is 1 − √((1 − recall)² + false-alarm rate²) / √2 (Gong, Jiang and Jiang 2019, eq. 3).
     """
     recall = confusion.producers
-    alarms = ratio(confusion.map_totals - confusion.counts.diagonal(), confusion.total - confusion.reference_totals)
+    alarms = ratio(
+        confusion.map_totals - confusion.counts.diagonal(),
+        confusion.total - confusion.reference_totals,
+    )
     bal = 1 - np.hypot(1 - recall, alarms) / np.sqrt(2)
     classes = np.flatnonzero(confusion.reference_totals) if positive is None else [positive]
     detection = [float(values[classes].mean()) for values in (recall, alarms, bal)]
@@ -65,7 +68,9 @@ class RankTest:
         ranks = rank(scores)
         centred = ranks - (n_methods + 1) / 2
         spread = (centred**2).sum()
-        statistic = float((n_methods - 1) * (centred.sum(axis=0) ** 2).sum() / spread) if spread else 0.0
+        statistic = (
+            float((n_methods - 1) * (centred.sum(axis=0) ** 2).sum() / spread) if spread else 0.0
+        )
         p_value = float(stats.chi2.sf(statistic, n_methods - 1))
         return cls(ranks.mean(axis=0), statistic, p_value, critical_difference(n_methods, n_tables))
 
@@ -74,7 +79,11 @@ class RankTest:
         ranks = np.sort(self.mean_ranks)
         reach = self.critical_difference if self.p_value < ALPHA else np.inf
         ends, starts = np.unique(np.searchsorted(ranks, ranks + reach) - 1, return_index=True)
-        return [(ranks[start], ranks[end]) for start, end in zip(starts, ends, strict=True) if end > start]
+        return [
+            (ranks[start], ranks[end])
+            for start, end in zip(starts, ends, strict=True)
+            if end > start
+        ]
 
 
 def cliffs_delta(first: np.ndarray, second: np.ndarray) -> float:
@@ -98,7 +107,9 @@ class Standings:
     def by_table(self) -> dict[str, pd.DataFrame]:
         """For each classifier, the mean of the whole repeats: a row for each table and a column for each method."""
         return {
-            str(classifier): scores.groupby(["table", "method"], sort=False)[self.measure].mean().unstack(sort=False)
+            str(classifier): scores.groupby(["table", "method"], sort=False)[self.measure]
+            .mean()
+            .unstack(sort=False)
             for classifier, scores in self.scores.groupby("classifier", sort=False)
         }
 
@@ -108,14 +119,20 @@ class Standings:
 
         Where a method has no score on some table it ranks last there, and its mean, being of other tables, is NaN.
         """
-        ranking = pd.DataFrame({name: means.mean(skipna=False) for name, means in self.by_table.items()})
+        ranking = pd.DataFrame(
+            {name: means.mean(skipna=False) for name, means in self.by_table.items()}
+        )
         ranking.insert(0, "mean_rank", rank(pd.concat(self.by_table).to_numpy()).mean(axis=0))
         return ranking.sort_values("mean_rank", kind="stable")
 
     @cached_property
     def tests(self) -> dict[str, RankTest]:
         """Friedman's test for each classifier; none with fewer than two tables or two methods."""
-        return {name: RankTest.of(means.to_numpy()) for name, means in self.by_table.items() if min(means.shape) > 1}
+        return {
+            name: RankTest.of(means.to_numpy())
+            for name, means in self.by_table.items()
+            if min(means.shape) > 1
+        }
 
     def best(self, classifier: str) -> str:
         means = self.by_table[classifier]
@@ -124,4 +141,7 @@ class Standings:
     def effects(self, classifier: str, method: str) -> dict[str, float]:
         """Cliff's delta of `method` against each method, across tables."""
         means = self.by_table[classifier]
-        return {other: cliffs_delta(means[method].to_numpy(), means[other].to_numpy()) for other in means.columns}
+        return {
+            other: cliffs_delta(means[method].to_numpy(), means[other].to_numpy())
+            for other in means.columns
+        }

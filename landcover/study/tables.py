@@ -38,10 +38,14 @@ class StudyTable:
         return digest_of([digest_of(part.tobytes()) for part in parts], samples.classes)
 
     def score(self, predicted: np.ndarray) -> dict[str, float]:
-        return measure(Confusion.of(predicted, self.samples.y, len(self.samples.classes)), self.positive)
+        return measure(
+            Confusion.of(predicted, self.samples.y, len(self.samples.classes)), self.positive
+        )
 
 
-def prepare_table(name: str, samples: Samples, positive: Sequence[str], config: Config) -> StudyTable:
+def prepare_table(
+    name: str, samples: Samples, positive: Sequence[str], config: Config
+) -> StudyTable:
     settings, counts = config.compare, np.bincount(samples.y)
     if "svm" in settings.classifiers and counts.max() * len(counts) > MAX_SVM_ROWS:
         raise InputError(
@@ -62,14 +66,20 @@ def prepare_table(name: str, samples: Samples, positive: Sequence[str], config: 
 
 def _places_by_class(samples: Samples) -> np.ndarray:
     """For each class, its number of groups, or of rows where there are no groups."""
-    return np.bincount(samples.y) if samples.groups is None else count_groups(samples.y, samples.groups)
+    return (
+        np.bincount(samples.y)
+        if samples.groups is None
+        else count_groups(samples.y, samples.groups)
+    )
 
 
 def _find_positive(name: str, samples: Samples, wanted: Sequence[str]) -> int | None:
     classes = samples.classes
     if not wanted:  # the rarer of two classes, and of equals the later, such as 1 or "yes"
         return 1 - int(np.bincount(samples.y)[::-1].argmin()) if len(classes) == 2 else None
-    found = [index for index, label in enumerate(classes) if name_key(label) in map(name_key, wanted)]
+    found = [
+        index for index, label in enumerate(classes) if name_key(label) in map(name_key, wanted)
+    ]
     if len(found) != 1:
         raise InputError(
             f"{Option('positive')} must name one class of each table, but names {len(found) or 'none'} "
@@ -97,7 +107,9 @@ def table_warnings(table: StudyTable, n_folds: int) -> list[str]:
     samples, warnings = table.samples, list(table.samples.warnings)
     unit = "row" if samples.groups is None else "group"
     if table.n_folds < n_folds:
-        warnings.append(f"The table {table.name} has too few {unit}s for {n_folds} folds, so it has {table.n_folds}.")
+        warnings.append(
+            f"The table {table.name} has too few {unit}s for {n_folds} folds, so it has {table.n_folds}."
+        )
     if lone := [samples.classes[index] for index in np.flatnonzero(_places_by_class(samples) == 1)]:
         warnings.append(
             f"The table {table.name} has only one {unit} of {listed(lone)}, so no method can find it when it is held "

@@ -62,7 +62,9 @@ class Trial:
         best = np.array([self._inner_scores(setting, score) for setting in settings]).argmax(axis=0)
         outcome = TrialResult()
         for index in np.unique(best):
-            served = [name for name, choice in zip(classifiers, best, strict=True) if choice == index]
+            served = [
+                name for name, choice in zip(classifiers, best, strict=True) if choice == index
+            ]
             part = self._predict(settings[index], served)
             outcome.predictions |= part.predictions
             outcome.failures |= part.failures
@@ -70,22 +72,31 @@ class Trial:
             outcome.notes += part.notes
         return outcome
 
-    def _inner_scores(self, setting: dict[str, int], score: Callable[[np.ndarray, np.ndarray], float]) -> list[float]:
+    def _inner_scores(
+        self, setting: dict[str, int], score: Callable[[np.ndarray, np.ndarray], float]
+    ) -> list[float]:
         """For each classifier, the score of its pooled predictions, or −∞ if it failed on any inner fold."""
         x, y, classifiers = self.train_x, self.train_y, self.protocol.classifiers
         folds = assign_folds(y, self.train_groups, self.protocol.inner_folds, self.seed)
         pooled = {name: np.full(len(y), -1) for name in classifiers}
         for fold in np.unique(folds):
             held = folds == fold
-            inner = replace(self, train_x=x[~held], train_y=y[~held], train_groups=None, test_x=x[held])
+            inner = replace(
+                self, train_x=x[~held], train_y=y[~held], train_groups=None, test_x=x[held]
+            )
             for name, predicted in inner._predict(setting, classifiers).predictions.items():
                 pooled[name][held] = predicted
-        scores = [score(predicted, y) if predicted.min() >= 0 else np.nan for predicted in pooled.values()]
+        scores = [
+            score(predicted, y) if predicted.min() >= 0 else np.nan for predicted in pooled.values()
+        ]
         return np.nan_to_num(scores, nan=-np.inf).tolist()
 
     def _predict(self, setting: dict[str, int], classifiers: Sequence[str]) -> TrialResult:
         outcome = TrialResult()
-        with warnings.catch_warnings(record=True) as caught, config_context(skip_parameter_validation=True):
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            config_context(skip_parameter_validation=True),
+        ):
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", ConvergenceWarning)
             try:
@@ -95,7 +106,9 @@ class Trial:
             for name in classifiers:
                 caught.clear()
                 try:
-                    model = fit_classifier(name, self.entrant.method, x, y, self.protocol.old_defaults, self.seed)
+                    model = fit_classifier(
+                        name, self.entrant.method, x, y, self.protocol.old_defaults, self.seed
+                    )
                     outcome.predictions[name] = model.predict(test_x).tolist()
                 except ValueError as error:
                     outcome.failures[name] = _reason(error)
@@ -103,7 +116,9 @@ class Trial:
                     outcome.notes.append(f"{CLASSIFIERS[name]} stopped at its limit of iterations.")
         return outcome
 
-    def _prepare(self, setting: dict[str, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
+    def _prepare(
+        self, setting: dict[str, int]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
         """The resampled training rows, their classes, the test rows on the same scale, and the sampler's warnings."""
         if len(np.unique(self.train_y)) < 2:
             raise TrainingError("The training rows of this fold hold fewer than two classes.")

@@ -61,7 +61,9 @@ class Recipe:
     shortlist: int = 0
     decorrelate: bool = False
     mixtures: float = 0
-    mixed_groups: Sequence[int] = ()  # whose rows may be mixed pixels already, so that no mixture is made of them
+    mixed_groups: Sequence[
+        int
+    ] = ()  # whose rows may be mixed pixels already, so that no mixture is made of them
     thinning: float = 0
     rare_boost: float = 0
     means: list[int] = field(default_factory=list)  # the columns of the second SVM
@@ -77,7 +79,11 @@ class Recipe:
 
     @classmethod
     def for_objects(
-        cls, features: Sequence[Feature], config: Config, mixed_groups: Sequence[int], estimator: Any = None
+        cls,
+        features: Sequence[Feature],
+        config: Config,
+        mixed_groups: Sequence[int],
+        estimator: Any = None,
     ) -> Recipe:
         """`config` has no "auto" left."""
         svm, our_own = config.svm, estimator is None
@@ -89,7 +95,12 @@ class Recipe:
         # Trees gain nothing from spread, texture and shape, which are slow to measure.
         trees = [at for at, one in enumerate(features) if one.is_of_colour or one.of_surroundings]
         return cls(
-            allowed=np.array([config.features.surroundings or not feature.of_surroundings for feature in features]),
+            allowed=np.array(
+                [
+                    config.features.surroundings or not feature.of_surroundings
+                    for feature in features
+                ]
+            ),
             shortlist=config.features.shortlist,
             decorrelate=svm.decorrelate and our_own,
             mixtures=float(svm.mixtures),
@@ -112,7 +123,9 @@ class Fit(NamedTuple):
     gamma: float  # times the number of features
     before: np.ndarray  # rows of each class in the final fit, before and after balancing
     after: np.ndarray
-    importance: np.ndarray  # the kappa lost without each chosen feature, on the search's folds; NaN with no search
+    importance: (
+        np.ndarray
+    )  # the kappa lost without each chosen feature, on the search's folds; NaN with no search
     warnings: list[str]
 
     @property
@@ -148,12 +161,16 @@ class Learner:
         rows, settings = _Rows.of(x, y, groups), self.config.search
         if not settings.enabled:
             with timings.stage("fit"):
-                return self._fit(rows, self.recipe.allowed, self.config.svm.folds, self._companions(rows))
+                return self._fit(
+                    rows, self.recipe.allowed, self.config.svm.folds, self._companions(rows)
+                )
         with timings.stage("search"):
             validation = self._folds(rows, settings.folds)
             found = self._search(rows, validation, int(settings.iterations), "Searching features")
         with timings.stage("fit"):
-            importance = validation.importance(np.flatnonzero(found.support), settings.cost, settings.gamma)
+            importance = validation.importance(
+                np.flatnonzero(found.support), settings.cost, settings.gamma
+            )
             fit = self._fit(rows, found.support, self.config.svm.folds, self._companions(rows))
         return fit._replace(search=found, importance=importance)
 
@@ -165,9 +182,18 @@ class Learner:
         if settings.enabled:
             iterations = min(int(settings.iterations), int(self.config.score.iterations))
             chosen = self._search(rows, self._folds(rows, settings.folds), iterations, None).support
-        return on_all if chosen.all() else self._fit(rows, chosen, settings.folds, companions), on_all
+        return on_all if chosen.all() else self._fit(
+            rows, chosen, settings.folds, companions
+        ), on_all
 
-    def fit_on(self, chosen: np.ndarray, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, n_folds: int) -> Fit:
+    def fit_on(
+        self,
+        chosen: np.ndarray,
+        x: np.ndarray,
+        y: np.ndarray,
+        groups: np.ndarray | None,
+        n_folds: int,
+    ) -> Fit:
         """The fit on the columns in the mask `chosen`, with no search."""
         rows = _Rows.of(x, y, groups)
         return self._fit(rows, chosen, n_folds, self._companions(rows))
@@ -183,7 +209,9 @@ class Learner:
             if rows > limit
         ]
 
-    def _search(self, rows: _Rows, validation: CrossValidation, iterations: int, stage: str | None) -> Search:
+    def _search(
+        self, rows: _Rows, validation: CrossValidation, iterations: int, stage: str | None
+    ) -> Search:
         allowed, kept = self.recipe.allowed, np.isin(np.arange(rows.x.shape[1]), self.recipe.kept)
         if self.recipe.shortlist:
             # The share of a feature's variance that lies within classes; 1 for a constant.
@@ -191,23 +219,42 @@ class Learner:
             ranks = np.where(allowed, noise, np.inf).argsort(kind="stable").argsort()
             allowed = allowed & (ranks < self.recipe.shortlist)
         settings = self.config.search.model_copy(update={"iterations": iterations})
-        return search(validation, settings, self.config.seed, self.config.workers, stage, allowed=allowed, kept=kept)
+        return search(
+            validation,
+            settings,
+            self.config.seed,
+            self.config.workers,
+            stage,
+            allowed=allowed,
+            kept=kept,
+        )
 
-    def _fit(self, rows: _Rows, chosen: np.ndarray, n_folds: int, companions: Sequence[Member]) -> Fit:
+    def _fit(
+        self, rows: _Rows, chosen: np.ndarray, n_folds: int, companions: Sequence[Member]
+    ) -> Fit:
         """Tune on `n_folds` and fit the machine on the `chosen` features, which leads the `companions`."""
         settings, columns, seed = self.config.svm, np.flatnonzero(chosen), self.config.seed
         projection, rows = self._projected(rows, columns, _SHRINKAGE)
         every = np.arange(len(columns))
-        cost, gamma = tune(self._folds(rows, n_folds), every, settings.cost, settings.gamma, self.config.workers)
+        cost, gamma = tune(
+            self._folds(rows, n_folds), every, settings.cost, settings.gamma, self.config.workers
+        )
         rows = rows.at_most(settings.max_rows, seed)
         x, y, warnings = self._balance(rows.x, rows.y)
         before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (rows.y, y))
         count = min(round(self.recipe.mixtures * len(y)), _MOST_MIXTURES)
         x, y = _joined((x, y), self._mixtures(rows, count, after / np.maximum(before, 1)))
-        leader = Member(columns, projection, self._machine(x, y, cost, gamma), 1 - sum(one.share for one in companions))
+        leader = Member(
+            columns,
+            projection,
+            self._machine(x, y, cost, gamma),
+            1 - sum(one.share for one in companions),
+        )
         boosts = ((after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost).astype(np.float32)
         classifier = Classifier((leader, *companions), boosts, 1 if companions else None)
-        return Fit(classifier, None, cost, gamma, before, after, np.full(len(columns), np.nan), warnings)
+        return Fit(
+            classifier, None, cost, gamma, before, after, np.full(len(columns), np.nan), warnings
+        )
 
     def _companions(self, rows: _Rows) -> list[Member]:
         """The members that owe nothing to the search, and so steady a subset that was chosen by luck."""
@@ -224,7 +271,9 @@ class Learner:
         weights = np.minimum(counts.max() / counts, settings.most_weight)[y]
         if settings.mixtures:
             # Rare classes, such as a river's, are mostly mixed pixels, so they get more than their share.
-            weights = np.append(weights, [settings.mixtures_weight * len(y) / settings.mixtures] * settings.mixtures)
+            weights = np.append(
+                weights, [settings.mixtures_weight * len(y) / settings.mixtures] * settings.mixtures
+            )
             x, y = _joined((x, y), self._mixtures(rows, settings.mixtures, counts**-0.5))
         svm = Svm.fit(x, y, settings.cost * weights, settings.gamma / len(columns))
         return Member(columns, projection, thin(svm, self.recipe.thinning), self.recipe.means_share)
@@ -236,25 +285,40 @@ class Learner:
         every, counts = np.array(self.recipe.trees), np.maximum(np.bincount(rows.y), 1)
         parts = [(every[self.recipe.allowed[every]], rows.x, rows.y)]
         if self.recipe.mixtures:
-            parts.append((every, *_joined(rows[:2], self._mixtures(rows, _MOST_MIXTURES, np.ones(len(counts))))))
+            parts.append(
+                (
+                    every,
+                    *_joined(rows[:2], self._mixtures(rows, _MOST_MIXTURES, np.ones(len(counts)))),
+                )
+            )
         weights = (counts.max() / counts) ** self.recipe.rare_boost
         members = []
         for columns, x, y in parts:
             centre, spread = rows.scaling.take(columns)
-            trees = Trees.fit(x[:, columns] * spread + centre, y, weights, _JURY // len(parts), seed)
+            trees = Trees.fit(
+                x[:, columns] * spread + centre, y, weights, _JURY // len(parts), seed
+            )
             members.append(Member(columns, None, trees, self.recipe.trees_share / len(parts)))
         return members
 
-    def _mixtures(self, rows: _Rows, count: int, by_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _mixtures(
+        self, rows: _Rows, count: int, by_class: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A row is drawn by its class's weight in `by_class`."""
         pure = ~np.isin(rows.groups, self.recipe.mixed_groups)
         return mixtures(rows.x, rows.y, count, by_class[rows.y] * (pure if pure.any() else 1))
 
-    def _projected(self, rows: _Rows, columns: np.ndarray, shrinkage: float) -> tuple[Projection, _Rows]:
+    def _projected(
+        self, rows: _Rows, columns: np.ndarray, shrinkage: float
+    ) -> tuple[Projection, _Rows]:
         x = rows.x[:, columns]
-        matrix = decorrelation(x, rows.y, shrinkage) if self.recipe.decorrelate else np.eye(len(columns))
+        matrix = (
+            decorrelation(x, rows.y, shrinkage) if self.recipe.decorrelate else np.eye(len(columns))
+        )
         projected = Projection(Scaling.none(len(columns)), matrix)(rows.x, columns)
-        return Projection(rows.scaling.take(columns), matrix.astype(np.float32)), rows._replace(x=projected)
+        return Projection(rows.scaling.take(columns), matrix.astype(np.float32)), rows._replace(
+            x=projected
+        )
 
     def _machine(self, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Machine:
         if self.recipe.estimator is None:
@@ -264,18 +328,24 @@ class Learner:
         return Estimator(clone(self.recipe.estimator).fit(x, y))
 
     def _balance(self, x: np.ndarray, y: np.ndarray) -> Balanced:
-        return balance(x, y, **self.config.balancing.model_dump(), seed=self.config.seed, names=self.names)
+        return balance(
+            x, y, **self.config.balancing.model_dump(), seed=self.config.seed, names=self.names
+        )
 
     def _folds(self, rows: _Rows, n_folds: int) -> CrossValidation:
         x, y, groups, _ = rows.at_most(int(self.config.search.max_rows), self.config.seed)
-        return CrossValidation(x, y, groups, n_folds, lambda x, y: self._balance(x, y)[:2], self.config.seed)
+        return CrossValidation(
+            x, y, groups, n_folds, lambda x, y: self._balance(x, y)[:2], self.config.seed
+        )
 
 
 def _joined(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack([x for x, _ in parts]), np.concatenate([y for _, y in parts])
 
 
-def mixtures(x: np.ndarray, y: np.ndarray, count: int, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mixtures(
+    x: np.ndarray, y: np.ndarray, count: int, chances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """`count` blends of two rows, each of the class of its larger part, to stand for mixed pixels.
 
     Rows are drawn by their `chances`. Pairs and shares follow Roberts's sequence, which covers them more evenly than

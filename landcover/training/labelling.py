@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 # Points count as clustered when the typical distance to the nearest other is under this share of a random scatter's.
 _CLUSTERED = 0.5
 _MOSTLY = 0.75  # of the places: with so many points, a few polygons or lines added as fixes change nothing
-_LEAST_SPACING = 3.0  # pixels; points on adjacent pixels are never independent, however small their extent
+_LEAST_SPACING = (
+    3.0  # pixels; points on adjacent pixels are never independent, however small their extent
+)
 BLOCK = 64  # pixels a side of what is held out together where labels form no places of their own
 
 
@@ -29,11 +31,21 @@ class Votes(NamedTuple):
     pixels: np.ndarray
 
     @classmethod
-    def tally(cls, objects: np.ndarray, classes: np.ndarray, places: np.ndarray, pixels: np.ndarray | int = 1) -> Votes:
+    def tally(
+        cls,
+        objects: np.ndarray,
+        classes: np.ndarray,
+        places: np.ndarray,
+        pixels: np.ndarray | int = 1,
+    ) -> Votes:
         order = np.lexsort((places, classes, objects))
         keys = np.array([objects, classes, places], np.int64)[:, order]
         firsts = np.flatnonzero(np.diff(keys, prepend=-1).any(0))
-        totals = np.add.reduceat(np.broadcast_to(pixels, len(order))[order], firsts) if len(order) else firsts
+        totals = (
+            np.add.reduceat(np.broadcast_to(pixels, len(order))[order], firsts)
+            if len(order)
+            else firsts
+        )
         return cls._make((*keys[:, firsts], totals))
 
     def take(self, rows: np.ndarray) -> Votes:
@@ -84,7 +96,9 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
         points, firsts, numbers = np.unique(np.c_[rows, cols], True, True, axis=0)
         tree, places = KDTree(points), owners[firsts]
         # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
-        at_random = max(math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points))), _LEAST_SPACING)
+        at_random = max(
+            math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points))), _LEAST_SPACING
+        )
         blocks[owners] = (index << 40) + (rows.astype(np.int64) // BLOCK << 20) + cols // BLOCK
         spacings.append(tree.query(points, [2])[0] / at_random)
         pairs += [
@@ -96,14 +110,19 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.nda
     clusters = link(len(labels.places), *np.concatenate(pairs).T)
     largest = labels.places["class_index"].to_numpy()[clusters == np.bincount(clusters).argmax()]
     # One great cluster of many classes is no patch, but a survey of a valley, a road or a few separate sites.
-    if len(largest) > np.count_nonzero(blocks >= 0) / 4 and np.bincount(largest).max() < 0.9 * len(largest):
+    if len(largest) > np.count_nonzero(blocks >= 0) / 4 and np.bincount(largest).max() < 0.9 * len(
+        largest
+    ):
         return np.unique(blocks, return_inverse=True)[1], False
     return clusters, True
 
 
 def _spanned(boxes: np.ndarray) -> float:
     """The pixels in the box around all `boxes`, less the outer fiftieth, so that a stray one does not count."""
-    start, end = np.percentile(boxes[:, :2], 2, 0, method="lower"), np.percentile(boxes[:, 2:], 98, 0, method="higher")
+    start, end = (
+        np.percentile(boxes[:, :2], 2, 0, method="lower"),
+        np.percentile(boxes[:, 2:], 98, 0, method="higher"),
+    )
     return float((end - start).prod(dtype=float))
 
 
@@ -111,4 +130,6 @@ def link(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number `count` items so that each of `first` shares its number with the matching one of `second`."""
     from scipy.sparse import coo_array, csgraph
 
-    return csgraph.connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)))[1]
+    return csgraph.connected_components(
+        coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    )[1]

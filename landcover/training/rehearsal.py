@@ -32,7 +32,10 @@ def classify(found: LabelledObjects, *fits: Fit) -> list[Sequence[Opinion]]:
 
     def in_context(near: Neighbourhood) -> list[Opinion]:
         origin, heard = found.grids[near.scene].ground_origin, Heard()
-        return [classify_in_context(near.measured, origin, fit.classifier, *steps, heard) for fit in fits]
+        return [
+            classify_in_context(near.measured, origin, fit.classifier, *steps, heard)
+            for fit in fits
+        ]
 
     return list(zip(*stream(in_context, found.neighbourhoods, found.config.workers), strict=True))
 
@@ -41,7 +44,9 @@ def at_samples(found: LabelledObjects, opinions: Sequence[Opinion]) -> np.ndarra
     return np.concatenate([opinion.probabilities for opinion in opinions])[found.rows]
 
 
-def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray) -> list[tuple[int, Correction]]:
+def correct(
+    found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray
+) -> list[tuple[int, Correction]]:
     """The krigings of what `opinions` get wrong at the samples in the mask `used`, each with its scene."""
     parts = [opinion.spectra for opinion in opinions if opinion.spectra is not None]
     if not (found.config.map.kriging and parts):
@@ -52,11 +57,17 @@ def correct(found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarra
     for scene, lines in np.unique([found.scenes[used], on_line[used]], axis=1).T.tolist():
         own = np.flatnonzero(used & (found.scenes == scene) & (on_line == lines))
         own = own[subsample(found.y[own], found.groups[own], _MOST_KRIGED, found.config.seed)]
-        own = own[np.lexsort(found.pixels[own].T[::-1] // 32)]  # neighbours together, which the kernel is quicker on
+        own = own[
+            np.lexsort(found.pixels[own].T[::-1] // 32)
+        ]  # neighbours together, which the kernel is quicker on
         settings = _ALONG_LINES if lines else _HAND_PICKED if found.hand_picked else _SCATTERED
-        kriging = Kriging.fit(found.pixels[own].astype(np.int32), spectra[own], residuals[own], *settings)
+        kriging = Kriging.fit(
+            found.pixels[own].astype(np.int32), spectra[own], residuals[own], *settings
+        )
         if (kept := kriging.matters).any():
-            corrections.append((scene, Correction(found.grids[scene], found.values[own[kept]], kriging.take(kept))))
+            corrections.append(
+                (scene, Correction(found.grids[scene], found.values[own[kept]], kriging.take(kept)))
+            )
     return corrections
 
 
@@ -71,10 +82,15 @@ def as_mapped(found: LabelledObjects, fits: Sequence[Fit], used: np.ndarray) -> 
         centres, labels = near.measured.centres, near.labels
         if keep_detail and len(near.outer_centres):
             outer = fits[0].classifier.spectral_only().ask(near.outer_means, near.outer_centres)
-            evidence, spectra = np.r_[own[0].evidence, outer.evidence], np.r_[own[0].spectra, outer.spectra]
+            evidence, spectra = (
+                np.r_[own[0].evidence, outer.evidence],
+                np.r_[own[0].spectra, outer.spectra],
+            )
             own = [Opinion(opinion.probabilities, evidence, spectra) for opinion in own]
             centres = np.concatenate([centres, near.outer_centres])
-        krigings = [[one.kriging for scene, one in of_fit if scene == near.scene] for of_fit in corrections]
+        krigings = [
+            [one.kriging for scene, one in of_fit if scene == near.scene] for of_fit in corrections
+        ]
         return [
             refine(opinion, centres, labels, near.window[:2], of_fit, keep_detail)
             for opinion, of_fit in zip(own, krigings, strict=True)

@@ -32,18 +32,31 @@ def settings_like(model: Model, config: Config) -> Config:
     """The settings that `model` was trained with, under those that `config` gives."""
     given, recorded = config.model_dump(exclude_unset=True), model.record.get("settings", {})
     fixed = {f"segmentation.{key}": value for key, value in given.get("segmentation", {}).items()}
-    if changed := [name for name, value in fixed.items() if value != recorded["segmentation"][name.partition(".")[2]]]:
-        raise ConfigError(f"A run like a model keeps that model's objects. Leave out {listed(changed)}.")
+    if changed := [
+        name
+        for name, value in fixed.items()
+        if value != recorded["segmentation"][name.partition(".")[2]]
+    ]:
+        raise ConfigError(
+            f"A run like a model keeps that model's objects. Leave out {listed(changed)}."
+        )
     settings = {key: recorded[key] for key in ("seed", "legend") if key in recorded} | given
     for section in _INHERITED:
-        old = {key: value for key, value in recorded.get(section, {}).items() if key not in _OF_ONE_RUN}
-        settings[section] = old | {key: value for key, value in given.get(section, {}).items() if value != "auto"}
+        old = {
+            key: value for key, value in recorded.get(section, {}).items() if key not in _OF_ONE_RUN
+        }
+        settings[section] = old | {
+            key: value for key, value in given.get(section, {}).items() if value != "auto"
+        }
     return Config.model_validate(settings)
 
 
 def folds_of(found: LabelledObjects, score: Score) -> Folds:
     guesses = np.where(score.sample_folds >= 0, np.nan_to_num(score.probabilities).argmax(1), -1)
-    subsets = {fold: [found.features[column].name for column in chosen] for fold, chosen in score.subsets.items()}
+    subsets = {
+        fold: [found.features[column].name for column in chosen]
+        for fold, chosen in score.subsets.items()
+    }
     return Folds(_marks(found), score.sample_folds, guesses, subsets)
 
 
@@ -59,7 +72,12 @@ def match(found: LabelledObjects, folds: Folds) -> np.ndarray:
 
 
 def compare(
-    found: LabelledObjects, score: Score, legend: Legend, earlier: Model, rows: np.ndarray, seed: int
+    found: LabelledObjects,
+    score: Score,
+    legend: Legend,
+    earlier: Model,
+    rows: np.ndarray,
+    seed: int,
 ) -> Paired | None:
     """Both are judged by today's labels. New places are left out, since they are picked where the old map was wrong."""
     assert earlier.folds
@@ -71,7 +89,9 @@ def compare(
     guesses = indices_in(legend, earlier.legend)[old], np.nan_to_num(score.probabilities).argmax(1)
     before, after = (resampled_kappas(one, votes, places, seed) for one in guesses)
     low, high = np.nanpercentile(after - before, (2.5, 97.5)).tolist()
-    return Paired(int(places.max()) + 1, kappa_of(guesses[0], votes), kappa_of(guesses[1], votes), (low, high))
+    return Paired(
+        int(places.max()) + 1, kappa_of(guesses[0], votes), kappa_of(guesses[1], votes), (low, high)
+    )
 
 
 def indices_in(legend: Legend, other: Legend) -> np.ndarray:

@@ -70,7 +70,9 @@ class LabelledObjects:
     pixels: np.ndarray  # the row and column of one of its labelled pixels
     values: np.ndarray  # that pixel's bands
     tied: np.ndarray  # no class has most labels in it, so it is scored but never learned from
-    shapes: np.ndarray  # of its label: "Point", "LineString" or "Polygon", which a class raster counts as
+    shapes: (
+        np.ndarray
+    )  # of its label: "Point", "LineString" or "Polygon", which a class raster counts as
     groups: np.ndarray  # what is held out together
     votes: Votes  # whose `objects` count the samples
     hand_picked: bool  # the labels are polygons or clusters of points
@@ -109,38 +111,57 @@ def gather(
 ) -> LabelledObjects:
     placed = [labels.on(scene.grid) for scene in scenes]
     plans = [_plan(index, scenes[index], on, config) for index, on in enumerate(placed)]
-    jobs, disputes = [job for plan in plans for job in plan[0]], [one for plan in plans for one in plan[1]]
+    jobs, disputes = (
+        [job for plan in plans for job in plan[0]],
+        [one for plan in plans for one in plan[1]],
+    )
     if disputes and not jobs:
-        raise InputError("Every label on the scene lies under one of another class. Remove those that are wrong.")
+        raise InputError(
+            "Every label on the scene lies under one of another class. Remove those that are wrong."
+        )
     if not jobs:
         inside = " inside the study area" if scenes[0].area else ""
         raise InputError(
             f"No label falls on {listed([scene.name for scene in scenes])}{inside}. {placed[0].describe_extents()}"
         )
     clusters, hand_picked = group_places(labels, placed)
-    config = settle(config, hand_picked, _small_places(placed), companions=config.svm.means_share > 0)
+    config = settle(
+        config, hand_picked, _small_places(placed), companions=config.svm.means_share > 0
+    )
     calibration = calibration or calibrate_on(
         [(scenes[job.scene], block) for job in jobs for block in job.blocks], config
     )
     if calibration is None:
         raise _all_masked()
-    features, share = catalogue(scenes[0].bands), min(1, MAX_SAMPLES / sum(job.samples for job in jobs))
+    features, share = (
+        catalogue(scenes[0].bands),
+        min(1, MAX_SAMPLES / sum(job.samples for job in jobs)),
+    )
 
     def work(job: _Job) -> _Found:
-        return _measure_tile(job, scenes[job.scene], placed[job.scene], calibration, features, share, config)
+        return _measure_tile(
+            job, scenes[job.scene], placed[job.scene], calibration, features, share, config
+        )
 
     found = list(track(stream(work, jobs, config.workers), "Measuring labelled objects", len(jobs)))
     if not any(len(one.votes.objects) for one in found):
         raise _all_masked()
     (rows, owners, centres, x, pixels, values), votes = _join(found)
     groups, held_out_by = _group(votes, owners, centres, scenes, labels, clusters, hand_picked)
-    by_scene = [[one for job, one in zip(jobs, found, strict=True) if job.scene == i] for i in range(len(scenes))]
+    by_scene = [
+        [one for job, one in zip(jobs, found, strict=True) if job.scene == i]
+        for i in range(len(scenes))
+    ]
     notes, warnings = _account(labels, placed, jobs, found, disputes)
     if (tied := votes.tied()).any():
-        notes.append(f"Training leaves out {counted(int(tied.sum()), 'object')} in which classes have equal labels.")
+        notes.append(
+            f"Training leaves out {counted(int(tied.sum()), 'object')} in which classes have equal labels."
+        )
     if share < 1:
         notes.append(
-            Detail(f"The labels cover many objects; {len(rows):,} of them, drawn by class and place, are used.")
+            Detail(
+                f"The labels cover many objects; {len(rows):,} of them, drawn by class and place, are used."
+            )
         )
     warnings += [
         f"No usable label falls on {scene.name}, so it takes no part in training."
@@ -185,19 +206,29 @@ def _small_places(placed: Sequence[PlacedLabels]) -> bool:
 
 
 def _shapes(labels: Labels, places: np.ndarray) -> np.ndarray:
-    return np.full(len(places), "Polygon") if labels.places is None else labels.places.geom_type.to_numpy()[places]
+    return (
+        np.full(len(places), "Polygon")
+        if labels.places is None
+        else labels.places.geom_type.to_numpy()[places]
+    )
 
 
 def _all_masked() -> TrainingError:
-    return TrainingError("Every label lies on no-data or cloud. Label places where the scene has valid pixels.")
+    return TrainingError(
+        "Every label lies on no-data or cloud. Label places where the scene has valid pixels."
+    )
 
 
-def _plan(index: int, scene: Scene, placed: PlacedLabels, config: Config) -> tuple[list[_Job], list[_Dispute]]:
+def _plan(
+    index: int, scene: Scene, placed: PlacedLabels, config: Config
+) -> tuple[list[_Job], list[_Dispute]]:
     """A job for each tile that holds labels, cut down to the box around them; and where classes clash."""
     jobs, disputes, side = [], [], max(int(config.segmentation.object_size**0.5), 1)
     top, left, bottom, right = placed.boxes.T
     for tile in tiles_of(scene.grid.window, _TILE_SIZE):
-        if not ((top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left)).any():
+        if not (
+            (top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left)
+        ).any():
             continue
         pixels = placed.pixels(tile)
         inside = scene.inside(tile)[pixels.rows - tile.top, pixels.cols - tile.left]
@@ -205,11 +236,21 @@ def _plan(index: int, scene: Scene, placed: PlacedLabels, config: Config) -> tup
             disputes.append(_Dispute(pixels.contested, pixels.disputed))
         if inside.any():
             rows, cols, places = pixels.rows[inside], pixels.cols[inside], pixels.places_at(inside)
-            core = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-            blocks = [block for block in tiles_of(tile, CALIBRATION_WINDOW) if block.holds(rows, cols).any()]
+            core = Window(
+                int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1
+            )
+            blocks = [
+                block
+                for block in tiles_of(tile, CALIBRATION_WINDOW)
+                if block.holds(rows, cols).any()
+            ]
             # Dense points share objects, so there are no more of those than squares of an object's size.
-            squares = np.count_nonzero(np.bincount((rows - tile.top) // side * _TILE_SIZE + (cols - tile.left) // side))
-            samples = max(len(rows) / config.segmentation.object_size, min(len(places), int(squares)))
+            squares = np.count_nonzero(
+                np.bincount((rows - tile.top) // side * _TILE_SIZE + (cols - tile.left) // side)
+            )
+            samples = max(
+                len(rows) / config.segmentation.object_size, min(len(places), int(squares))
+            )
             jobs.append(_Job(index, core, blocks, places, samples))
     return jobs, disputes
 
@@ -235,17 +276,24 @@ def _measure_tile(
         winners = winners.take(subsample(winners.classes, winners.places, limit, config.seed))
         votes = votes.take(np.isin(votes.objects, winners.objects))
     inner = _near(objects.centres, winners.objects, reach.context)
-    outer = np.setdiff1d(_near(objects.centres, winners.objects, reach.sight + 1), inner, assume_unique=True)
+    outer = np.setdiff1d(
+        _near(objects.centres, winners.objects, reach.sight + 1), inner, assume_unique=True
+    )
     centres, numbers = objects.centres + window[:2], np.full(objects.count + 1, -1, np.int32)
     numbers[np.append(inner, outer)] = np.arange(len(inner) + len(outer))
-    owners, colours = numbers.take(objects.labels).ravel(), colours_of(objects, calibration.segmenter)
+    owners, colours = (
+        numbers.take(objects.labels).ravel(),
+        colours_of(objects, calibration.segmenter),
+    )
     neighbourhood = Neighbourhood(
         scene=job.scene,
         window=window,
         measured=MeasuredObjects(
             measure(objects, features, inner), centres[inner], colours[inner], objects.sizes[inner]
         ),
-        outer_means=measure(objects, [feature for feature in features if feature.is_band_mean], outer),
+        outer_means=measure(
+            objects, [feature for feature in features if feature.is_band_mean], outer
+        ),
         outer_centres=centres[outer],
         pixels=np.flatnonzero(owners >= 0).astype(np.int32),
         owners=owners[owners >= 0],
@@ -270,7 +318,9 @@ def _near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.ndarray:
     cells, pixels = centres.astype(int), int(np.ceil(reach))
     marked = np.zeros(cells.max(0, initial=0) + 1, bool)
     for row, col in cells[chosen].tolist():
-        marked[max(row - pixels, 0) : row + pixels + 1, max(col - pixels, 0) : col + pixels + 1] = True
+        marked[max(row - pixels, 0) : row + pixels + 1, max(col - pixels, 0) : col + pixels + 1] = (
+            True
+        )
     return np.flatnonzero(marked[cells[:, 0], cells[:, 1]])
 
 
@@ -286,8 +336,12 @@ def _join(found: list[_Found]) -> tuple[list[np.ndarray], Votes]:
         keys.append(np.column_stack([scene, np.rint(centres[own] * sizes[own, None]), sizes[own]]))
         parts.append((start + own, scene, centres[own], table[own], pixels, values))
         start += len(sizes)
-    _, firsts, numbers = np.unique(np.concatenate(keys), axis=0, return_index=True, return_inverse=True)
-    counts = (np.concatenate(column) for column in zip(*(one.votes[1:] for one in found), strict=True))
+    _, firsts, numbers = np.unique(
+        np.concatenate(keys), axis=0, return_index=True, return_inverse=True
+    )
+    counts = (
+        np.concatenate(column) for column in zip(*(one.votes[1:] for one in found), strict=True)
+    )
     return [np.concatenate(column)[firsts] for column in zip(*parts, strict=True)], Votes.tally(
         numbers.ravel(), *counts
     )
@@ -309,7 +363,9 @@ def _group(
         return _blocks(owners, centres, scenes), f"block of {BLOCK} × {BLOCK} pixels"
     # Two points in one object, and one point in two scenes, are the same ground.
     places = votes.places if clusters is None else clusters[votes.places]
-    groups = link(len(centres) + places.max() + 1, votes.objects, len(centres) + places)[: len(centres)]
+    groups = link(len(centres) + places.max() + 1, votes.objects, len(centres) + places)[
+        : len(centres)
+    ]
     return groups, "point" if clusters is None else "cluster of points"
 
 
@@ -326,13 +382,20 @@ def _blocks(owners: np.ndarray, centres: np.ndarray, scenes: Sequence[Scene]) ->
 
 
 def _account(
-    labels: Labels, placed: list[PlacedLabels], jobs: list[_Job], found: list[_Found], disputes: list[_Dispute]
+    labels: Labels,
+    placed: list[PlacedLabels],
+    jobs: list[_Job],
+    found: list[_Found],
+    disputes: list[_Dispute],
 ) -> tuple[list[str], list[str]]:
     """Notes and warnings on the labels that were left out or altered."""
     notes, warnings = [], []
     if labels.places is not None:
         places = [job.places for job in jobs]
-        on_scene, met = (len(np.unique(np.concatenate(places + more))) for more in ([], [d.places for d in disputes]))
+        on_scene, met = (
+            len(np.unique(np.concatenate(places + more)))
+            for more in ([], [d.places for d in disputes])
+        )
         usable = len(np.unique(np.concatenate([one.usable for one in found])))
         shapes = {shape.removeprefix("Multi") for shape in labels.places.geom_type}
         noun = "label" if len(shapes) > 1 else shapes.pop().lower().removesuffix("string")
@@ -341,12 +404,18 @@ def _account(
             "on no-data or cloud": on_scene - usable,
             "under a label of another class": met - on_scene,
         }
-        reasons = [f"{count:,} {'is' if count == 1 else 'are'} {reason}" for reason, count in lost.items() if count]
+        reasons = [
+            f"{count:,} {'is' if count == 1 else 'are'} {reason}"
+            for reason, count in lost.items()
+            if count
+        ]
         notes.append(
             f"Used {usable:,} of {counted(len(labels.places), noun)}{'; ' * any(reasons)}{' and '.join(reasons)}."
         )
     if small := max(on.small for on in placed):
         notes.append(f"{counted(small, 'polygon')} smaller than a pixel took the pixel beneath.")
     if contested := sum(dispute.pixels for dispute in disputes):
-        warnings.append(f"Skipped {counted(contested, 'pixel')} where labels of different classes overlap.")
+        warnings.append(
+            f"Skipped {counted(contested, 'pixel')} where labels of different classes overlap."
+        )
     return notes, warnings

@@ -82,9 +82,16 @@ def hold_out(
         )
         return fits[0].chosen, np.asarray(apply(fits, used))[:, folds == number]
 
-    held, subsets = np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32), {}
-    with THREAD_POOLS.limit(limits=1):  # once for all, or one fold would lift the limit under another
-        scored = track(stream(score_fold, numbers, workers), "Scoring on held-out places", len(numbers))
+    held, subsets = (
+        np.full((1 if earlier else 2, len(y), len(learner.names)), np.nan, np.float32),
+        {},
+    )
+    with THREAD_POOLS.limit(
+        limits=1
+    ):  # once for all, or one fold would lift the limit under another
+        scored = track(
+            stream(score_fold, numbers, workers), "Scoring on held-out places", len(numbers)
+        )
         for number, found in zip(numbers, scored, strict=True):
             subsets[number], held[:, folds == number] = found
     votes = votes.take(folds[votes.objects] >= 0)
@@ -103,7 +110,12 @@ def hold_out(
 
 
 def _deal(
-    y: np.ndarray, groups: np.ndarray, sure: np.ndarray, n_folds: int, seed: int, earlier: EarlierFolds | None
+    y: np.ndarray,
+    groups: np.ndarray,
+    sure: np.ndarray,
+    n_folds: int,
+    seed: int,
+    earlier: EarlierFolds | None,
 ) -> np.ndarray:
     """Each sample's fold, or -1 if it is never held out."""
     dealt = outer_folds(y[sure], groups[sure], len(earlier.subsets) if earlier else n_folds, seed)
@@ -130,9 +142,13 @@ def finite(value: float) -> float | None:
     return round(float(value), 6) if np.isfinite(value) else None
 
 
-def _tally(guesses: np.ndarray, votes: Votes, classes: int, weights: np.ndarray | int = 1) -> Confusion:
+def _tally(
+    guesses: np.ndarray, votes: Votes, classes: int, weights: np.ndarray | int = 1
+) -> Confusion:
     """`guesses` is a class for each sample, and `weights` how many times each of the votes counts."""
-    counts = np.bincount(guesses[votes.objects] * classes + votes.classes, weights * votes.pixels, classes**2)
+    counts = np.bincount(
+        guesses[votes.objects] * classes + votes.classes, weights * votes.pixels, classes**2
+    )
     return Confusion(counts.astype(np.int64).reshape(classes, classes))
 
 
@@ -142,20 +158,33 @@ def _confusion(probabilities: np.ndarray, votes: Votes) -> Confusion:
 
 
 def kappa_of(guesses: np.ndarray, votes: Votes, weights: np.ndarray | int = 1) -> float:
-    return _tally(guesses, votes, max(guesses[votes.objects].max(), votes.classes.max()) + 1, weights).kappa
+    return _tally(
+        guesses, votes, max(guesses[votes.objects].max(), votes.classes.max()) + 1, weights
+    ).kappa
 
 
-def resampled_kappas(guesses: np.ndarray, votes: Votes, places: np.ndarray, seed: int) -> np.ndarray:
+def resampled_kappas(
+    guesses: np.ndarray, votes: Votes, places: np.ndarray, seed: int
+) -> np.ndarray:
     """Of samples of whole places, drawn with replacement. One seed draws the same places whatever the guesses."""
     rng, count = np.random.default_rng(seed), places.max() + 1
-    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    draws = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
+    )
     return np.array([kappa_of(guesses, votes, times[places]) for times in draws])
 
 
-def _interval(probabilities: np.ndarray, votes: Votes, places: np.ndarray, seed: int) -> tuple[float, float]:
+def _interval(
+    probabilities: np.ndarray, votes: Votes, places: np.ndarray, seed: int
+) -> tuple[float, float]:
     groups = places.max() + 1
-    low, high = np.nanpercentile(resampled_kappas(probabilities.argmax(1), votes, places, seed), (2.5, 97.5))
+    low, high = np.nanpercentile(
+        resampled_kappas(probabilities.argmax(1), votes, places, seed), (2.5, 97.5)
+    )
     # Resampling knows only the errors that it has seen. Even with none, this share of places may be wholly wrong
     # (Clopper and Pearson's bound), and kappa counts them against the errors of chance.
-    unseen, shares = 1 - 0.025 ** (1 / groups), np.bincount(votes.classes, votes.pixels) / votes.pixels.sum()
+    unseen, shares = (
+        1 - 0.025 ** (1 / groups),
+        np.bincount(votes.classes, votes.pixels) / votes.pixels.sum(),
+    )
     return float(min(low, max(1 - unseen / (1 - shares @ shares), -1))), float(high)

@@ -71,7 +71,11 @@ class Trained:
 
 
 def train(
-    scenes: Sequence[Scene], labels: Labels, config: Config, estimator: Any = None, like: Model | None = None
+    scenes: Sequence[Scene],
+    labels: Labels,
+    config: Config,
+    estimator: Any = None,
+    like: Model | None = None,
 ) -> Trained:
     """Gather the labelled objects, fit, score, and pack the model.
 
@@ -79,7 +83,9 @@ def train(
     model's objects and features are used, and there is no search.
     """
     if estimator is not None and not hasattr(estimator, "predict_proba"):
-        raise TrainingError(f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba.")
+        raise TrainingError(
+            f"{type(estimator).__name__} gives no probabilities. Use a classifier with predict_proba."
+        )
     timings, names = Timings(), labels.legend.names
     with timings.stage("objects"):
         if like:
@@ -93,20 +99,33 @@ def train(
         experience = TrainingDomain.of(scenes, _spectra(x, found, scenes[0]), y, config.workers)
     # Beside polygons, points and lines mark what is too small or thin to have a pure inside.
     mixed_groups = np.unique(found.groups[found.shapes != "Polygon"]).tolist()
-    learner = Learner(config, names, Recipe.for_objects(found.features, config, mixed_groups, estimator))
+    learner = Learner(
+        config, names, Recipe.for_objects(found.features, config, mixed_groups, estimator)
+    )
     if like:
         with timings.stage("fit"):
-            fit = learner.fit_on(_mask_of(like.feature_names, found), x, y, groups, config.svm.folds)
+            fit = learner.fit_on(
+                _mask_of(like.feature_names, found), x, y, groups, config.svm.folds
+            )
     else:
         fit = learner.fit(x, y, groups, timings)
     with timings.stage("fit"):
         [opinions] = rehearsal.classify(found, fit)
         corrections = rehearsal.correct(found, opinions, ~found.tied)
     with timings.stage("score"):
-        score, paired = _score(learner, found, unlearned, labels.legend, like) if config.score.enabled else (None, None)
-    places, scene_notes = count_groups(y, groups), dict.fromkeys(note for scene in scenes for note in scene.notes)
+        score, paired = (
+            _score(learner, found, unlearned, labels.legend, like)
+            if config.score.enabled
+            else (None, None)
+        )
+    places, scene_notes = (
+        count_groups(y, groups),
+        dict.fromkeys(note for scene in scenes for note in scene.notes),
+    )
     return Trained(
-        model=replace(_model(scenes[0], labels, found, experience, fit, corrections, score), relation=relation),
+        model=replace(
+            _model(scenes[0], labels, found, experience, fit, corrections, score), relation=relation
+        ),
         config=config,
         labels=labels,
         fit=fit,
@@ -118,7 +137,9 @@ def train(
         paired=paired,
         held_out_by=found.held_out_by,
         scene_kappas=_scene_kappas(score, found, scenes),
-        doubts=_doubts(score.probabilities if score else rehearsal.at_samples(found, opinions), found, labels),
+        doubts=_doubts(
+            score.probabilities if score else rehearsal.at_samples(found, opinions), found, labels
+        ),
         notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
         warnings=[*labels.warnings, *found.warnings, *fit.warnings],
         timings=timings,
@@ -127,7 +148,10 @@ def train(
 
 def _same_dates(scenes: Sequence[Scene]) -> list[Scene]:
     """Every scene with the further dates that show any of them."""
-    kept = [any(date.seen for date in own) for own in zip(*(scene.other_dates for scene in scenes), strict=True)]
+    kept = [
+        any(date.seen for date in own)
+        for own in zip(*(scene.other_dates for scene in scenes), strict=True)
+    ]
     return [keeping_dates(scene, kept) for scene in scenes]
 
 
@@ -137,7 +161,9 @@ def _completed(scenes: list[Scene], workers: int | None) -> tuple[list[Scene], R
         return scenes, None
     for scene in scenes:
         if lacking := [band for band in scenes[0].bands if band not in scene.bands]:
-            raise TrainingError(f"{scene.name} lacks {listed(lacking)}. Train on scenes that have the same bands.")
+            raise TrainingError(
+                f"{scene.name} lacks {listed(lacking)}. Train on scenes that have the same bands."
+            )
     relation = Relation.of([scene.select(scenes[0].bands) for scene in scenes], workers)
     return list(map(relation.complete, scenes)), relation
 
@@ -165,7 +191,9 @@ def _unlearned(found: LabelledObjects, names: list[str]) -> np.ndarray:
         unlearned[np.setdiff1d(own, own[:: len(own) // _SAMPLES_OF_A_LINE + 1])] = True
     y = found.y[~unlearned]
     if not len(y):
-        raise TrainingError("In every labelled object two classes have equal labels. Remove those that are wrong.")
+        raise TrainingError(
+            "In every labelled object two classes have equal labels. Remove those that are wrong."
+        )
     if y.min() == y.max():
         raise TrainingError(
             f"Only one class, {names[y[0]]!r}, has labels on valid pixels. Label at least two classes there."
@@ -183,14 +211,24 @@ def _mask_of(names: Sequence[str], found: LabelledObjects) -> np.ndarray:
 
 
 def _score(
-    learner: Learner, found: LabelledObjects, unlearned: np.ndarray, legend: Legend, like: Model | None
+    learner: Learner,
+    found: LabelledObjects,
+    unlearned: np.ndarray,
+    legend: Legend,
+    like: Model | None,
 ) -> tuple[Score | None, retraining.Paired | None]:
     scored = partial(
-        hold_out, learner, (found.x, found.y, found.groups), found.votes, partial(rehearsal.as_mapped, found)
+        hold_out,
+        learner,
+        (found.x, found.y, found.groups),
+        found.votes,
+        partial(rehearsal.as_mapped, found),
     )
     if like and like.folds and (rows := retraining.match(found, like.folds)).max() >= 0:
         subsets = {fold: _mask_of(names, found) for fold, names in like.folds.subsets.items()}
-        if score := scored(unlearned, EarlierFolds(np.where(rows >= 0, like.folds.numbers[rows], NEW), subsets)):
+        if score := scored(
+            unlearned, EarlierFolds(np.where(rows >= 0, like.folds.numbers[rows], NEW), subsets)
+        ):
             return score, retraining.compare(found, score, legend, like, rows, found.config.seed)
     # A subset that was chosen with these places would flatter them, so each fold searches for its own.
     return scored(unlearned), None
@@ -229,11 +267,15 @@ def _record(config: Config, score: Score | None) -> dict[str, Any]:
         "kappa": score and finite(score.confusion.kappa),
         "kappa_interval": score and list(map(finite, score.interval)),
         "overall_accuracy": score and finite(score.confusion.overall_accuracy),
-        "kappa_all_features": score and score.on_all_features and finite(score.on_all_features.kappa),
+        "kappa_all_features": score
+        and score.on_all_features
+        and finite(score.on_all_features.kappa),
     }
 
 
-def _scene_kappas(score: Score | None, found: LabelledObjects, scenes: Sequence[Scene]) -> dict[str, float | None]:
+def _scene_kappas(
+    score: Score | None, found: LabelledObjects, scenes: Sequence[Scene]
+) -> dict[str, float | None]:
     owners, names = found.scenes[found.votes.objects], [scene.name for scene in scenes]
     return {
         name if names.count(name) == 1 else f"{name} ({index + 1})": (
@@ -256,6 +298,14 @@ def _doubts(probabilities: np.ndarray, found: LabelledObjects, labels: Labels) -
     )
     margins = (sums.max(1) - sums[np.arange(len(own)), own]) / np.maximum(sums.sum(1), 1e-9)
     return [
-        Doubt(place, features[place], names[own[place]], names[sums[place].argmax()], round(float(margins[place]), 3))
-        for place in np.argsort(-margins, kind="stable")[: np.count_nonzero(margins > _DOUBT)].tolist()
+        Doubt(
+            place,
+            features[place],
+            names[own[place]],
+            names[sums[place].argmax()],
+            round(float(margins[place]), 3),
+        )
+        for place in np.argsort(-margins, kind="stable")[
+            : np.count_nonzero(margins > _DOUBT)
+        ].tolist()
     ]

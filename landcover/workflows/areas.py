@@ -45,11 +45,18 @@ class Areas(Result):
         header = ["code", "class", "pixels", "hectares", "share"]
         if not self.zones:
             return header, [list(row.values()) for row in self.areas.to_json(self.legend)]
-        rows = [[name, *row.values()] for name, areas in self.zones.items() for row in areas.to_json(self.legend)]
+        rows = [
+            [name, *row.values()]
+            for name, areas in self.zones.items()
+            for row in areas.to_json(self.legend)
+        ]
         return ["zone", *header], rows
 
     def _figures(self) -> dict[str, Any]:
-        zones = [{"zone": name, "areas": areas.to_json(self.legend)} for name, areas in self.zones.items()]
+        zones = [
+            {"zone": name, "areas": areas.to_json(self.legend)}
+            for name, areas in self.zones.items()
+        ]
         by_zone = {"zones": zones, "overlaps": self.overlaps} if zones else {}
         return {"areas": self.areas.to_json(self.legend)} | by_zone
 
@@ -63,8 +70,14 @@ class Areas(Result):
     def _by_zone(self) -> Iterator[str | Table]:
         """With a column for each class, if those fit across a screen."""
         header = ["Hectares in", *self.legend.names]
-        rows = [[zone, *(number(one, 1) for one in areas.hectares)] for zone, areas in self.zones.items()]
-        if sum(max(map(len, column)) + 3 for column in zip(header, *rows, strict=True)) <= _SCREEN_COLUMNS:
+        rows = [
+            [zone, *(number(one, 1) for one in areas.hectares)]
+            for zone, areas in self.zones.items()
+        ]
+        if (
+            sum(max(map(len, column)) + 3 for column in zip(header, *rows, strict=True))
+            <= _SCREEN_COLUMNS
+        ):
             return zone_summary(header, [[row] for row in rows], text_columns=1)
         return zone_summary(["Zone", "Class", "Hectares"], list(map(self._zone_rows, self.zones)))
 
@@ -95,7 +108,12 @@ def map_areas(
         tally = ZoneTally(districts, class_map)
         whole = tally.scan("Counting", workers)
         result = Areas(
-            legend, whole, tally.areas, tally.overlaps, notes=notes + districts.notes, warnings=tally.warnings
+            legend,
+            whole,
+            tally.areas,
+            tally.overlaps,
+            notes=notes + districts.notes,
+            warnings=tally.warnings,
         )
     else:
         result = Areas(legend, class_map.scan("Counting", workers), {}, [], notes=notes)

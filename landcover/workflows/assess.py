@@ -26,7 +26,13 @@ from landcover.io.maps.recoding import former_classes, training_warnings
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea
 from landcover.io.zones import ZoneSource, ZoneTally, read_zones
-from landcover.report.assessment import LEFT_OUT, Assessment, assessment_page, assessment_table, describe_left_out
+from landcover.report.assessment import (
+    LEFT_OUT,
+    Assessment,
+    assessment_page,
+    assessment_table,
+    describe_left_out,
+)
 from landcover.workflows import designs
 
 if TYPE_CHECKING:
@@ -52,7 +58,9 @@ def assess_map(
     config = config or load_config()
     reference = Path(reference) if isinstance(reference, str) else reference
     given = reference if isinstance(reference, list | tuple) else [reference]
-    given = [one for item in given for one in (label_files(item) if isinstance(item, Path) else [item])]
+    given = [
+        one for item in given for one in (label_files(item) if isinstance(item, Path) else [item])
+    ]
     reference = given[0] if len(given) == 1 else given
     file = reference if isinstance(reference, Path) else None
     for output in outputs:
@@ -63,20 +71,31 @@ def assess_map(
     class_map = open_map(source, area)
     districts = read_zones(zones, class_map.info.grid) if zones else None
     inputs = [*class_map.files, *(districts.files if districts else ())]
-    check_outputs(outputs, [*inputs, *(item for item in given if isinstance(item, Path))], overwrite)
+    check_outputs(
+        outputs, [*inputs, *(item for item in given if isinstance(item, Path))], overwrite
+    )
     result = _assess(class_map, reference, str(file or "the reference"), design, districts, config)
     for output in outputs:
         result.written[str(output)] = output
         if output.suffix.lower() == ".csv":
             write_csv(output, *assessment_table(result))
         else:
-            names = Path(class_map.name).name, file.name if file else None, area.name if area else None
+            names = (
+                Path(class_map.name).name,
+                file.name if file else None,
+                area.name if area else None,
+            )
             write_text(output, assessment_page(result, *names))
     return result
 
 
 def _assess(
-    class_map: ClassMap, reference: LabelSource, title: str, declared: str | None, zones: Zones | None, config: Config
+    class_map: ClassMap,
+    reference: LabelSource,
+    title: str,
+    declared: str | None,
+    zones: Zones | None,
+    config: Config,
 ) -> Assessment:
     labels, features, recorded = _read_reference(reference, title, class_map, config)
     if declared:
@@ -85,13 +104,17 @@ def _assess(
     matching, notes, warnings = _match(class_map, labels, title)
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
-        raise InputError(f"No label of {title} falls on the map {class_map.name}. {placed.describe_extents()}")
+        raise InputError(
+            f"No label of {title} falls on the map {class_map.name}. {placed.describe_extents()}"
+        )
     tally = ZoneTally(zones, class_map) if zones else None
     by_zone, areas, left_out = _count(class_map, placed, matching, tally, config.workers)
     confusion = Confusion(by_zone.sum(axis=0))
     unlabelled = labels.skipped.get("no class", 0)
     left_out.update(
-        unlabelled=unlabelled, no_geometry=sum(labels.skipped.values()) - unlabelled, off_grid=placed.off_grid
+        unlabelled=unlabelled,
+        no_geometry=sum(labels.skipped.values()) - unlabelled,
+        off_grid=placed.off_grid,
     )
     if not confusion.total:
         raise InputError(
@@ -103,10 +126,16 @@ def _assess(
 
     weighted, doubts, in_zone = designs.Weighed(None, [])
     if recorded and features is not None and labels.places is not None:
-        classes = labels.places.groupby("feature")["class_index"].first().reindex(features.index, fill_value=-1)
+        classes = (
+            labels.places.groupby("feature")["class_index"]
+            .first()
+            .reindex(features.index, fill_value=-1)
+        )
         points = features[[features.geometry.name]].set_crs(placed.crs, allow_override=True)
         points["class_index"] = np.append(matching.indices, -1)[classes]
-        weighted, doubts, in_zone = designs.recorded_strata(recorded, points, class_map, areas, zones, config.workers)
+        weighted, doubts, in_zone = designs.recorded_strata(
+            recorded, points, class_map, areas, zones, config.workers
+        )
         warnings += [*doubts, *designs.added_points_warnings(recorded)]
     elif declared:
         weighted = designs.declared_strata(declared, confusion, areas)
@@ -135,13 +164,24 @@ def _assess(
     for index, (name, zone_areas) in enumerate(tally.areas.items()):
         counts, padded = Confusion(by_zone[index]), zone_areas.padded(len(whole.classes))
         sample = (
-            designs.declared_strata(declared, counts, padded) if declared and counts.total else in_zone(index, padded)
+            designs.declared_strata(declared, counts, padded)
+            if declared and counts.total
+            else in_zone(index, padded)
         )
-        own = {"confusion": counts, "areas": padded, "weighted": sample, "left_out": {}, "notes": [], "warnings": []}
+        own = {
+            "confusion": counts,
+            "areas": padded,
+            "weighted": sample,
+            "left_out": {},
+            "notes": [],
+            "warnings": [],
+        }
         parts[name] = replace(whole, zone=name, written={}, **own)  # type: ignore[arg-type]
     samples = {name: part.weighted for name, part in parts.items() if part.areas.pixels.any()}
     whole.notes.extend(tally.zones.notes)
-    whole.warnings.extend(tally.warnings + (designs.zone_warnings(samples) if any(samples.values()) else []))
+    whole.warnings.extend(
+        tally.warnings + (designs.zone_warnings(samples) if any(samples.values()) else [])
+    )
     return replace(whole, zones=parts)
 
 
@@ -152,12 +192,24 @@ def _read_reference(
     settings, features, design = config.labels, None, None
     if isinstance(reference, Sequence):
         labels = read_labels(reference, settings, config.legend, min_classes=1)
-        if sampled := [one.source.name for one in labels.layers if read_design(one.source.features, one.source.name)]:
-            raise InputError(f"{sampled[0]} is a sample with a design of its own. Assess against it alone.")
+        if sampled := [
+            one.source.name
+            for one in labels.layers
+            if read_design(one.source.features, one.source.name)
+        ]:
+            raise InputError(
+                f"{sampled[0]} is a sample with a design of its own. Assess against it alone."
+            )
         return labels, None, None
     if not isinstance(reference, Path | ClassMap):
-        features = reference = reference if reference.index.is_unique else reference.reset_index(drop=True)
-    elif isinstance(reference, Path) and not is_raster(reference) and name_key(settings.field) != "folder":
+        features = reference = (
+            reference if reference.index.is_unique else reference.reset_index(drop=True)
+        )
+    elif (
+        isinstance(reference, Path)
+        and not is_raster(reference)
+        and name_key(settings.field) != "folder"
+    ):
         from landcover.io.vectors import read_vector
 
         features = read_vector(reference, settings.layer)
@@ -170,7 +222,9 @@ def _read_reference(
                 f"The field {field!r} of {title} is empty. Fill it in, or name another with {Option('field')}."
             )
     return (
-        read_labels(reference, settings, config.legend, min_classes=1, against=class_map.info.legend),
+        read_labels(
+            reference, settings, config.legend, min_classes=1, against=class_map.info.legend
+        ),
         features,
         design,
     )
@@ -178,7 +232,9 @@ def _read_reference(
 
 def _check_declared(declared: str, labels: Labels, recorded: Design | None, title: str) -> None:
     if declared not in designs.DECLARED_DESIGNS:
-        raise ConfigError(f"There is no design {declared!r}. Choose from {listed(designs.DECLARED_DESIGNS)}.")
+        raise ConfigError(
+            f"There is no design {declared!r}. Choose from {listed(designs.DECLARED_DESIGNS)}."
+        )
     if recorded:
         raise InputError(f"{title} records its own design. Leave out {Option('design')}.")
     if labels.kind != "points":
@@ -187,13 +243,17 @@ def _check_declared(declared: str, labels: Labels, recorded: Design | None, titl
         )
 
 
-def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, list[str], list[str]]:
+def _match(
+    class_map: ClassMap, labels: Labels, title: str
+) -> tuple[Matching, list[str], list[str]]:
     """The classes in common, with notes and warnings on how they were found."""
     legend = class_map.info.legend
     former = former_classes(class_map.info)
     # Where a name or code is both former and present, the later one, which is the present one, counts.
     known = Legend((*former, *legend.classes))
-    matching = with_former(match_classes(known, labels.legend, labels.has_codes, column_key), former)
+    matching = with_former(
+        match_classes(known, labels.legend, labels.has_codes, column_key), former
+    )
     lacking = [land.name for land in matching.classes[len(legend.classes) :]]
     if len(lacking) == len(labels.legend.classes):
         raise InputError(
@@ -204,12 +264,16 @@ def _match(class_map: ClassMap, labels: Labels, title: str) -> tuple[Matching, l
     notes: list[str] = []
     warnings = []
     if lacking:
-        warnings.append(f"The map has no class {listed(lacking)}, so all such reference counts as error.")
+        warnings.append(
+            f"The map has no class {listed(lacking)}, so all such reference counts as error."
+        )
     # Where the reference names a map's bare codes, the tables show the pairing already.
     if pairs := [(theirs, ours) for theirs, ours in matching.by_code if is_named(ours)]:
         clash = any(not theirs.name.isdecimal() for theirs, _ in pairs)
         pairing = ", ".join(f"{theirs.name} as {ours.name}" for theirs, ours in pairs)
-        (warnings if clash else notes).append(f"Reference classes were matched by code, not by name: {pairing}.")
+        (warnings if clash else notes).append(
+            f"Reference classes were matched by code, not by name: {pairing}."
+        )
     return matching, notes, warnings
 
 
@@ -219,7 +283,10 @@ def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None
         return
     from scipy.optimize import linear_sum_assignment
 
-    best = confusion.counts[linear_sum_assignment(confusion.counts, maximize=True)].sum() / confusion.total
+    best = (
+        confusion.counts[linear_sum_assignment(confusion.counts, maximize=True)].sum()
+        / confusion.total
+    )
     if best > confusion.overall_accuracy + _FAR_BETTER:
         raise InputError(
             f"{title} shares no class name with the map, and its codes seem to mean other classes: by code they agree "
@@ -229,7 +296,11 @@ def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None
 
 
 def _count(
-    class_map: ClassMap, placed: PlacedLabels, matching: Matching, tally: ZoneTally | None, workers: int | None
+    class_map: ClassMap,
+    placed: PlacedLabels,
+    matching: Matching,
+    tally: ZoneTally | None,
+    workers: int | None,
 ) -> tuple[np.ndarray, ClassAreas, Counter[str]]:
     """One pass over the map: each zone's confusion matrix, the mapped areas, and the reference pixels left out."""
     grid, n_classes = class_map.info.grid, len(matching.classes)
@@ -240,7 +311,9 @@ def _count(
         found = placed.pixels(tile)
         cells = (found.rows - tile.top) * tile.shape[1] + (found.cols - tile.left)
         mapped = classes.take(cells)
-        trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(cells) & (mapped >= 0)
+        trained = trained_mask(class_map.info.trained if len(cells) else (), grid[tile]).take(
+            cells
+        ) & (mapped >= 0)
         usable = (mapped >= 0) & ~trained
         outside = int((~class_map.inside(tile).take(cells)).sum()) if len(cells) else 0
         reasons = {
@@ -255,7 +328,9 @@ def _count(
             present, local = burnt.present, burnt.local.take(cells[usable])
             add_areas = tally.count(tile, classes, burnt)
         shape = len(present), n_classes, n_classes
-        pairs = np.ravel_multi_index((local, mapped[usable], matching.indices[found.classes[usable]]), shape)
+        pairs = np.ravel_multi_index(
+            (local, mapped[usable], matching.indices[found.classes[usable]]), shape
+        )
         matrices = np.bincount(pairs, minlength=np.prod(shape)).reshape(shape)
 
         def add() -> None:

@@ -15,7 +15,14 @@ from landcover.core.names import listed
 from landcover.core.progress import track
 from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
-from landcover.io.maps.class_map import ClassMap, codes_of, map_files, open_map, save_map, writing_map
+from landcover.io.maps.class_map import (
+    ClassMap,
+    codes_of,
+    map_files,
+    open_map,
+    save_map,
+    writing_map,
+)
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.qgis import project, styles
@@ -64,9 +71,13 @@ class Outputs:
         check_outputs(paths, inputs, self.overwrite)
 
 
-def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: Outputs, config: Config) -> Change:
+def compare_scenes(
+    before: Scene, after: Scene, labels: Labels | None, outputs: Outputs, config: Config
+) -> Change:
     outputs.check(
-        [*before.files, *after.files, *(labels.files if labels else ())], scenes=True, classes=labels is not None
+        [*before.files, *after.files, *(labels.files if labels else ())],
+        scenes=True,
+        classes=labels is not None,
     )
     pair, shift = register(Pair.of(before, after), correct=True)
     reflective = pair.reflective()
@@ -98,14 +109,30 @@ def compare_scenes(before: Scene, after: Scene, labels: Labels | None, outputs: 
 
 def compare_maps(before: ClassMap, after: ClassMap, outputs: Outputs, config: Config) -> Change:
     outputs.check([*before.files, *after.files], scenes=False, classes=True)
-    (before, first_notes), (after, second_notes) = before.without_background(), after.without_background()
+    (before, first_notes), (after, second_notes) = (
+        before.without_background(),
+        after.without_background(),
+    )
     pair, shift = register(Pair.of(as_scene(before), as_scene(after), nearest=True), correct=False)
     first, second, unmatched = in_common(before, after, pair)
     names = Path(before.name).name, Path(after.name).name
     result = _cross(
-        first, second, pair, outputs, config, dict(zip(_DATES, names, strict=True)), names=names, shift=shift
+        first,
+        second,
+        pair,
+        outputs,
+        config,
+        dict(zip(_DATES, names, strict=True)),
+        names=names,
+        shift=shift,
     )
-    warnings = [_ERRORS_ADD_UP, *unmatched, *before.warnings, *after.warnings, *([] if shift else [_NO_MATCH])]
+    warnings = [
+        _ERRORS_ADD_UP,
+        *unmatched,
+        *before.warnings,
+        *after.warnings,
+        *([] if shift else [_NO_MATCH]),
+    ]
     result = replace(result, notes=[*first_notes, *second_notes], warnings=warnings)
     return _finish(result, [], [before, after], None, outputs, config, shown=[first, second])
 
@@ -113,15 +140,27 @@ def compare_maps(before: ClassMap, after: ClassMap, outputs: Outputs, config: Co
 def _doubts(before: Scene, after: Scene, shift: Shift | None) -> list[str]:
     warnings = [] if shift else [_NO_MATCH]
     if before.date and after.date and after.date < before.date:
-        warnings.append(f"The first scene ({before.date}) is later than the second ({after.date}): loss reads as gain.")
+        warnings.append(
+            f"The first scene ({before.date}) is later than the second ({after.date}): loss reads as gain."
+        )
     return warnings
 
 
-def _detect(detector: Detector, pair: Pair, path: Path, config: Config) -> tuple[ClassMap, list[Picture]]:
+def _detect(
+    detector: Detector, pair: Pair, path: Path, config: Config
+) -> tuple[ClassMap, list[Picture]]:
     """Write the map of changed ground, and picture each date from the same reading."""
     previews = [Previews(scene) for scene in pair]
-    changes = _save(detector.map(Pair(*(one.watched_scene for one in previews))), path, "Finding change", pair, config)
-    return changes, [one.scene_picture(f"Scene {date}") for date, one in zip(_DATES, previews, strict=True)]
+    changes = _save(
+        detector.map(Pair(*(one.watched_scene for one in previews))),
+        path,
+        "Finding change",
+        pair,
+        config,
+    )
+    return changes, [
+        one.scene_picture(f"Scene {date}") for date, one in zip(_DATES, previews, strict=True)
+    ]
 
 
 def _save(class_map: ClassMap, path: Path, stage: str, pair: Pair, config: Config) -> ClassMap:
@@ -140,7 +179,12 @@ def _save(class_map: ClassMap, path: Path, stage: str, pair: Pair, config: Confi
 
 
 def _map_dates(
-    pair: Pair, labels: Labels, detector: Detector, detected: ClassMap, outputs: Outputs, config: Config
+    pair: Pair,
+    labels: Labels,
+    detector: Detector,
+    detected: ClassMap,
+    outputs: Outputs,
+    config: Config,
 ) -> tuple[list[ClassMap], Training, list[str]]:
     """Train for each date and write both maps. Returns them, the first date's training, and warnings."""
     from landcover.changes.classes import first_map, second_map, train_second_date
@@ -150,11 +194,18 @@ def _map_dates(
         return _save(class_map, outputs.beside(f"-{date}.tif"), f"Mapping {date}", pair, config)
 
     release_memory()
-    training, after = train([pair.before], labels, None, config, takes_dates=False), pair.reflective().after
+    training, after = (
+        train([pair.before], labels, None, config, takes_dates=False),
+        pair.reflective().after,
+    )
     first = save(first_map(pair.before, training.model, detected), "before")
     classifier = train_second_date(after, labels, first, detected, training.config)
     second = save(second_map(after, classifier, detector.segmenters[1], first, detected), "after")
-    lost = [labels.legend.names[own] for own in training.model.classifier.classes if own not in classifier.classes]
+    lost = [
+        labels.legend.names[own]
+        for own in training.model.classifier.classes
+        if own not in classifier.classes
+    ]
     warning = f"No ground of {listed(lost)} is unchanged and clear on the second date, so no change to it can be found."
     return [first, second], training, [warning] if lost else []
 
@@ -175,7 +226,11 @@ def _cross(
     transitions = transition_map(before, after, table, provenance)
     areas = save_map(transitions, outputs.map, "Writing the transitions", config.workers)
     header, *rows = from_to_rows(table)
-    write_csv(outputs.beside(".csv"), header, ([name, *(round(cell, 4) for cell in cells)] for name, *cells in rows))
+    write_csv(
+        outputs.beside(".csv"),
+        header,
+        ([name, *(round(cell, 4) for cell in cells)] for name, *cells in rows),
+    )
     written = {"map": outputs.map, "table": outputs.beside(".csv")}
     return Change(transitions.info.legend, areas, from_to=table, written=written, **found)
 
@@ -194,18 +249,31 @@ def _finish(
     grid = change_map.info.grid
     if outputs.qgis:
         layers = [
-            project.Layer("Change", outputs.map, grid.crs, [styles.class_style(result.legend, clear=UNCHANGED.code)])
+            project.Layer(
+                "Change",
+                outputs.map,
+                grid.crs,
+                [styles.class_style(result.legend, clear=UNCHANGED.code)],
+            )
         ]
         for date, one in reversed(list(zip(_DATES, maps, strict=False))):
             if one.files and one.name == str(one.files[0]):  # a map in memory has no file to show
                 style = styles.class_style(one.info.legend)
-                layers.append(project.Layer(f"Map {date}", one.files[0], one.info.grid.crs, [style], shown=not scenes))
+                layers.append(
+                    project.Layer(
+                        f"Map {date}", one.files[0], one.info.grid.crs, [style], shown=not scenes
+                    )
+                )
         for date, scene in reversed(list(zip(_DATES, scenes or (), strict=False))):
             picture = project.dated_picture_file(outputs.map, date)
             layers.append(project.write_picture(picture, scene, config.workers, f"Scene {date}"))
         project.write_project(outputs.beside(".qgs"), outputs.map.stem, grid, layers)
         result.written["project"] = outputs.beside(".qgs")
-    dates = [map_picture(f"Map {date}", one) for date, one in zip(_DATES, shown or maps, strict=False)]
-    page = change_page(result, outputs.map.name, grid, [map_picture("Change", change_map), *scene_pictures, *dates])
+    dates = [
+        map_picture(f"Map {date}", one) for date, one in zip(_DATES, shown or maps, strict=False)
+    ]
+    page = change_page(
+        result, outputs.map.name, grid, [map_picture("Change", change_map), *scene_pictures, *dates]
+    )
     result.written["report"] = write_report(outputs.map, page)
     return result

@@ -74,7 +74,12 @@ class Classification(Result):
         trained = self.training.to_json() if self.training else {"timings": {}}
         compared = {"comparison": self.comparison.to_json()} if self.comparison else {}
         timings = trained["timings"] | self.mapped.timings
-        return trained | self.mapped.to_json() | compared | {"timings": timings, "files": self._files()}
+        return (
+            trained
+            | self.mapped.to_json()
+            | compared
+            | {"timings": timings, "files": self._files()}
+        )
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:
@@ -103,13 +108,19 @@ def train_and_map(
     if like:
         from landcover.workflows.rerun import Rerun
 
-        comparison = Rerun(like.signature.adapt(scene), like, training.model.legend, training.paired, config)
+        comparison = Rerun(
+            like.signature.adapt(scene), like, training.model.legend, training.paired, config
+        )
     return _map(scene, training.model, training, outputs, config, comparison)
 
 
-def apply_model(scene: Scene, model: Model | Path, outputs: Outputs, config: Config) -> Classification:
+def apply_model(
+    scene: Scene, model: Model | Path, outputs: Outputs, config: Config
+) -> Classification:
     outputs.check([*scene.files, *([model] if isinstance(model, Path) else ())], trains=False)
-    return _map(scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config)
+    return _map(
+        scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config
+    )
 
 
 def _map(
@@ -120,20 +131,35 @@ def _map(
     config: Config,
     comparison: Rerun | None = None,
 ) -> Classification:
-    if training and scene.read_seen:  # so that the picture has the values that the model predicts, and no NaN
+    if (
+        training and scene.read_seen
+    ):  # so that the picture has the values that the model predicts, and no NaN
         scene = replace(model.adapt(scene), read_seen=None)
     previews = Previews(scene) if training else None
     watchers = [one.watch for one in (previews, comparison) if one]
     watched = previews.watched_scene if previews else scene
-    mapped = classify(watched, model, outputs.map, config, outputs.confidence, outputs.objects, watchers)
+    mapped = classify(
+        watched, model, outputs.map, config, outputs.confidence, outputs.objects, watchers
+    )
     remove_own_report(outputs.map)
-    written = {name: path for name in ("map", "confidence", "objects", "model") if (path := getattr(outputs, name))}
+    written = {
+        name: path
+        for name in ("map", "confidence", "objects", "model")
+        if (path := getattr(outputs, name))
+    }
     notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
     warnings = [*(training.warnings if training else ()), *mapped.warnings]
     if training:  # a weak class that the map lacks has had its advice
-        said, weak = absent_classes(model, mapped.areas), [one.name for one in training.weak_classes]
-        warnings = [one for one in warnings if one not in said] + absent_classes(model, mapped.areas, but=weak)
-    result = Classification(mapped, training, comparison, notes=notes, warnings=warnings, written=written)
+        said, weak = (
+            absent_classes(model, mapped.areas),
+            [one.name for one in training.weak_classes],
+        )
+        warnings = [one for one in warnings if one not in said] + absent_classes(
+            model, mapped.areas, but=weak
+        )
+    result = Classification(
+        mapped, training, comparison, notes=notes, warnings=warnings, written=written
+    )
     if outputs.qgis:  # before the report, which shows its notes too
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)

@@ -19,7 +19,14 @@ from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.tables.samples import read_samples
 from landcover.study.journal import open_journal
 from landcover.study.methods import CLASSIFIERS, list_entrants
-from landcover.study.running import Slot, TrialRunner, count_choices, list_failures, list_notes, score_repeats
+from landcover.study.running import (
+    Slot,
+    TrialRunner,
+    count_choices,
+    list_failures,
+    list_notes,
+    score_repeats,
+)
 from landcover.study.standings import MEASURES, Standings
 from landcover.study.tables import describe_table, prepare_table, table_warnings
 from landcover.study.trial import Protocol
@@ -36,7 +43,9 @@ class Comparison(Result):
     standings: Standings  # with `scores`, `ranking` and `tests`
     tables: pd.DataFrame  # how each table was read and split
     failures: pd.DataFrame  # a row for each fold and classifier with no prediction, and the reason
-    reductions: pd.DataFrame  # for each table and method, what was reduced to fit, and on how many folds
+    reductions: (
+        pd.DataFrame
+    )  # for each table and method, what was reduced to fit, and on how many folds
     choices: pd.DataFrame  # how often inner folds chose each setting
     labels: dict[str, str]  # each method's name in prose
     resumed: int  # trials taken from an earlier run
@@ -49,13 +58,21 @@ class Comparison(Result):
                 "statistic": test.statistic,
                 "p_value": test.p_value,
                 "critical_difference": test.critical_difference,
-                "mean_ranks": dict(zip(standings.by_table[classifier].columns, test.mean_ranks.tolist(), strict=True)),
+                "mean_ranks": dict(
+                    zip(
+                        standings.by_table[classifier].columns,
+                        test.mean_ranks.tolist(),
+                        strict=True,
+                    )
+                ),
             }
             for classifier, test in standings.tests.items()
         }
         return {
             "measure": standings.measure,
-            "ranking": json.loads(standings.ranking.reset_index().to_json(orient="records")),  # NaN becomes null
+            "ranking": json.loads(
+                standings.ranking.reset_index().to_json(orient="records")
+            ),  # NaN becomes null
             "tests": tests,
             "tables": self.tables.to_dict("records"),
             "failures": len(self.failures),
@@ -68,10 +85,18 @@ class Comparison(Result):
 
         standings = self.standings
         for table in self.tables.to_dict("records"):
-            folds = f"{table['folds']} folds" + (f" of {table['groups']:,} whole groups" if table["groups"] else "")
-            sought = f"positive class {table['positive']}" if table["positive"] else f"{len(table['classes'])} classes"
+            folds = f"{table['folds']} folds" + (
+                f" of {table['groups']:,} whole groups" if table["groups"] else ""
+            )
+            sought = (
+                f"positive class {table['positive']}"
+                if table["positive"]
+                else f"{len(table['classes'])} classes"
+            )
             yield f"{table['table']}: {table['rows']:,} rows, {table['features']} features, {sought}, {folds}"
-            if dropped := ", ".join(f"{name} ({reason})" for name, reason in table["dropped"].items()):
+            if dropped := ", ".join(
+                f"{name} ({reason})" for name, reason in table["dropped"].items()
+            ):
                 yield f"  left out: {dropped}"
         if self.resumed:
             yield f"Trials taken from an earlier run: {self.resumed:,}"
@@ -107,10 +132,13 @@ def compare(
     with timings.stage("read"):
         wanted = [positive] if isinstance(positive, str) else positive
         studied = [
-            prepare_table(name, read_samples(source, target), wanted, config) for name, source in sources.items()
+            prepare_table(name, read_samples(source, target), wanted, config)
+            for name, source in sources.items()
         ]
 
-    entrants = list_entrants(settings.methods, settings.model_dump(), choose=settings.grid == "inner")
+    entrants = list_entrants(
+        settings.methods, settings.model_dump(), choose=settings.grid == "inner"
+    )
     slots = [
         Slot(table, entrant, repeat, fold)
         for table in studied
@@ -120,10 +148,16 @@ def compare(
     ]
     amount = None if settings.amount == "full" else settings.amount
     protocol = Protocol(
-        tuple(settings.classifiers), amount, settings.standardise, settings.old_defaults, settings.inner_folds
+        tuple(settings.classifiers),
+        amount,
+        settings.standardise,
+        settings.old_defaults,
+        settings.inner_folds,
     )
     with timings.stage("trials"), open_journal(output and output / PROGRESS) as journal:
-        outcomes, resumed = TrialRunner(protocol, settings.measure, config.seed, config.workers).run(slots, journal)
+        outcomes, resumed = TrialRunner(
+            protocol, settings.measure, config.seed, config.workers
+        ).run(slots, journal)
 
     trials = list(zip(slots, outcomes, strict=True))
     failures, notes = list_failures(trials), list_notes(trials)
@@ -158,12 +192,18 @@ def _name_sources(
         raise InputError("There is no table to compare methods on. Give one or more.")
     if isinstance(tables, Mapping):
         return dict(zip(tables, sources, strict=True))
-    stems = [source.stem if isinstance(source, Path) else f"table {n}" for n, source in enumerate(sources, 1)]
+    stems = [
+        source.stem if isinstance(source, Path) else f"table {n}"
+        for n, source in enumerate(sources, 1)
+    ]
     files = [source.resolve() for source in sources if isinstance(source, Path)]
     if twice := [str(file) for file in files if files.count(file) > 1]:
-        raise InputError(f"{twice[0]} is given twice, which would count it twice in the ranking. Give it once.")
+        raise InputError(
+            f"{twice[0]} is given twice, which would count it twice in the ranking. Give it once."
+        )
     return {
-        stem if stems.count(stem) == 1 else str(source): source for stem, source in zip(stems, sources, strict=True)
+        stem if stems.count(stem) == 1 else str(source): source
+        for stem, source in zip(stems, sources, strict=True)
     }
 
 

@@ -62,7 +62,9 @@ def recorded_strata(
     usable = on_map & (reference >= 0) & ~trained
     if not usable.any():
         return Weighed(None, [])
-    sizes, inside, used = (np.bincount(strata[which], minlength=n_strata) for which in (drawn, on_map, usable))
+    sizes, inside, used = (
+        np.bincount(strata[which], minlength=n_strata) for which in (drawn, on_map, usable)
+    )
     scale = _ground_scale(design, points, class_map.info.grid)
     hectares = design.hectares * np.bincount(strata[drawn], scale[drawn]) / sizes
     sampled = used > 0
@@ -80,7 +82,9 @@ def recorded_strata(
         return sample.part(*count(chosen)).fitted_to(zone_areas.hectares) if len(chosen) else None
 
     # A point off the map tells as much with no class as with one, so those are thinned to match the points on it.
-    sample = StratifiedSample(count(usable)[1], hectares[sampled], ((sizes - inside) * ratio(used, inside))[sampled])
+    sample = StratifiedSample(
+        count(usable)[1], hectares[sampled], ((sizes - inside) * ratio(used, inside))[sampled]
+    )
     whole = areas.hectares.sum()
     if _falls_short(hectares, inside, sizes, whole):
         partial = Message(
@@ -100,7 +104,9 @@ def _falls_short(hectares: np.ndarray, inside: np.ndarray, sizes: np.ndarray, wh
     share, weights = inside / sizes, hectares / sizes
     missing = whole * (1 - _NOTABLE_SHARE) - hectares @ share
     # Points that fell elsewhere by chance would have added to the variance, as well as to the ground.
-    variance = (hectares * weights) @ (share * (1 - share)) + missing * weights[share < 1].max(initial=0)
+    variance = (hectares * weights) @ (share * (1 - share)) + missing * weights[share < 1].max(
+        initial=0
+    )
     return bool(missing > 0 and missing**2 > _CHANCE_ERRORS**2 * variance)
 
 
@@ -113,11 +119,18 @@ def _ground_scale(design: Design, points: GeoDataFrame, grid: Grid) -> np.ndarra
     plane, scale = plane_hectares(grid.transform, grid.crs), np.ones(len(points))
     pixels = design.hectares / plane
     on_plane = np.allclose(pixels, pixels.round(), rtol=0, atol=1e-3)
-    if grid.crs and grid.crs.is_projected and on_plane and np.ndim(grid.pixel_hectares(Window(0, 0, 1, 1))):
+    if (
+        grid.crs
+        and grid.crs.is_projected
+        and on_plane
+        and np.ndim(grid.pixel_hectares(Window(0, 0, 1, 1)))
+    ):
         x, y = points.to_crs(grid.crs).bounds.to_numpy().T[:2]
         placed = np.isfinite(x + y)
         cols, rows = ~grid.transform * (x[placed], y[placed])
-        scale[placed] = np.nan_to_num(measure_pixels(grid.transform, grid.crs, rows - 0.5, cols - 0.5) / plane, nan=1)
+        scale[placed] = np.nan_to_num(
+            measure_pixels(grid.transform, grid.crs, rows - 0.5, cols - 0.5) / plane, nan=1
+        )
     return scale
 
 
@@ -167,17 +180,38 @@ def _look_up(
     from landcover.io.labels.burning import place_shapes
 
     grid = class_map.info.grid
-    drawn = np.flatnonzero((points.geom_type.isin(["Point", "MultiPoint"]) & ~points.is_empty).to_numpy())
+    drawn = np.flatnonzero(
+        (points.geom_type.isin(["Point", "MultiPoint"]) & ~points.is_empty).to_numpy()
+    )
     placed = place_shapes(points.iloc[drawn], grid)
 
     def look_up_tile(tile: Window) -> tuple[np.ndarray, ...]:
         found = placed.pixels(tile)
         at = found.rows - tile.top, found.cols - tile.left
-        zone = zones.burn(tile).at(np.ravel_multi_index(at, tile.shape)) if zones else np.zeros_like(found.places)
-        return found.places, class_map.read(tile)[at], trained_mask(class_map.info.trained, grid[tile])[at], zone
+        zone = (
+            zones.burn(tile).at(np.ravel_multi_index(at, tile.shape))
+            if zones
+            else np.zeros_like(found.places)
+        )
+        return (
+            found.places,
+            class_map.read(tile)[at],
+            trained_mask(class_map.info.trained, grid[tile])[at],
+            zone,
+        )
 
-    mapped, trained, point_zones = np.full(len(points), -1), np.zeros(len(points), bool), np.full(len(points), -1)
+    mapped, trained, point_zones = (
+        np.full(len(points), -1),
+        np.zeros(len(points), bool),
+        np.full(len(points), -1),
+    )
     tiles = [tile for tile in tiles_of(grid.window) if tile.holds(*placed.boxes.T[:2]).any()]
-    for places, classes, used, zone in track(stream(look_up_tile, tiles, workers), "Weighing the points", len(tiles)):
-        mapped[drawn[places]], trained[drawn[places]], point_zones[drawn[places]] = classes, used, zone
+    for places, classes, used, zone in track(
+        stream(look_up_tile, tiles, workers), "Weighing the points", len(tiles)
+    ):
+        mapped[drawn[places]], trained[drawn[places]], point_zones[drawn[places]] = (
+            classes,
+            used,
+            zone,
+        )
     return mapped, trained, point_zones

@@ -63,18 +63,28 @@ def write_features(
         objects, pixels, labelled = write_rows(scene, output, rows)
     names, messages = [feature.name for feature in features], _messages(scene, labels, labelled)
     return Measurement(
-        objects, pixels, names, labelled if labels else None, timings, written={"table": output}, **messages
+        objects,
+        pixels,
+        names,
+        labelled if labels else None,
+        timings,
+        written={"table": output},
+        **messages,
     )
 
 
-def feature_table(scene: Scene, labels: Labels | None, config: Config, *, outlines: bool) -> GeoDataFrame:
+def feature_table(
+    scene: Scene, labels: Labels | None, config: Config, *, outlines: bool
+) -> GeoDataFrame:
     """The same table in memory, with its notes and warnings in `attrs`."""
     import geopandas as gpd
 
     features = catalogue(scene.bands)
     tiles, shapes = zip(*object_rows(scene, config, features, outlines, labels), strict=True)
     columns = {name: np.concatenate([tile.pop(name) for tile in tiles]) for name in list(tiles[0])}
-    geometry = np.concatenate(shapes) if outlines else gpd.points_from_xy(columns["x"], columns["y"])
+    geometry = (
+        np.concatenate(shapes) if outlines else gpd.points_from_xy(columns["x"], columns["y"])
+    )
     table = gpd.GeoDataFrame(columns | {"geometry": geometry}, crs=scene.grid.crs, copy=False)
     families = {feature.name: feature.family for feature in features}
     table.attrs = {"features": families, **_messages(scene, labels, _count_labelled(columns))}
@@ -86,7 +96,9 @@ def _messages(scene: Scene, labels: Labels | None, labelled: int) -> dict[str, l
         return {"notes": list(scene.notes), "warnings": []}
     warnings = list(labels.warnings)
     if not labelled:
-        warnings.append("No label lies on a valid pixel of the scene or study area, so the column class is empty.")
+        warnings.append(
+            "No label lies on a valid pixel of the scene or study area, so the column class is empty."
+        )
     return {"notes": [*scene.notes, *labels.notes], "warnings": warnings}
 
 
@@ -100,7 +112,11 @@ def objects_by_tile(scene: Scene, config: Config) -> Iterator[TileObjects]:
 
 
 def object_rows(
-    scene: Scene, config: Config, features: list[Feature], outlines: bool, labels: Labels | None = None
+    scene: Scene,
+    config: Config,
+    features: list[Feature],
+    outlines: bool,
+    labels: Labels | None = None,
 ) -> Iterator[Rows]:
     """Each tile's objects: `object`, the centre's `x` and `y`, then the features (or `area` alone, if there are none).
 
@@ -114,11 +130,18 @@ def object_rows(
         objects = Objects(patch, owned.labels, calibration.grey_cuts)
         rows, cols = (objects.centres[owned.claimed] + owned.window[:2] + 0.5).T
         x, y = scene.grid.transform * (cols, rows)
-        columns = {"object": owned.object_ids, "x": x, "y": y, "area": objects.sizes[owned.claimed].astype(np.int32)}
+        columns = {
+            "object": owned.object_ids,
+            "x": x,
+            "y": y,
+            "area": objects.sizes[owned.claimed].astype(np.int32),
+        }
         if features:
             del columns["area"]
             table = measure(objects, features, owned.claimed)
-            columns |= {feature.name: column for feature, column in zip(features, table.T, strict=True)}
+            columns |= {
+                feature.name: column for feature, column in zip(features, table.T, strict=True)
+            }
         return columns | label_columns(owned), owned.outlines(scene.grid) if outlines else None
 
     stitched = _stitched(scene, calibration, features, config, lambda patch: patch)
@@ -156,9 +179,14 @@ def _labeller(scene: Scene, labels: Labels) -> Callable[[TileObjects], dict[str,
         own = owners >= 0
         votes = Votes.tally(owners[own], pixels.classes[own], pixels.places[own])
         winners = votes.winners().take(~votes.tied())
-        classes, groups = np.full(len(owned.claimed), None, object), np.full(len(owned.claimed), np.nan)
+        classes, groups = (
+            np.full(len(owned.claimed), None, object),
+            np.full(len(owned.claimed), np.nan),
+        )
         classes[winners.objects] = names[winners.classes]
-        groups[winners.objects] = 1 + (winners.places if clusters is None else clusters[winners.places])
+        groups[winners.objects] = 1 + (
+            winners.places if clusters is None else clusters[winners.places]
+        )
         return {"class": classes, "group": groups}
 
     return label

@@ -74,11 +74,16 @@ class SceneInfo(Result):
         size = f"{grid.width:,} columns by {grid.height:,} rows"
         if grid.crs:
             code = grid.crs.to_authority()
-            pixel = f"{abs(grid.transform.a):g} x {abs(grid.transform.e):g} {grid.crs.units_factor[0]}"
+            pixel = (
+                f"{abs(grid.transform.a):g} x {abs(grid.transform.e):g} {grid.crs.units_factor[0]}"
+            )
             size += f", pixels of {pixel}, {':'.join(code) if code else 'a CRS with no code'}"
         yield size
         yield f"Values: {scene.units or 'as stored, since no units are stated'}"
-        yield Table(("Band", "Mean"), [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()])
+        yield Table(
+            ("Band", "Mean"),
+            [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()],
+        )
         yield Table(
             ("Pixels in the area" if scene.area else "Pixels", "Count", "Share"),
             [(kind, f"{self.pixels[kind]:,}", f"{self.shares[kind]:.1%}") for kind in _KINDS[:4]],
@@ -123,7 +128,9 @@ def is_model_file(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             head = file.read(64)
-        return head.startswith(b"PK\x03\x04") and (path.suffix.lower() != ".zip" or b"model.json" in head)
+        return head.startswith(b"PK\x03\x04") and (
+            path.suffix.lower() != ".zip" or b"model.json" in head
+        )
     except OSError:
         return False
 
@@ -131,7 +138,9 @@ def is_model_file(path: Path) -> bool:
 def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
     tiles = tiles_of(scene.grid.window)
     counts, sums = np.zeros(len(_KINDS) + 1, np.int64), np.zeros(len(scene.bands))
-    for more, added in track(stream(partial(_count_tile, scene), tiles, workers), "Reading the scene", len(tiles)):
+    for more, added in track(
+        stream(partial(_count_tile, scene), tiles, workers), "Reading the scene", len(tiles)
+    ):
         counts += more
         sums += added
     pixels = dict(zip(_KINDS, counts[:-1].tolist(), strict=True))
@@ -139,7 +148,11 @@ def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
         del pixels["filled"]
     means = (sums / pixels["valid"]).tolist() if pixels["valid"] else [None] * len(sums)
     return SceneInfo(
-        scene, pixels, dict(zip(scene.bands, means, strict=True)), int(counts[-1]), notes=list(scene.notes)
+        scene,
+        pixels,
+        dict(zip(scene.bands, means, strict=True)),
+        int(counts[-1]),
+        notes=list(scene.notes),
     )
 
 
@@ -150,5 +163,7 @@ def _count_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
     gaps = find_gaps(status)[inner] & inside
     others = (Status.FILL, Status.CLOUD, Status.SHADOW, Status.FILLED)
     kinds = [pixels.valid[inner], *(status[inner] == kind.value for kind in others), gaps]
-    sums = values[:, *inner].sum(axis=(1, 2), dtype=np.float64, where=inside if scene.area else True)
+    sums = values[:, *inner].sum(
+        axis=(1, 2), dtype=np.float64, where=inside if scene.area else True
+    )
     return [int(np.count_nonzero(kind & inside)) for kind in kinds] + [count_stripes(gaps)], sums

@@ -43,10 +43,16 @@ class Prepared(Result):
 
     def _figures(self) -> dict[str, Any]:
         paths = {"stack": str(self.stack), "labels": str(self.labels), "project": str(self.project)}
-        return paths | {name: getattr(self, name) for name in ("valid_pixels", "filled_pixels", "labels_kept")}
+        return paths | {
+            name: getattr(self, name) for name in ("valid_pixels", "filled_pixels", "labels_kept")
+        }
 
     def _summary(self) -> Iterator[str]:
-        filled = f", {self.filled_pixels:,} of them filled from another date" if self.filled_pixels else ""
+        filled = (
+            f", {self.filled_pixels:,} of them filled from another date"
+            if self.filled_pixels
+            else ""
+        )
         yield f"Stack    {self.stack} ({', '.join(self.bands)}; {self.valid_pixels:,} valid pixels{filled})"
         yield f"Labels   {self.labels} ({'kept as it was' if self.labels_kept else 'empty'})"
         yield f"Project  {self.project}"
@@ -57,7 +63,9 @@ class Prepared(Result):
         yield f"  {command_line('classify', self.stack, '--labels', self.labels, '-o', output, '--qgis')}"
 
 
-def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int | None = None) -> Prepared:
+def prepare(
+    scene: Scene, folder: Path, *, overwrite: bool = False, workers: int | None = None
+) -> Prepared:
     """Fill `folder`. A label file that is already there is never replaced, even with `overwrite`."""
     stack, labels, project = folder / "stack.tif", folder / "labels.gpkg", folder / "project.qgs"
     check_outputs([stack, project], scene.files, overwrite)
@@ -71,7 +79,9 @@ def prepare(scene: Scene, folder: Path, *, overwrite: bool = False, workers: int
     stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
     layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
     write_project(project, scene.name, scene.grid, layers)
-    return Prepared(stack, labels, project, *counts, kept is not None, scene.bands, notes=list(scene.notes))
+    return Prepared(
+        stack, labels, project, *counts, kept is not None, scene.bands, notes=list(scene.notes)
+    )
 
 
 def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, int]:
@@ -87,8 +97,12 @@ def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, in
     known["VERSION"] = VERSION  # which marks the stack as ours, so that all its bands are read back
     tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}
     tiles, total = tiles_of(scene.grid.window), np.zeros(2, np.int64)
-    with writing_raster(path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers) as write:
-        for tile, values, count in track(stream(masked, tiles, workers), "Writing the stack", len(tiles)):
+    with writing_raster(
+        path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers
+    ) as write:
+        for tile, values, count in track(
+            stream(masked, tiles, workers), "Writing the stack", len(tiles)
+        ):
             write(tile, values)
             total += count
     return int(total[0]), int(total[1])

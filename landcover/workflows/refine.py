@@ -18,7 +18,13 @@ from landcover.core.names import listed
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, Message, Option, OutputError
 from landcover.io.maps.class_map import ClassMap, map_files, open_map, save_map
-from landcover.io.maps.recoding import INHERITED_WARNINGS, ClassList, find_classes, recode, training_warnings
+from landcover.io.maps.recoding import (
+    INHERITED_WARNINGS,
+    ClassList,
+    find_classes,
+    recode,
+    training_warnings,
+)
 from landcover.io.outputs import check_outputs
 from landcover.io.study_area import StudyArea
 from landcover.report.areas import area_table
@@ -56,12 +62,20 @@ def parse_merges(merge: Mapping[str, ClassList] | Sequence[str]) -> list[tuple[s
     return [text.partition("=")[::2] for text in ([merge] if isinstance(merge, str) else merge)]
 
 
-def refine(source: Path | ClassMap, output: Path, steps: Steps, config: Config, overwrite: bool = False) -> Refinement:
+def refine(
+    source: Path | ClassMap, output: Path, steps: Steps, config: Config, overwrite: bool = False
+) -> Refinement:
     if output.suffix.lower() not in (".tif", ".tiff", ".gpkg"):
-        raise OutputError(f"Cannot tell what to write to {output}. End it in .tif for a map or .gpkg for polygons.")
+        raise OutputError(
+            f"Cannot tell what to write to {output}. End it in .tif for a map or .gpkg for polygons."
+        )
     class_map, notes, warnings = _recoded(source, steps, config)
     as_polygons = output.suffix.lower() == ".gpkg"
-    check_outputs([output] if as_polygons else [*map_files(output), own_report(output)], class_map.files, overwrite)
+    check_outputs(
+        [output] if as_polygons else [*map_files(output), own_report(output)],
+        class_map.files,
+        overwrite,
+    )
     with _sieved(class_map, steps, config.workers) as refined:
         if as_polygons:
             from landcover.io.maps.patches import save_patches
@@ -71,7 +85,13 @@ def refine(source: Path | ClassMap, output: Path, steps: Steps, config: Config, 
             areas = save_map(refined, output, "Writing the map", config.workers)
             remove_own_report(output)
     legend, written = class_map.info.legend, {"polygons" if as_polygons else "map": output}
-    return Refinement(legend, areas, notes=notes + _absent(legend, areas, steps), warnings=warnings, written=written)
+    return Refinement(
+        legend,
+        areas,
+        notes=notes + _absent(legend, areas, steps),
+        warnings=warnings,
+        written=written,
+    )
 
 
 def refine_in_memory(source: Path | ClassMap, steps: Steps, config: Config) -> DataArray:
@@ -85,12 +105,18 @@ def refine_in_memory(source: Path | ClassMap, steps: Steps, config: Config) -> D
     return to_array(info, codes).assign_attrs(notes=" ".join(notes), warnings=" ".join(warnings))
 
 
-def _recoded(source: Path | ClassMap, steps: Steps, config: Config) -> tuple[ClassMap, list[str], list[str]]:
+def _recoded(
+    source: Path | ClassMap, steps: Steps, config: Config
+) -> tuple[ClassMap, list[str], list[str]]:
     """The map with its new legend and its provenance, and notes and warnings."""
     if steps.min_area is not None and not 0 <= steps.min_area < math.inf:
-        raise ConfigError(f"{Option('min_area')} is in hectares, and cannot be {steps.min_area}. Give one such as 0.5.")
+        raise ConfigError(
+            f"{Option('min_area')} is in hectares, and cannot be {steps.min_area}. Give one such as 0.5."
+        )
     if steps.spare and steps.min_area is None:
-        raise ConfigError(f"{Option('spare')} exempts classes from a minimum area. Give {Option('min_area')} too.")
+        raise ConfigError(
+            f"{Option('spare')} exempts classes from a minimum area. Give {Option('min_area')} too."
+        )
     opened = open_map(source, steps.area)
     # A value that the config names is a class, even if it is 0.
     named = [land for land in opened.info.legend.classes if str(land.code) in config.legend]
@@ -118,11 +144,15 @@ def _sieved(class_map: ClassMap, steps: Steps, workers: int | None) -> Iterator[
         return
     from landcover.mapping.sieve import sieved
 
-    with sieved(class_map, steps.min_area, find_classes(steps.spare, class_map.info), workers) as refined:
+    with sieved(
+        class_map, steps.min_area, find_classes(steps.spare, class_map.info), workers
+    ) as refined:
         yield refined
 
 
 def _absent(legend: Legend, areas: ClassAreas, steps: Steps) -> list[str]:
     absent = [name for name, pixels in zip(legend.names, areas.pixels, strict=True) if not pixels]
-    note = Message(f"No patch of {listed(absent)} is left. To keep a class's small patches, use {Option('spare')}.")
+    note = Message(
+        f"No patch of {listed(absent)} is left. To keep a class's small patches, use {Option('spare')}."
+    )
     return [note] if absent and steps.min_area else []

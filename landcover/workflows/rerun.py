@@ -21,7 +21,9 @@ _TRANSITIONS_SHOWN = 3
 
 
 class Rerun:
-    def __init__(self, scene: Scene, earlier: Model, legend: Legend, paired: Paired | None, config: Config) -> None:
+    def __init__(
+        self, scene: Scene, earlier: Model, legend: Legend, paired: Paired | None, config: Config
+    ) -> None:
         self._scene, self._earlier, self._legend, self._config = scene, earlier, legend, config
         self.paired = paired
         self._pixels = np.zeros((len(earlier.legend.classes), len(legend.classes)), np.int64)
@@ -30,7 +32,9 @@ class Rerun:
         """Pass the new map's tiles on, setting each beside the earlier model's map of it."""
 
         def beside(new: TileClasses) -> tuple[TileClasses, np.ndarray]:
-            old = classify_tile(self._scene, self._earlier, new.tile, self._config.map.fill_gaps)[0].classes
+            old = classify_tile(self._scene, self._earlier, new.tile, self._config.map.fill_gaps)[
+                0
+            ].classes
             both = (old >= 0) & (new.classes >= 0)
             pairs = old[both].astype(int) * self._pixels.shape[1] + new.classes[both]
             return new, np.bincount(pairs, minlength=self._pixels.size).reshape(self._pixels.shape)
@@ -42,7 +46,10 @@ class Rerun:
     @property
     def transitions(self) -> list[tuple[str, str, float]]:
         """From, to and the share of the map, largest first."""
-        same, shares = indices_in(self._legend, self._earlier.legend), self._pixels / max(self._pixels.sum(), 1)
+        same, shares = (
+            indices_in(self._legend, self._earlier.legend),
+            self._pixels / max(self._pixels.sum(), 1),
+        )
         found = [
             (self._earlier.legend.names[old], self._legend.names[new], float(shares[old, new]))
             for old, new in np.argwhere(shares)
@@ -57,7 +64,8 @@ class Rerun:
     @property
     def text(self) -> str:
         largest = ", ".join(
-            f"{old} to {new} {percent(share)}" for old, new, share in self.transitions[:_TRANSITIONS_SHOWN]
+            f"{old} to {new} {percent(share)}"
+            for old, new, share in self.transitions[:_TRANSITIONS_SHOWN]
         )
         changed = (
             f"{percent(self.changed_share)} of the map changed: most of all {largest}."
@@ -77,7 +85,9 @@ class Rerun:
         paired = self.paired
         return {
             "changed_share": self.changed_share,
-            "transitions": [dict(zip(("from", "to", "share"), one, strict=True)) for one in self.transitions],
+            "transitions": [
+                dict(zip(("from", "to", "share"), one, strict=True)) for one in self.transitions
+            ],
             "places": paired.places if paired else 0,
             "kappa_before": paired and finite(paired.before),
             "kappa_after": paired and finite(paired.after),

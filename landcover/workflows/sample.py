@@ -53,13 +53,17 @@ class SampleSize:
 
     def __post_init__(self) -> None:
         if (self.count is None) == (self.standard_error is None):
-            raise ConfigError(f"Give the sample's size with either {Option('count')} or {Option('standard_error')}.")
+            raise ConfigError(
+                f"Give the sample's size with either {Option('count')} or {Option('standard_error')}."
+            )
         if self.standard_error is not None and not 1e-6 < self.standard_error < 0.5:
             raise ConfigError(
                 f"{Option('standard_error')} must lie between 0 and 0.5. For one percentage point give 0.01."
             )
         if not 0 < self.expected_accuracy < 1:
-            raise ConfigError(f"{Option('expected_accuracy')} must lie between 0 and 1. For 80% give 0.8.")
+            raise ConfigError(
+                f"{Option('expected_accuracy')} must lie between 0 and 1. For 80% give 0.8."
+            )
         if self.floor is not None and not LEAST_FLOOR <= self.floor <= MAX_POINTS:
             raise ConfigError(
                 f"{Option('floor')} must be from {LEAST_FLOOR} to {MAX_POINTS:,}. A class needs two points at least."
@@ -88,13 +92,17 @@ class SampleSize:
                     f"Give a lower {Option('floor')}, or fewer zones."
                 )
             return shares
-        floor = self.floor or max(min(USUAL_FLOOR, self.count // (2 * int(np.count_nonzero(available)))), LEAST_FLOOR)
+        floor = self.floor or max(
+            min(USUAL_FLOOR, self.count // (2 * int(np.count_nonzero(available)))), LEAST_FLOOR
+        )
         if self.count < (least := np.minimum(floor, available).sum()):
             remedy = f"Give {Option('count', int(least))} or more" + (
                 f", or a lower {Option('floor')}." if floor > LEAST_FLOOR else "."
             )
             strata = "every class of every zone" if n_zones > 1 else "every class"
-            raise ConfigError(f"{self.count:,} points are too few to give {strata} {floor:,}. {remedy}")
+            raise ConfigError(
+                f"{self.count:,} points are too few to give {strata} {floor:,}. {remedy}"
+            )
         if self.count > available.sum():
             raise InputError(
                 f"The map has only {available.sum():,} pixels that can be drawn. Give a smaller {Option('count')}."
@@ -112,14 +120,18 @@ class ValidationSample(Result):
     trained_pixels: int
     crs: CRS | None
     assess_command: str
-    zones: dict[str, tuple[ClassAreas, np.ndarray]] = field(default_factory=dict)  # their `areas` and `counts`
+    zones: dict[str, tuple[ClassAreas, np.ndarray]] = field(
+        default_factory=dict
+    )  # their `areas` and `counts`
 
     @property
     def points(self) -> GeoDataFrame:
         """The points as their file holds them, with the warnings in `attrs`."""
         import geopandas as gpd
 
-        points = gpd.GeoDataFrame(point_fields(self.design), geometry=gpd.points_from_xy(*self.xy.T), crs=self.crs)
+        points = gpd.GeoDataFrame(
+            point_fields(self.design), geometry=gpd.points_from_xy(*self.xy.T), crs=self.crs
+        )
         points.attrs["warnings"] = self.warnings
         return points
 
@@ -135,19 +147,28 @@ class ValidationSample(Result):
 
     def _strata(self, areas: ClassAreas, counts: np.ndarray) -> list[dict[str, Any]]:
         strata = zip(self.legend.classes, areas.hectares.tolist(), counts.tolist(), strict=True)
-        return [{"code": land.code, "name": land.name, "hectares": ha, "points": n} for land, ha, n in strata]
+        return [
+            {"code": land.code, "name": land.name, "hectares": ha, "points": n}
+            for land, ha, n in strata
+        ]
 
     def _zone_rows(self, zone: str) -> list[list[str]]:
         strata = [row for row in self._strata(*self.zones[zone]) if row["hectares"]]
-        return [[zone, row["name"], number(row["hectares"], 1), number(row["points"])] for row in strata]
+        return [
+            [zone, row["name"], number(row["hectares"], 1), number(row["points"])] for row in strata
+        ]
 
     def _summary(self) -> Iterator[str | Table]:
         strata = zip(self.legend.names, self.areas.hectares, self.counts, strict=True)
         rows = [(name, number(hectares, 1), number(count)) for name, hectares, count in strata]
         rows.append(("Unmapped", number(self.areas.unmapped_hectares, 1), "0"))
-        yield Table(["Class", "Hectares", "Points"], rows, [land.colour for land in self.legend.classes])
+        yield Table(
+            ["Class", "Hectares", "Points"], rows, [land.colour for land in self.legend.classes]
+        )
         if self.zones:
-            yield from zone_summary(["Zone", "Class", "Hectares", "Points"], list(map(self._zone_rows, self.zones)))
+            yield from zone_summary(
+                ["Zone", "Class", "Hectares", "Points"], list(map(self._zone_rows, self.zones))
+            )
 
     def _next_steps(self) -> Iterator[str]:
         yield f"Fill in the class of its {len(self.xy):,} points in QGIS, then run:"
@@ -174,24 +195,40 @@ def sample_map(
     if output and output.suffix.lower() != ".gpkg":
         raise OutputError(f"The points are written as a GeoPackage, so {output} must end in .gpkg.")
     if output and output.is_file() and _has_labels(output):
-        raise OutputError(f"{output} holds labels, which are never replaced. Choose another name, or delete it first.")
+        raise OutputError(
+            f"{output} holds labels, which are never replaced. Choose another name, or delete it first."
+        )
     if scene and not qgis:
-        raise ConfigError(f"The scene serves only the QGIS project. Give {Option('qgis', True)} too.")
+        raise ConfigError(
+            f"The scene serves only the QGIS project. Give {Option('qgis', True)} too."
+        )
     if qgis and not output:
-        raise ConfigError(f"A QGIS project goes beside the file of points. Give {Option('output')} too.")
+        raise ConfigError(
+            f"A QGIS project goes beside the file of points. Give {Option('output')} too."
+        )
     class_map, background = open_map(source, area).without_background()
     grid, legend = class_map.info.grid, class_map.info.legend
     districts = read_zones(zones, grid) if zones else None
     project = SampleProject.beside(output, class_map, scene) if qgis and output else None
-    inputs = [*class_map.files, *(districts.files if districts else ()), *(scene.files if scene else ())]
+    inputs = [
+        *class_map.files,
+        *(districts.files if districts else ()),
+        *(scene.files if scene else ()),
+    ]
     check_outputs([output, *(project.files if project else ())], inputs, overwrite)
     n_classes, tally = len(legend.classes), ZoneTally(districts, class_map) if districts else None
     if tally:
         # So many strata cannot each keep tickets enough for the whole sample, so their points are shared out first.
         areas = tally.scan("Counting", config.workers)
-        untrained = ZoneTally(tally.zones, replace(class_map, read=partial(_read_untrained, class_map)))
+        untrained = ZoneTally(
+            tally.zones, replace(class_map, read=partial(_read_untrained, class_map))
+        )
         untrained.scan("Leaving out trained pixels", config.workers)
-        hectares, available, lottery = tally.hectares[:, 1:].ravel(), untrained.pixels[:, 1:].ravel(), None
+        hectares, available, lottery = (
+            tally.hectares[:, 1:].ravel(),
+            untrained.pixels[:, 1:].ravel(),
+            None,
+        )
     else:
         most = np.full(n_classes, max(size.points, size.floor or USUAL_FLOOR))
         areas, available, lottery = _survey(class_map, None, most, config)
@@ -199,16 +236,22 @@ def sample_map(
     if not available.any():
         cause = "was used in training" if areas.pixels.any() else "is no-data"
         where = f" inside {area}" if area else ""
-        raise InputError(f"Every pixel of {class_map.name}{where} {cause}, so none can be drawn. Sample other ground.")
+        raise InputError(
+            f"Every pixel of {class_map.name}{where} {cause}, so none can be drawn. Sample other ground."
+        )
 
-    counts = size.share(hectares, available, int(available.reshape(-1, n_classes).any(axis=1).sum()))
+    counts = size.share(
+        hectares, available, int(available.reshape(-1, n_classes).any(axis=1).sum())
+    )
     if lottery is None:
         lottery = _survey(class_map, districts, counts, config)[2]
     random = np.random.default_rng(config.seed)
     drawn = lottery.winners(counts).take(random.permutation(counts.sum()))
     # Strata are numbered at random, so that a point's fields do not tell its mapped class.
     numbers = random.permutation(len(counts))
-    point_zones = np.array(districts.names, object)[drawn.strata // n_classes] if districts else None
+    point_zones = (
+        np.array(districts.names, object)[drawn.strata // n_classes] if districts else None
+    )
     design = Design(numbers[drawn.strata], hectares[np.argsort(numbers)], point_zones)
     xy = np.column_stack(grid.transform * (drawn.cols + 0.5, drawn.rows + 0.5))
     written = {}
@@ -236,14 +279,18 @@ def sample_map(
         int(trained.sum()),
         grid.crs,
         _assess_command(class_map, output, area, zones),
-        {name: (part, counts[at]) for at, (name, part) in enumerate(tally.areas.items())} if tally else {},
+        {name: (part, counts[at]) for at, (name, part) in enumerate(tally.areas.items())}
+        if tally
+        else {},
         notes=districts.notes if districts else [],
         warnings=[*training_warnings(class_map), *background, *warnings],
         written=written,
     )
 
 
-def _assess_command(class_map: ClassMap, points: Path | None, area: StudyArea | None, zones: ZoneSource | None) -> str:
+def _assess_command(
+    class_map: ClassMap, points: Path | None, area: StudyArea | None, zones: ZoneSource | None
+) -> str:
     words: list[object] = ["assess", class_map.name, "--reference", points]
     if area:
         words += ["--area", area]

@@ -42,10 +42,14 @@ def segment(scene: Scene, output: Path, config: Config, *, overwrite: bool = Fal
     timings = Timings()
     with timings.stage("segment"):
         if output.suffix.lower() == ".gpkg":
-            objects, pixels, _ = write_rows(scene, output, object_rows(scene, config, [], outlines=True))
+            objects, pixels, _ = write_rows(
+                scene, output, object_rows(scene, config, [], outlines=True)
+            )
         else:
             objects, pixels = _write_raster(scene, output, config)
-    return Segmentation(objects, pixels, timings, notes=list(scene.notes), written={"objects": output})
+    return Segmentation(
+        objects, pixels, timings, notes=list(scene.notes), written={"objects": output}
+    )
 
 
 def object_ids(scene: Scene, config: Config) -> np.ndarray:
@@ -58,8 +62,13 @@ def object_ids(scene: Scene, config: Config) -> np.ndarray:
 
 def _write_raster(scene: Scene, output: Path, config: Config) -> tuple[int, int]:
     objects, pixels = 0, 0
-    with writing_raster(output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers) as write:
+    with writing_raster(
+        output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers
+    ) as write:
         for owned in objects_by_tile(scene, config):
             write(owned.tile, owned.ids)
-            objects, pixels = objects + len(owned.claimed), pixels + int(np.count_nonzero(owned.ids))
+            objects, pixels = (
+                objects + len(owned.claimed),
+                pixels + int(np.count_nonzero(owned.ids)),
+            )
     return objects, pixels

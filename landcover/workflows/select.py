@@ -36,7 +36,9 @@ class Selection(Result):
 
     @property
     def selected(self) -> list[str]:
-        return [name for name, chosen in zip(self.columns, self.search.support, strict=True) if chosen]
+        return [
+            name for name, chosen in zip(self.columns, self.search.support, strict=True) if chosen
+        ]
 
     def _figures(self) -> dict[str, Any]:
         return {
@@ -47,15 +49,23 @@ class Selection(Result):
             "score_method": self.score_method,
             "objective": self.search.objective,
             "stopped_by": self.search.stopped_by,
-            "frequency": dict(zip(self.columns, self.search.frequency.round(4).tolist(), strict=True)),
+            "frequency": dict(
+                zip(self.columns, self.search.frequency.round(4).tolist(), strict=True)
+            ),
             "dropped": self.dropped,
             "timings": self.timings,
         }
 
     def _summary(self) -> Iterator[str | Table]:
         search = self.search
-        ranked = sorted(zip(search.support, search.frequency, self.columns, strict=True), reverse=True)
-        rows = [(name, "yes" if kept else "", f"{share:.0%}") for kept, share, name in ranked if kept or share >= 0.1]
+        ranked = sorted(
+            zip(search.support, search.frequency, self.columns, strict=True), reverse=True
+        )
+        rows = [
+            (name, "yes" if kept else "", f"{share:.0%}")
+            for kept, share, name in ranked
+            if kept or share >= 0.1
+        ]
         yield Table(["Feature", "Chosen", "Among the antlions"], rows, text_columns=2)
         yield f"Chose {len(self.selected)} of {len(ranked)} features, after {search.evaluations:,} evaluations."
         if self.confusion and self.on_all_features:
@@ -67,9 +77,14 @@ class Selection(Result):
 def select(samples: Samples, config: Config, test: Samples | None = None) -> Selection:
     """Search all rows. The score comes from `test` if there is one, and else from outer folds."""
     if not config.search.enabled:
-        raise ConfigError("`select` runs the search, but search.enabled is false. Leave that setting out.")
+        raise ConfigError(
+            "`select` runs the search, but search.enabled is false. Leave that setting out."
+        )
     config = settle(config, hand_picked=False)
-    timings, learner = Timings(), Learner(config, samples.classes, Recipe.for_table(len(samples.columns)))
+    timings, learner = (
+        Timings(),
+        Learner(config, samples.classes, Recipe.for_table(len(samples.columns))),
+    )
     x, y = samples.x, samples.y
     fit = learner.fit(x, y, samples.groups, timings)
     assert fit.search
@@ -77,28 +92,47 @@ def select(samples: Samples, config: Config, test: Samples | None = None) -> Sel
     method = "There is no held-out score, since score.enabled is false."
     with timings.stage("score"):
         if test:
-            fits = fit, learner.fit_on(np.ones(x.shape[1], bool), x, y, samples.groups, config.svm.folds)
+            fits = (
+                fit,
+                learner.fit_on(np.ones(x.shape[1], bool), x, y, samples.groups, config.svm.folds),
+            )
             subset, whole = (
-                Confusion.of(one.classifier.probabilities(test.x).argmax(1), test.y, len(samples.classes))
+                Confusion.of(
+                    one.classifier.probabilities(test.x).argmax(1), test.y, len(samples.classes)
+                )
                 for one in fits
             )
-            method, warnings = f"Scored on the {len(test.y):,} rows of the test table.", warnings + test.warnings
+            method, warnings = (
+                f"Scored on the {len(test.y):,} rows of the test table.",
+                warnings + test.warnings,
+            )
         elif config.score.enabled:
             rows = np.arange(len(y))
             groups = rows if samples.groups is None else samples.groups
             votes = Votes(rows, y, groups, np.ones(len(y), int))
             score = hold_out(
-                learner, (x, y, groups), votes, lambda fits, _: [one.classifier.probabilities(x) for one in fits]
+                learner,
+                (x, y, groups),
+                votes,
+                lambda fits, _: [one.classifier.probabilities(x) for one in fits],
             )
             unit = "row" if samples.groups is None else "group"
-            method = f"There is no held-out score: a class needs two {unit}s for one to be held out."
+            method = (
+                f"There is no held-out score: a class needs two {unit}s for one to be held out."
+            )
             if score:
                 subset, whole = score.confusion, score.on_all_features
-                method = f"Held out by {unit}, in {score.folds} folds; each runs a search of its own."
+                method = (
+                    f"Held out by {unit}, in {score.folds} folds; each runs a search of its own."
+                )
                 if lone := [samples.classes[index] for index in score.unscored]:
-                    warnings.append(f"The score leaves out {listed(lone)}: a class needs two {unit}s.")
+                    warnings.append(
+                        f"The score leaves out {listed(lone)}: a class needs two {unit}s."
+                    )
     notes = learner.notes(len(y))
-    dropped = [f"The column {name!r} is not a feature: {why}." for name, why in samples.dropped.items()]
+    dropped = [
+        f"The column {name!r} is not a feature: {why}." for name, why in samples.dropped.items()
+    ]
     return Selection(
         samples.columns,
         fit.search,

@@ -54,7 +54,13 @@ class Training(method.Trained, Result):
     def weak_classes(self) -> list[WeakClass]:
         if self.score is None:
             return []
-        return find_weak(self.model.legend.names, self.score.confusion, self.score.unscored, self.places, self.samples)
+        return find_weak(
+            self.model.legend.names,
+            self.score.confusion,
+            self.score.unscored,
+            self.places,
+            self.samples,
+        )
 
     def describe_score(self) -> str:
         if self.score is None:
@@ -73,12 +79,18 @@ class Training(method.Trained, Result):
             "objects": self.objects,
             "selected_features": list(self.model.feature_names),
             "evaluations": self.fit.search.evaluations if self.fit.search else 0,
-            **{key: record[key] for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")},
+            **{
+                key: record[key]
+                for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")
+            },
             "hand_picked": self.model.hand_picked,
             "score_text": self.describe_score(),
             "score_method": self.score_method,
             "scene_kappas": self.scene_kappas,
-            "classes": [land._asdict() | {"places": places, "samples": samples} for land, places, samples in classes],
+            "classes": [
+                land._asdict() | {"places": places, "samples": samples}
+                for land, places, samples in classes
+            ],
             "balancing": self.config.balancing.method,
             "doubtful": [doubt._asdict() for doubt in self.doubts],
             "timings": self.timings,
@@ -94,7 +106,10 @@ class Training(method.Trained, Result):
         if score and not self.model.hand_picked:
             yield _SCOPE
         if score and len(self.scene_kappas) > 1:
-            kappas = [(name, "-" if kappa is None else f"{kappa:.3f}") for name, kappa in self.scene_kappas.items()]
+            kappas = [
+                (name, "-" if kappa is None else f"{kappa:.3f}")
+                for name, kappa in self.scene_kappas.items()
+            ]
             yield Table(["Scene", "Kappa"], kappas)
         if self.doubts:
             yield f"Labels to check (the model most disagrees with {len(self.doubts):,}):"
@@ -103,7 +118,11 @@ class Training(method.Trained, Result):
 
     def _class_table(self, areas: ClassAreas | None) -> Table:
         legend = self.model.legend
-        columns: dict[str, list[Any]] = {"Class": [*legend.names], "Code": [*legend.codes], "Places": [*self.places]}
+        columns: dict[str, list[Any]] = {
+            "Class": [*legend.names],
+            "Code": [*legend.codes],
+            "Places": [*self.places],
+        }
         if self.score:
             columns["Producer's"] = list(map(percent, self.score.confusion.producers))
             columns["User's"] = list(map(percent, self.score.confusion.users))
@@ -128,7 +147,9 @@ def train(
     takes_dates: bool = True,
 ) -> Training:
     """Train and score a model, and save it if there is an `output`. See `weak_warning` for `takes_dates`."""
-    check_outputs([output], [*labels.files, *(path for scene in scenes for path in scene.files)], overwrite)
+    check_outputs(
+        [output], [*labels.files, *(path for scene in scenes for path in scene.files)], overwrite
+    )
     trained = method.train(scenes, labels, config, estimator, like)
     if output:
         save_model(trained.model, output)
@@ -136,7 +157,9 @@ def train(
     details = [warning for warning in trained.warnings if isinstance(warning, Detail)]
     warnings = [warning for warning in trained.warnings if warning not in details]
     return replace(
-        training, notes=trained.notes + details, warnings=[*warnings, *_class_warnings(training, takes_dates)]
+        training,
+        notes=trained.notes + details,
+        warnings=[*warnings, *_class_warnings(training, takes_dates)],
     )
 
 

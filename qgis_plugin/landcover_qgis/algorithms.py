@@ -97,7 +97,9 @@ class Algorithm(QgsProcessingAlgorithm):
             self.addOutput(QgsProcessingOutputVectorLayer("LABELS", "Labels"))
         self.addOutput(QgsProcessingOutputString("JSON", "All figures, as JSON"))
 
-    def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+    def checkParameterValues(
+        self, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> tuple[bool, str]:
         """The command judges its own inputs, since it reads some that QGIS cannot, such as a product's folder."""
         for option in self._command.options:
             value = parameters.get(option.name)
@@ -106,12 +108,18 @@ class Algorithm(QgsProcessingAlgorithm):
                     return False, f"Choose “{option.title}”."
                 continue
             unchecked = option.takes_layers or option.multiple or value in option.choices
-            if not (unchecked or self.parameterDefinition(option.name).checkValueIsAcceptable(value, context)):
+            if not (
+                unchecked
+                or self.parameterDefinition(option.name).checkValueIsAcceptable(value, context)
+            ):
                 return False, f"“{option.title}” cannot be {value}."
         return True, ""
 
     def prepareAlgorithm(
-        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
     ) -> bool:
         """Turn the parameters into the command's words, on the thread that may touch layers."""
         self._snapshots: list[layers.Snapshot] = []
@@ -124,9 +132,16 @@ class Algorithm(QgsProcessingAlgorithm):
             if not _listed(parameters.get(option.name)):
                 continue
             if option.kind == "flag":
-                self._words += option.flags[-1:] if self.parameterAsBoolean(parameters, option.name, context) else []
+                self._words += (
+                    option.flags[-1:]
+                    if self.parameterAsBoolean(parameters, option.name, context)
+                    else []
+                )
             elif option.flags:
-                self._words += [f"{option.flags[-1]}={text}" for text in self._texts(option, parameters, context)]
+                self._words += [
+                    f"{option.flags[-1]}={text}"
+                    for text in self._texts(option, parameters, context)
+                ]
             else:
                 arguments += self._texts(option, parameters, context)
         self._words += ["--", *arguments]
@@ -134,7 +149,10 @@ class Algorithm(QgsProcessingAlgorithm):
         return True
 
     def processAlgorithm(
-        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
     ) -> dict[str, Any]:
         names = {str(snapshot.path): f"“{snapshot.name}”" for snapshot in self._snapshots}
         try:
@@ -154,14 +172,25 @@ class Algorithm(QgsProcessingAlgorithm):
             self._styles = layers.styles_in(Path(figures["project"]))
             self._load([figures["stack"], figures["labels"]], context)
         elif self._name == "batch":
-            self._load([] if "MOSAIC" in outputs else list(figures["maps"].values())[:_MOST_LOADED], context)
-        elif self.parameterDefinition("OUTPUT").type() == "fileDestination":  # which Processing does not load
+            self._load(
+                [] if "MOSAIC" in outputs else list(figures["maps"].values())[:_MOST_LOADED],
+                context,
+            )
+        elif (
+            self.parameterDefinition("OUTPUT").type() == "fileDestination"
+        ):  # which Processing does not load
             self._load([file for file in files if file.lower().endswith(_LAYER_ENDINGS)], context)
-        if self._name in _TO_BE_FILLED_IN and Path(outputs["OUTPUT"]).is_relative_to(QgsProcessingUtils.tempFolder()):
-            feedback.pushWarning("QGIS deletes a temporary output when it closes. Choose “Output” before you label.")
+        if self._name in _TO_BE_FILLED_IN and Path(outputs["OUTPUT"]).is_relative_to(
+            QgsProcessingUtils.tempFolder()
+        ):
+            feedback.pushWarning(
+                "QGIS deletes a temporary output when it closes. Choose “Output” before you label."
+            )
         return outputs
 
-    def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
         """Style the results that are to be loaded. One that is open already has been renewed in its place."""
         opened = context.project().mapLayers().values() if context.project() else ()
         shown = {*map(layers.file_of, opened), *self._open.values()}
@@ -172,14 +201,23 @@ class Algorithm(QgsProcessingAlgorithm):
         )
         for file, path in ours.items():
             if path not in shown:
-                context.layerToLoadOnCompletionDetails(file).setPostProcessor(_Styler(self._styles.get(path)))
+                context.layerToLoadOnCompletionDetails(file).setPostProcessor(
+                    _Styler(self._styles.get(path))
+                )
         return {}
 
-    def _texts(self, option: Option, parameters: dict[str, Any], context: QgsProcessingContext) -> Iterator[str]:
+    def _texts(
+        self, option: Option, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> Iterator[str]:
         name = option.name
         if option.kind == "output":
-            is_layer = self.parameterDefinition(name).type() in ("rasterDestination", "vectorDestination")
-            path = (self.parameterAsOutputLayer if is_layer else self.parameterAsFileOutput)(parameters, name, context)
+            is_layer = self.parameterDefinition(name).type() in (
+                "rasterDestination",
+                "vectorDestination",
+            )
+            path = (self.parameterAsOutputLayer if is_layer else self.parameterAsFileOutput)(
+                parameters, name, context
+            )
             self._outputs[name] = path
             yield path
             return
@@ -203,14 +241,20 @@ class Algorithm(QgsProcessingAlgorithm):
         layer = value
         if not isinstance(value, QgsMapLayer):
             # A file that is not open is left to the command's own readers.
-            may_load = bool(part) or "|" in str(value) or not (Path(value).exists() or "://" in str(value))
-            if (layer := QgsProcessingUtils.mapLayerFromString(str(value), context, may_load)) is None:
+            may_load = (
+                bool(part) or "|" in str(value) or not (Path(value).exists() or "://" in str(value))
+            )
+            if (
+                layer := QgsProcessingUtils.mapLayerFromString(str(value), context, may_load)
+            ) is None:
                 return str(value)
         self._read.add(layers.file_of(layer))
         if not isinstance(layer, QgsVectorLayer):
             return layers.raster_source(layer)
         if not layer.isValid():
-            raise QgsProcessingException(f"The layer “{layer.name()}” has lost its file. Repair its data source.")
+            raise QgsProcessingException(
+                f"The layer “{layer.name()}” has lost its file. Repair its data source."
+            )
         if not part and layers.is_as_saved(layer):
             return str(layers.file_of(layer))
         request = QgsFeatureRequest()
@@ -226,11 +270,15 @@ class Algorithm(QgsProcessingAlgorithm):
         """The open layers whose files this run may replace."""
         outputs = [Path(path).resolve() for path in self._outputs.values()]
         for path in self._read.intersection(outputs):  # of a snapshot, the command cannot know
-            raise QgsProcessingException(f"{path} is an input, and inputs are never replaced. Choose another name.")
+            raise QgsProcessingException(
+                f"{path} is an input, and inputs are never replaced. Choose another name."
+            )
         if not context.project() or not ("--overwrite" in self._words or self._name == "batch"):
             return {}
         found = {
-            one: path for one, path in layers.open_in(context.project(), outputs).items() if path not in self._read
+            one: path
+            for one, path in layers.open_in(context.project(), outputs).items()
+            if path not in self._read
         }
         for layer in map(context.project().mapLayer, found):
             if layer.isEditable():
@@ -243,7 +291,9 @@ class Algorithm(QgsProcessingAlgorithm):
         in_model = context.expressionContext().indexOfScope("algorithm_inputs") >= 0
         for file in files if context.project() and not in_model else ():
             self._outputs[file] = file
-            details = QgsProcessingContext.LayerDetails(Path(file).stem, context.project(), Path(file).stem)
+            details = QgsProcessingContext.LayerDetails(
+                Path(file).stem, context.project(), Path(file).stem
+            )
             context.addLayerToLoadOnCompletion(file, details)
 
 
@@ -266,5 +316,7 @@ def _listed(value: Any) -> list[Any]:
     """The values of a parameter, which are none if it was left empty."""
     values = value if isinstance(value, (list, tuple)) else [value]
     return [
-        one for one in values if not (one is None or isinstance(one, QVariant) or (isinstance(one, str) and not one))
+        one
+        for one in values
+        if not (one is None or isinstance(one, QVariant) or (isinstance(one, str) and not one))
     ]

@@ -23,7 +23,11 @@ def run(
 
     def join(item: dict[str, Any]) -> Any:
         parts = item.get("$parts")
-        return item if parts is None else "".join(part if isinstance(part, str) else spell(*part) for part in parts)
+        return (
+            item
+            if parts is None
+            else "".join(part if isinstance(part, str) else spell(*part) for part in parts)
+        )
 
     def shown(text: str) -> str:
         for path, name in names.items():
@@ -47,7 +51,9 @@ def run(
             feedback.pushWarning(shown(event["text"]))
         elif kind == "result":
             for part in event["summary"]:
-                feedback.pushInfo(shown(part)) if isinstance(part, str) else feedback.pushConsoleInfo(_table(part))
+                feedback.pushInfo(shown(part)) if isinstance(
+                    part, str
+                ) else feedback.pushConsoleInfo(_table(part))
         events[kind] = event
 
     try:
@@ -59,11 +65,15 @@ def run(
         raise QgsProcessingException(shown(events["error"]["text"]))
     if ended.code or "result" not in events:
         cause = stray[-1] if stray else "The computer may have run out of memory."
-        raise QgsProcessingException(f"landcover stopped unexpectedly, with code {ended.code}. {cause}")
+        raise QgsProcessingException(
+            f"landcover stopped unexpectedly, with code {ended.code}. {cause}"
+        )
     return events["result"]
 
 
 def _table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     # The log is HTML, in which plain spaces would close up.
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows).replace(" ", "\xa0")
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows).replace(
+        " ", "\xa0"
+    )

@@ -17,7 +17,9 @@ from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedb
 from . import process
 
 HERE = Path(__file__).parent
-DECLARED = json.loads((HERE / "commands.json").read_text(encoding="utf-8"))  # `landcover --describe`, at the build
+DECLARED = json.loads(
+    (HERE / "commands.json").read_text(encoding="utf-8")
+)  # `landcover --describe`, at the build
 CHOSEN = "landcover/program"  # the setting that holds a program chosen by hand
 
 _SCRIPTS, _PYTHON = ("Scripts", "python.exe") if sys.platform == "win32" else ("bin", "python")
@@ -51,7 +53,9 @@ def find(cancelled: Callable[[], bool]) -> list[str]:
         if not (fault := _fault(installed, cancelled)):
             return [installed]
         faults.append(fault)
-    raise NotInstalled(faults[0] if faults else "The landcover program, which does the work, is not installed.")
+    raise NotInstalled(
+        faults[0] if faults else "The landcover program, which does the work, is not installed."
+    )
 
 
 def set_up(feedback: QgsProcessingFeedback) -> None:
@@ -81,7 +85,16 @@ def set_up(feedback: QgsProcessingFeedback) -> None:
             ours = {"UV_PYTHON_INSTALL_DIR": str(own_folder() / "python"), "UV_NO_CACHE": "1"}
             words = ("venv", "--no-project", "--seed", "--python", ">=3.11,<3.13", folder)
             step("Fetching Python", uv, *words, environment=process.clean_environment() | ours)
-    install = (_own_python(), "-I", "-m", "pip", "install", "--no-input", "--prefer-binary", _wheel())
+    install = (
+        _own_python(),
+        "-I",
+        "-m",
+        "pip",
+        "install",
+        "--no-input",
+        "--prefer-binary",
+        _wheel(),
+    )
     # Left to itself, pip would keep another build that has the same version number.
     step("Installing landcover", *install, "--force-reinstall", "--no-deps")
     step("Downloading and installing its libraries", *install)
@@ -104,7 +117,11 @@ def _fault(program: str, cancelled: Callable[[], bool]) -> str | None:
         if _release(theirs) < _release(DECLARED) or _parameters(DECLARED) - _parameters(theirs):
             return outdated
     except (ValueError, KeyError, TypeError):
-        return outdated if "--describe" in ended.last_lines else f"{program} does not run as landcover. {last_line}"
+        return (
+            outdated
+            if "--describe" in ended.last_lines
+            else f"{program} does not run as landcover. {last_line}"
+        )
     _suitable.add(key)
     return None
 
@@ -114,13 +131,19 @@ def _release(declared: dict[str, Any]) -> list[int]:
 
 
 def _parameters(declared: dict[str, Any]) -> set[tuple[str, str]]:
-    return {(name, one["name"]) for name, command in declared["commands"].items() for one in command["parameters"]}
+    return {
+        (name, one["name"])
+        for name, command in declared["commands"].items()
+        for one in command["parameters"]
+    }
 
 
 def _which(name: str) -> str | None:
     """A QGIS that was started from the desktop lacks the folders that a shell adds to the path."""
     usual = [str(Path.home() / ".local" / "bin"), "/opt/homebrew/bin", "/usr/local/bin"]
-    return shutil.which(name, path=os.pathsep.join([process.clean_environment().get("PATH", ""), *usual]))
+    return shutil.which(
+        name, path=os.pathsep.join([process.clean_environment().get("PATH", ""), *usual])
+    )
 
 
 def _pythons() -> Iterator[list[str]]:
@@ -134,7 +157,11 @@ def _pythons() -> Iterator[list[str]]:
 
 def _pythons_of_qgis() -> list[list[str]]:
     """On Windows and macOS, `sys.executable` is QGIS itself."""
-    places = (Path(sys.prefix, "python.exe"), Path(sys.prefix, "bin/python3"), Path(sys.executable).parent / "python")
+    places = (
+        Path(sys.prefix, "python.exe"),
+        Path(sys.prefix, "bin/python3"),
+        Path(sys.executable).parent / "python",
+    )
     return [[str(path)] for path in places if path.is_file()]
 
 
@@ -142,10 +169,24 @@ def _fetch_uv(step: Callable[..., None], cancelled: Callable[[], bool]) -> str:
     """Any Python's pip can unpack it into our folder. That of QGIS runs only in QGIS's environment."""
     target, environment = own_folder() / "uv", dict(os.environ)
     for python in (*_pythons_of_qgis(), *_pythons()):
-        if not process.run([*python, "-m", "pip", "--version"], cancelled, environment=environment).code:
-            words = ("-m", "pip", "install", "--upgrade", "--only-binary", "uv", "--target", target, "uv")
+        if not process.run(
+            [*python, "-m", "pip", "--version"], cancelled, environment=environment
+        ).code:
+            words = (
+                "-m",
+                "pip",
+                "install",
+                "--upgrade",
+                "--only-binary",
+                "uv",
+                "--target",
+                target,
+                "uv",
+            )
             step("Fetching uv", *python, *words, environment=environment)
-            if uv := shutil.which("uv", path=os.pathsep.join([str(target / "bin"), str(target / "Scripts")])):
+            if uv := shutil.which(
+                "uv", path=os.pathsep.join([str(target / "bin"), str(target / "Scripts")])
+            ):
                 return uv
     raise QgsProcessingException(
         "No Python here can install packages. Install Python 3.11 or later (on Debian or Ubuntu, the package "

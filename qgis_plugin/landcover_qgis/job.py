@@ -56,7 +56,9 @@ class _Call(QgsTask):
 
     executed = pyqtSignal(bool, dict)
 
-    def __init__(self, title: str, function: Callable[[Any], dict[str, Any] | None], feedback: _Feedback) -> None:
+    def __init__(
+        self, title: str, function: Callable[[Any], dict[str, Any] | None], feedback: _Feedback
+    ) -> None:
         super().__init__(title)
         self._function, self._feedback = function, feedback
         self._results: dict[str, Any] = {}
@@ -85,7 +87,11 @@ class Job(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stage, self.bar, self.cancel_button = plain_label(), QProgressBar(), QPushButton("Cancel")
+        self.stage, self.bar, self.cancel_button = (
+            plain_label(),
+            QProgressBar(),
+            QPushButton("Cancel"),
+        )
         self.bar.setTextVisible(False)
         self.cancel_button.clicked.connect(self.cancel)
         grid = QGridLayout(self)
@@ -100,11 +106,15 @@ class Job(QWidget):
     def busy(self) -> bool:
         return self._task is not None
 
-    def call(self, title: str, function: Callable[[Any], Any], done: Callable[[dict[str, Any]], None]) -> None:
+    def call(
+        self, title: str, function: Callable[[Any], Any], done: Callable[[dict[str, Any]], None]
+    ) -> None:
         self._feedback = _Feedback()
         self._start(_Call(title, function, self._feedback), title, done)
 
-    def run(self, name: str, parameters: dict[str, Any], done: Callable[[dict[str, Any]], None]) -> None:
+    def run(
+        self, name: str, parameters: dict[str, Any], done: Callable[[dict[str, Any]], None]
+    ) -> None:
         self._feedback, self._context = _Feedback(), QgsProcessingContext()
         self._context.setProject(QgsProject.instance())
         algorithm = QgsApplication.processingRegistry().algorithmById(f"landcover:{name}")

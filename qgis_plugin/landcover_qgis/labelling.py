@@ -64,20 +64,33 @@ def show_as_outlines(layer: QgsVectorLayer, field: str) -> None:
 def likely_field(layer: QgsVectorLayer) -> str:
     """A first offer for the class field, which the user sees and can change."""
     fields = [field for field in layer.fields() if field.name().lower() != "fid"]
-    fields.sort(key=lambda field: (not field.name().lower().startswith((CLASS_FIELD, "label")), field.isNumeric()))
+    fields.sort(
+        key=lambda field: (
+            not field.name().lower().startswith((CLASS_FIELD, "label")),
+            field.isNumeric(),
+        )
+    )
     return fields[0].name() if fields else ""
 
 
 def class_counts(layer: QgsVectorLayer, field: str) -> Counter[Any]:
     request = _without_shapes().setSubsetOfAttributes([field], layer.fields())
-    return Counter(value for feature in layer.getFeatures(request) if (value := feature[field]) not in (NULL, None, ""))
+    return Counter(
+        value
+        for feature in layer.getFeatures(request)
+        if (value := feature[field]) not in (NULL, None, "")
+    )
 
 
 def class_attributes(layer: QgsVectorLayer, field: str, value: Any) -> dict[int, Any]:
     """By index, the class field and any that pairs with it one to one, such as a code beside a name."""
     own = layer.fields().indexOf(field)
     seen: dict[int, dict[Any, set[Any]]] = defaultdict(lambda: defaultdict(set))
-    features = [one.attributes() for one in layer.getFeatures(_without_shapes()) if one[own] not in (NULL, None)]
+    features = [
+        one.attributes()
+        for one in layer.getFeatures(_without_shapes())
+        if one[own] not in (NULL, None)
+    ]
     for attributes in features:
         for index, other in enumerate(attributes):
             if isinstance(other, (int, float, str)):
@@ -87,7 +100,12 @@ def class_attributes(layer: QgsVectorLayer, field: str, value: Any) -> dict[int,
         one_each = all(len(values) == 1 for values in by_class.values())
         distinct = len(set().union(*by_class.values())) == len(by_class)
         # With one feature to a class, an identifier would pass for a code.
-        if one_each and distinct and 1 < len(by_class) < len(features) and index not in layer.primaryKeyAttributes():
+        if (
+            one_each
+            and distinct
+            and 1 < len(by_class) < len(features)
+            and index not in layer.primaryKeyAttributes()
+        ):
             paired[index] = next(iter(by_class.get(value, [NULL])))
     return paired | {own: value}
 
@@ -103,8 +121,12 @@ def relabel_selected(layer: QgsVectorLayer, attributes: dict[int, Any]) -> None:
 class DrawingTool(QgsMapToolDigitizeFeature):
     """QGIS's own tool for adding a feature, but the class comes from the panel and no form opens."""
 
-    def __init__(self, iface: Any, attributes: Callable[[QgsVectorLayer], dict[int, Any] | None]) -> None:
-        super().__init__(iface.mapCanvas(), iface.cadDockWidget(), QgsMapToolCapture.CaptureMode.CaptureNone)
+    def __init__(
+        self, iface: Any, attributes: Callable[[QgsVectorLayer], dict[int, Any] | None]
+    ) -> None:
+        super().__init__(
+            iface.mapCanvas(), iface.cadDockWidget(), QgsMapToolCapture.CaptureMode.CaptureNone
+        )
         self._attributes = attributes
         self.digitizingCompleted.connect(self._add)
 

@@ -34,7 +34,9 @@ _READ_ALIKE = (".gpkg", ".shp")
 
 
 def file_of(layer: QgsMapLayer) -> Path | None:
-    path = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
+    path = (
+        QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
+    )
     return Path(path).resolve() if path and Path(path).exists() else None
 
 
@@ -67,11 +69,15 @@ def feature_numbers(ids: Iterable[int]) -> dict[int, int]:
     return numbers | {one: number for number, one in unsaved}
 
 
-def new_geopackage(path: Path, fields: QgsFields, shape: Any, crs: QgsCoordinateReferenceSystem) -> Any:
+def new_geopackage(
+    path: Path, fields: QgsFields, shape: Any, crs: QgsCoordinateReferenceSystem
+) -> Any:
     """A writer, whose file is whole once it is deleted."""
     options = QgsVectorFileWriter.SaveVectorOptions()
     options.driverName, options.fileEncoding = "GPKG", "UTF-8"
-    writer = QgsVectorFileWriter.create(str(path), fields, shape, crs, QgsCoordinateTransformContext(), options)
+    writer = QgsVectorFileWriter.create(
+        str(path), fields, shape, crs, QgsCoordinateTransformContext(), options
+    )
     if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
         raise QgsProcessingException(f"Cannot write {path}: {writer.errorMessage()}")
     return writer
@@ -83,7 +89,9 @@ class Snapshot:
     def __init__(self, layer: QgsVectorLayer, request: QgsFeatureRequest, path: Path) -> None:
         self.name, self.path = layer.name(), path
         self._source, self._request = QgsVectorLayerFeatureSource(layer), request
-        self._fields = [QgsField(field) for field in layer.fields() if field.name().lower() != "fid"]
+        self._fields = [
+            QgsField(field) for field in layer.fields() if field.name().lower() != "fid"
+        ]
         self._shape, self._crs = layer.wkbType(), layer.crs()
 
     def write(self, cancelled: Callable[[], bool]) -> None:
@@ -99,9 +107,13 @@ class Snapshot:
                     raise Cancelled
                 copy = QgsFeature(fields)
                 copy.setGeometry(feature.geometry())
-                copy.setAttributes([numbers[feature.id()], *(feature[field.name()] for field in self._fields)])
+                copy.setAttributes(
+                    [numbers[feature.id()], *(feature[field.name()] for field in self._fields)]
+                )
                 if not writer.addFeature(copy):
-                    raise QgsProcessingException(f"Cannot copy the layer “{self.name}”: {writer.lastError()}")
+                    raise QgsProcessingException(
+                        f"Cannot copy the layer “{self.name}”: {writer.lastError()}"
+                    )
         finally:
             del writer
 
@@ -129,7 +141,9 @@ def restyle(layer: QgsMapLayer, style: QDomDocument) -> None:
 
 def point_at(layer: QgsMapLayer, source: str, own_style: bool = False) -> None:
     """Give a layer another source. It keeps its place, and its style unless the file's `own_style` is wanted."""
-    layer.setDataSource(source, layer.name(), layer.providerType(), QgsDataProvider.ProviderOptions(), False)
+    layer.setDataSource(
+        source, layer.name(), layer.providerType(), QgsDataProvider.ProviderOptions(), False
+    )
     if own_style and layer.isValid():
         opacity = layer.opacity()
         layer.loadDefaultStyle()
@@ -169,7 +183,9 @@ def closed(project: QgsProject, files: dict[str, Path]) -> Iterator[None]:
             path, bar, rest = sources[layer.id()].partition("|")
             text = document.createTextNode(project.writePath(path) + bar + rest)
             saved = element.firstChildElement("datasource")
-            saved.replaceChild(text, saved.firstChild()) if saved.hasChildNodes() else saved.appendChild(text)
+            saved.replaceChild(
+                text, saved.firstChild()
+            ) if saved.hasChildNodes() else saved.appendChild(text)
 
     def close() -> None:
         for layer in filter(None, map(project.mapLayer, files)):
@@ -180,12 +196,18 @@ def closed(project: QgsProject, files: dict[str, Path]) -> Iterator[None]:
     def reopen() -> None:
         project.writeMapLayer.disconnect(keep_source)
         for layer in filter(None, map(project.mapLayer, sources)):
-            point_at(layer, sources[layer.id()], own_style=_changed_at(files[layer.id()]) != before[layer.id()])
+            point_at(
+                layer,
+                sources[layer.id()],
+                own_style=_changed_at(files[layer.id()]) != before[layer.id()],
+            )
 
     if not files:
         yield
         return
-    close() if QThread.currentThread() == _main_thread.thread() else _main_thread.wait_for.emit(close)
+    close() if QThread.currentThread() == _main_thread.thread() else _main_thread.wait_for.emit(
+        close
+    )
     try:
         yield
     finally:
@@ -198,7 +220,8 @@ def open_in(project: QgsProject, outputs: Sequence[Path]) -> dict[str, Path]:
     return {
         layer.id(): path
         for layer, path in files
-        if path and (path in outputs or (path.parent in outputs and not isinstance(layer, QgsVectorLayer)))
+        if path
+        and (path in outputs or (path.parent in outputs and not isinstance(layer, QgsVectorLayer)))
     }
 
 

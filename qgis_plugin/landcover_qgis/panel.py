@@ -73,7 +73,9 @@ class Panel(QgsDockWidget):
         self.message.setStyleSheet("background: #fff3cd; color: #4d3b00; padding: 6px")
         self.map_button, self.afresh = _button("Map", self.make_map), QCheckBox("Search afresh")
         self.map_button.setStyleSheet("font-weight: bold")
-        self.afresh.setToolTip("Choose the features again. It is slower, and the score is not compared with the last.")
+        self.afresh.setToolTip(
+            "Choose the features again. It is slower, and the score is not compared with the last."
+        )
 
         body = QWidget()
         column = QVBoxLayout(body)
@@ -112,16 +114,24 @@ class Panel(QgsDockWidget):
         return self.set_up_box
 
     def _inputs(self) -> QWidget:
-        self.scene, self.labels, self.field = QgsMapLayerComboBox(), QgsMapLayerComboBox(), QgsFieldComboBox()
+        self.scene, self.labels, self.field = (
+            QgsMapLayerComboBox(),
+            QgsMapLayerComboBox(),
+            QgsFieldComboBox(),
+        )
         self.scene.setFilters(QgsMapLayerProxyModel.Filter.RasterLayer)
         self.scene.setExcludedProviders(["wms", "wcs", "arcgismapserver"])
         self.labels.setFilters(QgsMapLayerProxyModel.Filter.HasGeometry)
         for choice in (self.scene, self.labels, self.field):  # a long name must not widen the panel
-            choice.setSizeAdjustPolicy(choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+            choice.setSizeAdjustPolicy(
+                choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
         self.scene.layerChanged.connect(self._enable)
         self.labels.layerChanged.connect(self._labels_chosen)
         self.field.fieldChanged.connect(self._list_classes)
-        self.open_button = _button("Open…", self._open_download, "Prepare a download or a stack for labelling.")
+        self.open_button = _button(
+            "Open…", self._open_download, "Prepare a download or a stack for labelling."
+        )
         self.new_button = _button("New…", self._new_labels, "Start an empty layer of labels.")
         box = QWidget()
         form = QFormLayout(box)
@@ -136,10 +146,14 @@ class Panel(QgsDockWidget):
         self.classes.setFixedHeight(8 * self.fontMetrics().height())
         self.classes.currentRowChanged.connect(self._enable)
         self.add_button = _button("Add class…", self._add_class)
-        self.draw_button = _button("Draw", self._draw, "Click the corners, and right-click to finish.")
+        self.draw_button = _button(
+            "Draw", self._draw, "Click the corners, and right-click to finish."
+        )
         self.draw_button.setCheckable(True)
         self.tool.setButton(self.draw_button)
-        self.relabel_button = _button("Relabel", self._relabel, "Give this class to the selected labels.")
+        self.relabel_button = _button(
+            "Relabel", self._relabel, "Give this class to the selected labels."
+        )
         column = QVBoxLayout(self.classes_box)
         column.addWidget(self.classes)
         column.addWidget(_row(self.add_button, self.draw_button, self.relabel_button))
@@ -156,7 +170,14 @@ class Panel(QgsDockWidget):
             "Open the report", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(self._report))
         )
         column = QVBoxLayout(self.results)
-        for part in (self.score, self.change, self.to_check, self.doubts, self.method, self.report_button):
+        for part in (
+            self.score,
+            self.change,
+            self.to_check,
+            self.doubts,
+            self.method,
+            self.report_button,
+        ):
             column.addWidget(part)
         return self.results
 
@@ -174,12 +195,18 @@ class Panel(QgsDockWidget):
         )
         self._context.setProject(QgsProject.instance())
         shown.setProject(QgsProject.instance())
-        inputs = [option for option in classify.options if option.kind != "output" and option.name not in _OWN]
+        inputs = [
+            option
+            for option in classify.options
+            if option.kind != "output" and option.name not in _OWN
+        ]
         self._parameters = list(map(classify.parameter, inputs))  # their widgets do not own them
         self.options: dict[str, Any] = {}
         for parameter in self._parameters:
             standard = QgsProcessingGui.WidgetType.Standard
-            wrapper = QgsGui.processingGuiRegistry().createParameterWidgetWrapper(parameter, standard)
+            wrapper = QgsGui.processingGuiRegistry().createParameterWidgetWrapper(
+                parameter, standard
+            )
             wrapper.setWidgetContext(shown)
             form.addRow(wrapper.createWrappedLabel(), wrapper.createWrappedWidget(self._context))
             self.options[parameter.name()] = wrapper
@@ -187,7 +214,10 @@ class Panel(QgsDockWidget):
         return box
 
     def _enable(self, *_: object) -> None:
-        has_scene, has_class = self.scene.currentLayer() is not None, self.classes.currentItem() is not None
+        has_scene, has_class = (
+            self.scene.currentLayer() is not None,
+            self.classes.currentItem() is not None,
+        )
         free = self._installed and not self.job.busy
         self.set_up_box.setEnabled(not self.job.busy)
         self.open_button.setEnabled(free)
@@ -217,7 +247,9 @@ class Panel(QgsDockWidget):
         def show(found: dict[str, Any]) -> None:
             self._installed = "program" in found
             offer = f"Set up downloads it with its libraries, about 1.3 GB on disk, into {installation.own_folder()}."
-            self.missing.setText(f"{found.get('missing', '')} {offer} QGIS's own Python is not changed.".strip())
+            self.missing.setText(
+                f"{found.get('missing', '')} {offer} QGIS's own Python is not changed.".strip()
+            )
             self.set_up_box.setVisible(not self._installed)
             self._enable()
 
@@ -239,22 +271,33 @@ class Panel(QgsDockWidget):
     def _take_up_project(self) -> None:
         """Choose the labels and the scene that were mapped before it was saved."""
         for layer in QgsProject.instance().mapLayers().values():
-            if (scene := QgsProject.instance().mapLayer(_last_run(layer).get("scene", ""))) is not None:
+            if (
+                scene := QgsProject.instance().mapLayer(_last_run(layer).get("scene", ""))
+            ) is not None:
                 self.scene.setLayer(scene)
                 self.labels.setLayer(layer)
 
     def _open_download(self) -> None:
-        scene = QFileDialog.getOpenFileName(self, "A product's archive or metadata file, or a stack")[0]
+        scene = QFileDialog.getOpenFileName(
+            self, "A product's archive or metadata file, or a stack"
+        )[0]
         title = "A folder for the scene, the labels and the maps"
-        if scene and (folder := QFileDialog.getExistingDirectory(self, title, str(Path(scene).parent))):
+        if scene and (
+            folder := QFileDialog.getExistingDirectory(self, title, str(Path(scene).parent))
+        ):
             # Other dates and layers are added when it is mapped, and must not be added twice.
             reading = {name: self.options[name].parameterValue() for name in ("BANDS", "AREA")}
             self._say()
-            self.job.run("prepare", reading | {"SCENE": scene, "OUTPUT": folder}, self._show_prepared)
+            self.job.run(
+                "prepare", reading | {"SCENE": scene, "OUTPUT": folder}, self._show_prepared
+            )
 
     def _show_prepared(self, results: dict[str, Any]) -> None:
         styles = layers.styles_in(Path(json.loads(results["JSON"])["project"]))
-        opened = QgsRasterLayer(results["STACK"], "Scene"), QgsVectorLayer(results["LABELS"], "Labels")
+        opened = (
+            QgsRasterLayer(results["STACK"], "Scene"),
+            QgsVectorLayer(results["LABELS"], "Labels"),
+        )
         layers.restyle(opened[0], styles[Path(results["STACK"]).resolve()])
         labelling.show_as_outlines(opened[1], labelling.CLASS_FIELD)
         for layer, box in zip(opened, (self.scene, self.labels)):
@@ -266,11 +309,15 @@ class Panel(QgsDockWidget):
         offered = (layers.file_of(scene) or Path.home() / "scene").with_name("labels.gpkg")
         no_question = QFileDialog.Option.DontConfirmOverwrite
         if not (
-            name := QFileDialog.getSaveFileName(self, "New labels", str(offered), "*.gpkg", options=no_question)[0]
+            name := QFileDialog.getSaveFileName(
+                self, "New labels", str(offered), "*.gpkg", options=no_question
+            )[0]
         ):
             return
         if (path := Path(name.removesuffix(".gpkg") + ".gpkg")).exists():
-            self._say(f"{path} exists, and labels are never replaced. Open it as a layer, or choose another name.")
+            self._say(
+                f"{path} exists, and labels are never replaced. Open it as a layer, or choose another name."
+            )
             return
         try:
             layer = labelling.new_labels(path, scene.crs())
@@ -299,11 +346,21 @@ class Panel(QgsDockWidget):
         self._list_classes()
 
     def _list_classes(self, *_: object, choose: Any = None) -> None:
-        layer, field, current = self.labels.currentLayer(), self.field.currentField(), self.classes.currentItem()
+        layer, field, current = (
+            self.labels.currentLayer(),
+            self.field.currentField(),
+            self.classes.currentItem(),
+        )
         choose = current.data(_VALUE) if choose is None and current is not None else choose
-        counts = labelling.class_counts(layer, field) if layer is not None and field in layer.fields().names() else {}
+        counts = (
+            labelling.class_counts(layer, field)
+            if layer is not None and field in layer.fields().names()
+            else {}
+        )
         self.classes.clear()
-        for value in sorted({*counts, *self._added_classes}, key=lambda value: str(value).casefold())[:200]:
+        for value in sorted(
+            {*counts, *self._added_classes}, key=lambda value: str(value).casefold()
+        )[:200]:
             swatch = QPixmap(12, 12)
             swatch.fill(QColor(self._colours.get(str(value).casefold(), "transparent")))
             item = QListWidgetItem(QIcon(swatch), f"{value} ({counts.get(value, 0)})", self.classes)
@@ -317,7 +374,9 @@ class Panel(QgsDockWidget):
         if self.labels.currentLayer().fields().field(self.field.currentField()).isNumeric():
             value, given = QInputDialog.getInt(self, "Add a class", "Its code", 1, 0)
         else:
-            text, given = QInputDialog.getText(self, "Add a class", "Its name, such as forest or water")
+            text, given = QInputDialog.getText(
+                self, "Add a class", "Its name, such as forest or water"
+            )
             value = text.strip()
         if given and value != "":
             self._added_classes.append(value)
@@ -328,13 +387,19 @@ class Panel(QgsDockWidget):
         if layer is not self.labels.currentLayer() or self.classes.currentItem() is None:
             self._say("Nothing was drawn. Choose a class, and press Draw again.")
             return None
-        return labelling.class_attributes(layer, self.field.currentField(), self.classes.currentItem().data(_VALUE))
+        return labelling.class_attributes(
+            layer, self.field.currentField(), self.classes.currentItem().data(_VALUE)
+        )
 
     def _start_editing(self) -> bool:
         layer = self.labels.currentLayer()
         self.iface.setActiveLayer(layer)
         editable = layer.isEditable() or layer.startEditing()
-        self._say("" if editable else f"“{layer.name()}” cannot be edited. Export it as a GeoPackage, and choose that.")
+        self._say(
+            ""
+            if editable
+            else f"“{layer.name()}” cannot be edited. Export it as a GeoPackage, and choose that."
+        )
         return editable
 
     def _draw(self) -> None:
@@ -357,14 +422,26 @@ class Panel(QgsDockWidget):
 
     def make_map(self) -> None:
         """Each map gets files of its own, so the one on the screen is never written over, and a failure loses none."""
-        scene, labels, options = self.scene.currentLayer(), self.labels.currentLayer(), self._option_values()
+        scene, labels, options = (
+            self.scene.currentLayer(),
+            self.labels.currentLayer(),
+            self._option_values(),
+        )
         if (folder := self._folder_for_maps()) is None:
             self._say("Choose “Folder for maps”, under More options.")
             return
         taken = (re.match(r"map-(\d+)\.", path.name) for path in folder.glob("map-*"))
         stem = folder / f"map-{max((int(number[1]) for number in taken if number), default=0) + 1}"
-        chosen = {name: str(value) for name, value in options.items() if isinstance(value, (str, int, float, list))}
-        run = {"field": self.field.currentField(), "model": f"{stem}.model", "on": [scene.source(), chosen]}
+        chosen = {
+            name: str(value)
+            for name, value in options.items()
+            if isinstance(value, (str, int, float, list))
+        }
+        run = {
+            "field": self.field.currentField(),
+            "model": f"{stem}.model",
+            "on": [scene.source(), chosen],
+        }
         parameters = options | {"SCENE": scene.id(), "LABELS": labels.id(), "FIELD": run["field"]}
         parameters |= {"OUTPUT": f"{stem}.tif", "SAVE_MODEL": run["model"]}
         last = _last_run(labels)
@@ -376,16 +453,25 @@ class Panel(QgsDockWidget):
         numbered = {number: shapes[one] for one, number in layers.feature_numbers(shapes).items()}
         ids = scene.id(), labels.id()
         self._say()
-        self.job.run("classify", parameters, lambda results: self._show_map(results, run, numbered, *ids))
+        self.job.run(
+            "classify", parameters, lambda results: self._show_map(results, run, numbered, *ids)
+        )
 
     def _folder_for_maps(self) -> Path | None:
         if self.folder.filePath():
             return Path(self.folder.filePath())
-        beside = layers.file_of(self.labels.currentLayer()) or layers.file_of(self.scene.currentLayer())
+        beside = layers.file_of(self.labels.currentLayer()) or layers.file_of(
+            self.scene.currentLayer()
+        )
         return beside.with_name(f"{beside.stem}-maps") if beside else None
 
     def _show_map(
-        self, results: dict[str, Any], run: dict[str, Any], shapes: dict[int, Any], scene_id: str, labels_id: str
+        self,
+        results: dict[str, Any],
+        run: dict[str, Any],
+        shapes: dict[int, Any],
+        scene_id: str,
+        labels_id: str,
     ) -> None:
         project = QgsProject.instance()
         if (labels := project.mapLayer(labels_id)) is None:
@@ -400,7 +486,9 @@ class Panel(QgsDockWidget):
             _add_under(shown, labels, project.mapLayer(scene_id))
             self.scene.setExceptedLayerList([*self.scene.exceptedLayerList(), shown])
             self.scene.setLayer(scene)
-        labels.setCustomProperty(_LAST_RUN, json.dumps(run | {"layer": shown.id(), "scene": scene_id}))
+        labels.setCustomProperty(
+            _LAST_RUN, json.dumps(run | {"layer": shown.id(), "scene": scene_id})
+        )
         self.afresh.setChecked(False)
         if labels is self.labels.currentLayer():
             self._report = results["REPORT"]
@@ -414,13 +502,18 @@ class Panel(QgsDockWidget):
         self.doubts.clear()
         for doubt in figures["doubtful"]:
             item = QListWidgetItem(
-                f"{doubt['feature']}: {doubt['labelled']}, looks like {doubt['mapped']}", self.doubts
+                f"{doubt['feature']}: {doubt['labelled']}, looks like {doubt['mapped']}",
+                self.doubts,
             )
             item.setData(_VALUE, shapes.get(doubt["feature"]))
-        self.to_check.setText("Labels to check" if figures["doubtful"] else "The model doubts none of the labels.")
+        self.to_check.setText(
+            "Labels to check" if figures["doubtful"] else "The model doubts none of the labels."
+        )
         self.doubts.setVisible(bool(figures["doubtful"]))
         self._colours = {
-            str(one[key]).casefold(): one["colour"] for one in figures["classes"] for key in ("code", "name")
+            str(one[key]).casefold(): one["colour"]
+            for one in figures["classes"]
+            for key in ("code", "name")
         }
         self._say("\n".join(figures["warnings"]))
         self.results.show()
@@ -428,13 +521,21 @@ class Panel(QgsDockWidget):
 
     def _zoom_to(self, item: QListWidgetItem) -> None:
         """Show the label and select it, ready to be relabelled or deleted."""
-        shape, labels, scene = item.data(_VALUE), self.labels.currentLayer(), self.scene.currentLayer()
+        shape, labels, scene = (
+            item.data(_VALUE),
+            self.labels.currentLayer(),
+            self.scene.currentLayer(),
+        )
         box, canvas = shape.boundingBox(), self.iface.mapCanvas()
         near = labels.getFeatures(box.buffered(1e-6))
-        labels.selectByIds([feature.id() for feature in near if feature.geometry().isGeosEqual(shape)])
+        labels.selectByIds(
+            [feature.id() for feature in near if feature.geometry().isGeosEqual(shape)]
+        )
         self.iface.setActiveLayer(labels)
         if scene is not None:
-            box = QgsCoordinateTransform(labels.crs(), scene.crs(), QgsProject.instance()).transformBoundingBox(box)
+            box = QgsCoordinateTransform(
+                labels.crs(), scene.crs(), QgsProject.instance()
+            ).transformBoundingBox(box)
             box.grow(_VIEW_IN_PIXELS / 2 * scene.rasterUnitsPerPixelX())
         canvas.setReferencedExtent(QgsReferencedRectangle(box, (scene or labels).crs()))
         canvas.refresh()

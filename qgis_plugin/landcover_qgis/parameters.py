@@ -35,9 +35,22 @@ _EITHER = {"REFERENCE", "MASK"}
 _FIELD_OF = {"FIELD": ("LABELS", "REFERENCE"), "ZONE_FIELD": ("ZONES",)}
 _FIRST = {"LABELS", "REFERENCE", "FIELD", "COUNT"}
 _FOR_TERMINALS = {"JSON", "QUIET"}
-_ADVANCED = {"BANDS", "LAYER", "QGIS", "OBJECT_SIZE", "CONFIG", "SET", "SEED", "WORKERS", "SCHEDULER", "CRS"}
+_ADVANCED = {
+    "BANDS",
+    "LAYER",
+    "QGIS",
+    "OBJECT_SIZE",
+    "CONFIG",
+    "SET",
+    "SEED",
+    "WORKERS",
+    "SCHEDULER",
+    "CRS",
+}
 _ADVANCED |= {"FILL_FROM", "WITH", "EXTRA", "MASK", "LIKE", "FLOOR", "EXPECTED_ACCURACY"}
-_ON_REPEATING = re.compile(r"[;,] repeat [^.]*| (May be repeated|Repeat it)[^.]*\.")  # a dialog has its own ways
+_ON_REPEATING = re.compile(
+    r"[;,] repeat [^.]*| (May be repeated|Repeat it)[^.]*\."
+)  # a dialog has its own ways
 _TITLES = {
     "AREA": "Study area",
     "CONFIG": "Settings file",
@@ -85,7 +98,9 @@ class Option(NamedTuple):
 class Command:
     def __init__(self, name: str) -> None:
         declared = DECLARED["commands"][name]
-        self.options = [Option(**one) for one in declared["parameters"] if one["name"] not in _FOR_TERMINALS]
+        self.options = [
+            Option(**one) for one in declared["parameters"] if one["name"] not in _FOR_TERMINALS
+        ]
         self.options.sort(key=lambda option: bool(option.flags) and option.name not in _FIRST)
         self.summary, *self._details = declared["help"]
 
@@ -96,8 +111,12 @@ class Command:
         return f"“{title}”" if value is None else f"“{title}: {value}”"
 
     def help(self) -> str:
-        options = (f"<b>{escape(one.title)}</b>: {self._help_of(one)}" for one in self.options if one.help)
-        return "\n".join([self._in_dialog_terms(" ".join([self.summary, *self._details])), *options])
+        options = (
+            f"<b>{escape(one.title)}</b>: {self._help_of(one)}" for one in self.options if one.help
+        )
+        return "\n".join(
+            [self._in_dialog_terms(" ".join([self.summary, *self._details])), *options]
+        )
 
     def parameter(self, option: Option) -> QgsProcessingParameterDefinition:
         parameter = self._destination(option) if option.kind == "output" else self._input(option)
@@ -129,7 +148,9 @@ class Command:
         if option.name in _SEVERAL_RASTERS:
             return QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster)
         if option.name in _VECTORS:
-            return QgsProcessingParameterFeatureSource(*named, [QgsProcessing.SourceType.TypeVectorAnyGeometry])
+            return QgsProcessingParameterFeatureSource(
+                *named, [QgsProcessing.SourceType.TypeVectorAnyGeometry]
+            )
         if option.name in _EITHER:
             return QgsProcessingParameterMapLayer(*named)
         if parents := names.intersection(_FIELD_OF.get(option.name, ())):
@@ -140,7 +161,9 @@ class Command:
             return QgsProcessingParameterEnum(*named, option.choices)
         if option.kind in ("integer", "number"):
             types = QgsProcessingParameterNumber.Type
-            return QgsProcessingParameterNumber(*named, types.Integer if option.kind == "integer" else types.Double)
+            return QgsProcessingParameterNumber(
+                *named, types.Integer if option.kind == "integer" else types.Double
+            )
         if option.kind == "input" and not option.multiple:
             return QgsProcessingParameterFile(*named)
         return QgsProcessingParameterString(*named, multiLine=option.multiple)

@@ -15,7 +15,16 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 # These lead to QGIS's own Python, GDAL and PROJ. Others, such as the settings for a proxy, are the user's.
-_OF_QGIS = ("PYTHON", "PROJ_", "QGIS_", "QT_", "GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV", "VIRTUAL_ENV")
+_OF_QGIS = (
+    "PYTHON",
+    "PROJ_",
+    "QGIS_",
+    "QT_",
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "GEOTIFF_CSV",
+    "VIRTUAL_ENV",
+)
 _SECONDS_TO_TIDY_UP = 3
 _APART: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
@@ -34,9 +43,13 @@ class Ended(NamedTuple):
 
 def clean_environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_QGIS)}
-    if root := kept.get("OSGEO4W_ROOT"):  # on Windows, its libraries would be loaded in place of the program's
+    if root := kept.get(
+        "OSGEO4W_ROOT"
+    ):  # on Windows, its libraries would be loaded in place of the program's
         folders = kept.get("PATH", "").split(os.pathsep)
-        others = (one for one in folders if not Path(one).resolve().is_relative_to(Path(root).resolve()))
+        others = (
+            one for one in folders if not Path(one).resolve().is_relative_to(Path(root).resolve())
+        )
         kept["PATH"] = os.pathsep.join(others)
     return kept | {"PYTHONIOENCODING": "utf-8"}
 
@@ -110,4 +123,6 @@ def _kill(child: subprocess.Popen[str]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
     elif child.poll() is None:
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, **_APART)
+        subprocess.run(
+            ["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, **_APART
+        )

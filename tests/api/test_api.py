@@ -65,12 +65,17 @@ def values_of(raster, **options):
 
 def test_importing_the_package_loads_no_library():
     code = "import sys, landcover; print({'numpy', 'pydantic', 'rasterio'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+        == "set()\n"
+    )
 
 
 def test_every_name_is_typed_and_documented_and_is_no_module():
     tree = ast.parse(Path(lc.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
-    assert {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname} == set(lc.__all__)
+    assert {
+        node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname
+    } == set(lc.__all__)
     assert not {path.stem for path in Path(lc.__file__).parent.iterdir()} & set(lc.__all__)
     manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in lc.__all__ if not hasattr(lc, name) or name not in manual] == []
@@ -89,7 +94,9 @@ def test_applying_a_model_to_files_loads_no_heavy_library(stack, training, tmp_p
 
 @pytest.mark.lowest
 def test_the_map_is_that_of_the_command_line(cli, raleigh, stack, mapped, tmp_path):
-    settings = [word for key, value in QUICK.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+    settings = [
+        word for key, value in QUICK.items() for word in ("--set", f"{key}={json.dumps(value)}")
+    ]
     labels = "--labels", raleigh / "points.gpkg", "--field", "label"
     cli.json("classify", stack, *labels, "-o", tmp_path / "map.tif", *settings)
     written = rioxarray.open_rasterio(tmp_path / "map.tif")[0]
@@ -100,7 +107,9 @@ def test_the_map_is_that_of_the_command_line(cli, raleigh, stack, mapped, tmp_pa
 
 @pytest.mark.lowest
 def test_classifying_from_labels_writes_the_map_and_report(stack, points, mapped, tmp_path):
-    run = lc.classify(stack, labels=points, output=tmp_path / "map.tif", field="label", config=QUICK)
+    run = lc.classify(
+        stack, labels=points, output=tmp_path / "map.tif", field="label", config=QUICK
+    )
     np.testing.assert_array_equal(read(run.written["map"]), mapped)
     assert run.written["report"].exists() and "forest" in run._repr_html_()
 
@@ -111,8 +120,12 @@ def as_odc(path):
 
     with rasterio.open(path) as file:
         box = GeoBox(file.shape, file.transform, file.crs.to_wkt())
-        layers = dict(zip(["blue", "green", "red", "nir08", "swir16", "swir22"], file.read(), strict=True))
-    return xr.Dataset({name: wrap_xr(layer, box, time="2000-05-01", nodata=0) for name, layer in layers.items()})
+        layers = dict(
+            zip(["blue", "green", "red", "nir08", "swir16", "swir22"], file.read(), strict=True)
+        )
+    return xr.Dataset(
+        {name: wrap_xr(layer, box, time="2000-05-01", nodata=0) for name, layer in layers.items()}
+    )
 
 
 FORMS = {
@@ -149,7 +162,9 @@ def test_a_large_lazy_array_is_read_by_window(stack, training, mapped, monkeypat
 
 
 def test_training_on_an_array_gives_the_model_of_its_file(stack, points, mapped):
-    trained = lc.train(rioxarray.open_rasterio(stack, masked=True), points, field="label", config=QUICK)
+    trained = lc.train(
+        rioxarray.open_rasterio(stack, masked=True), points, field="label", config=QUICK
+    )
     np.testing.assert_array_equal(lc.classify(stack, trained), mapped)
 
 
@@ -158,12 +173,25 @@ def test_only_an_untouched_scene_is_read_from_its_file(stack):
     assert values_of(scene)[0].read.layers[0].source.path.suffix == ".tif"
     edited = scene.copy()
     edited[:, 100:150, 100:150] = 7
-    for changed in (scene * 2, scene[:, 50:, 60:], scene.where(scene.x > scene.x[90]), edited, scene[:4, ::2, ::2]):
+    for changed in (
+        scene * 2,
+        scene[:, 50:, 60:],
+        scene.where(scene.x > scene.x[90]),
+        edited,
+        scene[:4, ::2, ::2],
+    ):
         opened, pixels = values_of(changed)
-        assert isinstance(opened.read, BandReader) and isinstance(opened.read.layers[0].source.dataset, ArrayDataset)
+        assert isinstance(opened.read, BandReader) and isinstance(
+            opened.read.layers[0].source.dataset, ArrayDataset
+        )
         np.testing.assert_array_equal(np.where(pixels.valid, pixels.values, np.nan), changed)
-        assert opened.grid.transform * (0.5, 0.5) == pytest.approx((changed.x.item(0), changed.y.item(0)), abs=1e-6)
-    assert values_of(scene.assign_coords(x=scene.x + 57))[0].grid.bounds[0] == scene.rio.bounds()[0] + 57
+        assert opened.grid.transform * (0.5, 0.5) == pytest.approx(
+            (changed.x.item(0), changed.y.item(0)), abs=1e-6
+        )
+    assert (
+        values_of(scene.assign_coords(x=scene.x + 57))[0].grid.bounds[0]
+        == scene.rio.bounds()[0] + 57
+    )
     assert values_of(scene.rio.write_crs(32617))[0].grid.crs == "EPSG:32617"
     renamed = values_of(scene.assign_coords(band=BANDS[::-1]))[1]
     np.testing.assert_array_equal(renamed.values[::-1], values_of(scene)[1].values)
@@ -172,7 +200,9 @@ def test_only_an_untouched_scene_is_read_from_its_file(stack):
 def test_one_bands_setting_names_the_bands_once(stack):
     backwards = lc.open_scene(stack, bands=BANDS[::-1])
     for raster in (backwards, backwards * 1):
-        np.testing.assert_array_equal(values_of(raster, bands=BANDS[::-1])[1].values[5], values_of(stack)[1].values[0])
+        np.testing.assert_array_equal(
+            values_of(raster, bands=BANDS[::-1])[1].values[5], values_of(stack)[1].values[0]
+        )
 
 
 def test_stale_units_and_scales_are_noticed(stack):
@@ -188,10 +218,16 @@ def test_stale_units_and_scales_are_noticed(stack):
 
 
 def test_a_product_is_opened_as_masked_reflectance(data):
-    scene = lc.open_scene(next((data / "products").glob("LC08_L2SP_*")), config={"scene.mask_clouds": False})
+    scene = lc.open_scene(
+        next((data / "products").glob("LC08_L2SP_*")), config={"scene.mask_clouds": False}
+    )
     assert float(scene.sel(band="red")[40, 20]) == pytest.approx(0.4103, abs=1e-4)
     sliced = values_of(scene[:, 10:])[0]
-    assert (sliced.units, sliced.level, sliced.bands) == ("reflectance", "L2", tuple(scene.band.values))
+    assert (sliced.units, sliced.level, sliced.bands) == (
+        "reflectance",
+        "L2",
+        tuple(scene.band.values),
+    )
 
 
 @pytest.mark.parametrize(
@@ -212,7 +248,9 @@ def test_an_unusable_array_gets_a_message(stack, change, message):
 
 
 def test_an_area_in_memory_crops_like_a_file(stack, training, mapped):
-    area = gpd.GeoSeries([shapely.Point(mapped.x[110], mapped.y[100]).buffer(1000)], crs=mapped.rio.crs)
+    area = gpd.GeoSeries(
+        [shapely.Point(mapped.x[110], mapped.y[100]).buffer(1000)], crs=mapped.rio.crs
+    )
     for scene in (stack, lc.open_scene(stack) * 1):
         part = lc.classify(scene, training, area=area, confidence=True)
         inside = part.values != part.rio.nodata
@@ -226,17 +264,23 @@ def test_an_area_in_memory_crops_like_a_file(stack, training, mapped):
 @pytest.mark.lowest
 def test_objects_and_their_features_agree(stack, points):
     objects, table = lc.segment(stack), lc.measure(stack, points, field="label")
-    np.testing.assert_array_equal(np.sort(np.bincount(objects.values.ravel())[1:]), np.sort(table["area"]))
+    np.testing.assert_array_equal(
+        np.sort(np.bincount(objects.values.ravel())[1:]), np.sort(table["area"])
+    )
     np.testing.assert_allclose(table.geometry.area, table["area"] * 28.5**2)
     assert len(table.attrs["features"]) == 70 and table.crs == objects.rio.crs
     assert set(table["class"].dropna()) <= set(points["label"])
     chosen = lc.select(table, "class", config=QUICK)
-    assert set(chosen.columns) <= set(table.attrs["features"]) and chosen.selected[0] in repr(chosen)
+    assert set(chosen.columns) <= set(table.attrs["features"]) and chosen.selected[0] in repr(
+        chosen
+    )
 
 
 def test_a_scene_is_surveyed_and_prepared(stack, tmp_path):
     survey, values = lc.info(lc.open_scene(stack)), rioxarray.open_rasterio(stack, masked=True)
-    assert survey.mean["nir"] == pytest.approx(float(values[3].where(values.notnull().all("band")).mean()))
+    assert survey.mean["nir"] == pytest.approx(
+        float(values[3].where(values.notnull().all("band")).mean())
+    )
     assert f"{lc.prepare(values, tmp_path).valid_pixels:,}" in repr(survey)
 
 
@@ -244,13 +288,19 @@ def test_balancing_methods_are_compared_on_a_table(stack, points):
     table = lc.measure(stack, points, field="label", outlines=False).dropna(subset="class")
     study = {"methods": ["none", "smote"], "classifiers": "svm", "repeats": 1, "folds": 2}
     done = lc.compare(table, "class", config={"compare": study}, workers=1)
-    assert set(done.standings.ranking.index) == {"none", "smote"} and ">smote</td>" in done._repr_html_()
+    assert (
+        set(done.standings.ranking.index) == {"none", "smote"}
+        and ">smote</td>" in done._repr_html_()
+    )
 
 
 def test_an_array_is_assessed_like_its_file(raleigh, stack, training, mapped, tmp_path):
     lc.classify(stack, training, tmp_path / "map.tif")
     result = lc.assess(mapped, raleigh / "polygons.gpkg", field="label")
-    assert result.to_json() == lc.assess(tmp_path / "map.tif", raleigh / "polygons.gpkg", field="label").to_json()
+    assert (
+        result.to_json()
+        == lc.assess(tmp_path / "map.tif", raleigh / "polygons.gpkg", field="label").to_json()
+    )
     with pytest.raises(lc.LandcoverError, match="used in training"):
         lc.assess(mapped[40:].sortby("y"), raleigh / "points.gpkg", field="label")
     assert (
@@ -261,8 +311,14 @@ def test_an_array_is_assessed_like_its_file(raleigh, stack, training, mapped, tm
 
 def test_a_saved_array_holds_no_position_of_a_label(raleigh, stack, training, mapped, tmp_path):
     mapped.rio.to_raster(tmp_path / "saved.tif")
-    assert json.loads(mapped.trained.places)["runs"].encode() not in (tmp_path / "saved.tif").read_bytes()
-    assert "is missing" in lc.assess(tmp_path / "saved.tif", raleigh / "points.gpkg", field="label").warnings[0]
+    assert (
+        json.loads(mapped.trained.places)["runs"].encode()
+        not in (tmp_path / "saved.tif").read_bytes()
+    )
+    assert (
+        "is missing"
+        in lc.assess(tmp_path / "saved.tif", raleigh / "points.gpkg", field="label").warnings[0]
+    )
     lc.classify(stack, training, tmp_path / "map.tif")
     for array in (
         rioxarray.open_rasterio(tmp_path / "map.tif")[0, 40:],
@@ -275,9 +331,13 @@ def test_a_saved_array_holds_no_position_of_a_label(raleigh, stack, training, ma
 @pytest.mark.lowest
 def test_a_sample_comes_back_with_its_design(training, mapped):
     drawn = lc.sample(mapped, 120, seed=3)
-    codes = mapped.sel(x=xr.DataArray(drawn.geometry.x), y=xr.DataArray(drawn.geometry.y), method="nearest").values
+    codes = mapped.sel(
+        x=xr.DataArray(drawn.geometry.x), y=xr.DataArray(drawn.geometry.y), method="nearest"
+    ).values
     truth = np.where(np.arange(120) % 4, codes, codes[0])
-    drawn["class"] = [{land.code: land.name for land in training.model.legend.classes}[code] for code in truth]
+    drawn["class"] = [
+        {land.code: land.name for land in training.model.legend.classes}[code] for code in truth
+    ]
     result = lc.assess(mapped, drawn)
     assert (result.design, result.confusion.total) == ("recorded", 120)
     assert result.confusion.kappa == pytest.approx(cohen_kappa_score(codes, truth))
@@ -285,7 +345,9 @@ def test_a_sample_comes_back_with_its_design(training, mapped):
 
 
 def test_another_estimator_maps_but_is_not_saved(stack, points, mapped, tmp_path):
-    trained = lc.train(stack, points, field="label", estimator=LogisticRegression(max_iter=500), config=QUICK)
+    trained = lc.train(
+        stack, points, field="label", estimator=LogisticRegression(max_iter=500), config=QUICK
+    )
     np.testing.assert_array_equal(lc.classify(stack, trained) == 0, mapped == 0)
     with pytest.raises(lc.LandcoverError, match="cannot be saved"):
         lc.save_model(trained, tmp_path / "model")
@@ -294,10 +356,16 @@ def test_another_estimator_maps_but_is_not_saved(stack, points, mapped, tmp_path
 
 def test_outputs_are_kept_and_inputs_never_replaced(stack, training, mapped, tmp_path):
     lc.save_model(training, tmp_path / "model")
-    np.testing.assert_array_equal(lc.classify(stack, lc.load_model(str(tmp_path / "model"))), mapped)
+    np.testing.assert_array_equal(
+        lc.classify(stack, lc.load_model(str(tmp_path / "model"))), mapped
+    )
     with pytest.raises(lc.LandcoverError, match="overwrite=True"):
         lc.save_model(training, tmp_path / "model")
-    for scene in (lc.open_scene(stack), lc.open_scene(stack)[:, 5:] * 1, rioxarray.open_rasterio(stack)):
+    for scene in (
+        lc.open_scene(stack),
+        lc.open_scene(stack)[:, 5:] * 1,
+        rioxarray.open_rasterio(stack),
+    ):
         with pytest.raises(lc.LandcoverError, match="is an input"):
             lc.classify(scene, training, stack, overwrite=True)
 
@@ -314,9 +382,17 @@ def test_settings_come_in_any_form(tmp_path):
     nested = {"search.ants": 7, "seed": 4, "labels": {"layer": "a"}}
     for config in (str(tmp_path / "a.toml"), nested, lc.load_config(tmp_path / "a.toml")):
         found = Call({"config": config, "field": "id", "seed": 0}).config
-        assert (found.search.ants, found.seed, found.labels.layer, found.labels.field) == (7, 0, "a", "id")
+        assert (found.search.ants, found.seed, found.labels.layer, found.labels.field) == (
+            7,
+            0,
+            "a",
+            "id",
+        )
     assert nested["labels"] == {"layer": "a"}
-    for options, message in [({"feild": "id"}, "feild"), ({"config": {"search.ant": 1}}, "search.ants")]:
+    for options, message in [
+        ({"feild": "id"}, "feild"),
+        ({"config": {"search.ant": 1}}, "search.ants"),
+    ]:
         with pytest.raises(lc.LandcoverError, match=message):
             Call(options)
 
@@ -346,7 +422,9 @@ def test_pictures_show_the_pixels_in_place(stack, training, mapped, monkeypatch)
     monkeypatch.setattr("landcover.api.plots.MAX_SIDE", 70)
     axes = lc.plot_map(mapped.sortby("y"), ax=Figure().subplots())
     colours = {land.code: land.colour.lower() for land in training.model.legend.classes}
-    assert f"#{bytes(axes.images[0].get_array()[30, 40, :3]).hex()}" == colours[int(mapped[90, 120])]
+    assert (
+        f"#{bytes(axes.images[0].get_array()[30, 40, :3]).hex()}" == colours[int(mapped[90, 120])]
+    )
     assert axes.get_xlim() == pytest.approx(mapped.rio.bounds()[::2])
     # Two objects of two pixels, side by side: 8 sides around them and 2 between.
     objects = mapped[100:102, 100:102].copy(data=np.array([[1, 2], [1, 2]]))
@@ -357,6 +435,8 @@ def test_pictures_show_the_pixels_in_place(stack, training, mapped, monkeypatch)
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "sample_scenes", tmp_path / "sample_scenes")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     exec("\n".join(blocks), {})
     assert (tmp_path / "map.tif").exists()

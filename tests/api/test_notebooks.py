@@ -20,7 +20,11 @@ def count_pictures(notebook):
 
 
 def complaints(notebook):
-    return [output for output in outputs(notebook) if output.output_type == "error" or output.get("name") == "stderr"]
+    return [
+        output
+        for output in outputs(notebook)
+        if output.output_type == "error" or output.get("name") == "stderr"
+    ]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

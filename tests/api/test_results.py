@@ -35,7 +35,11 @@ def stack(tmp_path_factory):
         (Option("standard_error"), "`standard_error`", "--standard-error"),
         (Option("count", 14), "count=14", "-n 14"),
         (Option("bands", "red,nir"), 'bands="red,nir"', "--bands red,nir"),
-        (Option("map.fill_gaps", True), 'config={"map.fill_gaps": True}', "--set map.fill_gaps=true"),
+        (
+            Option("map.fill_gaps", True),
+            'config={"map.fill_gaps": True}',
+            "--set map.fill_gaps=true",
+        ),
     ],
 )
 def test_an_error_carries_its_option_even_from_another_process(option, keyword, flag):
@@ -90,9 +94,9 @@ def test_terminal_and_python_show_the_same(cli, stack, point_run, tmp_path):
 def test_labels_on_no_valid_pixel_get_one_warning_everywhere(cli, stack, tmp_path):
     scene, path = lc.open_scene(stack), tmp_path / "labels.gpkg"
     assert scene[:, 0, 0].isnull().all()
-    gpd.GeoDataFrame({"class": ["water"]}, geometry=[shapely.Point(scene.x[0], scene.y[0])], crs=scene.rio.crs).to_file(
-        path
-    )
+    gpd.GeoDataFrame(
+        {"class": ["water"]}, geometry=[shapely.Point(scene.x[0], scene.y[0])], crs=scene.rio.crs
+    ).to_file(path)
     warnings = cli.json("features", stack, "--labels", path, "-o", tmp_path / "a.csv")["warnings"]
     assert "No label lies on a valid pixel" in warnings[-1]
     assert lc.measure(stack, path, outlines=False).attrs["warnings"] == warnings
@@ -101,15 +105,26 @@ def test_labels_on_no_valid_pixel_get_one_warning_everywhere(cli, stack, tmp_pat
 
 def test_a_map_in_memory_has_the_provenance_of_its_file(stack, point_run, tmp_path):
     lc.classify(stack, point_run.model, tmp_path / "map.tif")
-    on_disk, in_memory = rioxarray.open_rasterio(tmp_path / "map.tif"), lc.classify(stack, point_run.model)
+    on_disk, in_memory = (
+        rioxarray.open_rasterio(tmp_path / "map.tif"),
+        lc.classify(stack, point_run.model),
+    )
     tags = [
-        {key: value for key, value in one.attrs.items() if key.startswith("LANDCOVER_")} for one in (on_disk, in_memory)
+        {key: value for key, value in one.attrs.items() if key.startswith("LANDCOVER_")}
+        for one in (on_disk, in_memory)
     ]
     assert tags[0] == tags[1] and "kappa" in str(tags[1])
 
 
 def test_select_warns_of_a_column_that_it_leaves_out():
-    table = pd.DataFrame({"a": range(20), "b": [n * 7 % 20 / 3 for n in range(20)], "flat": 1, "kind": ["x", "y"] * 10})
+    table = pd.DataFrame(
+        {
+            "a": range(20),
+            "b": [n * 7 % 20 / 3 for n in range(20)],
+            "flat": 1,
+            "kind": ["x", "y"] * 10,
+        }
+    )
     table["a"] = table["a"] % 2 + table["b"] / 9
     result = lc.select(table, "kind", config={"search.iterations": 1, "score.enabled": False})
     assert result.warnings[0].startswith("The column 'flat' is not a feature")
@@ -124,5 +139,7 @@ def test_every_scene_option_is_a_keyword_and_on_every_command_that_reads_a_scene
 
 def test_help_imports_nothing_heavy():
     program = "import sys; from landcover.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "click" in loaded and not {"numpy", "pydantic", "rasterio", "rich"} & set(loaded)

@@ -40,12 +40,19 @@ OLOFSSON_HECTARES = np.array([200_000, 150_000, 3_200_000, 6_450_000]) * 0.09
 
 @pytest.mark.parametrize(
     ("table", "accuracy", "kappa", "forest_users", "forest_producers"),
-    [(ALL_FEATURES, 0.879457, 0.803545, 0.7035, 0.6685), (SELECTED_FEATURES, 0.898450, 0.832340, 0.8165, 0.7127)],
+    [
+        (ALL_FEATURES, 0.879457, 0.803545, 0.7035, 0.6685),
+        (SELECTED_FEATURES, 0.898450, 0.832340, 0.8165, 0.7127),
+    ],
 )
 def test_published_matrices(table, accuracy, kappa, forest_users, forest_producers):
     confusion = Confusion(np.transpose(table))
-    assert (confusion.overall_accuracy, confusion.kappa) == pytest.approx((accuracy, kappa), abs=1e-6)
-    assert (confusion.users[1], confusion.producers[1]) == pytest.approx((forest_users, forest_producers), abs=1e-4)
+    assert (confusion.overall_accuracy, confusion.kappa) == pytest.approx(
+        (accuracy, kappa), abs=1e-6
+    )
+    assert (confusion.users[1], confusion.producers[1]) == pytest.approx(
+        (forest_users, forest_producers), abs=1e-4
+    )
 
 
 @given(seeds)
@@ -85,16 +92,23 @@ def test_strata_that_differ_from_the_map_classes():
     """The 40 points of Stehman (2014), as the R package mapaccuracy lists them, worked by hand."""
     mapped = ["AAAAAAABBB", "ABBBBBBBBB", "BBCCCCCCBB", "DDDDDDDDDD"]
     reference = ["AAAAACBABC", "ABBBBBAABB", "CCCCCDDBBA", "DDDDDDDCCB"]
-    indices = (np.array([["ABCD".index(name) for name in row] for row in rows]) for rows in (mapped, reference))
+    indices = (
+        np.array([["ABCD".index(name) for name in row] for row in rows])
+        for rows in (mapped, reference)
+    )
     counts = np.array([Confusion.of(*stratum, 4).counts for stratum in zip(*indices, strict=True)])
     sample = StratifiedSample(counts, np.array([0.4, 0.3, 0.2, 0.1]))
     # 6, 8, 4 and 7 of each ten are right; the variance is the sum of W² p (1 − p) / 9.
     variance = (0.16 * 0.24 + 0.09 * 0.16 + 0.04 * 0.24 + 0.01 * 0.21) / 9
     assert sample.overall_accuracy[:2] == pytest.approx((0.63, variance**0.5))
     # 6, 3, 1 and 0 are truly A.
-    assert sample.areas[0][:2] == pytest.approx((0.35, ((0.16 * 0.24 + 0.09 * 0.21 + 0.04 * 0.09) / 9) ** 0.5))
+    assert sample.areas[0][:2] == pytest.approx(
+        (0.35, ((0.16 * 0.24 + 0.09 * 0.21 + 0.04 * 0.09) / 9) ** 0.5)
+    )
     # 3, 9, 4 and 0 are mapped as B, 1, 7, 1 and 0 of them rightly: 0.27 of the ground in 0.47.
-    residuals = [np.repeat([20 / 47, -27 / 47, 0], split) for split in ([1, 2, 7], [7, 2, 1], [1, 3, 6])]
+    residuals = [
+        np.repeat([20 / 47, -27 / 47, 0], split) for split in ([1, 2, 7], [7, 2, 1], [1, 3, 6])
+    ]
     variance = np.dot([0.16, 0.09, 0.04], np.var(residuals, axis=1, ddof=1)) / 10
     assert sample.users[1][:2] == pytest.approx((27 / 47, variance**0.5 / 0.47))
     assert sample.producers[1].value == pytest.approx(27 / 34)
@@ -103,7 +117,9 @@ def test_strata_that_differ_from_the_map_classes():
 
 def test_a_stratum_of_one_point_widens_the_interval():
     counts = np.array([[[9, 0], [0, 0]], [[0, 0], [0, 1]]])
-    assert StratifiedSample(counts, np.array([90.0, 10.0])).overall_accuracy[:2] == pytest.approx((1, 0.1 * 0.5))
+    assert StratifiedSample(counts, np.array([90.0, 10.0])).overall_accuracy[:2] == pytest.approx(
+        (1, 0.1 * 0.5)
+    )
 
 
 def test_allocation_by_hand():
@@ -125,13 +141,20 @@ def test_allocation_keeps_its_total_and_bounds(seed):
 
 
 def test_a_pixel_is_drawn_in_proportion_to_its_area():
-    drawn = Lottery.hold(np.zeros((2, 200_000), int), Window(0, 0, 2, 200_000), np.array([[1.0], [3.0]]), [4000], 0)
+    drawn = Lottery.hold(
+        np.zeros((2, 200_000), int), Window(0, 0, 2, 200_000), np.array([[1.0], [3.0]]), [4000], 0
+    )
     assert drawn.rows.mean() == pytest.approx(0.75, abs=0.025)
 
 
 def test_class_areas_by_hand():
-    classes, inside = np.array([[0, 1, -1], [1, -1, -1]]), np.array([[True, True, True], [True, True, False]])
-    areas = ClassAreas.empty(2) + ClassAreas.count(classes, inside, np.broadcast_to([[1.0], [10.0]], classes.shape), 2)
+    classes, inside = (
+        np.array([[0, 1, -1], [1, -1, -1]]),
+        np.array([[True, True, True], [True, True, False]]),
+    )
+    areas = ClassAreas.empty(2) + ClassAreas.count(
+        classes, inside, np.broadcast_to([[1.0], [10.0]], classes.shape), 2
+    )
     assert (areas.pixels.tolist(), areas.hectares.tolist()) == ([1, 2], [1, 11])
     assert (areas.unmapped_pixels, areas.unmapped_hectares, areas.total_hectares) == (2, 11, 23)
 
@@ -144,7 +167,9 @@ def test_trained_mask_of_any_window(seed):
     top, left = random.integers(-4, 12, 2).tolist()
     window = Window(top, left, top + 6, left + 7)
     expected = np.pad(used, 12)[window.within(grid.window.pad(12))]
-    assert (trained_mask([TrainedPlaces.of(grid, *np.nonzero(used))], grid[window]) == expected).all()
+    assert (
+        trained_mask([TrainedPlaces.of(grid, *np.nonzero(used))], grid[window]) == expected
+    ).all()
 
 
 def test_trained_mask_on_another_grid_takes_every_overlap():

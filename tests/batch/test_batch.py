@@ -47,7 +47,12 @@ def model_file(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def whole(raleigh, model, tmp_path_factory):
-    classify(open_scene(raleigh / "stack.tif"), model, path := tmp_path_factory.mktemp("whole") / "map.tif", Config())
+    classify(
+        open_scene(raleigh / "stack.tif"),
+        model,
+        path := tmp_path_factory.mktemp("whole") / "map.tif",
+        Config(),
+    )
     return read(path)
 
 
@@ -87,7 +92,12 @@ def test_sixteen_files_equal_the_whole_scene(data, tmp_path, out):
 
 def test_blocks_of_512_leave_no_seams(data, out):
     site = data / "sites/gewata"
-    run_batch(site / "stack.tif", quick_model(site, "Class"), out, load_config(None, {"map.tile_size": 512}))
+    run_batch(
+        site / "stack.tif",
+        quick_model(site, "Class"),
+        out,
+        load_config(None, {"map.tile_size": 512}),
+    )
     for codes in (read(out / "stack.tif"), read(out / "stack.tif").T):
         changes = (codes[1:] != codes[:-1]).mean(1)
         for edge in (511, 1023):
@@ -99,7 +109,10 @@ def test_another_model_redoes_old_maps_and_an_empty_tile_changes_nothing(data, t
     cut_up(cut(site / "stack.tif", tmp_path / "part.tif", (300, 800), (400, 900)), tiles, 2)
     first, second = quick_model(site, "Class"), quick_model(site, "Class", seed=1)
     run_batch(tiles / "0_*.tif", first, out, Config())
-    assert "2 maps made by a different model" in run_batch(tiles / "1_*.tif", second, out, Config()).warnings[0]
+    assert (
+        "2 maps made by a different model"
+        in run_batch(tiles / "1_*.tif", second, out, Config()).warnings[0]
+    )
     assert names(run_batch(tiles, second, out, Config()), "done") == QUARTERS
     assert len({open_map(path).info.provenance["model"] for path in out.glob("*.tif")}) == 1
     before = {name: read(out / f"{name}.tif") for name in QUARTERS}
@@ -110,7 +123,9 @@ def test_another_model_redoes_old_maps_and_an_empty_tile_changes_nothing(data, t
     assert not read(tmp_path / "mosaic.tif")[:, 500:].any()
 
 
-def test_bands_are_matched_by_name_and_a_split_input_is_the_same(raleigh, model, whole, tmp_path, out):
+def test_bands_are_matched_by_name_and_a_split_input_is_the_same(
+    raleigh, model, whole, tmp_path, out
+):
     copy = cut(raleigh / "stack.tif", tmp_path / "reversed.tif", change=lambda values: values[::-1])
     with rasterio.open(copy, "r+") as dataset:
         dataset.descriptions = dataset.descriptions[::-1]
@@ -124,7 +139,13 @@ def test_bands_are_matched_by_name_and_a_split_input_is_the_same(raleigh, model,
 
 
 def test_resuming_redoes_only_what_changed(raleigh, model, tiles, out):
-    cut(raleigh / "stack.tif", tiles / "far.tif", (100, 200), (100, 200), transform=Affine(30, 0, 7e5, 0, -30, 2e5))
+    cut(
+        raleigh / "stack.tif",
+        tiles / "far.tif",
+        (100, 200),
+        (100, 200),
+        transform=Affine(30, 0, 7e5, 0, -30, 2e5),
+    )
     run_batch(tiles, model, out, Config())
     before, areas = stamps(out), table(out / "areas.csv")
     (out / ".0_0.tif.abcd1234.partial").mkdir()
@@ -134,20 +155,43 @@ def test_resuming_redoes_only_what_changed(raleigh, model, tiles, out):
     assert table(out / "areas.csv") == areas
     assert [path.name for path in out.glob(".*.partial")] == [".other.tif.abcd1234.partial"]
     (out / "0_0.qml").write_text("mine")
-    cut(shutil.copy(tiles / "0_0.tif", out / "copy"), tiles / "0_0.tif", change=lambda values: values[:, ::-1])
-    assert names(run_batch(tiles, model, out, Config(), mosaic=out / "all.tif"), "skipped") == ["far"]
+    cut(
+        shutil.copy(tiles / "0_0.tif", out / "copy"),
+        tiles / "0_0.tif",
+        change=lambda values: values[:, ::-1],
+    )
+    assert names(run_batch(tiles, model, out, Config(), mosaic=out / "all.tif"), "skipped") == [
+        "far"
+    ]
     assert (out / "0_0.qml").read_text() == "mine"
     (out / "far.tif").write_bytes((out / "far.tif").read_bytes()[:-200])
     assert names(run_batch(tiles, model, out, Config()), "done") == ["far"]
-    assert len(run_batch(tiles, model, out, load_config(None, {"map.fill_gaps": True})).inputs("done")) == 5
+    assert (
+        len(run_batch(tiles, model, out, load_config(None, {"map.fill_gaps": True})).inputs("done"))
+        == 5
+    )
 
 
 def test_bad_inputs_stop_nothing_and_leave_no_stale_map(cli, model_file, tiles, out, tmp_path):
-    command = ("batch", tiles, tmp_path / "missing.tif", "--model", model_file, "-o", out, "--mosaic", out / "all.tif")
+    command = (
+        "batch",
+        tiles,
+        tmp_path / "missing.tif",
+        "--model",
+        model_file,
+        "-o",
+        out,
+        "--mosaic",
+        out / "all.tif",
+    )
     cli.run(*command)
     shape = read(out / "0_0.tif").shape
     (tiles / "0_1.tif").write_bytes((tiles / "0_1.tif").read_bytes()[:100_000])
-    cut(shutil.copy(tiles / "1_0.tif", tmp_path), tiles / "1_0.tif", change=lambda values: values * np.uint16(200))
+    cut(
+        shutil.copy(tiles / "1_0.tif", tmp_path),
+        tiles / "1_0.tif",
+        change=lambda values: values * np.uint16(200),
+    )
     cut(shutil.copy(tiles / "1_1.tif", tmp_path), tiles / "1_1.tif", change=np.zeros_like)
     (tiles / "=text.tif").write_text("not a raster")
     run = cli.run(*command, "--json")
@@ -155,7 +199,11 @@ def test_bad_inputs_stop_nothing_and_leave_no_stale_map(cli, model_file, tiles, 
     assert run.exit_code == 1 and "4 inputs failed" in run.stderr
     assert (result["done"], result["empty"]) == ([str(tiles / "0_0.tif")], [str(tiles / "1_1.tif")])
     reasons = {Path(name).stem: result["reasons"][name] for name in result["failed"]}
-    assert "unreadable" in reasons["0_1"] and "far outside" in reasons["1_0"] and "not exist" in reasons["missing"]
+    assert (
+        "unreadable" in reasons["0_1"]
+        and "far outside" in reasons["1_0"]
+        and "not exist" in reasons["missing"]
+    )
     assert sorted(stamps(out)) == ["0_0.tif", "all.tif"] and read(out / "all.tif").shape == shape
     assert "0 done, 1 skipped, 1 empty, 4 failed" in cli.run(*command).stdout
 
@@ -186,7 +234,9 @@ def test_refusals_come_before_any_work(cli, model_file, tiles, out, tmp_path):
     for name in ("areas.csv", "0_0.tif"):
         (out / name).write_text("mine")
         assert f"{name} already exists" in refusal() and (out / name).read_text() == "mine"
-    assert len(cli.json("batch", tiles, "--model", model_file, "-o", out, "--overwrite")["done"]) == 4
+    assert (
+        len(cli.json("batch", tiles, "--model", model_file, "-o", out, "--overwrite")["done"]) == 4
+    )
 
 
 def test_a_file_behind_an_input_is_never_replaced(model, tiles):
@@ -199,7 +249,9 @@ def test_a_file_behind_an_input_is_never_replaced(model, tiles):
 
 def test_a_folder_with_no_scene_is_reported(model, tiles, out, tmp_path):
     (tmp_path / "hollow").mkdir()
-    assert names(run_batch([tiles / "0_0.tif", tmp_path / "hollow"], model, out, Config()), "failed") == ["hollow"]
+    assert names(
+        run_batch([tiles / "0_0.tif", tmp_path / "hollow"], model, out, Config()), "failed"
+    ) == ["hollow"]
     with pytest.raises(InputError, match="No scene was found"):
         find_scenes([out])
 
@@ -207,7 +259,9 @@ def test_a_folder_with_no_scene_is_reported(model, tiles, out, tmp_path):
 def test_outputs_among_the_inputs_are_not_inputs(model, tiles):
     (tiles / "maps").mkdir()
     for state in ("done", "skipped"):
-        result = run_batch([tiles, tiles / "*"], model, tiles / "maps", Config(), mosaic=tiles / "all.tif")
+        result = run_batch(
+            [tiles, tiles / "*"], model, tiles / "maps", Config(), mosaic=tiles / "all.tif"
+        )
         assert len(result.outcomes) == 4 and names(result, state) == QUARTERS
 
 
@@ -222,8 +276,12 @@ def test_overlaps_go_to_the_more_confident_class(raleigh, model, tmp_path, out):
         for name, change in [("a", altered), ("b", None)]
     ]
     for path in inputs:
-        classify(open_scene(path), model, path.with_suffix(".map"), Config(), path.with_suffix(".sure"))
-    (a, b), (sure_a, sure_b) = ([read(path.with_suffix(end)) for path in inputs] for end in (".map", ".sure"))
+        classify(
+            open_scene(path), model, path.with_suffix(".map"), Config(), path.with_suffix(".sure")
+        )
+    (a, b), (sure_a, sure_b) = (
+        [read(path.with_suffix(end)) for path in inputs] for end in (".map", ".sure")
+    )
     run_batch(inputs, model, out, Config(), mosaic=tmp_path / "all.tif")
     joined, lead = read(tmp_path / "all.tif"), np.where(a == 0, -100, sure_a.astype(int) - sure_b)
     assert ((a != b) & (lead > 1)).any() and np.array_equal(joined[lead > 1], a[lead > 1])
@@ -238,10 +296,19 @@ def test_overlaps_go_to_the_more_confident_class(raleigh, model, tmp_path, out):
 def test_two_utm_zones_are_warped_by_nearest_neighbour(raleigh, model, tmp_path, out, crs, code):
     for name, zone, x, size in (("west", 32617, 764_010, 260), ("east", 32618, 233_010, 200)):
         place = {"crs": f"EPSG:{zone}", "transform": Affine(30, 0, x, 0, -30, 3_990_000)}
-        cut(raleigh / "stack.tif", tmp_path / "in" / f"{name}.tif", (100, size), (100, size), **place)
+        cut(
+            raleigh / "stack.tif",
+            tmp_path / "in" / f"{name}.tif",
+            (100, size),
+            (100, size),
+            **place,
+        )
     run_batch(tmp_path / "in", model, out, Config(), mosaic=tmp_path / "all.tif", crs=crs)
     joined, grid = read(tmp_path / "all.tif"), open_map(tmp_path / "all.tif").info.grid
-    centres, expected = grid.transform * tuple(np.indices(joined.shape)[::-1] + 0.5), np.zeros_like(joined)
+    centres, expected = (
+        grid.transform * tuple(np.indices(joined.shape)[::-1] + 0.5),
+        np.zeros_like(joined),
+    )
     for path in out.glob("*.tif"):
         own = open_map(path).info.grid
         cols, rows = np.floor(
@@ -251,14 +318,18 @@ def test_two_utm_zones_are_warped_by_nearest_neighbour(raleigh, model, tmp_path,
         expected[held] = read(path)[rows[held], cols[held]]
     assert grid.crs.to_epsg() == code and (joined == expected).mean() > 0.999
     assert open_map(tmp_path / "all.tif").info.legend == model.legend
-    assert float(sum(float(row["hectares"]) for row in table(tmp_path / "all-areas.csv"))) == pytest.approx(
-        (160**2 + 100**2) * 0.09, rel=0.01
-    )
+    assert float(
+        sum(float(row["hectares"]) for row in table(tmp_path / "all-areas.csv"))
+    ) == pytest.approx((160**2 + 100**2) * 0.09, rel=0.01)
 
 
-def test_a_study_area_leaves_out_the_tiles_that_it_misses(raleigh, model, whole, tiles, out, tmp_path):
+def test_a_study_area_leaves_out_the_tiles_that_it_misses(
+    raleigh, model, whole, tiles, out, tmp_path
+):
     grid, area = open_scene(raleigh / "stack.tif").grid, tmp_path / "area.gpkg"
-    geopandas.GeoSeries([shapely.box(*grid[Window(100, 100, 221, 400)].bounds)], crs=grid.crs).to_file(area)
+    geopandas.GeoSeries(
+        [shapely.box(*grid[Window(100, 100, 221, 400)].bounds)], crs=grid.crs
+    ).to_file(area)
     result = run_batch(tiles, model, out, Config(), mosaic=out / "all.tif", area=area)
     assert names(result, "empty") == ["1_0", "1_1"]
     assert (read(out / "all.tif") == whole[100:221, 100:400]).mean() > 0.999
@@ -271,21 +342,31 @@ def test_a_study_area_leaves_out_the_tiles_that_it_misses(raleigh, model, whole,
 
 def test_products_in_every_form(data, tmp_path, out):
     para, folder = data / "sites/para", tmp_path / "downloads"
-    shutil.copytree(para, folder, ignore=shutil.ignore_patterns("*.gpkg"), copy_function=shutil.copyfile)
+    shutil.copytree(
+        para, folder, ignore=shutil.ignore_patterns("*.gpkg"), copy_function=shutil.copyfile
+    )
     folder.chmod(0o755)
     for product in filter(Path.is_dir, (data / "products").iterdir()):
         for file in product.iterdir():
             shutil.copyfile(file, folder / file.name)
-    expected = {"LT52240631988227CUB02", *(path.name for path in (data / "products").iterdir() if path.is_dir())}
+    expected = {
+        "LT52240631988227CUB02",
+        *(path.name for path in (data / "products").iterdir() if path.is_dir()),
+    }
     for given_as in (folder, folder / "*"):
         assert sorted(scene.name for scene in open_scenes([given_as])) == sorted(expected)
     bands = data / "sites/raleigh/bands"
-    assert [[scene.name for scene in find_scenes([path])] for path in (bands, bands / "*.tif")] == [["bands"]] * 2
+    assert [[scene.name for scene in find_scenes([path])] for path in (bands, bands / "*.tif")] == [
+        ["bands"]
+    ] * 2
     shutil.copytree(bands, tmp_path / "in/loose", copy_function=shutil.copyfile)
     with tarfile.open(tmp_path / "in/packed.tar.gz", "w:gz") as archive:
         archive.add(bands, "bands")
     config = load_config(None, {"map.tile_size": 256})
-    assert len(run_batch(tmp_path / "in", quick_model(bands.parent, "id"), out, config).inputs("done")) == 2
+    assert (
+        len(run_batch(tmp_path / "in", quick_model(bands.parent, "id"), out, config).inputs("done"))
+        == 2
+    )
     assert np.array_equal(read(out / "loose.tif"), read(out / "packed.tif"))
 
 
@@ -295,20 +376,29 @@ def test_a_script_needs_no_main_guard_nor_dask_and_prints_nothing(model_file, ti
         f"run_batch(['tiles', 'missing.tif'], Path({str(model_file)!r}), Path('maps'), Config())\n"
         "import sys\nassert not {'dask', 'distributed'} & set(sys.modules)\n"
     )
-    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "") and len(stamps(out)) == 4
 
 
 GRID = Grid(1, 1, Affine(30, 0, 500_010, 0, -30, 4_000_020), CRS.from_epsg(32617))
 
 
-@given(st.lists(st.tuples(*[st.integers(-40, 40)] * 2, *[st.integers(1, 30)] * 2), max_size=12, unique=True))
+@given(
+    st.lists(
+        st.tuples(*[st.integers(-40, 40)] * 2, *[st.integers(1, 30)] * 2), max_size=12, unique=True
+    )
+)
 def test_neighbours_equal_a_search_of_all_pairs(boxes):
     windows = [Window(top, left, top + rows, left + cols) for top, left, rows, cols in boxes]
     shapes = [shapely.box(*window) for window in windows]
     expected = [set() for _ in windows]
     for (i, one), (j, other) in combinations(enumerate(shapes), 2):
-        if one.intersection(other).area == 0 and one.buffer(5, join_style="mitre").intersection(other).area > 1e-6:
+        if (
+            one.intersection(other).area == 0
+            and one.buffer(5, join_style="mitre").intersection(other).area > 1e-6
+        ):
             expected[i].add(j)
             expected[j].add(i)
     found = find_neighbours([Footprint("", GRID[window], None) for window in windows], 5)
@@ -317,16 +407,34 @@ def test_neighbours_equal_a_search_of_all_pairs(boxes):
 
 def test_neighbours_share_a_grid_and_a_date():
     def neighbours(*others, date="2020-01-01"):
-        return list(find_neighbours([Footprint("a_2020", GRID[Window(0, 0, 9, 9)], date), *others], 5)[0].values())
+        return list(
+            find_neighbours([Footprint("a_2020", GRID[Window(0, 0, 9, 9)], date), *others], 5)[
+                0
+            ].values()
+        )
 
     beside = GRID[Window(0, 9, 9, 18)]
     assert neighbours(Footprint("b", beside, None)) == [1]
     assert neighbours(Footprint("b", beside, "2021-01-01")) == []
     assert neighbours(Footprint("b", beside, None), Footprint("c", beside, "2020-01-01")) == [2]
-    assert neighbours(Footprint("b_2019", beside, None), Footprint("b_2020", beside, None), date=None) == [2]
-    assert neighbours(Footprint("b", Grid(9, 9, beside.transform * Affine.translation(0.5, 0), GRID.crs), None)) == []
-    assert neighbours(Footprint("b", Grid(9, 9, beside.transform, CRS.from_epsg(32618)), None)) == []
-    assert neighbours(Footprint("b", beside, "2020")) == [1] and neighbours(Footprint("b", beside, "2021")) == []
+    assert neighbours(
+        Footprint("b_2019", beside, None), Footprint("b_2020", beside, None), date=None
+    ) == [2]
+    assert (
+        neighbours(
+            Footprint(
+                "b", Grid(9, 9, beside.transform * Affine.translation(0.5, 0), GRID.crs), None
+            )
+        )
+        == []
+    )
+    assert (
+        neighbours(Footprint("b", Grid(9, 9, beside.transform, CRS.from_epsg(32618)), None)) == []
+    )
+    assert (
+        neighbours(Footprint("b", beside, "2020")) == [1]
+        and neighbours(Footprint("b", beside, "2021")) == []
+    )
 
 
 @pytest.mark.parametrize(

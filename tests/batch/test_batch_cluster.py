@@ -35,11 +35,16 @@ class Cluster:
         self.start("dask", "scheduler", "--port", "0", "--scheduler-file", file, *LOOPBACK)
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
-        self.client, self.workers = stack.enter_context(Client(self.address, set_as_default=False)), []
+        self.client, self.workers = (
+            stack.enter_context(Client(self.address, set_as_default=False)),
+            [],
+        )
 
     def start(self, *words, **options):
         options = {"stderr": subprocess.DEVNULL, "cwd": self.folder, "text": True} | options
-        process = self.stack.enter_context(subprocess.Popen([sys.executable, "-m", *map(str, words)], **options))
+        process = self.stack.enter_context(
+            subprocess.Popen([sys.executable, "-m", *map(str, words)], **options)
+        )
         self.stack.callback(process.kill)
         return process
 
@@ -75,7 +80,17 @@ def site(raleigh, tmp_path_factory):
 
 def start_batch(cluster, site, out):
     """A client in another folder than the workers', once it has made some maps."""
-    words = ("batch", "tiles", "--model", "model", "-o", out, "--scheduler", cluster.address, "--json")
+    words = (
+        "batch",
+        "tiles",
+        "--model",
+        "model",
+        "-o",
+        out,
+        "--scheduler",
+        cluster.address,
+        "--json",
+    )
     client = cluster.start("landcover", *words, cwd=site, stdout=subprocess.PIPE)
     wait_until(lambda: len(stamps(out)) >= 4 or client.poll() is not None)
     return client
@@ -83,7 +98,9 @@ def start_batch(cluster, site, out):
 
 def assert_same_maps(site, out):
     assert stamps(out).keys() == stamps(site / "expected").keys()
-    assert all(np.array_equal(read(out / name), read(site / "expected" / name)) for name in stamps(out))
+    assert all(
+        np.array_equal(read(out / name), read(site / "expected" / name)) for name in stamps(out)
+    )
     assert not list(out.rglob("*.partial"))
 
 
@@ -101,10 +118,18 @@ def test_a_killed_client_is_resumed(cluster, site, tmp_path):
     client = start_batch(cluster, site, tmp_path)
     client.kill()
     client.wait()
-    wait_until(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
+    wait_until(
+        lambda: (
+            not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values())
+        )
+    )
     before = stamps(tmp_path)
-    result = run_batch(site / "tiles", site / "model", tmp_path, Config(), scheduler=cluster.address)
-    assert result.inputs("done") and {Path(name).name for name in result.inputs("skipped")} == set(before)
+    result = run_batch(
+        site / "tiles", site / "model", tmp_path, Config(), scheduler=cluster.address
+    )
+    assert result.inputs("done") and {Path(name).name for name in result.inputs("skipped")} == set(
+        before
+    )
     assert before.items() <= stamps(tmp_path).items()
     assert_same_maps(site, tmp_path)
 
@@ -113,7 +138,10 @@ def test_a_large_input_is_shared_among_workers(cli, cluster, site, raleigh, tmp_
     def executed():
         return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
 
-    before, common = executed(), (raleigh / "stack.tif", "--model", site / "model", "--set", "map.tile_size=64")
+    before, common = (
+        executed(),
+        (raleigh / "stack.tif", "--model", site / "model", "--set", "map.tile_size=64"),
+    )
     cli.json("batch", *common, "-o", tmp_path, "--scheduler", cluster.address)
     assert all(count - before[worker] >= 2 for worker, count in executed().items())
     cli.json("classify", *common, "-o", tmp_path / "alone.tif")
@@ -130,7 +158,15 @@ def test_another_version_is_reported_before_work(cli, cluster, site, tmp_path):
     worker = next(iter(cluster.client.nthreads()))
     previous = cluster.client.run(set_version, "0.0.1", workers=[worker])[worker]
     try:
-        words = (site / "tiles", "--model", site / "model", "-o", tmp_path, "--scheduler", cluster.address)
+        words = (
+            site / "tiles",
+            "--model",
+            site / "model",
+            "-o",
+            tmp_path,
+            "--scheduler",
+            cluster.address,
+        )
         assert f"{worker} has 0.0.1" in cli.error("batch", *words) and not list(tmp_path.iterdir())
     finally:
         cluster.client.run(set_version, previous, workers=[worker])

@@ -48,7 +48,10 @@ def contents(folder):
 def pixels_by_input(folder):
     with (folder / "areas.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    return {name: sum(int(r["pixels"]) for r in rows if r["input"] == name) for name in {r["input"] for r in rows}}
+    return {
+        name: sum(int(r["pixels"]) for r in rows if r["input"] == name)
+        for name in {r["input"] for r in rows}
+    }
 
 
 @pytest.fixture
@@ -59,7 +62,9 @@ def out(tmp_path):
 @pytest.fixture
 def batch(out):
     def run(inputs, folder=out, model=None, **options):
-        return run_batch(inputs, model or quick_model(SITE, "id"), folder, Config(workers=1), **options)
+        return run_batch(
+            inputs, model or quick_model(SITE, "id"), folder, Config(workers=1), **options
+        )
 
     return run
 
@@ -69,13 +74,17 @@ def test_another_years_maps_are_replaced_only_on_request(batch, tmp_path, out):
     assert (first / "west.tif").stat().st_size == (second / "west.tif").stat().st_size
     batch(first)
     before = contents(out)
-    with pytest.raises(OutputError, match=r"another input of that name.* 1 more map.*overwrite=True"):
+    with pytest.raises(
+        OutputError, match=r"another input of that name.* 1 more map.*overwrite=True"
+    ):
         batch(second)
     assert states(batch(tmp_path / "mistyped/west.tif")) == {"failed"} and contents(out) == before
     shutil.rmtree(out / ".landcover")
     with pytest.raises(OutputError, match="another input"):
         batch(second)
-    assert states(batch(second, overwrite=True)) == {"done"} and states(batch(second)) == {"skipped"}
+    assert states(batch(second, overwrite=True)) == {"done"} and states(batch(second)) == {
+        "skipped"
+    }
 
 
 def test_a_moved_folder_resumes_and_an_edit_there_is_redone(batch, tmp_path):
@@ -112,13 +121,19 @@ def test_a_folder_of_release_0_1_0_resumes_and_is_guarded(batch, data, tmp_path,
     """The archive is what 0.1.0 made of `year`'s tiles with the released model, and `--mosaic maps/all.tif`."""
     with zipfile.ZipFile(Path(__file__).with_name("batch-0.1.0.zip")) as archive:
         archive.extractall(tmp_path)
-    model, before, old = data.parent / "released/0.1.0/points.model", contents(out), read(out / "all.tif")
+    model, before, old = (
+        data.parent / "released/0.1.0/points.model",
+        contents(out),
+        read(out / "all.tif"),
+    )
     assert len(open_map(out / "west.tif").info.legend.classes) == 7
     with pytest.raises(OutputError, match="another input, model or area"):
         batch(year(tmp_path / "2021", change=flipped), model=model)
     assert contents(out) == before
     for state in ("done", "skipped"):
-        assert states(batch(year(tmp_path / "2020"), model=model, mosaic=out / "all.tif")) == {state}
+        assert states(batch(year(tmp_path / "2020"), model=model, mosaic=out / "all.tif")) == {
+            state
+        }
     assert np.array_equal(read(out / "all.tif"), old)
 
 
@@ -197,7 +212,9 @@ def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypa
 
 def test_the_local_pool_opens_no_port_and_holds_few_tasks():
     def listening():
-        return {link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"}
+        return {
+            link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"
+        }
 
     before, submitted = listening(), []
     with open_pool("text", None, 2) as pool:

@@ -15,7 +15,13 @@ from landcover.training.samples import gather
 @pytest.mark.parametrize(("file", "field"), [("polygons.gpkg", "id"), ("points.gpkg", "id")])
 def test_a_place_seen_in_two_scenes_stays_in_one_fold(raleigh, tmp_path, file, field):
     cut(raleigh / "stack.tif", tmp_path / "a.tif")
-    cut(raleigh / "stack.tif", tmp_path / "b.tif", (37, 400), (21, 450), lambda values: values - values // 9)
+    cut(
+        raleigh / "stack.tif",
+        tmp_path / "b.tif",
+        (37, 400),
+        (21, 450),
+        lambda values: values - values // 9,
+    )
     config = load_config(None, {"labels.field": field})
     found = gather(open_scenes([tmp_path]), read_labels(raleigh / file, config.labels), config)
     folds, votes = assign_folds(found.y, found.groups, 5, 0), found.votes

@@ -31,17 +31,25 @@ QUICK = {"search.enabled": False, "score.enabled": False}
 @pytest.fixture(scope="module")
 def labelled(cli, tmp_path_factory):
     path = tmp_path_factory.mktemp("labelled") / "change.tif"
-    return path, cli.json("change", STACK, LATER, "--labels", POLYGONS, "-o", path, "--qgis", *runs.UNSCORED)
+    return path, cli.json(
+        "change", STACK, LATER, "--labels", POLYGONS, "-o", path, "--qgis", *runs.UNSCORED
+    )
 
 
 @pytest.fixture(scope="module")
 def unlabelled(tmp_path_factory):
-    return read(lc.change(STACK, LATER, tmp_path_factory.mktemp("plain") / "change.tif", workers=1).written["map"])
+    return read(
+        lc.change(STACK, LATER, tmp_path_factory.mktemp("plain") / "change.tif", workers=1).written[
+            "map"
+        ]
+    )
 
 
 def changed(tmp_path, values, **options):
     """The result of comparing the sample scene with `values`."""
-    return lc.change(STACK, write_like(tmp_path / "after.tif", values), tmp_path / "change.tif", **options)
+    return lc.change(
+        STACK, write_like(tmp_path / "after.tif", values), tmp_path / "change.tif", **options
+    )
 
 
 def noisy(deviation, values=None):
@@ -64,7 +72,9 @@ def test_tiles_workers_and_arrays_give_the_same_map(unlabelled, tmp_path):
 
 
 def test_a_scene_against_itself_has_no_change(cli, tmp_path):
-    result = cli.json("change", STACK, STACK, "--labels", POLYGONS, "-o", tmp_path / "same.tif", *runs.UNSCORED)
+    result = cli.json(
+        "change", STACK, STACK, "--labels", POLYGONS, "-o", tmp_path / "same.tif", *runs.UNSCORED
+    )
     assert (result["changed_hectares"], result["transitions"], result["shift_pixels"]) == (0, [], 0)
 
 
@@ -74,11 +84,15 @@ def test_noise_and_haze_are_not_change(deviation, tmp_path):
 
 
 def test_a_curved_relation_is_little_change(tmp_path):
-    assert changed(tmp_path, noisy(1, 16 * np.sqrt(stack_values().astype(float)))).changed_share < 0.02
+    assert (
+        changed(tmp_path, noisy(1, 16 * np.sqrt(stack_values().astype(float)))).changed_share < 0.02
+    )
 
 
 def test_a_softer_sensor_is_not_change(tmp_path):
-    softer = ndimage.gaussian_filter(np.where(runs.valid_pixels(), stack_values(), np.nan), (0, 0.6, 0.6))
+    softer = ndimage.gaussian_filter(
+        np.where(runs.valid_pixels(), stack_values(), np.nan), (0, 0.6, 0.6)
+    )
     assert changed(tmp_path, noisy(1, np.nan_to_num(softer))).changed_share < 0.005
 
 
@@ -95,11 +109,18 @@ def test_each_date_has_its_mask_and_the_area_crops(cli, tmp_path):
     clouds[0, 100:130, 100:130] = clouds[1, 150:190, 150:190] = 1
     values[:, clouds[1] == 1] = 255
     for date, cloud in enumerate(clouds):
-        masks += ["--mask", write_like(tmp_path / f"mask{date}.tif", cloud[None], names=["cloud"], nodata=None)]
+        masks += [
+            "--mask",
+            write_like(tmp_path / f"mask{date}.tif", cloud[None], names=["cloud"], nodata=None),
+        ]
     corners = runs.points_at([80, 219], [80, 219])
-    geopandas.GeoSeries([shapely.box(*corners.total_bounds).buffer(5)], crs=corners.crs).to_file(tmp_path / "area.gpkg")
+    geopandas.GeoSeries([shapely.box(*corners.total_bounds).buffer(5)], crs=corners.crs).to_file(
+        tmp_path / "area.gpkg"
+    )
     after, output = write_like(tmp_path / "after.tif", values), tmp_path / "change.tif"
-    result = cli.json("change", STACK, after, *masks, "--area", tmp_path / "area.gpkg", "-o", output)
+    result = cli.json(
+        "change", STACK, after, *masks, "--area", tmp_path / "area.gpkg", "-o", output
+    )
     assert np.array_equal(read(output) < 0, clouds.any(0)[80:220, 80:220])
     assert result["changed_hectares"] < 0.005 * result["unchanged_hectares"]
 
@@ -112,7 +133,9 @@ def test_a_study_area_that_changed_throughout_is_judged_by_the_ground_around(tmp
     assert changed(tmp_path, values, area=area).changed_share > 0.99
 
 
-@pytest.mark.parametrize(("down", "right", "said"), [(0, 2, "2.0 right, 0.0"), (-3, -4, "5.0 pixels"), (40, 0, "40.0")])
+@pytest.mark.parametrize(
+    ("down", "right", "said"), [(0, 2, "2.0 right, 0.0"), (-3, -4, "5.0 pixels"), (40, 0, "40.0")]
+)
 def test_shifted_dates_are_refused_with_the_shift(down, right, said, tmp_path):
     with pytest.raises(lc.LandcoverError, match=f"shifted.*{said}"):
         changed(tmp_path, np.roll(noisy(2), (down, right), (1, 2)))
@@ -121,7 +144,9 @@ def test_shifted_dates_are_refused_with_the_shift(down, right, said, tmp_path):
 
 @pytest.mark.parametrize("right", [0.5, 1])
 def test_a_shift_of_up_to_a_pixel_is_taken_out(right, tmp_path):
-    moved = ndimage.shift(np.where(runs.valid_pixels(), noisy(1), np.nan), (0, 0, right), order=1, cval=np.nan)
+    moved = ndimage.shift(
+        np.where(runs.valid_pixels(), noisy(1), np.nan), (0, 0, right), order=1, cval=np.nan
+    )
     result = changed(tmp_path, np.nan_to_num(moved))
     assert result.shift.right == pytest.approx(right, abs=0.1)
     assert result.changed_share < 0.01
@@ -136,7 +161,9 @@ def test_another_extent_is_no_shift(unlabelled, tmp_path):
 
 
 def test_unrelated_ground_is_warned_of(tmp_path):
-    assert "too few edges in common" in " ".join(changed(tmp_path, stack_values()[:, ::-1, ::-1]).warnings)
+    assert "too few edges in common" in " ".join(
+        changed(tmp_path, stack_values()[:, ::-1, ::-1]).warnings
+    )
 
 
 def test_mistakes_are_named(cli, olinda, tmp_path):
@@ -149,15 +176,22 @@ def test_mistakes_are_named(cli, olinda, tmp_path):
     apart = [write_like(tmp_path / f"half{at}.tif", values) for at, values in enumerate(halves)]
     assert "no valid pixel in common" in cli.error("change", *apart, *output)
     first = shutil.copy(STACK, tmp_path / "change-before.tif")
-    assert "is an input" in cli.error("change", first, LATER, "--labels", POLYGONS, *output, "--overwrite")
+    assert "is an input" in cli.error(
+        "change", first, LATER, "--labels", POLYGONS, *output, "--overwrite"
+    )
     assert not (tmp_path / "change.tif").exists()
 
 
 def test_the_maps_the_table_and_the_figures_agree(labelled):
     path, result = labelled
     codes, before, after = (read(result["files"][kind]) for kind in ("map", "before", "after"))
-    assert np.array_equal(codes == 1, (before == after) & (before > 0)) and np.array_equal(codes < 0, after < 0)
-    code_of = {land.name: land.code for land in open_map(path.with_name("change-before.tif")).info.legend.classes}
+    assert np.array_equal(codes == 1, (before == after) & (before > 0)) and np.array_equal(
+        codes < 0, after < 0
+    )
+    code_of = {
+        land.name: land.code
+        for land in open_map(path.with_name("change-before.tif")).info.legend.classes
+    }
     with path.with_suffix(".csv").open(encoding="utf-8-sig") as file:
         table = {row["from \\ to (ha)"]: row for row in csv.DictReader(file)}
     for one in result["transitions"]:
@@ -165,12 +199,24 @@ def test_the_maps_the_table_and_the_figures_agree(labelled):
         assert np.array_equal(codes == one["code"], pixels)
         assert one["hectares"] == pytest.approx(pixels.sum() * PIXEL_HECTARES, rel=1e-3)
         assert float(table[one["from"]][one["to"]]) == pytest.approx(one["hectares"], abs=1e-4)
-    assert result["changed_hectares"] == pytest.approx(sum(one["hectares"] for one in result["transitions"]))
+    assert result["changed_hectares"] == pytest.approx(
+        sum(one["hectares"] for one in result["transitions"])
+    )
 
 
 def test_labelled_tiles_have_no_seams(labelled, cli, tmp_path):
     small = "--set", "map.tile_size=130", "--workers", 2
-    cli.json("change", STACK, LATER, "--labels", POLYGONS, "-o", tmp_path / "tiled.tif", *small, *runs.UNSCORED)
+    cli.json(
+        "change",
+        STACK,
+        LATER,
+        "--labels",
+        POLYGONS,
+        "-o",
+        tmp_path / "tiled.tif",
+        *small,
+        *runs.UNSCORED,
+    )
     assert np.array_equal(read(tmp_path / "tiled.tif"), read(labelled[0]))
 
 
@@ -179,13 +225,19 @@ def test_small_clearings_get_the_right_transition(labelled, tmp_path):
     forest = ndimage.minimum_filter(read(labelled[1]["files"]["before"]) == 5, 5)
     with rasterio.open(STACK) as scene:
         places = geopandas.read_file(POLYGONS).query("label == 'developed'").to_crs(scene.crs)
-        town = rasterio.features.rasterize(places.geometry, scene.shape, transform=scene.transform).astype(bool)
+        town = rasterio.features.rasterize(
+            places.geometry, scene.shape, transform=scene.transform
+        ).astype(bool)
     for row, col in np.argwhere(forest[::16, ::16]) * 16:
         planted[row - 1 : row + 2, col - 1 : col + 2] = True
-    values[:, planted] = np.random.default_rng(0).choice(values[:, town & values.all(0)], planted.sum(), axis=1)
+    values[:, planted] = np.random.default_rng(0).choice(
+        values[:, town & values.all(0)], planted.sum(), axis=1
+    )
     result = changed(tmp_path, noisy(3, values), labels=POLYGONS, config=QUICK)
     codes, largest = read(result.written["map"]), result.largest()[0]
-    assert largest.land.name == "forest to developed" and (codes[planted] == largest.code).mean() > 0.8
+    assert (
+        largest.land.name == "forest to developed" and (codes[planted] == largest.code).mean() > 0.8
+    )
     assert (codes[~planted & (codes > 0)] > 1).mean() < 0.01
 
 
@@ -203,7 +255,16 @@ def test_a_sample_of_a_change_map_gives_loss_an_interval(labelled):
 
 def test_a_pattern_gathers_the_loss_of_a_class(labelled, cli, tmp_path):
     path, result = labelled
-    areas = cli.json("refine", path, "--merge", "loss=Forest to *", "--merge", "other=*", "-o", tmp_path / "loss.tif")
+    areas = cli.json(
+        "refine",
+        path,
+        "--merge",
+        "loss=Forest to *",
+        "--merge",
+        "other=*",
+        "-o",
+        tmp_path / "loss.tif",
+    )
     lost = sum(one["hectares"] for one in result["transitions"] if one["from"] == "forest")
     assert [one["name"] for one in areas["areas"]] == ["other", "loss", "unmapped"]
     assert areas["areas"][1]["hectares"] == pytest.approx(lost)
@@ -220,36 +281,56 @@ def test_the_report_and_the_project_show_both_dates(labelled):
 def test_a_sample_of_change_is_labelled_on_both_dates(cli, labelled, tmp_path):
     cli.json("sample", labelled[0], "-n", 200, "-o", tmp_path / "points.gpkg", "--qgis")
     names = [one.text for one in ElementTree.parse(tmp_path / "points.qgs").iter("layername")]
-    assert names == ["Sample points", "Scene after (swir1, nir, red)", "Scene before (swir1, nir, red)"]
+    assert names == [
+        "Sample points",
+        "Scene after (swir1, nir, red)",
+        "Scene before (swir1, nir, red)",
+    ]
 
 
 def test_two_class_maps_are_cross_tabulated(cli, tmp_path):
     before, after = np.array([[[1, 1, 1], [2, 2, 0]], [[1, 2, 3], [2, 1, 1]]], np.uint8)
-    paths = [write_like(tmp_path / f"{at}.tif", one[None], names=["class"]) for at, one in enumerate((before, after))]
+    paths = [
+        write_like(tmp_path / f"{at}.tif", one[None], names=["class"])
+        for at, one in enumerate((before, after))
+    ]
     result = cli.json("change", *paths, "-o", tmp_path / "change.tif")
     # Pairs of unlike classes count from 2: 1 to 2, 1 to 3, 2 to 1, and so on.
     assert read(tmp_path / "change.tif").tolist() == [[1, 2, 3], [1, 4, -1]]
-    assert [(one["from"], one["to"]) for one in result["transitions"]] == [("1", "2"), ("1", "3"), ("2", "1")]
+    assert [(one["from"], one["to"]) for one in result["transitions"]] == [
+        ("1", "2"),
+        ("1", "3"),
+        ("2", "1"),
+    ]
     assert result["changed_hectares"] == pytest.approx(3 * PIXEL_HECTARES, rel=1e-3)
     assert "errors of the two maps add up" in result["warnings"][0]
 
 
 def test_shifted_class_maps_are_refused(cli, tmp_path):
-    moved = write_like(tmp_path / "moved.tif", np.roll(stack_values(runs.REFERENCE), 3, 2), runs.REFERENCE)
-    assert "by 3.0 pixels" in cli.error("change", runs.REFERENCE, moved, "-o", tmp_path / "change.tif")
+    moved = write_like(
+        tmp_path / "moved.tif", np.roll(stack_values(runs.REFERENCE), 3, 2), runs.REFERENCE
+    )
+    assert "by 3.0 pixels" in cli.error(
+        "change", runs.REFERENCE, moved, "-o", tmp_path / "change.tif"
+    )
 
 
 def test_taizhou(data, tmp_path):
     site = data / "sites" / "taizhou"
     result = lc.change(site / "2000-03-17.tif", site / "2003-02-06.tif", tmp_path / "change.tif")
     reference = read(site / "change_reference.tif")
-    assert cohen_kappa_score(reference[reference > 0], read(result.written["map"])[reference > 0]) >= 0.955
+    assert (
+        cohen_kappa_score(reference[reference > 0], read(result.written["map"])[reference > 0])
+        >= 0.955
+    )
 
 
 def test_the_seasons_of_chiapas_are_not_change(data, tmp_path):
     site, dates = data / "sites" / "chiapas", ("1999-11-18", "2002-04-16")
     scenes, masks = ([site / f"{date}{ending}.tif" for date in dates] for ending in ("", "_fmask"))
-    result = lc.change(*scenes, tmp_path / "change.tif", labels=site / "polygons.gpkg", mask=masks, config=QUICK)
+    result = lc.change(
+        *scenes, tmp_path / "change.tif", labels=site / "polygons.gpkg", mask=masks, config=QUICK
+    )
     assert result.changed_share < 0.1
 
 
@@ -257,8 +338,12 @@ def test_the_seasons_of_chiapas_are_not_change(data, tmp_path):
 def test_the_kernel_agrees_with_numpy(seed, width):
     random = np.random.default_rng(seed)
     source, target = random.normal(size=(2, 3, width, 8)).astype(np.float32)
-    borders, residuals = (random.normal(size=shape).astype(np.float32) for shape in ((5, 7), (5, 13, 8)))
+    borders, residuals = (
+        random.normal(size=shape).astype(np.float32) for shape in ((5, 7), (5, 13, 8))
+    )
     inputs = np.concatenate([source[..., :6], np.ones((3, width, 1)), target[..., :6]], axis=2)
     matrices = residuals[(inputs[..., :7] @ borders.T).argmin(2), :, :6]
     expected = (np.einsum("rci,rcij->rcj", inputs, matrices) ** 2).sum(2)
-    np.testing.assert_allclose(Regressions(borders, residuals).squares(source, target), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        Regressions(borders, residuals).squares(source, target), expected, rtol=1e-4
+    )

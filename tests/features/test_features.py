@@ -32,7 +32,9 @@ def random_objects(seed, levels=16, longest=14):
 
 def columns(objects, bands=REFLECTIVE_BANDS):
     features = catalogue(bands)
-    return dict(zip([feature.name for feature in features], measure(objects, features).T, strict=True))
+    return dict(
+        zip([feature.name for feature in features], measure(objects, features).T, strict=True)
+    )
 
 
 def masks(objects):
@@ -42,12 +44,19 @@ def masks(objects):
 @pytest.fixture(scope="module")
 def real():
     patch = real_patch()
-    return Objects(patch, calibrate([patch], "multiresolution", 10, 0.1, 0.5)(patch), grey_cuts([patch], 16))
+    return Objects(
+        patch, calibrate([patch], "multiresolution", 10, 0.1, 0.5)(patch), grey_cuts([patch], 16)
+    )
 
 
 def test_there_are_seventy_named_features_in_three_families():
     features = catalogue()
-    assert len(features) == len({feature.name for feature in features}) == len({f.meaning for f in features}) == 70
+    assert (
+        len(features)
+        == len({feature.name for feature in features})
+        == len({f.meaning for f in features})
+        == 70
+    )
     assert {feature.family for feature in features} == {"spectral", "textural", "spatial"}
 
 
@@ -64,7 +73,9 @@ def test_a_feature_is_the_same_alone_and_for_some_rows(real):
     table, rows = measure(real, catalogue()), np.arange(0, real.count, 7)
     cuts = grey_cuts([real.patch], 16)
     for column, feature in zip(table.T, catalogue(), strict=True):
-        assert np.array_equal(measure(Objects(real.patch, real.labels, cuts), [feature], rows)[:, 0], column[rows])
+        assert np.array_equal(
+            measure(Objects(real.patch, real.labels, cuts), [feature], rows)[:, 0], column[rows]
+        )
 
 
 @pytest.mark.parametrize("value", [0, 7, -0.1, 65535, "signs"])
@@ -89,11 +100,21 @@ def test_a_patch_with_no_objects_gives_an_empty_table():
 @given(seeds)
 def test_spectral_features_agree_with_numpy(seed):
     objects = random_objects(seed)
-    found, pixels = columns(objects), [objects.patch.spectra[mask][:, :6].astype(float) for mask in masks(objects)]
-    means, deviations = np.array([p.mean(0) for p in pixels]).T, np.array([p.std(0) for p in pixels]).T
+    found, pixels = (
+        columns(objects),
+        [objects.patch.spectra[mask][:, :6].astype(float) for mask in masks(objects)],
+    )
+    means, deviations = (
+        np.array([p.mean(0) for p in pixels]).T,
+        np.array([p.std(0) for p in pixels]).T,
+    )
     blue, green, red, nir, swir1, swir2 = means
-    expected = {f"mean_{band}": values for band, values in zip(REFLECTIVE_BANDS, means, strict=True)}
-    expected |= {f"std_{band}": values for band, values in zip(REFLECTIVE_BANDS, deviations, strict=True)}
+    expected = {
+        f"mean_{band}": values for band, values in zip(REFLECTIVE_BANDS, means, strict=True)
+    }
+    expected |= {
+        f"std_{band}": values for band, values in zip(REFLECTIVE_BANDS, deviations, strict=True)
+    }
     expected |= {name: np.dot(weights, means) for name, weights in TASSELED_CAP.items()}
     for name, (a, b) in {
         "ndvi": (nir, red),
@@ -131,13 +152,19 @@ def test_texture_agrees_with_scikit_image(seed, levels):
     gaps = np.abs(np.subtract.outer(range(levels), range(levels)))
     for mask, found in zip(masks(objects), objects.texture("nir").T, strict=True):
         # Other objects' pixels get a level of their own, whose row and column are dropped.
-        counts = graycomatrix(np.where(mask, grey, levels), [1], np.arange(4) * np.pi / 4, levels + 1, symmetric=True)
+        counts = graycomatrix(
+            np.where(mask, grey, levels), [1], np.arange(4) * np.pi / 4, levels + 1, symmetric=True
+        )
         counts = counts[:-1, :-1].sum(3, keepdims=True)
         if not counts.any():
             counts[0, 0] = 1  # a lone pixel counts as flat
         names = "contrast", "dissimilarity", "homogeneity", "ASM", "entropy", "correlation"
         gldv = np.bincount(gaps.ravel(), counts.ravel()) / counts.sum()
-        expected = [*(graycoprops(counts, name).item() for name in names), gldv @ gldv, entropy(gldv)]
+        expected = [
+            *(graycoprops(counts, name).item() for name in names),
+            gldv @ gldv,
+            entropy(gldv),
+        ]
         assert found == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
@@ -146,7 +173,9 @@ def test_shape_agrees_with_regionprops(seed):
     objects = random_objects(seed)
     found = columns(objects)
     for label, region in enumerate(regionprops(objects.labels + 1)):
-        long, short = np.add(region.inertia_tensor_eigvals, 1 / 12)  # pixels are squares, not points
+        long, short = np.add(
+            region.inertia_tensor_eigvals, 1 / 12
+        )  # pixels are squares, not points
         expected = {
             "area": region.area,
             "box_fill": region.extent,
@@ -166,7 +195,9 @@ def test_neighbours_are_weighted_by_shared_border(seed):
         expected = {
             "neighbour_size": np.log(found["area"][others]).mean(),
             "neighbour_rise_nir": (found["mean_nir"][own] - found["mean_nir"][others]).mean(),
-            "neighbour_contrast_red": np.abs(found["mean_red"][own] - found["mean_red"][others]).mean(),
+            "neighbour_contrast_red": np.abs(
+                found["mean_red"][own] - found["mean_red"][others]
+            ).mean(),
         }
         assert {name: found[name][own] for name in expected} == pytest.approx(expected, abs=1e-4)
 
@@ -178,9 +209,13 @@ def test_surroundings_agree_with_a_scipy_pyramid(seed):
     labels = np.pad(inner.labels, 8, constant_values=-1)
     patch = patch_of(np.pad(inner.patch.spectra[..., 3], 8), labels >= 0, inner.patch.origin)
     objects = Objects(patch, labels, {})
-    nir = np.pad(np.where(patch.valid, patch.spectra[..., 3], np.nan), (0, 1), constant_values=np.nan)
+    nir = np.pad(
+        np.where(patch.valid, patch.spectra[..., 3], np.nan), (0, 1), constant_values=np.nan
+    )
     steps = np.abs([nir[1:, :-1] - nir[:-1, :-1], nir[:-1, 1:] - nir[:-1, :-1]])
-    layers = np.array([patch.spectra[..., 3], patch.valid, np.nansum(steps, 0), np.isfinite(steps).sum(0)], float)
+    layers = np.array(
+        [patch.spectra[..., 3], patch.valid, np.nansum(steps, 0), np.isfinite(steps).sum(0)], float
+    )
     inset = 32 + np.mod(patch.origin, 8)  # cells are fixed on the ground
     cells = np.pad(layers, [(0, 0), *zip(inset, 128 - inset - patch.valid.shape, strict=True)])
     for level, side in enumerate((2, 4, 8)):
@@ -203,7 +238,11 @@ def test_surroundings_see_no_further_than_their_reach():
 
     for shift in range(8):
         place = 200 + shift, 220 - shift
-        assert np.allclose(of_centre(*place, SURROUNDINGS_REACH), of_centre(*place, 2 * SURROUNDINGS_REACH), rtol=1e-5)
+        assert np.allclose(
+            of_centre(*place, SURROUNDINGS_REACH),
+            of_centre(*place, 2 * SURROUNDINGS_REACH),
+            rtol=1e-5,
+        )
 
 
 @pytest.mark.parametrize("absent", REFLECTIVE_BANDS)
@@ -211,7 +250,9 @@ def test_features_left_without_a_band_do_not_read_it(real, absent):
     spectra = real.patch.spectra.copy()
     spectra[..., REFLECTIVE_BANDS.index(absent)] = 0
     patch = real.patch._replace(blocks=(spectra,))
-    fewer = columns(Objects(patch, real.labels, grey_cuts([patch], 16)), set(REFLECTIVE_BANDS) - {absent})
+    fewer = columns(
+        Objects(patch, real.labels, grey_cuts([patch], 16)), set(REFLECTIVE_BANDS) - {absent}
+    )
     every = columns(real)
     assert all(np.array_equal(values, every[name]) for name, values in fewer.items())
     assert f"mean_{absent}" not in fewer
@@ -220,14 +261,25 @@ def test_features_left_without_a_band_do_not_read_it(real, absent):
 
 def test_each_extra_band_adds_its_mean_and_deviation():
     scene, window = open_scene(RALEIGH), Window(100, 100, 130, 130)
-    pixels, names = scene.read(window), [f"height{number}" for number in range(8)]  # more than one block holds
-    heights = np.random.default_rng(0).normal(3000, 2, (len(names), *window.shape)).astype(np.float32)
+    pixels, names = (
+        scene.read(window),
+        [f"height{number}" for number in range(8)],
+    )  # more than one block holds
+    heights = (
+        np.random.default_rng(0).normal(3000, 2, (len(names), *window.shape)).astype(np.float32)
+    )
     stacked = pixels._replace(values=np.concatenate([pixels.values, heights]))
     scene = replace(scene, bands=(*scene.bands, *names), read=lambda window: stacked)
     patch = Patch.read(scene, window)
-    objects = Objects(patch, calibrate([patch], "multiresolution", 10, 0.1, 0.5)(patch), grey_cuts([patch], 16))
+    objects = Objects(
+        patch, calibrate([patch], "multiresolution", 10, 0.1, 0.5)(patch), grey_cuts([patch], 16)
+    )
     found = columns(objects, scene.bands)
     assert len(found) == 70 + 2 * len(names)
     for name, layer in zip(names, heights.astype(float), strict=True):
-        assert found[f"mean_{name}"] == pytest.approx([layer[mask].mean() for mask in masks(objects)], rel=1e-6)
-        assert found[f"std_{name}"] == pytest.approx([layer[mask].std() for mask in masks(objects)], abs=1e-4)
+        assert found[f"mean_{name}"] == pytest.approx(
+            [layer[mask].mean() for mask in masks(objects)], rel=1e-6
+        )
+        assert found[f"std_{name}"] == pytest.approx(
+            [layer[mask].std() for mask in masks(objects)], abs=1e-4
+        )

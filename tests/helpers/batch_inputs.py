@@ -12,13 +12,21 @@ from landcover.io.labels.reading import read_labels
 from landcover.io.scenes.opening import open_scene
 from landcover.training.train import train
 
-QUICK = {"search.iterations": 2, "score.enabled": False, "svm.cost": 3, "svm.gamma": 1, "svm.folds": 3}
+QUICK = {
+    "search.iterations": 2,
+    "score.enabled": False,
+    "svm.cost": 3,
+    "svm.gamma": 1,
+    "svm.folds": 3,
+}
 
 
 @cache
 def quick_model(site, field, seed=0):
     config = load_config(None, QUICK | {"labels.field": field, "seed": seed})
-    return train([open_scene(site / "stack.tif")], read_labels(site / "polygons.gpkg", config.labels), config).model
+    return train(
+        [open_scene(site / "stack.tif")], read_labels(site / "polygons.gpkg", config.labels), config
+    ).model
 
 
 def cut(source, target, rows=None, cols=None, change=None, tags=None, **profile):
@@ -27,11 +35,20 @@ def cut(source, target, rows=None, cols=None, change=None, tags=None, **profile)
     with rasterio.open(source) as dataset:
         rows, cols = rows or (0, dataset.height), cols or (0, dataset.width)
         values, names = dataset.read(window=(rows, cols)), dataset.descriptions
-        placed = {"crs": dataset.crs, "transform": dataset.transform * Affine.translation(cols[0], rows[0])}
+        placed = {
+            "crs": dataset.crs,
+            "transform": dataset.transform * Affine.translation(cols[0], rows[0]),
+        }
         profile = {"driver": "GTiff", "nodata": dataset.nodata} | placed | profile
     values = change(values) if change else values
     with rasterio.open(
-        target, "w", count=6, height=values.shape[1], width=values.shape[2], dtype=values.dtype, **profile
+        target,
+        "w",
+        count=6,
+        height=values.shape[1],
+        width=values.shape[2],
+        dtype=values.dtype,
+        **profile,
     ) as copy:
         copy.descriptions = names
         copy.update_tags(**(tags or {}))

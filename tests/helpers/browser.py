@@ -52,13 +52,17 @@ def open_page(path):
 
 
 def screenshot(path, picture, width=1280, height=2000):
-    chromium(path, f"--screenshot={picture}", f"--window-size={width},{height}", "--hide-scrollbars")
+    chromium(
+        path, f"--screenshot={picture}", f"--window-size={width},{height}", "--hide-scrollbars"
+    )
     return picture
 
 
 def chromium(path, *flags):
     with _command(*flags, path.resolve().as_uri()) as command:
-        return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
+        return subprocess.run(
+            command, capture_output=True, encoding="utf-8", timeout=120, check=True
+        )
 
 
 @contextmanager
@@ -95,7 +99,13 @@ class Tab:
                 return answer["result"]
 
     def open(self, path, width=1280, height=1000, scripts=True, media="screen"):
-        self.send("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.send(
+            "Emulation.setDeviceMetricsOverride",
+            width=width,
+            height=height,
+            deviceScaleFactor=1,
+            mobile=False,
+        )
         self.send("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.send("Emulation.setEmulatedMedia", media=media)
         self.send("Page.navigate", url=path.resolve().as_uri())
@@ -104,7 +114,9 @@ class Tab:
         self.screenshot()  # which waits for a frame
 
     def value(self, expression):
-        return self.send("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
+        return self.send("Runtime.evaluate", expression=expression, returnByValue=True)[
+            "result"
+        ].get("value")
 
     def box(self, selector):
         return self.value(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
@@ -115,7 +127,15 @@ class Tab:
 
     def drag(self, start, end):
         for kind, (x, y) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
-            self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", buttons=1, clickCount=1)
+            self.send(
+                "Input.dispatchMouseEvent",
+                type=kind,
+                x=x,
+                y=y,
+                button="left",
+                buttons=1,
+                clickCount=1,
+            )
 
     def click(self, selector):
         self.drag(*[self.middle(selector)] * 2)

@@ -35,7 +35,14 @@ class Server:
 
     def behave(self, *faults, has_ranges=True, expiry="2999-01-01T00:00:00Z"):
         """Start afresh, with no request on record."""
-        self._pipe.send({"faults": dict.fromkeys(faults, 0), "has_ranges": has_ranges, "expiry": expiry, "seen": []})
+        self._pipe.send(
+            {
+                "faults": dict.fromkeys(faults, 0),
+                "has_ranges": has_ranges,
+                "expiry": expiry,
+                "seen": [],
+            }
+        )
         self._pipe.recv()
 
     @property
@@ -62,7 +69,9 @@ class _Handler(BaseHTTPRequestHandler):
         failure = None
         for fault in [fault for fault in state["faults"] if re.search(fault.matching, self.path)]:
             state["faults"][fault] += 1
-            failure = fault.answer if 0 < state["faults"][fault] - fault.after <= fault.times else failure
+            failure = (
+                fault.answer if 0 < state["faults"][fault] - fault.after <= fault.times else failure
+            )
         if failure == "drop":
             return None
         if isinstance(failure, int):
@@ -70,10 +79,17 @@ class _Handler(BaseHTTPRequestHandler):
         if parts.path.startswith(("/token/", "/sign")):
             token = f"sig=SECRET{len(state['seen'])}"
             href = f"{unquote(parts.query.removeprefix('href='))}?{token}"
-            return self.answer(200, json.dumps({"token": token, "href": href, "msft:expiry": state["expiry"]}).encode())
+            return self.answer(
+                200,
+                json.dumps({"token": token, "href": href, "msft:expiry": state["expiry"]}).encode(),
+            )
         if not (file := state["folder"] / unquote(parts.path).lstrip("/")).is_file():
             return self.answer(404)
-        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")) if state["has_ranges"] else None
+        span = (
+            re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+            if state["has_ranges"]
+            else None
+        )
         content, headers = file.read_bytes(), {"ETag": f'"{file.stat().st_mtime_ns}"'}
         if span:
             size, start = len(content), int(span[1])
@@ -86,7 +102,9 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self, status, content=b"", headers=None, cut=False):
         body = b"" if self.command == "HEAD" else content[: len(content) // 2] if cut else content
         path, _, query = self.path.partition("?")
-        self.server.state["seen"].append(Request(unquote(path), query, self.headers.get("Authorization"), len(body)))
+        self.server.state["seen"].append(
+            Request(unquote(path), query, self.headers.get("Authorization"), len(body))
+        )
         with suppress(OSError):  # clients hang up once they have seen enough
             self.send_response(status)
             for name, value in {"Content-Length": len(content), **(headers or {})}.items():
@@ -110,7 +128,9 @@ def _serve(folder, pipe):
 def serving(folder):
     """Tokens, buckets and credential look-ups all lead here. It is also the proxy, and refuses any other host."""
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(folder, theirs), daemon=True)
+    process = multiprocessing.get_context("spawn").Process(
+        target=_serve, args=(folder, theirs), daemon=True
+    )
     process.start()
     theirs.close()
     server = Server(folder, ours)

@@ -23,7 +23,9 @@ def patch_of(values, valid=None, origin=(0, 0)):
     spectra = np.zeros((*valid.shape, 8), np.float32)
     spectra[..., :6], spectra[..., 6] = values, 1
     spectra[~valid] = 0
-    return Patch(BandLayout.of(REFLECTIVE_BANDS), (spectra,), (~valid).astype(np.uint8), valid, origin)
+    return Patch(
+        BandLayout.of(REFLECTIVE_BANDS), (spectra,), (~valid).astype(np.uint8), valid, origin
+    )
 
 
 def random_patch(seed, longest=14):
@@ -32,20 +34,28 @@ def random_patch(seed, longest=14):
     shape = rng.integers(1, longest + 1, 2)
     valid = rng.random(shape) >= rng.choice([0, 0.1, 0.4])
     valid.flat[rng.integers(valid.size)] = True
-    return patch_of(rng.normal(50, 10, (*shape, 6)), valid, tuple(rng.integers(-99, 99, 2).tolist()))
+    return patch_of(
+        rng.normal(50, 10, (*shape, 6)), valid, tuple(rng.integers(-99, 99, 2).tolist())
+    )
 
 
 def touching(labels):
     """The two labels at each pixel edge between different objects, in both orders."""
-    pairs = np.hstack([[labels[1:].ravel(), labels[:-1].ravel()], [labels[:, 1:].ravel(), labels[:, :-1].ravel()]])
+    pairs = np.hstack(
+        [[labels[1:].ravel(), labels[:-1].ravel()], [labels[:, 1:].ravel(), labels[:, :-1].ravel()]]
+    )
     pairs = pairs[:, (pairs[0] != pairs[1]) & (pairs.min(0) >= 0)]
     return np.hstack([pairs, pairs[::-1]]).T
 
 
 def perimeter(mask):
     padded = np.pad(mask, 1)
-    return np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(padded[:, 1:] != padded[:, :-1])
+    return np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(
+        padded[:, 1:] != padded[:, :-1]
+    )
 
 
 def same_partition(a, b):
-    return len(np.unique([a.ravel(), b.ravel()], axis=1).T) == len(np.unique(a)) == len(np.unique(b))
+    return (
+        len(np.unique([a.ravel(), b.ravel()], axis=1).T) == len(np.unique(a)) == len(np.unique(b))
+    )

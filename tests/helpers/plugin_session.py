@@ -35,7 +35,9 @@ from qgis.utils import iface, plugins, unloadPlugin
 
 HERE = Path(os.environ["PLUGIN_SESSION"])
 DATA = HERE / "données d'été"
-SCENE, POLYGONS, MAP, MODEL = (str(DATA / name) for name in ("scene.tif", "polygons.gpkg", "my map.tif", "my.model"))
+SCENE, POLYGONS, MAP, MODEL = (
+    str(DATA / name) for name in ("scene.tif", "polygons.gpkg", "my map.tif", "my.model")
+)
 SHORT = "search.iterations=1\nscore.iterations=1\nscore.folds=2"
 project = QgsProject.instance()
 
@@ -55,7 +57,9 @@ class Heard(QgsProcessingFeedback):
 
 def run(name, feedback=None, **parameters):
     """As the dialog does: results are loaded, with their styles."""
-    results = processing.runAndLoadResults(f"landcover:{name}", parameters, feedback=feedback or Heard())
+    results = processing.runAndLoadResults(
+        f"landcover:{name}", parameters, feedback=feedback or Heard()
+    )
     return results | json.loads(results["JSON"])
 
 
@@ -70,7 +74,11 @@ def refusal(name, **parameters):
 
 
 def layer_of(path):
-    (layer,) = [layer for layer in project.mapLayers().values() if layer.source().partition("|")[0] == str(path)]
+    (layer,) = [
+        layer
+        for layer in project.mapLayers().values()
+        if layer.source().partition("|")[0] == str(path)
+    ]
     return layer
 
 
@@ -127,7 +135,16 @@ def check_the_zip_installs_with_every_algorithm():
     pyplugin_installer.instance().installFromZipFile(str(HERE / "landcover-qgis.zip"))
     algorithms = QgsApplication.processingRegistry().providerById("landcover").algorithms()
     names = {algorithm.name() for algorithm in algorithms}
-    assert names == {"prepare", "classify", "batch", "change", "refine", "areas", "sample", "assess"}, names
+    assert names == {
+        "prepare",
+        "classify",
+        "batch",
+        "change",
+        "refine",
+        "areas",
+        "sample",
+        "assess",
+    }, names
     for algorithm in algorithms:
         assert "--" not in algorithm.shortHelpString(), algorithm.shortHelpString()
         processing.createAlgorithmDialog(algorithm.id()).close()
@@ -142,7 +159,9 @@ def check_a_missing_landcover_is_offered_to_be_set_up():
 
 def check_an_outdated_landcover_is_named():
     QgsSettings().setValue("landcover/program", str(HERE / "outdated" / "landcover"))
-    assert "outdated/landcover is older than this plugin" in refusal("sample", MAP=SCENE, OUTPUT="points.gpkg")
+    assert "outdated/landcover is older than this plugin" in refusal(
+        "sample", MAP=SCENE, OUTPUT="points.gpkg"
+    )
     QgsSettings().remove("landcover/program")
 
 
@@ -153,8 +172,12 @@ def check_a_set_up_that_fails_says_so_and_does_not_count():
 
 
 def check_set_up_carries_on_and_installs_the_wheel():
-    (packages,) = Path(QgsApplication.qgisSettingsDirPath()).glob("landcover/environment/lib/*/site-packages")
-    (packages / "libraries.pth").write_text(os.environ["PLUGIN_LIBRARIES"])  # in place of a download
+    (packages,) = Path(QgsApplication.qgisSettingsDirPath()).glob(
+        "landcover/environment/lib/*/site-packages"
+    )
+    (packages / "libraries.pth").write_text(
+        os.environ["PLUGIN_LIBRARIES"]
+    )  # in place of a download
     assert not press(panel().set_up_button).set_up_button.isVisible(), panel().message.text()
     assert (packages / "landcover" / "report" / "templates").is_dir()
     # The other checks use one on the path, whose kernels are compiled already.
@@ -166,7 +189,16 @@ def check_set_up_carries_on_and_installs_the_wheel():
 def check_classify_shows_progress_and_loads_a_styled_map():
     heard = Heard()
     os.environ["PYTHONHOME"] = "/the/python/of/qgis"
-    done = run("classify", heard, SCENE=SCENE, LABELS=POLYGONS, FIELD="label", OUTPUT=MAP, SAVE_MODEL=MODEL, SET=SHORT)
+    done = run(
+        "classify",
+        heard,
+        SCENE=SCENE,
+        LABELS=POLYGONS,
+        FIELD="label",
+        OUTPUT=MAP,
+        SAVE_MODEL=MODEL,
+        SET=SHORT,
+    )
     del os.environ["PYTHONHOME"]
     assert "Classifying" in heard.stages and any(0 < percent < 100 for percent in heard.percents)
     assert legend(layer_of(MAP)) == [one["name"] for one in done["classes"]]
@@ -176,7 +208,9 @@ def check_classify_shows_progress_and_loads_a_styled_map():
 
 def check_errors_name_the_dialogs_options():
     assert "“Overwrite”" in refusal("classify", SCENE=SCENE, MODEL=MODEL, OUTPUT=MAP)
-    assert "either “Labels”, to train on this scene, or “Model”" in refusal("classify", SCENE=SCENE, OUTPUT=MAP)
+    assert "either “Labels”, to train on this scene, or “Model”" in refusal(
+        "classify", SCENE=SCENE, OUTPUT=MAP
+    )
 
 
 def check_a_layer_in_memory_replaces_the_open_map():
@@ -186,7 +220,15 @@ def check_a_layer_in_memory_replaces_the_open_map():
         labels.changeAttributeValue(feature.id(), labels.fields().indexOf("label"), "étang")
     shown = layer_of(MAP)
     shown.dataProvider().bandStatistics(1)  # which GDAL saves as it closes the file
-    run("classify", SCENE=QgsRasterLayer(SCENE), LABELS=labels, FIELD="label", OUTPUT=MAP, OVERWRITE=True, SET=SHORT)
+    run(
+        "classify",
+        SCENE=QgsRasterLayer(SCENE),
+        LABELS=labels,
+        FIELD="label",
+        OUTPUT=MAP,
+        OVERWRITE=True,
+        SET=SHORT,
+    )
     assert layer_of(MAP) is shown and shown.isValid() and "étang" in legend(shown)
     project.removeMapLayer(shown)
     assert "étang" in Path(f"{MAP}.aux.xml").read_text(encoding="utf-8")
@@ -196,7 +238,13 @@ def check_an_input_with_unsaved_edits_is_not_replaced():
     labels = QgsVectorLayer(POLYGONS)
     labels.startEditing()
     labels.deleteFeature(1)
-    given = {"SCENE": SCENE, "LABELS": labels, "OUTPUT": MAP, "OBJECTS": POLYGONS, "OVERWRITE": True}
+    given = {
+        "SCENE": SCENE,
+        "LABELS": labels,
+        "OUTPUT": MAP,
+        "OBJECTS": POLYGONS,
+        "OVERWRITE": True,
+    }
     assert "inputs are never replaced" in refusal("classify", **given)
 
 
@@ -213,12 +261,20 @@ def check_batch_loads_its_maps():
 
 
 def check_change():
-    done = run("change", BEFORE=SCENE, AFTER=str(DATA / "later.tif"), OUTPUT=str(DATA / "change.tif"))
+    done = run(
+        "change", BEFORE=SCENE, AFTER=str(DATA / "later.tif"), OUTPUT=str(DATA / "change.tif")
+    )
     assert done["changed_hectares"] > 0 and len(legend(layer_of(done["OUTPUT"]))) == 2
 
 
 def check_refine():
-    done = run("refine", MAP=MAP, MERGE="green=forest,shrubland", MIN_AREA=0.5, OUTPUT=str(DATA / "refined.tif"))
+    done = run(
+        "refine",
+        MAP=MAP,
+        MERGE="green=forest,shrubland",
+        MIN_AREA=0.5,
+        OUTPUT=str(DATA / "refined.tif"),
+    )
     assert "green" in legend(layer_of(done["OUTPUT"]))
 
 
@@ -233,7 +289,9 @@ def check_the_dialog_replaces_an_open_map_in_the_background():
     project.write(str(DATA / "meanwhile.qgs"))
     wait_until(lambda: ended)
     assert ended == [True] and layer_of(path) is shown and "woods" in legend(shown)
-    assert "<datasource>./refined.tif</datasource>" in (DATA / "meanwhile.qgs").read_text(encoding="utf-8")
+    assert "<datasource>./refined.tif</datasource>" in (DATA / "meanwhile.qgs").read_text(
+        encoding="utf-8"
+    )
 
 
 def check_areas_of_selected_zones():
@@ -252,7 +310,9 @@ def check_sample_and_assess_with_unsaved_edits():
     points.startEditing()
     for feature in points.getFeatures():
         code = mapped.dataProvider().sample(feature.geometry().asPoint(), 1)[0]
-        points.changeAttributeValue(feature.id(), points.fields().indexOf("class"), names[int(code)])
+        points.changeAttributeValue(
+            feature.id(), points.fields().indexOf("class"), names[int(code)]
+        )
     done = run("assess", MAP=mapped, REFERENCE=points, OUTPUT="TEMPORARY_OUTPUT")
     assert (done["samples"], done["overall_accuracy"]) == (60, 1) and done["area_weighted"]
     assert done["OUTPUT"].endswith(".html") and Path(done["OUTPUT"]).is_file()
@@ -260,7 +320,10 @@ def check_sample_and_assess_with_unsaved_edits():
 
 
 def check_a_model_chains_algorithms():
-    source, model = QgsProcessingModelChildParameterSource, QgsProcessingModelAlgorithm("chain", "tests")
+    source, model = (
+        QgsProcessingModelChildParameterSource,
+        QgsProcessingModelAlgorithm("chain", "tests"),
+    )
     fixed = {"MAP": MAP, "MERGE": "green=forest,shrubland"}
     steps = {
         "refine": {name: source.fromStaticValue(value) for name, value in fixed.items()},
@@ -288,7 +351,11 @@ def check_the_panel_maps_and_finds_a_wrong_label():
     assert panel().field.currentField() == "label"
     press(panel().map_button)
     assert panel().score.isVisible(), panel().message.text()
-    assert [layer.name() for layer in project.layerTreeRoot().layerOrder()] == ["labels", "Map", "scene"]
+    assert [layer.name() for layer in project.layerTreeRoot().layerOrder()] == [
+        "labels",
+        "Map",
+        "scene",
+    ]
     assert panel().scene.currentLayer().name() == "scene"
     (HERE / "from_panel.tif").write_bytes((DATA / "polygons-maps" / "map-1.tif").read_bytes())
     first = panel().doubts.item(0)
@@ -299,15 +366,26 @@ def check_the_panel_maps_and_finds_a_wrong_label():
 
 
 def check_the_panel_maps_again_after_edits():
-    labels, shown, score = panel().labels.currentLayer(), project.mapLayersByName("Map")[0], panel().score.text()
-    panel().classes.setCurrentItem(panel().classes.findItems("forest", Qt.MatchFlag.MatchStartsWith)[0])
+    labels, shown, score = (
+        panel().labels.currentLayer(),
+        project.mapLayersByName("Map")[0],
+        panel().score.text(),
+    )
+    panel().classes.setCurrentItem(
+        panel().classes.findItems("forest", Qt.MatchFlag.MatchStartsWith)[0]
+    )
     press(panel().relabel_button)
-    assert labels.selectedFeatures()[0].attributes()[1:] == ["forest", 5]  # the code follows the name
+    assert labels.selectedFeatures()[0].attributes()[1:] == [
+        "forest",
+        5,
+    ]  # the code follows the name
     with patch.object(QInputDialog, "getText", return_value=("café <b>", True)):
         press(panel().add_button)
     press(panel().draw_button)
     x, y = shown.extent().center()
-    click_on_map([QgsPointXY(x + dx, y + dy) for dx, dy in ((0, 0), (400, 0), (400, 400), (0, 400))], shown)
+    click_on_map(
+        [QgsPointXY(x + dx, y + dy) for dx, dy in ((0, 0), (400, 0), (400, 400), (0, 400))], shown
+    )
     wait_until(lambda: panel().classes.currentItem().text() == "café <b> (1)", 5)
     press(panel().map_button)
     assert shown.source().endswith("map-2.tif"), panel().message.text()
@@ -328,7 +406,9 @@ def check_cancelling_keeps_the_map_and_leaves_nothing():
     panel().options["SET"].setParameterValue("search.iterations=1000", panel()._context)
     job = panel().job
     panel().map_button.click()
-    wait_until(lambda: "Measuring" in job.stage.text() or not job.busy)  # so QGIS answers while the command runs
+    wait_until(
+        lambda: "Measuring" in job.stage.text() or not job.busy
+    )  # so QGIS answers while the command runs
     assert processes(), panel().message.text()
     assert press(job.cancel_button).message.text() == "Cancelled."
     assert not processes() and set((DATA / "polygons-maps").iterdir()) == files
@@ -336,10 +416,15 @@ def check_cancelling_keeps_the_map_and_leaves_nothing():
 
 
 def check_open_prepares_a_scene_for_labelling():
-    chosen = {"getOpenFileName": lambda *_: (SCENE, ""), "getExistingDirectory": lambda *_: str(DATA / "opened")}
+    chosen = {
+        "getOpenFileName": lambda *_: (SCENE, ""),
+        "getExistingDirectory": lambda *_: str(DATA / "opened"),
+    }
     with patch.multiple(QFileDialog, **chosen):
         press(panel().open_button)
-    assert panel().scene.currentLayer().source() == str(DATA / "opened" / "stack.tif"), panel().message.text()
+    assert panel().scene.currentLayer().source() == str(DATA / "opened" / "stack.tif"), (
+        panel().message.text()
+    )
     assert panel().labels.currentLayer().labelsEnabled() and panel().field.currentField() == "class"
 
 
@@ -363,7 +448,9 @@ def check_unloading_ends_a_run():
 
 def main():
     outcomes = {}
-    for name, check in [(name, check) for name, check in globals().items() if name.startswith("check_")]:
+    for name, check in [
+        (name, check) for name, check in globals().items() if name.startswith("check_")
+    ]:
         try:
             with patch("sys.excepthook") as unhandled:  # in a slot, where QGIS would open a dialog
                 check()

@@ -29,7 +29,9 @@ def render(layers, crs, extent, path):
     settings = QgsMapSettings()
     settings.setLayers(layers)
     settings.setDestinationCrs(crs)
-    settings.setOutputSize(QSize(round(extent.width() / PIXEL_METRES), round(extent.height() / PIXEL_METRES)))
+    settings.setOutputSize(
+        QSize(round(extent.width() / PIXEL_METRES), round(extent.height() / PIXEL_METRES))
+    )
     settings.setExtent(extent)
     settings.setBackgroundColor(QColor("#010203"))
     job = QgsMapRendererSequentialJob(settings)
@@ -39,11 +41,21 @@ def render(layers, crs, extent, path):
 
 
 def describe(layer):
-    found = {"name": layer.name(), "valid": layer.isValid(), "source": layer.source(), "crs": layer.crs().authid()}
+    found = {
+        "name": layer.name(),
+        "valid": layer.isValid(),
+        "source": layer.source(),
+        "crs": layer.crs().authid(),
+    }
     if isinstance(layer, QgsRasterLayer):
-        return found | {"legend": [[name, colour.name()] for name, colour in layer.legendSymbologyItems()]}
+        return found | {
+            "legend": [[name, colour.name()] for name, colour in layer.legendSymbologyItems()]
+        }
     return found | {
-        "legend": [[item.label(), item.symbol().color().name()] for item in layer.renderer().legendSymbolItems()],
+        "legend": [
+            [item.label(), item.symbol().color().name()]
+            for item in layer.renderer().legendSymbolItems()
+        ],
         "fields": {field.name(): field.typeName() for field in layer.fields()},
         "editors": {field.name(): field.editorWidgetSetup().type() for field in layer.fields()},
         "features": layer.featureCount(),
@@ -66,7 +78,9 @@ def main(path, folder, drawn):
         layers, shown = tree.layerOrder(), tree.checkedLayers()
         crs, extent = project.crs(), project.viewSettings().defaultViewExtent()
     else:
-        layers = shown = [QgsRasterLayer(str(path)) if path.suffix == ".tif" else QgsVectorLayer(str(path))]
+        layers = shown = [
+            QgsRasterLayer(str(path)) if path.suffix == ".tif" else QgsVectorLayer(str(path))
+        ]
         crs, extent = layers[0].crs(), layers[0].extent()
     render(shown, crs, extent, folder / "all.png")
     for number, layer in enumerate(layers):

@@ -9,7 +9,9 @@ import rasterio
 from sklearn.metrics import cohen_kappa_score
 
 SITE = Path(__file__).parents[2] / "sample_scenes" / "raleigh"
-STACK, POINTS, POLYGONS, REFERENCE = (SITE / n for n in ("stack.tif", "points.gpkg", "polygons.gpkg", "reference.tif"))
+STACK, POINTS, POLYGONS, REFERENCE = (
+    SITE / n for n in ("stack.tif", "points.gpkg", "polygons.gpkg", "reference.tif")
+)
 SHORT = "--set", "search.iterations=2", "--set", "score.iterations=1"
 UNSCORED = *SHORT, "--set", "score.enabled=false"
 
@@ -38,7 +40,11 @@ def train_and_map(cli, folder, scene, labels, *options):
 
 def apply(cli, folder, scene, model, *options):
     path = Path(folder) / "map.tif"
-    return Run(cli.json("classify", scene, "--model", model, "-o", path, "--overwrite", *options), path, model)
+    return Run(
+        cli.json("classify", scene, "--model", model, "-o", path, "--overwrite", *options),
+        path,
+        model,
+    )
 
 
 def read(path, band=1):

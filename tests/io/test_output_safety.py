@@ -35,7 +35,9 @@ run()
 
 def nested_vrt(source, folder):
     """b.vrt points to a.vrt, which points to a copy of `source`."""
-    rasterio.shutil.copy(shutil.copyfile(source, folder / "src.tif"), folder / "a.vrt", driver="VRT")
+    rasterio.shutil.copy(
+        shutil.copyfile(source, folder / "src.tif"), folder / "a.vrt", driver="VRT"
+    )
     (folder / "b.vrt").write_text((folder / "a.vrt").read_text().replace("src.tif", "a.vrt"))
     return folder / "b.vrt"
 
@@ -43,7 +45,9 @@ def nested_vrt(source, folder):
 @contextmanager
 def stalled(*words, temporary):
     command = [sys.executable, "-c", STALLED, *map(str, words), "--quiet"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(temporary)}) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": str(temporary)}
+    ) as process:
         try:
             assert process.stdout.readline()
             yield process
@@ -56,7 +60,14 @@ def packed_run(polygon_run, tmp_path):
     with tarfile.open(tmp_path / "scene.tar.gz", "w:gz", compresslevel=1) as archive:
         archive.add(STACK, "stack.tif")
     (tmp_path / "tmp").mkdir()
-    return "classify", tmp_path / "scene.tar.gz", "--model", polygon_run.model, "-o", tmp_path / "out/map.tif"
+    return (
+        "classify",
+        tmp_path / "scene.tar.gz",
+        "--model",
+        polygon_run.model,
+        "-o",
+        tmp_path / "out/map.tif",
+    )
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM that a process can handle")
@@ -68,12 +79,16 @@ def test_sigterm_leaves_nothing(packed_run, tmp_path):
     assert not (tmp_path / "out").exists() and not list(tmp_path.glob("tmp/landcover-*"))
 
 
-def test_a_live_run_keeps_others_out_and_a_killed_one_is_cleared(cli, packed_run, tmp_path, monkeypatch):
+def test_a_live_run_keeps_others_out_and_a_killed_one_is_cleared(
+    cli, packed_run, tmp_path, monkeypatch
+):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
     with stalled(*packed_run, temporary=tmp_path / "tmp"):
         unpacked = list(tmp_path.glob("tmp/landcover-*"))
         assert "Another run is writing" in cli.error(*packed_run)
-        assert "Another run is writing" in cli.error("segment", STACK, "-o", packed_run[-1], "--overwrite")
+        assert "Another run is writing" in cli.error(
+            "segment", STACK, "-o", packed_run[-1], "--overwrite"
+        )
         assert list(tmp_path.glob("out/.*.partial")) and unpacked[0].exists()
     cli.json(*packed_run)
     assert not list(tmp_path.glob("out/.*")) and not unpacked[0].exists()
@@ -133,8 +148,16 @@ def test_a_folder_that_denies_writing_is_tried_once(tmp_path, monkeypatch):
 def test_the_source_of_nested_vrts_is_never_replaced(cli, tmp_path, role):
     source = STACK if role == "scene" else REFERENCE
     given = {"scene": STACK, "labels": POLYGONS, role: nested_vrt(source, tmp_path)}
-    words = "classify", given["scene"], "--labels", given["labels"], *("--field", "id") * (role == "scene")
-    assert "inputs are never replaced" in cli.error(*words, "-o", tmp_path / "src.tif", "--overwrite")
+    words = (
+        "classify",
+        given["scene"],
+        "--labels",
+        given["labels"],
+        *("--field", "id") * (role == "scene"),
+    )
+    assert "inputs are never replaced" in cli.error(
+        *words, "-o", tmp_path / "src.tif", "--overwrite"
+    )
     assert (tmp_path / "src.tif").read_bytes() == source.read_bytes()
 
 
@@ -142,13 +165,27 @@ def test_the_source_of_a_map_is_never_replaced(cli, tmp_path):
     vrt = nested_vrt(REFERENCE, tmp_path)
     (tmp_path / "src.tif").rename(tmp_path / "src.gpkg")
     (tmp_path / "a.vrt").write_text((tmp_path / "a.vrt").read_text().replace("src.tif", "src.gpkg"))
-    assert "inputs are never replaced" in cli.error("sample", vrt, "-n", 50, "-o", tmp_path / "src.gpkg", "--overwrite")
+    assert "inputs are never replaced" in cli.error(
+        "sample", vrt, "-n", 50, "-o", tmp_path / "src.gpkg", "--overwrite"
+    )
 
 
 def test_a_config_and_a_shapefiles_parts_are_never_replaced(cli, tmp_path):
     (config := tmp_path / "settings.toml").write_text("seed = 1")
     geopandas.read_file(POLYGONS).to_file(area := tmp_path / "area.shp")
-    words = "train", STACK, "--labels", POLYGONS, "--field", "id", "--config", config, "--area", area, "--overwrite"
+    words = (
+        "train",
+        STACK,
+        "--labels",
+        POLYGONS,
+        "--field",
+        "id",
+        "--config",
+        config,
+        "--area",
+        area,
+        "--overwrite",
+    )
     for output in (config, area.with_suffix(".dbf")):
         assert "inputs are never replaced" in cli.error(*words, "-o", output)
     config = config.rename(tmp_path / "settings.csv")
@@ -161,8 +198,17 @@ def test_sources_are_found_in_every_form_of_address(tmp_path):
     for name in ("n.nc", "v.tif", "p.shp", "p.dbf", "unused.tif"):
         (tmp_path / name).touch()
     rasterio.shutil.copy(REFERENCE, tmp_path / "e.dat", driver="ENVI")
-    addresses = ["/vsizip/z.zip/in/a.tif", 'NETCDF:"n.nc":red', "vrt://v.tif?bands=1", "p.shp", "e.dat", "loop.vrt"]
-    sources = "".join(f'<SourceFilename relativeToVRT="1">{address}</SourceFilename>' for address in addresses)
+    addresses = [
+        "/vsizip/z.zip/in/a.tif",
+        'NETCDF:"n.nc":red',
+        "vrt://v.tif?bands=1",
+        "p.shp",
+        "e.dat",
+        "loop.vrt",
+    ]
+    sources = "".join(
+        f'<SourceFilename relativeToVRT="1">{address}</SourceFilename>' for address in addresses
+    )
     (tmp_path / "loop.vrt").write_text(f"<VRTDataset>{sources}</VRTDataset>")
     found = {path.name for path in files_behind([tmp_path / "loop.vrt"])} - {"e.dat.aux.xml"}
     assert found == {"loop.vrt", "z.zip", "n.nc", "v.tif", "p.shp", "p.dbf", "e.dat", "e.hdr"}

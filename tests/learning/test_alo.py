@@ -23,7 +23,14 @@ class Watched(CrossValidation):
 
 
 def alo(**changes):
-    paper = {"ants": 30, "antlions": 20, "weight": 0.9, "good_enough": 0, "stall": 0, "max_features": 0}
+    paper = {
+        "ants": 30,
+        "antlions": 20,
+        "weight": 0.9,
+        "good_enough": 0,
+        "stall": 0,
+        "max_features": 0,
+    }
     return SearchSettings(**paper | changes)
 
 
@@ -49,7 +56,9 @@ def test_the_objective_is_the_papers_and_never_rises(planted):
     settings = alo(iterations=8)
     found = search(planted, settings, 0)
     kappa = planted.run(np.flatnonzero(found.support), settings.cost, settings.gamma).kappas[-1]
-    assert found.objective == pytest.approx(0.9 * (1 - kappa) + 0.1 * found.support.mean(), abs=0.01)
+    assert found.objective == pytest.approx(
+        0.9 * (1 - kappa) + 0.1 * found.support.mean(), abs=0.01
+    )
     assert (np.diff(found.history, axis=0) <= 1e-12).all()
 
 
@@ -80,8 +89,12 @@ def test_no_subset_passes_the_limit(planted):
 
 def test_every_subset_holds_the_kept_features_and_only_allowed_others(planted):
     columns = np.arange(24)
-    found = search(planted, alo(iterations=10, max_features=5), 0, allowed=columns < 15, kept=columns < 2)
-    assert all({0, 1} <= set(subset) <= set(range(15)) and len(subset) <= 5 for subset in planted.subsets)
+    found = search(
+        planted, alo(iterations=10, max_features=5), 0, allowed=columns < 15, kept=columns < 2
+    )
+    assert all(
+        {0, 1} <= set(subset) <= set(range(15)) and len(subset) <= 5 for subset in planted.subsets
+    )
     assert found.support[PLANTED].tolist() == [True, True, False]
 
 

@@ -35,7 +35,10 @@ def blobs(counts, seed=0):
 
 @pytest.mark.parametrize(
     ("method", "reduced"),
-    [("smote", "5 neighbours, so they were reduced to 2"), ("kmfos", "5 clusters, so they were reduced to 3")],
+    [
+        ("smote", "5 neighbours, so they were reduced to 2"),
+        ("kmfos", "5 clusters, so they were reduced to 3"),
+    ],
 )
 def test_a_class_of_three_rows_stays_and_is_named(objects, method, reduced):
     x, y = (np.delete(array, np.flatnonzero(objects[1] == 0)[3:], axis=0) for array in objects)
@@ -49,7 +52,14 @@ def test_a_class_of_copies_reaches_its_count(objects):
     x, y = objects[0].copy(), objects[1]
     x[y == 5] = x[y == 5][0]
     # From 12, 851, 1142, 362, 193 and 20 rows: three times as many, but never past forest's.
-    assert np.bincount(balance(x, y, "kmfos_unfiltered", amount=200).y).tolist() == [36, 1142, 1142, 1086, 579, 60]
+    assert np.bincount(balance(x, y, "kmfos_unfiltered", amount=200).y).tolist() == [
+        36,
+        1142,
+        1142,
+        1086,
+        579,
+        60,
+    ]
     filtered = balance(x, y, "kmfos", amount=200, names=NAMES)
     assert np.isfinite(filtered.x).all()
     assert np.count_nonzero(filtered.y == 5) == 60
@@ -58,7 +68,11 @@ def test_a_class_of_copies_reaches_its_count(objects):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", [name for name in SAMPLERS if name != "instance_hardness"])
-@given(st.lists(st.integers(0, 12), min_size=1, max_size=4), st.sampled_from([0, 50, 500, None]), st.booleans())
+@given(
+    st.lists(st.integers(0, 12), min_size=1, max_size=4),
+    st.sampled_from([0, 50, 500, None]),
+    st.booleans(),
+)
 def test_no_class_is_lost_or_raised_past_the_largest(method, counts, amount, coarse):
     x, y = blobs(counts)
     x = x.round() if coarse else x
@@ -80,12 +94,20 @@ def test_hardness_threshold_with_absent_and_tiny_classes():
 
 @pytest.mark.parametrize(
     ("method", "sampler"),
-    [("smote", SMOTE), ("smote_enn", SMOTEENN), ("smote_tomek", SMOTETomek), ("smote_ipf", SMOTEIPF), ("kmfos", KMFOS)],
+    [
+        ("smote", SMOTE),
+        ("smote_enn", SMOTEENN),
+        ("smote_tomek", SMOTETomek),
+        ("smote_ipf", SMOTEIPF),
+        ("kmfos", KMFOS),
+    ],
 )
 def test_a_method_gives_the_rows_of_its_sampler(method, sampler):
     x, y = blobs([80, 20, 30])
     expected = sampler(random_state=3).fit_resample(x, y)[0]
-    assert sorted(balance(x, y, method, amount="full", seed=3).x.tolist()) == sorted(expected.tolist())
+    assert sorted(balance(x, y, method, amount="full", seed=3).x.tolist()) == sorted(
+        expected.tolist()
+    )
 
 
 def test_a_method_that_cannot_work_says_so():
@@ -109,14 +131,18 @@ def test_threads_give_the_serial_result(objects):
 
 
 def test_settings_are_the_keywords_of_balance():
-    settings = load_config(overrides={"balancing.method": "Borderline-SMOTE", "balancing.amount": "Full"}).balancing
+    settings = load_config(
+        overrides={"balancing.method": "Borderline-SMOTE", "balancing.amount": "Full"}
+    ).balancing
     assert np.bincount(balance(*blobs([60, 15]), **settings.model_dump()).y).tolist() == [60, 60]
     with pytest.raises(ConfigError, match=r"balancing\.method: choose from none, random, smote"):
         load_config(overrides={"balancing.method": "rusboost"})
 
 
 def test_the_settings_import_no_scikit_learn():
-    code = "import sys, landcover.config; sys.exit(bool({'sklearn', 'imblearn'} & set(sys.modules)))"
+    code = (
+        "import sys, landcover.config; sys.exit(bool({'sklearn', 'imblearn'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -11,7 +11,9 @@ def places(seed, mixed=False):
     """Classes and groups of rows: two to six classes with one to nine groups each, of very unequal sizes."""
     rng = np.random.default_rng(seed)
     classes = np.repeat(np.arange(6), rng.integers(1, 10, 6) * (np.arange(6) < rng.integers(2, 7)))
-    groups = rng.permutation(np.repeat(np.arange(len(classes)), rng.choice([1, 3, 40], len(classes))))
+    groups = rng.permutation(
+        np.repeat(np.arange(len(classes)), rng.choice([1, 3, 40], len(classes)))
+    )
     y = classes[groups]
     return np.where(rng.random(len(y)) < 0.05 * mixed, rng.permutation(y), y), 7 * groups
 
@@ -44,7 +46,9 @@ def test_outer_folds_never_take_a_class_from_training(seed, n_folds):
 @given(seeds, fold_counts)
 def test_outer_folds_keep_groups_of_mixed_classes_whole(seed, n_folds):
     y, groups = places(seed, mixed=True)
-    assert len(set(zip(groups, outer_folds(y, groups, n_folds, seed), strict=True))) == len(set(groups))
+    assert len(set(zip(groups, outer_folds(y, groups, n_folds, seed), strict=True))) == len(
+        set(groups)
+    )
 
 
 def test_nothing_is_held_out_unless_two_classes_can_be():

@@ -16,14 +16,23 @@ def covariance(places, spectra, others, their_spectra, reach, likeness):
 @given(st.integers(0, 10**6), st.integers(1, 80), st.integers(1, 70), st.integers(1, 12))
 def test_the_field_is_the_gaussian_process_mean(seed, labels, objects, bands):
     rng = np.random.default_rng(seed)
-    places, centres = rng.integers(200, size=(labels, 2), dtype=np.int32), rng.uniform(-50, 250, (objects, 2))
+    places, centres = (
+        rng.integers(200, size=(labels, 2), dtype=np.int32),
+        rng.uniform(-50, 250, (objects, 2)),
+    )
     spectra, theirs = (rng.normal(size=(count, bands)).astype("f4") for count in (labels, objects))
     residuals = rng.uniform(-1, 1, (labels, 3))
-    weights = np.linalg.solve(covariance(places, spectra, places, spectra, 90, 0.7) + 1.5 * np.eye(labels), residuals)
+    weights = np.linalg.solve(
+        covariance(places, spectra, places, spectra, 90, 0.7) + 1.5 * np.eye(labels), residuals
+    )
     kriging = Kriging.fit(places, spectra, residuals, 90, 0.7, 1.5)
     field = kriging.field(centres, theirs)
-    np.testing.assert_allclose(field, covariance(centres, theirs, places, spectra, 90, 0.7) @ weights, atol=0.015)
-    assert np.array_equal(field[objects // 2 :], kriging.field(centres[objects // 2 :], theirs[objects // 2 :]))
+    np.testing.assert_allclose(
+        field, covariance(centres, theirs, places, spectra, 90, 0.7) @ weights, atol=0.015
+    )
+    assert np.array_equal(
+        field[objects // 2 :], kriging.field(centres[objects // 2 :], theirs[objects // 2 :])
+    )
 
 
 def test_one_label_moves_like_ground_nearby_and_nothing_else():

@@ -53,7 +53,12 @@ def test_rounded_shares_add_up(sizes, n_new):
     sizes = np.array(sizes)
     first, second, counts = pair_counts(sizes, n_new)
     assert counts.sum() == n_new
-    assert np.abs(counts - (sizes[first] + sizes[second]) / (len(sizes) - 1) / sizes.sum() * n_new).max() < 1
+    assert (
+        np.abs(
+            counts - (sizes[first] + sizes[second]) / (len(sizes) - 1) / sizes.sum() * n_new
+        ).max()
+        < 1
+    )
 
 
 def test_clni_removes_the_outvoted_and_keeps_ties():
@@ -83,10 +88,17 @@ def test_ipf_removes_planted_wrong_labels():
     assert np.setdiff1d(np.arange(900), ipf.sample_indices_).tolist() == wrong.tolist()
 
 
-@given(st.integers(0, 999), st.integers(2, 700), st.sampled_from([1, 3, 8, 40]), st.sampled_from([1e-60, 1, 1e60]))
+@given(
+    st.integers(0, 999),
+    st.integers(2, 700),
+    st.sampled_from([1, 3, 8, 40]),
+    st.sampled_from([1e-60, 1, 1e60]),
+)
 def test_neighbours_match_a_full_distance_matrix(seed, rows, features, scale):
     random = np.random.default_rng(seed)
-    x = random.lognormal(0, 4, (rows, features))[random.integers(rows, size=rows)] * scale  # with outliers and copies
+    x = (
+        random.lognormal(0, 4, (rows, features))[random.integers(rows, size=rows)] * scale
+    )  # with outliers and copies
     k = min(15, rows - 1)
     distances = cdist(x, x)
     np.fill_diagonal(distances, np.inf)
@@ -97,7 +109,10 @@ def test_neighbours_match_a_full_distance_matrix(seed, rows, features, scale):
 @pytest.mark.parametrize("features", [4, 12])
 def test_threads_do_not_change_kmfos(features):
     random = np.random.default_rng(0)
-    x, y = random.integers(0, 3, (4000, features)).astype(float), random.random(4000) < 0.25  # full of ties
+    x, y = (
+        random.integers(0, 3, (4000, features)).astype(float),
+        random.random(4000) < 0.25,
+    )  # full of ties
     results = []
     for threads in (1, 3):
         with threadpool_limits(threads):
@@ -105,19 +120,34 @@ def test_threads_do_not_change_kmfos(features):
     assert np.array_equal(*results)
 
 
-@pytest.mark.parametrize(("sampler", "key"), [(KMFOS, "kmfos__n_clusters"), (SMOTEIPF, "smoteipf__k_neighbors")])
+@pytest.mark.parametrize(
+    ("sampler", "key"), [(KMFOS, "kmfos__n_clusters"), (SMOTEIPF, "smoteipf__k_neighbors")]
+)
 def test_in_a_grid_search_with_named_columns(sampler, key):
     x, y = make_classification(
-        240, 6, n_informative=4, n_classes=3, n_clusters_per_class=1, weights=[0.7, 0.2], class_sep=2, random_state=0
+        240,
+        6,
+        n_informative=4,
+        n_classes=3,
+        n_clusters_per_class=1,
+        weights=[0.7, 0.2],
+        class_sep=2,
+        random_state=0,
     )
-    table, classes = pd.DataFrame(x, columns=list("abcdef")), pd.Series(np.array(["x", "y", "z"])[y], name="class")
-    search = GridSearchCV(make_pipeline(sampler(random_state=0), SVC()), {key: [3, 5]}, cv=3, error_score="raise")
+    table, classes = (
+        pd.DataFrame(x, columns=list("abcdef")),
+        pd.Series(np.array(["x", "y", "z"])[y], name="class"),
+    )
+    search = GridSearchCV(
+        make_pipeline(sampler(random_state=0), SVC()), {key: [3, 5]}, cv=3, error_score="raise"
+    )
     assert search.fit(table, classes).best_score_ > 0.85
     assert search.best_estimator_[-1].feature_names_in_.tolist() == list("abcdef")
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(KMFOS, "n_clusters"), (KMFOS, "n_neighbors"), (IPF, "tolerance"), (SMOTEIPF, "n_partitions")]
+    ("kind", "name"),
+    [(KMFOS, "n_clusters"), (KMFOS, "n_neighbors"), (IPF, "tolerance"), (SMOTEIPF, "n_partitions")],
 )
 def test_a_bad_parameter_is_named(kind, name):
     x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 4 == 0

@@ -36,8 +36,12 @@ def unbalanced(x, y):
 
 @pytest.fixture(scope="module", params=TABLES)
 def table(request, data):
-    rows = pd.read_csv(data / "tables" / f"{request.param}.csv").sample(frac=1, random_state=0)[:1200]
-    return scale(rows.drop(columns="class").to_numpy(float)), np.unique(rows["class"], return_inverse=True)[1]
+    rows = pd.read_csv(data / "tables" / f"{request.param}.csv").sample(frac=1, random_state=0)[
+        :1200
+    ]
+    return scale(rows.drop(columns="class").to_numpy(float)), np.unique(
+        rows["class"], return_inverse=True
+    )[1]
 
 
 def svc_by_fold(x, y, folds, cost):
@@ -54,7 +58,10 @@ def test_predictions_agree_with_svc(table, cost, gamma, duplicates):
     x, y = table
     fit_x, fit_y = x[::2], y[::2]
     if duplicates:  # of which some contradict their originals
-        fit_x, fit_y = np.vstack([fit_x, fit_x[:200]]), np.concatenate([fit_y, fit_y[:170], fit_y[:30]])
+        fit_x, fit_y = (
+            np.vstack([fit_x, fit_x[:200]]),
+            np.concatenate([fit_y, fit_y[:170], fit_y[:30]]),
+        )
     gamma /= x.shape[1]
     expected = SVC(C=cost, gamma=gamma).fit(fit_x, fit_y).predict(x)
     assert np.mean(predict(Svm.fit(fit_x, fit_y, cost, gamma), x) == expected) >= 0.99
@@ -66,7 +73,11 @@ def test_cross_validation_agrees_with_svc_cold_and_warm(table, start):
     rng = np.random.default_rng(0)
     chosen, others = (np.sort(rng.choice(x.shape[1], 15, replace=False)) for _ in range(2))
     validation, folds = CrossValidation(x, y, None, 3, unbalanced, 0), assign_folds(y, None, 3, 0)
-    warm = {"cold": None, "other features": validation.run(others, 10, 1), "lower cost": validation.run(chosen, 1, 1)}
+    warm = {
+        "cold": None,
+        "other features": validation.run(others, 10, 1),
+        "lower cost": validation.run(chosen, 1, 1),
+    }
     guesses = svc_by_fold(x[:, chosen], y, folds, 10)
     pooled = [cohen_kappa_score(y[folds <= fold], guesses[folds <= fold]) for fold in range(3)]
     assert validation.run(chosen, 10, 1, warm[start]).kappas == pytest.approx(pooled, abs=0.025)
@@ -79,7 +90,9 @@ def test_the_searchs_solver_agrees_with_svc_row_by_row(table, warm):
     chosen, fit_x, fit_y = np.arange(0, x.shape[1], 2), x[::2], y[::2]
     guesses = SVC(C=10, gamma="auto").fit(fit_x[:, chosen], fit_y).predict(x[:, chosen])
     truth = np.concatenate([guesses, np.unique(y)])
-    rows = np.vstack([x, [x[guesses == own][0] if own in guesses else x[0] for own in np.unique(y)]])
+    rows = np.vstack(
+        [x, [x[guesses == own][0] if own in guesses else x[0] for own in np.unique(y)]]
+    )
     validation = CrossValidation(rows, truth, None, 2, lambda *_: (fit_x, fit_y), 0)
     start = validation.run(np.arange(1, x.shape[1], 3), 10, 1) if warm else None
     chance = np.square(np.bincount(truth) / len(truth)).sum()
@@ -111,7 +124,9 @@ def test_a_trial_stops_at_the_first_bar_that_it_misses(table):
     x, y = table
     validation, chosen = CrossValidation(x, y, None, 3, unbalanced, 0), np.arange(8)
     kappas = validation.run(chosen, 3, 1, bars=np.array([-1.0, 1, -1])).kappas
-    assert np.array_equal(kappas, [*validation.run(chosen, 3, 1).kappas[:2], np.nan], equal_nan=True)
+    assert np.array_equal(
+        kappas, [*validation.run(chosen, 3, 1).kappas[:2], np.nan], equal_nan=True
+    )
 
 
 def test_balancing_sees_only_the_training_side_of_whole_groups():
@@ -133,11 +148,18 @@ def test_tuning_finds_the_narrow_kernel_that_a_chessboard_needs():
 
 
 def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
-    x, y = np.array([[0, 5, np.nan], [1, 5, np.nan], [9, 5, np.nan], [10, 5, np.nan]]), np.array([0, 0, 2, 2])
+    x, y = (
+        np.array([[0, 5, np.nan], [1, 5, np.nan], [9, 5, np.nan], [10, 5, np.nan]]),
+        np.array([0, 0, 2, 2]),
+    )
     scaling = Scaling.of(x)
-    member = Member(np.arange(3), Projection(scaling, np.eye(3)), Svm.fit(scaling(x), y, 10, 1), 1.0)
+    member = Member(
+        np.arange(3), Projection(scaling, np.eye(3)), Svm.fit(scaling(x), y, 10, 1), 1.0
+    )
     classifier = Classifier((member,), np.ones(3))
-    found = classifier.probabilities(np.array([[0, 5, 0], [10, np.nan, np.nan], [1e30, -1e30, np.inf]]))
+    found = classifier.probabilities(
+        np.array([[0, 5, 0], [10, np.nan, np.nan], [1e30, -1e30, np.inf]])
+    )
     assert found.sum(1) == pytest.approx(1)
     assert found[:2].argmax(1).tolist() == [0, 2]
     assert not found[:, 1].any()
@@ -147,10 +169,15 @@ def test_empty_cells_wild_values_and_untrained_classes_give_probabilities():
 def test_projection_is_a_matrix_product_that_other_rows_do_not_change(seed, rows, features, inputs):
     rng = np.random.default_rng(seed)
     x, matrix = rng.normal(size=(rows, features)), rng.normal(size=(features, inputs))
-    project, columns = Projection(Scaling(np.ones(features), np.full(features, 2.0)), matrix), rng.permutation(features)
+    project, columns = (
+        Projection(Scaling(np.ones(features), np.full(features, 2.0)), matrix),
+        rng.permutation(features),
+    )
     for table in (x, x.astype("f4")):
         assert np.allclose(project(table, columns), (x[:, columns] - 1) / 2 @ matrix, atol=1e-4)
-        assert np.array_equal(project(table, columns)[rows // 3 :], project(table[rows // 3 :], columns))
+        assert np.array_equal(
+            project(table, columns)[rows // 3 :], project(table[rows // 3 :], columns)
+        )
 
 
 @pytest.mark.parametrize(("cost", "gamma"), [(3, 1), (100, 0.25)])
@@ -167,6 +194,8 @@ def test_a_thinned_svm_still_predicts_like_svc(table, cost, gamma):
 def test_thinning_joins_repeated_vectors_and_adds_their_weights():
     support = np.float32([[0], [0], [5], [9], [9]])
     weights = np.float32([[0, 1], [0, 2], [0, 0.5], [-3, 0], [-0.5, 0]])
-    thinned = thin(Svm(np.arange(2), support, np.array([0, 3, 5]), weights, np.zeros((2, 2), "f4"), 1.0), 0.1)
+    thinned = thin(
+        Svm(np.arange(2), support, np.array([0, 3, 5]), weights, np.zeros((2, 2), "f4"), 1.0), 0.1
+    )
     assert (thinned.support.tolist(), thinned.starts.tolist()) == ([[0], [5], [9]], [0, 2, 3])
     np.testing.assert_allclose(thinned.weights, [[0, 3], [0, 0.5], [-3.5, 0]], atol=1e-5)

@@ -17,14 +17,18 @@ def walked(trees, x, jury):
     for row, values in enumerate(x):
         for node in trees.roots[jury]:
             while trees.children[node] != node:
-                node = trees.children[node] + (values[trees.features[node]] > trees.thresholds[node])
+                node = trees.children[node] + (
+                    values[trees.features[node]] > trees.thresholds[node]
+                )
             votes[row] += trees.leaves[trees.features[node]] / 255 / trees.roots.shape[1]
     return votes
 
 
 def all_juries(trees, x):
     places = [(row, col) for row in range(0, 8, 2) for col in range(0, 8, 2)]
-    return np.mean([trees.probabilities(x, np.full((len(x), 2), place, float)) for place in places], 0)
+    return np.mean(
+        [trees.probabilities(x, np.full((len(x), 2), place, float)) for place in places], 0
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(2, 150), st.integers(1, 9), st.integers(2, 12))
@@ -42,9 +46,13 @@ def test_the_walk_is_the_plain_one(seed, rows, features, classes):
 
 def test_they_classify_pixels_like_scikit_learns():
     x, y = stack_values().reshape(6, -1).T.astype("f4"), read(REFERENCE).ravel()
-    fitted, tested = np.random.default_rng(0).choice(np.flatnonzero(x.all(1) & (y > 0)), (2, 2000), replace=False)
+    fitted, tested = np.random.default_rng(0).choice(
+        np.flatnonzero(x.all(1) & (y > 0)), (2, 2000), replace=False
+    )
     trees = Trees.fit(x[fitted], y[fitted], np.ones(8), 8, 0)
-    theirs = ExtraTreesClassifier(128, min_samples_split=28, random_state=0).fit(x[fitted], y[fitted])
+    theirs = ExtraTreesClassifier(128, min_samples_split=28, random_state=0).fit(
+        x[fitted], y[fitted]
+    )
     ours = all_juries(trees, x[tested])
     assert np.abs(ours - theirs.predict_proba(x[tested])).mean() < 0.01
     assert np.mean(trees.classes[ours.argmax(1)] == theirs.predict(x[tested])) > 0.95
@@ -52,7 +60,9 @@ def test_they_classify_pixels_like_scikit_learns():
 
 def test_weights_share_out_rows_that_cannot_be_parted():
     trees = Trees.fit(np.zeros((4, 1), "f4"), np.array([0, 0, 0, 1]), np.array([1.0, 9.0]), 2, 0)
-    assert trees.probabilities(np.zeros((1, 1), "f4"), np.zeros((1, 2)))[0] == pytest.approx([0.25, 0.75], abs=0.005)
+    assert trees.probabilities(np.zeros((1, 1), "f4"), np.zeros((1, 2)))[0] == pytest.approx(
+        [0.25, 0.75], abs=0.005
+    )
 
 
 @pytest.mark.parametrize("array", ["roots", "features", "children"])

@@ -28,7 +28,9 @@ def restored(guest):
     labels = np.arange(SIDE**2, dtype=np.int32).reshape(SIDE, SIDE)
     share = 0.05 + 0.9 * guest.reshape(-1, 1)
     evidence = np.hstack([1 - share, share]).astype("f4")
-    spectra = (guest.reshape(-1, 1) + np.random.default_rng(0).normal(0, 0.1, (SIDE**2, 6))).astype("f4")
+    spectra = (guest.reshape(-1, 1) + np.random.default_rng(0).normal(0, 0.1, (SIDE**2, 6))).astype(
+        "f4"
+    )
     context, centres = np.full_like(evidence, [0.8, 0.2]), np.argwhere(labels >= 0).astype(float)
     return restore(context, evidence, spectra, labels, centres).argmax(1).reshape(SIDE, SIDE) == 1
 
@@ -57,7 +59,9 @@ def model(point_run):
 
 
 @pytest.mark.parametrize(("guest", "forest_keeps"), [(1, (0.62, 0.64)), (3, (0.73, 0.69))])
-def test_planted_clearings_are_kept_nearly_as_by_a_forest_on_pixels(data, tmp_path, model, guest, forest_keeps):
+def test_planted_clearings_are_kept_nearly_as_by_a_forest_on_pixels(
+    data, tmp_path, model, guest, forest_keeps
+):
     def plant(*words):
         command = [sys.executable, data.parent / "tools" / "plant.py", *map(str, words)]
         return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
@@ -77,14 +81,27 @@ def test_raleighs_motorway_is_a_line(point_run):
 
 def test_a_dozen_points_bring_a_river_back(data):
     site = data / "sites" / "chiapas"
-    scene, polygons = site / "1999-11-18.tif", geopandas.read_file(site / "polygons.gpkg")[["id", "geometry"]]
+    scene, polygons = (
+        site / "1999-11-18.tif",
+        geopandas.read_file(site / "polygons.gpkg")[["id", "geometry"]],
+    )
     with rasterio.open(scene) as source:
         # The darkest way in the infrared, down the narrow reach.
-        river = np.array(route_through_array(np.exp(source.read((4, 5)).sum(0) / 600), (209, 1), (150, 72))[0])
+        river = np.array(
+            route_through_array(np.exp(source.read((4, 5)).sum(0) / 600), (209, 1), (150, 72))[0]
+        )
         spots = river[:: len(river) // 11]
-        points = geopandas.GeoSeries.from_xy(*source.xy(*spots.T), crs=source.crs).to_crs(polygons.crs)
-    both = pd.concat([polygons, geopandas.GeoDataFrame({"id": [2] * len(spots)}, geometry=points)], ignore_index=True)
-    before, after = (lc.classify(scene, lc.train(scene, one, config=QUICK)).to_numpy() == 2 for one in (polygons, both))
+        points = geopandas.GeoSeries.from_xy(*source.xy(*spots.T), crs=source.crs).to_crs(
+            polygons.crs
+        )
+    both = pd.concat(
+        [polygons, geopandas.GeoDataFrame({"id": [2] * len(spots)}, geometry=points)],
+        ignore_index=True,
+    )
+    before, after = (
+        lc.classify(scene, lc.train(scene, one, config=QUICK)).to_numpy() == 2
+        for one in (polygons, both)
+    )
     assert before[*river.T].mean() < 0.2
     assert after[*spots.T].all() and after[*river.T].mean() > 0.8 and after.mean() < 0.03
 
@@ -94,7 +111,9 @@ def relabelled():
     """A dozen points call a stand of forest shrubland: the model, and the stand."""
     rows, cols = np.mgrid[300:312:3, 252:261:3].reshape(2, -1)
     labels = geopandas.read_file(POINTS)[["id", "geometry"]]
-    labels = pd.concat([labels, points_at(rows, cols, id=[4] * len(rows)).to_crs(labels.crs)], ignore_index=True)
+    labels = pd.concat(
+        [labels, points_at(rows, cols, id=[4] * len(rows)).to_crs(labels.crs)], ignore_index=True
+    )
     return lc.train(STACK, labels, config=QUICK).model, np.s_[300:310, 252:259]
 
 
@@ -110,11 +129,15 @@ def test_corrections_hold_only_in_the_labelled_image(relabelled, tmp_path, chang
     with rasterio.open(STACK) as source:
         transform = source.transform
     if change == "another date":
-        values = (values + np.random.default_rng(0).normal(0, 1, values.shape) * (values > 0)).astype("f4")
+        values = (
+            values + np.random.default_rng(0).normal(0, 1, values.shape) * (values > 0)
+        ).astype("f4")
     else:
         transform = transform * Affine.translation(4000, 0)
     path = write_like(tmp_path / "scene.tif", values, transform=transform)
-    assert np.array_equal(lc.classify(path, model), lc.classify(path, replace(model, corrections=())))
+    assert np.array_equal(
+        lc.classify(path, model), lc.classify(path, replace(model, corrections=()))
+    )
 
 
 def test_a_change_under_the_labels_shows(relabelled, tmp_path):

@@ -20,7 +20,10 @@ from landcover.io.maps.patches import save_patches
 from landcover.mapping import sieve
 
 UTM = Affine(30, 0, 500_000, 0, -30, 4_000_000), CRS.from_epsg(32617)
-DEGREES = Affine(0.5, 0, 0, 0, -1.5, 70), CRS.from_epsg(4326)  # pixels grow about threefold from top to bottom
+DEGREES = (
+    Affine(0.5, 0, 0, 0, -1.5, 70),
+    CRS.from_epsg(4326),
+)  # pixels grow about threefold from top to bottom
 
 
 def as_map(codes, place=UTM):
@@ -50,9 +53,12 @@ def slow_sieve(classes, ground, limits, spared):
                 around = ndimage.binary_dilation(patch) & ~patch & (classes >= 0)
                 if ground[patch].sum() >= limit or not around.any():
                     break
-                sides = ndimage.convolve(patch.astype(int), [[0, 1, 0], [1, 0, 1], [0, 1, 0]], mode="constant")
+                sides = ndimage.convolve(
+                    patch.astype(int), [[0, 1, 0], [1, 0, 1], [0, 1, 0]], mode="constant"
+                )
                 merits = {
-                    land: (land not in spared, sides[around & (classes == land)].sum()) for land in classes[around]
+                    land: (land not in spared, sides[around & (classes == land)].sum())
+                    for land in classes[around]
                 }
                 classes[patch] = max(merits, key=merits.get)
     return classes
@@ -63,7 +69,10 @@ def test_any_strips_give_the_slow_twins_map_and_leave_no_small_patch(seed, monke
     random = np.random.default_rng(seed)
     source = as_map(random_codes(random), DEGREES if seed % 3 == 0 else UTM)
     grid = source.info.grid
-    classes, ground = source.read(grid.window), np.broadcast_to(grid.pixel_hectares(grid.window), grid.window.shape)
+    classes, ground = (
+        source.read(grid.window),
+        np.broadcast_to(grid.pixel_hectares(grid.window), grid.window.shape),
+    )
     middle = ground[grid.height // 2, grid.width // 2]
     minimum, spared = middle * random.choice([1.5, 3, 7.3, 20, 90]), [1] * (seed % 2)
     expected = slow_sieve(classes, ground, sieve.round_limits(minimum, middle), spared)
@@ -100,4 +109,6 @@ def test_polygons_are_gdals_whatever_the_tiles(seed, tmp_path, monkeypatch):
     assert found.is_valid.all()
     assert np.allclose(found["hectares"], found.area / 1e4)
     for shape, code in expected:
-        assert found[found.geom_equals(shapely.geometry.shape(shape))]["class_code"].tolist() == [code]
+        assert found[found.geom_equals(shapely.geometry.shape(shape))]["class_code"].tolist() == [
+            code
+        ]

@@ -37,7 +37,11 @@ def tiles(size):
 def burn(shapes, values, like):
     with rasterio.open(like) as dataset:
         return rasterize(
-            zip(shapes, values, strict=True), dataset.shape, -1, transform=dataset.transform, dtype="int32"
+            zip(shapes, values, strict=True),
+            dataset.shape,
+            -1,
+            transform=dataset.transform,
+            dtype="int32",
         )
 
 
@@ -59,20 +63,32 @@ def untiled_ids(cli, tmp_path_factory):
 def test_tiles_leave_no_seams_on_gewata(cli, data, tmp_path):
     site = data / "sites" / "gewata"
     run = train_and_map(
-        cli, tmp_path, site / "stack.tif", site / "polygons.gpkg", *UNSCORED, "--field", "Class", *tiles(2048)
+        cli,
+        tmp_path,
+        site / "stack.tif",
+        site / "polygons.gpkg",
+        *UNSCORED,
+        "--field",
+        "Class",
+        *tiles(2048),
     )
     assert [row["name"] for row in run.json["classes"]] == ["cropland", "forest", "wetland"]
     whole, tiled = run.codes, apply(cli, tmp_path, site / "stack.tif", run.model, *tiles(512)).codes
     near_border = np.logical_or(*((axis + 4) % 512 < 8 for axis in np.indices(whole.shape)))
     assert (tiled == whole)[whole >= 0].mean() >= 0.995
     assert (tiled == whole)[near_border & (whole >= 0)].mean() >= 0.99
-    changes = np.concatenate([(np.diff(codes, axis=0) != 0).sum(1) for codes in (tiled[:1100], tiled.T)])
+    changes = np.concatenate(
+        [(np.diff(codes, axis=0) != 0).sum(1) for codes in (tiled[:1100], tiled.T)]
+    )
     borders = np.array([511, 1023, 1099 + 511, 1099 + 1023])
     assert changes[borders].mean() < 1.25 * changes[borders[:, None] + [-4, -3, -2, 2, 3, 4]].mean()
 
 
 def test_small_tiles_give_one_map_for_any_workers(cli, tmp_path, point_run):
-    one, three = (apply(cli, tmp_path, STACK, point_run.model, *tiles(100), "--workers", n).codes for n in (1, 3))
+    one, three = (
+        apply(cli, tmp_path, STACK, point_run.model, *tiles(100), "--workers", n).codes
+        for n in (1, 3)
+    )
     assert np.array_equal(one, three)
     assert (one == point_run.codes)[valid_pixels()].mean() >= 0.995
 
@@ -80,12 +96,23 @@ def test_small_tiles_give_one_map_for_any_workers(cli, tmp_path, point_run):
 @pytest.mark.parametrize("method", ["multiresolution", "slic", "felzenszwalb"])
 def test_segment_gives_each_object_one_id_across_tiles(cli, tmp_path, untiled_ids, method):
     found = cli.json(
-        "segment", STACK, "-o", tmp_path / "ids.tif", *tiles(150), "--set", f"segmentation.method={method}"
+        "segment",
+        STACK,
+        "-o",
+        tmp_path / "ids.tif",
+        *tiles(150),
+        "--set",
+        f"segmentation.method={method}",
     )
     ids = read(tmp_path / "ids.tif")
     assert found.keys() >= {"objects", "timings"}
     assert np.array_equal(ids > 0, valid_pixels())
-    assert found["objects"] == ids.max() == len(np.unique(ids[ids > 0])) == label(ids, -1, connectivity=1).max()
+    assert (
+        found["objects"]
+        == ids.max()
+        == len(np.unique(ids[ids > 0]))
+        == label(ids, -1, connectivity=1).max()
+    )
     assert method != "multiresolution" or same_partition(ids, untiled_ids)
 
 
@@ -106,8 +133,13 @@ def test_features_describe_segments_objects_whatever_the_tiles(cli, tmp_path):
     assert len(found["features"]) == 70
     assert table["object"].tolist() == list(range(1, found["objects"] + 1))
     assert np.array_equal(table["area"], np.bincount(ids)[1:])
-    assert np.allclose(table["mean_nir"], np.bincount(ids, stack_values()[3][valid_pixels()])[1:] / table["area"])
-    small, large = (one.round({"x": 2, "y": 2}).sort_values(["x", "y", "area"])[found["features"]] for one in tables)
+    assert np.allclose(
+        table["mean_nir"], np.bincount(ids, stack_values()[3][valid_pixels()])[1:] / table["area"]
+    )
+    small, large = (
+        one.round({"x": 2, "y": 2}).sort_values(["x", "y", "area"])[found["features"]]
+        for one in tables
+    )
     assert np.isclose(small, large, rtol=1e-3, atol=1e-4).all(1).mean() > 0.999
 
 
@@ -115,7 +147,9 @@ def test_features_and_segment_share_ids_with_default_settings(cli, tmp_path, unt
     cli.json("features", STACK, "-o", tmp_path / "table.parquet")
     cli.json("segment", STACK, "-o", tmp_path / "ids.tif")
     ids = read(tmp_path / "ids.tif")
-    assert np.array_equal(pd.read_parquet(tmp_path / "table.parquet")["area"], np.bincount(ids[ids > 0])[1:])
+    assert np.array_equal(
+        pd.read_parquet(tmp_path / "table.parquet")["area"], np.bincount(ids[ids > 0])[1:]
+    )
 
 
 def test_outlines_cover_the_id_raster_inside_an_area(cli, tmp_path, area):
@@ -123,14 +157,19 @@ def test_outlines_cover_the_id_raster_inside_an_area(cli, tmp_path, area):
     for name in "ids.tif", "outlines.gpkg":
         cli.json("segment", STACK, "-o", tmp_path / name, *options)
     outlines = geopandas.read_file(tmp_path / "outlines.gpkg")
-    assert np.array_equal(burn(outlines.geometry, outlines["object"], tmp_path / "ids.tif"), read(tmp_path / "ids.tif"))
+    assert np.array_equal(
+        burn(outlines.geometry, outlines["object"], tmp_path / "ids.tif"),
+        read(tmp_path / "ids.tif"),
+    )
     assert np.allclose(outlines.geometry.area, outlines["area"] * 28.5**2)
 
 
 def test_classified_objects_paint_the_map(cli, tmp_path, point_run, area):
     options = "--area", area, *tiles(128)
     plain = apply(cli, tmp_path, STACK, point_run.model, *options).codes
-    run = apply(cli, tmp_path, STACK, point_run.model, *options, "--objects", tmp_path / "objects.gpkg")
+    run = apply(
+        cli, tmp_path, STACK, point_run.model, *options, "--objects", tmp_path / "objects.gpkg"
+    )
     objects = geopandas.read_file(tmp_path / "objects.gpkg", layer="objects")
     painted = burn(objects.geometry, objects["class_code"], run.path)
     assert np.array_equal(run.codes, plain)
@@ -159,7 +198,9 @@ def test_labels_outside_the_area_are_not_trained_on(cli, tmp_path, area):
     assert inside / 2 < sum(row["samples"] for row in run.json["classes"]) <= inside
 
 
-def test_real_stripes_harm_little_and_are_filled_better_than_by_the_nearest_pixel(cli, data, tmp_path, point_run):
+def test_real_stripes_harm_little_and_are_filled_better_than_by_the_nearest_pixel(
+    cli, data, tmp_path, point_run
+):
     product = data / "products" / "LE71940552012363ASN01"
     gaps = np.any([stack_values(next(product.glob(f"*_B{n}.tif")))[0] == 0 for n in "123457"], 0)
     gaps = np.pad(gaps, ((0, 443 - 274), (0, 489 - 296)), "symmetric") & valid_pixels()
@@ -170,25 +211,35 @@ def test_real_stripes_harm_little_and_are_filled_better_than_by_the_nearest_pixe
     assert np.array_equal(striped >= 0, valid_pixels() & ~gaps)
     assert kappa(striped) > kappa(point_run.codes, ~gaps) - 0.02
 
-    filled = apply(cli, tmp_path, scene, point_run.model, "--fill-gaps", "--confidence", tmp_path / "c.tif").codes
-    nearest = striped[*distance_transform_edt(striped < 0, return_distances=False, return_indices=True)]
+    filled = apply(
+        cli, tmp_path, scene, point_run.model, "--fill-gaps", "--confidence", tmp_path / "c.tif"
+    ).codes
+    nearest = striped[
+        *distance_transform_edt(striped < 0, return_distances=False, return_indices=True)
+    ]
     marked = read(tmp_path / "c.tif", 2) == 1
     assert np.array_equal(marked, gaps & (filled >= 0))
     assert marked.sum() > 0.95 * gaps.sum()
     assert (filled == striped)[~gaps].mean() > 0.999
     assert kappa(filled, marked) > kappa(nearest, marked)
-    assert (apply(cli, tmp_path, scene, point_run.model, "--fill-gaps", *tiles(100)).codes == filled).mean() > 0.999
+    assert (
+        apply(cli, tmp_path, scene, point_run.model, "--fill-gaps", *tiles(100)).codes == filled
+    ).mean() > 0.999
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1)])
 def test_a_sliver_of_a_scene_is_mapped(cli, tmp_path, point_run, shape):
-    scene = write_like(tmp_path / "sliver.tif", stack_values()[:, 200:, 200:][:, : shape[0], : shape[1]])
+    scene = write_like(
+        tmp_path / "sliver.tif", stack_values()[:, 200:, 200:][:, : shape[0], : shape[1]]
+    )
     assert (apply(cli, tmp_path, scene, point_run.model, "--fill-gaps").codes > 0).all()
     assert cli.json("features", scene, "-o", tmp_path / "table.csv")["pixels"] == np.prod(shape)
 
 
 def test_labelled_features_feed_select(cli, tmp_path):
-    features = cli.json("features", STACK, "--labels", POLYGONS, "-o", tmp_path / "table.parquet")["features"]
+    features = cli.json("features", STACK, "--labels", POLYGONS, "-o", tmp_path / "table.parquet")[
+        "features"
+    ]
     labelled = pd.read_parquet(tmp_path / "table.parquet").dropna(subset="class")
     assert labelled.groupby("group")["class"].nunique().tolist() == [1] * 29
     found = cli.json("select", tmp_path / "table.parquet", "--target", "class", *SHORT)

@@ -39,7 +39,9 @@ def copy(path, change=lambda values: values, window=None, east=0, names=None):
     grid = open_scene(STACK).grid
     window = window or grid.window
     values = change(runs.stack_values().astype("f4"))[:, *window.within(grid.window)]
-    return runs.write_like(path, values, names=names, transform=Affine.translation(east, 0) * grid[window].transform)
+    return runs.write_like(
+        path, values, names=names, transform=Affine.translation(east, 0) * grid[window].transform
+    )
 
 
 def crop(scene, window):
@@ -58,10 +60,15 @@ def model(point_run):
 @given(st.integers(1, 12), st.integers(1, 70), st.integers(0, 99))
 def test_distances_are_scipys(bands, count, seed):
     rng = np.random.default_rng(seed)
-    known, values = KnownSpectra.of([rng.normal(size=(count, bands))]), rng.normal(0, 3, (40, bands))
+    known, values = (
+        KnownSpectra.of([rng.normal(size=(count, bands))]),
+        rng.normal(0, 3, (40, bands)),
+    )
     distances = cdist(values @ known.metric, known.spectra @ known.metric)
     np.testing.assert_allclose(known.steps(values), distances.min(1), rtol=1e-3, atol=1e-2)
-    np.testing.assert_allclose(known.familiarity(values), (distances / known.reach).min(1).clip(1) ** -2, rtol=1e-2)
+    np.testing.assert_allclose(
+        known.familiarity(values), (distances / known.reach).min(1).clip(1) ** -2, rtol=1e-2
+    )
 
 
 @pytest.mark.parametrize("east", [0, 100_000])
@@ -85,13 +92,26 @@ def test_a_refusal_leaves_nothing_and_one_setting_lifts_it(cli, point_run, tmp_p
     with pytest.raises(lc.LandcoverError, match=UNLIKE):
         lc.classify(scene, point_run.model)
     run = runs.apply(cli, tmp_path, scene, point_run.model, "--set", "map.accept_unfamiliar=true")
-    assert run.json["unfamiliar_share"] > 0.5 and UNLIKE in run.said and "train again" not in run.said
+    assert (
+        run.json["unfamiliar_share"] > 0.5 and UNLIKE in run.said and "train again" not in run.said
+    )
 
 
 def test_in_a_batch_it_fails_alone(cli, point_run, tmp_path):
     good = copy(tmp_path / "good.tif", window=Window(120, 120, 200, 200))
     bad = copy(tmp_path / "bad.tif", SLIPS["about 2 times"], Window(120, 200, 200, 280))
-    result = cli.run("batch", good, bad, "--model", point_run.model, "-o", tmp_path / "maps", "--workers", 1, "--json")
+    result = cli.run(
+        "batch",
+        good,
+        bad,
+        "--model",
+        point_run.model,
+        "-o",
+        tmp_path / "maps",
+        "--workers",
+        1,
+        "--json",
+    )
     told = json.loads(result.stdout)
     assert result.exit_code and (told["done"], told["failed"]) == ([str(good)], [str(bad)])
     assert UNLIKE in told["reasons"][str(bad)] and told["unfamiliar_shares"][str(good)] < 0.02
@@ -99,10 +119,15 @@ def test_in_a_batch_it_fails_alone(cli, point_run, tmp_path):
 
 
 def test_crops_of_one_cover_stripes_and_a_moved_copy_are_admitted(model, tmp_path):
-    scene, reference = open_scene(STACK), np.where(runs.valid_pixels(), runs.read(runs.REFERENCE), 0)
+    scene, reference = (
+        open_scene(STACK),
+        np.where(runs.valid_pixels(), runs.read(runs.REFERENCE), 0),
+    )
     windows = tiles_of(scene.grid.window, 10)
     for code in range(1, 8):
-        purest = sorted(windows, key=lambda window: -np.sum(reference[window.within(scene.grid.window)] == code))
+        purest = sorted(
+            windows, key=lambda window: -np.sum(reference[window.within(scene.grid.window)] == code)
+        )
         for window in purest[:5]:
             assert model.admit(crop(scene, window)).notes == scene.notes
     stripes = np.arange(scene.grid.height)[:, None] % 32 > 7
@@ -123,7 +148,9 @@ def test_a_model_of_one_tile_admits_the_others_unless_they_are_changed(tmp_path)
 def test_another_tile_may_be_all_sea(olinda, tmp_path):
     scene = open_scene(olinda)
     x, y = scene.grid.transform * (np.arange(10, 150, 7), np.arange(10, 150, 7))
-    labels = geopandas.GeoDataFrame({"id": [1, 2] * 10}, geometry=shapely.points(x, y), crs=scene.grid.crs)
+    labels = geopandas.GeoDataFrame(
+        {"id": [1, 2] * 10}, geometry=shapely.points(x, y), crs=scene.grid.crs
+    )
     inland = runs.write_like(
         tmp_path / "inland.tif", runs.stack_values(olinda)[:, :160, :160], olinda, REFLECTIVE_BANDS
     )
@@ -137,7 +164,8 @@ def test_a_model_knows_all_of_every_training_scene(tmp_path):
     points = geopandas.read_file(POINTS)
     west, south, _, _ = points.total_bounds
     later = copy(
-        tmp_path / "later.tif", lambda values: values * np.float32([1.3, 1.4, 1.6, 0.7, 1.5, 1.6])[:, None, None]
+        tmp_path / "later.tif",
+        lambda values: values * np.float32([1.3, 1.4, 1.6, 0.7, 1.5, 1.6])[:, None, None],
     )
     model = train([STACK, later], points.cx[: west + 6000, : south + 6000])
     for source in (STACK, later):
@@ -163,7 +191,9 @@ def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_pat
     made = lc.classify(scene, model, **options)
     assert made.attrs["unfamiliar_share"] == pytest.approx(33 / 180, abs=0.02)
     assert "of the map is unfamiliar" in made.attrs["warnings"]
-    unchecked = lc.classify(scene, replace(model, experience=replace(model.experience, known=None)), **options)
+    unchecked = lc.classify(
+        scene, replace(model, experience=replace(model.experience, known=None)), **options
+    )
     np.testing.assert_array_equal(made, unchecked)
     kept = (made.confidence / unchecked.confidence).to_numpy()
     assert kept[:34].mean() < 0.3 and kept[10:13].mean() < 0.3 and kept[40:].mean() > 0.99
@@ -171,7 +201,9 @@ def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_pat
     assert tiled.attrs["unfamiliar_share"] == made.attrs["unfamiliar_share"]
     np.testing.assert_allclose(tiled.confidence, made.confidence, atol=1e-4)
     lc.classify(scene, model, tmp_path / "map.tif", objects=tmp_path / "objects.csv")
-    sure = np.genfromtxt(tmp_path / "objects.csv", delimiter=",", names=True, usecols=["confidence"])["confidence"]
+    sure = np.genfromtxt(
+        tmp_path / "objects.csv", delimiter=",", names=True, usecols=["confidence"]
+    )["confidence"]
     assert np.mean(sure < 1 / 7) > 0.1  # no winner among seven classes is so improbable
 
 
@@ -179,7 +211,9 @@ def test_other_units_in_an_extra_band(tmp_path):
     def with_heights(name, unit, east=0):
         heights = np.linspace(60, 150, 489, dtype="f4") * np.ones((1, 443, 1), "f4") * unit
         names = (*REFLECTIVE_BANDS, "elevation")
-        return copy(tmp_path / name, lambda values: np.vstack([values, heights]), MIDDLE, east, names)
+        return copy(
+            tmp_path / name, lambda values: np.vstack([values, heights]), MIDDLE, east, names
+        )
 
     model = train(with_heights("metres.tif", 1))
     assert model.admit(open_scene(with_heights("higher.tif", 1.1, 100_000)))
@@ -195,8 +229,12 @@ def test_another_season_and_an_offset(data, tmp_path):
     model, both = train(wet, labels), train([wet, dry], labels)
     with rasterio.open(wet) as file:
         elsewhere = Affine.translation(100_000, 0) * file.transform
-    moved = runs.write_like(tmp_path / "moved.tif", runs.stack_values(dry), dry, transform=elsewhere)
-    raised = runs.write_like(tmp_path / "raised.tif", runs.stack_values(wet) + 1000, wet, transform=elsewhere)
+    moved = runs.write_like(
+        tmp_path / "moved.tif", runs.stack_values(dry), dry, transform=elsewhere
+    )
+    raised = runs.write_like(
+        tmp_path / "raised.tif", runs.stack_values(wet) + 1000, wet, transform=elsewhere
+    )
     for scene in (dry, moved, raised):
         with pytest.raises(ModelError, match=UNLIKE):
             model.admit(open_scene(scene))

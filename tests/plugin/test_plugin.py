@@ -41,7 +41,10 @@ def write_program(path, line):
 def environment(folder, *programs):
     path = os.pathsep.join(map(str, [*programs, Path(QGIS).parent, "/usr/bin", "/bin"]))
     own = {"HOME": str(folder), "PATH": path, "QT_QPA_PLATFORM": "xcb", "PIP_NO_INDEX": "1"}
-    own |= {"QGIS_CUSTOM_CONFIG_PATH": str(folder / "réglages de QGIS"), "PLUGIN_SESSION": str(folder)}
+    own |= {
+        "QGIS_CUSTOM_CONFIG_PATH": str(folder / "réglages de QGIS"),
+        "PLUGIN_SESSION": str(folder),
+    }
     kept = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     return kept | own | {"PLUGIN_LIBRARIES": sysconfig.get_path("purelib")}
 
@@ -61,27 +64,55 @@ def folder(tmp_path_factory):
     runs.write_like(data / "later.tif", later)
 
     python, root = shlex.quote(sys.executable), shlex.quote(str(ROOT))
-    write_program(folder / "current" / "landcover", f'PYTHONPATH={root} exec {python} -m landcover "$@"')
+    write_program(
+        folder / "current" / "landcover", f'PYTHONPATH={root} exec {python} -m landcover "$@"'
+    )
     write_program(folder / "outdated" / "landcover", 'echo "Error: No such option: $1" >&2; exit 2')
     # The set-up borrows the tests' libraries, so it must build on the tests' Python.
     write_program(folder / "python" / "python3.12", f'exec {python} "$@"')
     (folder / "settings.ini").write_text(SETTINGS)
-    words = ["--nologo", "--noversioncheck", "--globalsettingsfile", folder / "settings.ini", "--code", SESSION]
+    words = [
+        "--nologo",
+        "--noversioncheck",
+        "--globalsettingsfile",
+        folder / "settings.ini",
+        "--code",
+        SESSION,
+    ]
     on_a_screen = ["xvfb-run", "--auto-servernum", "timeout", "900"]
-    subprocess.run([*on_a_screen, QGIS, *words], env=environment(folder, folder / "python"), cwd=folder, check=False)
+    subprocess.run(
+        [*on_a_screen, QGIS, *words],
+        env=environment(folder, folder / "python"),
+        cwd=folder,
+        check=False,
+    )
     assert (folder / "outcomes.json").exists(), "QGIS did not start the session"
     return folder
 
 
-@pytest.mark.parametrize("check", re.findall(r"^def check_(\w+)", SESSION.read_text(encoding="utf-8"), re.MULTILINE))
+@pytest.mark.parametrize(
+    "check", re.findall(r"^def check_(\w+)", SESSION.read_text(encoding="utf-8"), re.MULTILINE)
+)
 def test_in_qgis(folder, check):
-    outcome = json.loads((folder / "outcomes.json").read_text()).get(f"check_{check}", "QGIS ended before this check")
+    outcome = json.loads((folder / "outcomes.json").read_text()).get(
+        f"check_{check}", "QGIS ended before this check"
+    )
     if outcome != "passed":
         pytest.fail(outcome, pytrace=False)
 
 
 def test_the_maps_equal_the_commands(folder, cli):
-    cli.json("classify", runs.STACK, "--labels", runs.POLYGONS, "--field", "label", "-o", folder / "own.tif", *SHORT)
+    cli.json(
+        "classify",
+        runs.STACK,
+        "--labels",
+        runs.POLYGONS,
+        "--field",
+        "label",
+        "-o",
+        folder / "own.tif",
+        *SHORT,
+    )
     # The third is of the layer in memory, in which only a class's name differs.
     for made in ("from_file.tif", "from_panel.tif", "données d'été/my map.tif"):
         np.testing.assert_array_equal(runs.read(folder / made), runs.read(folder / "own.tif"))
@@ -93,8 +124,13 @@ def test_qgis_process_runs_an_algorithm(folder):
     program = max(Path(QGIS).parent.glob("qgis_process*"))
     words = [program, "--json", "run", "landcover:areas", "--", *given]
     env = environment(folder, folder / "current") | {"QT_QPA_PLATFORM": "offscreen"}
-    subprocess.run([program, "plugins", "enable", "landcover_qgis"], env=env, capture_output=True, check=False)
+    subprocess.run(
+        [program, "plugins", "enable", "landcover_qgis"], env=env, capture_output=True, check=False
+    )
     done = subprocess.run(words, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     areas = json.loads(json.loads(done.stdout)["results"]["JSON"])["areas"]
-    assert sum(one["pixels"] for one in areas if one["code"] is not None) == (runs.read(runs.REFERENCE) >= 0).sum()
+    assert (
+        sum(one["pixels"] for one in areas if one["code"] is not None)
+        == (runs.read(runs.REFERENCE) >= 0).sum()
+    )

@@ -30,7 +30,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 
 SHORT = ("--set", "search.iterations=3", "--set", "score.iterations=0", "--set", "score.folds=2")
 UNSCORED = ("--set", "search.enabled=false", "--set", "score.enabled=false")
-HOSTILE = {"forest": '<b>R&D</b> "x"', "water": "=1+1", "developed": "</pre><script>alert(1)</script>{{ 7 }}"}
+HOSTILE = {
+    "forest": '<b>R&D</b> "x"',
+    "water": "=1+1",
+    "developed": "</pre><script>alert(1)</script>{{ 7 }}",
+}
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +44,14 @@ def run(cli, raleigh, tmp_path_factory):
     points = gpd.read_file(raleigh / "points.gpkg")
     points.assign(label=points["label"].replace(HOSTILE)).to_file(folder / "points.gpkg")
     name = json.dumps(HOSTILE["developed"])
-    (folder / "given.toml").write_text(f'seed = 5\nlegend.{name}.colour = "#123456"\nmap.tile_size = 200')
+    (folder / "given.toml").write_text(
+        f'seed = 5\nlegend.{name}.colour = "#123456"\nmap.tile_size = 200'
+    )
     inputs = raleigh / "stack.tif", "--labels", folder / "points.gpkg", "--field", "label"
     outputs = "-o", folder / "map.tif", "--save-model", folder / "model.zip"
-    return folder, cli.json("classify", *inputs, *outputs, "--config", folder / "given.toml", *SHORT)
+    return folder, cli.json(
+        "classify", *inputs, *outputs, "--config", folder / "given.toml", *SHORT
+    )
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +64,14 @@ def old_run(run, raleigh, tmp_path):
     """A copy of the run's map and report, and the command that maps over them from the saved model."""
     for name in ("map.tif", "map.html"):
         shutil.copy(run[0] / name, tmp_path)
-    return "classify", raleigh / "stack.tif", "--model", run[0] / "model.zip", "-o", tmp_path / "map.tif"
+    return (
+        "classify",
+        raleigh / "stack.tif",
+        "--model",
+        run[0] / "model.zip",
+        "-o",
+        tmp_path / "map.tif",
+    )
 
 
 def read(path):
@@ -71,11 +86,18 @@ def decode(uri):
 def test_the_report_gives_the_figures_of_the_run(run, page):
     folder, result = run
     low, high = result["kappa_interval"]
-    figures = [f"{result['kappa']:.3f}", f"{low:.3f} to {high:.3f}", f"{result['kappa_all_features']:.3f}"]
+    figures = [
+        f"{result['kappa']:.3f}",
+        f"{low:.3f} to {high:.3f}",
+        f"{result['kappa_all_features']:.3f}",
+    ]
     areas = [f"{row['hectares']:,.1f}" for row in result["areas"][:-1]]
     sentences = [result["score_method"], *result["warnings"], *result["notes"]]
     assert {*figures, *areas, *sentences, *result["selected_features"]} <= set(page.texts)
-    assert str(result["doubtful"][0]["feature"]) in page.texts[page.texts.index("Lead in probability") :][:2]
+    assert (
+        str(result["doubtful"][0]["feature"])
+        in page.texts[page.texts.index("Lead in probability") :][:2]
+    )
     assert page.texts.count("Producer's accuracy") == page.tags.count("polyline") == 2
     assert result["files"]["report"] == str(folder / "map.html")
 
@@ -98,7 +120,15 @@ def test_the_pictures_show_the_scene_and_the_map(run, page, raleigh):
 
 
 def test_the_map_comes_first_and_the_search_last(page):
-    order = ["Mapped", "Map", "Area by class", "User's", "Labels to check", "Samples", "The search for features"]
+    order = [
+        "Mapped",
+        "Map",
+        "Area by class",
+        "User's",
+        "Labels to check",
+        "Samples",
+        "The search for features",
+    ]
     assert sorted(order, key=page.texts.index) == order
 
 
@@ -115,7 +145,10 @@ def test_the_summary_fits_a_screen(cli, raleigh, tmp_path):
 def test_the_workings_are_notes_and_weak_classes_are_one_warning(run):
     assert any(note.startswith("SMOTE") for note in run[1]["notes"])
     (warning,) = run[1]["warnings"]
-    assert re.search(r"too few labels: 'agriculture' \(0% found.*Well labelled: 'shrubland'.* with --with", warning)
+    assert re.search(
+        r"too few labels: 'agriculture' \(0% found.*Well labelled: 'shrubland'.* with --with",
+        warning,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +210,10 @@ def test_the_divider_parts_the_scene_from_a_crisp_map(tab, run):
         tab.click('button[value="+"]')
     for split in (300, 900):
         tab.drag(tab.middle(".handle"), (split, 600))
-        row = [bytes(pixel[:3]).hex() for pixel in np.array(Image.open(io.BytesIO(tab.screenshot())))[500]]
+        row = [
+            bytes(pixel[:3]).hex()
+            for pixel in np.array(Image.open(io.BytesIO(tab.screenshot())))[500]
+        ]
         assert set(row[split + 5 : 1150]) <= colours
         assert not set(row[100 : split - 5]) & colours
 
@@ -188,7 +224,9 @@ def test_without_the_viewer_both_pictures_are_whole(browser, run, way):
     classes, scene = browser.box(MAP), browser.box("img:not(.classes)")
     assert classes["width"] > 450
     assert classes["bottom"] < scene["top"]
-    assert browser.box("figure .scale")["width"] / classes["width"] == pytest.approx(2000 / (489 * 28.5), rel=0.01)
+    assert browser.box("figure .scale")["width"] / classes["width"] == pytest.approx(
+        2000 / (489 * 28.5), rel=0.01
+    )
     assert browser.box(".zooms")["width"] == 0
 
 
@@ -199,9 +237,17 @@ def test_the_report_fits_a_phone(browser, run):
 
 def test_the_settings_repeat_the_run(cli, run, raleigh, tmp_path):
     folder, result = run
-    settings = re.search(r"<pre[^>]*>(.*)</pre>", (folder / "map.html").read_text(encoding="utf-8"), re.DOTALL)[1]
+    settings = re.search(
+        r"<pre[^>]*>(.*)</pre>", (folder / "map.html").read_text(encoding="utf-8"), re.DOTALL
+    )[1]
     (tmp_path / "settings.toml").write_text(html.unescape(settings), encoding="utf-8")
-    inputs = raleigh / "stack.tif", "--labels", folder / "points.gpkg", "--config", tmp_path / "settings.toml"
+    inputs = (
+        raleigh / "stack.tif",
+        "--labels",
+        folder / "points.gpkg",
+        "--config",
+        tmp_path / "settings.toml",
+    )
     again = cli.json("classify", *inputs, "-o", tmp_path / "map.tif")
     assert (again["kappa"], again["classes"]) == (result["kappa"], result["classes"])
     assert np.array_equal(read(tmp_path / "map.tif"), read(folder / "map.tif"))
@@ -217,9 +263,25 @@ def test_polygons_are_said_to_be_held_out_whole(cli, raleigh, tmp_path):
 
 
 def test_a_run_without_search_or_score_says_so_and_needs_no_matplotlib(raleigh, tmp_path):
-    inputs = raleigh / "stack.tif", "--labels", raleigh / "reference.tif", "--set", "svm.max_rows=300"
-    words = "classify", *inputs, "-o", tmp_path / "map.tif", *UNSCORED, "--set", "search.max_rows=300"
-    done = subprocess.run([sys.executable, "-Ximporttime", "-m", "landcover", *words], capture_output=True, check=True)
+    inputs = (
+        raleigh / "stack.tif",
+        "--labels",
+        raleigh / "reference.tif",
+        "--set",
+        "svm.max_rows=300",
+    )
+    words = (
+        "classify",
+        *inputs,
+        "-o",
+        tmp_path / "map.tif",
+        *UNSCORED,
+        "--set",
+        "search.max_rows=300",
+    )
+    done = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "landcover", *words], capture_output=True, check=True
+    )
     assert b"jinja2" in done.stderr
     assert b"matplotlib" not in done.stderr
     texts = open_page(tmp_path / "map.html").texts
@@ -243,7 +305,9 @@ def test_a_failed_run_keeps_the_old_report(cli, old_run, tmp_path):
     assert (tmp_path / "map.html").exists()
 
 
-@pytest.mark.parametrize("edit", [lambda _: b"<h1>Mine</h1>", lambda old: old.replace(b"</h1>", b", checked</h1>")])
+@pytest.mark.parametrize(
+    "edit", [lambda _: b"<h1>Mine</h1>", lambda old: old.replace(b"</h1>", b", checked</h1>")]
+)
 def test_a_page_that_the_user_wrote_or_edited_is_kept(cli, old_run, tmp_path, edit):
     mine = edit((tmp_path / "map.html").read_bytes())
     (tmp_path / "map.html").write_bytes(mine)
@@ -261,7 +325,10 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
         return Pixels(part[None] + np.float32(1), (part < 0).view(np.uint8))
 
     previews = Previews(Scene("drawn", grid, ("nir",), read))
-    tiles = [TileClasses(t, classes[t.within(grid.window)], None, None, None) for t in tiles_of(grid.window, tile_size)]
+    tiles = [
+        TileClasses(t, classes[t.within(grid.window)], None, None, None)
+        for t in tiles_of(grid.window, tile_size)
+    ]
     for done in tiles:
         previews.watched_scene.read(done.tile.pad(9))
     assert len(list(previews.watch(tiles))) == len(tiles)
@@ -269,7 +336,9 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
     assert np.array_equal(decode(previews.map_picture(legend).uri), expected + 1)
     grey = np.select([expected < 0, expected == 0], [240, 1], 255 if (expected == 0).any() else 1)
-    assert np.abs(decode(previews.scene_picture().uri).convert("L") - grey).mean() < 12  # JPEG's loss
+    assert (
+        np.abs(decode(previews.scene_picture().uri).convert("L") - grey).mean() < 12
+    )  # JPEG's loss
 
 
 @pytest.mark.parametrize(
@@ -295,4 +364,6 @@ def test_the_convergence_lines_stay_inside_their_axes(history):
     top, bottom = float(chart.down[-1][1]), float(chart.down[0][1])
     assert points.min() >= 0
     assert points.max() <= 100
-    assert top - points[:, 1] / 100 * (top - bottom) == pytest.approx(np.ravel(history, "F"), abs=1e-3)
+    assert top - points[:, 1] / 100 * (top - bottom) == pytest.approx(
+        np.ravel(history, "F"), abs=1e-3
+    )

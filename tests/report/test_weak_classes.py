@@ -8,7 +8,9 @@ NAMES = ["forest", "shrub", "crop", "sand"]
 
 
 def weak(counts, places, samples=None, unscored=()):
-    return find_weak(NAMES, Confusion(np.array(counts)), unscored, np.array(places), np.array(samples or places))
+    return find_weak(
+        NAMES, Confusion(np.array(counts)), unscored, np.array(places), np.array(samples or places)
+    )
 
 
 def test_each_weak_class_gets_the_remedy_that_fits():
@@ -23,7 +25,9 @@ def test_each_weak_class_gets_the_remedy_that_fits():
 
 def test_a_class_that_spreads_over_another_is_weak():
     counts = [[140, 0, 0, 0], [60, 40, 0, 0], [0, 0, 5, 0], [0, 0, 0, 5]]
-    assert weak(counts, [200, 40, 5, 5]) == [("shrub", "40% right, chiefly taking ground from 'forest'", False)]
+    assert weak(counts, [200, 40, 5, 5]) == [
+        ("shrub", "40% right, chiefly taking ground from 'forest'", False)
+    ]
     assert "date" not in weak_warning(weak(counts, [200, 40, 5, 5]), takes_dates=False)
 
 

@@ -21,7 +21,13 @@ seeds = st.integers(0, 10**6)
 
 def merged(patch, bands=6, **settings):
     gains = [np.arange(6) < bands] * len(patch.blocks)
-    settings = {"shape": 0.1, "compactness": 0.5, "rounds": 50, "min_size": 0, "max_side": 99} | settings
+    settings = {
+        "shape": 0.1,
+        "compactness": 0.5,
+        "rounds": 50,
+        "min_size": 0,
+        "max_side": 99,
+    } | settings
     return merge_regions(patch.blocks, patch.valid, gains, origin=patch.origin, **settings)
 
 
@@ -30,10 +36,18 @@ def mutual_best_fit(patch, scale, shape, compactness, rounds, min_size, max_side
     labels = np.where(patch.valid, np.arange(patch.valid.size).reshape(patch.valid.shape), -1)
 
     def heterogeneity(mask):
-        n, border, box = mask.sum(), perimeter(mask), 2 * (np.ptp(np.nonzero(mask), axis=1) + 1).sum()
+        n, border, box = (
+            mask.sum(),
+            perimeter(mask),
+            2 * (np.ptp(np.nonzero(mask), axis=1) + 1).sum(),
+        )
         seen = [block[mask & (block[..., WEIGHT_LANE] == 1)][:, :6] for block in patch.blocks]
-        colour = sum(len(pixels) * pixels.std(0, dtype=float).sum() for pixels in seen if len(pixels))
-        return (1 - shape) * colour + shape * border * (compactness * np.sqrt(n) + (1 - compactness) * n / box)
+        colour = sum(
+            len(pixels) * pixels.std(0, dtype=float).sum() for pixels in seen if len(pixels)
+        )
+        return (1 - shape) * colour + shape * border * (
+            compactness * np.sqrt(n) + (1 - compactness) * n / box
+        )
 
     for _ in range(rounds):
         best = {}
@@ -69,10 +83,23 @@ def test_large_values_keep_their_small_differences():
     assert [merged(patch, bands=1, shape=0, scale=scale).max() for scale in (0.99, 1.01)] == [1, 0]
 
 
-@given(seeds, st.floats(5, 14), st.floats(0, 0.9), st.floats(0, 1), st.integers(1, 7), st.integers(0, 4))
+@given(
+    seeds,
+    st.floats(5, 14),
+    st.floats(0, 0.9),
+    st.floats(0, 1),
+    st.integers(1, 7),
+    st.integers(0, 4),
+)
 def test_merging_agrees_with_its_definition(seed, scale, shape, compactness, rounds, min_size):
     patch = random_patch(seed, longest=8)
-    settings = {"scale": scale, "shape": shape, "compactness": compactness, "rounds": rounds, "min_size": min_size}
+    settings = {
+        "scale": scale,
+        "shape": shape,
+        "compactness": compactness,
+        "rounds": rounds,
+        "min_size": min_size,
+    }
     settings["max_side"] = 3 + seed % 5
     assert same_partition(merged(patch, **settings), mutual_best_fit(patch, **settings))
 
@@ -83,7 +110,14 @@ def test_merging_two_dates_agrees_with_its_definition(seed, scale, rounds, cloud
     clear = patch.valid & (rng.random(patch.valid.shape) >= cloud)
     other = patch_of(rng.normal(80, 10, (*clear.shape, 6)), clear).spectra
     patch = patch._replace(blocks=(patch.spectra, other) if seed % 2 else (other, patch.spectra))
-    settings = {"scale": scale, "shape": 0.1, "compactness": 0.5, "rounds": rounds, "min_size": 2, "max_side": 6}
+    settings = {
+        "scale": scale,
+        "shape": 0.1,
+        "compactness": 0.5,
+        "rounds": rounds,
+        "min_size": 2,
+        "max_side": 6,
+    }
     assert same_partition(merged(patch, **settings), mutual_best_fit(patch, **settings))
 
 
@@ -108,7 +142,9 @@ def test_objects_have_the_wanted_mean_size(method, size):
     patch = real_patch()
     labels = calibrate([patch], method, size, 0.1, 0.5)(patch)
     assert_partition(labels, patch.valid)
-    assert patch.valid.sum() / (labels.max() + 1) == pytest.approx(size, rel=0.1 if method == METHODS[0] else 0.35)
+    assert patch.valid.sum() / (labels.max() + 1) == pytest.approx(
+        size, rel=0.1 if method == METHODS[0] else 0.35
+    )
 
 
 def test_objects_of_a_flat_scene_stay_within_the_longest_side():
@@ -121,7 +157,9 @@ def test_objects_of_a_flat_scene_stay_within_the_longest_side():
 def test_units_do_not_change_the_objects():
     patch = real_patch()
     scaled = patch_of(patch.spectra[..., :6] / 1024, patch.valid, patch.origin)
-    assert np.array_equal(*(calibrate([one], "multiresolution", 10, 0.1, 0.5)(one) for one in (patch, scaled)))
+    assert np.array_equal(
+        *(calibrate([one], "multiresolution", 10, 0.1, 0.5)(one) for one in (patch, scaled))
+    )
 
 
 @pytest.mark.parametrize("size", [6, 40])
@@ -129,7 +167,9 @@ def test_cropping_leaves_the_objects_away_from_the_cut(size):
     whole, crop = Window(60, 60, 360, 360), Window(97, 111, 340, 333)
     segmenter = calibrate([real_patch(*whole)], "multiresolution", size, 0.1, 0.5)
     inner = crop.pad(-2 * segmenter.max_side)
-    assert same_partition(*(segmenter(real_patch(*window))[inner.within(window)] for window in (whole, crop)))
+    assert same_partition(
+        *(segmenter(real_patch(*window))[inner.within(window)] for window in (whole, crop))
+    )
 
 
 @given(seeds)
@@ -147,7 +187,9 @@ def stitched(labels_of, inside, tile_size, halo):
     for tile in tiles_of(grid, tile_size):
         window = tile.pad(halo)
         at = window.within(outer)
-        labels, claimed, ids[tile.within(outer)] = stitcher.claim(connected(labels_of()[at]), window, tile, inside[at])
+        labels, claimed, ids[tile.within(outer)] = stitcher.claim(
+            connected(labels_of()[at]), window, tile, inside[at]
+        )
         sizes += np.bincount(labels[labels >= 0], minlength=1)[claimed].tolist()
     assert stitcher.count == len(sizes)
     return ids, sizes
@@ -158,7 +200,9 @@ def test_tiles_that_disagree_still_give_one_partition(seed, tile_size, halo, has
     rng = np.random.default_rng(seed)
     inside = np.pad(rng.random(rng.integers(5, 40, 2)) >= 0.2 * has_area, halo)
     valid = rng.random(inside.shape) > 0.1
-    ids, sizes = stitched(lambda: np.where(valid, rng.integers(0, 2, valid.shape), -1), inside, tile_size, halo)
+    ids, sizes = stitched(
+        lambda: np.where(valid, rng.integers(0, 2, valid.shape), -1), inside, tile_size, halo
+    )
     assert np.array_equal(ids > 0, valid & inside)
     assert np.bincount(ids.ravel())[1:].tolist() == sizes
     assert label(ids, connectivity=1).max() == len(sizes)

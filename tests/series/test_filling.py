@@ -25,7 +25,10 @@ class Site:
     """A part of Raleigh with no gaps, the same with stripes, and a second date of other brightness and noise."""
 
     def __init__(self, folder):
-        self.folder, self.whole = folder, cut(runs.STACK, folder / "whole.tif", (120, 320), (120, 360))
+        self.folder, self.whole = (
+            folder,
+            cut(runs.STACK, folder / "whole.tif", (120, 320), (120, 360)),
+        )
         self.truth = runs.stack_values(self.whole)
         self.striped = self.write("striped", self.truth * ~STRIPES)
         noise = np.random.default_rng(0).normal(0, 60, self.truth.shape)
@@ -43,7 +46,9 @@ class Site:
 
     def box(self, name, top, left, bottom, right):
         shape = shapely.box(*self.transform * (left, bottom), *self.transform * (right, top))
-        return runs.write_places(self.folder / f"{name}.gpkg", geopandas.GeoSeries([shape], crs=self.crs))
+        return runs.write_places(
+            self.folder / f"{name}.gpkg", geopandas.GeoSeries([shape], crs=self.crs)
+        )
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +74,9 @@ def test_stripes_and_cloud_are_filled_and_seen_pixels_stay(site):
     gaps = STRIPES | CLOUD
     assert np.array_equal(status, np.where(gaps, Status.FILLED, Status.VALID))
     assert np.array_equal(values[:, ~gaps], site.truth[:, ~gaps])
-    assert max(error(values, site.truth, STRIPES), error(values, site.truth, CLOUD)) < 0.2  # the noise is about 0.1
+    assert (
+        max(error(values, site.truth, STRIPES), error(values, site.truth, CLOUD)) < 0.2
+    )  # the noise is about 0.1
 
 
 def test_a_pixel_is_the_same_in_any_window_and_unpickled(site):
@@ -77,7 +84,9 @@ def test_a_pixel_is_the_same_in_any_window_and_unpickled(site):
     around, read = scene.grid.window.pad(80), pickle.loads(pickle.dumps(scene.read))
     expected = scene.read(around)
     assert (expected.status[~scene.inside(around)] == Status.FILL).all()
-    for top, left, height, width in np.random.default_rng(0).integers([-20, -20, 1, 1], [180, 220, 90, 90], (25, 4)):
+    for top, left, height, width in np.random.default_rng(0).integers(
+        [-20, -20, 1, 1], [180, 220, 90, 90], (25, 4)
+    ):
         window = Window(*map(int, (top, left, top + height, left + width)))
         values, status = read(window)
         assert np.array_equal(values, expected.values[:, *window.within(around)])
@@ -85,22 +94,35 @@ def test_a_pixel_is_the_same_in_any_window_and_unpickled(site):
 
 
 def test_a_date_of_other_bands_on_another_grid_fills_too(site):
-    other = lc.open_scene(site.later).sel(band=["green", "red", "nir", "swir1"]).rio.reproject(4326, resolution=1e-4)
+    other = (
+        lc.open_scene(site.later)
+        .sel(band=["green", "red", "nir", "swir1"])
+        .rio.reproject(4326, resolution=1e-4)
+    )
     pixels = pixels_of(site.striped, fill_from=other)
     assert pixels.valid.all()
     assert error(pixels.values, site.truth, STRIPES) < 0.4
 
 
 def test_the_best_suited_date_fills_first_and_the_next_fills_the_rest(site):
-    good, poor = site.write("good", site.later_values * (COLS < 120)), site.write("poor", site.truth[:, ::-1, ::-1])
-    pixels, alone = pixels_of(site.striped, fill_from=[poor, good]), pixels_of(site.striped, fill_from=good)
+    good, poor = (
+        site.write("good", site.later_values * (COLS < 120)),
+        site.write("poor", site.truth[:, ::-1, ::-1]),
+    )
+    pixels, alone = (
+        pixels_of(site.striped, fill_from=[poor, good]),
+        pixels_of(site.striped, fill_from=good),
+    )
     assert pixels.valid.all()
     assert np.array_equal(pixels.values[:, :, :120], alone.values[:, :, :120])
     assert "filled from good, then poor" in opened(site.striped, fill_from=[poor, good]).notes[-1]
 
 
 def test_the_stripes_of_the_best_date_do_not_show_inside_a_hole(site):
-    best, poor = site.write("best", site.later_values * ~STRIPES), site.write("odd", site.truth[:, ::-1, ::-1])
+    best, poor = (
+        site.write("best", site.later_values * ~STRIPES),
+        site.write("odd", site.truth[:, ::-1, ::-1]),
+    )
     scene = opened(site.whole, mask=site.cloud, fill_from=[best, poor])
     values, both = scene.read(scene.grid.window).values, CLOUD & STRIPES
     gdal = np.array([fillnodata(band.astype(np.float32), ~both) for band in site.truth])
@@ -112,27 +134,46 @@ def test_a_lake_that_was_land_on_the_other_date_stays_water(site):
     lake, water = COLS > 150, np.array([60, 40, 30, 12, 6, 5], np.uint8)[:, None, None]
     flooded = site.write("flooded", np.where(lake, water, site.truth) * ~STRIPES)
     values = pixels_of(flooded, fill_from=site.later).values
-    assert np.abs(values - water)[:, STRIPES & (COLS > 165)].mean() < 0.2 * site.truth.std((1, 2)).min()
+    assert (
+        np.abs(values - water)[:, STRIPES & (COLS > 165)].mean()
+        < 0.2 * site.truth.std((1, 2)).min()
+    )
 
 
 @pytest.mark.parametrize(("name", "said"), [("far", "does not reach"), ("overcast", "all cloud")])
 def test_a_useless_date_is_named_and_changes_nothing(site, name, said):
     moved = {"transform": site.transform * Affine.translation(900, 0)}
-    other = site.write(name, site.truth, **moved) if name == "far" else site.write(name, site.truth * 0)
-    assert all(map(np.array_equal, pixels_of(site.striped, fill_from=other), pixels_of(site.striped)))
-    assert any(name in note and said in note for note in lc.info(site.striped, fill_from=other).notes)
+    other = (
+        site.write(name, site.truth, **moved) if name == "far" else site.write(name, site.truth * 0)
+    )
+    assert all(
+        map(np.array_equal, pixels_of(site.striped, fill_from=other), pixels_of(site.striped))
+    )
+    assert any(
+        name in note and said in note for note in lc.info(site.striped, fill_from=other).notes
+    )
 
 
 def test_with_no_ground_in_common_only_reflectance_is_used(site):
     everywhere = site.mask("everywhere", np.ones_like(CLOUD))
     assert not pixels_of(site.whole, mask=everywhere, fill_from=site.later).valid.any()
-    first, second = ((lc.open_scene(site.whole) / scale).assign_attrs(units="reflectance") for scale in (255, 300))
+    first, second = (
+        (lc.open_scene(site.whole) / scale).assign_attrs(units="reflectance")
+        for scale in (255, 300)
+    )
     assert np.allclose(pixels_of(first, mask=everywhere, fill_from=second).values, second)
 
 
 def test_what_polygons_leave_out_is_not_filled_mapped_or_counted(site, cli, polygon_run, tmp_path):
-    options = "--mask", site.box("town", 50, 60, 100, 160), "--area", site.box("area", 0, 0, 150, 200)
-    run = runs.apply(cli, tmp_path, site.striped, polygon_run.model, "--fill-from", site.later, *options)
+    options = (
+        "--mask",
+        site.box("town", 50, 60, 100, 160),
+        "--area",
+        site.box("area", 0, 0, 150, 200),
+    )
+    run = runs.apply(
+        cli, tmp_path, site.striped, polygon_run.model, "--fill-from", site.later, *options
+    )
     kept = np.ones((150, 200), bool)
     kept[50:100, 60:160] = False
     assert np.array_equal(run.codes >= 0, kept)
@@ -142,14 +183,18 @@ def test_what_polygons_leave_out_is_not_filled_mapped_or_counted(site, cli, poly
 def test_filled_pixels_are_counted_marked_and_prepared(site, cli, polygon_run, tmp_path):
     fill, count = ("--fill-from", site.later), int(STRIPES.sum())
     whole = runs.apply(cli, tmp_path, site.whole, polygon_run.model).codes
-    run = runs.apply(cli, tmp_path, site.striped, polygon_run.model, *fill, "--confidence", tmp_path / "sure.tif")
+    run = runs.apply(
+        cli, tmp_path, site.striped, polygon_run.model, *fill, "--confidence", tmp_path / "sure.tif"
+    )
     assert run.json["filled_pixels"] == count
     assert np.array_equal(runs.read(tmp_path / "sure.tif", 2), STRIPES)
     assert np.mean((run.codes == whole)[STRIPES]) > 0.85
     assert "SLC-off" not in run.said
     pixels = cli.json("info", site.striped, *fill)["pixels"]
     assert (pixels["valid"], pixels["filled"], pixels["fill"]) == (STRIPES.size, count, 0)
-    assert cli.json("prepare", site.striped, *fill, "-o", tmp_path / "work")["filled_pixels"] == count
+    assert (
+        cli.json("prepare", site.striped, *fill, "-o", tmp_path / "work")["filled_pixels"] == count
+    )
     stack = runs.stack_values(tmp_path / "work" / "stack.tif")
     assert np.array_equal(stack, pixels_of(site.striped, fill_from=site.later).values)
     in_memory = lc.classify(site.striped, polygon_run.model, fill_from=site.later, confidence=True)
@@ -166,7 +211,10 @@ def test_filled_pixels_are_counted_marked_and_prepared(site, cli, polygon_run, t
     ],
 )
 def test_a_raster_mask_marks_cloud(site, name, values, statuses):
-    path, expected = site.mask(name, np.take(values, COLS, mode="wrap")), np.take(statuses, COLS, mode="wrap")
+    path, expected = (
+        site.mask(name, np.take(values, COLS, mode="wrap")),
+        np.take(statuses, COLS, mode="wrap"),
+    )
     assert np.array_equal(pixels_of(site.whole, mask=path).status, expected)
 
 
@@ -174,15 +222,26 @@ def test_masks_in_memory_are_like_their_files(site):
     import rioxarray
 
     town = site.box("block", 5, 6, 10, 16)
-    for path, in_memory in ((site.cloud, rioxarray.open_rasterio(site.cloud)), (town, geopandas.read_file(town))):
-        assert np.array_equal(pixels_of(site.whole, mask=in_memory).status, pixels_of(site.whole, mask=path).status)
+    for path, in_memory in (
+        (site.cloud, rioxarray.open_rasterio(site.cloud)),
+        (town, geopandas.read_file(town)),
+    ):
+        assert np.array_equal(
+            pixels_of(site.whole, mask=in_memory).status, pixels_of(site.whole, mask=path).status
+        )
 
 
 def test_bad_masks_are_refused_and_inputs_are_not_overwritten(site, cli, polygon_run):
-    assert "holds the value 239" in cli.error("info", site.whole, "--mask", site.mask("heights", COLS))
+    assert "holds the value 239" in cli.error(
+        "info", site.whole, "--mask", site.mask("heights", COLS)
+    )
     assert "has 6 bands" in cli.error("info", site.whole, "--mask", site.later)
-    assert "does not exist" in cli.error("info", site.whole, "--fill-from", site.folder / "lost.tif")
-    assert "does not reach" in lc.info(site.whole, mask=site.box("away", 900, 900, 950, 950)).notes[-1]
+    assert "does not exist" in cli.error(
+        "info", site.whole, "--fill-from", site.folder / "lost.tif"
+    )
+    assert (
+        "does not reach" in lc.info(site.whole, mask=site.box("away", 900, 900, 950, 950)).notes[-1]
+    )
     for option, path in (("--fill-from", site.later), ("--mask", site.cloud)):
         words = site.striped, "--model", polygon_run.model, option, path, "--overwrite"
         assert "input" in cli.error("classify", *words, "-o", path)
@@ -195,7 +254,16 @@ def test_batch_fills_every_tile_and_notices_a_change(site, cli, polygon_run, tmp
     options = "--fill-from", later, "--mask", site.box("park", 90, 100, 110, 140)
 
     def batch():
-        words = "--model", polygon_run.model, "-o", tmp_path / "maps", "--mosaic", mosaic, "--workers", 1
+        words = (
+            "--model",
+            polygon_run.model,
+            "-o",
+            tmp_path / "maps",
+            "--mosaic",
+            mosaic,
+            "--workers",
+            1,
+        )
         return cli.json("batch", tmp_path / "tiles", *words, *options)
 
     one = runs.apply(cli, tmp_path, site.striped, polygon_run.model, *options)
@@ -211,9 +279,20 @@ def test_batch_fills_every_tile_and_notices_a_change(site, cli, polygon_run, tmp
 
 def test_in_a_mosaic_seen_ground_wins_over_filled_ground(site, cli, polygon_run, tmp_path):
     other = site.write("turned", site.truth[:, ::-1, ::-1] * STRIPES)
-    words = "--model", polygon_run.model, "-o", tmp_path, "--mosaic", tmp_path / "all.tif", "--workers", 1
+    words = (
+        "--model",
+        polygon_run.model,
+        "-o",
+        tmp_path,
+        "--mosaic",
+        tmp_path / "all.tif",
+        "--workers",
+        1,
+    )
     cli.json("batch", site.striped, other, "--fill-from", site.later, *words)
-    first, second, mosaic = (runs.read(tmp_path / f"{name}.tif") for name in ("striped", "turned", "all"))
+    first, second, mosaic = (
+        runs.read(tmp_path / f"{name}.tif") for name in ("striped", "turned", "all")
+    )
     assert min(first.min(), second.min()) >= 0
     assert np.array_equal(mosaic, np.where(STRIPES, second, first))
 
@@ -230,14 +309,18 @@ def test_the_error_in_real_stripes_is_below_that_of_gdal(data, first, second, mo
     scene = lc.open_scene(data / "sites" / f"{first}.tif").load()
     truth, clouds = scene.to_numpy(), data / "sites" / f"{second}_fmask.tif"
     if second:
-        other = lc.open_scene(data / "sites" / f"{second}.tif", mask=clouds if clouds.exists() else None)
+        other = lc.open_scene(
+            data / "sites" / f"{second}.tif", mask=clouds if clouds.exists() else None
+        )
     else:
         other = scene.copy(data=truth[:, ::-1, ::-1])
     gaps = ~pixels_of(data / "products" / "LE71940552012363ASN01").valid
     gaps = np.pad(gaps, (0, 200), "symmetric")[: truth.shape[1], : truth.shape[2]]
     values, status = pixels_of(scene.where(~gaps), fill_from=other)
     gdal = np.array([fillnodata(band.copy(), ~gaps) for band in truth])
-    assert error(values, truth, status == Status.FILLED) < min(most, error(gdal, truth, status == Status.FILLED))
+    assert error(values, truth, status == Status.FILLED) < min(
+        most, error(gdal, truth, status == Status.FILLED)
+    )
 
 
 def test_three_striped_dates_leave_little_unfilled(data):

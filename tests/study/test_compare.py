@@ -20,7 +20,13 @@ from landcover.study.trial import Trial
 from landcover.workflows.compare import compare
 
 QUICK = {"methods": "none,smote,kmfos", "classifiers": "svm,naive_bayes", "folds": 3, "repeats": 1}
-OPTIONS = ["--target", "class", "--workers", 1, *(f"--set=compare.{key}={value}" for key, value in QUICK.items())]
+OPTIONS = [
+    "--target",
+    "class",
+    "--workers",
+    1,
+    *(f"--set=compare.{key}={value}" for key, value in QUICK.items()),
+]
 
 
 def quick(workers=1, seed=0, **settings):
@@ -30,7 +36,9 @@ def quick(workers=1, seed=0, **settings):
 
 def made_up(counts=(60, 15), gap=1.5, seed=0):
     y = np.repeat(np.arange(len(counts)), counts)
-    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(len(y), 3)) + gap * y[:, None], columns=list("abc"))
+    table = pd.DataFrame(
+        np.random.default_rng(seed).normal(size=(len(y), 3)) + gap * y[:, None], columns=list("abc")
+    )
     return table.assign(**{"class": np.array(["common", "rare", "third"])[y]})
 
 
@@ -42,7 +50,9 @@ def defect(data):
 @pytest.mark.lowest
 def test_the_command_writes_scores_and_a_report(cli, defect, tmp_path):
     tables = [defect / "softlab_ar4.csv", defect / "relink_Apache.csv"]
-    result = cli.json("compare", *tables, "-o", tmp_path, *OPTIONS, "--positive", "BUGGY", "--positive", "true")
+    result = cli.json(
+        "compare", *tables, "-o", tmp_path, *OPTIONS, "--positive", "BUGGY", "--positive", "true"
+    )
     assert [table["positive"] for table in result["tables"]] == ["true", "buggy"]
     assert sum(result["tests"]["svm"]["mean_ranks"].values()) == 1 + 2 + 3
     scores = pd.read_csv(tmp_path / "scores.csv")
@@ -71,9 +81,17 @@ def test_scores_match_scikit_learns_cross_validation(defect):
     assert comparison.tables["positive"].item() == "clean"  # the rarer class
     y = (table.pop("class") == "clean").to_numpy(int)
     folds = PredefinedSplit(assign_folds(y, None, 3, derive_seed(0, 0)))
-    predicted = cross_val_predict(make_pipeline(StandardScaler(), SVC(class_weight="balanced")), table, y, cv=folds)
-    expected = [recall_score(y, predicted), cohen_kappa_score(y, predicted), f1_score(y, predicted, average="macro")]
-    assert comparison.standings.scores.loc[0, ["recall", "kappa", "macro_f1"]].tolist() == pytest.approx(expected)
+    predicted = cross_val_predict(
+        make_pipeline(StandardScaler(), SVC(class_weight="balanced")), table, y, cv=folds
+    )
+    expected = [
+        recall_score(y, predicted),
+        cohen_kappa_score(y, predicted),
+        f1_score(y, predicted, average="macro"),
+    ]
+    assert comparison.standings.scores.loc[
+        0, ["recall", "kappa", "macro_f1"]
+    ].tolist() == pytest.approx(expected)
 
 
 def test_shuffled_labels_score_at_chance_under_every_method(defect):
@@ -91,10 +109,17 @@ def test_groups_stay_on_one_side():
     # Each group is five near copies with a random class: it can be looked up, but not learnt.
     table = made_up((40, 20), gap=0).loc[np.repeat(range(60), 5)].reset_index(names="group")
     features = table.columns.difference(["group", "class"])
-    table[features] += np.random.default_rng(0).normal(0, 1e-4, (300, len(features)))  # exact copies are grouped anyway
+    table[features] += np.random.default_rng(0).normal(
+        0, 1e-4, (300, len(features))
+    )  # exact copies are grouped anyway
     config = quick(methods="none", classifiers="decision_tree")
     assert compare(table, "class", config=config).standings.scores["kappa"].item() < 0.3
-    assert compare(table.drop(columns="group"), "class", config=config).standings.scores["kappa"].item() > 0.9
+    assert (
+        compare(table.drop(columns="group"), "class", config=config)
+        .standings.scores["kappa"]
+        .item()
+        > 0.9
+    )
 
 
 def test_a_grid_is_reported_by_setting_or_chosen_inside():
@@ -110,26 +135,57 @@ def test_inner_folds_choose_the_setting_that_scores_best(monkeypatch):
     predict = Trial._predict
 
     def spoil_two_neighbours(trial, setting, classifiers):
-        spoilt = trial if setting["neighbours"] != 2 else Trial(**vars(trial) | {"train_y": 1 - trial.train_y})
+        spoilt = (
+            trial
+            if setting["neighbours"] != 2
+            else Trial(**vars(trial) | {"train_y": 1 - trial.train_y})
+        )
         return predict(spoilt, setting, classifiers)
 
     monkeypatch.setattr(Trial, "_predict", spoil_two_neighbours)
-    choices = compare(made_up(), "class", config=quick(methods="smote", neighbours=[2, 3], grid="inner")).choices
+    choices = compare(
+        made_up(), "class", config=quick(methods="smote", neighbours=[2, 3], grid="inner")
+    ).choices
     assert set(choices["setting"]) == {"neighbours = 3"}
 
 
 def test_the_papers_config_has_its_grids():
     settings = load_config(Path(__file__).parents[2] / "configs" / "study.toml").compare
-    entrants = [entrant.method for entrant in list_entrants(settings.methods, settings.model_dump(), choose=False)]
-    assert (settings.repeats, settings.folds, entrants.count("kmfos"), entrants.count("smote")) == (10, 10, 12, 3)
+    entrants = [
+        entrant.method
+        for entrant in list_entrants(settings.methods, settings.model_dump(), choose=False)
+    ]
+    assert (settings.repeats, settings.folds, entrants.count("kmfos"), entrants.count("smote")) == (
+        10,
+        10,
+        12,
+        3,
+    )
 
 
 def test_a_failure_is_recorded_and_ranks_last(cli, tmp_path):
     made_up(gap=50).to_csv(tmp_path / "apart.csv", index=False)
-    result = cli.json("compare", tmp_path / "apart.csv", "-o", tmp_path, *OPTIONS, "--set=compare.methods=adasyn,smote")
-    assert result["ranking"][-1] == {"method": "adasyn", "mean_rank": 2, "svm": None, "naive_bayes": None}
+    result = cli.json(
+        "compare",
+        tmp_path / "apart.csv",
+        "-o",
+        tmp_path,
+        *OPTIONS,
+        "--set=compare.methods=adasyn,smote",
+    )
+    assert result["ranking"][-1] == {
+        "method": "adasyn",
+        "mean_rank": 2,
+        "svm": None,
+        "naive_bayes": None,
+    }
     assert "adasyn failed on 3 folds" in result["warnings"][0]
-    assert pd.read_csv(tmp_path / "failures.csv")["reason"].str.contains("neighbours of another class").sum() == 6
+    assert (
+        pd.read_csv(tmp_path / "failures.csv")["reason"]
+        .str.contains("neighbours of another class")
+        .sum()
+        == 6
+    )
 
 
 def test_an_interrupted_run_resumes_to_the_same_scores(tmp_path, monkeypatch):
@@ -147,7 +203,9 @@ def test_an_interrupted_run_resumes_to_the_same_scores(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["progress.sqlite"]
     resumed = compare(made_up(), "class", tmp_path, quick())
     assert (resumed.resumed, len(calls)) == (4, 10)
-    assert resumed.standings.scores.equals(compare(made_up(), "class", config=quick(workers=2)).standings.scores)
+    assert resumed.standings.scores.equals(
+        compare(made_up(), "class", config=quick(workers=2)).standings.scores
+    )
 
 
 def test_progress_is_reused_only_for_the_same_rows_and_settings(tmp_path, monkeypatch):
@@ -160,7 +218,14 @@ def test_progress_is_reused_only_for_the_same_rows_and_settings(tmp_path, monkey
         (made_up(), quick(clusters=3)),  # which only KMFOS reads
         (made_up(), quick(repeats=2)),
     ]
-    assert [compare(table, "class", tmp_path, config).resumed for table, config in runs] == [0, 0, 0, 0, 6, 9]
+    assert [compare(table, "class", tmp_path, config).resumed for table, config in runs] == [
+        0,
+        0,
+        0,
+        0,
+        6,
+        9,
+    ]
 
 
 def test_damaged_or_newer_progress_gets_a_message(tmp_path):

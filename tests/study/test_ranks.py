@@ -5,14 +5,23 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from landcover.assessment.confusion import Confusion
-from landcover.study.standings import RankTest, cliffs_delta, critical_difference, effect_level, measure, rank
+from landcover.study.standings import (
+    RankTest,
+    cliffs_delta,
+    critical_difference,
+    effect_level,
+    measure,
+    rank,
+)
 
 
 @given(st.integers(0, 999), st.integers(5, 24), st.integers(3, 15))
 def test_friedman_matches_scipy_with_ties(seed, tables, methods):
     scores = np.random.default_rng(seed).random((tables, methods)).round(1)
     test = RankTest.of(scores)
-    assert (test.statistic, test.p_value) == pytest.approx(tuple(stats.friedmanchisquare(*scores.T)), abs=1e-9)
+    assert (test.statistic, test.p_value) == pytest.approx(
+        tuple(stats.friedmanchisquare(*scores.T)), abs=1e-9
+    )
 
 
 def test_friedman_with_two_methods_and_with_no_difference():
@@ -41,7 +50,9 @@ def test_spans_of_methods_that_do_not_differ():
 @given(*[st.lists(st.integers(0, 9), min_size=1, max_size=20)] * 2)
 def test_cliffs_delta_follows_from_mann_whitney(first, second):
     u = stats.mannwhitneyu(first, second).statistic
-    assert cliffs_delta(np.array(first), np.array(second)) == pytest.approx(2 * u / len(first) / len(second) - 1)
+    assert cliffs_delta(np.array(first), np.array(second)) == pytest.approx(
+        2 * u / len(first) / len(second) - 1
+    )
 
 
 def test_effect_levels_start_at_the_papers_bounds():
@@ -52,7 +63,9 @@ def test_effect_levels_start_at_the_papers_bounds():
 def test_measures_by_hand():
     # 7 of 10 defects are found, and 40 of 100 clean rows raise an alarm: bal = 1 − √(0.3² + 0.4²) / √2.
     scores = measure(Confusion(np.array([[60, 3], [40, 7]])), positive=1)
-    assert [scores["recall"], scores["false_alarm_rate"], scores["bal"]] == pytest.approx([0.7, 0.4, 1 - 0.5 / 2**0.5])
+    assert [scores["recall"], scores["false_alarm_rate"], scores["bal"]] == pytest.approx(
+        [0.7, 0.4, 1 - 0.5 / 2**0.5]
+    )
     # Recalls 1, 1/2 and 1; false-alarm rates 5/20, 0 and 0.
     scores = measure(Confusion(np.array([[10, 5, 0], [0, 5, 0], [0, 0, 10]])), positive=None)
     expected = [2.5 / 3, 0.25 / 3, 1 - (0.25 + 0.5) / 2**0.5 / 3]

@@ -30,21 +30,27 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 def train(cli, tmp_path):
     def run(places, scene=STACK, options=SHORT):
         labels = write_places(tmp_path / "labels.gpkg", places)
-        return cli.json("train", scene, "--labels", labels, "-o", tmp_path / "m.model", "--overwrite", *options)
+        return cli.json(
+            "train", scene, "--labels", labels, "-o", tmp_path / "m.model", "--overwrite", *options
+        )
 
     return run
 
 
 @pytest.fixture(scope="module")
 def para(data):
-    return data / "sites" / "para", geopandas.read_file(data / "sites" / "para" / "trainingPolygons.gpkg")
+    return data / "sites" / "para", geopandas.read_file(
+        data / "sites" / "para" / "trainingPolygons.gpkg"
+    )
 
 
 def test_classes_shuffled_among_polygons_score_near_zero(train, para):
     scene, places = para
     shuffles = (np.random.default_rng(seed).permutation(places["class"]) for seed in range(3))
     options = *SHORT, "--object-size", 12
-    kappas = [train(places.assign(**{"class": classes}), scene, options)["kappa"] for classes in shuffles]
+    kappas = [
+        train(places.assign(**{"class": classes}), scene, options)["kappa"] for classes in shuffles
+    ]
     assert abs(np.mean(kappas)) < 0.2
 
 
@@ -59,7 +65,9 @@ def test_clustered_points_with_shuffled_classes_score_near_zero(train):
 
 def test_points_given_twice_do_not_raise_the_score(train):
     places = geopandas.read_file(POINTS)
-    assert train(pd.concat([places, places]))["kappa"] == pytest.approx(train(places)["kappa"], abs=0.1)
+    assert train(pd.concat([places, places]))["kappa"] == pytest.approx(
+        train(places)["kappa"], abs=0.1
+    )
 
 
 def test_points_given_twice_are_still_scattered_points(train):
@@ -115,22 +123,36 @@ def test_planted_wrong_labels_are_named(train, para):
     places.loc[planted, "class"] = "cleared", "water"
     doubts = train(places, scene)["doubtful"]
     # A GeoPackage counts its features from 1.
-    assert {(planted[0] + 1, "water"), (planted[1] + 1, "forest")} <= {(d["feature"], d["mapped"]) for d in doubts}
+    assert {(planted[0] + 1, "water"), (planted[1] + 1, "forest")} <= {
+        (d["feature"], d["mapped"]) for d in doubts
+    }
     assert len(doubts) < len(places) / 4
 
 
 def test_random_points_in_a_narrow_valley_are_scored(train):
     places = np.argwhere(valid_pixels() & (read(REFERENCE) > 0))
     rows, cols = np.random.default_rng(0).choice(places[np.ptp(places, axis=1) < 25], 500).T
-    found = train(points_at(rows, cols, id=read(REFERENCE)[rows, cols]), options=(*SHORT, "--set", "score.folds=2"))
+    found = train(
+        points_at(rows, cols, id=read(REFERENCE)[rows, cols]),
+        options=(*SHORT, "--set", "score.folds=2"),
+    )
     assert found["kappa"] is not None, found["score_method"]
 
 
 def test_a_faultless_score_on_few_places_still_has_a_wide_interval():
     y = np.repeat([0, 1], 10)
     x, rows = np.c_[y + np.linspace(0, 0.01, 20)], np.arange(20)
-    learner = Learner(settle(load_config(None, {"search.enabled": False}), False), ["a", "b"], Recipe.for_table(1))
+    learner = Learner(
+        settle(load_config(None, {"search.enabled": False}), False), ["a", "b"], Recipe.for_table(1)
+    )
     votes = Votes(rows, y, rows, np.ones(20, int))
-    score = hold_out(learner, (x, y, rows), votes, lambda fits, _: [fit.classifier.probabilities(x) for fit in fits])
+    score = hold_out(
+        learner,
+        (x, y, rows),
+        votes,
+        lambda fits, _: [fit.classifier.probabilities(x) for fit in fits],
+    )
     # No error in 20 allows an error rate of 0.1684 at 95%, and chance is wrong half of the time.
-    assert score.confusion.kappa == 1 and score.interval == pytest.approx((1 - 2 * 0.1684, 1), abs=1e-3)
+    assert score.confusion.kappa == 1 and score.interval == pytest.approx(
+        (1 - 2 * 0.1684, 1), abs=1e-3
+    )

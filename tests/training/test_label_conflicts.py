@@ -20,7 +20,11 @@ def gathered(places, field):
     return gather([open_scene(runs.STACK)], labels, config), labels.legend.names
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2), st.integers(0, 3)), min_size=1, max_size=20))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.integers(0, 2), st.integers(0, 3)), min_size=1, max_size=20
+    )
+)
 def test_an_object_takes_the_class_with_most_pixels_or_none(pixels):
     objects, classes, places = np.array(pixels).T
     votes = Votes.tally(objects, classes, places)
@@ -37,7 +41,8 @@ def test_points_repeated_under_another_class_are_left_out_and_counted():
     found, names = gathered(pd.concat([points, herbaceous.assign(label="a field")]), "label")
     assert not {"a field", "herbaceous"} & {names[index] for index in found.votes.classes}
     on_scene = herbaceous.cx[
-        slice(*open_scene(runs.STACK).grid.bounds[::2]), slice(*open_scene(runs.STACK).grid.bounds[1::2])
+        slice(*open_scene(runs.STACK).grid.bounds[::2]),
+        slice(*open_scene(runs.STACK).grid.bounds[1::2]),
     ]
     assert f"{2 * len(on_scene)} are under a label of another class" in found.notes[0]
     assert "labels of different classes overlap" in found.warnings[0]
@@ -49,7 +54,9 @@ def test_a_polygon_repeated_or_inside_its_own_class_is_used():
     inner = polygons.iloc[[0]].set_geometry(polygons.iloc[[0]].buffer(-30))
     again, _ = gathered(pd.concat([polygons, polygons.iloc[[0]], inner]), "label")
     used = int(once.notes[0].split()[1])
-    assert again.notes[0] == once.notes[0].replace(f"{used} of {len(polygons)}", f"{used + 2} of {len(polygons) + 2}")
+    assert again.notes[0] == once.notes[0].replace(
+        f"{used} of {len(polygons)}", f"{used + 2} of {len(polygons) + 2}"
+    )
     assert np.array_equal(again.votes, once.votes)
 
 
@@ -57,6 +64,8 @@ def test_dense_points_fill_the_quota_and_are_held_out_in_many_blocks():
     reference = runs.read(runs.REFERENCE)
     rows, cols = np.nonzero((reference > 0) & runs.valid_pixels())
     drawn = np.random.default_rng(0).choice(len(rows), 100_000, replace=False)
-    found, _ = gathered(runs.points_at(rows[drawn], cols[drawn], code=reference[rows, cols][drawn]), "code")
+    found, _ = gathered(
+        runs.points_at(rows[drawn], cols[drawn], code=reference[rows, cols][drawn]), "code"
+    )
     assert len(found.y) > 0.8 * MAX_SAMPLES
     assert np.bincount(found.groups).max() < len(found.y) / 10

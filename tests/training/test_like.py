@@ -25,13 +25,21 @@ def first(tmp_path_factory):
     right = right[[field, "geometry"]].rename(columns={field: "class"})
     wrong = right.copy()
     wrong.loc[wrong.index[wrong["class"] == "forest"][::2], "class"] = "water"
-    result = lc.classify(runs.STACK, labels=wrong, output=folder / "a.tif", save_model=folder / "a.model", config=QUICK)
+    result = lc.classify(
+        runs.STACK,
+        labels=wrong,
+        output=folder / "a.tif",
+        save_model=folder / "a.model",
+        config=QUICK,
+    )
     return folder, right, wrong, result
 
 
 def test_the_same_labels_give_the_same_map_and_score(first):
     folder, _, wrong, before = first
-    after = lc.classify(runs.STACK, labels=wrong, output=folder / "same.tif", like=folder / "a.model")
+    after = lc.classify(
+        runs.STACK, labels=wrong, output=folder / "same.tif", like=folder / "a.model"
+    )
     assert np.array_equal(read(folder / "a.tif"), read(folder / "same.tif"))
     assert after.to_json()["evaluations"] == 0
     assert after.to_json()["kappa"] == before.to_json()["kappa"]
@@ -48,15 +56,26 @@ def test_mended_labels_are_found_better_and_the_change_is_that_of_the_files(cli,
     comparison = after["comparison"]
     assert after["selected_features"] == before.to_json()["selected_features"]
     assert comparison["changed_share"] == pytest.approx((old != new)[old > 0].mean())
-    assert (comparison["transitions"][0]["from"], comparison["transitions"][0]["to"]) == ("water", "forest")
-    assert 0 < comparison["difference_interval"][0] < comparison["kappa_after"] - comparison["kappa_before"]
+    assert (comparison["transitions"][0]["from"], comparison["transitions"][0]["to"]) == (
+        "water",
+        "forest",
+    )
+    assert (
+        0
+        < comparison["difference_interval"][0]
+        < comparison["kappa_after"] - comparison["kappa_before"]
+    )
 
 
 def test_a_model_with_no_folds_is_not_compared(first):
     folder, right, *_ = first
     unscored = lc.train(runs.STACK, right, config=QUICK | {"score.enabled": False})
     after = lc.classify(
-        runs.STACK, labels=right, output=folder / "c.tif", like=unscored, config={"score.enabled": True}
+        runs.STACK,
+        labels=right,
+        output=folder / "c.tif",
+        like=unscored,
+        config={"score.enabled": True},
     )
     assert after.to_json()["comparison"]["kappa_before"] is None
     assert after.to_json()["kappa"] > 0.5
@@ -65,14 +84,30 @@ def test_a_model_with_no_folds_is_not_compared(first):
 def test_other_objects_are_refused(first):
     folder, right, *_ = first
     with pytest.raises(ConfigError, match="keeps that model's objects"):
-        lc.classify(runs.STACK, labels=right, output=folder / "d.tif", like=folder / "a.model", object_size=77)
+        lc.classify(
+            runs.STACK,
+            labels=right,
+            output=folder / "d.tif",
+            like=folder / "a.model",
+            object_size=77,
+        )
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_no_place_is_scored_by_a_subset_whose_search_saw_it(seed):
     rng = np.random.default_rng(seed)
-    groups, earlier = rng.integers(60, size=120), rng.choice([NEW, -1, 0, 1, 2], 120, p=[0.4, 0.06, 0.18, 0.18, 0.18])
-    folds = _deal(groups % 3, groups, np.ones(120, bool), 5, seed, EarlierFolds(earlier, dict.fromkeys(range(3))))
+    groups, earlier = (
+        rng.integers(60, size=120),
+        rng.choice([NEW, -1, 0, 1, 2], 120, p=[0.4, 0.06, 0.18, 0.18, 0.18]),
+    )
+    folds = _deal(
+        groups % 3,
+        groups,
+        np.ones(120, bool),
+        5,
+        seed,
+        EarlierFolds(earlier, dict.fromkeys(range(3))),
+    )
     scored = (folds >= 0) & (earlier != NEW)
     assert scored.any()
     assert np.array_equal(folds[scored], earlier[scored])

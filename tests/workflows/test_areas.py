@@ -51,25 +51,40 @@ def test_any_window_has_its_geodesic_area(crs, transform):
 
 
 def test_a_grid_that_reaches_off_the_globe():
-    grid = Grid(140, 140, Affine(1e5, 0, -7e6, 0, -1e5, 7e6), CRS.from_string("+proj=ortho +ellps=WGS84"))
+    grid = Grid(
+        140, 140, Affine(1e5, 0, -7e6, 0, -1e5, 7e6), CRS.from_string("+proj=ortho +ellps=WGS84")
+    )
     assert np.isfinite(grid.pixel_hectares(grid.window)).all()
     window = Window(30, 60, 50, 80)
-    assert grid.pixel_hectares(window).sum() == pytest.approx(geodesic_hectares(grid[window]), rel=0.003)
+    assert grid.pixel_hectares(window).sum() == pytest.approx(
+        geodesic_hectares(grid[window]), rel=0.003
+    )
 
 
 def test_pixel_size_is_on_the_ground():
     at_60_north = Grid(10, 10, Affine(60, 0, 0, 0, -60, 8_399_738), CRS.from_epsg(3857))
     assert at_60_north.pixel_metres == pytest.approx(30, rel=0.003)
-    assert mosaic_grid([at_60_north], CRS.from_epsg(32631)).transform.a == pytest.approx(30, rel=0.003)
+    assert mosaic_grid([at_60_north], CRS.from_epsg(32631)).transform.a == pytest.approx(
+        30, rel=0.003
+    )
 
 
 def test_estimates_for_a_district_are_its_mapped_areas_if_all_points_agree(site, tmp_path):  # noqa: F811
-    points = site.points.assign(**{"class": np.take(NAMES, under(site.points, site.mapped, site.grid) - 1)})
+    points = site.points.assign(
+        **{"class": np.take(NAMES, under(site.points, site.mapped, site.grid) - 1)}
+    )
     for window in (Window(0, 0, 443, 163), Window(150, 200, 230, 260), Window(300, 300, 340, 340)):
-        district = gpd.GeoDataFrame(geometry=[shapely.box(*site.grid[window].bounds)], crs=points.crs)
+        district = gpd.GeoDataFrame(
+            geometry=[shapely.box(*site.grid[window].bounds)], crs=points.crs
+        )
         area = save(district, tmp_path / f"{window.top}.gpkg")
-        mapped = np.bincount(site.mapped[window.within(site.grid.window)].ravel(), minlength=8)[1:] * HECTARES
-        agreed, real = (assess_map(site.map, given, area=area).weighted.areas for given in (points, site.points))
+        mapped = (
+            np.bincount(site.mapped[window.within(site.grid.window)].ravel(), minlength=8)[1:]
+            * HECTARES
+        )
+        agreed, real = (
+            assess_map(site.map, given, area=area).weighted.areas for given in (points, site.points)
+        )
         assert [area.value for area in agreed] == pytest.approx(mapped)
         assert all(area.high > area.low for area in agreed)
         assert sum(area.value for area in real) == pytest.approx(mapped.sum())
@@ -81,7 +96,9 @@ def test_a_sample_of_a_district_does_not_speak_for_the_whole_map(site, tmp_path)
     sample_map(site.map, SampleSize(200), tmp_path / "points.gpkg", area=area)
     points = read_vector(tmp_path / "points.gpkg")
     result = assess_map(site.map, points.assign(**{"class": under(points, site.truth, site.grid)}))
-    assert result.to_json()["area_weighted"]["hectares"] == pytest.approx((site.mapped[:, :200] > 0).sum() * HECTARES)
+    assert result.to_json()["area_weighted"]["hectares"] == pytest.approx(
+        (site.mapped[:, :200] > 0).sum() * HECTARES
+    )
     assert any("was not sampled" in warning for warning in result.warnings)
 
 
@@ -90,9 +107,15 @@ def test_a_sample_that_0_1_0_drew_on_web_mercator(tmp_path, width):
     """It drew every pixel with one chance, and recorded hectares on the plane. Here the north is truly class 2."""
     path = write_map(tmp_path / "map.tif", np.ones((200, 100)), MERCATOR, NAMES[:2])
     rows, cols = np.mgrid[2:200:5, 2:width:5].reshape(2, -1)
-    fields = {"class": np.where(rows < 100, 2, 1), "design_stratum": 1, "design_hectares": 200 * width * 40_000.0}
+    fields = {
+        "class": np.where(rows < 100, 2, 1),
+        "design_stratum": 1,
+        "design_hectares": 200 * width * 40_000.0,
+    }
     xy = MERCATOR.transform * (cols + 0.5, rows + 0.5)
-    areas = assess_map(path, gpd.GeoDataFrame(fields, geometry=gpd.points_from_xy(*xy), crs=3857)).weighted.areas
+    areas = assess_map(
+        path, gpd.GeoDataFrame(fields, geometry=gpd.points_from_xy(*xy), crs=3857)
+    ).weighted.areas
     true = [geodesic_hectares(MERCATOR[Window(top, 0, top + 100, width)]) for top in (100, 0)]
     assert [area.value for area in areas] == pytest.approx(true, rel=0.001)
 
@@ -101,14 +124,18 @@ def test_a_new_sample_on_web_mercator(tmp_path):
     path = write_map(tmp_path / "map.tif", np.ones((200, 100)), MERCATOR, NAMES[:2])
     sample_map(path, SampleSize(2000), tmp_path / "points.gpkg")
     points = read_vector(tmp_path / "points.gpkg")
-    north = assess_map(path, points.assign(**{"class": np.where(points.geometry.y > 7e6, 2, 1)})).weighted.areas[1]
+    north = assess_map(
+        path, points.assign(**{"class": np.where(points.geometry.y > 7e6, 2, 1)})
+    ).weighted.areas[1]
     assert north.low < geodesic_hectares(MERCATOR[Window(0, 0, 100, 100)]) < north.high
 
 
 def test_the_bounds_of_one_stratum_are_clopper_and_pearsons():
     sample = StratifiedSample(np.array([[[47, 3, 0], [0, 0, 0], [0, 0, 0]]]), np.array([1000.0]))
     for area, hits in zip(sample.areas, (47, 3, 0), strict=True):
-        assert (area.low / 1000, area.high / 1000) == pytest.approx(stats.binomtest(hits, 50).proportion_ci())
+        assert (area.low / 1000, area.high / 1000) == pytest.approx(
+            stats.binomtest(hits, 50).proportion_ci()
+        )
     assert sample.users[0][2:] == pytest.approx(stats.binomtest(47, 50).proportion_ci())
 
 
@@ -118,9 +145,13 @@ def test_bounds_hold_for_a_rare_class_that_hides_in_large_ones():
     ground, random, held = hectares[:, None] * shares, np.random.default_rng(0), []
     true = [*ground.sum(0), *shares.diagonal(), *ground.diagonal() / ground.sum(0)]
     for _ in range(200):
-        sample = StratifiedSample(np.eye(3)[:, :, None] * random.multinomial(sizes, shares), hectares)
+        sample = StratifiedSample(
+            np.eye(3)[:, :, None] * random.multinomial(sizes, shares), hectares
+        )
         estimates = [*sample.areas, *sample.users, *sample.producers]
-        held.append([one.low <= value <= one.high for one, value in zip(estimates, true, strict=True)])
+        held.append(
+            [one.low <= value <= one.high for one, value in zip(estimates, true, strict=True)]
+        )
     assert np.mean(held, axis=0).min() >= 0.9
 
 
@@ -129,10 +160,14 @@ def test_any_fitted_sample_adds_up_and_lies_within_its_bounds(seed):
     random = np.random.default_rng(seed)
     counts, mapped = random.poisson(random.random() * 2, (3, 4, 4)), random.uniform(1, 100, 4)
     counts[:, 0, 0] += 1
-    sample = StratifiedSample(counts, random.uniform(1, 100, 3), random.integers(0, 9, 3)).fitted_to(mapped)
+    sample = StratifiedSample(
+        counts, random.uniform(1, 100, 3), random.integers(0, 9, 3)
+    ).fitted_to(mapped)
     assert sum(area.value for area in sample.areas) == pytest.approx(mapped.sum())
     for one in (*sample.areas, *sample.users, *sample.producers, sample.overall_accuracy):
-        assert np.isnan(one.value) or (one.low - 1e-9 <= one.value <= one.high + 1e-9 and one.low < one.high)
+        assert np.isnan(one.value) or (
+            one.low - 1e-9 <= one.value <= one.high + 1e-9 and one.low < one.high
+        )
 
 
 @pytest.mark.parametrize("name", [None, "Unclassified"])
@@ -151,7 +186,9 @@ def test_an_untagged_zero_is_no_class(cli, raleigh, site, tmp_path, name):  # no
 
 
 def test_zero_is_a_class_where_the_reference_has_it(site, tmp_path):  # noqa: F811
-    with rasterio.open(tmp_path / "forest.tif", "w", count=1, dtype="uint8", **site.grid.profile) as file:
+    with rasterio.open(
+        tmp_path / "forest.tif", "w", count=1, dtype="uint8", **site.grid.profile
+    ) as file:
         file.write((site.truth == 5).astype("uint8"), 1)
     points = site.points[["geometry"]].assign(code=(site.points["class"] == "forest").astype(int))
     confusion = assess_map(tmp_path / "forest.tif", points).confusion
@@ -161,14 +198,18 @@ def test_zero_is_a_class_where_the_reference_has_it(site, tmp_path):  # noqa: F8
 def test_codes_that_mean_other_classes_are_refused(cli, site, tmp_path):  # noqa: F811
     translated = [f"clase {letter}" for letter in "abcdefg"]
     same = write_map(tmp_path / "same.tif", site.truth, site.grid, translated)
-    other = write_map(tmp_path / "other.tif", np.where(site.truth, 8 - site.truth, 0), site.grid, translated)
+    other = write_map(
+        tmp_path / "other.tif", np.where(site.truth, 8 - site.truth, 0), site.grid, translated
+    )
     assert cli.json("assess", site.map, "--reference", same)["overall_accuracy"] > 0.7
     assert "codes seem to mean other classes" in cli.error("assess", site.map, "--reference", other)
 
 
 def test_an_untagged_zero_in_the_reference_is_no_class(cli, site, tmp_path):  # noqa: F811
     partial = np.where(np.arange(site.grid.width) < 200, site.mapped, 0)
-    with rasterio.open(tmp_path / "part.tif", "w", count=1, dtype="uint8", **site.grid.profile) as file:
+    with rasterio.open(
+        tmp_path / "part.tif", "w", count=1, dtype="uint8", **site.grid.profile
+    ) as file:
         file.write(partial, 1)
     result = cli.json("assess", site.map, "--reference", tmp_path / "part.tif")
     assert (result["samples"], result["overall_accuracy"]) == (np.count_nonzero(partial), 1)

@@ -8,7 +8,8 @@ from landcover.io.scenes.opening import open_scene
 
 
 @pytest.mark.parametrize(
-    "source", ["sites/raleigh/stack.tif", "products/LC08_L2SP_098084_20210503_20210508_02_T1", "sites/para"]
+    "source",
+    ["sites/raleigh/stack.tif", "products/LC08_L2SP_098084_20210503_20210508_02_T1", "sites/para"],
 )
 def test_the_stack_reads_as_the_scene_did(cli, data, tmp_path, source):
     result = cli.json("prepare", data / source, "-o", tmp_path)
@@ -22,9 +23,15 @@ def test_the_stack_reads_as_the_scene_did(cli, data, tmp_path, source):
 
 
 def test_it_makes_an_empty_label_layer_and_gives_the_next_command(cli, olinda, tmp_path):
-    printed = cli.run("prepare", olinda, "--bands", "blue,green,red,nir,swir1,swir2", "-o", tmp_path / "new").stdout
+    printed = cli.run(
+        "prepare", olinda, "--bands", "blue,green,red,nir,swir1,swir2", "-o", tmp_path / "new"
+    ).stdout
     assert f"landcover classify {tmp_path / 'new' / 'stack.tif'} --labels" in printed
-    assert {path.name for path in (tmp_path / "new").iterdir()} == {"stack.tif", "labels.gpkg", "project.qgs"}
+    assert {path.name for path in (tmp_path / "new").iterdir()} == {
+        "stack.tif",
+        "labels.gpkg",
+        "project.qgs",
+    }
     labels = geopandas.read_file(tmp_path / "new" / "labels.gpkg")
     assert (list(labels), len(labels)) == (["class", "geometry"], 0)
 

@@ -67,13 +67,17 @@ def test_a_missing_file(refused, words):
 
 def test_a_wrong_field(refused, data):
     site = data / "sites" / "gewata"
-    message = refused("classify", site / "stack.tif", "--labels", site / "polygons.gpkg", "--field", "kind")
+    message = refused(
+        "classify", site / "stack.tif", "--labels", site / "polygons.gpkg", "--field", "kind"
+    )
     assert all(word in message for word in ("kind", "Class", "OBJECTID"))
     assert "CRS" not in message
     assert "projection" not in message
 
 
-@pytest.mark.parametrize(("command", "output"), [("classify", "map.tif"), ("train", "m.model"), ("features", "t.csv")])
+@pytest.mark.parametrize(
+    ("command", "output"), [("classify", "map.tif"), ("train", "m.model"), ("features", "t.csv")]
+)
 def test_labels_off_the_scene(refused, data, command, output):
     sites = data / "sites"
     assert "No label falls" in refused(
@@ -87,7 +91,9 @@ def test_a_single_class(refused, tmp_path):
 
 
 def test_a_single_class_on_valid_pixels(refused, tmp_path):
-    labels = write_places(tmp_path / "two.gpkg", geopandas.read_file(POLYGONS).query("id in (2, 5)"))
+    labels = write_places(
+        tmp_path / "two.gpkg", geopandas.read_file(POLYGONS).query("id in (2, 5)")
+    )
     assert "Only one class, 'forest'" in refused("classify", STACK, "--labels", labels, early=False)
 
 
@@ -95,7 +101,9 @@ def test_a_scene_with_no_valid_pixel(refused, tmp_path, point_run):
     scene = write_like(tmp_path / "empty.tif", 0 * stack_values())
     assert "no-data" in refused("classify", scene, "--labels", POINTS)
     extras = "--confidence", tmp_path / "out" / "c.tif", "--objects", tmp_path / "out" / "o.gpkg"
-    assert "no valid pixel" in refused("classify", scene, "--model", point_run.model, *extras, early=False)
+    assert "no valid pixel" in refused(
+        "classify", scene, "--model", point_run.model, *extras, early=False
+    )
     assert "no valid pixel" in refused("segment", scene)
     assert "no valid pixel" in refused("features", scene, output="table.csv")
 
@@ -105,8 +113,12 @@ def test_a_band_file_cut_short(refused, data, tmp_path):
     site.mkdir()
     for file in (data / "sites" / "para").iterdir():
         content = file.read_bytes()
-        (site / file.name).write_bytes(content[: len(content) // 2] if "_B4" in file.name else content)
-    assert "_B4.TIF" in refused("classify", site, "--labels", site / "trainingPolygons.gpkg", *UNSCORED, early=False)
+        (site / file.name).write_bytes(
+            content[: len(content) // 2] if "_B4" in file.name else content
+        )
+    assert "_B4.TIF" in refused(
+        "classify", site, "--labels", site / "trainingPolygons.gpkg", *UNSCORED, early=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,12 +143,16 @@ def test_an_input_is_never_replaced(refused, tmp_path):
     assert "is an input" in refused("classify", scene, "--labels", POINTS, "--overwrite")
 
 
-@pytest.mark.parametrize("words", [("classify", STACK, "--labels", POINTS), ("segment", STACK), ("features", STACK)])
+@pytest.mark.parametrize(
+    "words", [("classify", STACK, "--labels", POINTS), ("segment", STACK), ("features", STACK)]
+)
 def test_an_output_of_another_format(refused, words):
     assert "picture.png" in refused(*words, output="picture.png")
 
 
-@pytest.mark.parametrize(("setting", "named"), [("search.antz=3", "search.ants"), ("search.ants=-1", "search.ants")])
+@pytest.mark.parametrize(
+    ("setting", "named"), [("search.antz=3", "search.ants"), ("search.ants=-1", "search.ants")]
+)
 def test_a_bad_setting(refused, setting, named):
     assert named in refused("classify", STACK, "--labels", POINTS, "--set", setting)
 
@@ -162,7 +178,9 @@ DAMAGE = {
     "gain lost": lambda stored, _: stored["segmenter"]["gains"].pop(),
     "many grey levels": lambda stored, _: stored["grey_cuts"].update(nir=list(range(99))),
     "short legend": lambda stored, _: stored.update(legend=stored["legend"][:2]),
-    "one code twice": lambda stored, _: stored["legend"][0].update(code=stored["legend"][1]["code"]),
+    "one code twice": lambda stored, _: stored["legend"][0].update(
+        code=stored["legend"][1]["code"]
+    ),
     "no colour": lambda stored, _: stored["legend"][0].update(colour="greenish"),
     "no signature": lambda stored, _: stored.update(signature=None),
     "places unreadable": lambda stored, _: stored["trained"][0].update(runs="abcd"),
@@ -198,7 +216,9 @@ def test_a_flipped_bit_is_noticed_or_harmless(tmp_path, point_run):
     content, path = point_run.model.read_bytes(), tmp_path / "flipped.model"
     whole, noticed, rng = load_model(point_run.model), 0, np.random.default_rng(0)
     for at in [*rng.integers(len(content), size=60), *range(len(content) - 150, len(content))]:
-        path.write_bytes(content[:at] + bytes([content[at] ^ 1 << rng.integers(8)]) + content[at + 1 :])
+        path.write_bytes(
+            content[:at] + bytes([content[at] ^ 1 << rng.integers(8)]) + content[at + 1 :]
+        )
         try:
             assert fingerprint(load_model(path)) == fingerprint(whole)
         except ModelError:
@@ -207,31 +227,46 @@ def test_a_flipped_bit_is_noticed_or_harmless(tmp_path, point_run):
 
 
 def test_a_model_that_unpacks_past_the_limit(refused, monkeypatch, point_run):
-    monkeypatch.setattr("landcover.io.model_file.MAX_UNPACKED_BYTES", point_run.model.stat().st_size)
+    monkeypatch.setattr(
+        "landcover.io.model_file.MAX_UNPACKED_BYTES", point_run.model.stat().st_size
+    )
     assert "the limit for a model" in refused("classify", STACK, "--model", point_run.model)
 
 
 def test_what_is_no_model_or_a_later_one(refused, tmp_path, point_run):
     assert "not a landcover model" in refused("classify", STACK, "--model", POINTS)
     assert "not a landcover model" in refused("classify", STACK, "--model", tmp_path)
-    later = changed_model(point_run.model, tmp_path / "later.model", lambda stored, _: stored.update(format=99))
+    later = changed_model(
+        point_run.model, tmp_path / "later.model", lambda stored, _: stored.update(format=99)
+    )
     assert "Upgrade" in refused("classify", STACK, "--model", later)
 
 
 def test_a_model_refuses_other_units_pixels_and_bands(refused, tmp_path, point_run):
     def message(values, **changes):
-        return refused("classify", write_like(tmp_path / "other.tif", values, **changes), "--model", point_run.model)
+        return refused(
+            "classify",
+            write_like(tmp_path / "other.tif", values, **changes),
+            "--model",
+            point_run.model,
+        )
 
     assert "far outside" in message(stack_values() / np.float32(255))
     assert "far outside" in message(stack_values() * np.int16(40))
-    assert "pixel size" in message(stack_values(), transform=rasterio.Affine(10, 0, 630534, 0, -10, 228114))
-    assert "lacks swir1, swir2" in message(stack_values()[:4], names=("blue", "green", "red", "nir"))
+    assert "pixel size" in message(
+        stack_values(), transform=rasterio.Affine(10, 0, 630534, 0, -10, 228114)
+    )
+    assert "lacks swir1, swir2" in message(
+        stack_values()[:4], names=("blue", "green", "red", "nir")
+    )
 
 
 def test_a_model_refuses_another_level(cli, refused, data, tmp_path):
     site, model = data / "sites" / "para", tmp_path / "level1.model"
     cli.json("train", site, "--labels", site / "trainingPolygons.gpkg", "-o", model, *UNSCORED)
-    assert "Level 2" in refused("classify", next((data / "products").glob("LE07_L2SP_*")), "--model", model)
+    assert "Level 2" in refused(
+        "classify", next((data / "products").glob("LE07_L2SP_*")), "--model", model
+    )
 
 
 def test_a_study_area_among_several_layers_is_asked_for_on_its_own(cli, raleigh, tmp_path):

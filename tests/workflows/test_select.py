@@ -16,8 +16,12 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 def exported(cli, tmp_path_factory):
     """Raleigh's labelled objects, in the columns that `features` writes."""
     folder = tmp_path_factory.mktemp("objects")
-    cli.json("features", STACK, "--labels", POINTS, "--field", "label", "-o", folder / "all.parquet")
-    pd.read_parquet(folder / "all.parquet").dropna(subset="class").to_csv(folder / "labelled.csv", index=False)
+    cli.json(
+        "features", STACK, "--labels", POINTS, "--field", "label", "-o", folder / "all.parquet"
+    )
+    pd.read_parquet(folder / "all.parquet").dropna(subset="class").to_csv(
+        folder / "labelled.csv", index=False
+    )
     return folder / "labelled.csv"
 
 
@@ -52,7 +56,10 @@ def test_a_test_table_is_scored_but_does_not_steer_the_search(select, objects, t
 
 
 def test_urban_land_cover_is_scored_on_its_published_test_table(cli, data):
-    training, test = (data / f"tables/remote_sensing/urban_land_cover_{part}.csv" for part in ("training", "testing"))
+    training, test = (
+        data / f"tables/remote_sensing/urban_land_cover_{part}.csv"
+        for part in ("training", "testing")
+    )
     found = cli.json("select", training, "--target", "class", "--test", test, *SHORT)
     assert min(found["kappa"], found["kappa_all_features"]) > 0.55
 
@@ -79,13 +86,24 @@ def test_a_group_column_keeps_near_copies_from_raising_the_score(select):
 
 def test_the_search_cannot_score_on_noise(select):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 60))).add_prefix("f")
-    assert select(table.assign(**{"class": np.arange(120) % 2}), "--set", "search.iterations=15")["kappa"] < 0.25
+    assert (
+        select(table.assign(**{"class": np.arange(120) % 2}), "--set", "search.iterations=15")[
+            "kappa"
+        ]
+        < 0.25
+    )
 
 
 def test_junk_columns_are_named_and_change_nothing(select, objects):
     table = objects[::2].sort_values("class")
     rows = np.arange(len(table))
-    junk = {"id": rows, "same": 4, "remark": [f"plot {row}" for row in rows], "x": 1.5 * rows, "y": -1.5 * rows}
+    junk = {
+        "id": rows,
+        "same": 4,
+        "remark": [f"plot {row}" for row in rows],
+        "x": 1.5 * rows,
+        "y": -1.5 * rows,
+    }
     found = select(table.assign(**junk, blank=np.nan), *UNSCORED)
     assert found["dropped"].keys() == {*junk, "blank"}
     assert found["frequency"] == select(table, *UNSCORED)["frequency"]
@@ -93,7 +111,9 @@ def test_junk_columns_are_named_and_change_nothing(select, objects):
 
 def test_empty_cells_are_named_and_survived(select, objects):
     table = objects.astype(dict.fromkeys(objects.columns[:70], float))
-    table = table.mask((np.random.default_rng(0).random(table.shape) < 0.03) & (table.columns != "class"))
+    table = table.mask(
+        (np.random.default_rng(0).random(table.shape) < 0.03) & (table.columns != "class")
+    )
     table.iloc[0, 0] = np.inf
     found = select(table, *SHORT)
     assert "empty" in " ".join(found["warnings"])
@@ -120,11 +140,21 @@ def test_a_tiny_table_of_one_feature(select, rows):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_stops_the_search_cleanly(exported):
-    endless = "--set", "search.iterations=100000", "--set", "search.stall=0", "--workers", "2", "--json"
+    endless = (
+        "--set",
+        "search.iterations=100000",
+        "--set",
+        "search.stall=0",
+        "--workers",
+        "2",
+        "--json",
+    )
     # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
     program = "import signal, landcover.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     command = [sys.executable, "-c", program, "select", exported, "--target", "class", *endless]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             assert any("Searching" in line for line in process.stderr)
             with pytest.raises(subprocess.TimeoutExpired):

@@ -22,17 +22,25 @@ _DEGREES = "EPSG:4326"
 
 @dataclass(frozen=True, eq=False)
 class PlacedShapes(PlacedLabels):
-    runs: np.ndarray  # (4, n) row, first column, end column and place of polygons and lines, by row and then place
+    runs: (
+        np.ndarray
+    )  # (4, n) row, first column, end column and place of polygons and lines, by row and then place
     points: np.ndarray  # the same for points
     classes: np.ndarray  # of each place
-    repeated: np.ndarray  # whether each place is a point with one of another class in the very same spot
+    repeated: (
+        np.ndarray
+    )  # whether each place is a point with one of another class in the very same spot
 
     def pixels(self, window: Window) -> LabelPixels:
         window = window.intersect(self.grid.window)
         cells, places = self._cells(self.runs, window)
         dots, points = self._cells(self.points, window)
         firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-        covered, classes, depths = cells[firsts], self.classes[places], np.diff(firsts, append=len(cells))
+        covered, classes, depths = (
+            cells[firsts],
+            self.classes[places],
+            np.diff(firsts, append=len(cells)),
+        )
         agreed = np.minimum.reduceat(classes, firsts) == np.maximum.reduceat(classes, firsts)
         on_run = np.flatnonzero(np.isin(dots, covered))
         under = np.searchsorted(covered, dots[on_run])
@@ -42,18 +50,29 @@ class PlacedShapes(PlacedLabels):
         contested, kept = len(np.union1d(covered[~agreed], dots[~sound])), np.repeat(agreed, depths)
         disputed = np.union1d(places[~kept], points[~sound])
         kept[firsts] = False  # a pixel goes to the first of its places, so that it counts once
-        found, owners = np.hstack([(covered[agreed], places[firsts[agreed]]), (dots[sound], points[sound])])
+        found, owners = np.hstack(
+            [(covered[agreed], places[firsts[agreed]]), (dots[sound], points[sound])]
+        )
         order = np.argsort(found, kind="stable")
         found, owners = found[order], owners[order]
         beneath = np.array([np.searchsorted(found, cells[kept]), places[kept]])
         return LabelPixels(
-            *np.divmod(found, self.grid.width), self.classes[owners], owners, contested, disputed, beneath
+            *np.divmod(found, self.grid.width),
+            self.classes[owners],
+            owners,
+            contested,
+            disputed,
+            beneath,
         )
 
     def _cells(self, runs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The flat index and the place of each pixel of the runs in `window`, by pixel and then place."""
-        rows, starts, ends, places = runs[:, slice(*np.searchsorted(runs[0], (window.top, window.bottom)))]
-        run, cols = _spread(starts.clip(window.left, window.right), ends.clip(window.left, window.right))
+        rows, starts, ends, places = runs[
+            :, slice(*np.searchsorted(runs[0], (window.top, window.bottom)))
+        ]
+        run, cols = _spread(
+            starts.clip(window.left, window.right), ends.clip(window.left, window.right)
+        )
         cells = rows[run] * self.grid.width + cols
         order = np.argsort(cells, kind="stable")
         return cells[order], places[run[order]]
@@ -75,10 +94,13 @@ def place_shapes(places: gpd.GeoDataFrame, grid: Grid) -> PlacedShapes:
     # Points that merely share a pixel may both be right, so they stay.
     dotted = ~is_polygon[others] & grid.window.holds(rows, cols)
     repeated[others[dotted]] = _disagree(x[dotted] + 1j * y[dotted], classes[others[dotted]])
-    dots = np.array([rows, cols, cols + 1, others])[:, grid.window.holds(rows, cols)].astype(np.int64)
+    dots = np.array([rows, cols, cols + 1, others])[:, grid.window.holds(rows, cols)].astype(
+        np.int64
+    )
     small = is_polygon[dots[3]]
     runs, points = (
-        part[:, np.lexsort((part[3], part[0]))] for part in (np.hstack([runs, dots[:, small]]), dots[:, ~small])
+        part[:, np.lexsort((part[3], part[0]))]
+        for part in (np.hstack([runs, dots[:, small]]), dots[:, ~small])
     )
     boxes = _boxes(np.hstack([runs, points]))
     return PlacedShapes(
@@ -106,11 +128,18 @@ def _crs_that_fits(shapes: np.ndarray, grid: Grid) -> Any:
     if not grid.crs:
         return None
     x, y = shapely.get_coordinates(shapes).T
-    lines = np.flatnonzero(shapely.get_dimensions(shapes) == 1)  # which may cross the grid with no corner on it
+    lines = np.flatnonzero(
+        shapely.get_dimensions(shapes) == 1
+    )  # which may cross the grid with no corner on it
     fitting = [
         crs
-        for crs in ([grid.crs] if grid.crs.is_geographic or not could_be_degrees(x, y) else [grid.crs, _DEGREES])
-        if grid.window.holds(*to_pixels(x, y, crs, grid)[::-1]).any() or _line_runs(shapes, lines, crs, grid).size
+        for crs in (
+            [grid.crs]
+            if grid.crs.is_geographic or not could_be_degrees(x, y)
+            else [grid.crs, _DEGREES]
+        )
+        if grid.window.holds(*to_pixels(x, y, crs, grid)[::-1]).any()
+        or _line_runs(shapes, lines, crs, grid).size
     ]
     if len(fitting) > 1:
         raise InputError(
@@ -141,7 +170,9 @@ def _polygon_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid)
     cols, places = _next_centre(crossings, grid.width), owners[upper]
     order = np.lexsort((cols, rows, places))
     enters, leaves = order[::2], order[1::2]
-    return np.array([rows[enters], cols[enters], cols[leaves], places[enters]])[:, cols[enters] < cols[leaves]]
+    return np.array([rows[enters], cols[enters], cols[leaves], places[enters]])[
+        :, cols[enters] < cols[leaves]
+    ]
 
 
 def _line_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid) -> np.ndarray:
@@ -157,16 +188,22 @@ def _line_runs(shapes: np.ndarray, numbers: np.ndarray, crs: Any, grid: Grid) ->
     start, end = np.choose(axes, starts), np.choose(axes, ends)
     # Only the stretch beside the grid is walked, so that the rest of a long line costs nothing.
     size = max(grid.width, grid.height) + 1
-    edge, centres = _spread(_next_centre(np.minimum(start, end), size), _next_centre(np.maximum(start, end), size))
+    edge, centres = _spread(
+        _next_centre(np.minimum(start, end), size), _next_centre(np.maximum(start, end), size)
+    )
     along = (centres + 0.5 - start[edge]) / (end - start)[edge]
     steps = starts[:, edge] + along * (ends - starts)[:, edge]
     steps[axes[edge], np.arange(len(edge))] = centres
 
     after = np.r_[np.flatnonzero(finite), edges[edge]]
     order = np.lexsort((np.r_[np.full(finite.sum(), -1), along], after))
-    cols, rows = np.floor(np.hstack([corners[:, finite], steps])[:, order]).clip(-2, size).astype(np.int64)
+    cols, rows = (
+        np.floor(np.hstack([corners[:, finite], steps])[:, order]).clip(-2, size).astype(np.int64)
+    )
     rows, cols, places = _thinned(np.array([rows, cols, numbers[line[after[order]]]]))
-    return np.unique(np.array([rows, cols, cols + 1, places])[:, grid.window.holds(rows, cols)], axis=1)
+    return np.unique(
+        np.array([rows, cols, cols + 1, places])[:, grid.window.holds(rows, cols)], axis=1
+    )
 
 
 def _thinned(chain: np.ndarray) -> np.ndarray:
@@ -194,4 +231,6 @@ def _boxes(runs: np.ndarray) -> np.ndarray:
     rows, starts, ends, places = runs[:, np.argsort(runs[3])]
     firsts = np.flatnonzero(np.diff(places, prepend=-1))
     least, most = np.minimum.reduceat, np.maximum.reduceat
-    return np.column_stack([least(rows, firsts), least(starts, firsts), most(rows, firsts) + 1, most(ends, firsts)])
+    return np.column_stack(
+        [least(rows, firsts), least(starts, firsts), most(rows, firsts) + 1, most(ends, firsts)]
+    )

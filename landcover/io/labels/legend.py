@@ -31,27 +31,41 @@ class BuiltLegend(NamedTuple):
 
 def found_in(legend: Legend) -> list[FoundClass]:
     """The classes of a raster. One that is called by its code has no name."""
-    return [FoundClass(code, None if name == str(code) else name, colour) for code, name, colour in legend.classes]
+    return [
+        FoundClass(code, None if name == str(code) else name, colour)
+        for code, name, colour in legend.classes
+    ]
 
 
-def build_legend(found: Sequence[FoundClass], entries: Mapping[str, LegendEntry], title: str) -> BuiltLegend:
+def build_legend(
+    found: Sequence[FoundClass], entries: Mapping[str, LegendEntry], title: str
+) -> BuiltLegend:
     """Classes that get no code from the file or the config take the free ones from 1 up, in the order given."""
     keys = [_entry_for(land, entries) for land in found]
     known = [
-        land if key is None else _configured(land, key, entries[key]) for land, key in zip(found, keys, strict=True)
+        land if key is None else _configured(land, key, entries[key])
+        for land, key in zip(found, keys, strict=True)
     ]
-    if outside := [land.code for land in known if land.code is not None and not 0 <= land.code <= MAX_CODE]:
+    if outside := [
+        land.code for land in known if land.code is not None and not 0 <= land.code <= MAX_CODE
+    ]:
         raise InputError(
             f"The class code {outside[0]} in {title} is not between 0 and {MAX_CODE:,}. "
             "Recode it, or empty those cells if it means no class."
         )
-    reserved = {land.code for land in known} | {_entry_code(key, entry) for key, entry in entries.items()}
+    reserved = {land.code for land in known} | {
+        _entry_code(key, entry) for key, entry in entries.items()
+    }
     free = (code for code in itertools.count(1) if code not in reserved)
     codes = [next(free) if land.code is None else land.code for land in known]
     names = [land.name or str(code) for land, code in zip(known, codes, strict=True)]
     for what, values in (("code", codes), ("name", [name_key(name) for name in names])):
         for value in values:
-            sharing = [land.name or land.code for land, own in zip(found, values, strict=True) if own == value]
+            sharing = [
+                land.name or land.code
+                for land, own in zip(found, values, strict=True)
+                if own == value
+            ]
             if len(sharing) > 1 and any(keys):
                 raise ConfigError(
                     f"The config's legend leaves the classes {listed(sharing)} with one {what}, {value!r}. "
@@ -61,10 +75,18 @@ def build_legend(found: Sequence[FoundClass], entries: Mapping[str, LegendEntry]
     order = np.argsort(codes)
     fixed = [land.colour for land in known if land.colour]
     spare = iter(default_colours([names[at] for at in order if not known[at].colour], fixed))
-    legend = Legend(tuple(LandClass(codes[at], names[at], known[at].colour or next(spare)) for at in order))
+    legend = Legend(
+        tuple(LandClass(codes[at], names[at], known[at].colour or next(spare)) for at in order)
+    )
     unused = [key for key in entries if key not in keys]
-    warnings = [f"The config's legend has {listed(unused)}, but {title} has no such class."] if unused else []
-    return BuiltLegend(legend, np.argsort(order), all(land.code is not None for land in known), warnings)
+    warnings = (
+        [f"The config's legend has {listed(unused)}, but {title} has no such class."]
+        if unused
+        else []
+    )
+    return BuiltLegend(
+        legend, np.argsort(order), all(land.code is not None for land in known), warnings
+    )
 
 
 def _entry_code(key: str, entry: LegendEntry) -> int | None:
@@ -81,7 +103,9 @@ def _entry_for(land: FoundClass, entries: Mapping[str, LegendEntry]) -> str | No
         or (land.code is None and entry.name and name_key(entry.name) in own)
     ]
     if len(keys) > 1:
-        raise ConfigError(f"The legend entries {listed(keys)} are for the same class. Join them into one.")
+        raise ConfigError(
+            f"The legend entries {listed(keys)} are for the same class. Join them into one."
+        )
     return keys[0] if keys else None
 
 

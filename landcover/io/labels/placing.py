@@ -28,7 +28,9 @@ class LabelPixels(NamedTuple):
     places: np.ndarray
     contested: int = 0  # pixels left out because labels of different classes lie there
     disputed: np.ndarray = np.empty(0, np.int64)  # the places that lost those pixels
-    beneath: np.ndarray = np.empty((2, 0), np.int64)  # entry and place, where more places of its class cover a pixel
+    beneath: np.ndarray = np.empty(
+        (2, 0), np.int64
+    )  # entry and place, where more places of its class cover a pixel
 
     def places_at(self, chosen: np.ndarray) -> np.ndarray:
         """Every place that covers one of the entries where `chosen` is true."""
@@ -49,9 +51,14 @@ class PlacedLabels(ABC):
         """The labelled pixels in `window`, the same however the grid is cut. Threads may share it."""
 
     def describe_extents(self) -> str:
-        labels, scene = _describe(self.bounds, self.crs), _describe(self.grid.bounds, as_crs(self.grid.crs))
+        labels, scene = (
+            _describe(self.bounds, self.crs),
+            _describe(self.grid.bounds, as_crs(self.grid.crs)),
+        )
         remedy = (
-            "" if self.crs else f" If the labels have another CRS, give it as in {Option('labels.crs', 'EPSG:32617')}."
+            ""
+            if self.crs
+            else f" If the labels have another CRS, give it as in {Option('labels.crs', 'EPSG:32617')}."
         )
         return f"The labels span {labels}; the raster spans {scene}.{remedy}"
 
@@ -60,7 +67,9 @@ def as_crs(crs: Any) -> pyproj.CRS | None:
     return pyproj.CRS.from_user_input(crs) if crs else None
 
 
-def reproject(x: np.ndarray, y: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
+def reproject(
+    x: np.ndarray, y: np.ndarray, source: Any, target: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates in `target`, unchanged if either CRS is unknown, and infinite where they have no place in it."""
     source, target = as_crs(source), as_crs(target)
     if source is None or target is None or source.equals(target, ignore_axis_order=True):
@@ -87,10 +96,14 @@ def wrap_longitudes(x: np.ndarray, grid: Grid, owners: np.ndarray | None = None)
         if owners is None:
             return near
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        before, after = (np.maximum.reduceat(at, firsts) - np.minimum.reduceat(at, firsts) for at in (x, near))
+        before, after = (
+            np.maximum.reduceat(at, firsts) - np.minimum.reduceat(at, firsts) for at in (x, near)
+        )
     # Corners at 179 and -179 span the world, unless the grid lies at the seam between them.
     crosses = (after < turn / 4) & (after > 0) & (max(-west, east) > turn * 170 / 360)
-    return np.where(np.repeat(np.isclose(before, after) | crosses, np.diff(firsts, append=len(x))), near, x)
+    return np.where(
+        np.repeat(np.isclose(before, after) | crosses, np.diff(firsts, append=len(x))), near, x
+    )
 
 
 def to_pixels(
@@ -100,7 +113,9 @@ def to_pixels(
     x, y = reproject(x, y, crs, grid.crs)
     with np.errstate(invalid="ignore"):
         cols, rows = ~grid.transform * (wrap_longitudes(x, grid, owners), y)
-    return np.round(cols * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL, np.round(rows * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL
+    return np.round(cols * _STEPS_PER_PIXEL) / _STEPS_PER_PIXEL, np.round(
+        rows * _STEPS_PER_PIXEL
+    ) / _STEPS_PER_PIXEL
 
 
 def outline(bounds: Bounds, steps: int = 33) -> tuple[np.ndarray, np.ndarray]:
@@ -129,11 +144,17 @@ class PlacedRaster(PlacedLabels):
     indices: np.ndarray  # where each class of the raster stands in the labels' legend
 
     def pixels(self, window: Window) -> LabelPixels:
-        window = window.intersect(Window(*self.boxes[0].tolist()) if len(self.boxes) else Window(0, 0, 0, 0))
+        window = window.intersect(
+            Window(*self.boxes[0].tolist()) if len(self.boxes) else Window(0, 0, 0, 0)
+        )
         if window.empty:
             found = np.empty(window.shape, int)
         else:
-            found = self.source.read(window) if self.source.info.grid == self.grid else self._resample(window)
+            found = (
+                self.source.read(window)
+                if self.source.info.grid == self.grid
+                else self._resample(window)
+            )
         rows, cols = np.nonzero(found >= 0)
         classes = self.indices[found[rows, cols]]
         rows, cols = rows + window.top, cols + window.left
@@ -142,7 +163,9 @@ class PlacedRaster(PlacedLabels):
 
     def _resample(self, window: Window) -> np.ndarray:
         """The class under each pixel's centre. GDAL's warper approximates, which would depend on the window."""
-        centres = np.mgrid[window.top : window.bottom, window.left : window.right].reshape(2, -1) + 0.5
+        centres = (
+            np.mgrid[window.top : window.bottom, window.left : window.right].reshape(2, -1) + 0.5
+        )
         source = replace(self.source.info.grid, crs=self.crs)
         x, y = np.asarray(self.grid.transform * (centres[1], centres[0]))
         cols, rows = np.floor(to_pixels(x, y, self.grid.crs, source))
@@ -152,8 +175,20 @@ class PlacedRaster(PlacedLabels):
         tiles = rows // TILE_SIZE * source.width + cols // TILE_SIZE
         order = np.argsort(tiles, kind="stable")
         found = np.full(centres.shape[1], -1)
-        for part in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1) if len(order) else ():
-            box = Window(*map(int, (rows[part].min(), cols[part].min(), rows[part].max() + 1, cols[part].max() + 1)))
+        for part in (
+            np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1) if len(order) else ()
+        ):
+            box = Window(
+                *map(
+                    int,
+                    (
+                        rows[part].min(),
+                        cols[part].min(),
+                        rows[part].max() + 1,
+                        cols[part].max() + 1,
+                    ),
+                )
+            )
             found[inside[part]] = self.source.read(box)[rows[part] - box.top, cols[part] - box.left]
         return found.reshape(window.shape)
 
@@ -163,7 +198,11 @@ def place_raster(source: ClassMap, indices: np.ndarray, crs: Any, grid: Grid) ->
     # Seen from the grid, since a raster of a continent has no sound extent in the CRS of one scene.
     cols, rows = to_pixels(*outline(grid.bounds), grid.crs, own)
     shared = _box(cols, rows).intersect(own.window)
-    box = shared if shared.empty else _box(*to_pixels(*outline(own[shared].bounds), crs, grid)).intersect(grid.window)
+    box = (
+        shared
+        if shared.empty
+        else _box(*to_pixels(*outline(own[shared].bounds), crs, grid)).intersect(grid.window)
+    )
     boxes = np.array([] if box.empty else [box], np.int64).reshape(-1, 4)
     return PlacedRaster(grid, as_crs(crs), own.bounds, boxes, int(box.empty), 0, source, indices)
 
@@ -173,4 +212,6 @@ def _box(cols: np.ndarray, rows: np.ndarray) -> Window:
     if not finite.any():
         return Window(0, 0, 0, 0)
     cols, rows = cols[finite], rows[finite]
-    return Window(math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max()))
+    return Window(
+        math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
+    )

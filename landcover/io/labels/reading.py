@@ -69,7 +69,9 @@ class Labels:
     warnings: list[str]
     skipped: dict[str, int]  # features, by reason: "no class" or "no geometry"
     files: tuple[Path, ...]
-    places: GeoDataFrame | None  # one row a single polygon, line or point: `feature`, `class_index`, `geometry`
+    places: (
+        GeoDataFrame | None
+    )  # one row a single polygon, line or point: `feature`, `class_index`, `geometry`
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
 
@@ -94,7 +96,9 @@ def read_labels(
     title = str(given[0]) if len(given) == 1 and isinstance(given[0], Path) else "the labels"
     rasters = [item for item in given if is_raster(item)]
     if rasters and len(given) > 1:
-        raise InputError(f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file.")
+        raise InputError(
+            f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file."
+        )
     if rasters:
         labels = _from_raster(open_map(rasters[0]), settings, legend or {}, against, min_classes)
     else:
@@ -111,14 +115,18 @@ def read_labels(
 
 
 def is_raster(source: object) -> TypeGuard[Path | ClassMap]:
-    return isinstance(source, ClassMap) or (isinstance(source, Path) and source.suffix.lower() in RASTER_SUFFIXES)
+    return isinstance(source, ClassMap) or (
+        isinstance(source, Path) and source.suffix.lower() in RASTER_SUFFIXES
+    )
 
 
 def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
     try:
         return pyproj.CRS.from_user_input(settings.crs) if settings.crs else None
     except pyproj.exceptions.CRSError as error:
-        raise ConfigError(f"labels.crs, {settings.crs!r}, is not a known CRS. Give one such as EPSG:4326.") from error
+        raise ConfigError(
+            f"labels.crs, {settings.crs!r}, is not a known CRS. Give one such as EPSG:4326."
+        ) from error
 
 
 def _from_raster(
@@ -130,12 +138,24 @@ def _from_raster(
 ) -> Labels:
     # What the config names, or the map has, is a class. So is the 0 of a raster of "this" and "not this".
     own = source.info.legend.classes
-    named = [land for land in own if any(key == str(land.code) or e.code == land.code for key, e in entries.items())]
-    labelled, _ = source.without_background(Legend((*named, *(against.classes if against else ()))), has_codes=True)
+    named = [
+        land
+        for land in own
+        if any(key == str(land.code) or e.code == land.code for key, e in entries.items())
+    ]
+    labelled, _ = source.without_background(
+        Legend((*named, *(against.classes if against else ()))), has_codes=True
+    )
     source = labelled if len(labelled.info.legend.classes) >= min_classes else source
     built = build_legend(found_in(source.info.legend), entries, source.name)
     crs = source.info.grid.crs or _given_crs(settings)
-    notes = [] if crs else [f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."]
+    notes = (
+        []
+        if crs
+        else [
+            f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."
+        ]
+    )
     notes += [
         Message(
             f"The value {land.code} in {source.name} was taken as no-data. "
@@ -145,11 +165,16 @@ def _from_raster(
         if land not in source.info.legend.classes
     ]
     place = partial(place_raster, source, built.indices, crs)
-    return Labels(built.legend, None, "raster", True, notes, built.warnings, {}, source.files, None, place)
+    return Labels(
+        built.legend, None, "raster", True, notes, built.warnings, {}, source.files, None, place
+    )
 
 
 def _from_features(
-    given: Sequence[Path | GeoDataFrame], title: str, settings: LabelSettings, entries: Mapping[str, LegendEntry]
+    given: Sequence[Path | GeoDataFrame],
+    title: str,
+    settings: LabelSettings,
+    entries: Mapping[str, LegendEntry],
 ) -> Labels:
     import geopandas as gpd
     import shapely
@@ -164,11 +189,15 @@ def _from_features(
     features, wanted, own_fields, notes = join(sources, settings.field)
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
-        raise InputError(f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits.")
+        raise InputError(
+            f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits."
+        )
     points = not shapely.get_dimensions(parts.shapes).any()
     field = choose_field(fields_of(features), wanted, len(parts.shapes), title, points)
     unknown = [None] * len(field.column.names)
-    found = map(FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown)
+    found = map(
+        FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown
+    )
     built = build_legend(list(found), entries, title)
 
     has_class = field.column.indices >= 0
@@ -184,14 +213,23 @@ def _from_features(
         warnings.append(
             f"Repaired {counted(int(repaired.sum()), 'invalid polygon')} of {title}: {_numbers(features, repaired)}."
         )
-    shapes, owners = parts.shapes[has_class[parts.features]], parts.features[has_class[parts.features]]
+    shapes, owners = (
+        parts.shapes[has_class[parts.features]],
+        parts.features[has_class[parts.features]],
+    )
     if not len(shapes):
-        raise InputError(f"No feature of {title} has a class in {field.name!r}. Fill in that field.")
+        raise InputError(
+            f"No feature of {title} has a class in {field.name!r}. Fill in that field."
+        )
 
     notes += field.column.notes
     if field.partner or not wanted:
-        paired = f", and their {'names' if field.column.integer else 'codes'} from {field.partner!r}"
-        notes.insert(0, f"Classes come from the field {field.name!r}{paired if field.partner else ''}.")
+        paired = (
+            f", and their {'names' if field.column.integer else 'codes'} from {field.partner!r}"
+        )
+        notes.insert(
+            0, f"Classes come from the field {field.name!r}{paired if field.partner else ''}."
+        )
     crs = features.crs
     if crs is None:
         notes.append(
@@ -200,7 +238,9 @@ def _from_features(
         )
     classes = built.indices[field.column.indices[owners]]
     places = gpd.GeoDataFrame(
-        {"feature": features.index[owners].to_numpy(), "class_index": classes}, geometry=shapes, crs=crs
+        {"feature": features.index[owners].to_numpy(), "class_index": classes},
+        geometry=shapes,
+        crs=crs,
     )
     ends = np.cumsum([len(source.features) for source in sources])
     by_source = np.split(np.append(built.indices, -1)[field.column.indices], ends[:-1])
@@ -223,5 +263,8 @@ def _from_features(
 def _numbers(features: GeoDataFrame, where: np.ndarray) -> str:
     """The ids of some features, by which to find them in a GIS."""
     ids = features.index[where]
-    shown, more = ", ".join(map(str, ids[:_NUMBERS_SHOWN])), " and more" if len(ids) > _NUMBERS_SHOWN else ""
+    shown, more = (
+        ", ".join(map(str, ids[:_NUMBERS_SHOWN])),
+        " and more" if len(ids) > _NUMBERS_SHOWN else "",
+    )
     return f"number{'s' if len(ids) > 1 else ''} {shown}{more}"

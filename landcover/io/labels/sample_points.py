@@ -25,7 +25,9 @@ _LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)  # h
 
 
 class Design(NamedTuple):
-    strata: np.ndarray  # of each point, as an index into `hectares`; -1 for a point that was added by hand
+    strata: (
+        np.ndarray
+    )  # of each point, as an index into `hectares`; -1 for a point that was added by hand
     hectares: np.ndarray
     zones: np.ndarray | None = None  # the name of each point's zone, which is only for the eye
 
@@ -40,7 +42,9 @@ def point_fields(design: Design) -> dict[str, np.ndarray]:
     }
 
 
-def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, names: Sequence[str]) -> None:
+def write_points(
+    path: Path, xy: np.ndarray, crs: CRS | None, design: Design, names: Sequence[str]
+) -> None:
     """Write (n, 2) points with an empty class, which QGIS offers as a list of `names`."""
     import pyarrow as pa
     import shapely
@@ -52,7 +56,9 @@ def write_points(path: Path, xy: np.ndarray, crs: CRS | None, design: Design, na
         GEOMETRY: shapely.to_wkb(shapely.points(xy)),
     }
     with writing_geopackage(path) as scratch:
-        add_layer(scratch, points_layer(path), pa.table(columns), "Point", crs, *labelling_style(names))
+        add_layer(
+            scratch, points_layer(path), pa.table(columns), "Point", crs, *labelling_style(names)
+        )
 
 
 def labelling_style(names: Sequence[str]) -> list[Element]:

@@ -62,14 +62,18 @@ def read_sources(
     for number, item in enumerate(given, 1):
         if not isinstance(item, Path):
             if getattr(item, "active_geometry_name", None) is None:
-                raise InputError("The labels have no geometry. Give the path of a file, or a GeoDataFrame.")
+                raise InputError(
+                    "The labels have no geometry. Give the path of a file, or a GeoDataFrame."
+                )
             sources.append(VectorSource(None, f"table {number}", None, _with_known_crs(item, crs)))
             continue
         for path in label_files(item):
             if path.resolve() not in seen:
                 seen.add(path.resolve())
                 layer = (
-                    None if (len(given) > 1 or path != item) and path.suffix.lower() in _ONE_LAYER else settings.layer
+                    None
+                    if (len(given) > 1 or path != item) and path.suffix.lower() in _ONE_LAYER
+                    else settings.layer
                 )
                 features = _read(path, settings.field, layer, crs)
                 sources.append(VectorSource(path, str(path), layer, _with_known_crs(features, crs)))
@@ -80,7 +84,11 @@ def label_files(path: Path) -> list[Path]:
     """The file, or the files of labels in a folder."""
     if not path.is_dir() or path.suffix.lower() == ".gdb":
         return [path]
-    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _IN_FOLDERS and file.name[0] not in ".~"]
+    files = [
+        file
+        for file in sorted(path.iterdir())
+        if file.suffix.lower() in _IN_FOLDERS and file.name[0] not in ".~"
+    ]
     # The copy that --qgis writes may lie among them.
     files = [file for file in files if not (file.suffix == ".gpkg" and is_untouched(file))]
     if not files:
@@ -90,14 +98,22 @@ def label_files(path: Path) -> list[Path]:
     return files
 
 
-def _read(path: Path, field: str | None, layer: str | None, crs: pyproj.CRS | None) -> gpd.GeoDataFrame:
+def _read(
+    path: Path, field: str | None, layer: str | None, crs: pyproj.CRS | None
+) -> gpd.GeoDataFrame:
     table = vectors.table_suffix(path)
-    if path.suffix.lower() in vectors.KML_SUFFIXES and name_key(field) == vectors.FOLDER_FIELD and not layer:
+    if (
+        path.suffix.lower() in vectors.KML_SUFFIXES
+        and name_key(field) == vectors.FOLDER_FIELD
+        and not layer
+    ):
         return vectors.read_folders(path)
     by_sheet = table in WORKBOOK_SUFFIXES and name_key(field) == vectors.SHEET_FIELD and not layer
     features = vectors.read_all_sheets(path) if by_sheet else vectors.read_vector(path, layer)
     if table and crs and features.crs and crs.is_geographic == features.crs.is_geographic:
-        return features.set_crs(crs, allow_override=True)  # neither lon and lat nor a UTM zone states a datum
+        return features.set_crs(
+            crs, allow_override=True
+        )  # neither lon and lat nor a UTM zone states a datum
     return features
 
 
@@ -109,7 +125,9 @@ def _with_known_crs(features: gpd.GeoDataFrame, crs: pyproj.CRS | None) -> gpd.G
 
 
 def _in_degrees(features: gpd.GeoDataFrame) -> bool:
-    corners = pd.DataFrame(shapely.get_coordinates(features.geometry.to_numpy())).dropna().to_numpy()
+    corners = (
+        pd.DataFrame(shapely.get_coordinates(features.geometry.to_numpy())).dropna().to_numpy()
+    )
     return not len(corners) or could_be_degrees(*corners.T)
 
 
@@ -131,7 +149,9 @@ def join(sources: Sequence[VectorSource], field: str | None) -> Joined:
 
 def _common_crs(sources: Sequence[VectorSource]) -> pyproj.CRS | None:
     unknown = [source.name for source in sources if source.features.crs is None]
-    if unknown and (len(unknown) < len(sources) or len({_in_degrees(source.features) for source in sources}) > 1):
+    if unknown and (
+        len(unknown) < len(sources) or len({_in_degrees(source.features) for source in sources}) > 1
+    ):
         raise InputError(
             f"The CRS of {listed(unknown)} is not stated, and may not be that of the other labels. "
             f"Give it, as in {Option('labels.crs', 'EPSG:32617')}."
@@ -144,28 +164,61 @@ def _class_tables(
 ) -> tuple[list[pd.DataFrame], list[str | None] | None, list[str]]:
     """The fields that all sources share if the class is among them, or else one field, `class`, for each."""
     tables = [source.fields for source in sources]
-    if lacking := [s.name for s, table in zip(sources, tables, strict=True) if field and not find_name(field, table)]:
-        raise InputError(f"There is no field {field!r} in {listed(lacking)}. Add it, or leave out {Option('field')}.")
+    if lacking := [
+        s.name
+        for s, table in zip(sources, tables, strict=True)
+        if field and not find_name(field, table)
+    ]:
+        raise InputError(
+            f"There is no field {field!r} in {listed(lacking)}. Add it, or leave out {Option('field')}."
+        )
     if not field and not any(map(holds_classes, tables)) and all(source.path for source in sources):
         stems = [Path(source.name).stem for source in sources]
-        named = [pd.DataFrame({"class": stem}, table.index) for stem, table in zip(stems, tables, strict=True)]
-        return named, [None] * len(sources), ["No file has a field of classes, so each file's name is its class."]
+        named = [
+            pd.DataFrame({"class": stem}, table.index)
+            for stem, table in zip(stems, tables, strict=True)
+        ]
+        return (
+            named,
+            [None] * len(sources),
+            ["No file has a field of classes, so each file's name is its class."],
+        )
 
     spellings = {column_key(name): name for table in reversed(tables) for name in table}
     alike = [table.rename(columns=lambda name: spellings[column_key(name)]) for table in tables]
     alike = [table.loc[:, ~table.columns.duplicated()] for table in alike]
     shared = [name for name in alike[0] if all(name in table for table in alike)]
     like_classes = any(is_class_like(name) for name in spellings.values())
-    if field or any(map(is_class_like, shared)) or (not like_classes and any(holds_classes(t[shared]) for t in alike)):
+    if (
+        field
+        or any(map(is_class_like, shared))
+        or (not like_classes and any(holds_classes(t[shared]) for t in alike))
+    ):
         return [table[shared] for table in alike], None, []
 
-    if lacking := [source.name for source, table in zip(sources, tables, strict=True) if not holds_classes(table)]:
-        raise InputError(f"No field of {listed(lacking)} looks like classes, as in the other labels. Add one: class.")
-    chosen = [choose_field(table, None, len(table), s.name) for s, table in zip(sources, tables, strict=True)]
-    found = ", ".join(f"{one.name!r} of {source.name}" for source, one in zip(sources, chosen, strict=True))
+    if lacking := [
+        source.name
+        for source, table in zip(sources, tables, strict=True)
+        if not holds_classes(table)
+    ]:
+        raise InputError(
+            f"No field of {listed(lacking)} looks like classes, as in the other labels. Add one: class."
+        )
+    chosen = [
+        choose_field(table, None, len(table), s.name)
+        for s, table in zip(sources, tables, strict=True)
+    ]
+    found = ", ".join(
+        f"{one.name!r} of {source.name}" for source, one in zip(sources, chosen, strict=True)
+    )
     if len({one.column.integer for one in chosen}) > 1:
-        raise InputError(f"Some labels have codes and others names: {found}. Give them all one kind of class field.")
-    renamed = [table[[one.name]].set_axis(["class"], axis=1) for table, one in zip(tables, chosen, strict=True)]
+        raise InputError(
+            f"Some labels have codes and others names: {found}. Give them all one kind of class field."
+        )
+    renamed = [
+        table[[one.name]].set_axis(["class"], axis=1)
+        for table, one in zip(tables, chosen, strict=True)
+    ]
     return renamed, [one.name for one in chosen], [f"Classes come from the fields {found}."]
 
 
@@ -186,13 +239,17 @@ def split_features(geometry: np.ndarray) -> Parts:
     rings = shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING
     shapes[rings] = [shapely.LineString(ring) for ring in shapes[rings]]
     invalid = ~shapely.is_valid(shapes)
-    repaired = np.isin(np.arange(len(geometry)), features[invalid & (shapely.get_dimensions(shapes) == 2)])
+    repaired = np.isin(
+        np.arange(len(geometry)), features[invalid & (shapely.get_dimensions(shapes) == 2)]
+    )
     shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
     return Parts(*_single_parts(shapes, features), repaired)
 
 
 def _single_parts(shapes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    while (shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT).any():  # collections may nest
+    while (
+        shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT
+    ).any():  # collections may nest
         shapes, owners = shapely.get_parts(shapes, return_index=True)
         features = features[owners]
     present = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))

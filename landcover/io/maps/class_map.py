@@ -24,20 +24,29 @@ from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
 from landcover.io.maps.class_names import names_in_file
-from landcover.io.maps.geotiff import WriteWindow, aux_file, style_file, trained_file, writing_raster
+from landcover.io.maps.geotiff import (
+    WriteWindow,
+    aux_file,
+    style_file,
+    trained_file,
+    writing_raster,
+)
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
 from landcover.io.study_area import StudyArea, area_files, read_area
 from landcover.version import VERSION
 
 Result = TypeVar("Result")
-ReadValues = Callable[[Window], tuple[np.ndarray, np.ndarray]]  # what is stored, and where it is not no-data
+ReadValues = Callable[
+    [Window], tuple[np.ndarray, np.ndarray]
+]  # what is stored, and where it is not no-data
 
 NO_CONFIDENCE = 255
 
 _LEGEND, TRAINED_TAG, _PROVENANCE = "LANDCOVER_LEGEND", "LANDCOVER_TRAINED", "LANDCOVER_PROVENANCE"
 _NO_CLASS = re.compile(
-    r"(un|not?)[ _-]?(classified|class|data|mapped|defined|labell?ed)|background|masked( pixels)?", re.I
+    r"(un|not?)[ _-]?(classified|class|data|mapped|defined|labell?ed)|background|masked( pixels)?",
+    re.I,
 )
 _DAMAGE = (ValueError, KeyError, TypeError, zlib.error)
 
@@ -54,14 +63,22 @@ class MapInfo:
     @property
     def tags(self) -> dict[str, Any]:
         """Tags travel with a shared map, so they give the number of trained pixels but not their places."""
-        stored = {_LEGEND: self.legend.to_json(), TRAINED_TAG: self._trained_mark, _PROVENANCE: self.provenance}
-        return {tag: json.dumps(value) for tag, value in stored.items()} | {"LANDCOVER_VERSION": VERSION}
+        stored = {
+            _LEGEND: self.legend.to_json(),
+            TRAINED_TAG: self._trained_mark,
+            _PROVENANCE: self.provenance,
+        }
+        return {tag: json.dumps(value) for tag, value in stored.items()} | {
+            "LANDCOVER_VERSION": VERSION
+        }
 
     @property
     def trained_text(self) -> str | None:
         """The text of the side file that locates the trained pixels, if any is on the map."""
         places = self._trained_here
-        return json.dumps({"map": self._trained_mark, **places.to_json()}) if places.pixels else None
+        return (
+            json.dumps({"map": self._trained_mark, **places.to_json()}) if places.pixels else None
+        )
 
     @property
     def _trained_mark(self) -> dict[str, Any]:
@@ -125,10 +142,14 @@ class ClassMap:
             return mask(window) & self.inside(window.shift(crop.top, crop.left))
 
         def read(window: Window) -> np.ndarray:
-            return np.where(mask(window), self.read(window.shift(crop.top, crop.left)), np.int16(-1))
+            return np.where(
+                mask(window), self.read(window.shift(crop.top, crop.left)), np.int16(-1)
+            )
 
         info = replace(self.info, grid=self.info.grid[crop])
-        return replace(self, info=info, read=read, area=inside, files=(*self.files, *area_files(area)))
+        return replace(
+            self, info=info, read=read, area=inside, files=(*self.files, *area_files(area))
+        )
 
     def without_background(
         self, reference: Legend | None = None, has_codes: bool = False
@@ -149,7 +170,9 @@ class ClassMap:
         if self.info.provenance or not 0 < len(blank) < len(classes):
             return self, []
         kept = [land for land in classes if land not in blank]
-        indices = np.array([*(kept.index(land) if land in kept else -1 for land in classes), -1], np.int16)
+        indices = np.array(
+            [*(kept.index(land) if land in kept else -1 for land in classes), -1], np.int16
+        )
         note = (
             f"The value {listed([str(land.code) for land in blank])} of {Path(self.name).name} was taken as no-data. "
             "If it is a class, give it a name of its own among the raster's category names."
@@ -176,12 +199,17 @@ def confidence_files(path: Path) -> list[Path]:
     return [path, style_file(path)]
 
 
-def save_map(class_map: ClassMap, target: Path | np.ndarray, stage: str | None, workers: int | None) -> ClassAreas:
+def save_map(
+    class_map: ClassMap, target: Path | np.ndarray, stage: str | None, workers: int | None
+) -> ClassAreas:
     """Write any map to a file or an array, and return its areas."""
     legend = class_map.info.legend
     with writing_map(target, class_map.info, workers) as write:
         return class_map.scan(
-            stage, workers, lambda tile, classes: (tile, codes_of(classes, legend)), lambda done: write(*done)
+            stage,
+            workers,
+            lambda tile, classes: (tile, codes_of(classes, legend)),
+            lambda done: write(*done),
         )
 
 
@@ -223,13 +251,19 @@ def writing_confidence(
         return
     bands = ["confidence_percent", "filled_gap"] if gaps else ["confidence_percent"]
     style = {style_file(target): styles.qml(styles.confidence_style())}
-    with writing_raster(target, grid, "uint8", NO_CONFIDENCE, bands=bands, sidecars=style, workers=workers) as write:
+    with writing_raster(
+        target, grid, "uint8", NO_CONFIDENCE, bands=bands, sidecars=style, workers=workers
+    ) as write:
 
-        def write_percent(window: Window, confidence: np.ndarray, filled: np.ndarray | None = None) -> None:
+        def write_percent(
+            window: Window, confidence: np.ndarray, filled: np.ndarray | None = None
+        ) -> None:
             missing = np.isnan(confidence)
             layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
             if gaps:
-                layers.append(np.zeros_like(layers[0]) if filled is None else (filled > 0).astype(np.uint8))
+                layers.append(
+                    np.zeros_like(layers[0]) if filled is None else (filled > 0).astype(np.uint8)
+                )
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent
@@ -254,14 +288,20 @@ class CodeRaster(NamedTuple):
 
 def open_map(source: Path | ClassMap, area: StudyArea | None = None) -> ClassMap:
     """Open a map made here, or any other raster of class codes."""
-    class_map = source if isinstance(source, ClassMap) else replace(decode(_open_file(source)), files=(source,))
+    class_map = (
+        source
+        if isinstance(source, ClassMap)
+        else replace(decode(_open_file(source)), files=(source,))
+    )
     return class_map.within(area) if area else class_map
 
 
 def _open_file(path: Path) -> CodeRaster:
     with open_raster(path) as dataset:
         if dataset.count != 1:
-            raise InputError(f"{path} has {dataset.count} bands, but a map has one. Give a raster of class codes.")
+            raise InputError(
+                f"{path} has {dataset.count} bands, but a map has one. Give a raster of class codes."
+            )
         names, colours = ({}, {}) if _LEGEND in dataset.tags() else names_in_file(dataset, path)
         return CodeRaster(
             name=str(path),
@@ -348,7 +388,10 @@ def _found_legend(raster: CodeRaster) -> Legend:
     """The legend of someone else's map: the values present, with the names and colours that it has for them."""
     codes = _codes_present(raster)
     names = [raster.class_names.get(code) or str(code) for code in codes]
-    names = [f"{name} ({code})" if names.count(name) > 1 else name for code, name in zip(codes, names, strict=True)]
+    names = [
+        f"{name} ({code})" if names.count(name) > 1 else name
+        for code, name in zip(codes, names, strict=True)
+    ]
     colours = [
         f"#{bytes(raster.palette[code][:3]).hex()}" if code in raster.palette else default
         for code, default in zip(codes, default_colours(names), strict=True)

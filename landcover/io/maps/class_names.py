@@ -17,8 +17,21 @@ from rasterio.io import MemoryFile
 from landcover.core.names import tidy
 
 # GDAL's numbers for what a column of an attribute table is used for.
-_USAGES = {"2": "class_name", "3": "min", "4": "max", "5": "value", "6": "red", "7": "green", "8": "blue"}
-_NAME_LIKE = ("class_?names?", ".*(name|label).*", ".*(class|cover|categor|legend|desc|lulc|type).*", ".*")
+_USAGES = {
+    "2": "class_name",
+    "3": "min",
+    "4": "max",
+    "5": "value",
+    "6": "red",
+    "7": "green",
+    "8": "blue",
+}
+_NAME_LIKE = (
+    "class_?names?",
+    ".*(name|label).*",
+    ".*(class|cover|categor|legend|desc|lulc|type).*",
+    ".*",
+)
 _NUMBERS = re.compile(r"(?!=)[-+<>=≤≥.,\d\s]*|#[0-9a-fA-F]{6,8}")  # such as "3", "1 - 2" or "<= 5"
 
 
@@ -32,7 +45,10 @@ def names_in_file(dataset: Any, path: Path) -> ClassNames:
     band = _as_gdal_sees_it(dataset)
     palette = dataset.colormap(1) if dataset.colorinterp[0].name == "palette" else {}
     found = [
-        _entries((code, one.text, None) for code, one in enumerate(band.iterfind("CategoryNames/Category"))),
+        _entries(
+            (code, one.text, None)
+            for code, one in enumerate(band.iterfind("CategoryNames/Category"))
+        ),
         _attribute_table(band),
         names_in_tags(dataset.tags() | dataset.tags(1)),
         *_side_files(path),
@@ -49,7 +65,9 @@ def names_in_tags(tags: Mapping[str, Any]) -> ClassNames:
             is_flag = found[2] == "flag_meanings"
             names = names.split() if is_flag and isinstance(names, str) else _items(names)
             codes = _items(tags.get(found[1] + ("flag_values" if is_flag else "class_values"), ""))
-            colours = _items(tags.get(found[1] + ("flag_colors" if is_flag else "class_palette"), ""))
+            colours = _items(
+                tags.get(found[1] + ("flag_colors" if is_flag else "class_palette"), "")
+            )
             codes = " ".join(codes).split()
             colours = " ".join(colours).split()
             if len(codes) == len(names):
@@ -71,7 +89,9 @@ def _as_gdal_sees_it(dataset: Any) -> ElementTree.Element:
     """rasterio has no call for category names or attribute tables, but a VRT of any format spells them out."""
     with MemoryFile(ext="vrt") as vrt:
         rasterio.shutil.copy(dataset, vrt.name, driver="VRT")
-        return next(ElementTree.fromstring(vrt.read().decode(errors="replace")).iter("VRTRasterBand"))
+        return next(
+            ElementTree.fromstring(vrt.read().decode(errors="replace")).iter("VRTRasterBand")
+        )
 
 
 def _attribute_table(band: ElementTree.Element) -> ClassNames:
@@ -82,7 +102,9 @@ def _attribute_table(band: ElementTree.Element) -> ClassNames:
     first, step = float(table.get("Row0Min", 0)), float(table.get("BinSize", 1))
     columns: dict[str, Sequence[Any]] = {"row": [first + step * at for at in range(len(rows))]}
     for field, cells in zip(table.iter("FieldDefn"), zip(*rows, strict=False), strict=False):
-        columns.setdefault(_USAGES.get(field.findtext("Usage", ""), field.findtext("Name", "").lower()), cells)
+        columns.setdefault(
+            _USAGES.get(field.findtext("Usage", ""), field.findtext("Name", "").lower()), cells
+        )
     return _from_columns(columns)
 
 
@@ -94,11 +116,20 @@ def _from_columns(columns: Mapping[str, Sequence[Any]]) -> ClassNames:
     }
     # Of a legend with several levels, the finest names the codes.
     texts = sorted((key for key in words if words[key]), key=lambda key: -len(words[key]))
-    names = next((columns[key] for like in _NAME_LIKE for key in texts if re.fullmatch(like, key)), [""] * len(codes))
+    names = next(
+        (columns[key] for like in _NAME_LIKE for key in texts if re.fullmatch(like, key)),
+        [""] * len(codes),
+    )
     colours: list[Any] = [None] * len(codes)
     with suppress(KeyError, ValueError):
-        rgb = np.array([columns.get(key, columns.get(key[0], "-")) for key in ("red", "green", "blue")], float).T
-        colours = list(np.rint(np.nan_to_num(rgb) * (255 if rgb.max() <= 1 else 1))) if rgb.any() else colours
+        rgb = np.array(
+            [columns.get(key, columns.get(key[0], "-")) for key in ("red", "green", "blue")], float
+        ).T
+        colours = (
+            list(np.rint(np.nan_to_num(rgb) * (255 if rgb.max() <= 1 else 1)))
+            if rgb.any()
+            else colours
+        )
     return _entries(zip(codes, names, colours, strict=False))
 
 
@@ -115,18 +146,24 @@ def _esri_table(path: Path) -> ClassNames:
     from landcover.io.vectors import read_dbf
 
     table = read_dbf(path)
-    return _from_columns({name.lower(): table[name].astype(object).fillna("").tolist() for name in table})
+    return _from_columns(
+        {name.lower(): table[name].astype(object).fillna("").tolist() for name in table}
+    )
 
 
 def _qgis_style(path: Path) -> ClassNames:
     root = ElementTree.parse(path)
     entries = [*root.iterfind(".//paletteEntry"), *root.iterfind(".//colorrampshader/item")]
-    return _entries((one.get("value"), one.get("label"), _from_hex(one.get("color", ""))) for one in entries)
+    return _entries(
+        (one.get("value"), one.get("label"), _from_hex(one.get("color", ""))) for one in entries
+    )
 
 
 def _colour_map(path: Path) -> ClassNames:
     """Lines of a code, red, green and blue, then perhaps an opacity and a name."""
-    line = r"(?m)^ *([\d.]+)[ \t,]+(\d+)[ \t,]+(\d+)[ \t,]+(\d+)(?:[ \t,]+\d+(?=[\s,]|$))?[ \t,]*(.*)"
+    line = (
+        r"(?m)^ *([\d.]+)[ \t,]+(\d+)[ \t,]+(\d+)[ \t,]+(\d+)(?:[ \t,]+\d+(?=[\s,]|$))?[ \t,]*(.*)"
+    )
     found = re.findall(line, path.read_text(encoding="utf-8-sig", errors="replace"))
     return _entries((code, name, rgb) for code, *rgb, name in found)
 

@@ -69,12 +69,22 @@ def writing_raster(
             layout["@WRITE_EMPTY_TILES_SYNCHRONOUSLY"] = True
         with _as_os_errors():
             dataset = rasterio.open(
-                staged, "w", "GTiff", count=len(bands), dtype=dtype, nodata=nodata, **layout, **grid.profile
+                staged,
+                "w",
+                "GTiff",
+                count=len(bands),
+                dtype=dtype,
+                nodata=nodata,
+                **layout,
+                **grid.profile,
             )
 
         def write(window: Window, values: np.ndarray) -> None:
             with _as_os_errors():
-                dataset.write(values.astype(dtype, copy=False).reshape(len(bands), *window.shape), window=window.ranges)
+                dataset.write(
+                    values.astype(dtype, copy=False).reshape(len(bands), *window.shape),
+                    window=window.ranges,
+                )
 
         with dataset:
             dataset.descriptions = tuple(bands)
@@ -87,7 +97,9 @@ def writing_raster(
             _compress(staged, scratch, workers)
             _check_whole(scratch)
         for sidecar, text in (sidecars or {}).items():
-            after_raster.enter_context(replacing(sidecar)).write_text(text, encoding="utf-8", newline="")
+            after_raster.enter_context(replacing(sidecar)).write_text(
+                text, encoding="utf-8", newline=""
+            )
         after_raster.push(lambda failure, *_: None if failure else _remove_sidecars(path))
 
 
@@ -139,6 +151,9 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except Exception as error:
         # rasterio has no public class for GDAL's errors, and raises SystemError where GDAL gives no reason.
-        if not (isinstance(error, RasterioError | SystemError) or type(error).__name__.startswith("CPLE_")):
+        if not (
+            isinstance(error, RasterioError | SystemError)
+            or type(error).__name__.startswith("CPLE_")
+        ):
             raise
         raise OSError(INCOMPLETE) from error

@@ -38,13 +38,20 @@ def outline_objects(labels: np.ndarray, window: Window, grid: Grid) -> np.ndarra
     if (np.diff(objects) <= 0).any():
         raise ValueError("labels must use every number from 0 to their largest.")
     # Whole-grid indices give a corner the very same coordinates in every tile.
-    x, y = grid.transform * (corners[:, 0] + (window.left - 1.0), corners[:, 1] + (window.top - 1.0))
-    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.column_stack([x, y]), (rings, objects))
+    x, y = grid.transform * (
+        corners[:, 0] + (window.left - 1.0),
+        corners[:, 1] + (window.top - 1.0),
+    )
+    return shapely.from_ragged_array(
+        shapely.GeometryType.POLYGON, np.column_stack([x, y]), (rings, objects)
+    )
 
 
 def check_format(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
-        raise OutputError(f"Cannot write objects to {path}. End its name in one of {', '.join(_FORMATS)}.")
+        raise OutputError(
+            f"Cannot write objects to {path}. End its name in one of {', '.join(_FORMATS)}."
+        )
 
 
 @contextmanager
@@ -74,14 +81,18 @@ def writing_objects(path: Path, grid: Grid, legend: Legend | None = None) -> Ite
             write(dict.fromkeys(names, np.empty(0, np.int64)), np.empty(0, object))
 
 
-def _as_table(columns: Mapping[str, np.ndarray], outlines: np.ndarray | None, for_csv: bool) -> pa.Table:
+def _as_table(
+    columns: Mapping[str, np.ndarray], outlines: np.ndarray | None, for_csv: bool
+) -> pa.Table:
     arrays = {}
     for name, values in columns.items():
         is_text = values.dtype.kind in "OU"
         array = pa.array(values, pa.string() if is_text else None, from_pandas=True)
         if is_text and for_csv:
             words = array.dictionary_encode()
-            array = pa.array(map(as_text, words.dictionary.to_pylist()), pa.string()).take(words.indices)
+            array = pa.array(map(as_text, words.dictionary.to_pylist()), pa.string()).take(
+                words.indices
+            )
         arrays[as_text(name) if for_csv else name] = array
     if outlines is not None and not for_csv:
         arrays[GEOMETRY] = pa.array(shapely.to_wkb(outlines), pa.binary())
@@ -92,7 +103,11 @@ def _as_table(columns: Mapping[str, np.ndarray], outlines: np.ndarray | None, fo
 def _csv(path: Path, schema: pa.Schema, grid: Grid, legend: Legend | None) -> Iterator[Any]:
     from pyarrow.csv import CSVWriter
 
-    with replacing(path) as scratch, pa.OSFile(str(scratch), "wb") as file, CSVWriter(file, schema) as writer:
+    with (
+        replacing(path) as scratch,
+        pa.OSFile(str(scratch), "wb") as file,
+        CSVWriter(file, schema) as writer,
+    ):
         yield writer
 
 
@@ -116,7 +131,10 @@ def _geopackage(path: Path, schema: pa.Schema, grid: Grid, legend: Legend | None
         # Appending would grow the spatial index row by row. Given all rows as one stream, GDAL builds it in bulk.
         spool = str(scratch.with_name("spool"))
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.OSFile(spool, "wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
+        with (
+            pa.OSFile(spool, "wb") as file,
+            pa.ipc.new_stream(file, schema, options=options) as writer,
+        ):
             yield writer
         with pa.OSFile(spool) as file, pa.ipc.open_stream(file) as rows:
             style = [object_style(legend)] if legend else []

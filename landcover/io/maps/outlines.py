@@ -34,7 +34,9 @@ def trace_rings(padded: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @kernel
-def _trace_ring(padded: np.ndarray, walked: np.ndarray, top: int, left: int, corners: np.ndarray, start: int) -> int:
+def _trace_ring(
+    padded: np.ndarray, walked: np.ndarray, top: int, left: int, corners: np.ndarray, start: int
+) -> int:
     """Walk from a pixel's top edge back to it, marking the top edges passed. Returns the new count of corners."""
     label, row, col, heading, count = padded[top, left], top, left, 0, start
     while True:
@@ -43,7 +45,10 @@ def _trace_ring(padded: np.ndarray, walked: np.ndarray, top: int, left: int, cor
         outward = (heading + 3) % 4
         ahead_row, ahead_col = row + _STEP_ROW[heading], col + _STEP_COL[heading]
         across_row, across_col = ahead_row + _STEP_ROW[outward], ahead_col + _STEP_COL[outward]
-        beside, across = padded[row + _STEP_ROW[outward], col + _STEP_COL[outward]], padded[across_row, across_col]
+        beside, across = (
+            padded[row + _STEP_ROW[outward], col + _STEP_COL[outward]],
+            padded[across_row, across_col],
+        )
         straight = padded[ahead_row, ahead_col] == label
         # Neighbours must share their corners. Beside -1 the neighbours are in another tile, so every corner is kept.
         if not straight or across != beside or beside < 0:

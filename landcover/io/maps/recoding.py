@@ -16,7 +16,9 @@ from landcover.errors import ConfigError
 from landcover.io.labels.legend import build_legend, found_in
 from landcover.io.maps.class_map import ClassMap, MapInfo
 
-ClassList: TypeAlias = str | int | Sequence[str | int]  # names or codes; text may hold several, between commas
+ClassList: TypeAlias = (
+    str | int | Sequence[str | int]
+)  # names or codes; text may hold several, between commas
 
 _FORMER, INHERITED_WARNINGS = "former_classes", "inherited_warnings"  # keys of the provenance
 
@@ -30,7 +32,11 @@ def former_classes(info: MapInfo) -> dict[LandClass, int]:
     """The classes that were merged or renamed, each with the index of the class that it is now."""
     indices = {land.code: index for index, land in enumerate(info.legend.classes)}
     stored = info.provenance.get(_FORMER, [])
-    return {LandClass(old["code"], old["name"], ""): indices[old["now"]] for old in stored if old["now"] in indices}
+    return {
+        LandClass(old["code"], old["name"], ""): indices[old["now"]]
+        for old in stored
+        if old["now"] in indices
+    }
 
 
 def find_classes(wanted: ClassList, info: MapInfo) -> list[int]:
@@ -45,7 +51,14 @@ def find_classes(wanted: ClassList, info: MapInfo) -> list[int]:
         parts = [part for part in str(text).split(",") if part.strip()]
         while parts:
             # A name may itself hold commas, so the longest that fits is taken.
-            size = next((size for size in range(len(parts), 0, -1) if _key(",".join(parts[:size])) in known), 0)
+            size = next(
+                (
+                    size
+                    for size in range(len(parts), 0, -1)
+                    if _key(",".join(parts[:size])) in known
+                ),
+                0,
+            )
             if not size:
                 raise ConfigError(
                     f"The map has no class {tidy(parts[0])!r}. Give the name or code of one of "
@@ -75,7 +88,9 @@ def recode(
     return class_map, warnings + more
 
 
-def _restyled(class_map: ClassMap, entries: Mapping[str, LegendEntry]) -> tuple[ClassMap, list[str]]:
+def _restyled(
+    class_map: ClassMap, entries: Mapping[str, LegendEntry]
+) -> tuple[ClassMap, list[str]]:
     if not entries:
         return class_map, []
     built = build_legend(found_in(class_map.info.legend), entries, class_map.name)
@@ -92,7 +107,9 @@ def _merged(class_map: ClassMap, merges: Sequence[tuple[str, ClassList]]) -> Cla
         matched = [index for index in _matching(wanted, keys) if index not in becomes]
         members, key = matched or find_classes(wanted, class_map.info), name_key(name)
         if not (key and members):
-            raise ConfigError("A merge needs a name and the classes that take it, as in green=forest,grass.")
+            raise ConfigError(
+                "A merge needs a name and the classes that take it, as in green=forest,grass."
+            )
         head = keys.index(key) if key in keys and keys.index(key) not in becomes else members[0]
         target = targets.setdefault(key, classes[head]._replace(name=tidy(name)))
         for index in (head, *members):
@@ -103,7 +120,9 @@ def _merged(class_map: ClassMap, merges: Sequence[tuple[str, ClassList]]) -> Cla
                 )
     after = [becomes.get(index, land) for index, land in enumerate(classes)]
     kept = sorted(set(after))
-    return _with_legend(class_map, Legend(tuple(kept)), np.array([kept.index(land) for land in after]))
+    return _with_legend(
+        class_map, Legend(tuple(kept)), np.array([kept.index(land) for land in after])
+    )
 
 
 def _matching(pattern: ClassList, keys: list[str]) -> list[int]:
@@ -117,8 +136,15 @@ def _matching(pattern: ClassList, keys: list[str]) -> list[int]:
 def _with_legend(class_map: ClassMap, legend: Legend, indices: np.ndarray) -> ClassMap:
     """`indices` says where each class of the map stands in `legend`."""
     info, lookup = class_map.info, np.append(indices, -1).astype(np.int16)
-    earlier = [*former_classes(info).items(), *zip(info.legend.classes, range(len(indices)), strict=True)]
+    earlier = [
+        *former_classes(info).items(),
+        *zip(info.legend.classes, range(len(indices)), strict=True),
+    ]
     pairs = [(land, legend.classes[indices[index]]) for land, index in earlier]
-    former = [{"code": old.code, "name": old.name, "now": now.code} for old, now in pairs if old[:2] != now[:2]]
+    former = [
+        {"code": old.code, "name": old.name, "now": now.code}
+        for old, now in pairs
+        if old[:2] != now[:2]
+    ]
     info = replace(info, legend=legend, provenance=info.provenance | {_FORMER: former})
     return replace(class_map, info=info, read=lambda window: lookup.take(class_map.read(window)))

@@ -42,7 +42,9 @@ def copy_path(map_path: Path, inputs: Sequence[Path]) -> tuple[Path, list[Path]]
     """Where the copy goes, and the files of that name which it passes over because they may hold a user's work."""
     read, passed = {path.resolve() for path in inputs}, []
     for number in count(1):
-        path = map_path.with_name(f"{map_path.stem}-labels{f'-{number}' if number > 1 else ''}.gpkg")
+        path = map_path.with_name(
+            f"{map_path.stem}-labels{f'-{number}' if number > 1 else ''}.gpkg"
+        )
         if path.resolve() in read:
             continue
         if not path.exists() or is_untouched(path):
@@ -66,7 +68,12 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
         if fixed:
             style = _copy_style(labels.legend, dimension)
             layers.append(Layer(f"Training {table} (read-only copy)", path, crs, [style], table))
-    own = [shown for layer in labels.layers if _is_editable(layer) for shown in _own_layers(layer, labels, crs)]
+    own = [
+        shown
+        for layer in labels.layers
+        if _is_editable(layer)
+        for shown in _own_layers(layer, labels, crs)
+    ]
     note = (
         f"The project shows a read-only copy of {listed(source.name for source in fixed)}. "
         "To edit labels in QGIS, save them as a GeoPackage and train on that."
@@ -79,7 +86,9 @@ def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid
 
 
 def _copy_style(legend: Legend, dimension: int) -> Element:
-    return styles.label_style(legend, dimension, "class", {index: [name] for index, name in enumerate(legend.names)})
+    return styles.label_style(
+        legend, dimension, "class", {index: [name] for index, name in enumerate(legend.names)}
+    )
 
 
 def _is_editable(layer: LabelLayer) -> bool:
@@ -102,13 +111,19 @@ def _own_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Laye
         if dimension in dimensions:
             style = [styles.label_style(labels.legend, dimension, field, values)]
             style += [styles.class_form(field)] if field else []
-            name = f"Training {plural}: {source.path.stem}" if len(labels.layers) > 1 else f"Training {plural}"
+            name = (
+                f"Training {plural}: {source.path.stem}"
+                if len(labels.layers) > 1
+                else f"Training {plural}"
+            )
             only = None if kind in declared else kind
             layers.append(Layer(name, source.path, crs, style, table, editable=True, geometry=only))
     return layers
 
 
-def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS | None) -> list[str]:
+def _write_copy(
+    path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS | None
+) -> list[str]:
     """Write the labels with their doubts, and return the names of the file's layers."""
     places = labels.places
     assert places is not None
@@ -124,7 +139,14 @@ def _write_copy(path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS 
     with writing_geopackage(path) as scratch:
         for table, (kind, dimension) in _KINDS.items():
             if (chosen := shapely.get_dimensions(geometry) == dimension).any():
-                add_layer(scratch, table, rows.filter(chosen), kind, crs, _copy_style(labels.legend, dimension))
+                add_layer(
+                    scratch,
+                    table,
+                    rows.filter(chosen),
+                    kind,
+                    crs,
+                    _copy_style(labels.legend, dimension),
+                )
                 tables.append(table)
         seal(scratch)
     return tables

@@ -66,10 +66,17 @@ def write_qgis_project(
     grid = scene.grid
     layers = list(labels)
     if objects and objects.suffix.lower() == ".gpkg":
-        outlines, scale = styles.outline_style("#202020", 0.1), grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES
-        layers.append(Layer("Objects", objects, grid.crs, [outlines], object_files.LAYER, min_scale=scale))
+        outlines, scale = (
+            styles.outline_style("#202020", 0.1),
+            grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES,
+        )
+        layers.append(
+            Layer("Objects", objects, grid.crs, [outlines], object_files.LAYER, min_scale=scale)
+        )
     if confidence:
-        layers.append(Layer("Confidence", confidence, grid.crs, [styles.confidence_style()], shown=False))
+        layers.append(
+            Layer("Confidence", confidence, grid.crs, [styles.confidence_style()], shown=False)
+        )
     layers.append(Layer("Map", map_path, grid.crs, [styles.class_style(legend)]))
     layers.append(write_picture(picture, scene, workers))
     write_project(project, map_path.stem, grid, layers)
@@ -84,7 +91,9 @@ def write_picture(path: Path, scene: Scene, workers: int | None, name: str = "Sc
         return tile, colours.paint(pixels.values) * (pixels.valid & scene.inside(tile))
 
     tiles = tiles_of(scene.grid.window)
-    with writing_raster(path, scene.grid, "uint8", 0, bands=colours.names, workers=workers) as write:
+    with writing_raster(
+        path, scene.grid, "uint8", 0, bands=colours.names, workers=workers
+    ) as write:
         for tile, painted in track(stream(paint, tiles, workers), "Drawing the scene", len(tiles)):
             write(tile, painted)
     return picture_layer(path, name)
@@ -113,7 +122,9 @@ def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -
     _add_crs(add(root, "ProjectViewSettings/DefaultViewExtent", **bounds), grid.crs)
     properties = add(root, "properties")
     add(properties, "Paths/Absolute", "false", type="bool")
-    add(properties, "SpatialRefSys/ProjectionsEnabled", 1, type="int")  # QGIS ignores the project's CRS without it
+    add(
+        properties, "SpatialRefSys/ProjectionsEnabled", 1, type="int"
+    )  # QGIS ignores the project's CRS without it
     write_text(path, xml_text(root))
 
 
@@ -122,10 +133,28 @@ def _add_layer(tree: Element, stored: Element, key: str, layer: Layer, folder: P
     source += f"|geometrytype={layer.geometry}" if layer.geometry else ""
     kind, provider = ("vector", "ogr") if layer.table else ("raster", "gdal")
     checked = "Qt::Checked" if layer.shown else "Qt::Unchecked"
-    add(tree, "layer-tree-layer", id=key, name=layer.name, checked=checked, expanded=int(layer.shown))
-    scales = {"hasScaleBasedVisibilityFlag": int(layer.min_scale > 0), "minScale": layer.min_scale, "maxScale": 0}
-    element = add(stored, "maplayer", type=kind, labelsEnabled=1, readOnly=int(not layer.editable), **scales)
-    for tag, text in {"id": key, "datasource": source, "layername": layer.name, "provider": provider}.items():
+    add(
+        tree,
+        "layer-tree-layer",
+        id=key,
+        name=layer.name,
+        checked=checked,
+        expanded=int(layer.shown),
+    )
+    scales = {
+        "hasScaleBasedVisibilityFlag": int(layer.min_scale > 0),
+        "minScale": layer.min_scale,
+        "maxScale": 0,
+    }
+    element = add(
+        stored, "maplayer", type=kind, labelsEnabled=1, readOnly=int(not layer.editable), **scales
+    )
+    for tag, text in {
+        "id": key,
+        "datasource": source,
+        "layername": layer.name,
+        "provider": provider,
+    }.items():
         add(element, tag, text)
     _add_crs(add(element, "srs"), layer.crs)
     if not layer.table:

@@ -47,13 +47,28 @@ def class_style(legend: Legend, clear: int | None = None) -> Element:
     palette = add(renderer, "colorPalette")
     for land in legend.classes:
         alpha = 0 if land.code == clear else 255
-        add(palette, "paletteEntry", value=land.code, color=land.colour, alpha=alpha, label=land.name)
+        add(
+            palette,
+            "paletteEntry",
+            value=land.code,
+            color=land.colour,
+            alpha=alpha,
+            label=land.name,
+        )
     return pipe
 
 
 def confidence_style() -> Element:
-    pipe, renderer = _raster_style("singlebandpseudocolor", band=1, classificationMin=0, classificationMax=100)
-    ramp = add(renderer, "rastershader/colorrampshader", colorRampType="INTERPOLATED", minimumValue=0, maximumValue=100)
+    pipe, renderer = _raster_style(
+        "singlebandpseudocolor", band=1, classificationMin=0, classificationMax=100
+    )
+    ramp = add(
+        renderer,
+        "rastershader/colorrampshader",
+        colorRampType="INTERPOLATED",
+        minimumValue=0,
+        maximumValue=100,
+    )
     for percent, colour in _CONFIDENCE_RAMP.items():
         add(ramp, "item", value=percent, color=colour, alpha=255, label=f"{percent}%")
     return pipe
@@ -78,23 +93,36 @@ def object_style(legend: Legend) -> Element:
     for number, land in enumerate(legend.classes):
         add(categories, "category", symbol=number, value=land.code, label=land.name, render="true")
         # An edge of the fill's own colour hides the hairlines between neighbours.
-        _symbol(symbols, number, "fill", color=land.colour, outline_color=land.colour, outline_width=0)
+        _symbol(
+            symbols, number, "fill", color=land.colour, outline_color=land.colour, outline_width=0
+        )
     return renderer
 
 
 def outline_style(colour: str, millimetres: float) -> Element:
     renderer = Element("renderer-v2", type="singleSymbol")
-    _symbol(add(renderer, "symbols"), 0, "fill", style="no", outline_color=colour, outline_width=millimetres)
+    _symbol(
+        add(renderer, "symbols"),
+        0,
+        "fill",
+        style="no",
+        outline_color=colour,
+        outline_width=millimetres,
+    )
     return renderer
 
 
-def label_style(legend: Legend, dimension: int, field: str | None, values: Mapping[int, Sequence[str]]) -> Element:
+def label_style(
+    legend: Legend, dimension: int, field: str | None, values: Mapping[int, Sequence[str]]
+) -> Element:
     """Labels in their class's colour. `values` gives the spellings of each class in `field`; new ones are yellow."""
     renderer = Element("renderer-v2", type="RuleRenderer")
     rules, symbols = add(renderer, "rules", key="labels"), add(renderer, "symbols")
     entries = []
     for index, spellings in sorted(values.items()):
-        literals = ", ".join("'" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in spellings)
+        literals = ", ".join(
+            "'" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in spellings
+        )
         test = '"{}" IN ({})'.format(field.replace('"', '""'), literals) if field else "TRUE"
         entries.append((legend.classes[index].name, legend.classes[index].colour, test))
     for number, (name, colour, test) in enumerate([*entries, ("Other", "#ffff00", "ELSE")]):
@@ -106,18 +134,37 @@ def label_style(legend: Legend, dimension: int, field: str | None, values: Mappi
             _symbol_layer(symbol, "line", line_color=colour, line_width=0.6)
         else:
             kind = "fill" if dimension else "marker"
-            symbol = _symbol(symbols, number, kind, color=colour, outline_color="#ffffff", outline_width=0.9, size=2)
-            _symbol_layer(symbol, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2)
+            symbol = _symbol(
+                symbols,
+                number,
+                kind,
+                color=colour,
+                outline_color="#ffffff",
+                outline_width=0.9,
+                size=2,
+            )
+            _symbol_layer(
+                symbol, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2
+            )
     return renderer
 
 
 def doubt_style(dimension: int) -> Element:
     """A heavy magenta edge around the labels that are `doubtful`, and nothing for the rest."""
     renderer = Element("renderer-v2", type="RuleRenderer")
-    add(add(renderer, "rules", key="labels"), "rule", key=0, symbol=0, label="Doubtful", filter='"doubtful"')
+    add(
+        add(renderer, "rules", key="labels"),
+        "rule",
+        key=0,
+        symbol=0,
+        label="Doubtful",
+        filter='"doubtful"',
+    )
     edge = {"color": "0,0,0,0", "outline_color": "#ff00ff", "outline_width": 0.8, "size": 3.6}
     if dimension == 1:  # to either side, so that its class still shows
-        symbol = _symbol(add(renderer, "symbols"), 0, "line", line_color="#ff00ff", line_width=0.6, offset=0.9)
+        symbol = _symbol(
+            add(renderer, "symbols"), 0, "line", line_color="#ff00ff", line_width=0.6, offset=0.9
+        )
         _symbol_layer(symbol, "line", line_color="#ff00ff", line_width=0.6, offset=-0.9)
     else:
         _symbol(add(renderer, "symbols"), 0, "fill" if dimension else "marker", **edge)
@@ -127,7 +174,9 @@ def doubt_style(dimension: int) -> Element:
 def drawing_style() -> list[Element]:
     """For labels being drawn: outlines that show their `class`, and its form."""
     captions = Element("labeling", type="simple")
-    text = add(captions, "settings/text-style", fieldName="class", fontSize=10, textColor="0,0,0,255")
+    text = add(
+        captions, "settings/text-style", fieldName="class", fontSize=10, textColor="0,0,0,255"
+    )
     add(text, "text-buffer", bufferDraw=1, bufferSize=0.8, bufferColor="255,255,255,255")
     return [outline_style("#ffff00", 0.6), captions, class_form("class")]
 
@@ -142,7 +191,15 @@ def class_form(field: str) -> Element:
 def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> list[Element]:
     """For points to label: a ring that leaves its pixel in sight, a list of `names`, and no view of `hidden` fields."""
     ring = Element("renderer-v2", type="singleSymbol")
-    _symbol(add(ring, "symbols"), 0, "marker", color="0,0,0,0", outline_color="#ffff00", outline_width=0.5, size=4)
+    _symbol(
+        add(ring, "symbols"),
+        0,
+        "marker",
+        color="0,0,0,0",
+        outline_color="#ffff00",
+        outline_width=0.5,
+        size=4,
+    )
     form, table = Element("fieldConfiguration"), Element("attributetableconfig")
     choices = add(_widget(form, field, "ValueMap"), "Option", name="map", type="List")
     # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.

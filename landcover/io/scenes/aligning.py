@@ -35,7 +35,9 @@ def align(scene: Scene, grid: Grid, nearest: bool = False) -> Scene:
         return replace(replace(scene, area=None).crop(place), grid=grid)
     if bool(scene.grid.crs) != bool(grid.crs):
         lacking = "The main scene" if scene.grid.crs else scene.name
-        raise InputError(f"{lacking} has no CRS, so {scene.name} cannot be aligned with the scene. Assign it one.")
+        raise InputError(
+            f"{lacking} has no CRS, so {scene.name} cannot be aligned with the scene. Assign it one."
+        )
     projection = _Projection.between(grid, scene.grid, scene.name)
     resampled = scene.wrap(partial(_Resampled, len(scene.bands), projection, nearest))
     return replace(resampled, grid=grid, area=None)
@@ -50,27 +52,42 @@ def footprint(other: Grid, grid: Grid) -> Window:
     # Each grid is placed on the other, since either may be too small for the points of the other to find.
     found = []
     for start, end in ((grid, other), (other, grid)):
-        points = np.meshgrid(np.linspace(0, start.height, 65), np.linspace(0, start.width, 65), indexing="ij")
+        points = np.meshgrid(
+            np.linspace(0, start.height, 65), np.linspace(0, start.width, 65), indexing="ij"
+        )
         placed = _Projection.between(start, end, "The raster").exactly(*points)
         meets = end.window.pad(1).holds(*placed)
         found.append(np.array(points if start is grid else placed)[:, meets])
     rows, cols = np.hstack(found)
     if not len(rows):
         return Window(0, 0, 0, 0)
-    box = Window(math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max()))
+    box = Window(
+        math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
+    )
     return box.pad(max(grid.window.shape) // 64 + 1).intersect(grid.window)
 
 
 def shows_any(aligned: Scene, source: Grid, scene: Scene) -> bool:
     """Whether it has a valid pixel in the scene's study area. The search starts in the middle, where most have."""
     tiles = tiles_of(box) if not (box := footprint(source, scene.grid)).empty else []
-    tiles.sort(key=lambda tile: math.dist((tile.top + tile.bottom, tile.left + tile.right), np.add(box[:2], box[2:])))
-    return any((inside := scene.inside(tile)).any() and (aligned.read(tile).valid & inside).any() for tile in tiles)
+    tiles.sort(
+        key=lambda tile: math.dist(
+            (tile.top + tile.bottom, tile.left + tile.right), np.add(box[:2], box[2:])
+        )
+    )
+    return any(
+        (inside := scene.inside(tile)).any() and (aligned.read(tile).valid & inside).any()
+        for tile in tiles
+    )
 
 
 def why_unseen(other: Scene, scene: Scene) -> str:
     """For a note on a date that shows none of `scene`: the words between their names."""
-    return "does not reach" if footprint(other.grid, scene.grid).empty else "is all cloud or no-data over"
+    return (
+        "does not reach"
+        if footprint(other.grid, scene.grid).empty
+        else "is all cloud or no-data over"
+    )
 
 
 def open_layer(layer: Path | Source, name: str) -> Scene:
@@ -79,7 +96,9 @@ def open_layer(layer: Path | Source, name: str) -> Scene:
     bands = read_bands(source)
     layers = [band for band in bands if not band.is_alpha]
     if len(layers) != 1:
-        raise InputError(f"{source} has {len(layers)} bands, and one is wanted. Extract it with gdal_translate -b.")
+        raise InputError(
+            f"{source} has {len(layers)} bands, and one is wanted. Extract it with gdal_translate -b."
+        )
     scene = scene_of_bands(source.name, {"red": replace(layers[0], blank=None)}, [])
     return replace(scene, bands=(name,), read_unscaled=None)
 
@@ -91,7 +110,10 @@ class _Projection:
     target: Grid
     source: Grid
     transformer: Any  # pyproj's, or None within one CRS
-    span: tuple[float, float] = (1, 1)  # the rows and columns of `source` that a pixel covers, and at least 1
+    span: tuple[float, float] = (
+        1,
+        1,
+    )  # the rows and columns of `source` that a pixel covers, and at least 1
 
     @classmethod
     def between(cls, target: Grid, source: Grid, name: str) -> _Projection:
@@ -101,20 +123,31 @@ class _Projection:
             from pyproj.exceptions import ProjError
 
             try:
-                transformer = Transformer.from_crs(target.crs.to_wkt(), source.crs.to_wkt(), always_xy=True)
+                transformer = Transformer.from_crs(
+                    target.crs.to_wkt(), source.crs.to_wkt(), always_xy=True
+                )
             except ProjError as error:
-                raise InputError(f"{name} has a CRS that cannot be turned into the scene's. Check both.") from error
+                raise InputError(
+                    f"{name} has a CRS that cannot be turned into the scene's. Check both."
+                ) from error
         projection = cls(target, source, transformer)
-        placed = projection.exactly(target.height / 2 + np.array([0, 1, 0]), target.width / 2 + np.array([0, 0, 1]))
+        placed = projection.exactly(
+            target.height / 2 + np.array([0, 1, 0]), target.width / 2 + np.array([0, 0, 1])
+        )
         rows, cols = (math.hypot(at[1] - at[0], at[2] - at[0]) for at in placed)
-        return replace(projection, span=(rows if rows > _SAME_SIZE else 1.0, cols if cols > _SAME_SIZE else 1.0))
+        return replace(
+            projection,
+            span=(rows if rows > _SAME_SIZE else 1.0, cols if cols > _SAME_SIZE else 1.0),
+        )
 
     def exactly(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """NaN where the source's CRS does not reach."""
         to_ground: Any = self.target.transform  # whose annotations do not allow arrays
         x, y = to_ground * (cols, rows)
         if self.transformer:
-            x, y = (np.where(np.isfinite(at), at, np.nan) for at in self.transformer.transform(x, y))
+            x, y = (
+                np.where(np.isfinite(at), at, np.nan) for at in self.transformer.transform(x, y)
+            )
         if self.source.crs and self.source.crs.is_geographic:  # its longitudes may run past 180
             x = self.source.near_longitudes(x)
         cols, rows = ~self.source.transform * (x, y)
@@ -124,8 +157,13 @@ class _Projection:
         """(2, rows, cols): where the centre of each pixel of `window` falls."""
         rows = np.arange(window.top // _STEP, (window.bottom - 1) // _STEP + 2) * _STEP + 0.5
         cols = np.arange(window.left // _STEP, (window.right - 1) // _STEP + 2) * _STEP + 0.5
-        nodes, centres = np.array(self.exactly(*np.meshgrid(rows, cols, indexing="ij"))), np.empty((2, *window.shape))
-        _interpolate(nodes, window.top % _STEP, window.left % _STEP, _TORN * _STEP * max(self.span), centres)
+        nodes, centres = (
+            np.array(self.exactly(*np.meshgrid(rows, cols, indexing="ij"))),
+            np.empty((2, *window.shape)),
+        )
+        _interpolate(
+            nodes, window.top % _STEP, window.left % _STEP, _TORN * _STEP * max(self.span), centres
+        )
         return centres
 
 
@@ -150,7 +188,9 @@ class _Resampled:
         needed = needed.pad(math.ceil(max(span) / 2)).intersect(self.projection.source.window)
         if math.prod(needed.shape) > _MOST_PIXELS and into.status.size > 1:
             axis = int(np.argmax(into.status.shape)) - 2
-            for half, values, status in zip(*(np.array_split(part, 2, axis) for part in (centres, *into)), strict=True):
+            for half, values, status in zip(
+                *(np.array_split(part, 2, axis) for part in (centres, *into)), strict=True
+            ):
                 self._resample(half, Pixels(values, status))
             return
         values, status = map(np.ascontiguousarray, self.read(needed))
@@ -169,7 +209,9 @@ def _interpolate(nodes: np.ndarray, top: int, left: int, torn: float, centres: n
             for col in range(centres.shape[2]):
                 before, across = (col + left) // _STEP, (col + left) % _STEP / _STEP
                 step = line[before + 1] - line[before]
-                centres[axis, row, col] = line[before] + across * step if abs(step) < torn else np.nan
+                centres[axis, row, col] = (
+                    line[before] + across * step if abs(step) < torn else np.nan
+                )
 
 
 @kernel
@@ -215,19 +257,33 @@ def _sample(
             north, south, west, east = y - tall / 2, y + tall / 2, x - wide / 2, x + wide / 2
             if tall == wide == 1 and 0 <= north < height - 1 and 0 <= west < width - 1:
                 # The usual case, with unsigned indices so that numba adds no tests for negative ones.
-                r0, c0, r1, c1 = np.uintp(north), np.uintp(west), np.uintp(int(north) + 1), np.uintp(int(west) + 1)
-                if not (status[r0, c0] | status[r0, c1] | status[r1, c0] | status[r1, c1]) & UNUSABLE:
+                r0, c0, r1, c1 = (
+                    np.uintp(north),
+                    np.uintp(west),
+                    np.uintp(int(north) + 1),
+                    np.uintp(int(west) + 1),
+                )
+                if (
+                    not (status[r0, c0] | status[r0, c1] | status[r1, c0] | status[r1, c1])
+                    & UNUSABLE
+                ):
                     down, across = np.float32(north - r0), np.float32(west - c0)
                     for band in range(bands):
-                        above = values[band, r0, c0] + across * (values[band, r0, c1] - values[band, r0, c0])
-                        below = values[band, r1, c0] + across * (values[band, r1, c1] - values[band, r1, c0])
+                        above = values[band, r0, c0] + across * (
+                            values[band, r0, c1] - values[band, r0, c0]
+                        )
+                        below = values[band, r1, c0] + across * (
+                            values[band, r1, c1] - values[band, r1, c0]
+                        )
                         new_values[band, row, col] = above + down * (below - above)
                     continue
             sums[:], covered = 0, 0.0
             for r in range(max(int(north), 0), min(math.ceil(south), height)):
                 for c in range(max(int(west), 0), min(math.ceil(east), width)):
                     if not status[r, c] & UNUSABLE:
-                        weight = (min(south, r + 1) - max(north, r)) * (min(east, c + 1) - max(west, c))
+                        weight = (min(south, r + 1) - max(north, r)) * (
+                            min(east, c + 1) - max(west, c)
+                        )
                         covered += weight
                         for band in range(bands):
                             sums[band] += weight * values[band, r, c]

@@ -49,10 +49,14 @@ def scene_of(raster: Any, settings: SceneSettings, area: StudyArea | None) -> Sc
     scene = None if names else _untouched(raster)
     if scene is None:
         dataset, name = ArrayDataset(raster), str(raster.attrs.get("scene", "the array"))
-        scene = open_stack(ArraySource(Path("The array"), dataset), name, names, settings.mask_clouds)
+        scene = open_stack(
+            ArraySource(Path("The array"), dataset), name, names, settings.mask_clouds
+        )
         notes = [*scene.notes, *dataset.notes]
         if scene.grid.crs is None:
-            notes.append("The array has no CRS, so its coordinates are taken as metres. .rio.write_crs() gives one.")
+            notes.append(
+                "The array has no CRS, so its coordinates are taken as metres. .rio.write_crs() gives one."
+            )
         scene = replace(scene, files=_files_behind(raster), notes=tuple(notes))
     return crop_to_area(scene, area) if area else scene
 
@@ -64,10 +68,21 @@ class ArrayDataset:
 
     def __init__(self, raster: xr.DataArray | xr.Dataset) -> None:
         raster, grid = upright(raster)  # type: ignore[type-var]
-        self.height, self.width, self.transform, self.crs = grid.height, grid.width, grid.transform, grid.crs
-        self._tags = {str(key): str(value) for key, value in raster.attrs.items() if str(key).startswith("LANDCOVER_")}
+        self.height, self.width, self.transform, self.crs = (
+            grid.height,
+            grid.width,
+            grid.transform,
+            grid.crs,
+        )
+        self._tags = {
+            str(key): str(value)
+            for key, value in raster.attrs.items()
+            if str(key).startswith("LANDCOVER_")
+        }
         if isinstance(raster, xr.Dataset):
-            raster = raster[[name for name, layer in raster.items() if {"y", "x"} <= set(layer.dims)]]
+            raster = raster[
+                [name for name, layer in raster.items() if {"y", "x"} <= set(layer.dims)]
+            ]
         raster = raster.compute() if raster.nbytes <= _LOADED_BYTES else raster
         self.descriptions, layers = _split(raster)
         self._layers = xr.Dataset({index: layer.variable for index, layer in enumerate(layers, 1)})
@@ -77,7 +92,11 @@ class ArrayDataset:
         self.colorinterp = [ColorInterp.undefined] * self.count
         self.nodatavals = [_nodata(layer) for layer in layers]
         self.notes: list[str] = []  # what was assumed of the attributes
-        if (nodata := self.nodatavals[0]) is not None and np.isfinite(nodata) and not layers[0].encoding:
+        if (
+            (nodata := self.nodatavals[0]) is not None
+            and np.isfinite(nodata)
+            and not layers[0].encoding
+        ):
             self._check_fill(nodata)
         self.scales, self.offsets, self.units = zip(*map(self._calibration, layers), strict=True)
 
@@ -85,16 +104,22 @@ class ArrayDataset:
         """Without the units, which count only where `_calibration` finds that the values bear them out."""
         return {key: "" if key == "LANDCOVER_UNITS" else value for key, value in self._tags.items()}
 
-    def read(self, indexes: Sequence[int], window: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray:
+    def read(
+        self, indexes: Sequence[int], window: tuple[tuple[int, int], tuple[int, int]]
+    ) -> np.ndarray:
         part = self._layers[list(indexes)].isel(y=slice(*window[0]), x=slice(*window[1])).compute()
         return np.stack([part[index].to_numpy() for index in indexes])
 
     def _check_fill(self, nodata: float) -> None:
         """Arithmetic moves the fill value, not its attribute. Fill then shows as one other value in every band."""
         rows = self._layers.isel(y=[0, self.height // 2, -1]).compute()
-        values = np.stack([rows[index].to_numpy().ravel() for index in list(rows)[:_BANDS_COMPARED]])
+        values = np.stack(
+            [rows[index].to_numpy().ravel() for index in list(rows)[:_BANDS_COMPARED]]
+        )
         if len(values) == _BANDS_COMPARED and not (values == nodata).all(axis=0).any():
-            level, counts = np.unique(values[0, (values == values[0]).all(axis=0)], return_counts=True)
+            level, counts = np.unique(
+                values[0, (values == values[0]).all(axis=0)], return_counts=True
+            )
             if counts.max(initial=0) > max(_FILL_SHARE * values.shape[1], 3):
                 fill = level[counts.argmax()]
                 raise InputError(
@@ -116,12 +141,18 @@ class ArrayDataset:
         if tagged and (values == values.round()).all():
             return scale, offset, unit
         if tagged:
-            self._note("The array's scale and offset were not applied, since its values are no longer whole numbers.")
+            self._note(
+                "The array's scale and offset were not applied, since its values are no longer whole numbers."
+            )
         if unit.lower() == "reflectance":
             if values.size and np.median(np.abs(values)) > _BRIGHTEST_REFLECTANCE:
-                self._note("The array's attributes say reflectance, but its values are not, so it has no units.")
+                self._note(
+                    "The array's attributes say reflectance, but its values are not, so it has no units."
+                )
                 return 1, 0, ""
-            self._note("The array is taken to be reflectance, as its attributes say. Arithmetic does not update them.")
+            self._note(
+                "The array is taken to be reflectance, as its attributes say. Arithmetic does not update them."
+            )
         return 1, 0, unit
 
     def _note(self, note: str) -> None:
@@ -143,12 +174,20 @@ def _split(raster: xr.DataArray | xr.Dataset) -> tuple[list[str], list[xr.DataAr
     """Each band's label, and its (y, x) array."""
     if isinstance(raster, xr.Dataset):
         if not raster.data_vars:
-            raise InputError("The Dataset has no variable with both y and x. Give one variable for each band.")
+            raise InputError(
+                "The Dataset has no variable with both y and x. Give one variable for each band."
+            )
         parts = {name: _split(layer) for name, layer in raster.items()}
-        labels = [str(label if len(own) > 1 else name) for name, (own, _) in parts.items() for label in own]
+        labels = [
+            str(label if len(own) > 1 else name)
+            for name, (own, _) in parts.items()
+            for label in own
+        ]
         return labels, [layer for _, layers in parts.values() for layer in layers]
     if raster.dtype.kind not in "buif":
-        raise InputError(f"The array holds {raster.dtype} values. Give digital numbers or reflectance.")
+        raise InputError(
+            f"The array holds {raster.dtype} values. Give digital numbers or reflectance."
+        )
     raster = raster.astype("uint8") if raster.dtype.kind == "b" else raster
     others: tuple[Any, ...] = raster.dims[:-2]
     long = [dim for dim in others if raster.sizes[dim] != 1]
@@ -160,12 +199,20 @@ def _split(raster: xr.DataArray | xr.Dataset) -> tuple[list[str], list[xr.DataAr
             f"Choose it with .isel({extra[0]}=0), or combine them with .median({extra[0]!r})."
         )
     raster = raster.squeeze([dim for dim in others if dim != band], drop=True)
-    layers = [raster] if band is None else [raster.isel({band: at}) for at in range(raster.sizes[band])]
+    layers = (
+        [raster] if band is None else [raster.isel({band: at}) for at in range(raster.sizes[band])]
+    )
     if not layers:
         raise InputError("The array has no bands. Select at least one.")
-    keys = np.atleast_1d(raster[band or "band"]) if (band or "band") in raster.coords else np.full(len(layers), None)
+    keys = (
+        np.atleast_1d(raster[band or "band"])
+        if (band or "band") in raster.coords
+        else np.full(len(layers), None)
+    )
     layers = [_own_attributes(layer, position, keys) for position, layer in enumerate(layers)]
-    return [_label(layer, key, keys) for layer, key in zip(layers, keys.tolist(), strict=True)], layers
+    return [
+        _label(layer, key, keys) for layer, key in zip(layers, keys.tolist(), strict=True)
+    ], layers
 
 
 def _are_numbers(keys: np.ndarray) -> bool:
@@ -231,7 +278,10 @@ class _Blocks:
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
         bands, rows, cols = key
-        (top, bottom, _), (left, right, _) = rows.indices(self.shape[1]), cols.indices(self.shape[2])
+        (top, bottom, _), (left, right, _) = (
+            rows.indices(self.shape[1]),
+            cols.indices(self.shape[2]),
+        )
         window = Window(top, left, bottom, right)
         return self.scene.read(window).masked(self.scene.inside(window))[bands]
 
@@ -240,13 +290,27 @@ class _Blocks:
 
         scene, meta = self.scene, np.empty((0, 0, 0), self.dtype)
         # With a getter of its own, Dask never asks for anything but whole blocks.
-        values = from_array(self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_Blocks.__getitem__, meta=meta)
-        known = {"SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date, "VERSION": VERSION}
+        values = from_array(
+            self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_Blocks.__getitem__, meta=meta
+        )
+        known = {
+            "SENSOR": scene.sensor,
+            "LEVEL": scene.level,
+            "DATE": scene.date,
+            "VERSION": VERSION,
+        }
         known |= zip(("SUN_ELEVATION", "SUN_AZIMUTH"), map(str, scene.sun or ()), strict=False)
         tags: dict[str, Any] = {f"LANDCOVER_{key}": value for key, value in known.items()}
         notes = " ".join(scene.notes)
         return on_grid(
-            values, scene.grid, np.nan, scene.bands, scene=scene.name, units=scene.units, notes=notes, **tags
+            values,
+            scene.grid,
+            np.nan,
+            scene.bands,
+            scene=scene.name,
+            units=scene.units,
+            notes=notes,
+            **tags,
         )
 
 
@@ -262,12 +326,20 @@ def lazy_array(scene: Scene) -> xr.DataArray:
 
 def _untouched(raster: xr.DataArray | xr.Dataset) -> Scene | None:
     """The scene that `raster` was opened from, if its values, coordinates and attributes are as they were."""
-    if not (isinstance(raster, xr.DataArray) and raster.chunks and (blocks := _opened.get(raster.data.name))):
+    if not (
+        isinstance(raster, xr.DataArray)
+        and raster.chunks
+        and (blocks := _opened.get(raster.data.name))
+    ):
         return None
     first = blocks.array(raster.data.name)
     same_place = raster.dims == first.dims and raster.rio.crs == first.rio.crs
     same_labels = raster.coords.to_dataset().identical(first.coords.to_dataset())
-    return blocks.scene if same_place and same_labels and repr(raster.attrs) == repr(first.attrs) else None
+    return (
+        blocks.scene
+        if same_place and same_labels and repr(raster.attrs) == repr(first.attrs)
+        else None
+    )
 
 
 def _files_behind(raster: xr.DataArray | xr.Dataset) -> tuple[Path, ...]:

@@ -41,8 +41,12 @@ _WAVELENGTHS = {
     "swir2": (2080, 2200, 2350),
 }
 _WAVELENGTH_TAGS = ("wavelength", "central_wavelength", "center_wavelength", "radiation_wavelength")
-_WAVELENGTH = re.compile(r"(\d+(?:\.\d+)?)[ _]?(?:nm|nanomet|[uµμ]m|micro)|^(?:rho[st]|rrs|wl)_(\d{3,4})$")
-_PADDING = re.compile(r"\(.*\)|(?<![a-z])((band|b)[ _]?\d+|sr|toa|surface|reflectance|band)(?![a-z])")
+_WAVELENGTH = re.compile(
+    r"(\d+(?:\.\d+)?)[ _]?(?:nm|nanomet|[uµμ]m|micro)|^(?:rho[st]|rrs|wl)_(\d{3,4})$"
+)
+_PADDING = re.compile(
+    r"\(.*\)|(?<![a-z])((band|b)[ _]?\d+|sr|toa|surface|reflectance|band)(?![a-z])"
+)
 _NUMBER = re.compile(
     r"(?<![a-z])(?<!s2)(?:(sr|st|toa)_?)?(?:band|b|e?tm|oli)[ _.]?(0?8a(?![a-z])|\d{1,3}(?!\d))(_vcid_[12])?"
 )
@@ -52,7 +56,9 @@ _DERIVED = re.compile(
     r"std(dev)?|stdev|sd|var(iance)?|count|range|amp(litude)?|phase|trend|rmse|"
     r"contrast|ent(ropy)?|asm|idm|corr|diss|savg|glcm|texture|conf(idence)?|prob(ability)?|uncertainty"
 )
-_POSITION = re.compile(r"(.*[^a-z](?:band|layer|lyr)|band|layer|lyr|.*[^\d](?=[ _.]))[ _.]?0*(\d{1,4})")
+_POSITION = re.compile(
+    r"(.*[^a-z](?:band|layer|lyr)|band|layer|lyr|.*[^\d](?=[ _.]))[ _.]?0*(\d{1,4})"
+)
 _LONGEST_ROLE = 5  # words
 
 
@@ -81,13 +87,24 @@ def roles_in_words(labels: Sequence[str]) -> list[str | None]:
     found = [_role_and_affixes(label) for label in _own_parts(labels)]
     shared = Counter(affixes for role, affixes in found if role)
     # One "green_cover" is no band, and "red" is preferred to "red_max" where the other bands have no suffix.
-    weights = [shared[affixes] if role and (not affixes or shared[affixes] > 1) else 0 for role, affixes in found]
+    weights = [
+        shared[affixes] if role and (not affixes or shared[affixes] > 1) else 0
+        for role, affixes in found
+    ]
     roles = [role if weight else None for (role, _), weight in zip(found, weights, strict=True)]
-    best = {role: max(w for r, w in zip(roles, weights, strict=True) if r == role) for role in set(roles)}
-    roles = [role if weight == best[role] else None for role, weight in zip(roles, weights, strict=True)]
+    best = {
+        role: max(w for r, w in zip(roles, weights, strict=True) if r == role)
+        for role in set(roles)
+    }
+    roles = [
+        role if weight == best[role] else None for role, weight in zip(roles, weights, strict=True)
+    ]
     third = [bool(re.search(r"swir_?3(_|$)", plain(label))) for label in labels]
     if any(third) and "swir1" not in roles:  # Geoscience Australia counts Sentinel-2's from 2
-        return ["swir2" if last else "swir1" if r == "swir2" else r for r, last in zip(roles, third, strict=True)]
+        return [
+            "swir2" if last else "swir1" if r == "swir2" else r
+            for r, last in zip(roles, third, strict=True)
+        ]
     return roles
 
 
@@ -103,7 +120,10 @@ def _role_and_affixes(label: str) -> tuple[str | None, tuple[str, ...]]:
     roles, others, at = set(), [], 0
     while at < len(words):
         ends = range(min(at + _LONGEST_ROLE, len(words)), at, -1)
-        end, match = next(((end, m) for end in ends if (m := _ROLE.fullmatch("".join(words[at:end])))), (at + 1, None))
+        end, match = next(
+            ((end, m) for end in ends if (m := _ROLE.fullmatch("".join(words[at:end])))),
+            (at + 1, None),
+        )
         if match:
             roles.add(match.lastgroup)
         elif not words[at].isdigit() and words[at] not in ("a", "b", "band"):
@@ -133,7 +153,9 @@ def band_numbers(labels: Sequence[str]) -> list[str]:
 
 def nanometres(label: str, tags: Mapping[str, str]) -> float | None:
     """A band's central wavelength. Its size tells the unit, which files state in many ways or not at all."""
-    stated = [text for key, text in tags.items() if key.lower().removesuffix("_um") in _WAVELENGTH_TAGS]
+    stated = [
+        text for key, text in tags.items() if key.lower().removesuffix("_um") in _WAVELENGTH_TAGS
+    ]
     for text in (*stated, *map("".join, _WAVELENGTH.findall(label.lower()))):
         if number := re.match(r"\s*\d*\.?\d+(e[-+]?\d\d?)?", text.lower()):
             value = float(number[0])
@@ -145,7 +167,11 @@ def roles_by_wavelength(wavelengths: Sequence[float | None]) -> list[str | None]
     """Each role goes to the band nearest to it."""
     roles: list[str | None] = [None] * len(wavelengths)
     for role, (least, best, greatest) in _WAVELENGTHS.items():
-        fitting = [(abs(nm - best), at) for at, nm in enumerate(wavelengths) if nm and least <= nm <= greatest]
+        fitting = [
+            (abs(nm - best), at)
+            for at, nm in enumerate(wavelengths)
+            if nm and least <= nm <= greatest
+        ]
         if free := [(distance, at) for distance, at in fitting if not roles[at]]:
             roles[min(free)[1]] = role
     return roles
@@ -157,7 +183,10 @@ def are_positions(labels: Sequence[str]) -> bool:
     if not all(match and int(match[2]) == position for position, match in enumerate(found, 1)):
         return False
     stems = {match[1] for match in found if match}
-    telling = (re.search(r"sr_|toa_|(?<![a-z])b$", stem) or is_derived(stem) or band_called(stem) for stem in stems)
+    telling = (
+        re.search(r"sr_|toa_|(?<![a-z])b$", stem) or is_derived(stem) or band_called(stem)
+        for stem in stems
+    )
     return len(stems) <= 1 and not any(telling)
 
 
@@ -172,7 +201,9 @@ def file_labels(file_names: Sequence[str]) -> list[str]:
         own = [
             part
             for at, part in enumerate(parts)
-            if part not in shared or part.lower() in meaningful or (band_called(part) and part in parts[:at])
+            if part not in shared
+            or part.lower() in meaningful
+            or (band_called(part) and part in parts[:at])
         ]
         labels.append("_".join(own))
     return labels

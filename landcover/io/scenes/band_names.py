@@ -9,7 +9,13 @@ from landcover.core.band_names import undated
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
 from landcover.io.scenes import sensors
-from landcover.io.scenes.band_labels import band_called, band_numbers, is_derived, roles_by_wavelength, roles_in_words
+from landcover.io.scenes.band_labels import (
+    band_called,
+    band_numbers,
+    is_derived,
+    roles_by_wavelength,
+    roles_in_words,
+)
 from landcover.io.scenes.bands import Names
 
 USUAL_EXTRAS = ("thermal", "elevation", "slope")
@@ -28,13 +34,17 @@ def parse_band_option(given: Sequence[str] | None) -> Names:
             raise InputError(
                 f"{Option('bands')} names {name} twice. Give each band a name of its own, or - to skip it."
             )
-        if not re.fullmatch(r"[^\W\d_][\w-]{0,39}", name) or re.fullmatch(r"swir|(sr_)?(b|band)_?\d+", name):
+        if not re.fullmatch(r"[^\W\d_][\w-]{0,39}", name) or re.fullmatch(
+            r"swir|(sr_)?(b|band)_?\d+", name
+        ):
             raise InputError(
                 f"{name!r} in {Option('bands')} does not say what the band is. Use {', '.join(REFLECTIVE_BANDS)}, "
                 "one word such as thermal for an extra band, or - to skip a band."
             )
     if not set(names) & set(REFLECTIVE_BANDS):
-        raise InputError(f"{Option('bands')} must name at least one of {', '.join(REFLECTIVE_BANDS)}.")
+        raise InputError(
+            f"{Option('bands')} must name at least one of {', '.join(REFLECTIVE_BANDS)}."
+        )
     return names
 
 
@@ -65,7 +75,9 @@ class Naming:
         self.labels, self.sensor = labels, sensor
         self.notes: list[str] = []
         self._place, self._of_files = place, of_files
-        labels = [label if undated(label)[1] == 1 else "" for label in labels]  # a further date's keep their names
+        labels = [
+            label if undated(label)[1] == 1 else "" for label in labels
+        ]  # a further date's keep their names
         self._called = roles_in_words(labels)
         measured = roles_by_wavelength(wavelengths)
         numbered, self.numbering = self._read_numbers(band_numbers(labels))
@@ -75,14 +87,21 @@ class Naming:
         stated = numbered if self.numbering and _agree(numbered, self._called) else self._called
         known = [name or word for name, word in zip(stated, self._called, strict=True)]
         for others in (numbered, measured):
-            known = [name or (None if new in known else new) for name, new in zip(known, others, strict=True)]
-        self._known = _with_nir([None if name in RED_EDGE_BANDS and known.count(name) > 1 else name for name in known])
+            known = [
+                name or (None if new in known else new)
+                for name, new in zip(known, others, strict=True)
+            ]
+        self._known = _with_nir(
+            [None if name in RED_EDGE_BANDS and known.count(name) > 1 else name for name in known]
+        )
         self._has_wavelengths = any(wavelengths)
 
     def _read_numbers(self, numbers: Sequence[str]) -> tuple[Names, str]:
         reading = sensors.read_band_numbers(numbers, self.sensor)
         if not (reading and _agree(reading[0], self._called)):
-            others = ["" if name else number for name, number in zip(self._called, numbers, strict=True)]
+            others = [
+                "" if name else number for name, number in zip(self._called, numbers, strict=True)
+            ]
             reading = sensors.read_band_numbers(others, self.sensor)
         return reading or ([None] * len(numbers), "")
 
@@ -103,17 +122,27 @@ class Naming:
         if not by_position:
             raise self._ask(f"{Option('bands')} gives {len(given)} names")
         pairs = zip(self.labels, self._known, given, strict=True)
-        if changed := [f"{label} as {new}" for label, old, new in pairs if old and new and old != new]:
+        if changed := [
+            f"{label} as {new}" for label, old, new in pairs if old and new and old != new
+        ]:
             self.notes.append(
-                Message(f"{Option('bands')} overrules the bands' own names, and takes {', '.join(changed)}.")
+                Message(
+                    f"{Option('bands')} overrules the bands' own names, and takes {', '.join(changed)}."
+                )
             )
         return given
 
     def _from_labels(self, keep_extras: bool) -> Names:
         if not set(self._known) & set(REFLECTIVE_BANDS):
-            if len(self.labels) != len(REFLECTIVE_BANDS) or self._has_wavelengths or any(self.labels):
+            if (
+                len(self.labels) != len(REFLECTIVE_BANDS)
+                or self._has_wavelengths
+                or any(self.labels)
+            ):
                 raise self._ask("it does not say which is which")
-            self.notes.append(f"The six bands are unnamed, and were taken in Landsat order: {self._pairs()}.")
+            self.notes.append(
+                f"The six bands are unnamed, and were taken in Landsat order: {self._pairs()}."
+            )
             return REFLECTIVE_BANDS
         names: list[str | None] = []
         for name, called, label in zip(self._known, self._called, self.labels, strict=True):
@@ -122,18 +151,36 @@ class Naming:
             else:
                 # HLS leaves out the red edge, so that one model maps the scenes of both its sensors.
                 edge = name in RED_EDGE_BANDS and not self.numbering.startswith("HLS")
-                names.append(name if name in REFLECTIVE_BANDS or edge or (name in USUAL_EXTRAS and called) else None)
+                names.append(
+                    name
+                    if name in REFLECTIVE_BANDS or edge or (name in USUAL_EXTRAS and called)
+                    else None
+                )
         explained = self.numbering or self._has_wavelengths
         unclear = [label for name, label in zip(self._known, self.labels, strict=True) if not name]
-        if not set(names) >= set(REFLECTIVE_BANDS) and not explained and any(map(_may_be_band, unclear)):
+        if (
+            not set(names) >= set(REFLECTIVE_BANDS)
+            and not explained
+            and any(map(_may_be_band, unclear))
+        ):
             raise self._ask("only some have a clear name")
         if self.numbering and not set(self._called) >= set(names) - {None}:
-            self.notes.append(f"Band numbers were read as those of {self.numbering}: {self._pairs(names)}.")
+            self.notes.append(
+                f"Band numbers were read as those of {self.numbering}: {self._pairs(names)}."
+            )
         elif self._measured:
             self.notes.append(f"Bands were told by their wavelengths: {self._pairs(names)}.")
-        unused = [label or "one unnamed" for name, label in zip(names, self.labels, strict=True) if not name]
+        unused = [
+            label or "one unnamed"
+            for name, label in zip(names, self.labels, strict=True)
+            if not name
+        ]
         if unused := [label for label in unused if not sensors.quality_rule(label)]:
-            self.notes.append(Message(f"Bands not used: {_listed(unused)}. Name one in {Option('bands')} to add it."))
+            self.notes.append(
+                Message(
+                    f"Bands not used: {_listed(unused)}. Name one in {Option('bands')} to add it."
+                )
+            )
         return names
 
     def _pairs(self, names: Names = REFLECTIVE_BANDS) -> str:
@@ -142,7 +189,11 @@ class Naming:
 
     def _ask(self, reason: str) -> InputError:
         count = len(self.labels)
-        listed = f" ({_listed([label or 'unnamed' for label in self.labels])})" if any(self.labels) else ""
+        listed = (
+            f" ({_listed([label or 'unnamed' for label in self.labels])})"
+            if any(self.labels)
+            else ""
+        )
         example = ",".join([*REFLECTIVE_BANDS, *"--"][:count]) + (",..." if count > 8 else "")
         return InputError(
             f"{self._place} has {count} {'band' if count == 1 else 'bands'}{listed}, and {reason}. "
@@ -156,7 +207,10 @@ def _listed(labels: Sequence[str]) -> str:
 
 def _agree(names: Names, others: Names) -> bool:
     """Whether two readings differ on no band, but for which near infrared or red edge it is."""
-    kinds = [[re.sub(r"(?<=nir).+|(?<=edge).+", "", name or "") for name in reading] for reading in (names, others)]
+    kinds = [
+        [re.sub(r"(?<=nir).+|(?<=edge).+", "", name or "") for name in reading]
+        for reading in (names, others)
+    ]
     return all(one == other for one, other in zip(*kinds, strict=True) if one and other)
 
 
@@ -165,5 +219,6 @@ def _may_be_band(label: str) -> bool:
     if is_derived(label) or sensors.quality_rule(label):
         return False
     return not label or bool(
-        band_numbers([label])[0] or re.search(r"blue|green|red(?![a-z])|nir|swir|mir", label.lower())
+        band_numbers([label])[0]
+        or re.search(r"blue|green|red(?![a-z])|nir|swir|mir", label.lower())
     )

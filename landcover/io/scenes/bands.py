@@ -80,11 +80,16 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
             f"{source} has {dataset.count:,} bands, past the limit of {MAX_STORED_BANDS:,}. Extract those you need."
         )
     if any(dtype.startswith("complex") for dtype in dataset.dtypes):
-        raise InputError(f"{source} holds complex numbers. Give a scene of digital numbers or reflectance.")
+        raise InputError(
+            f"{source} holds complex numbers. Give a scene of digital numbers or reflectance."
+        )
     if dataset.driver == "VRT":
         check_raw_sources(dataset)
     # An alpha band is left to the caller: GDAL takes the fourth of any four byte bands for one, near infrared too.
-    masked = [not {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha} & set(f) for f in dataset.mask_flag_enums]
+    masked = [
+        not {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha} & set(f)
+        for f in dataset.mask_flag_enums
+    ]
     columns = zip(
         dataset.dtypes,
         dataset.block_shapes,
@@ -95,7 +100,10 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
         [scale if scale != 1 else _envi_scale(dataset) for scale in dataset.scales],
         dataset.offsets,
         dataset.nodatavals,
-        [nanometres(text or "", _band_tags(dataset, index)) for index, text in enumerate(dataset.descriptions, 1)],
+        [
+            nanometres(text or "", _band_tags(dataset, index))
+            for index, text in enumerate(dataset.descriptions, 1)
+        ],
         strict=True,
     )
     is_remote = dataset.driver != "xarray" and draws_on_network(dataset)
@@ -111,7 +119,11 @@ def _band_tags(dataset: Any, index: int) -> dict[str, str]:
 
 def _envi_scale(dataset: Any) -> float:
     """GDAL passes over the header's divisor."""
-    stated = dataset.tags(ns="ENVI").get("reflectance_scale_factor", "") if dataset.driver == "ENVI" else ""
+    stated = (
+        dataset.tags(ns="ENVI").get("reflectance_scale_factor", "")
+        if dataset.driver == "ENVI"
+        else ""
+    )
     return 1 / float(stated) if re.fullmatch(r"[1-9]\d*\.?\d*", stated.strip()) else 1
 
 
@@ -155,7 +167,9 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
         shape = chunk_shape(first.block, first.grid.width, pixel_bytes)
         stored = ChunkedRaster(first.source, indexes, first.grid.window, shape, first.has_mask)
         raster = (
-            stored if first.grid is grid or same_grid(grid, first.grid) else CoarserRaster.on(grid, stored, first.grid)
+            stored
+            if first.grid is grid or same_grid(grid, first.grid)
+            else CoarserRaster.on(grid, stored, first.grid)
         )
         if raster is None:
             raise InputError(
@@ -168,7 +182,9 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
     return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
 
 
-def choose_bands(product: object, offered: Collection[str], names: Names, usual: Names) -> tuple[list[str], list[str]]:
+def choose_bands(
+    product: object, offered: Collection[str], names: Names, usual: Names
+) -> tuple[list[str], list[str]]:
     """The bands to read from a product, and notes on those that it lacks."""
     wanted = list(filter(None, names)) or [name for name in filter(None, usual) if name in offered]
     absent = [name for name in (wanted if names else REFLECTIVE_BANDS) if name not in offered]
@@ -182,22 +198,40 @@ def choose_bands(product: object, offered: Collection[str], names: Names, usual:
 
 
 def product_scene(
-    name: str, calibrated: Calibrated, quality: Sequence[Band], mask_clouds: bool, notes: Sequence[str]
+    name: str,
+    calibrated: Calibrated,
+    quality: Sequence[Band],
+    mask_clouds: bool,
+    notes: Sequence[str],
 ) -> Scene:
     scene = scene_of_bands(name, calibrated.bands, quality if mask_clouds else [])
     notes = (*calibrated.notes, *notes, *([NO_QUALITY_BAND] if mask_clouds and not quality else []))
-    return replace(scene, units=calibrated.units, sensor=calibrated.sensor, level=calibrated.level, notes=notes)
+    return replace(
+        scene, units=calibrated.units, sensor=calibrated.sensor, level=calibrated.level, notes=notes
+    )
 
 
 def sample_numbers(bands: Mapping[str, Band], windows: int = 1) -> np.ndarray:
     """(bands, n): the stored numbers of some pixels that are not fill, by which to tell how the bands are coded."""
-    scene = scene_of_bands("", {name: replace(band, scale=1, offset=0) for name, band in bands.items()}, [])
+    scene = scene_of_bands(
+        "", {name: replace(band, scale=1, offset=0) for name, band in bands.items()}, []
+    )
     assert isinstance(scene.read, BandReader)
     extent, order = scene.grid.window, [scene.bands.index(name) for name in bands]
     # The middle and the four quarters come first. The rest is for scenes that are mostly fill.
-    places = [(4, 4), (2, 2), (2, 6), (6, 2), (6, 6), *((r, c) for r in (0, 8, 3, 5) for c in (0, 8, 3, 5))]
+    places = [
+        (4, 4),
+        (2, 2),
+        (2, 6),
+        (6, 2),
+        (6, 6),
+        *((r, c) for r in (0, 8, 3, 5) for c in (0, 8, 3, 5)),
+    ]
     corners = dict.fromkeys(
-        (max(extent.bottom - _SAMPLE_SIDE, 0) * row // 8, max(extent.right - _SAMPLE_SIDE, 0) * col // 8)
+        (
+            max(extent.bottom - _SAMPLE_SIDE, 0) * row // 8,
+            max(extent.right - _SAMPLE_SIDE, 0) * col // 8,
+        )
         for row, col in places
     )
     found = [np.empty((len(bands), 0), np.float32)]
@@ -215,7 +249,9 @@ def reflective_of(bands: Mapping[str, Band]) -> dict[str, Band]:
 
 def are_fractions(numbers: np.ndarray) -> bool:
     """Whether stored numbers are reflectance from 0 to 1 already."""
-    return bool(numbers.size and np.median(np.abs(numbers)) < _BRIGHTEST_REFLECTANCE and (numbers % 1).any())
+    return bool(
+        numbers.size and np.median(np.abs(numbers)) < _BRIGHTEST_REFLECTANCE and (numbers % 1).any()
+    )
 
 
 @dataclass(frozen=True)
@@ -244,7 +280,9 @@ class BandReader:
             pixels = self._read(window)
         if self.layers[0].is_remote and not self._may_hold_border(window):
             return pixels  # and the far corners need not be fetched
-        if border := cloud_and_fill.border_of(self.rasters[0][0].token, self.grid.window, self._read_stored):
+        if border := cloud_and_fill.border_of(
+            self.rasters[0][0].token, self.grid.window, self._read_stored
+        ):
             cloud_and_fill.blank_out(pixels, border.covers(window))
         return pixels
 
@@ -252,11 +290,15 @@ class BandReader:
     def _has_untagged_zeros(self) -> bool:
         """Whether 0 in some bands may be fill or dark ground, since nothing says which."""
         bands = self.layers[: self.reflective]
-        return all(b.nodata is None and b.floor < 0 and not b.has_mask and "int" in b.dtype for b in bands)
+        return all(
+            b.nodata is None and b.floor < 0 and not b.has_mask and "int" in b.dtype for b in bands
+        )
 
     def _may_hold_border(self, window: Window) -> bool:
         stored = self._read_stored(window)
-        return self.reflective > 1 and bool(((stored.values == stored.values[0]).all(axis=0) & stored.valid).any())
+        return self.reflective > 1 and bool(
+            ((stored.values == stored.values[0]).all(axis=0) & stored.valid).any()
+        )
 
     def _read_stored(self, window: Window) -> Pixels:
         """The reflective bands' numbers as the files hold them."""
@@ -274,7 +316,9 @@ class BandReader:
     def _read_into(self, window: Window, values: np.ndarray, status: np.ndarray) -> None:
         status[:] = Status.VALID
         fill = np.zeros(window.shape, bool)
-        blank = np.full(window.shape, all(band.blank is not None for band in self.layers[: self.reflective]))
+        blank = np.full(
+            window.shape, all(band.blank is not None for band in self.layers[: self.reflective])
+        )
         # Huge no-data markers overflow float32 and NaN has no integer, but both are masked.
         with np.errstate(over="ignore", invalid="ignore"):
             for raster, positions in self.rasters:

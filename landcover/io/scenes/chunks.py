@@ -130,7 +130,9 @@ class ChunkedRaster:
         """Parts that together cover `window`, which must lie within the raster, in any order. Do not write to them."""
         rows, cols = self.shape
         wanted: dict[Hashable, Window] = {
-            (self.token, top, left): Window(top, left, top + rows, left + cols).intersect(self.extent)
+            (self.token, top, left): Window(top, left, top + rows, left + cols).intersect(
+                self.extent
+            )
             for top in range(window.top // rows * rows, window.bottom, rows)
             for left in range(window.left // cols * cols, window.right, cols)
         }
@@ -139,9 +141,13 @@ class ChunkedRaster:
                 yield from self._take(wanted, window)
         yield from self._take(wanted, window)
 
-    def _take(self, wanted: dict[Hashable, Window], window: Window) -> Iterator[tuple[Window, Chunk]]:
+    def _take(
+        self, wanted: dict[Hashable, Window], window: Window
+    ) -> Iterator[tuple[Window, Chunk]]:
         """Each chunk leaves `wanted` once it is had."""
-        limit = _JPEG_2000_CACHE_BYTES if self.source.name.lower().endswith(".jp2") else _CACHE_BYTES
+        limit = (
+            _JPEG_2000_CACHE_BYTES if self.source.name.lower().endswith(".jp2") else _CACHE_BYTES
+        )
         with ExitStack() as stack:
             dataset = None
             while wanted:
@@ -156,10 +162,18 @@ class ChunkedRaster:
                 del wanted[key]
                 part = place.intersect(window)
                 inner = part.within(place)
-                yield part, Chunk(chunk.stored[:, *inner], None if chunk.hidden is None else chunk.hidden[inner])
+                yield (
+                    part,
+                    Chunk(
+                        chunk.stored[:, *inner],
+                        None if chunk.hidden is None else chunk.hidden[inner],
+                    ),
+                )
 
     def _load(self, dataset: Any, place: Window) -> Chunk:
-        hidden = dataset.read_masks(self.indexes[0], window=place.ranges) == 0 if self.has_mask else None
+        hidden = (
+            dataset.read_masks(self.indexes[0], window=place.ranges) == 0 if self.has_mask else None
+        )
         chunk = Chunk(dataset.read(self.indexes, window=place.ranges), hidden)
         check_transfers()
         return chunk
@@ -182,7 +196,10 @@ class CoarserRaster:
         if own.crs != grid.crs or own.transform.is_degenerate:
             return None
         to_own = ~own.transform * grid.transform
-        edges = [*(to_own * (0, 0)), *np.subtract(to_own * (grid.width, grid.height), (own.width, own.height))]
+        edges = [
+            *(to_own * (0, 0)),
+            *np.subtract(to_own * (grid.width, grid.height), (own.width, own.height)),
+        ]
         turned = max(abs(to_own.b), abs(to_own.d)) > 1e-9
         if turned or max(to_own.a, to_own.e) > _COARSER or max(map(abs, edges)) > 1.5:
             return None
@@ -202,11 +219,15 @@ class CoarserRaster:
             for at, layers in enumerate(chunk):
                 if layers is not None:
                     if (joined := whole[at]) is None:
-                        joined = whole[at] = np.empty((*layers.shape[:-2], *under.shape), layers.dtype)
+                        joined = whole[at] = np.empty(
+                            (*layers.shape[:-2], *under.shape), layers.dtype
+                        )
                     joined[..., *part.within(under)] = layers
         # Columns first, while there are fewer rows: repeating a row is only a copy.
         stored, hidden = (
-            None if layers is None else layers.take(cols - under.left, axis=-1).take(rows - under.top, axis=-2)
+            None
+            if layers is None
+            else layers.take(cols - under.left, axis=-1).take(rows - under.top, axis=-2)
             for layers in whole
         )
         assert stored is not None

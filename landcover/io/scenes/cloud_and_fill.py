@@ -60,7 +60,9 @@ def mark_fill(stored: np.ndarray, floor: float, nodata: float | None, fill: np.n
 
 def equals(stored: np.ndarray, value: float) -> np.ndarray:
     # Compared with a Python float, an integer array would be widened to float64.
-    return stored == (int(value) if stored.dtype.kind != "f" and float(value).is_integer() else value)
+    return stored == (
+        int(value) if stored.dtype.kind != "f" and float(value).is_integer() else value
+    )
 
 
 def blank_out(pixels: Pixels, fill: np.ndarray) -> None:
@@ -100,7 +102,11 @@ class Border:
         near = slice(*np.searchsorted(self.rows, [window.top, window.bottom]))
         steps = np.zeros((height, width + 1), np.int8)
         for columns, step in ((self.starts, 1), (self.stops, -1)):
-            np.add.at(steps, (self.rows[near] - window.top, np.clip(columns[near] - window.left, 0, width)), step)
+            np.add.at(
+                steps,
+                (self.rows[near] - window.top, np.clip(columns[near] - window.left, 0, width)),
+                step,
+            )
         return steps.cumsum(axis=1, dtype=np.int8)[:, :width] > 0
 
 
@@ -124,9 +130,19 @@ def border_of(token: str, extent: Window, read: Read) -> Border | None:
 
 
 def _corner_values(extent: Window, read: Read) -> list[float]:
-    corners = [read(Window(r, c, r + 1, c + 1)) for r in (0, extent.bottom - 1) for c in (0, extent.right - 1)]
+    corners = [
+        read(Window(r, c, r + 1, c + 1))
+        for r in (0, extent.bottom - 1)
+        for c in (0, extent.right - 1)
+    ]
     spectra = [corner.values.ravel() for corner in corners if corner.valid.all()]
-    return sorted({float(bands[0]) for bands in spectra if len(bands) >= _FEWEST_BANDS and (bands == bands[0]).all()})
+    return sorted(
+        {
+            float(bands[0])
+            for bands in spectra
+            if len(bands) >= _FEWEST_BANDS and (bands == bands[0]).all()
+        }
+    )
 
 
 def _trace(value: float, extent: Window, read: Read) -> Border | None:
@@ -150,7 +166,9 @@ class _Runs(Border):
     rim: np.ndarray  # at each run's two ends: the valid pixels, those with the value in some band, and bright ones
 
     @classmethod
-    def of(cls, value: float, extent: Window, read: Read, in_bands: Callable[..., np.ndarray]) -> _Runs:
+    def of(
+        cls, value: float, extent: Window, read: Read, in_bands: Callable[..., np.ndarray]
+    ) -> _Runs:
         """The runs that have `value` in all bands or in any, as `in_bands` is `np.all` or `np.any`."""
         step, runs, rims = min(max(_STRIP_PIXELS // extent.right, 1), _STRIP_ROWS), [], []
         for top in range(0, extent.bottom, step):
@@ -170,7 +188,9 @@ class _Runs(Border):
         """How many pixels of each run lie on the raster's edge."""
         height, width = self.extent.shape
         at_sides = (self.starts == 0).astype(int) + (self.stops == width)
-        return np.where((self.rows == 0) | (self.rows == height - 1), self.stops - self.starts, at_sides)
+        return np.where(
+            (self.rows == 0) | (self.rows == height - 1), self.stops - self.starts, at_sides
+        )
 
     def outer(self) -> np.ndarray:
         """True for the runs that are joined to the edge."""
@@ -185,8 +205,13 @@ def _patches(rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, width: int
 
     line = width + 1
     first_below = np.searchsorted(rows * line + stops, (rows + 1) * line + starts)
-    counts = np.searchsorted(rows * line + starts, (rows + 1) * line + stops, side="right") - first_below
+    counts = (
+        np.searchsorted(rows * line + starts, (rows + 1) * line + stops, side="right") - first_below
+    )
     offsets = np.append(0, counts.cumsum())
     below = np.arange(offsets[-1]) + np.repeat(first_below - offsets[:-1], counts)
-    links = csr_array((np.ones(len(below)), below.astype(np.int32), offsets.astype(np.int32)), (len(rows), len(rows)))
+    links = csr_array(
+        (np.ones(len(below)), below.astype(np.int32), offsets.astype(np.int32)),
+        (len(rows), len(rows)),
+    )
     return connected_components(links, directed=False)[1]

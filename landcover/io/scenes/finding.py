@@ -59,7 +59,9 @@ class FoundScene(NamedTuple):
 
     @classmethod
     def at(cls, place: Location) -> FoundScene:
-        return cls(place.name if isinstance(place, stac.Item) else scene_name(place), (place,), place)
+        return cls(
+            place.name if isinstance(place, stac.Item) else scene_name(place), (place,), place
+        )
 
 
 def open_scenes(
@@ -100,13 +102,20 @@ def find_scenes(paths: Sequence[Location], output: Path | None = None) -> list[F
     for folder in filter(os.path.isdir, entries.values()):
         inner = _scenes_in(folder)
         is_output = output is not None and output.resolve().is_relative_to(folder.resolve())
-        found += inner if inner or is_output or any(map(is_result, folder.iterdir())) else [FoundScene.at(folder)]
+        found += (
+            inner
+            if inner or is_output or any(map(is_result, folder.iterdir()))
+            else [FoundScene.at(folder)]
+        )
     if not found:
         raise InputError(
             f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
             f"count. Give {sensors.mission_names()} products, stacks, or a folder or pattern of them."
         )
-    keys = [tuple(place.resolve() if isinstance(place, Path) else place for place in scene.paths) for scene in found]
+    keys = [
+        tuple(place.resolve() if isinstance(place, Path) else place for place in scene.paths)
+        for scene in found
+    ]
     return list(dict(zip(keys, found, strict=True)).values())
 
 
@@ -116,11 +125,17 @@ def _group_with_items(files: Sequence[Path]) -> list[FoundScene]:
     found = [scene for document in documents for scene in _scenes_listed_in(document)]
     items = [scene.shown for scene in found if isinstance(scene.shown, stac.Item)]
     taken = {*documents, *(file for item in items for file in item.files_at_hand)}
-    products = {(path.absolute().parent, file.product_id) for path in taken if (file := sensors.recognise(path.name))}
+    products = {
+        (path.absolute().parent, file.product_id)
+        for path in taken
+        if (file := sensors.recognise(path.name))
+    }
 
     def is_taken(path: Path) -> bool:
         file = None if is_archive(path) else sensors.recognise(path.name)
-        of_product = file and file.product_id and (path.absolute().parent, file.product_id) in products
+        of_product = (
+            file and file.product_id and (path.absolute().parent, file.product_id) in products
+        )
         return bool(of_product) or path in taken or path.absolute() in taken
 
     return [*found, *_group([path for path in files if not is_taken(path)] if documents else files)]
@@ -154,12 +169,24 @@ def _group_addresses(addresses: Sequence[Address]) -> list[FoundScene]:
 def _scenes_in(folder: Path) -> list[FoundScene]:
     """The folder as one scene, or else its files and those of its folders that are products."""
     if _is_scene_folder(folder):
-        return [FoundScene.at(next(iter(items_in(folder)), folder) if os.access(folder, os.R_OK) else folder)]
+        return [
+            FoundScene.at(
+                next(iter(items_in(folder)), folder) if os.access(folder, os.R_OK) else folder
+            )
+        ]
     files = [source.path for source in list_folder(folder)]
     endings = RASTER_ENDINGS + ARCHIVE_ENDINGS
-    readable = [path for path in files if path.name.lower().endswith(endings) or product_file(path.name, "metadata")]
+    readable = [
+        path
+        for path in files
+        if path.name.lower().endswith(endings) or product_file(path.name, "metadata")
+    ]
     found = _group(sorted(readable, key=lambda path: natural_order(path.name)))
-    folders = [inner for inner in sorted(folder.iterdir()) if os.path.isdir(inner) and not inner.name.startswith(".")]  # noqa: PTH112
+    folders = [
+        inner
+        for inner in sorted(folder.iterdir())
+        if os.path.isdir(inner) and not inner.name.startswith(".")  # noqa: PTH112
+    ]
     found += [scene for inner in filter(_is_scene_folder, folders) for scene in _scenes_in(inner)]
     # Items that only lie beside scenes are passed over, since they could lead to the network.
     return found or _group_with_items(list(filter(stac.is_stac, files)))
@@ -175,7 +202,11 @@ def _is_scene_folder(folder: Path) -> bool:
 def _group(files: Sequence[Path]) -> list[FoundScene]:
     """Each file as a scene, but for the files of one product or the bands of one scene."""
     known = {path: sensors.recognise(path.name) for path in files if not _is_incidental(path)}
-    described = {(path.parent, file.product) for path, file in known.items() if file and file.kind == "metadata"}
+    described = {
+        (path.parent, file.product)
+        for path, file in known.items()
+        if file and file.kind == "metadata"
+    }
     loose: list[Path] = []
     grouped: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path, file in known.items():
@@ -188,7 +219,11 @@ def _group(files: Sequence[Path]) -> list[FoundScene]:
     found = []
     for (folder, name), members in grouped.items():
         metadata = find_metadata(list(map(Source, members)), folder)
-        found.append(FoundScene.at(metadata.path) if metadata else FoundScene(name, tuple(members), folder / name))
+        found.append(
+            FoundScene.at(metadata.path)
+            if metadata
+            else FoundScene(name, tuple(members), folder / name)
+        )
         # A stack that is merely named after a product is a scene of its own.
         loose += [path for path in members if product_file(path.name, "other") and _is_stack(path)]
     if are_band_files(loose):
@@ -205,13 +240,17 @@ def _is_stack(path: Path) -> bool:
 
 def _is_incidental(path: Path) -> bool:
     """Whether a pattern has matched a file that only lies beside scenes."""
-    beside = path.suffix.lower() in SIDECAR_ENDINGS + _OTHER_ENDINGS and not product_file(path.name, "metadata")
+    beside = path.suffix.lower() in SIDECAR_ENDINGS + _OTHER_ENDINGS and not product_file(
+        path.name, "metadata"
+    )
     return os.path.isfile(path) and (beside or is_result(path) or _is_zip_of_other_things(path))  # noqa: PTH113
 
 
 def _is_zip_of_other_things(path: Path) -> bool:
     try:
-        return path.suffix.lower() == ".zip" and not rasters_among(list_archive(path, lambda member: False))
+        return path.suffix.lower() == ".zip" and not rasters_among(
+            list_archive(path, lambda member: False)
+        )
     except InputError:
         return False  # so that opening it says what is wrong
 
@@ -257,5 +296,7 @@ def _same_ground(one: Grid, other: Grid) -> bool:
     if one.window == other.window:
         return same_grid(one, other)
     pixel = max(abs(one.transform.a), abs(other.transform.a))
-    edges_meet = all(abs(a - b) <= 1.5 * pixel for a, b in zip(one.bounds, other.bounds, strict=True))
+    edges_meet = all(
+        abs(a - b) <= 1.5 * pixel for a, b in zip(one.bounds, other.bounds, strict=True)
+    )
     return one.crs == other.crs and edges_meet and one.transform.a != other.transform.a

@@ -32,7 +32,8 @@ FOLDERS: tuple[str, ...] = ()
 
 _VISIBLE = {"B01": "coastal", "B02": "blue", "B03": "green", "B04": "red"}
 ROLES = {
-    "HLS_L30": _VISIBLE | {"B05": "nir", "B06": "swir1", "B07": "swir2", "B09": "cirrus", "B10": "thermal"},
+    "HLS_L30": _VISIBLE
+    | {"B05": "nir", "B06": "swir1", "B07": "swir2", "B09": "cirrus", "B10": "thermal"},
     # The narrow band is the one that matches Landsat's.
     "HLS_S30": sentinel2.ROLES | {"B8A": "nir", "B08": "nir_broad"},
 }
@@ -56,7 +57,11 @@ def sensor_named(texts: Sequence[str]) -> str | None:
 
 def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
     codes = sentinel2.band_codes(labels)
-    if sensor is None or not any(codes) or (sensor == "HLS_L30" and codes == sorted(ROLES[sensor])[:6]):
+    if (
+        sensor is None
+        or not any(codes)
+        or (sensor == "HLS_L30" and codes == sorted(ROLES[sensor])[:6])
+    ):
         return None
     roles = sentinel2.ROLES if sensor == "HLS_S30" and "B8A" not in codes else ROLES[sensor]
     return [roles.get(code) for code in codes], sensor.replace("_", " ")
@@ -81,28 +86,42 @@ def calibrate(bands: Mapping[str, Band], sensor: str | None, clues: str) -> Cali
     first = next(iter(reflective_of(bands).values()))
     if first.dtype == "uint8":
         return None
-    converted = first.dtype.startswith("float") and are_fractions(sample_numbers(reflective_of(bands)))
+    converted = first.dtype.startswith("float") and are_fractions(
+        sample_numbers(reflective_of(bands))
+    )
     own = {
-        name: replace(band, scale=1 if converted else _THERMAL_SCALE if name == "thermal" else _SCALE, floor=_FILL)
+        name: replace(
+            band,
+            scale=1 if converted else _THERMAL_SCALE if name == "thermal" else _SCALE,
+            floor=_FILL,
+        )
         for name, band in bands.items()
         if name in ROLES[sensor].values()
     }
     return Calibrated({**bands, **own}, level="L2", sensor=sensor)
 
 
-def open_product(metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool) -> Scene:
+def open_product(
+    metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool
+) -> Scene:
     """By default the six bands that L30 and S30 share, so that one model maps both."""
-    named = [(match, source) for source in sources if (match := _FILE.fullmatch(source.name.upper()))]
+    named = [
+        (match, source) for source in sources if (match := _FILE.fullmatch(source.name.upper()))
+    ]
     files = {match[4]: source for match, source in named}
     identity, source = named[0]
     product, sensor = source.name[: identity.end(1)], f"HLS_{identity[2]}"
     offered = {role: files[code] for code, role in ROLES[sensor].items() if code in files}
     wanted, notes = choose_bands(product, offered, names, REFLECTIVE_BANDS)
     bands = {name: read_bands(offered[name])[0] for name in wanted}
-    quality = [replace(read_bands(files["FMASK"])[0], quality=fmask_bits)] if "FMASK" in files else []
+    quality = (
+        [replace(read_bands(files["FMASK"])[0], quality=fmask_bits)] if "FMASK" in files else []
+    )
     calibrated = calibrate(bands, sensor, "") or Calibrated(bands, units=None)
     try:
         date = datetime.datetime.strptime(identity[3], "%Y%j").date().isoformat()
     except ValueError as error:
-        raise InputError(f"{source} has no year and day in its name. Restore the name that NASA gave it.") from error
+        raise InputError(
+            f"{source} has no year and day in its name. Restore the name that NASA gave it."
+        ) from error
     return replace(product_scene(product, calibrated, quality, mask_clouds, notes), date=date)

@@ -30,20 +30,30 @@ _OVERPASS = 10.25  # local solar time, between Landsat's and Sentinel-2's
 _METRES_PER_RADIAN = 6_371_000
 
 
-def stack(scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scene], one_of_many: bool) -> Scene:
+def stack(
+    scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scene], one_of_many: bool
+) -> Scene:
     """`scene` with the bands of `layers` and of the other `dates`. A date that shows none of it is only named."""
     if count_dates(scene.bands) + len(dates) > MAX_DATES or len(layers) > MAX_LAYERS:
-        raise InputError(f"The limits are {MAX_DATES} dates in all and {MAX_LAYERS} layers. Leave some out.")
+        raise InputError(
+            f"The limits are {MAX_DATES} dates in all and {MAX_LAYERS} layers. Leave some out."
+        )
     if dates and count_dates(scene.bands) > 1:
-        raise InputError(f"{scene.name} holds several dates already. Give each as its own scene in {Option('with_')}.")
+        raise InputError(
+            f"{scene.name} holds several dates already. Give each as its own scene in {Option('with_')}."
+        )
     first, bands, files = scene, list(scene.bands), list(scene.files)
     extras, reads, others = [], list[Read](), []
     for name, given in layers.items():
         layer = align(opened := open_extra(name, given), scene.grid)
         if not shows_any(layer, opened.grid, scene):
             if not one_of_many:
-                raise InputError(f"The layer {layer.name} has no value on {scene.name}. Check its place and its CRS.")
-            scene = scene.with_notes(f"The layer {layer.name} has no value here, so {name} is predicted.")
+                raise InputError(
+                    f"The layer {layer.name} has no value on {scene.name}. Check its place and its CRS."
+                )
+            scene = scene.with_notes(
+                f"The layer {layer.name} has no value here, so {name} is predicted."
+            )
         sun = None
         if layer.bands == ("elevation",):
             sun, notes = _sun(scene)
@@ -64,7 +74,9 @@ def stack(scene: Scene, dates: Sequence[Scene], layers: Mapping[str, Path | Scen
         if seen:
             reads.append(aligned.read)
             bands += [dated(band, len(reads) + 1) for band in own]
-            scene = scene.with_notes(*(f"{other.name}: {note}" for note in other.notes if note not in first.notes))
+            scene = scene.with_notes(
+                *(f"{other.name}: {note}" for note in other.notes if note not in first.notes)
+            )
         else:
             scene = scene.with_notes(
                 f"The date {other.name} {why_unseen(other, scene)} {scene.name}, so it adds nothing."
@@ -86,7 +98,11 @@ def open_extra(name: str, layer: Path | Scene) -> Scene:
             "which is not the name of a band."
         )
     scene = open_layer(layer, name) if isinstance(layer, Path) else replace(layer, bands=(name,))
-    return scene.wrap(lambda read: partial(_without_void_markers, read)) if name == "elevation" else scene
+    return (
+        scene.wrap(lambda read: partial(_without_void_markers, read))
+        if name == "elevation"
+        else scene
+    )
 
 
 def _without_void_markers(read: Read, window: Window) -> Pixels:
@@ -111,7 +127,10 @@ class _Layer:
 
     def _bands(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         pixels = self.read(window.pad(1))
-        values, valid = np.where(pixels.valid, pixels.values, np.float32(np.nan)), pixels.valid[1:-1, 1:-1].copy()
+        values, valid = (
+            np.where(pixels.valid, pixels.values, np.float32(np.nan)),
+            pixels.valid[1:-1, 1:-1].copy(),
+        )
         if self.sun is None:
             return np.ascontiguousarray(values[:, 1:-1, 1:-1]), valid
         east, north = self._gradient(window, *_rises(pixels.values[0], pixels.valid))
@@ -119,18 +138,33 @@ class _Layer:
         steepness = np.hypot(east, north)
         towards_sun = east * math.sin(azimuth) + north * math.cos(azimuth)
         lit = (math.sin(height) - math.cos(height) * towards_sun) / np.sqrt(1 + steepness**2)
-        bands = np.array([values[0, 1:-1, 1:-1], np.degrees(np.arctan(steepness)), np.maximum(lit, 0)], np.float32)
+        bands = np.array(
+            [values[0, 1:-1, 1:-1], np.degrees(np.arctan(steepness)), np.maximum(lit, 0)],
+            np.float32,
+        )
         bands[:, ~valid] = np.nan
         return bands, valid
 
-    def _gradient(self, window: Window, down: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _gradient(
+        self, window: Window, down: np.ndarray, across: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """From the rise by a pixel to the rise by a metre, to the east and to the north."""
         grid, to_pixels = self.grid, ~self.grid.transform
-        east, north = across * to_pixels.a + down * to_pixels.d, across * to_pixels.b + down * to_pixels.e
+        east, north = (
+            across * to_pixels.a + down * to_pixels.d,
+            across * to_pixels.b + down * to_pixels.e,
+        )
         if grid.crs and grid.crs.is_geographic:
-            radians, rows = grid.crs.units_factor[1], np.arange(window.top, window.bottom)[:, None] + 0.5
-            latitudes = (grid.transform.f + grid.transform.d * grid.width / 2 + grid.transform.e * rows) * radians
-            return east / (radians * _METRES_PER_RADIAN * np.cos(latitudes)), north / (radians * _METRES_PER_RADIAN)
+            radians, rows = (
+                grid.crs.units_factor[1],
+                np.arange(window.top, window.bottom)[:, None] + 0.5,
+            )
+            latitudes = (
+                grid.transform.f + grid.transform.d * grid.width / 2 + grid.transform.e * rows
+            ) * radians
+            return east / (radians * _METRES_PER_RADIAN * np.cos(latitudes)), north / (
+                radians * _METRES_PER_RADIAN
+            )
         metres = grid.pixel_metres / math.sqrt(abs(grid.transform.determinant))
         return east / metres, north / metres
 
@@ -174,14 +208,19 @@ def _sun(scene: Scene) -> tuple[tuple[float, float], list[str]]:
     grid, latitude, declination = scene.grid, 45.0, 0.0
     if grid.crs and (grid.crs.is_projected or grid.crs.is_geographic):
         x, y = grid.transform * (grid.width / 2, grid.height / 2)
-        latitude = round(transform(grid.crs, "EPSG:4326", [x], [y])[1][0])  # so that most tiles of an image agree
+        latitude = round(
+            transform(grid.crs, "EPSG:4326", [x], [y])[1][0]
+        )  # so that most tiles of an image agree
     if scene.date:  # Cooper's formula
         day = datetime.date.fromisoformat(scene.date).timetuple().tm_yday
         declination = 23.45 * math.sin(math.tau * (284 + day) / 365)
     place, tilt, hour = map(math.radians, (latitude, declination, 15 * (_OVERPASS - 12)))
     up = math.sin(place) * math.sin(tilt) + math.cos(place) * math.cos(tilt) * math.cos(hour)
     north = math.cos(place) * math.sin(tilt) - math.sin(place) * math.cos(tilt) * math.cos(hour)
-    sun = math.degrees(math.asin(up)), math.degrees(math.atan2(-math.cos(tilt) * math.sin(hour), north))
+    sun = (
+        math.degrees(math.asin(up)),
+        math.degrees(math.atan2(-math.cos(tilt) * math.sin(hour), north)),
+    )
     return sun, [
         f"The scene does not say where the sun stood, so illumination is for 10:15 solar time "
         f"{f'on {scene.date}' if scene.date else 'at an equinox'}: {sun[0]:.0f}° high, at an azimuth of {sun[1]:.0f}°."
@@ -195,7 +234,10 @@ def _rises(heights: np.ndarray, valid: np.ndarray) -> np.ndarray:
     for axis, (down, across) in enumerate(((1, 0), (0, 1))):
         for row in range(1, valid.shape[0] - 1):
             for col in range(1, valid.shape[1] - 1):
-                back, ahead = np.int64(valid[row - down, col - across]), np.int64(valid[row + down, col + across])
+                back, ahead = (
+                    np.int64(valid[row - down, col - across]),
+                    np.int64(valid[row + down, col + across]),
+                )
                 start = heights[row - down * back, col - across * back]
                 end = heights[row + down * ahead, col + across * ahead]
                 rises[axis, row - 1, col - 1] = (end - start) / max(back + ahead, 1)
@@ -203,14 +245,19 @@ def _rises(heights: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_voids(around: np.ndarray, valid: np.ndarray, voids: np.ndarray, values: np.ndarray) -> None:
+def _fill_voids(
+    around: np.ndarray, valid: np.ndarray, voids: np.ndarray, values: np.ndarray
+) -> None:
     """From the first valid pixel in each of eight directions, by inverse distance. `around` has a margin for that."""
     sums = np.empty(len(values))
     for row, col in np.argwhere(voids):
         sums[:], whole = 0, 0.0
         for down, across in _DIRECTIONS:
             for step in range(1, _VOID_REACH + 1):
-                far_row, far_col = row + _VOID_REACH + down * step, col + _VOID_REACH + across * step
+                far_row, far_col = (
+                    row + _VOID_REACH + down * step,
+                    col + _VOID_REACH + across * step,
+                )
                 if valid[far_row, far_col]:
                     weight = 1 / (step * math.hypot(down, across))
                     whole += weight

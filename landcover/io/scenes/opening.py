@@ -48,7 +48,9 @@ _FETCHED_WHOLE = (*ARCHIVE_ENDINGS, ".nc", ".hdf", ".h5")
 
 
 def open_scene(
-    source: Location | Sequence[Location], settings: SceneSettings | None = None, area: StudyArea | None = None
+    source: Location | Sequence[Location],
+    settings: SceneSettings | None = None,
+    area: StudyArea | None = None,
 ) -> Scene:
     """Open a product (folder, tar or metadata file), a stack, single-band files or a STAC item.
 
@@ -59,14 +61,20 @@ def open_scene(
     given = source if isinstance(source, Sequence) else [source]
     paths = expand_patterns([place for place in given if isinstance(place, Path)])
     if not given:
-        raise InputError(f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files.")
+        raise InputError(
+            f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files."
+        )
     mask_clouds = settings.mask_clouds
     if item := _only_item([*paths, *(place for place in given if not isinstance(place, Path))]):
         scene = persisting(lambda: stac.open_item(item, names, mask_clouds))
     elif addresses := [place for place in given if isinstance(place, Address)]:
         scene = persisting(lambda: _open_addresses(addresses, paths, names, mask_clouds))
     else:
-        scene = _open_path(paths[0], names, mask_clouds) if len(paths) == 1 else _open_list(paths, names, mask_clouds)
+        scene = (
+            _open_path(paths[0], names, mask_clouds)
+            if len(paths) == 1
+            else _open_list(paths, names, mask_clouds)
+        )
     scene = replace(scene, files=tuple(filter(os.path.exists, scene.files)))
     if scene.grid.crs is None:
         scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
@@ -74,7 +82,9 @@ def open_scene(
 
 
 def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
-    return replace(scene.crop(*read_area(area, scene.grid)), files=(*scene.files, *area_files(area)))
+    return replace(
+        scene.crop(*read_area(area, scene.grid)), files=(*scene.files, *area_files(area))
+    )
 
 
 def _only_item(places: Sequence[Location]) -> stac.Item | None:
@@ -91,9 +101,13 @@ def _only_item(places: Sequence[Location]) -> stac.Item | None:
 
 def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     if product_file(path.name, "metadata"):
-        return sensors.open_product(Source(path), list_scene_folder(path.parent), names, mask_clouds)
+        return sensors.open_product(
+            Source(path), list_scene_folder(path.parent), names, mask_clouds
+        )
     if is_archive(path):
-        sources = _as_in_folder(list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names)))
+        sources = _as_in_folder(
+            list_archive(path, lambda member: _is_needed(PurePosixPath(member).name, names))
+        )
     elif path.is_dir() and path.suffix.lower() != ".zarr":
         sources = list_scene_folder(path)
     else:
@@ -102,8 +116,14 @@ def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
         return sensors.open_product(metadata, sources, names, mask_clouds)
     rasters = [source for source in rasters_among(sources) if not is_result(source.path)]
     # A band that is in both R10m and R20m is read from the first.
-    finest = {(source.folder.parent, source.name): source for source in rasters[::-1] if _is_by_pixel_size(source)}
-    rasters = [source for source in rasters if not _is_by_pixel_size(source)] + list(finest.values())
+    finest = {
+        (source.folder.parent, source.name): source
+        for source in rasters[::-1]
+        if _is_by_pixel_size(source)
+    }
+    rasters = [source for source in rasters if not _is_by_pixel_size(source)] + list(
+        finest.values()
+    )
     rasters.sort(key=lambda source: natural_order(source.name))
     if not rasters:
         raise InputError(
@@ -115,7 +135,9 @@ def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     return stacks.open_band_files(rasters, scene_name(path), names, mask_clouds)
 
 
-def _open_addresses(addresses: Sequence[Address], paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
+def _open_addresses(
+    addresses: Sequence[Address], paths: Sequence[Path], names: Names, mask_clouds: bool
+) -> Scene:
     """Nothing is sought beside an address, so a product's metadata and quality band count only if they are given."""
     first, sources = addresses[0], [*map(Asset.at, addresses), *map(Source, paths)]
     if len(sources) == 1 and first.name.lower().endswith(_FETCHED_WHOLE):
@@ -133,24 +155,41 @@ def _open_addresses(addresses: Sequence[Address], paths: Sequence[Path], names: 
 
 def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
     if whole := [path for path in paths if path.is_dir() or is_archive(path)]:
-        raise InputError(f"{whole[0]} is not a band file. Give one scene; for several use `landcover batch`.")
+        raise InputError(
+            f"{whole[0]} is not a band file. Give one scene; for several use `landcover batch`."
+        )
     sources = [Source(path) for path in paths]
     metadata = find_metadata(sources, "The list of files")
     products = products_among(sources, *BAND_KINDS)
-    if metadata or (len(products) == 1 and all(sensors.recognise(source.name) for source in rasters_among(sources))):
+    if metadata or (
+        len(products) == 1
+        and all(sensors.recognise(source.name) for source in rasters_among(sources))
+    ):
         # Bands picked from a product still have its calibration and clouds, which lie beside them.
-        beside = [s for s in list_folder(paths[0].parent) if products_among([s], "metadata", "quality") & products]
+        beside = [
+            s
+            for s in list_folder(paths[0].parent)
+            if products_among([s], "metadata", "quality") & products
+        ]
         metadata = metadata or find_metadata(beside, paths[0].parent)
         if metadata or are_one_product(sources):
             return sensors.open_product(metadata, [*beside, *sources], names, mask_clouds)
     # A pattern such as bands/* also matches sidecars.
-    rasters = [s for s in sources if s.path.suffix.lower() not in SIDECAR_ENDINGS and not PICTURE.fullmatch(s.name)]
+    rasters = [
+        s
+        for s in sources
+        if s.path.suffix.lower() not in SIDECAR_ENDINGS and not PICTURE.fullmatch(s.name)
+    ]
     return stacks.open_band_files(rasters, scene_name(paths[0].parent), names, mask_clouds)
 
 
 def _as_in_folder(members: Sequence[Source]) -> list[Source]:
     """The members of an archive that would count if it were unpacked, and its topmost folder of rasters given."""
-    telling = [member for member in members if rasters_among([member]) or product_file(member.name, "metadata")]
+    telling = [
+        member
+        for member in members
+        if rasters_among([member]) or product_file(member.name, "metadata")
+    ]
     depth = min((len(member.folder.parts) for member in telling), default=0)
     if products_among(telling, "metadata"):
         return list(members)  # a product picks its own files
@@ -165,7 +204,9 @@ def _is_needed(name: str, names: Names) -> bool:
             *RED_EDGE_BANDS,
             *filter(None, names),
         )
-    return bool(file and file.kind == "metadata") or name.lower().endswith((".tif", ".tiff", ".jp2"))
+    return bool(file and file.kind == "metadata") or name.lower().endswith(
+        (".tif", ".tiff", ".jp2")
+    )
 
 
 def _is_by_pixel_size(source: Source) -> bool:

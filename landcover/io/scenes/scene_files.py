@@ -18,8 +18,22 @@ from landcover.io.scenes.sources import (
     list_folder,
 )
 
-RASTER_ENDINGS = (".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc", ".dat", ".bil", ".bsq", ".asc", ".rst")
-PICTURE = re.compile(r"(?i)(?:.*[_.])?(?:tci|pvi|visual|preview|thumbnail)(?:_\d0m)?\.\w+")  # that products bring
+RASTER_ENDINGS = (
+    ".tif",
+    ".tiff",
+    ".img",
+    ".jp2",
+    ".vrt",
+    ".nc",
+    ".dat",
+    ".bil",
+    ".bsq",
+    ".asc",
+    ".rst",
+)
+PICTURE = re.compile(
+    r"(?i)(?:.*[_.])?(?:tci|pvi|visual|preview|thumbnail)(?:_\d0m)?\.\w+"
+)  # that products bring
 BAND_KINDS = ("band", "quality")
 SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 
@@ -43,7 +57,9 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
             problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
             raise InputError(f"{path} {problem}. Check the path.")
         expanded += (
-            sorted(matches, key=lambda match: natural_order(str(match))) if matches != [path] else [_described_by(path)]
+            sorted(matches, key=lambda match: natural_order(str(match)))
+            if matches != [path]
+            else [_described_by(path)]
         )
     return expanded
 
@@ -53,7 +69,11 @@ def _described_by(path: Path) -> Path:
     if path.suffix.lower() != ".hdr":
         return path
     endings = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bin", ".raw", ".envi")
-    rasters = (path.with_name(path.stem + spelt) for ending in endings for spelt in (ending, ending.upper()))
+    rasters = (
+        path.with_name(path.stem + spelt)
+        for ending in endings
+        for spelt in (ending, ending.upper())
+    )
     if raster := next(filter(Path.is_file, rasters), None):
         return raster
     raise InputError(f"{path} is only a header. Put its raster beside it, or give that file.")
@@ -79,9 +99,18 @@ def folder_name(address: Address) -> str:
 def list_scene_folder(folder: Path) -> list[Source]:
     """Its files, and those of the inner folders that products have."""
     own = list_folder(folder)
-    if not own and len(inner := list(folder.glob("*.SAFE"))) == 1 and folder.name.startswith(inner[0].stem):
+    if (
+        not own
+        and len(inner := list(folder.glob("*.SAFE"))) == 1
+        and folder.name.startswith(inner[0].stem)
+    ):
         return list_scene_folder(inner[0])  # as Windows unpacks a zip
-    folders = sorted(path for pattern in sensors.product_folders() for path in folder.glob(pattern) if path.is_dir())
+    folders = sorted(
+        path
+        for pattern in sensors.product_folders()
+        for path in folder.glob(pattern)
+        if path.is_dir()
+    )
     return [*own, *(source for inner_folder in folders for source in list_folder(inner_folder))]
 
 
@@ -101,7 +130,9 @@ def items_in(place: Location) -> list[stac.Item]:
 
 def _readable_items(documents: Sequence[Path]) -> list[stac.Item]:
     try:
-        return [item for document in documents for item in stac.read_items(document, follow_links=False)]
+        return [
+            item for document in documents for item in stac.read_items(document, follow_links=False)
+        ]
     except InputError:
         return []
 
@@ -119,7 +150,9 @@ def products_among(sources: Sequence[Source], *kinds: str) -> set[str]:
 def are_one_product(sources: Sequence[Source]) -> bool:
     """Whether the band files among `sources` are those of one product, under the names that its provider gave."""
     files = [file for source in sources if (file := product_file(source.name, *BAND_KINDS))]
-    return any(file.kind == "band" for file in files) and all(file.product == files[0].product_id for file in files)
+    return any(file.kind == "band" for file in files) and all(
+        file.product == files[0].product_id for file in files
+    )
 
 
 def find_metadata(sources: Sequence[Source], place: object) -> Source | None:
@@ -145,7 +178,9 @@ def is_result(path: Path) -> bool:
         return False
     try:
         with open_raster(path) as dataset:
-            return "LANDCOVER_LEGEND" in dataset.tags() or dataset.descriptions[:1] == ("confidence_percent",)
+            return "LANDCOVER_LEGEND" in dataset.tags() or dataset.descriptions[:1] == (
+                "confidence_percent",
+            )
     except InputError:
         return False
 

@@ -32,13 +32,17 @@ class Mission(Protocol):
     def sensor_named(self, texts: Sequence[str]) -> str | None:
         """The sensor that file names or band labels point to."""
 
-    def read_band_numbers(self, labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
+    def read_band_numbers(
+        self, labels: Sequence[str], sensor: str | None
+    ) -> tuple[Names, str] | None:
         """The bands that labels such as "B4" mean, and whose numbering that is; None without evidence."""
 
     def quality_rule(self, label: str, seen: np.ndarray, sensor: str | None) -> QualityRule | None:
         """How to read a stack's band with this plain label, if it is a quality band and can hold the values `seen`."""
 
-    def calibrate(self, bands: Mapping[str, Band], sensor: str | None, clues: str) -> Calibrated | None:
+    def calibrate(
+        self, bands: Mapping[str, Band], sensor: str | None, clues: str
+    ) -> Calibrated | None:
         """A stack's bands in reflectance, if it is this mission's. `clues` is its names and tags in lower case."""
 
 
@@ -47,7 +51,9 @@ MISSIONS: list[Mission] = [hls, landsat, sentinel2]
 
 
 def mission_names() -> str:
-    *others, last = sorted((mission.NAME for mission in MISSIONS), key=lambda name: name != landsat.NAME)
+    *others, last = sorted(
+        (mission.NAME for mission in MISSIONS), key=lambda name: name != landsat.NAME
+    )
     return f"{', '.join(others)} or {last}"
 
 
@@ -56,17 +62,25 @@ def product_folders() -> list[str]:
 
 
 def display_name(sensor: str | None) -> str | None:
-    return next((mission.SENSORS[sensor] for mission in MISSIONS if sensor in mission.SENSORS), None)
+    return next(
+        (mission.SENSORS[sensor] for mission in MISSIONS if sensor in mission.SENSORS), None
+    )
 
 
 def recognise(file_name: str) -> ProductFile | None:
     return next(filter(None, (mission.recognise(file_name) for mission in MISSIONS)), None)
 
 
-def open_product(metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool) -> Scene:
+def open_product(
+    metadata: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool
+) -> Scene:
     telling = [metadata] if metadata else sources
-    mission = next(mission for mission in MISSIONS if any(mission.recognise(source.name) for source in telling))
-    bands = [name for name in names if name and not quality_rule(name)]  # a product finds its own quality band
+    mission = next(
+        mission for mission in MISSIONS if any(mission.recognise(source.name) for source in telling)
+    )
+    bands = [
+        name for name in names if name and not quality_rule(name)
+    ]  # a product finds its own quality band
     return mission.open_product(metadata, sources, bands, mask_clouds)
 
 
@@ -76,19 +90,32 @@ def sensor_named(texts: Sequence[str]) -> str | None:
 
 def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
     """Where the sensor is known, only its mission is asked. Otherwise the numbers must suit just one."""
-    own = [mission.read_band_numbers(labels, sensor) for mission in MISSIONS if sensor in mission.SENSORS]
-    readings = list(filter(None, own or [mission.read_band_numbers(labels, None) for mission in MISSIONS]))
+    own = [
+        mission.read_band_numbers(labels, sensor)
+        for mission in MISSIONS
+        if sensor in mission.SENSORS
+    ]
+    readings = list(
+        filter(None, own or [mission.read_band_numbers(labels, None) for mission in MISSIONS])
+    )
     return readings[0] if len(readings) == 1 else None
 
 
-def quality_rule(label: str, seen: np.ndarray | None = None, sensor: str | None = None) -> QualityRule | None:
+def quality_rule(
+    label: str, seen: np.ndarray | None = None, sensor: str | None = None
+) -> QualityRule | None:
     """With `seen`, some of the band's values, these choose among the codings that share a name, or rule out all."""
     values = np.empty(0) if seen is None else seen
     if band_labels.is_derived(label) or (values % 1).any():
         return None
-    rules = (mission.quality_rule(band_labels.plain(label), values.astype(int), sensor) for mission in MISSIONS)
+    rules = (
+        mission.quality_rule(band_labels.plain(label), values.astype(int), sensor)
+        for mission in MISSIONS
+    )
     return next(filter(None, rules), None)
 
 
 def calibrate(bands: Mapping[str, Band], sensor: str | None, clues: str) -> Calibrated | None:
-    return next(filter(None, (mission.calibrate(bands, sensor, clues) for mission in MISSIONS)), None)
+    return next(
+        filter(None, (mission.calibrate(bands, sensor, clues) for mission in MISSIONS)), None
+    )

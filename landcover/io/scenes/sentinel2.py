@@ -60,10 +60,14 @@ USUAL_BANDS = (*REFLECTIVE_BANDS, *RED_EDGE_BANDS)
 QUANTIFICATION, OFFSET = 10_000, -1000
 
 _FIRST_BASELINE_WITH_OFFSET, _FIRST_DAY_WITH_OFFSET = 4, "20220125"
-_FILE = re.compile(r"(?:L2A_)?(T\d\d[A-Z]{3}_\d{8}T\d{6})_(B\d[\dA]|SCL|TCI|AOT|WVP|PVI)(?:_(\d0)M)?\.(?:JP2|TIFF?)")
+_FILE = re.compile(
+    r"(?:L2A_)?(T\d\d[A-Z]{3}_\d{8}T\d{6})_(B\d[\dA]|SCL|TCI|AOT|WVP|PVI)(?:_(\d0)M)?\.(?:JP2|TIFF?)"
+)
 _RENAMED = re.compile(r"(?:.*[_.-])?(B\d[\dA]|SCL)(?:_(\d0)M)?(?:_[A-Z]+)?\.(?:JP2|TIFF?)")
 _METADATA = re.compile(r"MTD_MSIL(?:1C|2A)\.XML")
-_MEAN_SUN = re.compile(rb"<Mean_Sun_Angle>\s*<ZENITH[^>]*>(\d+\.?\d*)<[^>]*>\s*<AZIMUTH[^>]*>(\d+\.?\d*)<")
+_MEAN_SUN = re.compile(
+    rb"<Mean_Sun_Angle>\s*<ZENITH[^>]*>(\d+\.?\d*)<[^>]*>\s*<AZIMUTH[^>]*>(\d+\.?\d*)<"
+)
 _CLASSES_FILE = "MSK_CLASSI_B00.JP2"
 _NAMED = re.compile(
     r"sentinel[ _-]?2(?!\d)|msil(1c|2a)|(?<![a-z0-9])(s2[abc]_|s2_(sr|l2a|l1c|harmonized)|t\d\d[a-z]{3}_\d{8}t|"
@@ -100,9 +104,15 @@ def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names,
     codes = band_codes(labels)
     present = set(codes) - {""}
     # Bands that are merely counted have no 8A. Landsat's band 8 is panchromatic, and its band 11 comes with band 10.
-    if not present or not present <= set(ROLES) or ({"B08", "B09", "B10"} <= present and "B8A" not in present):
+    if (
+        not present
+        or not present <= set(ROLES)
+        or ({"B08", "B09", "B10"} <= present and "B8A" not in present)
+    ):
         return None
-    only_ours = present & {"B8A", "B12"} or ("B08" in present and "B11" in present and "B10" not in present)
+    only_ours = present & {"B8A", "B12"} or (
+        "B08" in present and "B11" in present and "B10" not in present
+    )
     at_10_m = {"B04", "B08"} <= present <= {"B02", "B03", "B04", "B08"}
     counted = codes == list(ROLES)[: len(codes)] and "B8A" not in present
     if only_ours or at_10_m or (sensor and not counted):
@@ -120,7 +130,11 @@ def quality_rule(label: str, seen: np.ndarray, sensor: str | None) -> QualityRul
 
 def scene_classes(classes: np.ndarray) -> dict[Status, np.ndarray]:
     """SCL. Dark ground, thin cirrus and snow stay valid."""
-    return {Status.FILL: classes <= 1, Status.CLOUD: (classes == 8) | (classes == 9), Status.SHADOW: classes == 3}
+    return {
+        Status.FILL: classes <= 1,
+        Status.CLOUD: (classes == 8) | (classes == 9),
+        Status.SHADOW: classes == 3,
+    }
 
 
 def _cloud_bits(word: np.ndarray) -> dict[Status, np.ndarray]:
@@ -133,7 +147,9 @@ def _opaque_cloud(flag: np.ndarray) -> dict[Status, np.ndarray]:
 
 def baseline_offset(baseline: str) -> int:
     """The offset of a processing baseline such as "05.09" or "0509". Old scenes were reprocessed, so dates mislead."""
-    return OFFSET if int(baseline.replace(".", "").zfill(4)[:2]) >= _FIRST_BASELINE_WITH_OFFSET else 0
+    return (
+        OFFSET if int(baseline.replace(".", "").zfill(4)[:2]) >= _FIRST_BASELINE_WITH_OFFSET else 0
+    )
 
 
 def calibrate(bands: Mapping[str, Band], sensor: str | None, clues: str) -> Calibrated | None:
@@ -158,22 +174,32 @@ def in_reflectance(bands: Mapping[str, Band], stated: float | None) -> Calibrate
     reflective = reflective_of(bands)
     first = next(iter(reflective.values()))
     if first.scale != 1:
-        if not np.isclose([first.scale * QUANTIFICATION, first.offset * QUANTIFICATION], [1, OFFSET]).all():
+        if not np.isclose(
+            [first.scale * QUANTIFICATION, first.offset * QUANTIFICATION], [1, OFFSET]
+        ).all():
             return Calibrated(dict(bands), units=None)  # the file has a calibration of its own
         stated = OFFSET
-    judged = {name: band for name, band in reflective.items() if name in ("green", "red", "nir")} or reflective
+    judged = {
+        name: band for name, band in reflective.items() if name in ("green", "red", "nir")
+    } or reflective
     numbers = sample_numbers(judged, SPREAD_OUT)
     if are_fractions(numbers):
         return Calibrated({name: replace(band, scale=1, offset=0) for name, band in bands.items()})
-    if first.dtype == "uint8" or (numbers.size and first.dtype.startswith("float") and numbers.max() <= 255):
+    if first.dtype == "uint8" or (
+        numbers.size and first.dtype.startswith("float") and numbers.max() <= 255
+    ):
         return Calibrated(dict(bands), units=None)  # stretched for display, or in percent
     shown = _shows_offset(dict(zip(judged, numbers, strict=True))) if numbers.size else None
     offset = (OFFSET if shown else 0) if stated is None else 0 if shown is False else stated
     notes: tuple[str, ...] = ()
     if stated and not offset:
-        notes = ("Sentinel-2's offset of 1,000 has been subtracted already, as the dark ground shows.",)
+        notes = (
+            "Sentinel-2's offset of 1,000 has been subtracted already, as the dark ground shows.",
+        )
     elif stated is None and offset:
-        notes = ("Sentinel-2's offset of 1,000 was subtracted, since even water and plants are no darker than that.",)
+        notes = (
+            "Sentinel-2's offset of 1,000 was subtracted, since even water and plants are no darker than that.",
+        )
     elif stated is None and shown is None:
         notes = (
             "Nothing shows whether the numbers include Sentinel-2's offset of 1,000, so none was subtracted. "
@@ -205,7 +231,9 @@ class Metadata(NamedTuple):
     offsets: dict[str, float]  # by role
 
 
-def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool) -> Scene:
+def open_product(
+    mtd: Source | None, sources: Sequence[Source], names: Names, mask_clouds: bool
+) -> Scene:
     """In reflectance, on the grid of the finest band. Without `mtd`, the files must have ESA's names."""
     metadata = _read_metadata(mtd) if mtd else None
     product, files = _find_files(sources, mtd)
@@ -214,11 +242,17 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
         offered["nir"] = offered.pop("nir08")
     wanted, notes = choose_bands(mtd or product, offered, names, USUAL_BANDS)
     bands = {name: read_bands(offered[name])[0] for name in wanted}
-    bands = {name: replace(band, floor=0) if band.dtype == "uint16" else band for name, band in bands.items()}
+    bands = {
+        name: replace(band, floor=0) if band.dtype == "uint16" else band
+        for name, band in bands.items()
+    }
     if metadata and all(band.source.name.lower().endswith(".jp2") for band in bands.values()):
         unit = metadata.quantification
         calibrated = Calibrated(
-            {name: replace(b, scale=1 / unit, offset=metadata.offsets[name] / unit) for name, b in bands.items()}
+            {
+                name: replace(b, scale=1 / unit, offset=metadata.offsets[name] / unit)
+                for name, b in bands.items()
+            }
         )
     elif metadata:
         calibrated = in_reflectance(bands, metadata.offsets["red"])
@@ -226,12 +260,18 @@ def open_product(mtd: Source | None, sources: Sequence[Source], names: Names, ma
         clues = " ".join(f"{source} {source.folder}" for source in files.values()).lower()
         calibrated = calibrate(bands, "MSI", clues) or Calibrated(bands)
     rules = {"SCL": scene_classes, _CLASSES_FILE: _opaque_cloud}
-    quality = [replace(read_bands(files[code])[0], quality=rule) for code, rule in rules.items() if code in files][:1]
+    quality = [
+        replace(read_bands(files[code])[0], quality=rule)
+        for code, rule in rules.items()
+        if code in files
+    ][:1]
     scene = product_scene(product, calibrated._replace(sensor="MSI"), quality, mask_clouds, notes)
     scene = replace(scene, sun=_sun(sources))
     if mtd and metadata:
         read = tuple(dict.fromkeys([*scene.files, mtd.path]))
-        return replace(scene, name=metadata.name, level=metadata.level, date=metadata.date, files=read)
+        return replace(
+            scene, name=metadata.name, level=metadata.level, date=metadata.date, files=read
+        )
     # Only Level 2A has the pixel size in its files' names.
     at_surface = any(re.search(r"_\d0m\.", source.name.lower()) for source in files.values())
     date = f"{product[7:11]}-{product[11:13]}-{product[13:15]}"
@@ -248,7 +288,9 @@ def _sun(sources: Sequence[Source]) -> tuple[float, float] | None:
 
 def _find_files(sources: Sequence[Source], mtd: Source | None) -> tuple[str, dict[str, Source]]:
     """The tile's name, and the finest file of each band."""
-    named = [(match, source) for source in sources if (match := _FILE.fullmatch(source.name.upper()))]
+    named = [
+        (match, source) for source in sources if (match := _FILE.fullmatch(source.name.upper()))
+    ]
     tiles = sorted({match[1] for match, _ in named})
     if len(tiles) > 1:
         raise InputError(
@@ -259,7 +301,11 @@ def _find_files(sources: Sequence[Source], mtd: Source | None) -> tuple[str, dic
     for source in sources:
         if source.name.upper() == _CLASSES_FILE:
             found.append(("", _CLASSES_FILE, source))
-        elif not named and "MSK_" not in source.name.upper() and (match := _RENAMED.fullmatch(source.name.upper())):
+        elif (
+            not named
+            and "MSK_" not in source.name.upper()
+            and (match := _RENAMED.fullmatch(source.name.upper()))
+        ):
             found.append((match[2] or "", match[1], source))
     coarsest_first = sorted(found, key=lambda file: (file[0], str(file[2].path)), reverse=True)
     return "".join(tiles), {code: source for _, code, source in coarsest_first}
@@ -271,18 +317,34 @@ def _read_metadata(source: Source) -> Metadata:
         if b"<!DOCTYPE" in content:  # ESA writes none, and its entities could expand without bound
             raise ValueError("it declares a document type")
         elements = list(ElementTree.XML(content).iter())
-        fields = {element.tag.rpartition("}")[2]: (element.text or "").strip() for element in elements}
+        fields = {
+            element.tag.rpartition("}")[2]: (element.text or "").strip() for element in elements
+        }
         roles = list(ROLES.values())
-        offsets = dict.fromkeys(roles, float(baseline_offset(fields.get("PROCESSING_BASELINE", "0"))))
+        offsets = dict.fromkeys(
+            roles, float(baseline_offset(fields.get("PROCESSING_BASELINE", "0")))
+        )
         for element in elements:
             if element.tag.endswith("_ADD_OFFSET"):
                 offsets[roles[int(element.attrib["band_id"])]] = float(element.text or "")
-        unit = float(fields.get("BOA_QUANTIFICATION_VALUE") or fields.get("QUANTIFICATION_VALUE") or QUANTIFICATION)
+        unit = float(
+            fields.get("BOA_QUANTIFICATION_VALUE")
+            or fields.get("QUANTIFICATION_VALUE")
+            or QUANTIFICATION
+        )
         if not (unit > 0 and np.isfinite([unit, *offsets.values()]).all()):
             raise ValueError("its quantification or offset is not a usable number")
         date = fields["PRODUCT_START_TIME"][:10]
     except (ValueError, LookupError, ElementTree.ParseError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"Cannot parse the metadata file {source}: {reason}. Download the product again.") from error
+        raise InputError(
+            f"Cannot parse the metadata file {source}: {reason}. Download the product again."
+        ) from error
     name = fields.get("PRODUCT_URI") or source.path.parent.name
-    return Metadata(name.removesuffix(".SAFE"), "L2" if "L2A" in source.name.upper() else "L1", date, unit, offsets)
+    return Metadata(
+        name.removesuffix(".SAFE"),
+        "L2" if "L2A" in source.name.upper() else "L1",
+        date,
+        unit,
+        offsets,
+    )

@@ -68,7 +68,9 @@ class Source:
                 file.seek(offset)
                 return file.read(size)
         except OSError as error:
-            raise InputError(f"Cannot read {self}: {error.strerror}. Check the path and its permissions.") from error
+            raise InputError(
+                f"Cannot read {self}: {error.strerror}. Check the path and its permissions."
+            ) from error
 
 
 class Coding(NamedTuple):
@@ -114,7 +116,10 @@ class _Coded:
     def __init__(self, dataset: Any, coding: Coding) -> None:
         self._dataset = dataset
         if all("int" in dtype for dtype in dataset.dtypes) and set(dataset.scales) == {1}:
-            self.scales, self.offsets = [coding.scale] * dataset.count, [coding.offset] * dataset.count
+            self.scales, self.offsets = (
+                [coding.scale] * dataset.count,
+                [coding.offset] * dataset.count,
+            )
         self.nodatavals = [coding.nodata if own is None else own for own in dataset.nodatavals]
 
     def __getattr__(self, name: str) -> Any:
@@ -188,7 +193,9 @@ class _Copies:
     def find(self, member: str) -> Path:
         with self._lock:
             if member not in self._paths or not self._paths[member].exists():
-                missing = {member} | {name for name, path in self._paths.items() if not path.exists()}
+                missing = {member} | {
+                    name for name, path in self._paths.items() if not path.exists()
+                }
                 with _open_tar(self._archive) as tar:
                     self.unpack(tar, missing.__contains__)
             return self._paths[member]
@@ -201,7 +208,9 @@ class _Copies:
         for number, member in enumerate(_members(tar, self._archive)):
             names.append(member.name)
             if wanted(member.name):
-                copy = folder / str(number)  # never a name from the archive, which could lead out of the folder
+                copy = folder / str(
+                    number
+                )  # never a name from the archive, which could lead out of the folder
                 with copy.open("wb") as file:
                     shutil.copyfileobj(tar.extractfile(member), file, 2**20)  # type: ignore[misc, arg-type]
                 self._paths[member.name] = copy
@@ -223,21 +232,33 @@ class _ZipCopies(_Copies):
                 stem = "" if member.lower().endswith(".vrt") else member.rpartition(".")[0] + "."
                 with _unpacking(self._archive), zipfile.ZipFile(self._archive) as archive:
                     for name in _zip_members(archive, self._archive):
-                        is_missing = name not in self._paths or not self._paths[name].is_relative_to(self._folder)
+                        is_missing = name not in self._paths or not self._paths[
+                            name
+                        ].is_relative_to(self._folder)
                         if is_missing and (name == member or name.startswith(stem)):
-                            self._paths[name] = Path(archive.extract(name, self._folder))  # never outside the folder
+                            self._paths[name] = Path(
+                                archive.extract(name, self._folder)
+                            )  # never outside the folder
             return self._paths[member]
 
 
 def is_archive(path: object) -> bool:
-    return isinstance(path, Path) and path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
+    return (
+        isinstance(path, Path) and path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
+    )
 
 
 def list_folder(folder: Path) -> list[Source]:
     try:
-        return [Source(path) for path in sorted(folder.iterdir()) if path.is_file() and not _is_hidden(path.name)]
+        return [
+            Source(path)
+            for path in sorted(folder.iterdir())
+            if path.is_file() and not _is_hidden(path.name)
+        ]
     except OSError as error:
-        raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
+        raise InputError(
+            f"Cannot list {folder}: {error.strerror}. Check its permissions."
+        ) from error
 
 
 def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
@@ -248,7 +269,10 @@ def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
             return [_Packed(path, name, unzipped) for name in _zip_members(archive, path)]
     with _open_tar(path) as tar:
         if isinstance(tar.fileobj, io.BufferedReader):
-            return [_Stored(path, member.name, member.offset_data, member.size) for member in _members(tar, path)]
+            return [
+                _Stored(path, member.name, member.offset_data, member.size)
+                for member in _members(tar, path)
+            ]
         copies = _Copies(path, {})
         return [_Packed(path, name, copies) for name in copies.unpack(tar, needed)]
 
@@ -286,8 +310,12 @@ def _zip_members(archive: zipfile.ZipFile, path: Path) -> list[str]:
     _check_size(path, len(members), sum(member.file_size for member in members))
     methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
     if any(member.flag_bits & 1 or member.compress_type not in methods for member in members):
-        raise InputError(f"{path} has a password or a rare kind of compression. Unpack it, and give the folder.")
-    return [member.filename for member in members if not _is_hidden(PurePosixPath(member.filename).name)]
+        raise InputError(
+            f"{path} has a password or a rare kind of compression. Unpack it, and give the folder."
+        )
+    return [
+        member.filename for member in members if not _is_hidden(PurePosixPath(member.filename).name)
+    ]
 
 
 def _check_size(path: Path, members: int, unpacked_bytes: int) -> None:

@@ -39,7 +39,13 @@ MAX_BYTES = 256 * 2**20
 
 _TELLING_BYTES = 2**20
 # STAC's common names, where ours differ.
-_ROLES = {"swir16": "swir1", "swir22": "swir2", "lwir": "thermal", "lwir11": "thermal", "nir09": "vapour"}
+_ROLES = {
+    "swir16": "swir1",
+    "swir22": "swir2",
+    "lwir": "thermal",
+    "lwir11": "thermal",
+    "nir09": "vapour",
+}
 _QUALITY_KEYS = ("qa_pixel", "pixel_qa", "scl", "scl_20m", "fmask", "oa_fmask", "qa60")
 
 
@@ -50,7 +56,9 @@ class Item:
     name: str  # its id, made safe for a file's name
     origin: Path | Address | None = field(compare=False)  # None for one in memory
     assets: tuple[tuple[str, Asset], ...] = field(repr=False)  # each with its role
-    product: tuple[Asset, ...] = field(repr=False)  # those that a mission knows by their files' names
+    product: tuple[Asset, ...] = field(
+        repr=False
+    )  # those that a mission knows by their files' names
     sensor: str | None
     level: str | None
     date: str | None
@@ -70,7 +78,9 @@ class Item:
     @property
     def is_at_hand(self) -> bool:
         """Whether its scene can be opened with no network."""
-        usual = [asset for role, asset in self.assets if role in (*sentinel2.USUAL_BANDS, *_QUALITY_KEYS)]
+        usual = [
+            asset for role, asset in self.assets if role in (*sentinel2.USUAL_BANDS, *_QUALITY_KEYS)
+        ]
         return bool(usual) and all(not asset.address and asset.path.is_file() for asset in usual)
 
 
@@ -79,10 +89,13 @@ def is_stac(place: Path | Address) -> bool:
         return False
     if isinstance(place, Address):
         # An API's addresses have no ending. If the server does not answer, reading the document says why.
-        if place.name.lower().endswith(ENDINGS) or re.search(r"/(items|search)(/[^/]+)?/?$(?<!\.tif)", str(place)):
+        if place.name.lower().endswith(ENDINGS) or re.search(
+            r"/(items|search)(/[^/]+)?/?$(?<!\.tif)", str(place)
+        ):
             return not place.glance or _is_json(place.glance.start)
         return bool(place.glance and _is_json(place.glance.start))
-    if not (place.name.lower().endswith(ENDINGS) and os.path.isfile(place) and os.access(place, os.R_OK)):  # noqa: PTH113
+    is_readable = os.path.isfile(place) and os.access(place, os.R_OK)  # noqa: PTH113
+    if not (is_readable and place.name.lower().endswith(ENDINGS)):
         return False
     start = Source(place).head(_TELLING_BYTES).replace(b"\0", b"")
     is_empty_search = place.suffix == ".json" and re.search(rb'"features"\s*:\s*\[\s*\]', start)
@@ -95,15 +108,25 @@ def _is_json(start: bytes) -> bool:
 
 def read_items(place: Path | Address, follow_links: bool = True) -> list[Item]:
     """Of an item, a search's result, a list of items, or a catalogue that links to its items."""
-    content = place.read(MAX_BYTES + 1) if isinstance(place, Address) else Source(place).head(MAX_BYTES + 1)
+    content = (
+        place.read(MAX_BYTES + 1)
+        if isinstance(place, Address)
+        else Source(place).head(MAX_BYTES + 1)
+    )
     if len(content) > MAX_BYTES:
-        raise InputError(f"{place} is past the limit of {MAX_BYTES // 2**20} MB for STAC items. Split the search.")
+        raise InputError(
+            f"{place} is past the limit of {MAX_BYTES // 2**20} MB for STAC items. Split the search."
+        )
     try:
         if place.name.lower().endswith((".ndjson", ".jsonl")):
-            return items_of([json.loads(line) for line in content.splitlines() if line.strip()], place)
+            return items_of(
+                [json.loads(line) for line in content.splitlines() if line.strip()], place
+            )
         return items_of(json.loads(content), place, follow_links)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot parse {place}: it is not whole JSON. Save or download it again.") from error
+        raise InputError(
+            f"Cannot parse {place}: it is not whole JSON. Save or download it again."
+        ) from error
 
 
 def items_in_memory(given: pystac.Item | pystac.ItemCollection) -> list[Item]:
@@ -126,15 +149,32 @@ def items_of(document: Any, origin: Path | Address | None, follow_links: bool = 
         records = document if isinstance(document, list) else document.get("features", [document])
         links = [] if isinstance(document, list) else document.get("links", [])
         if isinstance(document, dict) and document.get("type") in ("Collection", "Catalog"):
-            linked = [_resolve(link["href"], origin) for link in links if link["rel"] == "item" and follow_links]
+            linked = [
+                _resolve(link["href"], origin)
+                for link in links
+                if link["rel"] == "item" and follow_links
+            ]
             items = [item for place in linked for item in read_items(place, follow_links=False)]
         else:
             has_more = any(link.get("rel") == "next" for link in links) and "features" in document
-            notes = [f"{origin} is one page of a search, and later pages are not fetched."] if has_more else []
-            parsed = [pystac.Item.from_dict({"links": [], **record}, migrate=False) for record in records]
+            notes = (
+                [f"{origin} is one page of a search, and later pages are not fetched."]
+                if has_more
+                else []
+            )
+            parsed = [
+                pystac.Item.from_dict({"links": [], **record}, migrate=False) for record in records
+            ]
             is_alone = len(parsed) == 1 and _is_only_document(origin)
             items = [_item(item, origin, is_alone, notes) for item in parsed]
-    except (pystac.STACError, pystac.STACTypeError, LookupError, TypeError, AttributeError, ValueError) as error:
+    except (
+        pystac.STACError,
+        pystac.STACTypeError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ValueError,
+    ) as error:
         # Not pystac's own words, which quote the document and so its tokens.
         lacks = f" ({error} is missing)" if isinstance(error, KeyError) else ""
         raise InputError(
@@ -150,11 +190,17 @@ def items_of(document: Any, origin: Path | Address | None, follow_links: bool = 
 
 
 def _is_only_document(origin: Path | Address | None) -> bool:
-    others = (other for other in origin.parent.glob("*json") if other != origin) if isinstance(origin, Path) else ()
+    others = (
+        (other for other in origin.parent.glob("*json") if other != origin)
+        if isinstance(origin, Path)
+        else ()
+    )
     return not any(map(is_stac, others))
 
 
-def _item(item: pystac.Item, origin: Path | Address | None, is_alone: bool, notes: Sequence[str]) -> Item:
+def _item(
+    item: pystac.Item, origin: Path | Address | None, is_alone: bool, notes: Sequence[str]
+) -> Item:
     said, name = item.properties, file_name(item.id)
     platform = str(said.get("platform") or said.get("constellation") or "").replace(" ", "-")
     sensor = sensors.sensor_named([platform]) or sensors.sensor_named([item.id])
@@ -162,20 +208,34 @@ def _item(item: pystac.Item, origin: Path | Address | None, is_alone: bool, note
     places = {key: _place(asset.href, item, origin, is_alone) for key, asset in item.assets.items()}
     assets: dict[str, Asset] = {}
     # A band may be there twice, as a COG and as JPEG 2000 in a bucket that charges, or at several pixel sizes.
-    for key, asset in sorted(item.assets.items(), key=lambda pair: ("jp2" in pair[0], pair[0].lower())):
+    for key, asset in sorted(
+        item.assets.items(), key=lambda pair: ("jp2" in pair[0], pair[0].lower())
+    ):
         if role := _role(key, asset, is_esas):
-            coding = _sentinel2_coding(item, asset) if is_esas and role in sentinel2.ROLES.values() else _coding(asset)
+            coding = (
+                _sentinel2_coding(item, asset)
+                if is_esas and role in sentinel2.ROLES.values()
+                else _coding(asset)
+            )
             assets.setdefault(role, Asset.at(places[key], coding))
     if "nir" not in assets and "nir08" in assets:
         assets["nir"] = assets.pop("nir08")
-    known = [] if is_esas else [Asset.at(place) for place in places.values() if _is_product_file(place.name)]
+    known = (
+        []
+        if is_esas
+        else [Asset.at(place) for place in places.values() if _is_product_file(place.name)]
+    )
     level = re.search(
         r"(?i)(?<![a-z0-9])(?:s2msi|msil|l)([12])(?:[ac]|tp|g[ts]|s[pr])?(?![a-z0-9])",
         f"{said.get('s2:product_type')} {said.get('landsat:correction')} {item.id} {item.collection_id}",
     )
     is_applied = said.get("earthsearch:boa_offset_applied")
     when = item.datetime or item.common_metadata.start_datetime
-    stated = [item.id, said, [(str(asset), asset.coding) for asset in (*assets.values(), *known) if asset.address]]
+    stated = [
+        item.id,
+        said,
+        [(str(asset), asset.coding) for asset in (*assets.values(), *known) if asset.address],
+    ]
     return Item(
         name,
         origin,
@@ -198,7 +258,9 @@ def _is_product_file(name: str) -> bool:
 def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
     """A band's name, a quality band's key, or the names of a stack's bands with commas between."""
     key = key.lower().removesuffix("-jp2")
-    if not re.search(r"(?i)tiff|jp2|^$|octet|vrt", asset.media_type or "") or {"thumbnail"} & set(asset.roles or ()):
+    if not re.search(r"(?i)tiff|jp2|^$|octet|vrt", asset.media_type or "") or {"thumbnail"} & set(
+        asset.roles or ()
+    ):
         return None
     if key in _QUALITY_KEYS:
         return key.removesuffix("_20m").removeprefix("oa_")
@@ -206,7 +268,9 @@ def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
         return role
     if key in (*sentinel2.ROLES.values(), *_ROLES):
         return _ROLES.get(key, key)
-    names = [band.get("common_name") or band.get("eo:common_name") for band in _listed(asset, "eo:bands")]
+    names = [
+        band.get("common_name") or band.get("eo:common_name") for band in _listed(asset, "eo:bands")
+    ]
     if not any(names) or "visual" in (key, *(asset.roles or ())):
         return None
     return ",".join(_ROLES.get(name, name) if name else "-" for name in names)
@@ -219,7 +283,10 @@ def _listed(asset: pystac.Asset, key: str) -> list[Mapping[str, Any]]:
 
 def _coding(asset: pystac.Asset) -> Coding:
     said = asset.extra_fields | dict(next(iter(_listed(asset, "raster:bands")), {}))
-    scale, offset = said.get("scale", said.get("raster:scale")), said.get("offset", said.get("raster:offset"))
+    scale, offset = (
+        said.get("scale", said.get("raster:scale")),
+        said.get("offset", said.get("raster:offset")),
+    )
     nodata = said.get("nodata")
     return Coding(float(scale or 1), float(offset or 0), None if nodata is None else float(nodata))
 
@@ -228,7 +295,9 @@ def _sentinel2_coding(item: pystac.Item, asset: pystac.Asset) -> Coding:
     """Earth Search declares an offset that it has applied, and Planetary Computer declares none but has not."""
     said = item.properties
     version = said.get("s2:processing_baseline") or said.get("processing:version")
-    baseline = re.search(r"^(\d\d\.\d\d) |_N(0\d{3})_", f"{version} {said.get('s2:product_uri')} {item.id}")
+    baseline = re.search(
+        r"^(\d\d\.\d\d) |_N(0\d{3})_", f"{version} {said.get('s2:product_uri')} {item.id}"
+    )
     offset = _coding(asset).offset
     if said.get("earthsearch:boa_offset_applied"):
         offset = 0
@@ -251,7 +320,9 @@ def _resolve(href: str, origin: Path | Address | None) -> Path | Address:
     return (origin.parent if origin else Path()).absolute() / href
 
 
-def _place(href: str, item: pystac.Item, origin: Path | Address | None, is_alone: bool) -> Path | Address:
+def _place(
+    href: str, item: pystac.Item, origin: Path | Address | None, is_alone: bool
+) -> Path | Address:
     """A copy beside the item's file if there is one, or else the address."""
     place = _resolve(href, origin)
     if isinstance(origin, Path) and (isinstance(place, Address) or not os.path.exists(place)):  # noqa: PTH110
@@ -271,14 +342,21 @@ def _copies(name: str, item_id: str, folder: Path, is_alone: bool) -> Iterator[P
 
 
 def _is_planetary(item: pystac.Item) -> bool:
-    hrefs = [*(link.get_target_str() or "" for link in item.links), *(asset.href for asset in item.assets.values())]
+    hrefs = [
+        *(link.get_target_str() or "" for link in item.links),
+        *(asset.href for asset in item.assets.values()),
+    ]
     return any(href.startswith("https://planetarycomputer.microsoft.com/") for href in hrefs)
 
 
 def _needs_token(address: Address, item: pystac.Item) -> bool:
     """Planetary Computer is asked only for its own files, unless the user has named a service in its place."""
-    is_stored = address.host.endswith(".blob.core.windows.net") or "VSICURL_PC_SAS_TOKEN_URL" in os.environ
-    return address.signed_for is not None or (is_stored and address.href.startswith("http") and _is_planetary(item))
+    is_stored = (
+        address.host.endswith(".blob.core.windows.net") or "VSICURL_PC_SAS_TOKEN_URL" in os.environ
+    )
+    return address.signed_for is not None or (
+        is_stored and address.href.startswith("http") and _is_planetary(item)
+    )
 
 
 def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
@@ -299,16 +377,23 @@ def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
 def _open_product(item: Item, names: Names, mask_clouds: bool) -> Scene | None:
     """By its mission's rules, if its files have the provider's names and the item does not say all that is needed."""
     kinds = {asset: file.kind for asset in item.product if (file := sensors.recognise(asset.name))}
-    is_described = all(asset.address and asset.coding and asset.coding.scale != 1 for asset in _reflective(item))
+    is_described = all(
+        asset.address and asset.coding and asset.coding.scale != 1 for asset in _reflective(item)
+    )
     if "band" not in kinds.values() or (item.level == "L2" and is_described and _reflective(item)):
         return None
     # Level 2 has one calibration for all scenes, so its metadata is not worth a request.
     metadata = [
         asset
         for asset, kind in kinds.items()
-        if kind == "metadata" and (not asset.address or (asset.address.is_plain and item.level == "L1"))
+        if kind == "metadata"
+        and (not asset.address or (asset.address.is_plain and item.level == "L1"))
     ]
-    best = min(metadata, key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")), default=None)
+    best = min(
+        metadata,
+        key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")),
+        default=None,
+    )
     return sensors.open_product(best, item.product, names, mask_clouds)
 
 
@@ -320,7 +405,10 @@ def _open_assets(item: Item, names: Names, mask_clouds: bool) -> Scene:
     offered = dict(item.assets)
     stack = max(offered, key=lambda role: role.count(","), default="")
     if "," in stack and not _reflective(item):
-        listed = [None if name == "-" or (names and name not in names) else name for name in stack.split(",")]
+        listed = [
+            None if name == "-" or (names and name not in names) else name
+            for name in stack.split(",")
+        ]
         return stacks.open_stack(offered[stack], item.name, listed, mask_clouds)
     if not _reflective(item):
         raise InputError(
@@ -329,7 +417,11 @@ def _open_assets(item: Item, names: Names, mask_clouds: bool) -> Scene:
         )
     wanted, notes = choose_bands(f"The item {item}", offered, names, sentinel2.USUAL_BANDS)
     bands = {name: read_bands(offered[name])[0] for name in wanted}
-    rules = [(offered[key], sensors.quality_rule(key)) for key in _QUALITY_KEYS if key in offered and mask_clouds]
+    rules = [
+        (offered[key], sensors.quality_rule(key))
+        for key in _QUALITY_KEYS
+        if key in offered and mask_clouds
+    ]
     quality = [replace(read_bands(asset)[0], quality=rule) for asset, rule in rules[:1]]
     return product_scene(item.name, _calibrate(item, bands), quality, mask_clouds, notes)
 

@@ -28,15 +28,27 @@ from landcover.io.scenes.sources import Source, Variable
 
 MAX_BAND_FILES = 100
 
-_SENSOR_TAGS = ("spacecraft_name", "spacecraft_id", "platform", "sensor", "product_uri", "processing_baseline")
+_SENSOR_TAGS = (
+    "spacecraft_name",
+    "spacecraft_id",
+    "platform",
+    "sensor",
+    "product_uri",
+    "processing_baseline",
+)
 _LOWEST_MARKER = -9999  # no band that we know measures this or less, so it is fill even with no tag
-_LARGEST_REFLECTANCE_SCALE = 0.005  # a byte spread over 0 to 1; larger scales lead to radiance or percent
+_LARGEST_REFLECTANCE_SCALE = (
+    0.005  # a byte spread over 0 to 1; larger scales lead to radiance or percent
+)
 
 
 def open_stack(source: Source, name: str, given: Names, mask_clouds: bool) -> Scene:
     with source.open() as dataset:
         bands, tags = describe_bands(source, dataset), dataset.tags()
-        variables = [Variable(source.path, part.rpartition(":")[2], part, source) for part in dataset.subdatasets]
+        variables = [
+            Variable(source.path, part.rpartition(":")[2], part, source)
+            for part in dataset.subdatasets
+        ]
         parts = [Path(part) for part in dataset.files if os.path.isfile(part)]  # noqa: PTH113
     if not bands:
         return _open_variables(source, variables, name, given, tags, mask_clouds)
@@ -44,7 +56,9 @@ def open_stack(source: Source, name: str, given: Names, mask_clouds: bool) -> Sc
     alpha = [band for band in bands if band.is_alpha and band.description.lower() in ("", "alpha")]
     if given and len(given) == len(bands):
         by_default = len(bands) == 4 and bands[3].dtype == "uint8"
-        alpha = [band for band in alpha if given[band.index - 1] in (None, "alpha") and not by_default]
+        alpha = [
+            band for band in alpha if given[band.index - 1] in (None, "alpha") and not by_default
+        ]
     else:
         bands = [band for band in bands if band not in alpha]
     labels = [band.description for band in bands]
@@ -74,12 +88,19 @@ def open_band_files(sources: Sequence[Source], name: str, given: Names, mask_clo
     labels, described = band_labels.file_labels(file_names), [band.description for band in bands]
     if _told(described) > _told(labels):
         labels = [text or label for text, label in zip(described, labels, strict=True)]
-    naming = _naming(f"The scene {name}", bands, labels, file_names, {"platform": name}, of_files=True)
+    naming = _naming(
+        f"The scene {name}", bands, labels, file_names, {"platform": name}, of_files=True
+    )
     return _assemble(name, bands, given, naming, [], {}, mask_clouds)
 
 
 def _open_variables(
-    source: Source, variables: Sequence[Source], name: str, given: Names, tags: Mapping[str, str], mask_clouds: bool
+    source: Source,
+    variables: Sequence[Source],
+    name: str,
+    given: Names,
+    tags: Mapping[str, str],
+    mask_clouds: bool,
 ) -> Scene:
     """A netCDF, HDF or Zarr file with a variable for each band. Unlike files, variables have an order."""
     if not 0 < len(variables) <= MAX_BAND_FILES:
@@ -112,7 +133,9 @@ def _open_variables(
 def _told(labels: Sequence[str]) -> int:
     """How much the labels tell of their bands, where a role in words is worth more than a number."""
     roles = set(band_labels.roles_in_words(labels)) - {None}
-    return 2 * len(roles) + len({number for number in band_labels.band_numbers(labels) if "b" in number})
+    return 2 * len(roles) + len(
+        {number for number in band_labels.band_numbers(labels) if "b" in number}
+    )
 
 
 def _naming(
@@ -124,8 +147,15 @@ def _naming(
     of_files: bool,
 ) -> band_names.Naming:
     stated = [value for key, value in tags.items() if key.lower() in _SENSOR_TAGS]
-    sensor = tags.get("LANDCOVER_SENSOR") or sensors.sensor_named([*files, *labels]) or sensors.sensor_named(stated)
-    wavelengths = [b.wavelength or band_labels.nanometres(label, {}) for b, label in zip(bands, labels, strict=True)]
+    sensor = (
+        tags.get("LANDCOVER_SENSOR")
+        or sensors.sensor_named([*files, *labels])
+        or sensors.sensor_named(stated)
+    )
+    wavelengths = [
+        b.wavelength or band_labels.nanometres(label, {})
+        for b, label in zip(bands, labels, strict=True)
+    ]
     return band_names.Naming(place, labels, wavelengths, sensor, of_files)
 
 
@@ -138,15 +168,28 @@ def _assemble(
     tags: Mapping[str, str],
     mask_clouds: bool,
 ) -> Scene:
-    is_own = any(tag.startswith("LANDCOVER_") for tag in tags)  # converted and masked when it was written
+    is_own = any(
+        tag.startswith("LANDCOVER_") for tag in tags
+    )  # converted and masked when it was written
     names = naming.choose(given, keep_extras=is_own)
-    named = {name: band for name, band in zip(names, bands, strict=True) if name and band not in alpha}
-    chosen = {name: _with_fill_rules(name, band) for name, band in named.items() if not sensors.quality_rule(name)}
+    named = {
+        name: band for name, band in zip(names, bands, strict=True) if name and band not in alpha
+    }
+    chosen = {
+        name: _with_fill_rules(name, band)
+        for name, band in named.items()
+        if not sensors.quality_rule(name)
+    }
     sensor = naming.sensor or sensors.sensor_named([naming.numbering])
     stated = [f"{key}={value}" for key, value in tags.items() if key.lower() in _SENSOR_TAGS]
     clues = " ".join([name, *(band.source.name for band in bands), *naming.labels, *stated]).lower()
-    calibrated = (None if is_own else sensors.calibrate(chosen, sensor, clues)) or Calibrated(chosen, units=None)
-    masks, notes = [replace(band, floor=0, nodata=None) for band in alpha], [*naming.notes, *calibrated.notes]
+    calibrated = (None if is_own else sensors.calibrate(chosen, sensor, clues)) or Calibrated(
+        chosen, units=None
+    )
+    masks, notes = (
+        [replace(band, floor=0, nodata=None) for band in alpha],
+        [*naming.notes, *calibrated.notes],
+    )
     if mask_clouds:
         labels = [
             name if name and sensors.quality_rule(name) else label
@@ -155,7 +198,9 @@ def _assemble(
         quality, doubts = _quality_bands(bands, labels, chosen, sensor)
         masks += quality
         notes += doubts or ([] if quality or is_own else [NO_QUALITY_BAND])
-    tagged = tags.get("LANDCOVER_UNITS") == "reflectance" or all(map(is_reflectance, reflective_of(chosen).values()))
+    tagged = tags.get("LANDCOVER_UNITS") == "reflectance" or all(
+        map(is_reflectance, reflective_of(chosen).values())
+    )
     return replace(
         scene_of_bands(name, calibrated.bands, masks),
         units="reflectance" if tagged else calibrated.units,
@@ -176,7 +221,9 @@ def _quality_bands(
     for band, label in zip(bands, labels, strict=True):
         if not sensors.quality_rule(label):
             continue
-        seen = sample_numbers({**ground, "quality": replace(band, nodata=None, floor=-1)}, SPREAD_OUT)[-1]
+        seen = sample_numbers(
+            {**ground, "quality": replace(band, nodata=None, floor=-1)}, SPREAD_OUT
+        )[-1]
         if rule := sensors.quality_rule(label, seen, sensor):
             usable.append(replace(band, quality=rule))
         else:
@@ -202,4 +249,6 @@ def is_reflectance(band: Band) -> bool:
     unit = band.unit.lower()
     if unit not in ("", "1", "unitless") and "reflectance" not in unit:
         return False
-    return 0 < band.scale <= _LARGEST_REFLECTANCE_SCALE or (unit == "reflectance" and band.dtype.startswith("float"))
+    return 0 < band.scale <= _LARGEST_REFLECTANCE_SCALE or (
+        unit == "reflectance" and band.dtype.startswith("float")
+    )

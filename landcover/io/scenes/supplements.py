@@ -53,26 +53,39 @@ class Supplements:
             from landcover.io.scenes.user_mask import apply_mask, open_mask
 
             scene = apply_mask(scene, open_mask(self.mask))
-            scene = replace(scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND))
+            scene = replace(
+                scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND)
+            )
         if self.donors:
-            scene = _filled(scene, [open_other(donor, settings) for donor in self.donors], is_cropped)
+            scene = _filled(
+                scene, [open_other(donor, settings) for donor in self.donors], is_cropped
+            )
         if self.dates or self.layers:
             from landcover.io.scenes.layers import stack
 
-            scene = stack(scene, [open_other(date, settings) for date in self.dates], self.layers, one_of_many)
+            scene = stack(
+                scene, [open_other(date, settings) for date in self.dates], self.layers, one_of_many
+            )
         return scene
 
     def absolute(self) -> Supplements:
         """For workers, which may have another working folder."""
-        layers = {name: layer.absolute() if isinstance(layer, Path) else layer for name, layer in self.layers.items()}
+        layers = {
+            name: layer.absolute() if isinstance(layer, Path) else layer
+            for name, layer in self.layers.items()
+        }
         mask = self.mask.absolute() if isinstance(self.mask, Path) else self.mask
-        return Supplements(mask, tuple(map(_absolute, self.donors)), tuple(map(_absolute, self.dates)), layers)
+        return Supplements(
+            mask, tuple(map(_absolute, self.donors)), tuple(map(_absolute, self.dates)), layers
+        )
 
     def opened(self, settings: SceneSettings) -> Supplements:
         """For adding to many scenes, so that an archive is unpacked and a mask is read through only once."""
         from landcover.io.scenes.user_mask import open_mask
 
-        donors, dates = (tuple(open_other(one, settings) for one in some) for some in (self.donors, self.dates))
+        donors, dates = (
+            tuple(open_other(one, settings) for one in some) for some in (self.donors, self.dates)
+        )
         return Supplements(self.mask and open_mask(self.mask), donors, dates, self.layers)
 
     def each(self, settings: SceneSettings) -> Iterator[Supplement]:
@@ -99,7 +112,9 @@ def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
     try:
         return open_scene(other, settings)
     except InputError as error:
-        if not settings.bands or not any(isinstance(part, Option) for part in getattr(error.message, "parts", ())):
+        if not settings.bands or not any(
+            isinstance(part, Option) for part in getattr(error.message, "parts", ())
+        ):
             raise
         return open_scene(other, settings.model_copy(update={"bands": None}))
 
@@ -112,9 +127,17 @@ def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
     keep_two_dates()
     extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []
     for other in others:
-        scene, aligned = replace(scene, files=(*scene.files, *other.files)), align(other, scene.grid)
+        scene, aligned = (
+            replace(scene, files=(*scene.files, *other.files)),
+            align(other, scene.grid),
+        )
         if shows_any(aligned, other.grid, scene):
-            donors.append(Donor(aligned, footprint(other.grid, scene.grid[extent]).shift(extent.top, extent.left)))
+            donors.append(
+                Donor(
+                    aligned,
+                    footprint(other.grid, scene.grid[extent]).shift(extent.top, extent.left),
+                )
+            )
         else:
             scene = scene.with_notes(
                 f"The date {other.name} {why_unseen(other, scene)} the scene, so it fills nothing."

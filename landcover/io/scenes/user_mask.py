@@ -42,20 +42,30 @@ def open_mask(source: StudyArea | Scene | CloudMask) -> StudyArea | CloudMask:
     meanings, notes = _FMASK, []
     if not found & {2, 3, 4}:
         if re.search(r"(?<![a-z])c?fmask", layer.name.lower()):
-            notes = [f"The mask {layer.name} marks no cloud: by its name it holds Fmask's classes, where 1 is water."]
+            notes = [
+                f"The mask {layer.name} marks no cloud: by its name it holds Fmask's classes, where 1 is water."
+            ]
         else:
             meanings = {1 if 1 in found else 255: Status.CLOUD}
     statuses = np.zeros(256, np.float32)
     statuses[list(meanings)] = list(meanings.values())
-    return CloudMask(replace(layer, read=partial(_read_statuses, layer.read, statuses), notes=tuple(notes)))
+    return CloudMask(
+        replace(layer, read=partial(_read_statuses, layer.read, statuses), notes=tuple(notes))
+    )
 
 
 def apply_mask(scene: Scene, mask: StudyArea | CloudMask) -> Scene:
     """Under a raster's marks the scene is cloud or shadow. Under polygons it is left out of its study area."""
     if isinstance(mask, CloudMask):
         marks = align(mask.statuses, scene.grid, nearest=True)
-        name, files, meets = marks.name, list(marks.files), not footprint(mask.statuses.grid, scene.grid).empty
-        scene = scene.wrap(lambda read: partial(_read_clouded, marks.read, read)).with_notes(*marks.notes)
+        name, files, meets = (
+            marks.name,
+            list(marks.files),
+            not footprint(mask.statuses.grid, scene.grid).empty,
+        )
+        scene = scene.wrap(lambda read: partial(_read_clouded, marks.read, read)).with_notes(
+            *marks.notes
+        )
     else:
         name, files, covers = mask.name, area_files(mask), polygon_mask(mask, scene.grid)
         meets = covers is not None
@@ -63,7 +73,9 @@ def apply_mask(scene: Scene, mask: StudyArea | CloudMask) -> Scene:
             scene = scene.wrap(lambda read: partial(_read_without, covers, read))
             scene = replace(scene, area=partial(_outside, covers, scene.area))
     if not meets:
-        scene = scene.with_notes(f"The mask {name} does not reach the scene, so it leaves nothing out.")
+        scene = scene.with_notes(
+            f"The mask {name} does not reach the scene, so it leaves nothing out."
+        )
     return replace(scene, files=(*scene.files, *files))
 
 
@@ -95,7 +107,9 @@ def _read_without(covers: Area, read: Read, window: Window) -> Pixels:
 def _hide(pixels: Pixels, hidden: np.ndarray, status: np.ndarray | np.uint8) -> Pixels:
     if not hidden.any():
         return pixels
-    return Pixels(np.where(hidden, np.float32(0), pixels.values), np.where(hidden, status, pixels.status))
+    return Pixels(
+        np.where(hidden, np.float32(0), pixels.values), np.where(hidden, status, pixels.status)
+    )
 
 
 def _outside(covers: Area, area: Area | None, window: Window) -> np.ndarray:

@@ -28,11 +28,15 @@ class ClassColumn:
         texts = [_as_text(value) for value in values.tolist()]
         keys = [name_key(text) for text in texts]
         spellings: dict[str, Counter[str]] = {}
-        for key, text, count in zip(keys, texts, np.bincount(cells[cells >= 0]).tolist(), strict=True):
+        for key, text, count in zip(
+            keys, texts, np.bincount(cells[cells >= 0]).tolist(), strict=True
+        ):
             if key not in EMPTY_SPELLINGS:
                 spellings.setdefault(key, Counter())[text] += count
         order = sorted(spellings, key=int if all(map(_is_integer, spellings)) else str)
-        names = [max(spellings[key], key=lambda text: (spellings[key][text], text)) for key in order]
+        names = [
+            max(spellings[key], key=lambda text: (spellings[key][text], text)) for key in order
+        ]
         positions = {key: position for position, key in enumerate(order)}
         notes = [
             f"The spellings {listed(sorted(spellings[key]))} are read as one class, {name!r}."
@@ -52,14 +56,18 @@ class ClassColumn:
     @property
     def continuous(self) -> bool:
         """Whether it holds measurements: numbers, some of them with a fraction."""
-        return not self.integer and all(re.fullmatch(r"-?(\d+(\.\d+)?(e[-+]\d+)?|inf)", name) for name in self.names)
+        return not self.integer and all(
+            re.fullmatch(r"-?(\d+(\.\d+)?(e[-+]\d+)?|inf)", name) for name in self.names
+        )
 
     def paired_names(self, other: ClassColumn) -> list[str] | None:
         """For each name, the other column's name for the same rows; None unless the two pair one to one."""
         if len(self.names) != len(other.names):
             return None
         both = (self.indices >= 0) & (other.indices >= 0)
-        ours, theirs = np.divmod(np.unique(self.indices[both] * len(self.names) + other.indices[both]), len(self.names))
+        ours, theirs = np.divmod(
+            np.unique(self.indices[both] * len(self.names) + other.indices[both]), len(self.names)
+        )
         if not len(ours) == len(set(ours)) == len(set(theirs)) == len(self.names):
             return None
         return [other.names[index] for index in theirs]

@@ -33,7 +33,9 @@ _PARTS = {
 }
 _SHAPE = re.compile(r"wkt|(wkt_|the_|sample_)?geom|geometry|\.geo|geojson")
 _ALONE = {"ns": "latitude", "ew": "longitude", "e": "x", "n": "y"}
-_ONE_CELL = re.compile(r"geo(point|trace|shape)|gps|location|position|coord\w*|point|lat(itude)?|latl[no]\w+|lon\w*lat")
+_ONE_CELL = re.compile(
+    r"geo(point|trace|shape)|gps|location|position|coord\w*|point|lat(itude)?|latl[no]\w+|lon\w*lat"
+)
 _CRS = re.compile(r"(.*_)?(srs|crs|epsg)(_id|_code)?")
 _ZONE = re.compile(r"(utm_?)?zone(_.*)?")
 # Where a form was opened, and what came with Collect Earth Online's plot file.
@@ -56,10 +58,23 @@ def read_point_tables(path: Path, sheet: str | None = None) -> dict[str, gpd.Geo
     tables, found = read_sheets(path, _names_positions, sheet), {}
     for name, table in tables.items():
         title = f"the sheet {name!r} of {path}" if name else str(path)
-        if places := _from_shapes(table, title) or _from_pairs(table, title) or _from_one_column(table, title):
-            used = [column for pair in _pairs(table.columns).values() for axis in pair for column in axis.values()]
-            fields = table[[column for column in table if column not in used and not _is_shape(column)]]
-            found[name] = gpd.GeoDataFrame(_commonest_answers(fields), geometry=places.shapes, crs=places.crs)
+        if (
+            places := _from_shapes(table, title)
+            or _from_pairs(table, title)
+            or _from_one_column(table, title)
+        ):
+            used = [
+                column
+                for pair in _pairs(table.columns).values()
+                for axis in pair
+                for column in axis.values()
+            ]
+            fields = table[
+                [column for column in table if column not in used and not _is_shape(column)]
+            ]
+            found[name] = gpd.GeoDataFrame(
+                _commonest_answers(fields), geometry=places.shapes, crs=places.crs
+            )
     if not found:
         columns = max(tables.values(), key=len).columns
         raise InputError(
@@ -76,7 +91,11 @@ def _commonest_answers(fields: pd.DataFrame) -> pd.DataFrame:
     columns = [name for name in fields.select_dtypes("number") if ":" in name]
     for question in dict.fromkeys(name.rpartition(":")[0] for name in columns):
         shares = fields[[name for name in columns if name.rpartition(":")[0] == question]].fillna(0)
-        if shares.shape[1] > 1 and question not in fields and np.isclose(shares.sum(axis=1).max(), 100, atol=1):
+        if (
+            shares.shape[1] > 1
+            and question not in fields
+            and np.isclose(shares.sum(axis=1).max(), 100, atol=1)
+        ):
             alone = shares.eq(shares.max(axis=1), axis=0).sum(axis=1) == 1
             answers = shares.idxmax(axis=1).str.rpartition(":")[2].where(alone)
             fields = fields.drop(columns=shares.columns).assign(**{question: answers})
@@ -93,7 +112,11 @@ def _is_shape(column: str) -> bool:
 
 def _words(column: str) -> list[str]:
     """Those of `GPSLatitude`, `site-gps:Latitude` or `lat_2_Place`, without a unit in brackets."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", " ", re.sub(r"[(\[].*?[)\]]", " ", column))
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])",
+        " ",
+        re.sub(r"[(\[].*?[)\]]", " ", column),
+    )
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?i)utm[ _]?([en])$", r"utm\1", spaced).lower())
 
 
@@ -102,7 +125,12 @@ def _axis(column: str) -> _Axis | None:
     if alone := _ALONE.get("".join(words)):
         return _Axis(alone, "", "hemisphere" if alone.endswith("itude") else "whole")
     # The last such word decides, since a survey's question comes first: "_Location (lat, long)_latitude".
-    named = [(at, axis) for at, word in enumerate(words) for axis in _AXES if re.fullmatch(_AXES[axis], word)]
+    named = [
+        (at, axis)
+        for at, word in enumerate(words)
+        for axis in _AXES
+        if re.fullmatch(_AXES[axis], word)
+    ]
     if not named:
         return None
     at, name = ([one for one in named if one[1].endswith("itude")] or named)[-1]
@@ -129,13 +157,34 @@ def _from_shapes(table: pd.DataFrame, title: str) -> _Places | None:
     """A column of WKT or GeoJSON. Earth Engine leaves its own empty unless asked for geometries."""
     for column in filter(_is_shape, table.columns):
         cells = table[column].dropna().astype(str)
-        is_json, texts = cells.str.startswith("{").any(), cells.reindex(table.index).to_numpy(object, na_value=None)
-        shapes = shapely.from_geojson(texts, "ignore") if is_json else shapely.from_wkt(texts, on_invalid="fix")
-        if not is_json and shapely.is_missing(shapes).all() and len(cells) and parse_place(cells.iloc[0]):
+        is_json, texts = (
+            cells.str.startswith("{").any(),
+            cells.reindex(table.index).to_numpy(object, na_value=None),
+        )
+        shapes = (
+            shapely.from_geojson(texts, "ignore")
+            if is_json
+            else shapely.from_wkt(texts, on_invalid="fix")
+        )
+        if (
+            not is_json
+            and shapely.is_missing(shapes).all()
+            and len(cells)
+            and parse_place(cells.iloc[0])
+        ):
             continue
-        _refuse_unread(table[column], shapely.is_missing(shapes), title, "WKT, such as POINT (-78.6 35.8), or GeoJSON")
+        _refuse_unread(
+            table[column],
+            shapely.is_missing(shapes),
+            title,
+            "WKT, such as POINT (-78.6 35.8), or GeoJSON",
+        )
         if shapely.get_num_coordinates(shapes).any():
-            stated = cells.str.extract(r'"name":\s*"(EPSG:\d+)"')[0].reindex(table.index).fillna("EPSG:4326")
+            stated = (
+                cells.str.extract(r'"name":\s*"(EPSG:\d+)"')[0]
+                .reindex(table.index)
+                .fillna("EPSG:4326")
+            )
             return _in_one_crs(shapes, stated if is_json else _stated_crs(table), title)
     return None
 
@@ -148,32 +197,57 @@ def _from_pairs(table: pd.DataFrame, title: str) -> _Places | None:
     def rank(key: tuple[str, bool]) -> tuple[bool, ...]:
         stem, angles = key
         x = pairs[key][0]["whole"]
-        return table[x].notna().any(), not _INCIDENTAL.fullmatch(stem), _words(x) != ["e"], not stem, angles
+        return (
+            table[x].notna().any(),
+            not _INCIDENTAL.fullmatch(stem),
+            _words(x) != ["e"],
+            not stem,
+            angles,
+        )
 
     best = max(pairs, key=rank)
     if len(rivals := [pairs[key][1]["whole"] for key in pairs if rank(key) == rank(best)]) > 1:
-        raise InputError(f"{title} has several positions: {listed(rivals)}. Name the right two columns lat and lon.")
+        raise InputError(
+            f"{title} has several positions: {listed(rivals)}. Name the right two columns lat and lon."
+        )
     (_, angles), (x, y) = best, pairs[best]
-    xy = np.column_stack([_coordinate(table, x, "longitude", title), _coordinate(table, y, "latitude", title)])
+    xy = np.column_stack(
+        [_coordinate(table, x, "longitude", title), _coordinate(table, y, "latitude", title)]
+    )
     shapes = np.where(np.isfinite(xy).all(axis=1), shapely.points(xy), np.array(None))
-    return _Places(shapes, "EPSG:4326") if angles else _in_one_crs(shapes, _stated_crs(table), title)
+    return (
+        _Places(shapes, "EPSG:4326") if angles else _in_one_crs(shapes, _stated_crs(table), title)
+    )
 
 
 def _coordinate(table: pd.DataFrame, columns: dict[str, str], axis: str, title: str) -> np.ndarray:
     cells = table[columns["whole"]]
     values = pd.to_numeric(cells, errors="coerce").astype(float)
     if (values % 1 > 0).any():  # decimal degrees, with the same in minutes and seconds beside them
-        columns = {part: column for part, column in columns.items() if part in ("whole", "hemisphere")}
+        columns = {
+            part: column for part, column in columns.items() if part in ("whole", "hemisphere")
+        }
     if len(columns) > 1:
         parts = table.loc[cells.notna(), [columns[part] for part in _PARTS if part in columns]]
-        texts = [" ".join(str(cell) for cell in row if pd.notna(cell)) for row in parts.itertuples(index=False)]
-        cells, values = pd.Series(texts, parts.index, object, cells.name).reindex(table.index), values * np.nan
+        texts = [
+            " ".join(str(cell) for cell in row if pd.notna(cell))
+            for row in parts.itertuples(index=False)
+        ]
+        cells, values = (
+            pd.Series(texts, parts.index, object, cells.name).reindex(table.index),
+            values * np.nan,
+        )
     written = values.isna() & cells.notna()
     values[written] = np.array([parse_angle(str(cell), axis) for cell in cells[written]], float)
     example = "35.8 or 35°48'00\"N" if axis == "latitude" else "-78.6 or 78°36'00\"W"
-    _refuse_unread(cells, values.isna().to_numpy(), title, f"a number or an angle, such as {example}")
+    _refuse_unread(
+        cells, values.isna().to_numpy(), title, f"a number or an angle, such as {example}"
+    )
     # As in "Longitude (°W)", over numbers with no sign.
-    if re.search(r"[(\[°]\s*(S|W|[Ss]outh|[Ww]est)\s*[)\]]?$", columns["whole"]) and not (values < 0).any():
+    if (
+        re.search(r"[(\[°]\s*(S|W|[Ss]outh|[Ww]est)\s*[)\]]?$", columns["whole"])
+        and not (values < 0).any()
+    ):
         values = -values
     return values.to_numpy()
 
@@ -192,14 +266,18 @@ def _from_one_column(table: pd.DataFrame, title: str) -> _Places | None:
         return None
     # A form may ask for a point or for an outline, but then each row has only one.
     if (table[found].notna().sum(axis=1) > 1).any():
-        raise InputError(f"{title} has several positions: {listed(found)}. Keep only the right column.")
+        raise InputError(
+            f"{title} has several positions: {listed(found)}. Keep only the right column."
+        )
     shapes = np.full(len(table), None)
     for column in found:
         cells = table.pop(column)
         filled = cells.notna().to_numpy()
         swapped = bool(re.search(r"(?i)(lon|lng).*lat", column))
         shapes[filled] = [parse_place(str(cell), swapped) for cell in cells[filled]]
-        _refuse_unread(cells, shapely.is_missing(shapes), title, "latitude and longitude, such as 35.8 -78.6")
+        _refuse_unread(
+            cells, shapely.is_missing(shapes), title, "latitude and longitude, such as 35.8 -78.6"
+        )
     return _Places(shapes, "EPSG:4326")
 
 
@@ -207,10 +285,14 @@ def _stated_crs(table: pd.DataFrame) -> pd.Series:
     """The CRS of each row, from a column such as Collect Earth's `location_srs`, or of UTM zones such as 22M."""
     for column in table:
         if _CRS.fullmatch(column_key(column)):
-            return table.pop(column).dropna().astype(str).str.removesuffix(".0").reindex(table.index)
+            return (
+                table.pop(column).dropna().astype(str).str.removesuffix(".0").reindex(table.index)
+            )
         if _ZONE.fullmatch(column_key(column)):
             # S is left out: it may be the south, or a band of latitude in the north.
-            zones = table[column].dropna().astype(str).str.extract(r"^([1-5]?\d|60) ?([C-HJ-NP-RT-X])$")
+            zones = (
+                table[column].dropna().astype(str).str.extract(r"^([1-5]?\d|60) ?([C-HJ-NP-RT-X])$")
+            )
             if len(zones) and zones.notna().all(axis=None):
                 del table[column]
                 codes = zones[0].astype(int) + np.where(zones[1] < "N", 32700, 32600)
@@ -224,7 +306,9 @@ def _in_one_crs(shapes: np.ndarray, stated: pd.Series, title: str) -> _Places:
         try:
             crs = pyproj.CRS.from_user_input(name)
         except pyproj.exceptions.CRSError as error:
-            raise InputError(f"{title} states the unknown CRS {name!r}. Write it as EPSG:4326 is written.") from error
+            raise InputError(
+                f"{title} states the unknown CRS {name!r}. Write it as EPSG:4326 is written."
+            ) from error
         first, rows = first or crs, stated.isin([name]).to_numpy()
         shapes[rows] = gpd.GeoSeries(shapes[rows], crs=crs).to_crs(first).to_numpy()
     return _Places(shapes, first)

@@ -22,7 +22,11 @@ def parse_angle(text: str, axis: str) -> float:
     found = _ANGLE.fullmatch(text.strip().upper()) if len(text) <= _LONGEST else None
     if not found:
         return math.nan
-    parts = [float(part.replace(",", ".")) for part in found.group("degrees", "minutes", "seconds") if part]
+    parts = [
+        float(part.replace(",", "."))
+        for part in found.group("degrees", "minutes", "seconds")
+        if part
+    ]
     letter, minus = (found["before"] or "") + (found["after"] or ""), found["sign"] in ("-", "−")
     if letter not in ("", *_HEMISPHERES[axis]) or (minus and letter in ("N", "E")):
         return math.nan
@@ -31,7 +35,11 @@ def parse_angle(text: str, axis: str) -> float:
         return math.nan
     angle = sum(part / 60**place for place, part in enumerate(parts))
     return (
-        math.nan if angle > (90 if axis == "latitude" else 360) else -angle if minus or letter in ("S", "W") else angle
+        math.nan
+        if angle > (90 if axis == "latitude" else 360)
+        else -angle
+        if minus or letter in ("S", "W")
+        else angle
     )
 
 
@@ -44,15 +52,25 @@ def parse_place(text: str, longitude_first: bool = False) -> shapely.Geometry | 
     corners = [corner for part in parts if (corner := _corner(part.strip(), longitude_first))]
     if len(corners) < max(len(parts), 2):
         return None
-    return shapely.Polygon(corners) if len(corners) > 3 and corners[0] == corners[-1] else shapely.LineString(corners)
+    return (
+        shapely.Polygon(corners)
+        if len(corners) > 3 and corners[0] == corners[-1]
+        else shapely.LineString(corners)
+    )
 
 
 def _corner(text: str, longitude_first: bool) -> tuple[float, float] | None:
     if len(text) > 2 * _LONGEST:
         return None
     # Height and accuracy may follow, as in ODK's geopoint.
-    if plain := re.fullmatch(r"(-?\d+\.\d+)[\s,;]+(-?\d+\.\d+)(?:[\s,;]+-?[\d.]+(?:[eE]-?\d+)?){0,2}", text):
-        x, y = (float(plain[1]), float(plain[2])) if longitude_first else (float(plain[2]), float(plain[1]))
+    if plain := re.fullmatch(
+        r"(-?\d+\.\d+)[\s,;]+(-?\d+\.\d+)(?:[\s,;]+-?[\d.]+(?:[eE]-?\d+)?){0,2}", text
+    ):
+        x, y = (
+            (float(plain[1]), float(plain[2]))
+            if longitude_first
+            else (float(plain[2]), float(plain[1]))
+        )
         return (x, y) if abs(x) <= 360 and abs(y) <= 90 else None
     text = text.upper()
     halves = re.fullmatch(r"([NSEW].*?)[\s,;/]*([NSEW][^NSEW]*)", text) or re.fullmatch(

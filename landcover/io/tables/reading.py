@@ -23,8 +23,12 @@ from landcover.core.names import EMPTY_SPELLINGS, column_key, find_name, listed,
 from landcover.errors import InputError, Option
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
-_WITH_POINT = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
-_WITH_COMMA = rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?|,[0-9]+){_EXPONENT}"
+_WITH_POINT = (
+    rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
+)
+_WITH_COMMA = (
+    rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?|,[0-9]+){_EXPONENT}"
+)
 _SPACED = "[-+]?[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]*)?"
 _INFINITE = r"[-+]?(?i:inf(?:inity)?)"
 # These stand for an empty cell only among numbers: elsewhere "none" may be a class.
@@ -45,7 +49,10 @@ def parse_numbers(columns: dict[str, pd.Series], source: str) -> dict[str, pd.Se
     readings = {}
     for name, cells in columns.items():
         cells = _plain(cells[~cells.str.fullmatch(_NO_NUMBER)])
-        point, comma = cells.str.fullmatch(f"{_WITH_POINT}|{_INFINITE}"), cells.str.fullmatch(_WITH_COMMA)
+        point, comma = (
+            cells.str.fullmatch(f"{_WITH_POINT}|{_INFINITE}"),
+            cells.str.fullmatch(_WITH_COMMA),
+        )
         if 2 * (point | comma).sum() > len(cells):
             readings[name] = cells, point, comma
     marks = {name: _decimal_marks(*reading) for name, reading in readings.items()}
@@ -62,10 +69,14 @@ def parse_numbers(columns: dict[str, pd.Series], source: str) -> dict[str, pd.Se
                     "mark or a thousands mark. Save the table with decimal points and no thousands marks."
                 )
         comma = comma if shown == {","} else comma & ~point
-        digits = cells.str.replace(",", "").mask(comma, cells.str.replace(".", "").str.replace(",", "."))
+        digits = cells.str.replace(",", "").mask(
+            comma, cells.str.replace(".", "").str.replace(",", ".")
+        )
         numbers = digits[point | comma].astype(np.float64)
         words = columns[name][cells.index[~(point | comma)]]
-        parsed[name] = pd.concat([numbers.astype(object), words.astype(object)]) if len(words) else numbers
+        parsed[name] = (
+            pd.concat([numbers.astype(object), words.astype(object)]) if len(words) else numbers
+        )
     return parsed
 
 
@@ -74,7 +85,9 @@ def _plain(cells: pd.Series) -> pd.Series:
     odd = cells.str.contains(r"[^ -~]|[)-]$")
     if odd.any():
         mended = cells[odd].str.normalize("NFKC").str.replace("−", "-")
-        cells = cells.mask(odd, mended.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True))
+        cells = cells.mask(
+            odd, mended.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
+        )
     spaced = cells.str.fullmatch(_SPACED)
     return cells.mask(spaced, cells.str.replace("[ '’]", "", regex=True)) if spaced.any() else cells
 
@@ -96,13 +109,19 @@ _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 4 << 20
 _SEPARATORS = "\t;|,"  # the comma comes last and loses a tie, as it may be a decimal mark
 # Before 3.1, the default parser of pandas can miss a number's last digit.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
-_GUARD = r"^'([=+\-@\t\r])"  # the apostrophe that stops a spreadsheet from running a cell as a formula
+_EXACT_FLOATS = (
+    {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
+)
+_GUARD = (
+    r"^'([=+\-@\t\r])"  # the apostrophe that stops a spreadsheet from running a cell as a formula
+)
 
 
 IsHeader = Callable[[list[str]], bool]
 _File = Path | zipfile.Path
-_Merge = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell and of its last
+_Merge = tuple[
+    tuple[int, int], tuple[int, int]
+]  # the row and column of its first cell and of its last
 
 
 class _Layout(NamedTuple):
@@ -123,23 +142,36 @@ def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
     tables = read_sheets(path, lambda row: not keys.isdisjoint(map(column_key, row)))
     if len(tables) == 1:
         return next(iter(tables.values()))
-    marked = {name: table[[one for one in table if column_key(one) in keys]] for name, table in tables.items()}
+    marked = {
+        name: table[[one for one in table if column_key(one) in keys]]
+        for name, table in tables.items()
+    }
     # A legend or a summary has the column of classes too, but each class only once.
     sheets = [name for name, classes in marked.items() if classes.dropna().duplicated().any()]
     if len(sheets) > 1:
-        raise InputError(f"{path} has a table on each of the sheets {listed(sheets)}. Save one in a file of its own.")
+        raise InputError(
+            f"{path} has a table on each of the sheets {listed(sheets)}. Save one in a file of its own."
+        )
     return tables[sheets[0]] if sheets else max(tables.values(), key=len)
 
 
-def read_sheets(path: Path, is_header: IsHeader, sheet: str | None = None) -> dict[str, pd.DataFrame]:
+def read_sheets(
+    path: Path, is_header: IsHeader, sheet: str | None = None
+) -> dict[str, pd.DataFrame]:
     """Tables as `read_table` gives them, by sheet: those with the expected header, or else all. A CSV's sheet is ""."""
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix == ".numbers":
-        raise InputError(f"{path} is a file of Apple's Numbers. Export it for Excel or as CSV, and give that file.")
+        raise InputError(
+            f"{path} is a file of Apple's Numbers. Export it for Excel or as CSV, and give that file."
+        )
     try:
         with ExitStack() as stack:
-            file = _only_table(stack.enter_context(zipfile.ZipFile(path))) if suffix == ".zip" else path
+            file = (
+                _only_table(stack.enter_context(zipfile.ZipFile(path)))
+                if suffix == ".zip"
+                else path
+            )
             if _size(file) > MAX_BYTES:
                 raise InputError(
                     f"{file} is larger than the limit of {MAX_BYTES >> 30} GB for a table. Keep fewer rows."
@@ -147,22 +179,34 @@ def read_sheets(path: Path, is_header: IsHeader, sheet: str | None = None) -> di
             if file.suffix.lower() in WORKBOOK_SUFFIXES:
                 tables = _read_workbook(file, is_header, sheet)
             else:
-                tables = {"": _read_parquet(path) if suffix in (".parquet", ".pq") else _read_csv(file, is_header)}
+                tables = {
+                    "": _read_parquet(path)
+                    if suffix in (".parquet", ".pq")
+                    else _read_csv(file, is_header)
+                }
     except OSError as error:
-        raise InputError(f"Cannot read the table {path}: {error.strerror or error}. Check its path.") from error
+        raise InputError(
+            f"Cannot read the table {path}: {error.strerror or error}. Check its path."
+        ) from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from error
     except (ValueError, csv.Error, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
-        raise InputError(f"Cannot read {path} as a table ({tidy(error)}). Mend it, or export it again.") from error
+        raise InputError(
+            f"Cannot read {path} as a table ({tidy(error)}). Mend it, or export it again."
+        ) from error
     if not (tables := {name: table for name, table in tables.items() if not table.empty}):
-        raise InputError(f"{path} has no rows of data. Give a table with a header and one row for each sample.")
+        raise InputError(
+            f"{path} has no rows of data. Give a table with a header and one row for each sample."
+        )
     return tables
 
 
 def zipped_tables(archive: zipfile.ZipFile) -> list[zipfile.Path]:
     """Beside any other table, a .txt is taken for a note. The names that macOS and Excel add begin with . or ~."""
     files = [zipfile.Path(archive, name) for name in archive.namelist()]
-    files = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES and file.name[0] not in ".~"]
+    files = [
+        file for file in files if file.suffix.lower() in TABLE_SUFFIXES and file.name[0] not in ".~"
+    ]
     return [file for file in files if file.suffix.lower() != ".txt"] or files
 
 
@@ -173,7 +217,9 @@ def _only_table(archive: zipfile.ZipFile) -> zipfile.Path:
     try:
         files[0].open("rb").close()
     except RuntimeError as error:
-        raise InputError(f"{archive.filename} has a password or an unusual compression. Unpack it first.") from error
+        raise InputError(
+            f"{archive.filename} has a password or an unusual compression. Unpack it first."
+        ) from error
     return files[0]
 
 
@@ -196,7 +242,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         _check_size(path, parquet.metadata.num_rows, parquet.metadata.num_columns)
         table = parquet.read().to_pandas()
     table = table.reset_index(drop=not any(table.index.names))
-    return table.set_axis(_column_names(list(table.columns), path), axis=1).set_axis(table.index + 1)
+    return table.set_axis(_column_names(list(table.columns), path), axis=1).set_axis(
+        table.index + 1
+    )
 
 
 def _read_workbook(path: _File, is_header: IsHeader, wanted: str | None) -> dict[str, pd.DataFrame]:
@@ -209,7 +257,9 @@ def _read_workbook(path: _File, is_header: IsHeader, wanted: str | None) -> dict
     expected = {name: layout for name, layout in layouts.items() if layout.fit[0]}
     tables = {}
     for name, layout in (expected or layouts).items():
-        with suppress(*[] if expected or len(layouts) == 1 else [InputError]):  # a page of notes need be no table
+        with suppress(
+            *[] if expected or len(layouts) == 1 else [InputError]
+        ):  # a page of notes need be no table
             tables[name] = _sheet_table(sheets[name], layout, f"the sheet {name!r} of {path}")
     return tables
 
@@ -222,13 +272,19 @@ def _sheet_cells(path: _File, wanted: str | None) -> dict[str, list[list[Any]]]:
     if zipfile.is_zipfile(content):
         with zipfile.ZipFile(content) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GB. Keep fewer rows.")
+                raise InputError(
+                    f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GB. Keep fewer rows."
+                )
             if "content.xml" in archive.namelist():
                 ods_merges = list(_ods_merges(archive))
     try:
         content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        names = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        ]
         if wanted and not (names := list(filter(None, [find_name(wanted, book.sheet_names)]))):
             raise InputError(
                 f"{path} has no sheet {wanted!r}, only {listed(book.sheet_names)}. Choose one with {Option('layer')}."
@@ -238,7 +294,11 @@ def _sheet_cells(path: _File, wanted: str | None) -> dict[str, list[list[Any]]]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=ods_merges is None)
             _check_size(path, *(sheet.end or (0, 0)))
             rows = sheets[name] = sheet.to_python(skip_empty_area=False)
-            merges = sheet.merged_cell_ranges if ods_merges is None else [at for of, at in ods_merges if of == name]
+            merges = (
+                sheet.merged_cell_ranges
+                if ods_merges is None
+                else [at for of, at in ods_merges if of == name]
+            )
             for (top, left), (bottom, _) in merges or ():
                 for row in rows[top + 1 : bottom + 1]:
                     row[left : left + 1] = rows[top][left : left + 1]
@@ -266,8 +326,12 @@ def _ods_merges(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Merge]]:
 
 def _sheet_table(rows: list[list[Any]], layout: _Layout, title: str) -> pd.DataFrame:
     _check_header(layout, title)
-    header = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in layout.header]  # a year, or a band's number
-    table = pd.DataFrame(rows[layout.header_row + 1 :], columns=_column_names(header, title), dtype=object)
+    header = [
+        re.sub(r"^(\d+)\.0$", r"\1", name) for name in layout.header
+    ]  # a year, or a band's number
+    table = pd.DataFrame(
+        rows[layout.header_row + 1 :], columns=_column_names(header, title), dtype=object
+    )
     table = _numbered(table, layout)
     kinds = table.map(type)
     is_number, texts = kinds.isin([int, float]), {}
@@ -284,13 +348,18 @@ def _read_csv(path: _File, is_header: IsHeader) -> pd.DataFrame:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head:
         raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.")
-    layout = max((_find_layout(head, separator, is_header) for separator in _SEPARATORS), key=lambda found: found.fit)
+    layout = max(
+        (_find_layout(head, separator, is_header) for separator in _SEPARATORS),
+        key=lambda found: found.fit,
+    )
     if not layout.header:
         raise InputError(
             f"{path} has no columns. Give a table with a header, its cells separated by commas, semicolons or tabs."
         )
     _check_header(layout, str(path))
-    rows = head.count("\n") * _size(path) // len(head.encode())  # an estimate, to refuse before reading
+    rows = (
+        head.count("\n") * _size(path) // len(head.encode())
+    )  # an estimate, to refuse before reading
     _check_size(path, rows, layout.width)
 
     length = _section_length(path, layout) if layout.section == "wpt" else None
@@ -312,7 +381,9 @@ def _read_csv(path: _File, is_header: IsHeader) -> pd.DataFrame:
 def _section_length(path: _File, layout: _Layout) -> int:
     """Garmin's BaseCamp writes many tables into one file, with an empty row after each."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = itertools.islice(csv.reader(file, delimiter=layout.separator), layout.header_row + 1, None)
+        rows = itertools.islice(
+            csv.reader(file, delimiter=layout.separator), layout.header_row + 1, None
+        )
         return sum(1 for _ in itertools.takewhile(any, rows))
 
 
@@ -325,7 +396,11 @@ def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
 def _find_layout(head: str, separator: str, is_header: IsHeader) -> _Layout:
     lines = io.StringIO(head, newline="")
     try:
-        rows = list(itertools.islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
+        rows = list(
+            itertools.islice(
+                csv.reader(lines, delimiter=separator, skipinitialspace=True), _HEAD_ROWS
+            )
+        )
     except csv.Error:  # a cell without end: the separator is wrong, or a quote is not closed
         rows = []
     return _layout_of(rows, separator, is_header)
@@ -333,7 +408,9 @@ def _find_layout(head: str, separator: str, is_header: IsHeader) -> _Layout:
 
 def _layout_of(rows: list[list[str]], separator: str, is_header: IsHeader) -> _Layout:
     """The header is the first row that is as wide as the rows usually are, by choice one with an expected name."""
-    reaches = [max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
+    reaches = [
+        max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0) for row in rows
+    ]
     wide = [number for number, reach in enumerate(reaches) if reach > 1]
     if not wide:
         return _Layout((False, 0), separator, 0, [], 0)
@@ -346,17 +423,34 @@ def _layout_of(rows: list[list[str]], separator: str, is_header: IsHeader) -> _L
     fitting = sum(reaches[number] <= reaches[first] for number in wide if number >= first)
     section = "".join(rows[first - 1]).strip() if first else ""
     last, header = _whole_header(rows, first)
-    return _Layout((bool(named), fitting), separator, last, header, max(map(len, rows[first:])), section)
+    return _Layout(
+        (bool(named), fitting), separator, last, header, max(map(len, rows[first:])), section
+    )
 
 
 def _whole_header(rows: list[list[str]], found: int) -> tuple[int, list[str]]:
     """The header's last row and its names. It has two rows where "Position" is merged over "Lat" and "Lon"."""
     for top in (found, found - 1):
-        if not 0 <= top < len(rows) - 2 or any(map(_has_number, rows[top : top + 2])) or not _has_number(rows[top + 2]):
+        if (
+            not 0 <= top < len(rows) - 2
+            or any(map(_has_number, rows[top : top + 2]))
+            or not _has_number(rows[top + 2])
+        ):
             continue
-        pairs = [(a.strip(), b.strip()) for a, b in itertools.zip_longest(*rows[top : top + 2], fillvalue="")]
-        groups = pd.Series([upper or None for upper, _ in pairs], dtype="string").ffill().fillna("").tolist()
-        merged = any(group and lower and not upper for group, (upper, lower) in zip(groups, pairs, strict=True))
+        pairs = [
+            (a.strip(), b.strip())
+            for a, b in itertools.zip_longest(*rows[top : top + 2], fillvalue="")
+        ]
+        groups = (
+            pd.Series([upper or None for upper, _ in pairs], dtype="string")
+            .ffill()
+            .fillna("")
+            .tolist()
+        )
+        merged = any(
+            group and lower and not upper
+            for group, (upper, lower) in zip(groups, pairs, strict=True)
+        )
         if merged and len(set(groups) - {""}) > 1:
             counts = Counter(lower for _, lower in pairs)
             return top + 1, [
@@ -368,7 +462,9 @@ def _whole_header(rows: list[list[str]], found: int) -> tuple[int, list[str]]:
 
 def _check_header(layout: _Layout, title: str) -> None:
     """Columns may be named by numbers, such as wavelengths, if the header also has a name that is expected."""
-    if not layout.fit[0] and 2 * sum(_has_number([cell]) for cell in layout.header) >= min(len(layout.header), 4):
+    if not layout.fit[0] and 2 * sum(_has_number([cell]) for cell in layout.header) >= min(
+        len(layout.header), 4
+    ):
         raise InputError(
             f"{title} seems to have no header: row {layout.header_row + 1} holds {listed(layout.header)}. "
             "Put a row above it that names each column, such as lon, lat and class."
@@ -379,7 +475,9 @@ def _has_number(row: list[str]) -> bool:
     return any(re.fullmatch(r"\s*-?[\d.,]+\s*", cell) for cell in row)
 
 
-def _read_cells(path: _File, layout: _Layout, **options: Any) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+def _read_cells(
+    path: _File, layout: _Layout, **options: Any
+) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
     """The table, and the trimmed, non-empty cells of each column that was not read as numbers."""
     names = _column_names(layout.header + [""] * (layout.width - len(layout.header)), path)
     with path.open("rb") as file:
@@ -417,7 +515,10 @@ def _filled_cells(column: pd.Series) -> pd.Series:
 
 
 def _column_names(header: list[str], path: _File | str) -> list[str]:
-    names = [tidy(re.sub(_GUARD, r"\1", str(cell))) or f"{UNNAMED} {at}" for at, cell in enumerate(header, 1)]
+    names = [
+        tidy(re.sub(_GUARD, r"\1", str(cell))) or f"{UNNAMED} {at}"
+        for at, cell in enumerate(header, 1)
+    ]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(

@@ -29,7 +29,9 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _MIN_COUNTER_ROWS = 20
 _LARGEST = 1e38
 _NO_DATA_MARKS = (-9999, -32768, -99999, -999999, -2147483648)
-_MEASURED_SHARE = 0.98  # of a column's values that differ, if it is a measurement too fine to repeat by chance
+_MEASURED_SHARE = (
+    0.98  # of a column's values that differ, if it is a measurement too fine to repeat by chance
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,9 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
     labelled = classes.indices >= 0
     warnings = [*footers, *classes.notes]
     if not labelled.all():
-        warnings.append(f"Skipped {counted(int((~labelled).sum()), 'row')} of {title} with no class.")
+        warnings.append(
+            f"Skipped {counted(int((~labelled).sum()), 'row')} of {title} with no class."
+        )
 
     table = table.drop(columns=target_name)
     group_name = find_name("group", table.columns)
@@ -77,8 +81,13 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
         columns = [name for name, reason in reasons.items() if not reason]
         dropped = {name: reason for name, reason in reasons.items() if reason}
         if not columns:
-            found = listed(f"{name}: {reason}" for name, reason in dropped.items()) or "it has no other column"
-            raise InputError(f"No column of {title} can be a feature ({found}). Add columns of numbers.")
+            found = (
+                listed(f"{name}: {reason}" for name, reason in dropped.items())
+                or "it has no other column"
+            )
+            raise InputError(
+                f"No column of {title} can be a feature ({found}). Add columns of numbers."
+            )
 
     features = table.loc[labelled, columns]
     x = np.column_stack([_numbers(features[name]) for name in columns])
@@ -91,17 +100,25 @@ def read_samples(source: Path | pd.DataFrame, target: str, like: Samples | None 
                 f"Every row of {title} is in the training table. Give {Option('test')} other rows, or leave it out."
             )
         if not fresh.all():
-            warnings.append(f"Left out {counted(int((~fresh).sum()), 'row')} of {title} that the training table has.")
+            warnings.append(
+                f"Left out {counted(int((~fresh).sum()), 'row')} of {title} that the training table has."
+            )
         x, y, groups = x[fresh], y[fresh], None
     else:
-        identifiers = table.loc[labelled, [name for name, reason in dropped.items() if reason == "identifier"]]
+        identifiers = table.loc[
+            labelled, [name for name, reason in dropped.items() if reason == "identifier"]
+        ]
         if groups is None and (place := _place_column(identifiers, y)):
             groups = _number_groups(identifiers[place])
-            warnings.append(f"Rows of {title} with the same {place!r} stay on one side of every fold, as a group.")
+            warnings.append(
+                f"Rows of {title} with the same {place!r} stay on one side of every fold, as a group."
+            )
         firsts = _first_copies(x)
         if copies := int((firsts != np.arange(len(x))).sum()):
             groups = _join_groups(firsts, groups)
-            warnings.append(f"Found {counted(copies, 'repeated row')} in {title}. Each stays in its original's fold.")
+            warnings.append(
+                f"Found {counted(copies, 'repeated row')} in {title}. Each stays in its original's fold."
+            )
     names, columns = (like.classes, like.columns) if like else (classes.names, columns)
     return Samples(x, y, names, columns, groups, dropped, warnings)
 
@@ -138,7 +155,9 @@ def _check_classes(classes: ClassColumn, column: str) -> None:
 def _number_groups(column: pd.Series) -> np.ndarray:
     """A row with no group is a group of its own."""
     groups = ClassColumn.of(column)
-    return np.where(groups.indices >= 0, groups.indices, len(groups.names) + np.cumsum(groups.indices < 0) - 1)
+    return np.where(
+        groups.indices >= 0, groups.indices, len(groups.names) + np.cumsum(groups.indices < 0) - 1
+    )
 
 
 def _place_column(identifiers: pd.DataFrame, y: np.ndarray) -> str | None:
@@ -172,7 +191,9 @@ def _join_groups(firsts: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 
     if groups is None:
         return firsts
-    links = coo_array((np.ones(len(groups)), (groups, groups[firsts])), shape=(groups.max() + 1,) * 2)
+    links = coo_array(
+        (np.ones(len(groups)), (groups, groups[firsts])), shape=(groups.max() + 1,) * 2
+    )
     return connected_components(links, directed=False)[1][groups]
 
 
@@ -187,16 +208,22 @@ def _class_positions(names: list[str], known: list[str], title: str) -> np.ndarr
 
 
 def _same_columns(table: pd.DataFrame, wanted: list[str], title: str) -> list[str]:
-    found = {name: name if name in table.columns else find_name(name, table.columns) for name in wanted}
+    found = {
+        name: name if name in table.columns else find_name(name, table.columns) for name in wanted
+    }
     if missing := [name for name, match in found.items() if match is None]:
-        raise InputError(f"The training table has {listed(missing)}, which {title} lacks. Give both the same columns.")
+        raise InputError(
+            f"The training table has {listed(missing)}, which {title} lacks. Give both the same columns."
+        )
     return [match for match in found.values() if match]
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
     """NaN for each cell that is not a number, and infinity for no-data written as the largest float or -9999."""
     if column.dtype.kind not in "biuf":
-        column = pd.to_numeric(column.astype(object).where(column.map(np.isscalar).astype(bool)), errors="coerce")
+        column = pd.to_numeric(
+            column.astype(object).where(column.map(np.isscalar).astype(bool)), errors="coerce"
+        )
     numbers = column.to_numpy(np.float64, na_value=np.nan)
     missing, marked = np.abs(numbers) > _LARGEST, np.isin(numbers, _NO_DATA_MARKS)
     # Among values that reach as low, such as depths, it is a measurement.
@@ -205,10 +232,14 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return np.where(missing, np.inf, numbers)
 
 
-def _why_no_feature(table: pd.DataFrame, name: str, labelled: np.ndarray, y: np.ndarray) -> str | None:
+def _why_no_feature(
+    table: pd.DataFrame, name: str, labelled: np.ndarray, y: np.ndarray
+) -> str | None:
     key = column_key(name)
     pairs = [pair for pair in _COORDINATE_PAIRS if key in pair]
-    if _COORDINATE.fullmatch(key) or any(pair <= set(map(column_key, table.columns)) for pair in pairs):
+    if _COORDINATE.fullmatch(key) or any(
+        pair <= set(map(column_key, table.columns)) for pair in pairs
+    ):
         return "coordinate"
     numbers = _numbers(table[name])
     if _IDENTIFIER.fullmatch(key) or _is_counter(numbers):
@@ -222,7 +253,11 @@ def _why_no_feature(table: pd.DataFrame, name: str, labelled: np.ndarray, y: np.
     distinct = np.unique(numbers[finite])
     if len(distinct) < 2:
         return "constant"
-    if len(distinct) == y.max() + 1 and finite.all() and len(set(zip(numbers, y, strict=True))) == len(distinct):
+    if (
+        len(distinct) == y.max() + 1
+        and finite.all()
+        and len(set(zip(numbers, y, strict=True))) == len(distinct)
+    ):
         return "the class under another name"
     return None
 
@@ -232,7 +267,11 @@ def _is_counter(numbers: np.ndarray) -> bool:
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) < _MIN_COUNTER_ROWS:
         return len(numbers) > 4 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-    return bool(np.ptp(numbers) < 2 * len(numbers) and not (numbers % 1).any() and pd.Index(numbers).is_unique)
+    return bool(
+        np.ptp(numbers) < 2 * len(numbers)
+        and not (numbers % 1).any()
+        and pd.Index(numbers).is_unique
+    )
 
 
 def _describe_holes(features: pd.DataFrame, x: np.ndarray, title: str) -> list[str]:

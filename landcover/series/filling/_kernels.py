@@ -43,7 +43,9 @@ def _spiral() -> np.ndarray:
     rows, cols = np.mgrid[: REACH + 1, -REACH : REACH + 1].reshape(2, -1)
     distances = np.hypot(rows, cols)
     chance = (rows * 0.7548777 + cols * 0.5698403) % 1  # a low-discrepancy sequence of the plane
-    kept = np.flatnonzero(((rows > 0) | (cols > 0)) & (distances <= REACH) & (chance * distances < _DENSE))
+    kept = np.flatnonzero(
+        ((rows > 0) | (cols > 0)) & (distances <= REACH) & (chance * distances < _DENSE)
+    )
     return np.stack([rows, cols]).take(kept[np.argsort(distances[kept], kind="stable")], axis=1)
 
 
@@ -64,11 +66,15 @@ class Relation(NamedTuple):
     other_mean: np.ndarray
     other_deviation: np.ndarray
     limits: np.ndarray  # (2, LANES): the lowest and highest values seen
-    detail: np.ndarray  # (other's bands, LANES): from a difference between near pixels there to the one here
+    detail: (
+        np.ndarray
+    )  # (other's bands, LANES): from a difference between near pixels there to the one here
     contrast: np.ndarray  # (1,): the usual squared size of what `detail` gives
     weights: np.ndarray  # (TERMS,)
     centres: np.ndarray  # (other's bands, KINDS): kinds of ground on the other date
-    sharpness: np.ndarray  # (1,): a kind's share of a pixel halves with each 1 / sharpness of squared distance
+    sharpness: (
+        np.ndarray
+    )  # (1,): a kind's share of a pixel halves with each 1 / sharpness of squared distance
     by_kind: np.ndarray  # (KINDS, LANES): the value here for each kind
     slopes: np.ndarray  # (other's bands, LANES): and what each band adds to it
 
@@ -83,7 +89,12 @@ class Drift(NamedTuple):
 
 @kernel
 def predict(
-    values: np.ndarray, other: np.ndarray, roles: np.ndarray, depths: np.ndarray, relation: Relation, drift: Drift
+    values: np.ndarray,
+    other: np.ndarray,
+    roles: np.ndarray,
+    depths: np.ndarray,
+    relation: Relation,
+    drift: Drift,
 ) -> None:
     """Set `values` at the WANTED pixels, none of which may lie within REACH of the arrays' edge."""
     bands, height, width = values.shape
@@ -92,7 +103,9 @@ def predict(
     pairs = np.zeros((min(_STRIP_ROWS + 2 * REACH, height) * width, 2 * LANES), np.float32)
     found, shares = np.empty(len(offsets) + 1, np.int64), np.empty(KINDS, np.float32)
     result, spectrum = np.empty(LANES, np.float32), np.empty(len(other), np.float32)
-    mean, deviation, _, _, limits, _, contrast, weights, centres, sharpness, by_kind, slopes = relation
+    mean, deviation, _, _, limits, _, contrast, weights, centres, sharpness, by_kind, slopes = (
+        relation
+    )
     other_mean, other_deviation = relation.other_mean, relation.other_deviation
     for top in range(REACH, height - REACH, _STRIP_ROWS):
         bottom = min(top + _STRIP_ROWS, height - REACH)
@@ -108,41 +121,81 @@ def predict(
                 if depth < 2 * REACH:
                     at = (row - top + REACH) * width + col
                     any_seen, guess = _from_neighbours(
-                        pairs, strip, at, offsets, _FIRST[depth], found, contrast[0], weights, limits
+                        pairs,
+                        strip,
+                        at,
+                        offsets,
+                        _FIRST[depth],
+                        found,
+                        contrast[0],
+                        weights,
+                        limits,
                     )
                     if any_seen:
                         far = np.float32(max(depth / 2 - STRIPE_DEPTH, 0) / (REACH - STRIPE_DEPTH))
                 if far > 0:
                     for band in range(len(other)):
-                        spectrum[band] = (other[band, row, col] - other_mean[band]) / other_deviation[band]
-                    overall = _from_spectrum(spectrum, centres, sharpness[0], by_kind, slopes, shares)
+                        spectrum[band] = (
+                            other[band, row, col] - other_mean[band]
+                        ) / other_deviation[band]
+                    overall = _from_spectrum(
+                        spectrum, centres, sharpness[0], by_kind, slopes, shares
+                    )
                     if depth > 2 * STRIPE_DEPTH:
                         overall += _between_cells(cells, row + down, col + across)
-                    guess += far * (lesser(greater(overall, load8(limits, 0)), load8(limits, LANES)) - guess)
+                    guess += far * (
+                        lesser(greater(overall, load8(limits, 0)), load8(limits, LANES)) - guess
+                    )
                 store(result, 0, guess * load8(deviation, 0) + load8(mean, 0))
                 for band in range(bands):
                     values[band, row, col] = result[band]
 
 
 @kernel
-def sum_residuals(values: np.ndarray, other: np.ndarray, shared: np.ndarray, relation: Relation) -> tuple:
+def sum_residuals(
+    values: np.ndarray, other: np.ndarray, shared: np.ndarray, relation: Relation
+) -> tuple:
     """For each whole cell: the sum by which some of its shared pixels exceed `_from_spectrum`, and their number."""
     height, width = shared.shape[0] // CELL, shared.shape[1] // CELL
-    sums, counts = np.zeros((height, width, LANES), np.float32), np.zeros((height, width, 1), np.float32)
+    sums, counts = (
+        np.zeros((height, width, LANES), np.float32),
+        np.zeros((height, width, 1), np.float32),
+    )
     usual, spectrum = np.empty(LANES, np.float32), np.empty(len(other), np.float32)
     shares = np.empty(KINDS, np.float32)
-    mean, deviation, other_mean, other_deviation, _, _, _, _, centres, sharpness, by_kind, slopes = relation
+    (
+        mean,
+        deviation,
+        other_mean,
+        other_deviation,
+        _,
+        _,
+        _,
+        _,
+        centres,
+        sharpness,
+        by_kind,
+        slopes,
+    ) = relation
     for row in range(_SKIP // 2, height * CELL, _SKIP):
         for col in range(_SKIP // 2, width * CELL, _SKIP):
             if shared[row, col]:
                 for band in range(len(other)):
-                    spectrum[band] = (other[band, row, col] - other_mean[band]) / other_deviation[band]
-                store(usual, 0, _from_spectrum(spectrum, centres, sharpness[0], by_kind, slopes, shares))
+                    spectrum[band] = (other[band, row, col] - other_mean[band]) / other_deviation[
+                        band
+                    ]
+                store(
+                    usual,
+                    0,
+                    _from_spectrum(spectrum, centres, sharpness[0], by_kind, slopes, shares),
+                )
                 counts[row // CELL, col // CELL, 0] += np.float32(_SKIP / CELL) ** 2
                 for band in range(len(values)):
                     residual = (values[band, row, col] - mean[band]) / deviation[band] - usual[band]
                     # More than a deviation is a change of cover, which says nothing of the ground next to it.
-                    sums[row // CELL, col // CELL, band] += min(max(residual, -1), 1) * np.float32(_SKIP / CELL) ** 2
+                    sums[row // CELL, col // CELL, band] += (
+                        min(max(residual, -1), 1) * np.float32(_SKIP / CELL) ** 2
+                    )
     return sums, counts
 
 
@@ -151,11 +204,17 @@ def _between_cells(cells: np.ndarray, row: int, col: int) -> Vector:
     """Bilinear, at a pixel counted from the middle of the first cell. With no cells, 0."""
     if not len(cells):
         return fill8(0)
-    width, down, across = cells.shape[1], np.float32(row % CELL / CELL), np.float32(col % CELL / CELL)
+    width, down, across = (
+        cells.shape[1],
+        np.float32(row % CELL / CELL),
+        np.float32(col % CELL / CELL),
+    )
     above = LANES * (row // CELL * width + col // CELL)
     below = above + LANES * width
     left = load8(cells, above) + down * (load8(cells, below) - load8(cells, above))
-    right = load8(cells, above + LANES) + down * (load8(cells, below + LANES) - load8(cells, above + LANES))
+    right = load8(cells, above + LANES) + down * (
+        load8(cells, below + LANES) - load8(cells, above + LANES)
+    )
     return left + across * (right - left)
 
 
@@ -172,20 +231,34 @@ def find_depths(roles: np.ndarray) -> np.ndarray:
             line, last = depths[row], depths[row - step]
             for col in range(1, width - 1) if step == 1 else range(width - 2, 0, -1):
                 if line[col]:
-                    beside, corner = min(line[col - step], last[col]), min(last[col - 1], last[col + 1])
+                    beside, corner = (
+                        min(line[col - step], last[col]),
+                        min(last[col - 1], last[col + 1]),
+                    )
                     line[col] = min(line[col], beside + 2, corner + 3)
     return depths
 
 
 @kernel
-def _pack(values: np.ndarray, other: np.ndarray, top: int, bottom: int, relation: Relation, pairs: np.ndarray) -> None:
+def _pack(
+    values: np.ndarray,
+    other: np.ndarray,
+    top: int,
+    bottom: int,
+    relation: Relation,
+    pairs: np.ndarray,
+) -> None:
     width = values.shape[2]
     for row in range(top, bottom):
         line = pairs[(row - top) * width : (row - top + 1) * width]
         for col in range(width):
             store(line, 2 * LANES * col + LANES, fill8(0))
         for band in range(len(values)):
-            mean, scale, source = relation.mean[band], np.float32(1) / relation.deviation[band], values[band, row]
+            mean, scale, source = (
+                relation.mean[band],
+                np.float32(1) / relation.deviation[band],
+                values[band, row],
+            )
             for col in range(width):
                 line[col, band] = (source[col] - mean) * scale
         for band in range(len(other)):
@@ -229,7 +302,9 @@ def _from_neighbours(
             continue
         half, half_sum = fill8(0), zero
         for number in range(count):
-            offset = np.uintp(found[number])  # unsigned, so that numba adds no test for a negative index
+            offset = np.uintp(
+                found[number]
+            )  # unsigned, so that numba adds no test for a negative index
             place, nearness = at + side * offsets[offset], _NEARNESS[offset]
             value, squared = load8(pairs, 2 * LANES * place), nearness * nearness
             half, half_sum = half + squared * squared * value, half_sum + squared * squared
@@ -237,13 +312,27 @@ def _from_neighbours(
                 step = load8(pairs, 2 * LANES * place + LANES) - own
                 square = step * step
                 likeness = squared / (total(square) + np.float32(_ALIKE) * contrast)
-                like, like_step, like_sum = like + likeness * value, like_step + likeness * step, like_sum + likeness
-                wide, wide_step, wide_sum = wide + nearness * value, wide_step + nearness * step, wide_sum + nearness
-                near_step, shared_sum = near_step + squared * squared * step, shared_sum + squared * squared
+                like, like_step, like_sum = (
+                    like + likeness * value,
+                    like_step + likeness * step,
+                    like_sum + likeness,
+                )
+                wide, wide_step, wide_sum = (
+                    wide + nearness * value,
+                    wide_step + nearness * step,
+                    wide_sum + nearness,
+                )
+                near_step, shared_sum = (
+                    near_step + squared * squared * step,
+                    shared_sum + squared * squared,
+                )
                 products, squares = products + nearness * value * step, squares + nearness * square
         near, near_sum = near + half, near_sum + half_sum
         # A straight line from one side of a stripe to the other.
-        across, across_sum = across + half * (_NEARNESS[found[0]] / half_sum), across_sum + _NEARNESS[found[0]]
+        across, across_sum = (
+            across + half * (_NEARNESS[found[0]] / half_sum),
+            across_sum + _NEARNESS[found[0]],
+        )
     if not near_sum:
         return False, near
     near = near * (one / near_sum)
@@ -256,10 +345,17 @@ def _from_neighbours(
         covariance = total(products * (one / wide_sum) - wide * wide_step)
         variance = total(squares * (one / wide_sum) - wide_step * wide_step)
         prior = np.float32(_ALIKE) * contrast
-        gain = min(max((covariance + np.float32(0.5) * prior) / (max(variance, zero) + prior), zero), np.float32(1.5))
+        gain = min(
+            max((covariance + np.float32(0.5) * prior) / (max(variance, zero) + prior), zero),
+            np.float32(1.5),
+        )
         guess += weights[1] * (like - near) + weights[2] * (wide - near)
-        guess -= (weights[3] * gain + weights[4]) * near_step + (weights[5] * gain + weights[6]) * like_step
-    return True, lesser(greater(guess, lesser(near, load8(limits, 0))), greater(near, load8(limits, LANES)))
+        guess -= (weights[3] * gain + weights[4]) * near_step + (
+            weights[5] * gain + weights[6]
+        ) * like_step
+    return True, lesser(
+        greater(guess, lesser(near, load8(limits, 0))), greater(near, load8(limits, LANES))
+    )
 
 
 @inlined

@@ -23,7 +23,10 @@ from landcover.series.filling._kernels import (
 
 _LAG = 3  # pixels between those whose differences are compared: about as far as a stripe's pixels are from its sides
 _MOST_PIXELS = 12_000  # in any one fit
-_TRIAL_GAPS, _TRIAL_PERIOD = (4, 8, 12), 29  # rows hidden of every so many, like SLC-off stripes from middle to edge
+_TRIAL_GAPS, _TRIAL_PERIOD = (
+    (4, 8, 12),
+    29,
+)  # rows hidden of every so many, like SLC-off stripes from middle to edge
 _RIDGE = 1e-3
 _ROUNDS = 6  # of k-means
 
@@ -41,7 +44,10 @@ class Overlap(NamedTuple):
 
         def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
             bands = [(0, 0)] * (parts[0].ndim - 2)
-            padded = [np.pad(part, [*bands, (REACH, 0), (REACH, REACH + width - part.shape[-1])]) for part in parts]
+            padded = [
+                np.pad(part, [*bands, (REACH, 0), (REACH, REACH + width - part.shape[-1])])
+                for part in parts
+            ]
             return np.concatenate([*padded, padded[0][..., :REACH, :]], axis=-2)
 
         return cls(*map(joined, zip(*windows, strict=True)))
@@ -56,17 +62,40 @@ def fit(overlap: Overlap) -> tuple[Relation, float]:
     shared = overlap.roles == SHARED
     rows, cols = _some(shared)
     ours, theirs = (bands[:, rows, cols].T.astype(float) for bands in overlap[:2])
-    mean, deviation, other_mean, other_deviation = ours.mean(0), _deviation(ours), theirs.mean(0), _deviation(theirs)
+    mean, deviation, other_mean, other_deviation = (
+        ours.mean(0),
+        _deviation(ours),
+        theirs.mean(0),
+        _deviation(theirs),
+    )
     seen = overlap.values[:, overlap.roles % 2 == 1]
     limits = (np.stack([seen.min(1), seen.max(1)]) - mean) / deviation
     rows, cols = _some(shared[:-_LAG] & shared[_LAG:])
-    steps, other_steps = ((bands[:, rows + _LAG, cols] - bands[:, rows, cols]).T for bands in overlap[:2])
+    steps, other_steps = (
+        (bands[:, rows + _LAG, cols] - bands[:, rows, cols]).T for bands in overlap[:2]
+    )
     detail, contrast = _fit_detail(steps / deviation, other_steps / other_deviation)
-    centres, sharpness, by_kind, slopes = _fit_kinds((ours - mean) / deviation, (theirs - other_mean) / other_deviation)
+    centres, sharpness, by_kind, slopes = _fit_kinds(
+        (ours - mean) / deviation, (theirs - other_mean) / other_deviation
+    )
     relation = _packed(
         Relation(
-            *(_in_lanes(mean), _in_lanes(deviation), other_mean, other_deviation, _in_lanes(limits), _in_lanes(detail)),
-            *(contrast, np.zeros(TERMS), centres.T, sharpness, _in_lanes(by_kind), _in_lanes(slopes)),
+            *(
+                _in_lanes(mean),
+                _in_lanes(deviation),
+                other_mean,
+                other_deviation,
+                _in_lanes(limits),
+                _in_lanes(detail),
+            ),
+            *(
+                contrast,
+                np.zeros(TERMS),
+                centres.T,
+                sharpness,
+                _in_lanes(by_kind),
+                _in_lanes(slopes),
+            ),
         )
     )
     weights, error = _fit_weights(overlap, relation)
@@ -78,8 +107,22 @@ def copying(bands: Sequence[int], other_bands: int) -> Relation:
     same = _in_lanes(np.eye(other_bands)[:, bands])
     return _packed(
         Relation(
-            *(np.zeros(LANES), np.ones(LANES), np.zeros(other_bands), np.ones(other_bands), _UNLIMITED, same),
-            *(np.ones(1), np.zeros(TERMS), np.zeros((other_bands, KINDS)), np.ones(1), np.zeros((KINDS, LANES)), same),
+            *(
+                np.zeros(LANES),
+                np.ones(LANES),
+                np.zeros(other_bands),
+                np.ones(other_bands),
+                _UNLIMITED,
+                same,
+            ),
+            *(
+                np.ones(1),
+                np.zeros(TERMS),
+                np.zeros((other_bands, KINDS)),
+                np.ones(1),
+                np.zeros((KINDS, LANES)),
+                same,
+            ),
         )
     )
 
@@ -97,11 +140,17 @@ def _fit_detail(steps: np.ndarray, other_steps: np.ndarray) -> tuple[np.ndarray,
     return detail, np.array([np.median(np.square(other_steps @ detail).sum(1)) + 1e-6])
 
 
-def _fit_kinds(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _fit_kinds(
+    ours: np.ndarray, theirs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A plane, bent by an offset for each cluster of the other date: two crops alike now need not have been then."""
 
     def distances(centres: np.ndarray) -> np.ndarray:
-        return np.square(centres).sum(1) - 2 * theirs @ centres.T + np.square(theirs).sum(1, keepdims=True)
+        return (
+            np.square(centres).sum(1)
+            - 2 * theirs @ centres.T
+            + np.square(theirs).sum(1, keepdims=True)
+        )
 
     centres = theirs[np.linspace(0, len(theirs) - 1, KINDS).astype(int)]
     for _ in range(_ROUNDS):
@@ -136,12 +185,16 @@ def _fit_weights(overlap: Overlap, relation: Relation) -> tuple[np.ndarray, floa
     terms = np.column_stack([predicted(alone) - plain for alone in np.eye(TERMS)])
     missed = (overlap.values[:, rows, cols] / deviation).ravel() - plain
     weights = _regress(terms, missed)
-    return weights, float((np.square(missed - terms @ weights).mean() + 1e-9) / (np.square(missed).mean() + 1e-9))
+    return weights, float(
+        (np.square(missed - terms @ weights).mean() + 1e-9) / (np.square(missed).mean() + 1e-9)
+    )
 
 
 def _regress(causes: np.ndarray, effects: np.ndarray, ridge: float = _RIDGE) -> np.ndarray:
     gram = causes.T.astype(float) @ causes
-    return np.linalg.solve(gram + (ridge * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)), causes.T @ effects)
+    return np.linalg.solve(
+        gram + (ridge * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)), causes.T @ effects
+    )
 
 
 def _some(mask: np.ndarray) -> tuple[np.ndarray, ...]:

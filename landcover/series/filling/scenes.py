@@ -30,7 +30,10 @@ from landcover.series.filling._kernels import (
 )
 from landcover.series.filling.relations import Overlap, copying, fit
 
-_SIDE, _ACROSS = 96, 5  # of the windows in which two dates are compared, and how many lie along a side of the scene
+_SIDE, _ACROSS = (
+    96,
+    5,
+)  # of the windows in which two dates are compared, and how many lie along a side of the scene
 _ENOUGH, _FEWEST = 5000, 100  # pixels that both dates show
 _DRIFT_CELLS = 5  # how far a cell's residual is carried
 _DRIFT_WEIGHTS = (1 + np.arange(-_DRIFT_CELLS, _DRIFT_CELLS + 1, dtype=np.float32) ** 2) ** -1.5
@@ -61,9 +64,13 @@ def fill(scene: Scene, donors: Sequence[Donor], extent: Window) -> Scene:
     fitted = filled.read.fitted
     used = [one.donor for one in fitted if one.relations]
     notes = [one.remark for one in fitted if one.remark]
-    notes += [f"{donor.name}: {note}" for donor in used for note in donor.notes if note not in scene.notes]
+    notes += [
+        f"{donor.name}: {note}" for donor in used for note in donor.notes if note not in scene.notes
+    ]
     if used:
-        notes.append(f"What the scene lacks is filled from {', then '.join(donor.name for donor in used)}.")
+        notes.append(
+            f"What the scene lacks is filled from {', then '.join(donor.name for donor in used)}."
+        )
     return (replace(filled, is_filled=True) if used else scene).with_notes(*notes)
 
 
@@ -77,7 +84,11 @@ class _Filled:
     @cached_property
     def fitted(self) -> list[_Fitted]:
         """Best first."""
-        scene = self.scene if self.read is self.scene.read else replace(self.scene, read=self.read, units=None)
+        scene = (
+            self.scene
+            if self.read is self.scene.read
+            else replace(self.scene, read=self.read, units=None)
+        )
         return sorted((_compare(scene, donor) for donor in self.donors), key=lambda one: one.error)
 
     def __call__(self, window: Window) -> Pixels:
@@ -86,10 +97,15 @@ class _Filled:
         around = window.pad(REACH * len(usable))
         pixels = self.read(around)
         for donor, relations, _, _ in usable:
-            pixels, around = self._fill(pixels, around.pad(-REACH), donor, relations), around.pad(-REACH)
+            pixels, around = (
+                self._fill(pixels, around.pad(-REACH), donor, relations),
+                around.pad(-REACH),
+            )
         return pixels
 
-    def _fill(self, pixels: Pixels, window: Window, donor: Scene, relations: Sequence[Relation]) -> Pixels:
+    def _fill(
+        self, pixels: Pixels, window: Window, donor: Scene, relations: Sequence[Relation]
+    ) -> Pixels:
         """`pixels` has a margin of REACH around `window`, which the result lacks."""
         around, seen, values = window.pad(REACH), pixels.valid, pixels.values
         inner, wanted = window.within(around), np.zeros(window.shape, bool)
@@ -103,28 +119,51 @@ class _Filled:
             np.copyto(roles[inner], np.uint8(WANTED), where=wanted)
             np.copyto(status, np.uint8(Status.FILLED), where=wanted)
             depths = find_depths(roles)
-            drifts = self._drifts(window, wanted & (depths[inner] > 2 * STRIPE_DEPTH), donor, relations)
+            drifts = self._drifts(
+                window, wanted & (depths[inner] > 2 * STRIPE_DEPTH), donor, relations
+            )
             for bands, relation, drift in zip(_groups(len(values)), relations, drifts, strict=True):
-                predict(values[bands], np.ascontiguousarray(other.values), roles, depths, relation, drift)
+                predict(
+                    values[bands],
+                    np.ascontiguousarray(other.values),
+                    roles,
+                    depths,
+                    relation,
+                    drift,
+                )
         return Pixels(values[:, *inner], status)
 
-    def _drifts(self, window: Window, deep: np.ndarray, donor: Scene, relations: Sequence[Relation]) -> list[Drift]:
+    def _drifts(
+        self, window: Window, deep: np.ndarray, donor: Scene, relations: Sequence[Relation]
+    ) -> list[Drift]:
         """For the `deep` pixels of `window`. Haze, rain and harvest change a region, which a hole's rim shows."""
         if not deep.any():
             return [Drift()] * len(relations)
         rows, cols = (np.flatnonzero(deep.any(axis)).tolist() for axis in (1, 0))
         holes = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shift(window.top, window.left)
-        down, across = self.scene.grid.ground_origin  # the cells lie on the ground, so that a crop keeps them
-        cut = Window(*(edge // CELL * CELL for edge in holes.shift(down - CELL // 2, across - CELL // 2)))
+        down, across = (
+            self.scene.grid.ground_origin
+        )  # the cells lie on the ground, so that a crop keeps them
+        cut = Window(
+            *(edge // CELL * CELL for edge in holes.shift(down - CELL // 2, across - CELL // 2))
+        )
         top, left, bottom, right = cut.shift(-down, -across)
         wide = Window(top, left, bottom + 2 * CELL, right + 2 * CELL).pad(_DRIFT_CELLS * CELL)
         ours, theirs = self.read(wide), donor.read(wide)
         values, other = np.ascontiguousarray(ours.values), np.ascontiguousarray(theirs.values)
         drifts = []
         for bands, relation in zip(_groups(len(values)), relations, strict=True):
-            sums, counts = map(_spread, sum_residuals(values[bands], other, ours.valid & theirs.valid, relation))
+            sums, counts = map(
+                _spread, sum_residuals(values[bands], other, ours.valid & theirs.valid, relation)
+            )
             cells = np.ascontiguousarray(sums / (counts + np.float32(_DRIFT_PRIOR)))
-            drifts.append(Drift(cells, window.top - REACH - top - CELL // 2, window.left - REACH - left - CELL // 2))
+            drifts.append(
+                Drift(
+                    cells,
+                    window.top - REACH - top - CELL // 2,
+                    window.left - REACH - left - CELL // 2,
+                )
+            )
         return drifts
 
 
@@ -132,7 +171,9 @@ def _spread(cells: np.ndarray) -> np.ndarray:
     """Weighted sums over the cells around, for all but the outer _DRIFT_CELLS."""
     for _ in range(2):
         length = len(cells) - 2 * _DRIFT_CELLS
-        cells = np.sum([weight * cells[at : at + length] for at, weight in enumerate(_DRIFT_WEIGHTS)], 0).swapaxes(0, 1)
+        cells = np.sum(
+            [weight * cells[at : at + length] for at, weight in enumerate(_DRIFT_WEIGHTS)], 0
+        ).swapaxes(0, 1)
     return cells
 
 
@@ -148,10 +189,18 @@ def _compare(scene: Scene, donor: Donor) -> _Fitted:
             break
     if shared >= _FEWEST:
         overlap = Overlap.join(windows)
-        relations, errors = zip(*(fit(overlap._replace(values=overlap.values[at])) for at in groups), strict=True)
+        relations, errors = zip(
+            *(fit(overlap._replace(values=overlap.values[at])) for at in groups), strict=True
+        )
         return _Fitted(other, relations, errors[0])
-    apart = f"{other.name} and the scene show too little of the same ground to adjust one to the other"
-    if scene.units and (scene.units, scene.level) == (other.units, other.level) and {*scene.bands} <= {*other.bands}:
+    apart = (
+        f"{other.name} and the scene show too little of the same ground to adjust one to the other"
+    )
+    if (
+        scene.units
+        and (scene.units, scene.level) == (other.units, other.level)
+        and {*scene.bands} <= {*other.bands}
+    ):
         sources = [other.bands.index(band) for band in scene.bands]
         relations = tuple(copying(sources[at], len(other.bands)) for at in groups)
         return _Fitted(other, relations, 1e9, f"{apart}, so its reflectance is used as it is.")
@@ -171,7 +220,9 @@ def _samples(scene: Scene, donor: Donor) -> Iterator[list[Overlap]]:
         return
     starts = (np.linspace(start, stop, _ACROSS, endpoint=False) for start, stop in box.ranges)
     inset = [max(side // _ACROSS - _SIDE, 0) // 2 for side in box.shape]
-    corners = product(*((at.astype(int) + by).tolist() for at, by in zip(starts, inset, strict=True)))
+    corners = product(
+        *((at.astype(int) + by).tolist() for at, by in zip(starts, inset, strict=True))
+    )
     height, width = (min(_SIDE, max(side // _ACROSS, 1)) for side in box.shape)
     yield [read(Window(top, left, top + height, left + width)) for top, left in corners]
     for tile in tiles_of(box):

@@ -22,7 +22,9 @@ GRID = Grid(20, 20, Affine.identity(), CRS.from_epsg(32617))
 
 
 def place(shapes, classes, crs=GRID.crs):
-    return read_labels(gpd.GeoDataFrame({"class": classes}, geometry=shapes, crs=crs), min_classes=1).on(GRID)
+    return read_labels(
+        gpd.GeoDataFrame({"class": classes}, geometry=shapes, crs=crs), min_classes=1
+    ).on(GRID)
 
 
 def entries(placed, size=1024):
@@ -43,7 +45,9 @@ def test_real_polygons_agree_with_gdal(raleigh):
         grid = Grid.of(dataset)
     polygons = gpd.read_file(raleigh / "polygons.gpkg")
     expected = rasterize(
-        zip(polygons.geometry, polygons["id"], strict=True), grid.window.shape, transform=grid.transform
+        zip(polygons.geometry, polygons["id"], strict=True),
+        grid.window.shape,
+        transform=grid.transform,
     )
     np.testing.assert_array_equal(image(read_labels(polygons).on(grid), 100) + 1, expected)
 
@@ -79,7 +83,13 @@ def test_a_point_under_another_class_is_left_out():
 def test_labels_and_areas_on_a_grid_that_runs_past_180(west, tmp_path):
     grid = Grid(4, 4, Affine(1, 0, west, 0, -1, 4), CRS.from_epsg(4326))
     across = Polygon([(179, 1), (-179, 1), (-179, 2), (179, 2)])
-    shapes = [Point(-178.5, 3.5), Point(178.5, 3.5), box(-180, 2, -178, 3), across, box(-5, 0, 5, 4)]
+    shapes = [
+        Point(-178.5, 3.5),
+        Point(178.5, 3.5),
+        box(-180, 2, -178, 3),
+        across,
+        box(-5, 0, 5, 4),
+    ]
     drawn = gpd.GeoDataFrame({"class": list("abcde")}, geometry=shapes, crs=4326)
     expected = np.array([[1, -1, -1, 0], [-1, -1, 2, 2], [-1, 3, 3, -1], [-1] * 4])
     np.testing.assert_array_equal(image(read_labels(drawn).on(grid)), expected)
@@ -90,12 +100,20 @@ def test_labels_and_areas_on_a_grid_that_runs_past_180(west, tmp_path):
 
 
 def test_neighbours_that_meet_on_pixel_centres_share_them_out():
-    placed = place([Polygon([(0, 0), (4, 4), (0, 4)]), Polygon([(0, 0), (4, 0), (4, 4)])], ["a", "b"])
+    placed = place(
+        [Polygon([(0, 0), (4, 4), (0, 4)]), Polygon([(0, 0), (4, 0), (4, 4)])], ["a", "b"]
+    )
     assert (len(entries(placed)), placed.pixels(GRID.window).contested) == (16, 0)
 
 
 def test_points_small_polygons_and_the_edge():
-    shapes = [Point(3.2, 1.2), Point(3.8, 1.9), box(5.1, 6.1, 5.3, 6.3), box(19, 19, 30, 30), Point(20, 0)]
+    shapes = [
+        Point(3.2, 1.2),
+        Point(3.8, 1.9),
+        box(5.1, 6.1, 5.3, 6.3),
+        box(19, 19, 30, 30),
+        Point(20, 0),
+    ]
     placed = place(shapes, list("abaab"))
     assert entries(placed) == [(1, 3, 0, 0), (1, 3, 1, 1), (6, 5, 0, 2), (19, 19, 0, 3)]
     assert placed.boxes.tolist() == [[1, 3, 2, 4], [1, 3, 2, 4], [6, 5, 7, 6], [19, 19, 20, 20]]
@@ -105,14 +123,19 @@ def test_points_small_polygons_and_the_edge():
 def test_coordinates_that_fit_in_two_ways_are_refused():
     # On the equator at the zone's meridian, 500 km east of the origin; the grid holds both.
     wide = Grid(10, 10, Affine(100_000, 0, -100_000, 0, -100_000, 500_000), GRID.crs)
-    labels = read_labels(gpd.GeoDataFrame({"class": ["a", "b"]}, geometry=[Point(-81, 0), Point(-81, 1)]))
+    labels = read_labels(
+        gpd.GeoDataFrame({"class": ["a", "b"]}, geometry=[Point(-81, 0), Point(-81, 1)])
+    )
     with pytest.raises(InputError, match=r"labels.crs"):
         labels.on(wide)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:3358", "EPSG:4326", "EPSG:32617"])
 def test_a_raster_on_any_grid_agrees_with_gdal(raleigh, crs):
-    with rasterio.open(raleigh / "reference.tif") as dataset, WarpedVRT(dataset, crs=crs, tolerance=1e-9) as warped:
+    with (
+        rasterio.open(raleigh / "reference.tif") as dataset,
+        WarpedVRT(dataset, crs=crs, tolerance=1e-9) as warped,
+    ):
         grid, expected = Grid.of(warped), warped.read(1)
     placed = read_labels(raleigh / "reference.tif").on(grid)
     np.testing.assert_array_equal(image(placed, 200) + 1, expected)

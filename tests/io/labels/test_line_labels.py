@@ -15,7 +15,9 @@ GRID = Grid(40, 50, Affine.identity(), CRS.from_epsg(32617))
 
 
 def labels_of(*shapes, classes="a", crs=32617):
-    return read_labels(gpd.GeoDataFrame({"class": list(classes)}, geometry=list(shapes), crs=crs), min_classes=1)
+    return read_labels(
+        gpd.GeoDataFrame({"class": list(classes)}, geometry=list(shapes), crs=crs), min_classes=1
+    )
 
 
 def cells(shape, **options):
@@ -61,4 +63,7 @@ def test_lines_are_places_and_clash_as_polygons_do():
     assert labels.kind == "polygons"
     assert labels.places.geom_type.tolist() == ["LineString", "LineString", "Polygon", "Point"]
     pixels = labels.on(GRID).pixels(GRID.window)
-    assert (pixels.contested, np.bincount(pixels.places).tolist()) == (3 + 1, [10 - 3, 10 - 1, 9 - 3])
+    assert (pixels.contested, np.bincount(pixels.places).tolist()) == (
+        3 + 1,
+        [10 - 3, 10 - 1, 9 - 3],
+    )

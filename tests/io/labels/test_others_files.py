@@ -15,7 +15,10 @@ def test_a_map_with_an_attribute_table(tmp_path, raleigh):
     with rasterio.open(raleigh / "reference.tif") as source:
         profile, codes = source.profile, source.read()
     order = sorted(NAMES)
-    for name, values in {"rat": codes, "sorted": np.array([0, *(order.index(n) + 1 for n in NAMES)])[codes]}.items():
+    for name, values in {
+        "rat": codes,
+        "sorted": np.array([0, *(order.index(n) + 1 for n in NAMES)])[codes],
+    }.items():
         with rasterio.open(tmp_path / f"{name}.tif", "w", **profile) as target:
             target.write(values.astype(codes.dtype))
     fields = "<FieldDefn><Name>Class</Name><Type>2</Type><Usage>2</Usage></FieldDefn>"
@@ -24,10 +27,18 @@ def test_a_map_with_an_attribute_table(tmp_path, raleigh):
     (tmp_path / "rat.tif.aux.xml").write_text(
         f'<PAMDataset><PAMRasterBand band="1">{table}</PAMRasterBand></PAMDataset>'
     )
-    (tmp_path / "sorted.clr").write_text("".join(f"{at} 0 0 {at} {name}\n" for at, name in enumerate(order, 1)))
+    (tmp_path / "sorted.clr").write_text(
+        "".join(f"{at} 0 0 {at} {name}\n" for at, name in enumerate(order, 1))
+    )
     points = gpd.read_file(runs.POINTS)
-    by_code = lc.assess(raleigh / "reference.tif", points[["id", "geometry"]], field="id").confusion.overall_accuracy
-    assert lc.assess(tmp_path / "rat.tif", points[["label", "geometry"]]).confusion.overall_accuracy == by_code > 0.9
+    by_code = lc.assess(
+        raleigh / "reference.tif", points[["id", "geometry"]], field="id"
+    ).confusion.overall_accuracy
+    assert (
+        lc.assess(tmp_path / "rat.tif", points[["label", "geometry"]]).confusion.overall_accuracy
+        == by_code
+        > 0.9
+    )
     assert lc.assess(tmp_path / "rat.tif", tmp_path / "sorted.tif").confusion.overall_accuracy == 1
 
 
@@ -35,8 +46,17 @@ def test_para_from_arcgis_and_a_workbook(tmp_path, data):
     polygons = gpd.read_file(data / "sites/para/trainingPolygons.gpkg")
     names = polygons["class"].replace("water", "água")
     code = names.factorize()[0] + 1
-    fields = {"Classname": names, "Classvalue": code * 10, "RED": code, "GREEN": 0, "BLUE": 0, "Count": code % 2}
-    gpd.GeoDataFrame(fields, geometry=polygons.geometry).to_file(tmp_path / "a.shp", encoding="utf-8")
+    fields = {
+        "Classname": names,
+        "Classvalue": code * 10,
+        "RED": code,
+        "GREEN": 0,
+        "BLUE": 0,
+        "Count": code % 2,
+    }
+    gpd.GeoDataFrame(fields, geometry=polygons.geometry).to_file(
+        tmp_path / "a.shp", encoding="utf-8"
+    )
     (tmp_path / "a.cpg").unlink()
     spots = polygons.representative_point().to_crs(4326)
     names.to_frame().assign(lon=spots.x, lat=spots.y).to_excel(tmp_path / "a.xlsx")
@@ -47,7 +67,10 @@ def test_para_from_arcgis_and_a_workbook(tmp_path, data):
 
 def test_flag_meanings_match_names_with_spaces(raleigh):
     with rioxarray.open_rasterio(raleigh / "reference.tif") as array:
-        array.attrs |= {"flag_values": np.arange(1, 8), "flag_meanings": " ".join(f"{name}_land" for name in NAMES)}
+        array.attrs |= {
+            "flag_values": np.arange(1, 8),
+            "flag_meanings": " ".join(f"{name}_land" for name in NAMES),
+        }
         points = gpd.read_file(runs.POINTS)
         spaced = points[["geometry"]].assign(label=points["label"] + " land")
         assert lc.assess(array, spaced).confusion.overall_accuracy > 0.9

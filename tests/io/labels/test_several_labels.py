@@ -33,7 +33,17 @@ def test_para_in_two_files_or_a_file_for_each_class(cli, data, tmp_path):
     (tmp_path / "by_class").mkdir()
     for name, part in whole.groupby("class"):
         part.assign(id=0)[["id", "geometry"]].to_file(tmp_path / "by_class" / f"{name}.shp")
-    words = "train", site, "--labels", first, "--labels", second, "-o", tmp_path / "model", *runs.UNSCORED
+    words = (
+        "train",
+        site,
+        "--labels",
+        first,
+        "--labels",
+        second,
+        "-o",
+        tmp_path / "model",
+        *runs.UNSCORED,
+    )
     assert sum(land["samples"] for land in cli.json(*words)["classes"]) == 1333
     labels = read_labels(tmp_path / "by_class")
     assert labels.legend.names == sorted(set(whole["class"]))
@@ -52,7 +62,10 @@ def test_files_may_differ_in_format_crs_and_field(polygons, tmp_path):
     second = runs.write_places(tmp_path / "b.shp", other)
     labels = read_labels([first, second, first])
     assert named(labels) == named(read_labels(polygons))
-    assert labels.places["feature"].iloc[[0, -1]].tolist() == ["a.gpkg:1", f"b.shp:{len(other) - 1}"]
+    assert labels.places["feature"].iloc[[0, -1]].tolist() == [
+        "a.gpkg:1",
+        f"b.shp:{len(other) - 1}",
+    ]
     assert tmp_path / "b.dbf" in labels.files
     with pytest.raises(InputError, match=r"no field 'label' in .*b\.shp"):
         read_labels([first, second], LabelSettings(field="label"))
@@ -69,7 +82,9 @@ def test_a_file_for_each_class_keeps_its_codes_and_ignores_serial_numbers(polygo
         (tmp_path / folder).mkdir()
     for name, part in polygons.groupby("label"):
         part.to_file(tmp_path / "coded" / f"{name[::-1]}.gpkg")
-        part.assign(id=range(len(part)))[["id", "geometry"]].to_file(tmp_path / "numbered" / f"{name}.shp")
+        part.assign(id=range(len(part)))[["id", "geometry"]].to_file(
+            tmp_path / "numbered" / f"{name}.shp"
+        )
     assert read_labels(tmp_path / "coded").legend == read_labels(polygons).legend
     assert named(read_labels(tmp_path / "numbered")) == named(read_labels(polygons))
 
@@ -94,7 +109,9 @@ def test_an_option_with_two_values_is_refused(cli, words):
 
 
 def test_a_repeat_that_loses_nothing_passes_and_an_overruled_setting_is_named(cli):
-    result = cli.run("info", runs.STACK, "--workers", 1, "--workers", 1, "--set", "seed=3", "--seed", 4)
+    result = cli.run(
+        "info", runs.STACK, "--workers", 1, "--workers", 1, "--set", "seed=3", "--seed", 4
+    )
     assert (result.exit_code, result.stderr.count("given twice")) == (0, 1)
     assert "4 is used, not 3" in result.stderr
 
@@ -114,7 +131,15 @@ def test_zero_in_a_label_raster_is_unlabelled_unless_named(tmp_path):
     path = runs.write_like(tmp_path / "labels.tif", codes, runs.REFERENCE, nodata=None)
     labels = read_labels(path)
     placed = labels.on(open_scene(runs.STACK).grid)
-    assert (labels.legend.names, len(placed.pixels(placed.grid.window).rows)) == (["1", "2"], np.count_nonzero(codes))
-    assert read_labels(path, legend=load_config(None, {"legend.0.name": "water"}).legend).legend.names[0] == "water"
+    assert (labels.legend.names, len(placed.pixels(placed.grid.window).rows)) == (
+        ["1", "2"],
+        np.count_nonzero(codes),
+    )
+    assert (
+        read_labels(path, legend=load_config(None, {"legend.0.name": "water"}).legend).legend.names[
+            0
+        ]
+        == "water"
+    )
     binary = runs.write_like(tmp_path / "binary.tif", codes.clip(0, 1), runs.REFERENCE, nodata=None)
     assert read_labels(binary).legend.names == ["0", "1"]

@@ -32,7 +32,10 @@ ROWS = list(zip(SERIAL.tolist(), LAT.tolist(), LON.tolist(), CLASS.tolist(), str
 
 
 def angles(values, form):
-    return [form.format(d=int(v), m=int(v * 60 % 60), s=v * 3600 % 60, dm=v * 60 % 60, dd=v) for v in np.abs(values)]
+    return [
+        form.format(d=int(v), m=int(v * 60 % 60), s=v * 3600 % 60, dm=v * 60 % 60, dd=v)
+        for v in np.abs(values)
+    ]
 
 
 def read(path, **settings):
@@ -105,7 +108,9 @@ def test_tables_of_survey_tools(tmp_path, tool, suffix):
     assert_the_points(path)
 
 
-@pytest.mark.parametrize("form", ["{d}:{m}:{s:.4f}S", "s {d}º{dm:.6f}'", "-{d} {m} {s:.4f}", "{d}d{m}m{s:.4f}s S"])
+@pytest.mark.parametrize(
+    "form", ["{d}:{m}:{s:.4f}S", "s {d}º{dm:.6f}'", "-{d} {m} {s:.4f}", "{d}d{m}m{s:.4f}s S"]
+)
 def test_angles_come_back(form):
     values = np.r_[0.5, np.random.default_rng(1).uniform(0, 90, 200)]
     for mark in ".,":
@@ -113,7 +118,9 @@ def test_angles_come_back(form):
         assert found == pytest.approx(-values, abs=1e-7)
 
 
-@pytest.mark.parametrize("text", ["3°75'S", "3.5°30'S", "-3.5 N", "3.5 W", "N 3.5 S", "0345.123S", "3 1 2 3"])
+@pytest.mark.parametrize(
+    "text", ["3°75'S", "3.5°30'S", "-3.5 N", "3.5 W", "N 3.5 S", "0345.123S", "3 1 2 3"]
+)
 def test_doubtful_angles_are_not_guessed(text):
     assert np.isnan(parse_angle(text, "latitude"))
 
@@ -135,7 +142,9 @@ def test_unclear_tables_are_named(tmp_path, text, message):
 
 def test_odk_traces_and_shapes(tmp_path):
     trace = "1.0 5.0 0 0;1.0 6.0 0 0;2.0 6.0 0 0"
-    (tmp_path / "a.csv").write_text(f"path,field,class\n{trace},,road\n,{trace};1.0 5.0 0 0;,crop\n")
+    (tmp_path / "a.csv").write_text(
+        f"path,field,class\n{trace},,road\n,{trace};1.0 5.0 0 0;,crop\n"
+    )
     wanted = ["LINESTRING (5 1, 6 1, 6 2)", "POLYGON ((5 1, 6 1, 6 2, 5 1))"]
     assert read(tmp_path / "a.csv").places.geometry.to_wkt().tolist() == wanted
 
@@ -165,27 +174,45 @@ def write_book(path, sheets, merged=()):
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".xls"])
 def test_a_workbook_with_notes_a_title_and_merged_headers(tmp_path, suffix):
-    head = [["Survey of 1988"], [], ["No", "Position", None, "Class"], [None, "Latitude", "Longitude"]]
-    rows = [(1, str(LAT[0]).replace(".", ","), *ROWS[0][2:]), *ROWS[1:]]  # one number was typed as text
+    head = [
+        ["Survey of 1988"],
+        [],
+        ["No", "Position", None, "Class"],
+        [None, "Latitude", "Longitude"],
+    ]
+    rows = [
+        (1, str(LAT[0]).replace(".", ","), *ROWS[0][2:]),
+        *ROWS[1:],
+    ]  # one number was typed as text
     notes = {
         "Notes": [["Location", "Pará"], ["By", "By"]],
         "Legend": [["Class", "Code"], *zip(NAMES, [1, 2, 3], strict=True)],
     }
     merged = [(0, 0, 0, 3), (2, 3, 0, 0), (2, 2, 1, 2), (2, 3, 3, 3)]
-    labels = assert_the_points(write_book(tmp_path / f"a{suffix}", notes | {"Data": head + rows}, merged))
+    labels = assert_the_points(
+        write_book(tmp_path / f"a{suffix}", notes | {"Data": head + rows}, merged)
+    )
     assert labels.places["feature"][0] == 5
 
 
 def test_degrees_minutes_and_seconds_under_merged_headers(tmp_path):
     head = [["Latitude", None, None, "Longitude", None, None, "Class"], ["Deg", "Min", "Sec"] * 2]
-    rows = [[-3, 45, 0, -49, 52, 30, "forest"], [-3, 42, 36, -49, 54, 0, None], [-3, 45, 0, -50, 0, 0, "water"]]
+    rows = [
+        [-3, 45, 0, -49, 52, 30, "forest"],
+        [-3, 42, 36, -49, 54, 0, None],
+        [-3, 45, 0, -50, 0, 0, "water"],
+    ]
     places = read(write_book(tmp_path / "a.xlsx", {"a": head + rows}, [(2, 3, 6, 6)])).places
-    assert shapely.get_coordinates(places.geometry).ravel() == pytest.approx([-49.875, -3.75, -49.9, -3.71, -50, -3.75])
+    assert shapely.get_coordinates(places.geometry).ravel() == pytest.approx(
+        [-49.875, -3.75, -49.9, -3.71, -50, -3.75]
+    )
     assert places["class_index"].tolist() == [0, 0, 1]
 
 
 def test_opendocument(tmp_path):
-    pyogrio.write_dataframe(pd.DataFrame({"lon": LON, "lat": LAT, "class": CLASS}), tmp_path / "a.ods")
+    pyogrio.write_dataframe(
+        pd.DataFrame({"lon": LON, "lat": LAT, "class": CLASS}), tmp_path / "a.ods"
+    )
     assert_the_points(tmp_path / "a.ods")
 
 
@@ -207,10 +234,18 @@ def test_cells_merged_downwards_in_opendocument(tmp_path):
         row(gap, cell(-49.4), cell(-3.4), cell("water")),
     ]
     pyogrio.write_dataframe(pd.DataFrame({"a": [1]}), tmp_path / "plain.ods")
-    with zipfile.ZipFile(tmp_path / "plain.ods") as plain, zipfile.ZipFile(tmp_path / "a.ods", "w") as merged:
+    with (
+        zipfile.ZipFile(tmp_path / "plain.ods") as plain,
+        zipfile.ZipFile(tmp_path / "a.ods", "w") as merged,
+    ):
         for name in plain.namelist():
             merged.writestr(
-                name, re.sub("(?s)<table:table-row.*</table:table-row>", "".join(rows), plain.read(name).decode())
+                name,
+                re.sub(
+                    "(?s)<table:table-row.*</table:table-row>",
+                    "".join(rows),
+                    plain.read(name).decode(),
+                ),
             )
     places = read(tmp_path / "a.ods").places
     assert dict(zip(places["feature"], places["class_index"], strict=True)) == {4: 0, 5: 0, 7: 1}
@@ -233,14 +268,20 @@ def test_a_zipped_table(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["id", "No", "site_id"])
 def test_row_numbers_are_not_taken_for_classes(tmp_path, name):
-    pd.DataFrame({name: [1, 2, 3, 5, 6], "lon": LON[:5], "lat": LAT[:5]}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({name: [1, 2, 3, 5, 6], "lon": LON[:5], "lat": LAT[:5]}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
     with pytest.raises(InputError, match=r"No field of .* looks like classes"):
         read(tmp_path / "a.csv")
     assert read(tmp_path / "a.csv", field=name).legend.codes.tolist() == [1, 2, 3, 5, 6]
 
 
 def test_one_polygon_for_each_class_may_have_its_code_in_id(tmp_path):
-    squares = gpd.GeoSeries.from_xy(LON[:3], LAT[:3], crs=4326).to_crs(3857).buffer(60, cap_style="square")
+    squares = (
+        gpd.GeoSeries.from_xy(LON[:3], LAT[:3], crs=4326)
+        .to_crs(3857)
+        .buffer(60, cap_style="square")
+    )
     gpd.GeoDataFrame({"id": [1, 2, 3]}, geometry=squares).to_file(tmp_path / "a.gpkg")
     assert read(tmp_path / "a.gpkg").legend.codes.tolist() == [1, 2, 3]
 
@@ -261,7 +302,11 @@ def test_several_sheets_of_points(tmp_path):
         read(path, layer="x")
     assert len(read_labels(path, LabelSettings(layer="ÁGUA"), min_classes=1).places) == 12
     labels = read(path, field="sheet")
-    assert (labels.legend.names, labels.places["feature"][12], len(labels.places)) == (NAMES, "água:2", N)
+    assert (labels.legend.names, labels.places["feature"][12], len(labels.places)) == (
+        NAMES,
+        "água:2",
+        N,
+    )
 
 
 def test_a_workbook_of_samples(tmp_path):
@@ -277,22 +322,33 @@ def test_a_workbook_of_samples(tmp_path):
         read_samples(tmp_path / "c.xlsx", "class")
 
 
-@pytest.mark.parametrize("tags", ["<name>{0} {1}</name>", "<name>{1:03}</name><cmt>{0}</cmt><desc>{0}</desc>"])
+@pytest.mark.parametrize(
+    "tags", ["<name>{0} {1}</name>", "<name>{1:03}</name><cmt>{0}</cmt><desc>{0}</desc>"]
+)
 def test_gpx_waypoints_beside_a_track(tmp_path, tags):
     rest = "<sym>Flag, Blue</sym><type>user</type>"
-    marks = "".join(f'<wpt lat="{y}" lon="{x}">{tags.format(name, n)}{rest}</wpt>' for n, y, x, name in ROWS)
+    marks = "".join(
+        f'<wpt lat="{y}" lon="{x}">{tags.format(name, n)}{rest}</wpt>' for n, y, x, name in ROWS
+    )
     track = '<trk><name>road</name><trkseg><trkpt lat="1" lon="2"/><trkpt lat="1" lon="3"/></trkseg></trk>'
     path = tmp_path / "a.gpx"
-    path.write_text(f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{marks}{track}</gpx>', "utf-8")
+    path.write_text(
+        f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{marks}{track}</gpx>',
+        "utf-8",
+    )
     assert_the_points(path)
-    assert read_labels(path, LabelSettings(layer="tracks"), min_classes=1).places.geom_type.tolist() == ["LineString"]
+    assert read_labels(
+        path, LabelSettings(layer="tracks"), min_classes=1
+    ).places.geom_type.tolist() == ["LineString"]
 
 
 def test_garmin_basecamp_csv(tmp_path):
     marks = "".join(f'{n},{y},{x},31,{name}{n},,"Flag, Blue",user,\n' for n, y, x, name in ROWS)
     (tmp_path / "a.csv").write_text(
         "metadata\nID,name,desc,time,keywords,minlat,minlon,maxlat,maxlon,\n1,,,,,-4,-50,-3,-49,\n\n"
-        f"wpt\nID,lat,lon,ele,name,cmt,sym,type,\n{marks}\ntrkpt\nID,trksegID,lat,lon\n" + "1,1,-3.7,-49.9\n" * 99,
+        f"wpt\nID,lat,lon,ele,name,cmt,sym,type,\n{marks}\ntrkpt\nID,trksegID,lat,lon\n"
+        + "1,1,-3.7,-49.9\n"
+        * 99,
         "utf-8",
     )
     assert_the_points(tmp_path / "a.csv")
@@ -312,15 +368,27 @@ def test_arcgis_training_samples(tmp_path, field):
     fields |= {"RED": CODE * 16, "GREEN": 255, "BLUE": CODE, "Count": SERIAL % 7}
     gpd.GeoDataFrame(fields, geometry=POINTS.geometry).to_file(tmp_path / "a.shp")
     found = assert_the_points(tmp_path / "a.shp", field=field).legend.classes
-    assert found == ((10, "floresta", "#10ff01"), (20, "água", "#20ff02"), (30, "área aberta", "#30ff03"))
+    assert found == (
+        (10, "floresta", "#10ff01"),
+        (20, "água", "#20ff02"),
+        (30, "área aberta", "#30ff03"),
+    )
 
 
 @pytest.mark.parametrize(("suffix", "word"), [(".shp", "info"), (".gpkg", "name")])
 def test_scp(tmp_path, suffix, word):
-    fields = {"MC_ID": CODE * 2, f"MC_{word}": CLASS, "C_ID": SERIAL, f"C_{word}": WHO, "SCP_UID": UUID}
+    fields = {
+        "MC_ID": CODE * 2,
+        f"MC_{word}": CLASS,
+        "C_ID": SERIAL,
+        f"C_{word}": WHO,
+        "SCP_UID": UUID,
+    }
     (tmp_path / "in").mkdir()
     gpd.GeoDataFrame(fields, geometry=POINTS.geometry).to_file(tmp_path / "in" / f"a{suffix}")
-    path = shutil.move(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in"), tmp_path / "a.scp")
+    path = shutil.move(
+        shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in"), tmp_path / "a.scp"
+    )
     assert assert_the_points(path).legend.codes.tolist() == [2, 4, 6]
     assert read(path, field=f"C_{word}").legend.names == ["team a", "team b"]
 
@@ -328,9 +396,13 @@ def test_scp(tmp_path, suffix, word):
 def test_scpx(tmp_path):
     fields = {"roi_id": UUID, "macroclass_id": CODE, "class_id": 7 + (SERIAL > N // 2)}
     gpd.GeoDataFrame(fields, geometry=POINTS.geometry).to_file(tmp_path / "geometry.gpkg")
-    table = np.zeros(N, "U64,i2,i2,U512,b,f8,f8,f8,b,b,U64,i2,U64")  # as remotior_sensus declares it
+    table = np.zeros(
+        N, "U64,i2,i2,U512,b,f8,f8,f8,b,b,U64,i2,U64"
+    )  # as remotior_sensus declares it
     table["f0"], table["f3"] = UUID, WHO
-    entries = "".join(f'<macroclass id="{n}" name="{name}" color="#00000{n}"/>' for n, name in enumerate(NAMES, 1))
+    entries = "".join(
+        f'<macroclass id="{n}" name="{name}" color="#00000{n}"/>' for n, name in enumerate(NAMES, 1)
+    )
     with zipfile.ZipFile(tmp_path / "a.scpx", "w") as archive:
         archive.write(tmp_path / "geometry.gpkg", "geometry.gpkg")
         archive.writestr("macroclasses.xml", f"<macroclasses>{entries}</macroclasses>")
@@ -340,9 +412,13 @@ def test_scpx(tmp_path):
     assert [land[:2] for land in classes] == [(7, "team a"), (8, "team b")]
 
 
-@pytest.mark.parametrize(("encoding", "names"), [("utf-8", NAMES), ("cp1252", NAMES), ("utf-8", ["лес", "森林", "水"])])
+@pytest.mark.parametrize(
+    ("encoding", "names"), [("utf-8", NAMES), ("cp1252", NAMES), ("utf-8", ["лес", "森林", "水"])]
+)
 def test_a_shapefile_that_states_no_encoding(tmp_path, encoding, names):
-    POINTS.assign(**{"class": np.tile(names, N // 3)}).to_file(tmp_path / "a.shp", encoding=encoding)
+    POINTS.assign(**{"class": np.tile(names, N // 3)}).to_file(
+        tmp_path / "a.shp", encoding=encoding
+    )
     (tmp_path / "a.cpg").unlink()
     assert read(tmp_path / "a.shp").legend.names == sorted(names)
 
@@ -351,6 +427,10 @@ def test_a_kml_field_named_id(tmp_path):
     POINTS.assign(id=CODE * 10).to_file(tmp_path / "a.kml", driver="KML")
     assert assert_the_points(tmp_path / "a.kml", field="id").legend.codes.tolist() == [10, 20, 30]
     text = (tmp_path / "a.kml").read_text("utf-8")
-    text = re.sub(r"<SimpleData (.*?)>(.*?)</SimpleData>", r"<Data \1><value>\2</value></Data>", text)
-    (tmp_path / "b.kml").write_text(re.sub(r"(?s)<Schema .*?</Schema>|</?SchemaData.*?>", "", text), "utf-8")
+    text = re.sub(
+        r"<SimpleData (.*?)>(.*?)</SimpleData>", r"<Data \1><value>\2</value></Data>", text
+    )
+    (tmp_path / "b.kml").write_text(
+        re.sub(r"(?s)<Schema .*?</Schema>|</?SchemaData.*?>", "", text), "utf-8"
+    )
     assert assert_the_points(tmp_path / "b.kml", field="id").legend.codes.tolist() == [10, 20, 30]

@@ -33,19 +33,25 @@ def area_of(window):
 
 def test_a_step_with_a_margin_is_saved_and_counted_like_any_map(tmp_path):
     source = map_of(to_array(INFO, CODES))
-    grown = replace(source, read=lambda window: maximum_filter(source.read(window.pad(1)), 3)[1:-1, 1:-1])
+    grown = replace(
+        source, read=lambda window: maximum_filter(source.read(window.pad(1)), 3)[1:-1, 1:-1]
+    )
     expected, in_memory = maximum_filter(CODES, 3), np.empty_like(CODES)
     areas = save_map(grown, tmp_path / "map.tif", None, 2)
     save_map(open_map(tmp_path / "map.tif"), in_memory, None, 1)
     assert np.array_equal(in_memory, expected)
-    assert [areas.unmapped_pixels, *areas.pixels] == [(expected == code).sum() for code in (0, 3, 7)]
+    assert [areas.unmapped_pixels, *areas.pixels] == [
+        (expected == code).sum() for code in (0, 3, 7)
+    ]
 
 
 def test_study_areas_compose():
     source = map_of(to_array(INFO, CODES))
     twice = source.within(area_of(Window(10, 5, 1090, 30))).within(area_of(Window(0, 20, 1050, 40)))
     assert twice.info.grid == GRID[Window(10, 20, 1050, 30)]
-    assert twice.scan().pixels.tolist() == [(CODES[10:1050, 20:30] == code).sum() for code in (3, 7)]
+    assert twice.scan().pixels.tolist() == [
+        (CODES[10:1050, 20:30] == code).sum() for code in (3, 7)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +68,10 @@ def test_the_api_needs_no_temporary_file(polygon_run, raleigh, tmp_path, monkeyp
     lc.classify(raleigh / "stack.tif", polygon_run.model, tmp_path / "map.tif", area=area)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     array = lc.classify(raleigh / "stack.tif", polygon_run.model, area=area)
-    assert json.loads(array.attrs["LANDCOVER_PROVENANCE"]) == open_map(tmp_path / "map.tif").info.provenance
+    assert (
+        json.loads(array.attrs["LANDCOVER_PROVENANCE"])
+        == open_map(tmp_path / "map.tif").info.provenance
+    )
     with rioxarray.open_rasterio(raleigh / "reference.tif") as reference:
         in_memory = lc.assess(array, reference, area=area)
     from_files = lc.assess(tmp_path / "map.tif", raleigh / "reference.tif")

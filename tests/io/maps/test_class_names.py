@@ -29,7 +29,10 @@ def table(columns, rows):
         f'<FieldDefn index="{at}"><Name>{name}</Name><Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>'
         for at, (name, kind, usage) in enumerate(columns)
     )
-    cells = "".join(f'<Row index="{at}">{"".join(f"<F>{c}</F>" for c in row)}</Row>' for at, row in enumerate(rows))
+    cells = "".join(
+        f'<Row index="{at}">{"".join(f"<F>{c}</F>" for c in row)}</Row>'
+        for at, row in enumerate(rows)
+    )
     return pam(f"<GDALRasterAttributeTable>{fields}{cells}</GDALRasterAttributeTable>")
 
 
@@ -42,7 +45,12 @@ ENTRIES = '<{0} value="1" color="#0000ff" label="1 - água"/><{0} value="3.0" co
 
 @pytest.fixture
 def path(tmp_path):
-    profile = {"count": 1, "dtype": "uint8", "crs": "EPSG:32617", "transform": Affine.scale(30, -30)}
+    profile = {
+        "count": 1,
+        "dtype": "uint8",
+        "crs": "EPSG:32617",
+        "transform": Affine.scale(30, -30),
+    }
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 2, 2, **profile) as dataset:
         dataset.write(np.array([[[1, 3], [3, 1]]], "uint8"))
     return tmp_path / "a.tif"
@@ -71,14 +79,17 @@ def test_side_files(path, name, text):
 
 def test_esri_attribute_table(path):
     pyogrio.write_dataframe(
-        pd.DataFrame(ROWS, columns=["VALUE", "Notes", "Class_name", "Red", "Green", "Blue"]), path.with_name("b.dbf")
+        pd.DataFrame(ROWS, columns=["VALUE", "Notes", "Class_name", "Red", "Green", "Blue"]),
+        path.with_name("b.dbf"),
     )
     shutil.move(path.with_name("b.dbf"), path.with_name("a.tif.vat.dbf"))
     assert legend(path) == (NAMES, COLOURS)
 
 
 @pytest.mark.parametrize(
-    ("text", "name"), [(BY_ROW, "b.img"), (table(COLUMNS, ROWS), "b.img"), (CATEGORIES, "b.dat")], ids=range(3)
+    ("text", "name"),
+    [(BY_ROW, "b.img"), (table(COLUMNS, ROWS), "b.img"), (CATEGORIES, "b.dat")],
+    ids=range(3),
 )
 def test_inside_erdas_and_envi_files(path, text, name):
     path.with_name("a.tif.aux.xml").write_text(text, "utf-8")
@@ -91,7 +102,11 @@ def test_inside_erdas_and_envi_files(path, text, name):
     "tags",
     [
         FLAGS,
-        {"Map_class_names": "água,bare_soil", "Map_class_values": "1,3", "Map_class_palette": "0000ff,c86400"},
+        {
+            "Map_class_names": "água,bare_soil",
+            "Map_class_values": "1,3",
+            "Map_class_palette": "0000ff,c86400",
+        },
         {"lc_class_names": "['água', 'bare_soil']", "lc_class_values": "[1, 3]"},
     ],
 )

@@ -15,7 +15,13 @@ from landcover.core.grid import Grid, Window, place_on
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
-from landcover.io.maps.class_map import MapInfo, map_files, open_map, writing_confidence, writing_map
+from landcover.io.maps.class_map import (
+    MapInfo,
+    map_files,
+    open_map,
+    writing_confidence,
+    writing_map,
+)
 from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import write_csv
 
@@ -27,7 +33,9 @@ def legend_of(*codes):
 
 
 def write_foreign(path, values, **profile):
-    with rasterio.open(path, "w", count=1, dtype=values.dtype, **GRID.profile, **profile) as dataset:
+    with rasterio.open(
+        path, "w", count=1, dtype=values.dtype, **GRID.profile, **profile
+    ) as dataset:
         dataset.write(values, 1)
     return path
 
@@ -37,7 +45,11 @@ def test_a_map_that_travels_alone_knows_its_legend_and_origin(tmp_path):
     path = write_map(tmp_path / "map.tif", MapInfo(GRID, LEGEND, (places,), {"model": "<é&>"}))
     assert set(tmp_path.iterdir()) == set(map_files(path))
     found = open_map(path.rename(tmp_path / "alone.tif"))
-    assert (found.info.grid, found.info.legend, found.info.provenance) == (GRID, LEGEND, {"model": "<é&>"})
+    assert (found.info.grid, found.info.legend, found.info.provenance) == (
+        GRID,
+        LEGEND,
+        {"model": "<é&>"},
+    )
     assert np.array_equal(found.read(GRID.window.pad(2)), np.pad(CODES.astype(int), 2) - 1)
     with rasterio.open(found.files[0]) as dataset:
         assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
@@ -58,7 +70,10 @@ def test_unwritten_windows_are_nodata_and_overviews_invent_no_class(tmp_path, co
 
 
 def test_bytes_do_not_depend_on_workers(tmp_path):
-    one, four = (write_map(tmp_path / f"{n}.tif", MapInfo(LARGE, LEGEND), np.tile(CODES, (3, 3)), n) for n in (1, 4))
+    one, four = (
+        write_map(tmp_path / f"{n}.tif", MapInfo(LARGE, LEGEND), np.tile(CODES, (3, 3)), n)
+        for n in (1, 4)
+    )
     assert one.read_bytes() == four.read_bytes()
 
 
@@ -135,14 +150,18 @@ for name, write in cases.items():
 
 def test_a_full_disk_is_reported_and_leaves_nothing(tmp_path):
     pytest.importorskip("resource")
-    done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], cwd=HELPERS, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", FULL_DISK, tmp_path], cwd=HELPERS, capture_output=True
+    )
     assert done.returncode == 0, done.stderr.decode()[-2000:]
     assert not list((tmp_path / "cut").iterdir())
 
 
 def test_writing_a_map_imports_nothing_heavy():
     code = "import sys, landcover.io.maps.class_map; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert not {"pandas", "scipy", "sklearn", "pyarrow", "shapely", "numba"} & set(loaded)
 
 
@@ -155,10 +174,14 @@ def test_confidence_is_a_percentage_with_a_band_for_gaps(tmp_path):
         assert dataset.read()[:, 0, :5].tolist() == [[0, 46, 100, 255, 255], [0, 1, 0, 255, 255]]
 
 
-@pytest.mark.parametrize(("dtype", "fill"), [("uint8", 0), ("int8", -1), ("int32", -9999), ("float32", np.nan)])
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("uint8", 0), ("int8", -1), ("int32", -9999), ("float32", np.nan)]
+)
 def test_a_foreign_map_gets_its_legend_from_its_values(tmp_path, dtype, fill):
     values = np.where(CODES == 0, fill, CODES.astype(int) * 10).astype(dtype)
-    found = open_map(write_foreign(tmp_path / "other.tif", values, nodata=None if dtype == "float32" else fill))
+    found = open_map(
+        write_foreign(tmp_path / "other.tif", values, nodata=None if dtype == "float32" else fill)
+    )
     assert found.info.legend.names == ["10", "20", "30", "40", "50", "60", "70"]
     assert np.array_equal(found.read(GRID.window), CODES.astype(int) - 1)
 
@@ -199,12 +222,17 @@ def test_an_area_crops_and_masks_a_map(tmp_path):
     classes = found.read(found.info.grid.window)
     assert (classes >= 0).sum() == 60 * 61 // 2
     assert np.array_equal(
-        classes[classes >= 0] + 1, CODES[place_on(GRID, found.info.grid).within(GRID.window)][classes >= 0]
+        classes[classes >= 0] + 1,
+        CODES[place_on(GRID, found.info.grid).within(GRID.window)][classes >= 0],
     )
 
 
 def test_csv_cells_never_run_as_formulas(tmp_path):
-    write_csv(tmp_path / "t.csv", NAMES[:4], [[-1.5, "-2", None, np.float32("nan")], ["@a", " +a", "-1+1", "a,\nb"]])
+    write_csv(
+        tmp_path / "t.csv",
+        NAMES[:4],
+        [[-1.5, "-2", None, np.float32("nan")], ["@a", " +a", "-1+1", "a,\nb"]],
+    )
     with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [
             [NAMES[0], "'=1+1", *NAMES[2:4]],

@@ -36,10 +36,17 @@ def test_outlines_are_valid_and_equal_gdals(seed):
 
 @given(st.integers(0, 2**32))
 def test_tiles_share_their_corners_exactly_on_a_turned_grid(seed):
-    grid = Grid(14, 17, Affine.translation(-78.1, 35.7) * Affine.rotation(13) * Affine.scale(0.1, -0.1), None)
+    grid = Grid(
+        14,
+        17,
+        Affine.translation(-78.1, 35.7) * Affine.rotation(13) * Affine.scale(0.1, -0.1),
+        None,
+    )
     outlines = np.concatenate(
         [
-            outline_objects(label(noise(seed)[tile.within(grid.window)] + 1, connectivity=1) - 1, tile, grid)
+            outline_objects(
+                label(noise(seed)[tile.within(grid.window)] + 1, connectivity=1) - 1, tile, grid
+            )
             for tile in tiles_of(grid.window, 6)
         ]
     )
@@ -52,14 +59,22 @@ def test_tiles_share_their_corners_exactly_on_a_turned_grid(seed):
 @pytest.mark.parametrize("suffix", [".gpkg", ".parquet"])
 def test_objects_burn_back_into_the_map(tmp_path, suffix):
     path = write_objects(tmp_path / f"objects{suffix}")
-    objects = geopandas.read_file(path, layer="objects") if suffix == ".gpkg" else geopandas.read_parquet(path)
+    objects = (
+        geopandas.read_file(path, layer="objects")
+        if suffix == ".gpkg"
+        else geopandas.read_parquet(path)
+    )
     assert list(tmp_path.iterdir()) == [path]
     assert objects.crs.to_epsg() == 3358
     assert objects.is_valid.all()
     assert np.allclose(objects.area / 1e4, objects["area_ha"])
     assert set(objects["class"]) == set(NAMES)
     assert 0 < objects["runner_up"].isna().sum() < len(objects)
-    burnt = rasterize(zip(objects.geometry, objects["class_code"], strict=True), CODES.shape, transform=GRID.transform)
+    burnt = rasterize(
+        zip(objects.geometry, objects["class_code"], strict=True),
+        CODES.shape,
+        transform=GRID.transform,
+    )
     assert np.array_equal(burnt, CODES)
 
 
@@ -78,7 +93,9 @@ def test_no_objects_give_an_empty_file(tmp_path, suffix, tiles):
         for _ in range(tiles):
             write({"object": np.arange(0)}, outline_objects(np.full((2, 2), -1), window, GRID))
     readers = {".csv": pd.read_csv, ".parquet": pd.read_parquet}
-    table = readers[suffix](path) if suffix in readers else geopandas.read_file(path, layer="objects")
+    table = (
+        readers[suffix](path) if suffix in readers else geopandas.read_file(path, layer="objects")
+    )
     assert (len(table), table.columns[0]) == (0, "object")
 
 

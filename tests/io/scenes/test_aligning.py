@@ -27,7 +27,9 @@ def scene(raleigh):
 
 
 def in_degrees(grid):
-    transform, width, height = calculate_default_transform(grid.crs, 4326, grid.width, grid.height, *grid.bounds)
+    transform, width, height = calculate_default_transform(
+        grid.crs, 4326, grid.width, grid.height, *grid.bounds
+    )
     return Grid(height, width, transform, CRS.from_epsg(4326))
 
 
@@ -71,14 +73,23 @@ def test_any_window_gives_the_same_values_also_in_pieces_and_unpickled(scene, mo
 def test_finer_pixels_are_averaged_without_their_no_data(tmp_path):
     values = np.array([[0, 1, 2, 9, 9, 9], [3, 4, 5, 9, -1, 9], [6, 7, -1, 9, 9, 9]], np.int16)
     fine = layer(tmp_path / "fine.tif", values, Affine(10, 0, 600, 0, -10, 900), nodata=-1)
-    values, status = align(fine, Grid(1, 3, Affine(30, 0, 600, 0, -30, 900), UTM)).read(Window(0, 0, 1, 3))
+    values, status = align(fine, Grid(1, 3, Affine(30, 0, 600, 0, -30, 900), UTM)).read(
+        Window(0, 0, 1, 3)
+    )
     assert values.ravel().tolist() == [28 / 8, 0, 0]
     assert status.ravel().tolist() == [Status.VALID, Status.FILL, Status.FILL]
 
 
 def test_longitudes_past_180_are_found(tmp_path):
-    pacific = layer(tmp_path / "a.tif", np.ones((4, 4), np.uint8), Affine(1, 0, 179, 0, -1, 2), CRS.from_epsg(4326))
-    grid = Grid(9, 9, Affine(30, 0, 500_000, 0, -30, 1000), CRS.from_epsg(32601))  # at 177 W, the layer's edge
+    pacific = layer(
+        tmp_path / "a.tif",
+        np.ones((4, 4), np.uint8),
+        Affine(1, 0, 179, 0, -1, 2),
+        CRS.from_epsg(4326),
+    )
+    grid = Grid(
+        9, 9, Affine(30, 0, 500_000, 0, -30, 1000), CRS.from_epsg(32601)
+    )  # at 177 W, the layer's edge
     grid = grid[grid.window.shift(0, -100)]
     assert align(pacific, grid).read(grid.window).valid.all()
 
@@ -92,6 +103,8 @@ def test_the_footprint_holds_what_is_covered(scene):
 
 
 def test_a_raster_with_no_crs_is_refused(scene, tmp_path):
-    bare = layer(tmp_path / "bare.tif", np.ones((4, 4), np.uint8), Affine(10, 0, 600, 0, -10, 900), None)
+    bare = layer(
+        tmp_path / "bare.tif", np.ones((4, 4), np.uint8), Affine(10, 0, 600, 0, -10, 900), None
+    )
     with pytest.raises(InputError, match=r"bare\.tif has no CRS"):
         align(bare, scene.grid)

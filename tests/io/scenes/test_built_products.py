@@ -30,11 +30,18 @@ OLD_BQA = {20480: V, 1: F, 53248: C, 36864: V}
 # With the sun 30 degrees high, Level-1 reflectance is twice what the MTL's factors give.
 TOP_OF_ATMOSPHERE = (0.004, -0.02)
 # Pi d² / (E sin 30°), on 4 January when d is 0.98328, with Chander's irradiances for Landsat 7.
-PER_RADIANCE = (2 * math.pi * 0.98328**2 / np.array([1997, 1812, 1533, 1039, 230.8, 84.9]))[:, None, None]
+PER_RADIANCE = (2 * math.pi * 0.98328**2 / np.array([1997, 1812, 1533, 1039, 230.8, 84.9]))[
+    :, None, None
+]
 PRODUCTS = {
     "LC08_L2SP_016035_20200104_20200823_02_T1": ("OLI_TIRS", "QA_PIXEL", QA_PIXEL, (2.75e-5, -0.2)),
     "LE07_L2SP_016035_20200104_20200823_02_T1": ("ETM", "QA_PIXEL", QA_PIXEL, (2.75e-5, -0.2)),
-    "LC09_L1TP_016035_20200104_20200823_02_T1": ("OLI_TIRS", "QA_PIXEL", QA_PIXEL, TOP_OF_ATMOSPHERE),
+    "LC09_L1TP_016035_20200104_20200823_02_T1": (
+        "OLI_TIRS",
+        "QA_PIXEL",
+        QA_PIXEL,
+        TOP_OF_ATMOSPHERE,
+    ),
     "LT05_L1TP_016035_20200104_20200823_01_T1": ("TM", "BQA", BQA, TOP_OF_ATMOSPHERE),
     "LC80160352020004LGN00": ("OLI_TIRS", "BQA", OLD_BQA, TOP_OF_ATMOSPHERE),
     "LE70160352020004EDC00": ("ETM", None, {}, (0.8 * PER_RADIANCE, -6 * PER_RADIANCE)),
@@ -46,11 +53,16 @@ OLI_L2, ETM_L2, _, TM_L1, *_ = PRODUCTS
 def sample(raleigh):
     """Digital numbers with no fill, and a way to write rasters on their grid."""
     with rasterio.open(raleigh / "stack.tif") as stack:
-        numbers, place = stack.read(window=((200, 240), (200, 250))), {"crs": stack.crs, "transform": stack.transform}
+        numbers, place = (
+            stack.read(window=((200, 240), (200, 250))),
+            {"crs": stack.crs, "transform": stack.transform},
+        )
 
     def write(path, values, descriptions=None):
         values = np.reshape(values, (-1, 40, 50))
-        with rasterio.open(path, "w", "GTiff", 50, 40, len(values), dtype="uint16", **place) as raster:
+        with rasterio.open(
+            path, "w", "GTiff", 50, 40, len(values), dtype="uint16", **place
+        ) as raster:
             raster.write(values)
             raster.descriptions = descriptions or raster.descriptions
         return path
@@ -65,14 +77,23 @@ def by_row(values):
 def mtl_groups(product, bands):
     def factors(quantity, scale, offset):
         return {
-            f"{quantity}_{kind}_BAND_{n}": value for n in bands for kind, value in (("MULT", scale), ("ADD", offset))
+            f"{quantity}_{kind}_BAND_{n}": value
+            for n in bands
+            for kind, value in (("MULT", scale), ("ADD", offset))
         }
 
     mission = product[3] if "_" in product else product[2]
-    image = {"SPACECRAFT_ID": f"LANDSAT_{mission}", "SENSOR_ID": PRODUCTS[product][0], "SUN_ELEVATION": 30}
+    image = {
+        "SPACECRAFT_ID": f"LANDSAT_{mission}",
+        "SENSOR_ID": PRODUCTS[product][0],
+        "SUN_ELEVATION": 30,
+    }
     groups = {"IMAGE_ATTRIBUTES": image | {"DATE_ACQUIRED": "2020-01-04"}}
     if "_" in product:
-        groups["PRODUCT_CONTENTS"] = {"PROCESSING_LEVEL": product[5:9], "COLLECTION_NUMBER": product[35:37]}
+        groups["PRODUCT_CONTENTS"] = {
+            "PROCESSING_LEVEL": product[5:9],
+            "COLLECTION_NUMBER": product[35:37],
+        }
     if "_L2" in product:
         kelvin = {"TEMPERATURE_MULT_BAND_ST_B6": 0.00341802, "TEMPERATURE_ADD_BAND_ST_B6": 149}
         groups["LEVEL2_PARAMETERS"] = factors("REFLECTANCE", 2.75e-5, -0.2) | kelvin
@@ -87,7 +108,10 @@ def mtl_text(groups, form):
         "txt": ("GROUP = {0}\n{1}END_GROUP = {0}\n", '  {0} = "{1}"\n'),
         "xml": ("<{0}>{1}</{0}>", "<{0}>{1}</{0}>"),
     }[form]
-    inner = (group.format(name, "".join(field.format(*pair) for pair in own.items())) for name, own in groups.items())
+    inner = (
+        group.format(name, "".join(field.format(*pair) for pair in own.items()))
+        for name, own in groups.items()
+    )
     return group.format("LANDSAT_METADATA_FILE", "".join(inner))
 
 
@@ -96,7 +120,9 @@ def build(sample, parent, product, form="txt"):
     bands = OLI_BANDS if sensor == "OLI_TIRS" else TM_BANDS
     (folder := parent / product).mkdir()
     for number, values in zip(bands, sample.numbers, strict=True):
-        sample.write(folder / f"{product}_{'SR_B' if '_L2' in product else 'B'}{number}.TIF", values)
+        sample.write(
+            folder / f"{product}_{'SR_B' if '_L2' in product else 'B'}{number}.TIF", values
+        )
     if quality:
         sample.write(folder / f"{product}_{quality_name}.TIF", by_row(quality))
     if form:
@@ -118,13 +144,26 @@ def assert_reads(scene, expected, quality=None):
 
 
 @pytest.mark.parametrize("product", PRODUCTS)
-@pytest.mark.parametrize(("form", "ending"), [("txt", ".tar.gz"), ("xml", ".tar"), ("json", ".tgz")])
+@pytest.mark.parametrize(
+    ("form", "ending"), [("txt", ".tar.gz"), ("xml", ".tar"), ("json", ".tgz")]
+)
 def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, product, form, ending):
     sensor, _, quality, (scale, offset) = PRODUCTS[product]
     folder = build(sample, tmp_path, product, form)
-    for given in (folder, folder / f"{product}_MTL.{form}", folder / "*_B?.TIF", folder / "*", pack(folder, ending)):
+    for given in (
+        folder,
+        folder / f"{product}_MTL.{form}",
+        folder / "*_B?.TIF",
+        folder / "*",
+        pack(folder, ending),
+    ):
         scene = open_scene(given)
-        assert (scene.name, scene.sensor, scene.date, scene.units) == (product, sensor, "2020-01-04", "reflectance")
+        assert (scene.name, scene.sensor, scene.date, scene.units) == (
+            product,
+            sensor,
+            "2020-01-04",
+            "reflectance",
+        )
         assert (scene.bands, scene.level) == (REFLECTIVE_BANDS, "L2" if "_L2" in product else "L1")
         assert scene.unscaled() is None
         assert_reads(pickle.loads(pickle.dumps(scene)), sample.numbers * scale + offset, quality)
@@ -133,7 +172,11 @@ def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, prod
 def test_without_its_mtl_a_product_keeps_its_numbers_and_its_clouds(sample, tmp_path):
     folder = build(sample, tmp_path, TM_L1, form=None)
     scene = open_scene(folder)
-    assert (scene.units, scene.sensor, scene.date) == (None, "TM", "2020-01-04") and "no MTL" in scene.notes[0]
+    assert (scene.units, scene.sensor, scene.date) == (
+        None,
+        "TM",
+        "2020-01-04",
+    ) and "no MTL" in scene.notes[0]
     assert_reads(scene, sample.numbers, BQA)
     assert_reads(open_scene(folder, SceneSettings(mask_clouds=False)), sample.numbers)
 
@@ -174,7 +217,11 @@ def test_band_files_and_stacks_are_named_and_masked_by_their_labels(sample, tmp_
     (folder := tmp_path / "bands").mkdir()
     for label, layer in zip(labels, layers, strict=True):
         sample.write(folder / f"{label}.tif", layer)
-    for given in (folder, pack(folder, ".tar.gz"), sample.write(tmp_path / "stack.tif", layers, labels)):
+    for given in (
+        folder,
+        pack(folder, ".tar.gz"),
+        sample.write(tmp_path / "stack.tif", layers, labels),
+    ):
         assert_reads(open_scene(given), sample.numbers, QA_PIXEL)
 
 
@@ -188,7 +235,9 @@ def test_crops_and_selections_compose_and_keep_the_stored_numbers(sample, tmp_pa
     with rasterio.open(path, "r+") as stack:
         stack.scales = [0.001] * 6
     scene = open_scene(path)
-    first = scene.crop(Window(5, 10, 35, 40), lambda window: np.indices(window.shape)[0] + window.top < 4)
+    first = scene.crop(
+        Window(5, 10, 35, 40), lambda window: np.indices(window.shape)[0] + window.top < 4
+    )
     part = first.select(["nir", "blue"]).crop(Window(2, 3, 12, 13))
     assert part.grid == scene.grid[Window(7, 13, 17, 23)]
     assert part.inside(part.grid.window).sum(axis=1).tolist() == [10, 10] + [0] * 8
@@ -204,7 +253,9 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         return None
 
     def open_product(metadata, sources, names, mask_clouds):
-        return scene_of_bands("toy", {recognise(source.name).band: read_bands(source)[0] for source in sources}, [])
+        return scene_of_bands(
+            "toy", {recognise(source.name).band: read_bands(source)[0] for source in sources}, []
+        )
 
     toy = SimpleNamespace(
         NAME="Toy",
@@ -212,8 +263,12 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         recognise=recognise,
         open_product=open_product,
         sensor_named=lambda texts: "TOY" if "toy" in texts[0] else None,
-        read_band_numbers=lambda labels, sensor: sensor and ([*REFLECTIVE_BANDS[::-1], None], "Toy"),
-        quality_rule=lambda label, seen, sensor: (lambda classes: {C: classes == 9}) if label == "sky" else None,
+        read_band_numbers=lambda labels, sensor: (
+            sensor and ([*REFLECTIVE_BANDS[::-1], None], "Toy")
+        ),
+        quality_rule=lambda label, seen, sensor: (
+            (lambda classes: {C: classes == 9}) if label == "sky" else None
+        ),
         calibrate=lambda bands, sensor, clues: None,
         FOLDERS=(),
     )

@@ -28,14 +28,18 @@ def pixels_of(path):
     return scene.read(scene.grid.window)
 
 
-@pytest.mark.parametrize(("dtype", "fill"), [("uint16", 65535), ("uint8", 255), ("int16", -1), ("float32", 9999.5)])
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("uint16", 65535), ("uint8", 255), ("int16", -1), ("float32", 9999.5)]
+)
 def test_a_border_of_one_value_is_fill_and_a_saturated_roof_is_not(tmp_path, dtype, fill):
     values = stack_values().astype(dtype)
     values[:, ~valid_pixels()] = fill
     values[:, 200:230, 200:230] = 255
     path = untagged(tmp_path / "collar.tif", values)
     pixels = pixels_of(path)
-    assert np.array_equal(pixels.valid, valid_pixels()) and not pixels.values[:, ~pixels.valid].any()
+    assert (
+        np.array_equal(pixels.valid, valid_pixels()) and not pixels.values[:, ~pixels.valid].any()
+    )
     assert lc.info(rioxarray.open_rasterio(path)).pixels["valid"] == 135092
 
 
@@ -52,7 +56,9 @@ def test_flat_ground_is_mapped_and_a_void_in_the_terrain_is_not(tmp_path):
     terrain = np.zeros((2, *valid_pixels().shape), "int16")
     terrain[0, 200:210, 200:210] = -32768
     names = *REFLECTIVE_BANDS, "elevation", "slope"
-    path = write_like(tmp_path / "terrain.tif", np.vstack([stack_values(), terrain]), names=names, nodata=0)
+    path = write_like(
+        tmp_path / "terrain.tif", np.vstack([stack_values(), terrain]), names=names, nodata=0
+    )
     assert pixels_of(path).valid.sum() == 135092 - 100
 
 
@@ -60,7 +66,9 @@ def test_a_saturated_cloud_on_the_edge_is_not_fill(tmp_path):
     values = stack_values()[INLAND]
     distance = np.hypot(*np.indices(values.shape[1:]))
     # Opaque for 150 pixels from a corner, with blue saturating first.
-    cloud = np.clip(255 + 3 * (np.arange(175, 149, -5)[:, None, None] - distance), 0, 255).astype("uint8")
+    cloud = np.clip(255 + 3 * (np.arange(175, 149, -5)[:, None, None] - distance), 0, 255).astype(
+        "uint8"
+    )
     assert pixels_of(untagged(tmp_path / "cloud.tif", np.maximum(values, cloud))).valid.all()
     values[:, :40, :40] = 255
     assert pixels_of(untagged(tmp_path / "roof.tif", values)).valid.all()
@@ -103,19 +111,26 @@ def test_a_raw_stack_that_is_cut_short_is_refused(cli, tmp_path, driver, name, t
 
 
 @pytest.mark.lowest
-def test_a_prepared_stack_and_an_array_fill_the_gaps_that_their_source_does(cli, tmp_path, point_run):
+def test_a_prepared_stack_and_an_array_fill_the_gaps_that_their_source_does(
+    cli, tmp_path, point_run
+):
     values = stack_values().astype("uint16")
     quality = np.zeros_like(values[:1])
     values[:, 100:106] = 0
     quality[:, 200:208, 100:300], quality[:, 300:305, 100:300] = 1 << 3, 1 << 4  # cloud and shadow
     source = write_like(
-        tmp_path / "s.tif", np.vstack([values, quality]), names=(*REFLECTIVE_BANDS, "QA_PIXEL"), nodata=None
+        tmp_path / "s.tif",
+        np.vstack([values, quality]),
+        names=(*REFLECTIVE_BANDS, "QA_PIXEL"),
+        nodata=None,
     )
     expected = apply(cli, tmp_path, source, point_run.model, "--fill-gaps").codes
     assert (expected[100:106, 100:300] > 0).all() and (expected[200:208, 100:300] < 0).all()
 
     stack = lc.prepare(source, tmp_path / "prepared").stack
-    assert np.array_equal(apply(cli, tmp_path, stack, point_run.model, "--fill-gaps").codes, expected)
+    assert np.array_equal(
+        apply(cli, tmp_path, stack, point_run.model, "--fill-gaps").codes, expected
+    )
     for array in lc.open_scene(source).compute(), rioxarray.open_rasterio(stack):
         found = lc.classify(array, lc.load_model(point_run.model), fill_gaps=True)
         assert np.array_equal(found.to_numpy() == found.rio.nodata, expected < 0)
@@ -126,7 +141,9 @@ def test_a_prepared_stack_keeps_whole_blocks_of_cloud(tmp_path):
     values = np.full((7, 600, 1100), 1 << 3, "uint16")
     values[:6] += np.arange(6, dtype="uint16")[:, None, None]
     values[6, :, 1050:] = 0
-    source = write_like(tmp_path / "s.tif", values, names=(*REFLECTIVE_BANDS, "QA_PIXEL"), nodata=None)
+    source = write_like(
+        tmp_path / "s.tif", values, names=(*REFLECTIVE_BANDS, "QA_PIXEL"), nodata=None
+    )
     assert lc.info(lc.prepare(source, tmp_path / "prepared").stack).pixels["cloud"] == 600 * 1050
 
 
@@ -145,7 +162,9 @@ def test_real_stripes_are_found_among_cloud_holes(data):
 
 def test_the_fringes_of_untagged_stripes_are_fill_and_a_dark_lake_is_not(data, tmp_path):
     product = data / "products" / "LE71940552012363ASN01"
-    values = np.vstack([stack_values(next(product.glob(f"*_B{n}.tif"))) for n in "123457"]).astype("uint8")
+    values = np.vstack([stack_values(next(product.glob(f"*_B{n}.tif"))) for n in "123457"]).astype(
+        "uint8"
+    )
     valid = pixels_of(untagged(tmp_path / "striped.tif", values)).valid
     inner = np.s_[10:-10]  # beyond, the middle of a stripe may lie off the clip
     assert np.array_equal(valid[inner], values.all(axis=0)[inner])

@@ -47,38 +47,56 @@ def test_elevation_brings_slope_and_illumination(scene, tmp_path, pixel):
     np.testing.assert_allclose(opened[1], math.degrees(math.atan(0.5)), atol=0.01)
     # At an equinox at 36° N, 26.25° before noon, the sun is up by cos 36° cos 26.25° and east by sin 26.25°.
     np.testing.assert_allclose(opened[2], (0.72558 - 0.5 * 0.44229) / math.hypot(1, 0.5), atol=1e-3)
-    assert "at an equinox: 47° high, at an azimuth of 140°" in " ".join(lc.info(scene, extra={"dem": dem}).notes)
+    assert "at an equinox: 47° high, at an azimuth of 140°" in " ".join(
+        lc.info(scene, extra={"dem": dem}).notes
+    )
 
 
 def test_slope_is_by_the_metre_in_a_scene_in_degrees(tmp_path):
     placed = {"crs": "EPSG:4326", "transform": Affine(0.001, 0, 10, 0, -0.001, 60.05)}
     scene = cut(runs.STACK, tmp_path / "scene.tif", (150, 250), (150, 270), **placed)
-    dem = write_layer(tmp_path / "dem.tif", scene, np.tile(np.arange(120) * 55.6, (100, 1)))  # a pixel's width at 60° N
-    np.testing.assert_allclose(lc.open_scene(scene, extra={"elevation": dem}).sel(band="slope"), 45, atol=0.1)
+    dem = write_layer(
+        tmp_path / "dem.tif", scene, np.tile(np.arange(120) * 55.6, (100, 1))
+    )  # a pixel's width at 60° N
+    np.testing.assert_allclose(
+        lc.open_scene(scene, extra={"elevation": dem}).sel(band="slope"), 45, atol=0.1
+    )
 
 
 def test_voids_leave_no_holes_and_small_ones_follow_their_sides(scene, tmp_path):
     heights = rising_to_the_east()
     heights[40:45, 20:25], heights[:, 70:] = -32768, np.nan
-    opened = lc.open_scene(scene, extra={"elevation": write_layer(tmp_path / "dem.tif", scene, heights)})
+    opened = lc.open_scene(
+        scene, extra={"elevation": write_layer(tmp_path / "dem.tif", scene, heights)}
+    )
     assert np.isfinite(pickle.loads(pickle.dumps(opened))).all()
-    np.testing.assert_allclose(opened[6, 40:45, 20:25], rising_to_the_east()[40:45, 20:25], atol=0.01)
+    np.testing.assert_allclose(
+        opened[6, 40:45, 20:25], rising_to_the_east()[40:45, 20:25], atol=0.01
+    )
     np.testing.assert_allclose(opened[7, :, :90], math.degrees(math.atan(0.5)), atol=0.01)
 
 
 def test_an_array_is_a_layer_like_its_file(scene, tmp_path):
     rain = write_layer(tmp_path / "rain.tif", scene, rising_to_the_east())
     with rioxarray.open_rasterio(rain) as array:
-        np.testing.assert_array_equal(*(lc.open_scene(scene, extra={"rain": one}) for one in (rain, array)))
+        np.testing.assert_array_equal(
+            *(lc.open_scene(scene, extra={"rain": one}) for one in (rain, array))
+        )
 
 
 def test_mistakes_are_named(cli, scene, tmp_path):
     dem = write_layer(tmp_path / "dem.tif", scene, rising_to_the_east())
-    far = write_layer(tmp_path / "far.tif", scene, rising_to_the_east(), transform=Affine(30, 0, 0, 0, -30, 0))
+    far = write_layer(
+        tmp_path / "far.tif", scene, rising_to_the_east(), transform=Affine(30, 0, 0, 0, -30, 0)
+    )
     assert "is not NAME=FILE" in cli.error("info", scene, "--extra", dem)
-    assert "Two layers are called" in cli.error("info", scene, "--extra", f"a={dem}", "--extra", f"a={dem}")
+    assert "Two layers are called" in cli.error(
+        "info", scene, "--extra", f"a={dem}", "--extra", f"a={dem}"
+    )
     assert "cannot name a layer. In --extra" in cli.error("info", scene, "--extra", f"red={dem}")
-    assert "second band called slope" in cli.error("info", scene, "--extra", f"slope={dem}", "--extra", f"dem={dem}")
+    assert "second band called slope" in cli.error(
+        "info", scene, "--extra", f"slope={dem}", "--extra", f"dem={dem}"
+    )
     assert "far.tif has no value on" in cli.error("info", scene, "--extra", f"elevation={far}")
     with pytest.raises(InputError, match="has 6 bands"):
         lc.info(scene, extra={"rain": scene})
@@ -87,10 +105,15 @@ def test_mistakes_are_named(cli, scene, tmp_path):
 
 
 def test_batch_spares_a_layer_and_notices_when_it_changes(raleigh, scene, tmp_path):
-    model, dem = quick_model(raleigh, "id"), write_layer(tmp_path / "dem.tif", scene, rising_to_the_east())
+    model, dem = (
+        quick_model(raleigh, "id"),
+        write_layer(tmp_path / "dem.tif", scene, rising_to_the_east()),
+    )
 
     def state(**options):
-        result = lc.classify_many(scene, model, tmp_path / "maps", extra={"elevation": dem}, workers=1, **options)
+        result = lc.classify_many(
+            scene, model, tmp_path / "maps", extra={"elevation": dem}, workers=1, **options
+        )
         return result.outcomes[str(scene)].state
 
     assert [state(), state()] == ["done", "skipped"]

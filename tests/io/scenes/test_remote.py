@@ -31,7 +31,10 @@ from landcover.io.scenes.finding import find_scenes
 from landcover.io.scenes.opening import open_scene
 
 LEVEL_1 = "LE07_L1TP_107068_20220310_20220405_02_T1"
-LEVEL_2 = {"OLI": "LC08_L2SP_098084_20210503_20210508_02_T1", "ETM": "LE07_L2SP_090084_20210331_20210426_02_T1"}
+LEVEL_2 = {
+    "OLI": "LC08_L2SP_098084_20210503_20210508_02_T1",
+    "ETM": "LE07_L2SP_090084_20210331_20210426_02_T1",
+}
 COMMON_NAMES = ("blue", "green", "red", "nir08", "swir16", "swir22")
 TILED = {"tiled": True, "blockxsize": 256, "blockysize": 256}
 ONE = "--workers", 1
@@ -55,10 +58,15 @@ def server(running):
 def item_of(server, name="raleigh", query="", **more):
     """Raleigh's bands as an item of a catalogue that we know nothing of."""
     assets = {
-        f"layer{number}": {"href": f"{server.url}/{band}.tif{query}", "eo:bands": [{"common_name": band}]}
+        f"layer{number}": {
+            "href": f"{server.url}/{band}.tif{query}",
+            "eo:bands": [{"common_name": band}],
+        }
         for number, band in enumerate(reversed(COMMON_NAMES))
     }
-    links = [{"rel": rel, "href": f"{server.url}/{rel}.json"} for rel in ("root", "parent", "collection")]
+    links = [
+        {"rel": rel, "href": f"{server.url}/{rel}.json"} for rel in ("root", "parent", "collection")
+    ]
     return {
         "type": "Feature",
         "stac_version": "1.0.0",
@@ -86,7 +94,9 @@ def real_item(data, file, server, folder, rename=lambda name: name):
     item = item[0] if isinstance(item, list) else item
     for key, asset in item["assets"].items():
         asset.pop("alternate", None)
-        asset["href"] = f"{server.url}/{folder}/{rename(asset['href'].partition('?')[0].rpartition('/')[2]) or key}"
+        asset["href"] = (
+            f"{server.url}/{folder}/{rename(asset['href'].partition('?')[0].rpartition('/')[2]) or key}"
+        )
     return item
 
 
@@ -111,7 +121,9 @@ def test_an_address_gives_the_map_of_the_file(cli, server, polygon_run, tmp_path
     assert {request.path for request in server.requests} == {"/stack.tif"}
 
 
-@pytest.mark.parametrize("form", ["bucket", "gdal", "path", "no ranges", "bands", "tar", "vrt", "item", "object"])
+@pytest.mark.parametrize(
+    "form", ["bucket", "gdal", "path", "no ranges", "bands", "tar", "vrt", "item", "object"]
+)
 def test_every_form_gives_the_same_pixels(server, tmp_path, form):
     scene = address = f"{server.url}/stack.tif"
     if form == "bucket":
@@ -152,14 +164,20 @@ def vrt_of(folder, address):
     return path
 
 
-@pytest.mark.parametrize(("form", "nodata"), [("address", 0), ("address", None), ("vrt", None), ("batch", 0)])
+@pytest.mark.parametrize(
+    ("form", "nodata"), [("address", 0), ("address", None), ("vrt", None), ("batch", 0)]
+)
 def test_a_small_area_fetches_only_its_blocks(cli, server, polygon_run, tmp_path, form, nodata):
     values = np.tile(runs.stack_values(), (1, 4, 4))
-    file = runs.write_like(server.folder / f"large-{form}-{nodata}.tif", values, nodata=nodata, **TILED)
+    file = runs.write_like(
+        server.folder / f"large-{form}-{nodata}.tif", values, nodata=nodata, **TILED
+    )
     scene, area = f"{server.url}/{file.name}", area_file(tmp_path / "area.gpkg", 1140, 1140, 24)
     if form == "vrt":
         rasterio.shutil.copy(file, vrt := tmp_path / "large.vrt", driver="VRT")
-        vrt.write_text(re.sub("<SourceFilename[^<]+<", f"<SourceFilename>/vsicurl/{scene}<", vrt.read_text()))
+        vrt.write_text(
+            re.sub("<SourceFilename[^<]+<", f"<SourceFilename>/vsicurl/{scene}<", vrt.read_text())
+        )
         scene = vrt
     options = "--area", area, "--set", "map.accept_unfamiliar=true", *ONE
     if form == "batch":
@@ -193,17 +211,23 @@ def test_an_untagged_border_is_still_found(server):
         (Fault("cut", after=4), "broke off"),
     ],
 )
-def test_a_failure_leaves_a_message_and_no_map(cli, server, polygon_run, tmp_path, caplog, fault, says):
+def test_a_failure_leaves_a_message_and_no_map(
+    cli, server, polygon_run, tmp_path, caplog, fault, says
+):
     server.behave(fault)
     caplog.set_level(logging.INFO)
     address = f"{server.url}/stack.tif?se=2027&sig=ab/SECRET".replace("://", "://user:SECRET@")
-    message = cli.error("classify", address, "--model", polygon_run.model, "-o", tmp_path / "map.tif", *ONE)
+    message = cli.error(
+        "classify", address, "--model", polygon_run.model, "-o", tmp_path / "map.tif", *ONE
+    )
     assert f"Cannot read {server.url}/stack.tif: " in message
     assert says in message
     assert not list(tmp_path.iterdir())
     assert_no_secret(tmp_path, message, caplog.text)
     server.behave()
-    assert lc.info(address).pixels["valid"] == runs.valid_pixels().sum()  # GDAL has forgotten the failure
+    assert (
+        lc.info(address).pixels["valid"] == runs.valid_pixels().sum()
+    )  # GDAL has forgotten the failure
 
 
 @pytest.mark.parametrize("answer", [429, 503, "drop", "cut"])
@@ -222,7 +246,13 @@ def test_a_header_that_broke_off_leaves_no_holes(server, after):
     values = np.stack([rows + 1, cols + 100]).astype(np.uint8).repeat(64, 1).repeat(64, 2)
     path, window = server.folder / "late.tif", Window(2400, 1200, 2410, 1210)
     if not path.exists():
-        layout = {"tiled": True, "blockxsize": 64, "blockysize": 64, "interleave": "pixel", "compress": "zstd"}
+        layout = {
+            "tiled": True,
+            "blockxsize": 64,
+            "blockysize": 64,
+            "interleave": "pixel",
+            "compress": "zstd",
+        }
         runs.write_like(path, values, names=["red", "nir"], **layout)
     server.behave(Fault("cut", after=after, times=1))
     scene = open_scene(Address.parse(f"{server.url}/late.tif?try={after}"))
@@ -242,14 +272,20 @@ def test_secrets_reach_the_server_and_no_output(cli, server, tmp_path):
     result = cli.run("classify", address, "--labels", runs.POLYGONS, *outputs, *runs.UNSCORED, *ONE)
     assert result.exit_code == 0
     login = f"Basic {b64encode(b'user:SECRET').decode()}"
-    assert {(request.query, request.login) for request in server.requests} == {("sig=a//SECRET", login)}
+    assert {(request.query, request.login) for request in server.requests} == {
+        ("sig=a//SECRET", login)
+    }
     assert_no_secret(tmp_path, result.output, cli.error("info", runs.STACK, "--area", address))
 
 
 @given(st.text("abc/+=%&-:@", min_size=1), st.text("abc+=%-:?@", min_size=1))
 def test_an_address_is_shown_without_its_secrets(token, password):
     address = Address.parse(f"https://user:{password}@host/a b.tif?sig={token}")
-    assert (str(address), address.name, address.host) == ("https://host/a%20b.tif", "a b.tif", "host")
+    assert (str(address), address.name, address.host) == (
+        "https://host/a%20b.tif",
+        "a b.tif",
+        "host",
+    )
     assert "user" not in repr(address)
 
 
@@ -263,12 +299,16 @@ def test_an_expired_signature_is_replaced(cli, server, polygon_run, tmp_path):
     item = save(tmp_path / "items.json", of_planetary_computer(server, "lasting", "?sig=OLD"))
     run = runs.apply(cli, tmp_path, item, polygon_run.model, *ONE)
     assert np.array_equal(run.codes, polygon_run.codes)
-    assert [request.path for request in server.requests if not request.path.endswith(".tif")] == ["/token/lasting"]
+    assert [request.path for request in server.requests if not request.path.endswith(".tif")] == [
+        "/token/lasting"
+    ]
     assert_no_secret(tmp_path, run.json)
 
 
 def test_a_token_is_renewed_as_it_expires(server, tmp_path):
-    server.behave(Fault(403, r"\.tif$"), Fault(429, "token", times=2), expiry="2020-01-01T00:00:00Z")
+    server.behave(
+        Fault(403, r"\.tif$"), Fault(429, "token", times=2), expiry="2020-01-01T00:00:00Z"
+    )
     item = save(tmp_path / "item.json", of_planetary_computer(server, "fleeting"))
     assert lc.info(item, bands=["red", "nir"]).pixels["valid"] >= runs.valid_pixels().sum()
     assert len({request.query for request in server.requests if request.path == "/red.tif"}) > 1
@@ -276,20 +316,32 @@ def test_a_token_is_renewed_as_it_expires(server, tmp_path):
 
 def test_no_token_is_asked_for_another_providers_files(server, tmp_path):
     lc.info(save(tmp_path / "item.json", item_of(server)))
-    assert {request.path for request in server.requests} == {f"/{name}.tif" for name in COMMON_NAMES}
+    assert {request.path for request in server.requests} == {
+        f"/{name}.tif" for name in COMMON_NAMES
+    }
 
 
 def test_a_missing_band_fails_the_item(cli, server, tmp_path):
     server.behave(Fault(404, "swir22"))
-    assert "swir22.tif: the server has no such file" in cli.error("info", save(tmp_path / "a.json", item_of(server)))
+    assert "swir22.tif: the server has no such file" in cli.error(
+        "info", save(tmp_path / "a.json", item_of(server))
+    )
 
 
 def test_a_collection_is_mapped_and_resumed(cli, server, polygon_run, tmp_path):
     def states(*names, token):
         items = save(
-            tmp_path / "items.json", collection(*(item_of(server, n, f"?{n}&sig=SECRET{token}") for n in names))
+            tmp_path / "items.json",
+            collection(*(item_of(server, n, f"?{n}&sig=SECRET{token}") for n in names)),
         )
-        words = "batch", items, f"{server.url}/stack.tif?sig=SECRET{token}", "--model", polygon_run.model, *ONE
+        words = (
+            "batch",
+            items,
+            f"{server.url}/stack.tif?sig=SECRET{token}",
+            "--model",
+            polygon_run.model,
+            *ONE,
+        )
         result = cli.run(*words, "-o", tmp_path / "maps", "--json")
         assert_no_secret(tmp_path, result.output)
         return [json.loads(result.stdout)[state] for state in ("done", "skipped", "failed")]
@@ -304,24 +356,42 @@ def test_a_collection_is_mapped_and_resumed(cli, server, polygon_run, tmp_path):
 
 
 def test_other_dates_may_be_remote(cli, server, tmp_path):
-    item, address = save(tmp_path / "items.json", item_of(server, query="?sig=SECRET")), f"{server.url}/stack.tif"
+    item, address = (
+        save(tmp_path / "items.json", item_of(server, query="?sig=SECRET")),
+        f"{server.url}/stack.tif",
+    )
     area = area_file(tmp_path / "area.gpkg", 200, 200, 60)
-    result = cli.json("info", item, "--with", f"{address}?sig=SECRET", "--fill-from", item, "--area", area, *ONE)
+    result = cli.json(
+        "info", item, "--with", f"{address}?sig=SECRET", "--fill-from", item, "--area", area, *ONE
+    )
     assert list(result["mean"].values())[:6] == list(result["mean"].values())[6:]
-    assert_no_secret(tmp_path, result, cli.json("change", item, address, "-o", tmp_path / "change.tif", "--area", area))
+    assert_no_secret(
+        tmp_path,
+        result,
+        cli.json("change", item, address, "-o", tmp_path / "change.tif", "--area", area),
+    )
 
 
 def test_only_the_scene_reader_follows_an_items_addresses(cli, server, tmp_path):
     item = item_of(server)
-    item["properties"] |= {"proj:epsg": 32617, "proj:shape": [443, 489], "proj:transform": [30, 0, 0, 0, -30, 0]}
-    cli.error("sample", save(tmp_path / "item.json", item), "-n", 50, "-o", tmp_path / "points.gpkg")
+    item["properties"] |= {
+        "proj:epsg": 32617,
+        "proj:shape": [443, 489],
+        "proj:transform": [30, 0, 0, 0, -30, 0],
+    }
+    cli.error(
+        "sample", save(tmp_path / "item.json", item), "-n", 50, "-o", tmp_path / "points.gpkg"
+    )
     assert not server.requests
 
 
 def test_an_item_can_be_sent_to_a_worker(server, tmp_path):
     (found,) = find_scenes([save(tmp_path / "item.json", of_planetary_computer(server, "sent"))])
     assert pickle.loads(pickle.dumps(found)) == found
-    read, window = pickle.loads(pickle.dumps(open_scene(found.paths).read)), Window(200, 200, 210, 210)
+    read, window = (
+        pickle.loads(pickle.dumps(open_scene(found.paths).read)),
+        Window(200, 200, 210, 210),
+    )
     assert np.array_equal(read(window).values, runs.stack_values()[:, 200:210, 200:210])
 
 
@@ -354,7 +424,9 @@ def test_an_id_cannot_lead_out_of_the_folder(server, tmp_path):
 
 
 def test_an_item_beside_its_files_needs_no_network(data, server, tmp_path):
-    folder = shutil.copytree(data / "products" / LEVEL_1, tmp_path / "product", copy_function=shutil.copyfile)
+    folder = shutil.copytree(
+        data / "products" / LEVEL_1, tmp_path / "product", copy_function=shutil.copyfile
+    )
     item = folder / f"{LEVEL_1}_stac.json"
     item.write_text(re.sub(r'(?<=")(https?|s3)://[^/]+', server.url, item.read_text()))
     assert lc.info(item).to_json() == lc.info(folder).to_json()
@@ -365,20 +437,32 @@ def test_a_remote_level_1_item_is_calibrated_by_its_metadata(data, server, tmp_p
     folder = data / "products" / LEVEL_1
     shutil.copytree(folder, server.folder / "level1")
     text = (folder / f"{LEVEL_1}_stac.json").read_text()
-    (tmp_path / "item.json").write_text(re.sub(r'(?<=")(https?|s3)://[^"]+/', f"{server.url}/level1/", text))
+    (tmp_path / "item.json").write_text(
+        re.sub(r'(?<=")(https?|s3)://[^"]+/', f"{server.url}/level1/", text)
+    )
     assert lc.info(tmp_path / "item.json").to_json() == lc.info(folder).to_json()
 
 
 @pytest.mark.parametrize(
     ("file", "sensor"),
-    [("pc_landsat-c2-l2.json", "OLI"), ("earthsearch_landsat-c2-l2.json", "OLI"), ("usgs_landsat7_sr.json", "ETM")],
+    [
+        ("pc_landsat-c2-l2.json", "OLI"),
+        ("earthsearch_landsat-c2-l2.json", "OLI"),
+        ("usgs_landsat7_sr.json", "ETM"),
+    ],
 )
 def test_landsat_items_agree_with_their_product(data, server, tmp_path, file, sensor):
     product = data / "products" / LEVEL_2[sensor]
     shutil.copytree(product, server.folder / file)
-    item = real_item(data, file, server, file, lambda name: re.sub(r"^L\w{36}_T1", product.name, name))
+    item = real_item(
+        data, file, server, file, lambda name: re.sub(r"^L\w{36}_T1", product.name, name)
+    )
     found, expected = lc.info(save(tmp_path / "item.json", item)), lc.info(product)
-    assert (found.scene.units, found.scene.level, found.pixels) == ("reflectance", "L2", expected.pixels)
+    assert (found.scene.units, found.scene.level, found.pixels) == (
+        "reflectance",
+        "L2",
+        expected.pixels,
+    )
     assert found.mean == pytest.approx(expected.mean)
 
 
@@ -401,18 +485,35 @@ def test_sentinel2_items_get_their_offset_once(data, server, tmp_path, file, cha
     for name in {asset["href"].rpartition("/")[2] for asset in item["assets"].values()}:
         if code := re.search(f"({'|'.join(leaves)}|SCL)(_.0m)?.tif", name):
             metres = 10 if code[1] in ("B02", "B03", "B04", "B08") else 20
-            values = np.full((1, 400 // metres, 400 // metres), leaves.get(code[1], 4 - added) + added, np.uint16)
+            values = np.full(
+                (1, 400 // metres, 400 // metres), leaves.get(code[1], 4 - added) + added, np.uint16
+            )
             values[0, 0, :5] = 9 if code[1] == "SCL" else values[0, 0, 0]
             grid = rasterio.Affine(metres, 0, 0, 0, -metres, 0)
             runs.write_like(folder / name, values, names=[""], transform=grid, nodata=None)
     info = lc.info(save(tmp_path / "item.json", item))
-    names = ("blue", "green", "red", "nir", "swir1", "swir2", "rededge1", "rededge2", "rededge3", "nir08")
-    assert info.mean == pytest.approx(dict(zip(names, np.divide([*leaves.values()], 1e4), strict=True)), abs=1e-6)
+    names = (
+        "blue",
+        "green",
+        "red",
+        "nir",
+        "swir1",
+        "swir2",
+        "rededge1",
+        "rededge2",
+        "rededge3",
+        "nir08",
+    )
+    assert info.mean == pytest.approx(
+        dict(zip(names, np.divide([*leaves.values()], 1e4), strict=True)), abs=1e-6
+    )
     assert (info.scene.sensor, info.scene.level, info.scene.units) == ("MSI", "L2", "reflectance")
     assert info.pixels["cloud"] == 5 * 4
 
 
-@pytest.mark.parametrize("name", ["S2A_33TWM_20230815_0_L2A", "S2B_33TWM_20230810_0_L2A", "S2B_33TWM_20230813_0_L2A"])
+@pytest.mark.parametrize(
+    "name", ["S2A_33TWM_20230815_0_L2A", "S2B_33TWM_20230810_0_L2A", "S2B_33TWM_20230813_0_L2A"]
+)
 def test_an_offset_that_was_applied_is_not_applied_again(data, server, name):
     folder = data / "stac" / name
     with rasterio.open(folder / "B04.tif") as red, rasterio.open(folder / "SCL.tif") as classes:
@@ -420,7 +521,9 @@ def test_an_offset_that_was_applied_is_not_applied_again(data, server, name):
     scene = open_scene(folder / f"{name}.json")
     pixels = scene.read(Window(0, 0, 200, 200))
     assert pixels.valid[plants].mean() > 0.99
-    np.testing.assert_allclose(pixels.values[2][pixels.valid], stored[pixels.valid] / 1e4, atol=1e-6)
+    np.testing.assert_allclose(
+        pixels.values[2][pixels.valid], stored[pixels.valid] / 1e4, atol=1e-6
+    )
     assert open_scene(folder).date == scene.date
     assert not server.requests
 

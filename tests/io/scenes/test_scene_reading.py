@@ -59,7 +59,9 @@ def clean(raleigh):
 def write(clean, tmp_path):
     def write(values, names=REFLECTIVE_BANDS, file="stack.tif", scale=1, mask=None, **profile):
         shape = dict(zip(("count", "height", "width"), values.shape, strict=True))
-        with rasterio.open(tmp_path / file, "w", dtype=values.dtype, **clean.grid.profile | shape | profile) as out:
+        with rasterio.open(
+            tmp_path / file, "w", dtype=values.dtype, **clean.grid.profile | shape | profile
+        ) as out:
             out.write(values)
             out.descriptions = names or [None] * len(values)
             out.scales = [scale] * len(values)
@@ -82,13 +84,21 @@ def write(clean, tmp_path):
         ("sites/para", (155, 143), 0.034091, 88970, 88970),
     ],
 )
-def test_products_give_the_usgs_formulas_in_every_form(data, product, pixel, red, valid, without_quality):
+def test_products_give_the_usgs_formulas_in_every_form(
+    data, product, pixel, red, valid, without_quality
+):
     folder = data / product
     pixels = whole(open_scene(folder))
     assert pixels.values[2][pixel] == pytest.approx(red, abs=1e-6)
     assert pixels.valid.sum() == valid
-    assert whole(open_scene(folder, SceneSettings(mask_clouds=False))).valid.sum() == without_quality
-    for form in [*folder.glob("*_MTL.*"), *folder.parent.glob(f"{folder.name}.tar*"), folder / "*_B[1-7].*"]:
+    assert (
+        whole(open_scene(folder, SceneSettings(mask_clouds=False))).valid.sum() == without_quality
+    )
+    for form in [
+        *folder.glob("*_MTL.*"),
+        *folder.parent.glob(f"{folder.name}.tar*"),
+        folder / "*_B[1-7].*",
+    ]:
         assert_same(whole(open_scene(form)), pixels)
     assert is_product(folder)
 
@@ -98,7 +108,9 @@ def test_level_2_factors_clouds_and_temperature(data):
     assert scene.bands == ("red", "thermal")
     with rasterio.open(next((data / OLI).glob("*ST_B10.TIF"))) as file:
         kelvin = file.read(1)[40, 20] * 0.00341802 + 149
-    assert whole(scene).values[:, 40, 20] == pytest.approx([22191 * 2.75e-5 - 0.2, kelvin], rel=1e-6)
+    assert whole(scene).values[:, 40, 20] == pytest.approx(
+        [22191 * 2.75e-5 - 0.2, kelvin], rel=1e-6
+    )
     with rasterio.open(next((data / OLI).glob("*QA_PIXEL.TIF"))) as file:
         cloud = file.read(1) & 8 > 0
     assert cloud.sum() == 1710
@@ -155,7 +167,9 @@ def test_mask_band_and_near_infrared_taken_for_alpha(clean, write):
     pixels = whole(clean)
     values = np.where(pixels.valid, pixels.values, 7).astype("uint8")
     assert_same(whole(open_scene(write(values, mask=pixels.valid))), pixels)
-    four = open_scene(write(pixels.values[:4].astype("uint8"), None, "four.tif"), with_bands("blue,green,red,nir"))
+    four = open_scene(
+        write(pixels.values[:4].astype("uint8"), None, "four.tif"), with_bands("blue,green,red,nir")
+    )
     assert_same(whole(four), pixels._replace(values=pixels.values[:4]))
 
 
@@ -223,7 +237,9 @@ def test_a_stack_needs_no_heavy_package(raleigh):
         "import sys, pathlib, landcover.io.scenes.opening as s\n"
         "s.open_scene(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
-    loaded = subprocess.check_output([sys.executable, "-c", code, raleigh / "stack.tif"], text=True).split()
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", code, raleigh / "stack.tif"], text=True
+    ).split()
     assert not {"geopandas", "pandas", "scipy"} & set(loaded)
 
 
@@ -231,7 +247,9 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
     corners = [clean.grid.transform * corner for corner in [(100, 50), (200.2, 50), (100, 150.2)]]
     triangle = gpd.GeoSeries([shapely.Polygon(corners)], crs=clean.grid.crs)
     triangle.to_crs(4326).to_file(tmp_path / "area.geojson")
-    scene = pickle.loads(pickle.dumps(open_scene(raleigh / "stack.tif", area=tmp_path / "area.geojson")))
+    scene = pickle.loads(
+        pickle.dumps(open_scene(raleigh / "stack.tif", area=tmp_path / "area.geojson"))
+    )
     crop = Window(50, 100, 150, 200)
     assert scene.grid == clean.grid[crop]
     assert_same(scene.read(scene.grid.window.pad(9)), clean.read(crop.pad(9)))
@@ -241,11 +259,20 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
         open_scene(raleigh / "stack.tif", area=tmp_path / "away.gpkg")
 
 
-@given(st.lists(st.tuples(st.sampled_from([0, 1, 1, 2]), st.integers(1, MAX_GAP + 2)), min_size=1, max_size=9))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 1, 1, 2]), st.integers(1, MAX_GAP + 2)),
+        min_size=1,
+        max_size=9,
+    )
+)
 def test_gaps_are_short_enclosed_runs_of_fill(runs):
     column = [status for status, length in runs for _ in range(length)]
     merged = [list(run) for _, run in itertools.groupby(column)]
-    short = [run[0] == Status.FILL and len(run) <= MAX_GAP and 0 < i < len(merged) - 1 for i, run in enumerate(merged)]
+    short = [
+        run[0] == Status.FILL and len(run) <= MAX_GAP and 0 < i < len(merged) - 1
+        for i, run in enumerate(merged)
+    ]
     expected = np.repeat(short, list(map(len, merged)))
     np.testing.assert_array_equal(find_gaps(np.array(column, np.uint8)[:, None])[:, 0], expected)
 
@@ -269,25 +296,37 @@ def signature_of(scene):
 
 @pytest.fixture(scope="module")
 def gewata(data):
-    return open_scene(data / "sites/gewata/stack.tif").read(Window(0, 0, 400, 400)).values.astype("int16")
+    return (
+        open_scene(data / "sites/gewata/stack.tif")
+        .read(Window(0, 0, 400, 400))
+        .values.astype("int16")
+    )
 
 
 def test_other_units_are_refused_in_both_directions(clean, gewata, write):
     scales = [gewata, gewata / 1e4, (gewata / 0.275 + 7273).astype("uint16")]
-    scenes = [clean, *(open_scene(write(values, file=f"{i}.tif")) for i, values in enumerate(scales))]
+    scenes = [
+        clean,
+        *(open_scene(write(values, file=f"{i}.tif")) for i, values in enumerate(scales)),
+    ]
     for trained, other in itertools.permutations(scenes, 2):
         with pytest.raises(ModelError, match="far outside"):
             signature_of(trained).adapt(other)
 
 
 def test_scale_tags_convert(gewata, write):
-    plain, tagged = open_scene(write(gewata)), open_scene(write(gewata, file="tagged.tif", scale=1e-4))
+    plain, tagged = (
+        open_scene(write(gewata)),
+        open_scene(write(gewata, file="tagged.tif", scale=1e-4)),
+    )
     assert tagged.units == "reflectance"
     np.testing.assert_allclose(whole(tagged).values, gewata / 1e4, rtol=1e-6)
     assert_same(whole(signature_of(plain).adapt(tagged)), whole(plain))
 
 
-@pytest.mark.parametrize("spectrum", [(180, 220, 120, 60, 20, 10), (200, 350, 220, 3000, 1200, 450), (0,) * 6])
+@pytest.mark.parametrize(
+    "spectrum", [(180, 220, 120, 60, 20, 10), (200, 350, 220, 3000, 1200, 450), (0,) * 6]
+)
 def test_water_forest_and_empty_tiles_are_accepted(gewata, write, spectrum):
     tile = open_scene(write(np.tile(np.int16(spectrum)[:, None, None], (9, 9)), file="tile.tif"))
     assert signature_of(open_scene(write(gewata))).adapt(tile) == tile

@@ -40,11 +40,16 @@ TILE, PRODUCT = "T33TWM_20230815T100031", "LC08_L2SP_016035_20200104_20200823_02
 def write(path, layers, labels=None, dtype="uint16", step=1, tags=(), **options):
     side = SIDE // step
     values = np.array([np.broadcast_to(layer, (side, side)) for layer in layers], dtype)
-    place = {"crs": "EPSG:32633", "transform": Affine(10 * step, 0, 500_000, 0, -10 * step, 5_000_000)}
+    place = {
+        "crs": "EPSG:32633",
+        "transform": Affine(10 * step, 0, 500_000, 0, -10 * step, 5_000_000),
+    }
     if path.suffix == ".jp2":
         options = {"quality": 100, "reversible": "yes", "driver": "JP2OpenJPEG"}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with rasterio.open(path, "w", width=side, height=side, count=len(values), dtype=dtype, **place, **options) as out:
+    with rasterio.open(
+        path, "w", width=side, height=side, count=len(values), dtype=dtype, **place, **options
+    ) as out:
         out.write(values)
         out.descriptions = labels or out.descriptions
         for index, own in enumerate(tags, 1):
@@ -101,7 +106,12 @@ def test_labels_decide_roles_in_any_order(tmp_path, labels):
 
 
 @pytest.mark.parametrize(
-    "labels", ["NDVI EVI NDWI NBR SAVI NDMI", "PC_1 PC_2 PC_3 PC_4 PC_5 PC_6", "rot grün blau nah mittel fern"]
+    "labels",
+    [
+        "NDVI EVI NDWI NBR SAVI NDMI",
+        "PC_1 PC_2 PC_3 PC_4 PC_5 PC_6",
+        "rot grün blau nah mittel fern",
+    ],
 )
 def test_bands_with_names_are_never_taken_by_position(tmp_path, labels):
     with pytest.raises(InputError, match="which is which"):
@@ -109,7 +119,8 @@ def test_bands_with_names_are_never_taken_by_position(tmp_path, labels):
 
 
 @given(
-    *[st.sampled_from(["", "median", "2020", "LC08_016035", "p70", "dry_season", "0"])] * 2, st.permutations(range(6))
+    *[st.sampled_from(["", "median", "2020", "LC08_016035", "p70", "dry_season", "0"])] * 2,
+    st.permutations(range(6)),
 )
 def test_a_prefix_and_a_suffix_change_nothing(prefix, suffix, order):
     def dressed(names):
@@ -124,7 +135,9 @@ def test_a_prefix_and_a_suffix_change_nothing(prefix, suffix, order):
     [
         "wavelength units = Micrometers\nwavelength = {2.215, 1.65, 0.83, 0.66, 0.56, 0.485}",
         "wavelength = {2215, 1650, 830, 660, 560, 485}",
-        "band names = {" + ", ".join(f"Layer (Band 1:LT52240631988227CUB02_B{n}.TIF)" for n in TM[::-1]) + "}",
+        "band names = {"
+        + ", ".join(f"Layer (Band 1:LT52240631988227CUB02_B{n}.TIF)" for n in TM[::-1])
+        + "}",
     ],
 )
 def test_an_envi_header_tells_the_bands(tmp_path, header):
@@ -138,9 +151,14 @@ def test_an_envi_header_tells_the_bands(tmp_path, header):
 
 @pytest.mark.parametrize("told_by", ["order", "long_name", "wavelength"])
 def test_netcdf_variables(tmp_path, told_by):
-    told = {"long_name": REFLECTIVE_BANDS, "wavelength": (485, 560, 660, 830, 1650, 2215)}.get(told_by, ())
+    told = {"long_name": REFLECTIVE_BANDS, "wavelength": (485, 560, 660, 830, 1650, 2215)}.get(
+        told_by, ()
+    )
     stack = write(
-        tmp_path / "a.tif", SIX[::-1] if told else SIX, dtype="int16", tags=[{told_by: t} for t in told[::-1]]
+        tmp_path / "a.tif",
+        SIX[::-1] if told else SIX,
+        dtype="int16",
+        tags=[{told_by: t} for t in told[::-1]],
     )
     (folder := tmp_path / "netcdf").mkdir()
     rasterio.shutil.copy(stack, folder / "a.nc", driver="netCDF")
@@ -151,7 +169,10 @@ def test_netcdf_variables(tmp_path, told_by):
 
 
 def safe(parent, level, offset):
-    folder = parent / f"S2A_MSI{level}_20230815T100031_N0{5 if offset else 3}00_R122_T33TWM_20230815T1.SAFE"
+    folder = (
+        parent
+        / f"S2A_MSI{level}_20230815T100031_N0{5 if offset else 3}00_R122_T33TWM_20230815T1.SAFE"
+    )
     granule = folder / "GRANULE" / f"{level}_T33TWM"
     for code, value in FOREST.items():
         for step in (1, 2) if code in ("B02", "B03", "B04", "B08") else (2,):
@@ -159,11 +180,22 @@ def safe(parent, level, offset):
             if not (path := granule / "IMG_DATA" / f"{name}.jp2").exists():
                 write(path, [value + offset], step=step)
     if level == "L2A":
-        write(granule / "IMG_DATA" / "R20m" / f"{TILE}_SCL_20m.jp2", [by_row(SCL, 12)], dtype="uint8", step=2)
-    write(granule / "QI_DATA" / "MSK_CLASSI_B00.jp2", [by_row([0, 1], 4), 1, 0], dtype="uint8", step=6)
+        write(
+            granule / "IMG_DATA" / "R20m" / f"{TILE}_SCL_20m.jp2",
+            [by_row(SCL, 12)],
+            dtype="uint8",
+            step=2,
+        )
+    write(
+        granule / "QI_DATA" / "MSK_CLASSI_B00.jp2", [by_row([0, 1], 4), 1, 0], dtype="uint8", step=6
+    )
     element = "BOA_ADD_OFFSET" if level == "L2A" else "RADIO_ADD_OFFSET"
-    offsets = "".join(f'<{element} band_id="{at}">{-offset}</{element}>' for at in range(13 if offset else 0))
-    (folder / f"MTD_MSI{level}.xml").write_text(f"<a><PRODUCT_START_TIME>2023-08-15T</PRODUCT_START_TIME>{offsets}</a>")
+    offsets = "".join(
+        f'<{element} band_id="{at}">{-offset}</{element}>' for at in range(13 if offset else 0)
+    )
+    (folder / f"MTD_MSI{level}.xml").write_text(
+        f"<a><PRODUCT_START_TIME>2023-08-15T</PRODUCT_START_TIME>{offsets}</a>"
+    )
     return folder
 
 
@@ -174,7 +206,12 @@ def test_a_safe_product_in_every_form(tmp_path, level, offset):
     assert [found.name for found in find_scenes([folder.parent])] == [folder.stem]
     for form in (folder, next(folder.glob("MTD*")), zipped(folder)):
         scene = open_scene(form)
-        assert (scene.bands, scene.sensor, scene.level, scene.date) == (TEN_BANDS, "MSI", level[:2], "2023-08-15")
+        assert (scene.bands, scene.sensor, scene.level, scene.date) == (
+            TEN_BANDS,
+            "MSI",
+            level[:2],
+            "2023-08-15",
+        )
         pickled = pickle.dumps(scene)
         del scene
         scene = pickle.loads(pickled)
@@ -203,32 +240,48 @@ def test_real_safe_products(data, tmp_path):
 
 @pytest.mark.parametrize("name", ["a", f"S2A_MSIL2A_20230815T100031_N0509_R122_{TILE}"])
 @pytest.mark.parametrize(
-    ("stored", "dtype"), [(TEN, "uint16"), (TEN + 1000, "uint16"), (TEN + 0.0, "float64"), (TEN / 1e4, "float32")]
+    ("stored", "dtype"),
+    [(TEN, "uint16"), (TEN + 1000, "uint16"), (TEN + 0.0, "float64"), (TEN / 1e4, "float32")],
 )
 def test_sentinel_2_numbers_lose_their_offset_exactly_once(tmp_path, name, stored, dtype):
-    stack = write(tmp_path / f"{name}.tif", stored, [code.replace("B0", "B") for code in FOREST], dtype)
+    stack = write(
+        tmp_path / f"{name}.tif", stored, [code.replace("B0", "B") for code in FOREST], dtype
+    )
     for code, value in zip(FOREST, stored, strict=True):
-        write(tmp_path / name / f"{code}.tif", [value], dtype=dtype, step=1 if code in "B02 B03 B04 B08" else 2)
+        write(
+            tmp_path / name / f"{code}.tif",
+            [value],
+            dtype=dtype,
+            step=1 if code in "B02 B03 B04 B08" else 2,
+        )
     write(tmp_path / name / "TCI.tif", [1, 2, 3])
     assert len(find_scenes([tmp_path / name])) == 1
     for scene in map(open_scene, (stack, tmp_path / name)):
-        assert (scene.bands, scene.units) == (TEN_BANDS, "reflectance") and means(scene) == TEN / 1e4
+        assert (scene.bands, scene.units) == (TEN_BANDS, "reflectance") and means(
+            scene
+        ) == TEN / 1e4
 
 
 def test_bright_ground_is_not_taken_for_the_offset(tmp_path):
     desert = np.array([1500, 2400, 3500, 4200, 5600, 5000])
     scene = open_scene(write(tmp_path / "a.tif", desert, list(FOREST)[:6]))
-    assert means(scene) == desert / 1e4 and any("none was subtracted" in note for note in scene.notes)
+    assert means(scene) == desert / 1e4 and any(
+        "none was subtracted" in note for note in scene.notes
+    )
 
 
 def test_the_red_edge_is_not_near_infrared(tmp_path):
     codes = sorted(set(FOREST) - {"B12"})
-    scene = open_scene(write(tmp_path / "a.tif", map(FOREST.get, codes), [c.replace("B0", "B") for c in codes]))
+    scene = open_scene(
+        write(tmp_path / "a.tif", map(FOREST.get, codes), [c.replace("B0", "B") for c in codes])
+    )
     assert means(scene.select(["nir", "swir1", "rededge1"])) == [0.3, 0.15, 0.09]
 
 
 def test_the_red_edge_adds_features_but_stays_out_of_the_spectrum():
-    added = [feature for feature in catalogue(TEN_BANDS) if set(feature.needs) - set(REFLECTIVE_BANDS)]
+    added = [
+        feature for feature in catalogue(TEN_BANDS) if set(feature.needs) - set(REFLECTIVE_BANDS)
+    ]
     assert {"mean_rededge1", "std_nir08"} <= {feature.name for feature in added}
     assert not any(feature.is_band_mean for feature in added)
 
@@ -240,19 +293,27 @@ def test_coarser_bands_agree_with_gdal_in_any_window(tmp_path):
         expected = file.read(1, out_shape=(SIDE, SIDE))
     scene = open_scene(tmp_path)
     for window in (scene.grid.window, Window(1, 2, 8, 23), Window(23, 23, 24, 24)):
-        np.testing.assert_array_equal(scene.read(window).values[1], expected[window.within(scene.grid.window)])
+        np.testing.assert_array_equal(
+            scene.read(window).values[1], expected[window.within(scene.grid.window)]
+        )
     with rasterio.open(tmp_path / "nir.tif", "r+") as file:
         file.transform *= Affine.translation(3, 0)
     with pytest.raises(InputError, match="not on the grid"):
         open_scene(tmp_path)
 
 
-@pytest.mark.parametrize(("kind", "codes"), [("L30", "B02 B03 B04 B05 B06 B07"), ("S30", "B02 B03 B04 B8A B11 B12")])
+@pytest.mark.parametrize(
+    ("kind", "codes"), [("L30", "B02 B03 B04 B05 B06 B07"), ("S30", "B02 B03 B04 B8A B11 B12")]
+)
 def test_hls(tmp_path, kind, codes):
     fmask = {64: V, 255: F, 66: C, 68: C, 72: S, 80: V, 96: V, 192: V}
-    layers = dict.fromkeys(("B05", "B08", "B11", "VZA"), 9) | dict(zip(codes.split(), SIX, strict=True))
+    layers = dict.fromkeys(("B05", "B08", "B11", "VZA"), 9) | dict(
+        zip(codes.split(), SIX, strict=True)
+    )
     for code, layer in (layers | {"Fmask": by_row(fmask)}).items():
-        write(tmp_path / f"HLS.{kind}.T10SEG.2025179T184546.v2.0.{code}.tif", [layer], dtype="int16")
+        write(
+            tmp_path / f"HLS.{kind}.T10SEG.2025179T184546.v2.0.{code}.tif", [layer], dtype="int16"
+        )
     for form in (tmp_path, tmp_path / "*.B*.tif"):
         scene = open_scene(form)
         assert (scene.level, scene.date) == ("L2", "2025-06-28") and means(scene) == SIX / 1e4
@@ -261,22 +322,36 @@ def test_hls(tmp_path, kind, codes):
 
 @pytest.mark.parametrize(
     "pattern",
-    [f"{PRODUCT}_SR_B{{}}.TIF", f"{PRODUCT}_SR_B{{}}_clip.tif", "LC08_CU_016006_20200104_20210504_02_SR_B{}.TIF"],
+    [
+        f"{PRODUCT}_SR_B{{}}.TIF",
+        f"{PRODUCT}_SR_B{{}}_clip.tif",
+        "LC08_CU_016006_20200104_20210504_02_SR_B{}.TIF",
+    ],
 )
-@pytest.mark.parametrize(("stored", "dtype"), [(LEVEL_2, "uint16"), (LEVEL_2, "float64"), (SIX / 1e4, "float32")])
+@pytest.mark.parametrize(
+    ("stored", "dtype"), [(LEVEL_2, "uint16"), (LEVEL_2, "float64"), (SIX / 1e4, "float32")]
+)
 def test_level_2_needs_no_mtl(tmp_path, pattern, stored, dtype):
     for number, value in zip(OLI, stored, strict=True):
         write(tmp_path / "bands" / pattern.format(number), [value], dtype=dtype)
-    stack = write(tmp_path / "export.tif", stored, [f"SR_B{number}_median" for number in OLI], dtype)
+    stack = write(
+        tmp_path / "export.tif", stored, [f"SR_B{number}_median" for number in OLI], dtype
+    )
     for scene in map(open_scene, (tmp_path / "bands", stack)):
         assert (scene.units, scene.level) == ("reflectance", "L2") and means(scene) == SIX / 1e4
 
 
 @pytest.mark.parametrize(
     ("pattern", "stored", "dtype"),
-    [("RT_{}_B{}.TIF", SIX / 1e4, "float32"), ("{}_B{}.TIF", SIX, "int16"), ("{}_B{}_toa.tif", SIX / 1e4, "float32")],
+    [
+        ("RT_{}_B{}.TIF", SIX / 1e4, "float32"),
+        ("{}_B{}.TIF", SIX, "int16"),
+        ("{}_B{}_toa.tif", SIX / 1e4, "float32"),
+    ],
 )
-def test_converted_bands_beside_an_mtl_are_not_converted_again(data, tmp_path, pattern, stored, dtype):
+def test_converted_bands_beside_an_mtl_are_not_converted_again(
+    data, tmp_path, pattern, stored, dtype
+):
     mtl = next((data / "sites/para").glob("*_MTL.txt"))
     shutil.copyfile(mtl, tmp_path / mtl.name)
     for number, value in zip(TM, stored, strict=True):
@@ -289,7 +364,10 @@ def test_an_espa_order(data, tmp_path, with_mtl):
     mtl = next(data.glob("products/LT05_*/*_MTL.txt"))
     if with_mtl:
         shutil.copyfile(mtl, tmp_path / mtl.name)
-    layers = {f"sr_band{n}": value for n, value in zip(TM, SIX, strict=True)} | {"sr_ndvi": 7000, "toa_band1": 9}
+    layers = {f"sr_band{n}": value for n, value in zip(TM, SIX, strict=True)} | {
+        "sr_ndvi": 7000,
+        "toa_band1": 9,
+    }
     for ending, layer in (layers | {"pixel_qa": by_row([66, 224, 72])}).items():
         write(tmp_path / f"{mtl.parent.name}_{ending}.tif", [layer], dtype="int16")
     scene = open_scene(tmp_path)
@@ -316,7 +394,10 @@ def test_an_espa_order(data, tmp_path, with_mtl):
 def test_quality_bands_mask_by_their_label_or_by_the_option(tmp_path, label, meanings):
     layers = [*SIX, by_row(meanings)]
     named = write(tmp_path / "a.tif", layers, [*REFLECTIVE_BANDS, label], "float32")
-    unnamed, option = write(tmp_path / "b.tif", layers), SceneSettings(bands=[*REFLECTIVE_BANDS, label])
+    unnamed, option = (
+        write(tmp_path / "b.tif", layers),
+        SceneSettings(bands=[*REFLECTIVE_BANDS, label]),
+    )
     for scene in (open_scene(named), open_scene(unnamed, option)):
         assert scene.bands == REFLECTIVE_BANDS and not scene.notes
         np.testing.assert_array_equal(whole(scene).status, by_row(meanings.values()))
@@ -324,14 +405,22 @@ def test_quality_bands_mask_by_their_label_or_by_the_option(tmp_path, label, mea
 
 @pytest.mark.parametrize("values", [[21824, 21937.5], [21824, 21937, 22051], [0.40016], [2]])
 def test_a_quality_band_that_was_averaged_or_scaled_is_not_used(tmp_path, values):
-    scene = open_scene(write(tmp_path / "a.tif", [*SIX, by_row(values)], [*REFLECTIVE_BANDS, "QA_PIXEL"], "float32"))
+    scene = open_scene(
+        write(
+            tmp_path / "a.tif", [*SIX, by_row(values)], [*REFLECTIVE_BANDS, "QA_PIXEL"], "float32"
+        )
+    )
     assert whole(scene).valid.all() and "QA_PIXEL was averaged or scaled" in scene.notes[0]
 
 
-@pytest.mark.parametrize(("stored", "labels"), [(TEN + 1000, list(FOREST)), (LEVEL_2, [f"SR_B{n}" for n in OLI])])
+@pytest.mark.parametrize(
+    ("stored", "labels"), [(TEN + 1000, list(FOREST)), (LEVEL_2, [f"SR_B{n}" for n in OLI])]
+)
 def test_a_model_of_unscaled_numbers_and_six_bands_still_gets_them(tmp_path, stored, labels):
     scene = open_scene(write(tmp_path / "a.tif", stored, labels))
-    earlier = Signature(REFLECTIVE_BANDS, None, None, None, 10, tuple(stored[:6] * 0.9), tuple(stored[:6] * 1.1))
+    earlier = Signature(
+        REFLECTIVE_BANDS, None, None, None, 10, tuple(stored[:6] * 0.9), tuple(stored[:6] * 1.1)
+    )
     assert means(earlier.adapt(scene)) == stored[:6]
 
 
@@ -342,14 +431,18 @@ def test_zips_that_are_damaged_or_hold_no_scene(tmp_path):
     shutil.rmtree(tmp_path / "scene")
     with zipfile.ZipFile(tmp_path / "labels.zip", "w") as labels:
         labels.writestr("labels.shp", "")
-    assert [found.name for found in find_scenes([tmp_path])] == ["scene"] and means(open_scene(archive)) == SIX
+    assert [found.name for found in find_scenes([tmp_path])] == ["scene"] and means(
+        open_scene(archive)
+    ) == SIX
     archive.write_bytes(archive.read_bytes()[:300])
     with pytest.raises(InputError, match=r"scene\.zip.*cut short"):
         open_scene(archive)
 
 
 def test_info_takes_a_zip_for_a_scene(cli, tmp_path):
-    assert cli.json("info", zipped(safe(tmp_path, "L2A", 1000)))["mean"]["rededge1"] == pytest.approx(0.09, rel=1e-4)
+    assert cli.json("info", zipped(safe(tmp_path, "L2A", 1000)))["mean"][
+        "rededge1"
+    ] == pytest.approx(0.09, rel=1e-4)
 
 
 def test_with_a_mask_the_summary_does_not_say_that_cloud_is_unmasked(cli, data):

@@ -11,13 +11,17 @@ from landcover.io.tables.samples import read_samples
 @pytest.fixture
 def table():
     values = np.random.default_rng(0).normal(size=(60, 2))
-    return pd.DataFrame(values, columns=["red", "nir"]).assign(cover=np.repeat(["forest", "water"], 30))
+    return pd.DataFrame(values, columns=["red", "nir"]).assign(
+        cover=np.repeat(["forest", "water"], 30)
+    )
 
 
 def test_rows_of_one_polygon_are_a_group(table):
     polygons = np.arange(60) // 10
     assert (read_samples(table.assign(polygon_id=polygons), "cover").groups == polygons).all()
-    others = table.assign(class_id=np.arange(60) // 30, scene_id=np.arange(60) % 4, fid=np.arange(60))
+    others = table.assign(
+        class_id=np.arange(60) // 30, scene_id=np.arange(60) % 4, fid=np.arange(60)
+    )
     assert read_samples(others, "cover").groups is None
 
 
@@ -32,7 +36,9 @@ def test_a_repeated_row_stays_with_its_original(table):
 
 def test_a_test_table_loses_the_rows_that_were_trained_on(table):
     training = read_samples(table[::2], "cover")
-    assert (read_samples(table, "cover", training).x == table[1::2][["red", "nir"]].to_numpy()).all()
+    assert (
+        read_samples(table, "cover", training).x == table[1::2][["red", "nir"]].to_numpy()
+    ).all()
     with pytest.raises(InputError, match="Every row"):
         read_samples(table[::2], "cover", training)
 
@@ -44,6 +50,8 @@ def test_minus_9999_is_missing_unless_values_reach_so_low(table):
 
 
 def test_a_total_and_a_note_under_the_rows_are_no_classes(table):
-    footer = pd.DataFrame([{"cover": "Total", **table[["red", "nir"]].sum()}, {"cover": "Source: field survey"}])
+    footer = pd.DataFrame(
+        [{"cover": "Total", **table[["red", "nir"]].sum()}, {"cover": "Source: field survey"}]
+    )
     samples = read_samples(pd.concat([table, footer], ignore_index=True), "cover")
     assert (samples.classes, len(samples.y), len(samples.warnings)) == (["forest", "water"], 60, 2)

@@ -62,7 +62,11 @@ FORMS = {
 def test_every_form_gives_the_clean_table(saved, form):
     samples = read_samples(saved(FORMS[form]), "class")
     assert samples.x.tolist() == X
-    assert (samples.classes, samples.y.tolist(), samples.dropped) == (["forest", "water"], [0, 1, 0], {})
+    assert (samples.classes, samples.y.tolist(), samples.dropped) == (
+        ["forest", "water"],
+        [0, 1, 0],
+        {},
+    )
 
 
 @given(
@@ -81,7 +85,10 @@ def test_numbers_come_back_exactly(tmp_path_factory, rows, separator, decimal):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a;class\n1,234;x\n2;y\n", "row 2, column 'a', 1,234 could have a decimal mark or a thousands mark"),
+        (
+            "a;class\n1,234;x\n2;y\n",
+            "row 2, column 'a', 1,234 could have a decimal mark or a thousands mark",
+        ),
         ("a,b,class\n1,2,x\n1,5,2,y\n3,4,x\n", "Row 3 .* more cells than the header"),
         ("a,a,class\n1,2,x\n", "more than one column named 'a'"),
         ("", "no columns"),
@@ -115,7 +122,9 @@ def test_limits(saved, monkeypatch, limit):
 def test_holes_are_missing_and_named(saved):
     text = "a,b,c,class\n1,inf,1,x\nn/a,2,2,x\n3,3,cloud,none\n#DIV/0!,5,4,none\n9,9,9,NULL\n"
     samples = read_samples(saved(text), "class")
-    np.testing.assert_array_equal(samples.x, [[1, np.nan, 1], [np.nan, 2, 2], [3, 3, np.nan], [np.nan, 5, 4]])
+    np.testing.assert_array_equal(
+        samples.x, [[1, np.nan, 1], [np.nan, 2, 2], [3, 3, np.nan], [np.nan, 5, 4]]
+    )
     assert samples.classes == ["none", "x"]
     skipped, empty, infinite, word = samples.warnings
     assert "1 row" in skipped
@@ -161,8 +170,14 @@ def test_only_features_are_learned_from(tmp_path, suffix):
 
 def test_a_test_table_follows_the_training_table(saved):
     training = read_samples(saved(CLEAN), "class")
-    test = read_samples(saved("Class,AREA,extra,red\nWATER,5,1,0.5\nForest,6,1,0.7\n"), "class", like=training)
-    assert (test.x.tolist(), test.y.tolist(), test.classes) == ([[0.5, 5], [0.7, 6]], [1, 0], training.classes)
+    test = read_samples(
+        saved("Class,AREA,extra,red\nWATER,5,1,0.5\nForest,6,1,0.7\n"), "class", like=training
+    )
+    assert (test.x.tolist(), test.y.tolist(), test.classes) == (
+        [[0.5, 5], [0.7, 6]],
+        [1, 0],
+        training.classes,
+    )
     with pytest.raises(InputError, match="'area'"):
         read_samples(saved("red,class\n1,water\n2,forest\n"), "class", like=training)
     with pytest.raises(InputError, match="no class 'ice'"):
