@@ -156,8 +156,10 @@ class TaskRunner:
         except InputError as error:
             if scene.grid.crs is None:
                 raise
-            return Header(scene.grid, scene.date, scene.files, contents, InputError(error.message))
-        return Header(scene.grid, scene.date, scene.files, contents, crop)
+            return Header(
+                scene.grid, scene.metadata.date, scene.files, contents, InputError(error.message)
+            )
+        return Header(scene.grid, scene.metadata.date, scene.files, contents, crop)
 
     def _adapted(self, paths: Paths) -> Scene:
         """With a study area, only the part inside it must suit the model."""
@@ -194,9 +196,11 @@ class TaskRunner:
             (place, partial(self._read_neighbour, paths)) for place, paths in job.neighbours
         ]
         mask = self._masks(self.area, scene.grid)[1] if self.area else None
-        return replace(scene, read=WithMargins(scene.read, neighbours), read_unscaled=None).crop(
-            job.crop, mask
-        )
+        return replace(
+            scene,
+            read=WithMargins(scene.read, neighbours),
+            metadata=scene.metadata.without_scaling(),
+        ).crop(job.crop, mask)
 
     def _classify(self, scene: Scene, tile: Window) -> TileClasses:
         """With confidence in levels from 0 to 255, or below 0 if filled: so seen ground wins in a mosaic."""

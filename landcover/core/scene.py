@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,38 @@ class OtherDate(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Metadata:
+    """What is known of one acquisition. A field is None, or empty, where nothing states it."""
+
+    sensor: str | None = None  # a key such as "ETM", which models and stacks store
+    level: str | None = None  # "L1" (top of atmosphere) or "L2" (surface)
+    date: str | None = None  # of acquisition, as YYYY-MM-DD
+    sun: tuple[float, float] | None = None  # its elevation and azimuth in degrees
+    units: str | None = None  # "reflectance", from 0 to 1
+    # For each band, value = stored number * scale + offset. Both are empty where the stored
+    # numbers are the values, or where they cannot be recovered from the values.
+    scale: tuple[float, ...] = ()
+    offset: tuple[float, ...] = ()
+
+    def without_scaling(self) -> Metadata:
+        """Return the metadata of a scene whose stored numbers cannot be recovered."""
+        return replace(self, scale=(), offset=())
+
+    def tags(self) -> dict[str, str]:
+        """Return the known fields as the tags of a stack or the attributes of an array."""
+        fields = {
+            "UNITS": self.units,
+            "SENSOR": self.sensor,
+            "LEVEL": self.level,
+            "DATE": self.date,
+        }
+        if self.sun:
+            elevation, azimuth = self.sun
+            fields |= {"SUN_ELEVATION": str(elevation), "SUN_AZIMUTH": str(azimuth)}
+        return {f"LANDCOVER_{name}": value for name, value in fields.items() if value}
+
+
+@dataclass(frozen=True)
 class Scene:
     """Stacks, products, a tile with its neighbours and arrays in memory are all this one thing.
 
@@ -95,20 +127,11 @@ class Scene:
         str, ...
     ]  # the reflective bands present, in the order of REFLECTIVE_BANDS, then any extra ones
     read: Read
-    units: str | None = (
-        None  # "reflectance" (0 to 1) where metadata says so; None where the file states none
-    )
-    sensor: str | None = None  # a key such as "ETM", which models and stacks store
-    level: str | None = None  # "L1" (top of atmosphere) or "L2" (surface)
-    date: str | None = None  # of acquisition, as YYYY-MM-DD
+    metadata: Metadata = Metadata()
     area: Area | None = None
     files: tuple[Path, ...] = ()  # everything on disk that `read` and `area` depend on
     notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
     is_filled: bool = False  # from other dates, so that `read` may give FILLED
-    read_unscaled: Read | None = None  # `read` without the file's scale tags, if it has any
-    sun: tuple[float, float] | None = (
-        None  # its elevation and azimuth in degrees, where metadata give them
-    )
     other_dates: tuple[OtherDate, ...] = ()
     # With other dates or layers: NaN for the values that `read` predicts, and the status of the first date alone.
     read_seen: Read | None = None
@@ -118,8 +141,8 @@ class Scene:
 
     def wrap(self, wrapper: Callable[[Read], Read]) -> Scene:
         """This scene, read through `wrapper`: the way to mask, fill or extend it."""
-        unscaled, seen = (read and wrapper(read) for read in (self.read_unscaled, self.read_seen))
-        return replace(self, read=wrapper(self.read), read_unscaled=unscaled, read_seen=seen)
+        read_seen = self.read_seen and wrapper(self.read_seen)
+        return replace(self, read=wrapper(self.read), read_seen=read_seen)
 
     def crop(self, window: Window, area: Area | None = None) -> Scene:
         """The part in `window`, with the rest as its surroundings. `area` takes windows of the cropped grid."""
@@ -133,17 +156,26 @@ class Scene:
         if tuple(bands) == self.bands:
             return self
         indexes = [self.bands.index(band) for band in bands]
-        return replace(
-            self.wrap(lambda read: partial(_read_selected, read, indexes)), bands=tuple(bands)
-        )
+        metadata = self.metadata
+        if metadata.scale:
+            metadata = replace(
+                metadata,
+                scale=tuple(metadata.scale[index] for index in indexes),
+                offset=tuple(metadata.offset[index] for index in indexes),
+            )
+        selected = self.wrap(lambda read: partial(_read_selected, read, indexes))
+        return replace(selected, bands=tuple(bands), metadata=metadata)
 
     def unscaled(self) -> Scene | None:
-        """The scene with the numbers that its file stores, if scale tags make those differ from its values."""
-        return (
-            replace(self, read=self.read_unscaled, read_unscaled=None, units=None)
-            if self.read_unscaled
-            else None
-        )
+        """Return the scene with the numbers that its file stores, or None if it has no scaling."""
+        if not self.metadata.scale:
+            return None
+        stored = self.wrap(lambda read: partial(_read_stored_numbers, read, self.metadata))
+        return replace(stored, metadata=replace(self.metadata.without_scaling(), units=None))
+
+    def with_metadata(self, **fields: Any) -> Scene:
+        """Return the scene with these fields of its metadata replaced."""
+        return replace(self, metadata=replace(self.metadata, **fields))
 
     def with_notes(self, *notes: str) -> Scene:
         return replace(self, notes=(*self.notes, *notes))
@@ -156,6 +188,20 @@ def _read_cropped(read: Read, crop: Window, window: Window) -> Pixels:
 def _read_selected(read: Read, indexes: list[int], window: Window) -> Pixels:
     values, status = read(window)
     return Pixels(values[indexes], status)
+
+
+def _read_stored_numbers(read: Read, metadata: Metadata, window: Window) -> Pixels:
+    pixels = read(window)
+    scale = np.array(metadata.scale, np.float32)[:, None, None]
+    offset = np.array(metadata.offset, np.float32)[:, None, None]
+    values = pixels.values.astype(np.float64)
+    numbers = (values - offset) / scale
+    # Scaling in float32 rounded each value. A number within that error of a whole one was whole.
+    error = np.finfo(np.float32).eps * (np.abs(values) + np.abs(offset)) / np.abs(scale)
+    whole = np.rint(numbers)
+    np.copyto(numbers, whole, where=np.abs(numbers - whole) <= error)
+    numbers[:, ~pixels.valid] = 0
+    return pixels._replace(values=numbers.astype(np.float32))
 
 
 def _inside_both(uncropped: Area, crop: Window, cropped: Area | None, window: Window) -> np.ndarray:

@@ -44,9 +44,9 @@ class Signature:
         dates = tuple(labels) if len(labels := date_labels(scene)) > 1 else ()
         return cls(
             scene.bands,
-            scene.units,
-            scene.sensor,
-            scene.level,
+            scene.metadata.units,
+            scene.metadata.sensor,
+            scene.metadata.level,
             pixel_metres(scene.grid),
             low,
             high,
@@ -101,7 +101,8 @@ class Signature:
         low, high = self._reflective_range()
         found = "{:.4g} to {:.4g}".format(*np.percentile(sample, (1, 99)))
         raise ModelError(
-            f"The values of {scene.name} ({found}, {scene.units or 'no units stated'}) lie far outside the range that "
+            f"The values of {scene.name} ({found}, {scene.metadata.units or 'no units stated'}) "
+            "lie far outside the range that "
             f"the model was trained on ({low:.4g} to {high:.4g}, {self.units or 'no units stated'}), and no metadata "
             "say how to convert them. Give the scene in the model's units, or train a model on this scene."
         )
@@ -123,9 +124,9 @@ class Signature:
                 f"The model needs the bands {', '.join(self.bands)}, and {scene.name} lacks {', '.join(missing)}. "
                 f"Name them with {Option('bands')} if they are there, or train a model on the bands that the scene has."
             )
-        if self.level and scene.level and self.level != scene.level:
+        if self.level and scene.metadata.level and self.level != scene.metadata.level:
             raise ModelError(
-                f"The model was trained on {_level(self.level)}, but {scene.name} is {_level(scene.level)}. "
+                f"The model was trained on {_level(self.level)}, but {scene.name} is {_level(scene.metadata.level)}. "
                 "Download the scene at the model's level, or train a model on this one."
             )
         size = pixel_metres(scene.grid)
@@ -140,15 +141,18 @@ class Signature:
             )
 
     def _doubts(self, scene: Scene) -> Iterator[str]:
-        if self.sensor and scene.sensor and self.sensor != scene.sensor:
+        if self.sensor and scene.metadata.sensor and self.sensor != scene.metadata.sensor:
             yield (
-                f"The model was trained on the sensor {self.sensor} and the scene is from {scene.sensor}, "
+                f"The model was trained on the sensor {self.sensor} and the scene is from {scene.metadata.sensor}, "
                 "whose bands differ a little. Check the map against reference points."
             )
-        if self.level and not scene.level:
+        if self.level and not scene.metadata.level:
             yield f"The scene states no processing level. The model suits it only if it is {_level(self.level)}."
-        if scene.level and not self.level:
-            yield f"The scene is {_level(scene.level)}, and the level that the model was trained on is unknown."
+        if scene.metadata.level and not self.level:
+            yield (
+                f"The scene is {_level(scene.metadata.level)}, "
+                "and the level that the model was trained on is unknown."
+            )
 
     @property
     def reflective(self) -> list[int]:

@@ -16,7 +16,7 @@ from landcover.core.scene import Pixels, Read, Scene
 def date_labels(scene: Scene) -> list[str]:
     """What a user knows each date with bands by: its day, or else its scene's name."""
     return [
-        scene.date or scene.name,
+        scene.metadata.date or scene.name,
         *(other.date or other.name for other in scene.other_dates if other.seen),
     ]
 
@@ -38,7 +38,11 @@ def keeping_dates(scene: Scene, kept: Sequence[bool]) -> Scene:
     read = partial(_read_rearranged, read_seen, np.array(list(sources.values())))
     others = [other._replace(seen=True) for other in others]
     return replace(
-        scene, bands=tuple(sources), other_dates=tuple(others), read_seen=read, read_unscaled=None
+        scene,
+        bands=tuple(sources),
+        other_dates=tuple(others),
+        read_seen=read,
+        metadata=scene.metadata.without_scaling(),
     )
 
 

@@ -139,9 +139,10 @@ def compare_maps(before: ClassMap, after: ClassMap, outputs: Outputs, config: Co
 
 def _doubts(before: Scene, after: Scene, shift: Shift | None) -> list[str]:
     warnings = [] if shift else [_NO_MATCH]
-    if before.date and after.date and after.date < before.date:
+    if before.metadata.date and after.metadata.date and after.metadata.date < before.metadata.date:
         warnings.append(
-            f"The first scene ({before.date}) is later than the second ({after.date}): loss reads as gain."
+            f"The first scene ({before.metadata.date}) is later than "
+            f"the second ({after.metadata.date}): loss reads as gain."
         )
     return warnings
 

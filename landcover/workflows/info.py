@@ -58,10 +58,10 @@ class SceneInfo(Result):
             "mean": self.mean,
             "grid": scene.grid.to_json(),
             "pixel_size": pixel_metres(scene.grid),
-            "units": scene.units,
-            "sensor": scene.sensor,
-            "level": scene.level,
-            "date": scene.date,
+            "units": scene.metadata.units,
+            "sensor": scene.metadata.sensor,
+            "level": scene.metadata.level,
+            "date": scene.metadata.date,
             "pixels": self.pixels,
             "shares": self.shares,
             "striped": self.striped,
@@ -69,7 +69,12 @@ class SceneInfo(Result):
 
     def _summary(self) -> Iterator[str | Table]:
         scene, grid = self.scene, self.scene.grid
-        known = (scene.name, display_name(scene.sensor), _LEVELS.get(scene.level or ""), scene.date)
+        known = (
+            scene.name,
+            display_name(scene.metadata.sensor),
+            _LEVELS.get(scene.metadata.level or ""),
+            scene.metadata.date,
+        )
         yield ", ".join(filter(None, known))
         size = f"{grid.width:,} columns by {grid.height:,} rows"
         if grid.crs:
@@ -79,7 +84,7 @@ class SceneInfo(Result):
             )
             size += f", pixels of {pixel}, {':'.join(code) if code else 'a CRS with no code'}"
         yield size
-        yield f"Values: {scene.units or 'as stored, since no units are stated'}"
+        yield f"Values: {scene.metadata.units or 'as stored, since no units are stated'}"
         yield Table(
             ("Band", "Mean"),
             [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()],

@@ -92,10 +92,8 @@ def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, in
         kinds = pixels.valid, pixels.status == np.uint8(Status.FILLED)
         return tile, pixels.masked(inside), [int(np.count_nonzero(kind & inside)) for kind in kinds]
 
-    known = {"UNITS": scene.units, "SENSOR": scene.sensor, "LEVEL": scene.level, "DATE": scene.date}
-    known |= zip(("SUN_ELEVATION", "SUN_AZIMUTH"), map(str, scene.sun or ()), strict=False)
-    known["VERSION"] = VERSION  # which marks the stack as ours, so that all its bands are read back
-    tags = {f"LANDCOVER_{name}": value for name, value in known.items() if value}
+    # The version marks the stack as ours, so that all its bands are read back.
+    tags = scene.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
     tiles, total = tiles_of(scene.grid.window), np.zeros(2, np.int64)
     with writing_raster(
         path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers

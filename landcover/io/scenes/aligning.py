@@ -100,7 +100,7 @@ def open_layer(layer: Path | Source, name: str) -> Scene:
             f"{source} has {len(layers)} bands, and one is wanted. Extract it with gdal_translate -b."
         )
     scene = scene_of_bands(source.name, {"red": replace(layers[0], blank=None)}, [])
-    return replace(scene, bands=(name,), read_unscaled=None)
+    return replace(scene, bands=(name,), metadata=scene.metadata.without_scaling())
 
 
 @dataclass(frozen=True)

@@ -293,14 +293,8 @@ class _Blocks:
         values = from_array(
             self, (-1, TILE_SIZE, TILE_SIZE), name, getitem=_Blocks.__getitem__, meta=meta
         )
-        known = {
-            "SENSOR": scene.sensor,
-            "LEVEL": scene.level,
-            "DATE": scene.date,
-            "VERSION": VERSION,
-        }
-        known |= zip(("SUN_ELEVATION", "SUN_AZIMUTH"), map(str, scene.sun or ()), strict=False)
-        tags: dict[str, Any] = {f"LANDCOVER_{key}": value for key, value in known.items()}
+        tags: dict[str, Any] = scene.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
+        tags.pop("LANDCOVER_UNITS", None)  # an array has the attribute `units`
         notes = " ".join(scene.notes)
         return on_grid(
             values,
@@ -308,7 +302,7 @@ class _Blocks:
             np.nan,
             scene.bands,
             scene=scene.name,
-            units=scene.units,
+            units=scene.metadata.units,
             notes=notes,
             **tags,
         )

@@ -12,7 +12,7 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from landcover.core.grid import Grid, Window, same_grid
-from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Scene, Status
+from landcover.core.scene import REFLECTIVE_BANDS, Metadata, Pixels, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.rasters import check_raw_sources, draws_on_network
 from landcover.io.scenes import cloud_and_fill
@@ -179,7 +179,11 @@ def scene_of_bands(name: str, bands: Mapping[str, Band], masks: Sequence[Band]) 
         rasters.append((raster, tuple(group)))
     reader = BandReader(grid, layers, len(names), len(reflective), tuple(rasters))
     files = tuple(dict.fromkeys(band.source.path for band in layers))
-    return Scene(name, grid, names, reader, files=files, read_unscaled=reader.unscaled())
+    metadata = Metadata()
+    if reader.unscaled():
+        scale = tuple(bands[band].scale for band in names)
+        metadata = Metadata(scale=scale, offset=tuple(bands[band].offset for band in names))
+    return Scene(name, grid, names, reader, metadata, files=files)
 
 
 def choose_bands(
@@ -206,8 +210,8 @@ def product_scene(
 ) -> Scene:
     scene = scene_of_bands(name, calibrated.bands, quality if mask_clouds else [])
     notes = (*calibrated.notes, *notes, *([NO_QUALITY_BAND] if mask_clouds and not quality else []))
-    return replace(
-        scene, units=calibrated.units, sensor=calibrated.sensor, level=calibrated.level, notes=notes
+    return scene.with_notes(*notes).with_metadata(
+        units=calibrated.units, sensor=calibrated.sensor, level=calibrated.level
     )
 
 

@@ -124,4 +124,4 @@ def open_product(
         raise InputError(
             f"{source} has no year and day in its name. Restore the name that NASA gave it."
         ) from error
-    return replace(product_scene(product, calibrated, quality, mask_clouds, notes), date=date)
+    return product_scene(product, calibrated, quality, mask_clouds, notes).with_metadata(date=date)

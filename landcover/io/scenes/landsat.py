@@ -297,13 +297,14 @@ def open_product(
     )
     if mtl and metadata:
         files_read = tuple(dict.fromkeys([*scene.files, mtl.path]))
-        unscaled = None if by_metadata else scene.read_unscaled
+        if by_metadata:
+            scene = scene.with_metadata(scale=(), offset=())
         sun = read_sun(metadata.fields.get("SUN_ELEVATION"), metadata.fields.get("SUN_AZIMUTH"))
-        return replace(
-            scene, date=metadata.date.isoformat(), sun=sun, files=files_read, read_unscaled=unscaled
+        return replace(scene, files=files_read).with_metadata(
+            date=metadata.date.isoformat(), sun=sun
         )
-    return replace(
-        scene, date="-".join(identity.groups()[1:]) if identity and identity[1] else None
+    return scene.with_metadata(
+        date="-".join(identity.groups()[1:]) if identity and identity[1] else None
     )
 
 

@@ -69,7 +69,7 @@ def stack(
         own = [band for band in other.bands if is_imaged(band) and undated(band)[1] == 1]
         aligned = align(other.select(own), scene.grid)
         seen = shows_any(aligned, other.grid, scene)
-        others.append(OtherDate(other.name, other.date, aligned.bands, seen))
+        others.append(OtherDate(other.name, other.metadata.date, aligned.bands, seen))
         files += other.files
         if seen:
             reads.append(aligned.read)
@@ -85,7 +85,9 @@ def stack(
     read_seen = _Stacked(first.read, tuple(extras), tuple(reads), len(bands))
     if not (extras or reads):
         return scene
-    scene = replace(scene, bands=tuple(bands), read_seen=read_seen, read_unscaled=None)
+    scene = replace(
+        scene, bands=tuple(bands), read_seen=read_seen, metadata=scene.metadata.without_scaling()
+    )
     return replace(scene, read=SelfCompleted(scene))
 
 
@@ -203,16 +205,16 @@ def _copy_seen(pixels: Pixels, values: np.ndarray) -> None:
 
 def _sun(scene: Scene) -> tuple[tuple[float, float], list[str]]:
     """The sun's elevation and azimuth in degrees, and a note if they are assumed."""
-    if scene.sun:
-        return scene.sun, []
+    if scene.metadata.sun:
+        return scene.metadata.sun, []
     grid, latitude, declination = scene.grid, 45.0, 0.0
     if grid.crs and (grid.crs.is_projected or grid.crs.is_geographic):
         x, y = grid.transform * (grid.width / 2, grid.height / 2)
         latitude = round(
             transform(grid.crs, "EPSG:4326", [x], [y])[1][0]
         )  # so that most tiles of an image agree
-    if scene.date:  # Cooper's formula
-        day = datetime.date.fromisoformat(scene.date).timetuple().tm_yday
+    if scene.metadata.date:  # Cooper's formula
+        day = datetime.date.fromisoformat(scene.metadata.date).timetuple().tm_yday
         declination = 23.45 * math.sin(math.tau * (284 + day) / 365)
     place, tilt, hour = map(math.radians, (latitude, declination, 15 * (_OVERPASS - 12)))
     up = math.sin(place) * math.sin(tilt) + math.cos(place) * math.cos(tilt) * math.cos(hour)
@@ -223,7 +225,8 @@ def _sun(scene: Scene) -> tuple[tuple[float, float], list[str]]:
     )
     return sun, [
         f"The scene does not say where the sun stood, so illumination is for 10:15 solar time "
-        f"{f'on {scene.date}' if scene.date else 'at an equinox'}: {sun[0]:.0f}° high, at an azimuth of {sun[1]:.0f}°."
+        f"{f'on {scene.metadata.date}' if scene.metadata.date else 'at an equinox'}: "
+        f"{sun[0]:.0f}° high, at an azimuth of {sun[1]:.0f}°."
     ]
 
 

@@ -266,16 +266,16 @@ def open_product(
         if code in files
     ][:1]
     scene = product_scene(product, calibrated._replace(sensor="MSI"), quality, mask_clouds, notes)
-    scene = replace(scene, sun=_sun(sources))
+    scene = scene.with_metadata(sun=_sun(sources))
     if mtd and metadata:
         read = tuple(dict.fromkeys([*scene.files, mtd.path]))
-        return replace(
-            scene, name=metadata.name, level=metadata.level, date=metadata.date, files=read
+        return replace(scene, name=metadata.name, files=read).with_metadata(
+            level=metadata.level, date=metadata.date
         )
     # Only Level 2A has the pixel size in its files' names.
     at_surface = any(re.search(r"_\d0m\.", source.name.lower()) for source in files.values())
     date = f"{product[7:11]}-{product[11:13]}-{product[13:15]}"
-    return replace(scene, level=calibrated.level or ("L2" if at_surface else "L1"), date=date)
+    return scene.with_metadata(level=calibrated.level or ("L2" if at_surface else "L1"), date=date)
 
 
 def _sun(sources: Sequence[Source]) -> tuple[float, float] | None:

@@ -362,13 +362,15 @@ def _needs_token(address: Address, item: pystac.Item) -> bool:
 def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
     scene = _open_product(item, names, mask_clouds) or _open_assets(item, names, mask_clouds)
     documents = [item.origin] if isinstance(item.origin, Path) else []
+    scene = scene.with_metadata(
+        sensor=scene.metadata.sensor or item.sensor,
+        level=item.level or scene.metadata.level,
+        date=item.date or scene.metadata.date,
+        sun=item.sun or scene.metadata.sun,
+    )
     return replace(
         scene,
         name=item.name,
-        sensor=scene.sensor or item.sensor,
-        level=item.level or scene.level,
-        date=item.date or scene.date,
-        sun=item.sun or scene.sun,
         files=(*scene.files, *documents),
         notes=(*scene.notes, *item.notes),
     )

@@ -201,14 +201,16 @@ def _assemble(
     tagged = tags.get("LANDCOVER_UNITS") == "reflectance" or all(
         map(is_reflectance, reflective_of(chosen).values())
     )
-    return replace(
-        scene_of_bands(name, calibrated.bands, masks),
-        units="reflectance" if tagged else calibrated.units,
-        sensor=tags.get("LANDCOVER_SENSOR") or calibrated.sensor,
-        level=tags.get("LANDCOVER_LEVEL") or calibrated.level,
-        date=tags.get("LANDCOVER_DATE") or None,
-        sun=read_sun(tags.get("LANDCOVER_SUN_ELEVATION"), tags.get("LANDCOVER_SUN_AZIMUTH")),
-        notes=tuple(notes),
+    return (
+        scene_of_bands(name, calibrated.bands, masks)
+        .with_notes(*notes)
+        .with_metadata(
+            units="reflectance" if tagged else calibrated.units,
+            sensor=tags.get("LANDCOVER_SENSOR") or calibrated.sensor,
+            level=tags.get("LANDCOVER_LEVEL") or calibrated.level,
+            date=tags.get("LANDCOVER_DATE") or None,
+            sun=read_sun(tags.get("LANDCOVER_SUN_ELEVATION"), tags.get("LANDCOVER_SUN_AZIMUTH")),
+        )
     )
 
 

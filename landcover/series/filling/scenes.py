@@ -79,16 +79,12 @@ class _Filled:
     scene: Scene
     donors: tuple[Donor, ...]
     extent: Window
-    read: Read  # the scene's own, or its unscaled one
+    read: Read
 
     @cached_property
     def fitted(self) -> list[_Fitted]:
         """Best first."""
-        scene = (
-            self.scene
-            if self.read is self.scene.read
-            else replace(self.scene, read=self.read, units=None)
-        )
+        scene = replace(self.scene, read=self.read)
         return sorted((_compare(scene, donor) for donor in self.donors), key=lambda one: one.error)
 
     def __call__(self, window: Window) -> Pixels:
@@ -197,8 +193,9 @@ def _compare(scene: Scene, donor: Donor) -> _Fitted:
         f"{other.name} and the scene show too little of the same ground to adjust one to the other"
     )
     if (
-        scene.units
-        and (scene.units, scene.level) == (other.units, other.level)
+        scene.metadata.units
+        and (scene.metadata.units, scene.metadata.level)
+        == (other.metadata.units, other.metadata.level)
         and {*scene.bands} <= {*other.bands}
     ):
         sources = [other.bands.index(band) for band in scene.bands]

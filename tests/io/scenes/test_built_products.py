@@ -158,13 +158,16 @@ def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, prod
         pack(folder, ending),
     ):
         scene = open_scene(given)
-        assert (scene.name, scene.sensor, scene.date, scene.units) == (
+        assert (scene.name, scene.metadata.sensor, scene.metadata.date, scene.metadata.units) == (
             product,
             sensor,
             "2020-01-04",
             "reflectance",
         )
-        assert (scene.bands, scene.level) == (REFLECTIVE_BANDS, "L2" if "_L2" in product else "L1")
+        assert (scene.bands, scene.metadata.level) == (
+            REFLECTIVE_BANDS,
+            "L2" if "_L2" in product else "L1",
+        )
         assert scene.unscaled() is None
         assert_reads(pickle.loads(pickle.dumps(scene)), sample.numbers * scale + offset, quality)
 
@@ -172,7 +175,7 @@ def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, prod
 def test_without_its_mtl_a_product_keeps_its_numbers_and_its_clouds(sample, tmp_path):
     folder = build(sample, tmp_path, TM_L1, form=None)
     scene = open_scene(folder)
-    assert (scene.units, scene.sensor, scene.date) == (
+    assert (scene.metadata.units, scene.metadata.sensor, scene.metadata.date) == (
         None,
         "TM",
         "2020-01-04",

@@ -128,10 +128,10 @@ def test_the_sun_is_the_metadatas_and_a_prepared_stack_keeps_it(data, tmp_path):
     stated = dict(re.findall(r"SUN_(\w+) = (\S+)", next(product.glob("*MTL.txt")).read_text()))
     sun = float(stated["ELEVATION"]), float(stated["AZIMUTH"])
     stack = lc.prepare(product, tmp_path).stack
-    assert open_scene(product).sun == open_scene(stack).sun == sun
+    assert open_scene(product).metadata.sun == open_scene(stack).metadata.sun == sun
     with rasterio.open(stack) as source:
         flat = write_layer(tmp_path / "flat.tif", stack, np.zeros(source.shape))
     lit = lc.open_scene(stack, extra={"elevation": flat}).sel(band="illumination").to_numpy()
     np.testing.assert_allclose(lit[np.isfinite(lit)], math.sin(math.radians(sun[0])), rtol=1e-6)
     sentinel = open_scene(next((data / "sentinel2").glob("S2B_MSIL2A_20210122*.SAFE")))
-    assert sentinel.sun == pytest.approx((90 - 32.37123, 64.94952))
+    assert sentinel.metadata.sun == pytest.approx((90 - 32.37123, 64.94952))

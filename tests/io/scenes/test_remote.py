@@ -458,7 +458,7 @@ def test_landsat_items_agree_with_their_product(data, server, tmp_path, file, se
         data, file, server, file, lambda name: re.sub(r"^L\w{36}_T1", product.name, name)
     )
     found, expected = lc.info(save(tmp_path / "item.json", item)), lc.info(product)
-    assert (found.scene.units, found.scene.level, found.pixels) == (
+    assert (found.scene.metadata.units, found.scene.metadata.level, found.pixels) == (
         "reflectance",
         "L2",
         expected.pixels,
@@ -507,7 +507,11 @@ def test_sentinel2_items_get_their_offset_once(data, server, tmp_path, file, cha
     assert info.mean == pytest.approx(
         dict(zip(names, np.divide([*leaves.values()], 1e4), strict=True)), abs=1e-6
     )
-    assert (info.scene.sensor, info.scene.level, info.scene.units) == ("MSI", "L2", "reflectance")
+    assert (info.scene.metadata.sensor, info.scene.metadata.level, info.scene.metadata.units) == (
+        "MSI",
+        "L2",
+        "reflectance",
+    )
     assert info.pixels["cloud"] == 5 * 4
 
 
@@ -524,7 +528,7 @@ def test_an_offset_that_was_applied_is_not_applied_again(data, server, name):
     np.testing.assert_allclose(
         pixels.values[2][pixels.valid], stored[pixels.valid] / 1e4, atol=1e-6
     )
-    assert open_scene(folder).date == scene.date
+    assert open_scene(folder).metadata.date == scene.metadata.date
     assert not server.requests
 
 

@@ -319,7 +319,7 @@ def test_scale_tags_convert(gewata, write):
         open_scene(write(gewata)),
         open_scene(write(gewata, file="tagged.tif", scale=1e-4)),
     )
-    assert tagged.units == "reflectance"
+    assert tagged.metadata.units == "reflectance"
     np.testing.assert_allclose(whole(tagged).values, gewata / 1e4, rtol=1e-6)
     assert_same(whole(signature_of(plain).adapt(tagged)), whole(plain))
 

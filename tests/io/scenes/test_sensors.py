@@ -206,7 +206,7 @@ def test_a_safe_product_in_every_form(tmp_path, level, offset):
     assert [found.name for found in find_scenes([folder.parent])] == [folder.stem]
     for form in (folder, next(folder.glob("MTD*")), zipped(folder)):
         scene = open_scene(form)
-        assert (scene.bands, scene.sensor, scene.level, scene.date) == (
+        assert (scene.bands, scene.metadata.sensor, scene.metadata.level, scene.metadata.date) == (
             TEN_BANDS,
             "MSI",
             level[:2],
@@ -257,7 +257,7 @@ def test_sentinel_2_numbers_lose_their_offset_exactly_once(tmp_path, name, store
     write(tmp_path / name / "TCI.tif", [1, 2, 3])
     assert len(find_scenes([tmp_path / name])) == 1
     for scene in map(open_scene, (stack, tmp_path / name)):
-        assert (scene.bands, scene.units) == (TEN_BANDS, "reflectance") and means(
+        assert (scene.bands, scene.metadata.units) == (TEN_BANDS, "reflectance") and means(
             scene
         ) == TEN / 1e4
 
@@ -316,7 +316,9 @@ def test_hls(tmp_path, kind, codes):
         )
     for form in (tmp_path, tmp_path / "*.B*.tif"):
         scene = open_scene(form)
-        assert (scene.level, scene.date) == ("L2", "2025-06-28") and means(scene) == SIX / 1e4
+        assert (scene.metadata.level, scene.metadata.date) == ("L2", "2025-06-28") and means(
+            scene
+        ) == SIX / 1e4
         np.testing.assert_array_equal(whole(scene).status, by_row(fmask.values()))
 
 
@@ -338,7 +340,9 @@ def test_level_2_needs_no_mtl(tmp_path, pattern, stored, dtype):
         tmp_path / "export.tif", stored, [f"SR_B{number}_median" for number in OLI], dtype
     )
     for scene in map(open_scene, (tmp_path / "bands", stack)):
-        assert (scene.units, scene.level) == ("reflectance", "L2") and means(scene) == SIX / 1e4
+        assert (scene.metadata.units, scene.metadata.level) == ("reflectance", "L2") and means(
+            scene
+        ) == SIX / 1e4
 
 
 @pytest.mark.parametrize(
@@ -371,7 +375,7 @@ def test_an_espa_order(data, tmp_path, with_mtl):
     for ending, layer in (layers | {"pixel_qa": by_row([66, 224, 72])}).items():
         write(tmp_path / f"{mtl.parent.name}_{ending}.tif", [layer], dtype="int16")
     scene = open_scene(tmp_path)
-    assert scene.level == "L2" and means(scene) == SIX / 1e4
+    assert scene.metadata.level == "L2" and means(scene) == SIX / 1e4
     np.testing.assert_array_equal(whole(scene).status, by_row([V, C, S]))
 
 
