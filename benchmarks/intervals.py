@@ -16,7 +16,7 @@ import shapely
 
 from landcover.config import Config
 from landcover.core.grid import Window
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import SampleSize, sample_map
 

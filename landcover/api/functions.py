@@ -387,7 +387,7 @@ def change(
     With `labels` for the first scene, it also says from what to what, and writes both dates' maps. `mask` is one
     for both dates, or a list of one for each.
     """
-    from landcover.io.maps.class_map import open_map
+    from landcover.io.maps.reading import open_map
     from landcover.workflows import change as workflow
 
     with Call(options) as call:

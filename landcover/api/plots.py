@@ -18,7 +18,7 @@ from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 from landcover.io.qgis.styles import rgb
 from landcover.report.figures import as_plain
 

@@ -22,8 +22,9 @@ from landcover.batch.results import AREA_COLUMNS, area_rows
 from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
 from landcover.io.claims import claiming
-from landcover.io.maps.class_map import map_files, open_map
 from landcover.io.maps.geotiff import style_file
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import map_files
 from landcover.io.network import Address
 from landcover.io.outputs import protect_inputs, refuse_existing, replacing, write_csv, write_text
 from landcover.io.qgis import styles

@@ -48,8 +48,10 @@ from landcover.errors import (
     OutputError,
 )
 from landcover.io.input_files import files_behind
-from landcover.io.maps.class_map import MapInfo, map_files, open_map, save_map
+from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.geotiff import check_geotiff_name
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import map_files, save_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, numbered_spare, one_run, protect_inputs
 from landcover.io.scenes.finding import FoundScene, find_scenes

@@ -21,7 +21,8 @@ from landcover.core.scene import Pixels, Scene
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError, LandcoverError
 from landcover.io.input_files import files_behind
-from landcover.io.maps.class_map import open_map, side_files
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import side_files
 from landcover.io.outputs import replacing, write_text
 from landcover.io.scenes.opening import open_scene
 from landcover.io.scenes.scene_files import Location

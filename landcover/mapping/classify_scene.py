@@ -21,7 +21,8 @@ from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.stripes import is_striped
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
-from landcover.io.maps.class_map import MapInfo, codes_of, writing_confidence, writing_map
+from landcover.io.maps.class_map import MapInfo
+from landcover.io.maps.writing import codes_of, writing_confidence, writing_map
 from landcover.io.model_file import fingerprint
 from landcover.mapping.classify_tile import (
     ClassifiedObjects,

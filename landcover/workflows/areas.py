@@ -11,7 +11,8 @@ from landcover.assessment.areas import ClassAreas
 from landcover.core.legend import Legend
 from landcover.core.summary import Result, Table
 from landcover.errors import OutputError
-from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.reading import open_map
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.study_area import StudyArea
 from landcover.io.zones import ZoneSource, ZoneTally, read_zones

@@ -21,7 +21,8 @@ from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
 from landcover.io.labels.sample_points import CLASS_FIELD, ZONE_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
-from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import former_classes, training_warnings
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea

@@ -15,15 +15,10 @@ from landcover.core.names import listed
 from landcover.core.progress import track
 from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
-from landcover.io.maps.class_map import (
-    ClassMap,
-    codes_of,
-    map_files,
-    open_map,
-    save_map,
-    writing_map,
-)
+from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.geotiff import check_geotiff_name
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import codes_of, map_files, save_map, writing_map
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.qgis import project, styles
 from landcover.io.scenes.chunks import release_memory

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from landcover.config import Config
 from landcover.core.scene import Scene
 from landcover.core.summary import Result, Table
-from landcover.io.maps.class_map import confidence_files, map_files
 from landcover.io.maps.geotiff import check_geotiff_name
+from landcover.io.maps.writing import confidence_files, map_files
 from landcover.io.model_file import load_model
 from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import Mapped, absent_classes, classify

@@ -17,7 +17,8 @@ from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, Message, Option, OutputError
-from landcover.io.maps.class_map import ClassMap, map_files, open_map, save_map
+from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import (
     INHERITED_WARNINGS,
     ClassList,
@@ -25,6 +26,7 @@ from landcover.io.maps.recoding import (
     recode,
     training_warnings,
 )
+from landcover.io.maps.writing import map_files, save_map
 from landcover.io.outputs import check_outputs
 from landcover.io.study_area import StudyArea
 from landcover.report.areas import area_table

@@ -20,7 +20,8 @@ from landcover.core.places import trained_mask
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
-from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import training_warnings
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis.sample_project import SampleProject

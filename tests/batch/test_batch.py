@@ -25,7 +25,7 @@ from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
 from landcover.config import Config, load_config
 from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 from landcover.io.model_file import save_model
 from landcover.io.scenes.finding import find_scenes, open_scenes
 from landcover.io.scenes.opening import open_scene

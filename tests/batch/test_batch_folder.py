@@ -21,7 +21,7 @@ from landcover.batch.work import TaskRunner
 from landcover.config import Config, load_config
 from landcover.errors import OutputError
 from landcover.io.claims import claiming
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 
 COLUMNS = {"west": (150, 230), "east": (230, 310)}
 

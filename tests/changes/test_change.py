@@ -21,7 +21,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import landcover as lc
 from landcover.changes.relation import Regressions
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 
 LATER, LOSS = SITE / "simulated_later.tif", SITE / "simulated_loss.tif"
 PIXEL_HECTARES = 28.5**2 / 1e4

@@ -9,8 +9,9 @@ from skimage.measure import label
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
 from landcover.core.tiles import tiles_of
-from landcover.io.maps.class_map import MapInfo, writing_map
+from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.object_files import outline_objects, writing_objects
+from landcover.io.maps.writing import writing_map
 
 PATH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "reference.tif"
 with rasterio.open(PATH) as dataset:

@@ -29,7 +29,7 @@ from runs import (
 )
 
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

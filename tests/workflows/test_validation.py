@@ -15,7 +15,8 @@ from landcover.config import Config
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
-from landcover.io.maps.class_map import MapInfo, writing_map
+from landcover.io.maps.class_map import MapInfo
+from landcover.io.maps.writing import writing_map
 from landcover.io.vectors import read_vector
 from landcover.workflows.assess import assess_map
 from landcover.workflows.sample import SampleSize, sample_map

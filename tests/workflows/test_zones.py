@@ -17,7 +17,9 @@ from scipy.stats import beta
 import landcover as lc
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import LandClass, Legend
-from landcover.io.maps.class_map import MapInfo, open_map, writing_map
+from landcover.io.maps.class_map import MapInfo
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import writing_map
 from landcover.io.zones import ZoneSource, read_zones
 
 GRID = Grid(

@@ -18,7 +18,8 @@ from landcover.core.names import counted, find_name, listed
 from landcover.errors import ConfigError, InputError, Message, Option
 from landcover.io.labels.legend import FoundClass, build_legend, found_in
 from landcover.io.labels.placing import LabelPixels, PlacedLabels, place_raster
-from landcover.io.maps.class_map import ClassMap, open_map
+from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.reading import open_map
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

@@ -17,15 +17,9 @@ import xarray as xr
 from landcover.core.grid import Window
 from landcover.errors import InputError
 from landcover.io.coordinates import on_grid, upright
-from landcover.io.maps.class_map import (
-    TRAINED_TAG,
-    ClassMap,
-    CodeRaster,
-    MapInfo,
-    decode,
-    read_trained_file,
-)
+from landcover.io.maps.class_map import TRAINED_TAG, ClassMap, MapInfo
 from landcover.io.maps.class_names import names_in_tags
+from landcover.io.maps.reading import CodeRaster, decode, read_trained_file
 
 _UNTAGGED = (
     "The array does not say which pixels were trained on, so none is left out. "

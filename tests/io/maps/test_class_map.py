@@ -19,7 +19,9 @@ from landcover.core.grid import Grid, Window
 from landcover.core.legend import LandClass, Legend
 from landcover.errors import InputError
 from landcover.io.maps.arrays import map_of, to_array
-from landcover.io.maps.class_map import MapInfo, open_map, save_map
+from landcover.io.maps.class_map import MapInfo
+from landcover.io.maps.reading import open_map, within
+from landcover.io.maps.writing import save_map
 from landcover.io.study_area import AreaInMemory
 
 GRID = Grid(1100, 40, Affine(100, 0, 500_000, 0, -100, 200_000), CRS.from_epsg(32617))  # two tiles
@@ -47,7 +49,9 @@ def test_a_step_with_a_margin_is_saved_and_counted_like_any_map(tmp_path):
 
 def test_study_areas_compose():
     source = map_of(to_array(INFO, CODES))
-    twice = source.within(area_of(Window(10, 5, 1090, 30))).within(area_of(Window(0, 20, 1050, 40)))
+    twice = within(
+        within(source, area_of(Window(10, 5, 1090, 30))), area_of(Window(0, 20, 1050, 40))
+    )
     assert twice.info.grid == GRID[Window(10, 20, 1050, 30)]
     assert twice.scan().pixels.tolist() == [
         (CODES[10:1050, 20:30] == code).sum() for code in (3, 7)

@@ -12,7 +12,7 @@ import rioxarray
 from affine import Affine
 
 from landcover.io.maps.arrays import map_of
-from landcover.io.maps.class_map import open_map
+from landcover.io.maps.reading import open_map
 
 NAMES, COLOURS = ["água", "bare_soil"], ["#0000ff", "#c86400"]
 COLUMNS = [("Value", 0, 5), ("Notes", 2, 0), ("Cover", 2, 2), ("R", 0, 6), ("G", 0, 7), ("B", 0, 8)]

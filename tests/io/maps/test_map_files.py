@@ -15,14 +15,10 @@ from landcover.core.grid import Grid, Window, place_on
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces
 from landcover.errors import InputError, OutputError
-from landcover.io.maps.class_map import (
-    MapInfo,
-    map_files,
-    open_map,
-    writing_confidence,
-    writing_map,
-)
+from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.geotiff import writing_raster
+from landcover.io.maps.reading import open_map
+from landcover.io.maps.writing import map_files, writing_confidence, writing_map
 from landcover.io.outputs import write_csv
 
 LARGE = Grid(GRID.height * 3, GRID.width * 3, GRID.transform, GRID.crs)
@@ -158,7 +154,7 @@ def test_a_full_disk_is_reported_and_leaves_nothing(tmp_path):
 
 
 def test_writing_a_map_imports_nothing_heavy():
-    code = "import sys, landcover.io.maps.class_map; print(*sys.modules)"
+    code = "import sys, landcover.io.maps.reading, landcover.io.maps.writing; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -12,8 +12,9 @@ from reference_map import CODES, GRID, LEGEND, write_map
 
 from landcover.core.grid import Grid, Window
 from landcover.core.places import TrainedPlaces, trained_mask
-from landcover.io.maps.class_map import MapInfo, open_map
+from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.geotiff import trained_file
+from landcover.io.maps.reading import open_map
 
 USED = CODES == 4
 PLACES = (TrainedPlaces.of(GRID, *np.nonzero(USED)),)

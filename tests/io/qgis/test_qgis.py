@@ -20,7 +20,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from skimage.io import imread
 
 from landcover.io.labels.reading import read_labels
-from landcover.io.maps.class_map import writing_confidence
+from landcover.io.maps.writing import writing_confidence
 from landcover.io.qgis.label_layers import copy_path, label_layers
 from landcover.io.qgis.project import qgis_project_files, write_qgis_project
 from landcover.io.scenes.opening import open_scene

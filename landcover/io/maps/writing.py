@@ -1,0 +1,128 @@
+"""Writing a class map, its side files and its confidence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.core.grid import Grid, Window
+from landcover.core.legend import Legend
+from landcover.io.maps.class_map import ClassMap, MapInfo
+from landcover.io.maps.geotiff import (
+    WriteWindow,
+    aux_file,
+    style_file,
+    trained_file,
+    writing_raster,
+)
+from landcover.io.qgis import styles
+
+NO_CONFIDENCE = 255
+
+
+def map_files(path: Path) -> list[Path]:
+    return [path, style_file(path), aux_file(path), trained_file(path)]
+
+
+def side_files(path: Path, info: MapInfo) -> dict[Path, str]:
+    """The text of each file that goes beside a map."""
+    texts = {
+        style_file(path): styles.qml(styles.class_style(info.legend)),
+        aux_file(path): _category_names(info.legend),
+        trained_file(path): info.trained_text,
+    }
+    return {file: text for file, text in texts.items() if text}
+
+
+def confidence_files(path: Path) -> list[Path]:
+    return [path, style_file(path)]
+
+
+def save_map(
+    class_map: ClassMap, target: Path | np.ndarray, stage: str | None, workers: int | None
+) -> ClassAreas:
+    """Write any map to a file or an array, and return its areas."""
+    legend = class_map.info.legend
+    with writing_map(target, class_map.info, workers) as write:
+        return class_map.scan(
+            stage,
+            workers,
+            lambda tile, classes: (tile, codes_of(classes, legend)),
+            lambda done: write(*done),
+        )
+
+
+def codes_of(classes: np.ndarray, legend: Legend) -> np.ndarray:
+    """The stored values of legend indices."""
+    return np.append(legend.codes, legend.nodata).astype(legend.dtype).take(classes)
+
+
+def writing_map(
+    target: Path | np.ndarray, info: MapInfo, workers: int | None = None
+) -> AbstractContextManager[WriteWindow]:
+    """Yield `write(window, codes)`, where `codes` holds the legend's codes and its no-data value."""
+    if isinstance(target, np.ndarray):
+        return nullcontext(partial(_write_array, target))
+    legend = info.legend
+    return writing_raster(
+        target,
+        info.grid,
+        legend.dtype,
+        legend.nodata,
+        bands=["class"],
+        tags=info.tags,
+        palette={land.code: styles.rgb(land.colour) for land in legend.classes},
+        sidecars=side_files(target, info),
+        workers=workers,
+    )
+
+
+@contextmanager
+def writing_confidence(
+    target: Path | np.ndarray, grid: Grid, workers: int | None = None, *, gaps: bool = False
+) -> Iterator[Callable[[Window, np.ndarray, np.ndarray | None], None]]:
+    """Yield `write(window, confidence, filled)`. Confidence comes as 0 to 1, or NaN, and a file stores percentages.
+
+    With `gaps`, a second band is 1 where `filled` says that the scene lacks the pixel.
+    """
+    if isinstance(target, np.ndarray):
+        yield lambda window, confidence, filled: _write_array(target, window, confidence)
+        return
+    bands = ["confidence_percent", "filled_gap"] if gaps else ["confidence_percent"]
+    style = {style_file(target): styles.qml(styles.confidence_style())}
+    with writing_raster(
+        target, grid, "uint8", NO_CONFIDENCE, bands=bands, sidecars=style, workers=workers
+    ) as write:
+
+        def write_percent(
+            window: Window, confidence: np.ndarray, filled: np.ndarray | None = None
+        ) -> None:
+            missing = np.isnan(confidence)
+            layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
+            if gaps:
+                layers.append(
+                    np.zeros_like(layers[0]) if filled is None else (filled > 0).astype(np.uint8)
+                )
+            write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
+
+        yield write_percent
+
+
+def _write_array(target: np.ndarray, window: Window, values: np.ndarray) -> None:
+    target[window.top : window.bottom, window.left : window.right] = values
+
+
+def _category_names(legend: Legend) -> str:
+    """GDAL's sidecar, in which a name's position is its code."""
+    root = ElementTree.Element("PAMDataset")
+    categories = styles.add(styles.add(root, "PAMRasterBand", band=1), "CategoryNames")
+    names = {land.code: land.name for land in legend.classes}
+    for code in range(max(names) + 1):
+        styles.add(categories, "Category", names.get(code))
+    return styles.xml_text(root)
