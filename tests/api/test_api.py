@@ -208,13 +208,13 @@ def test_one_bands_setting_names_the_bands_once(stack):
 def test_stale_units_and_scales_are_noticed(stack):
     numbers = rioxarray.open_rasterio(stack, masked=True).assign_attrs(scale_factor=0.002)
     scaled, pixels = values_of(numbers)
-    assert scaled.units == "reflectance"
+    assert scaled.metadata.units == "reflectance"
     by_hand, again = values_of((numbers * 0.002).assign_attrs(numbers.attrs))
     np.testing.assert_allclose(again.values, pixels.values, rtol=1e-6)
     assert "not applied" in " ".join(by_hand.notes)
     opened = lc.open_scene(numbers)
     stretched = values_of((opened * 10_000).assign_attrs(opened.attrs))[0]
-    assert stretched.units is None and "values are not" in " ".join(stretched.notes)
+    assert stretched.metadata.units is None and "values are not" in " ".join(stretched.notes)
 
 
 def test_a_product_is_opened_as_masked_reflectance(data):
@@ -223,7 +223,7 @@ def test_a_product_is_opened_as_masked_reflectance(data):
     )
     assert float(scene.sel(band="red")[40, 20]) == pytest.approx(0.4103, abs=1e-4)
     sliced = values_of(scene[:, 10:])[0]
-    assert (sliced.units, sliced.level, sliced.bands) == (
+    assert (sliced.metadata.units, sliced.metadata.level, sliced.bands) == (
         "reflectance",
         "L2",
         tuple(scene.band.values),
