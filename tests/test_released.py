@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote must open in every later one."""
+"""What each release wrote must open in every later one."""
 
 import json
 import tomllib
@@ -10,7 +10,7 @@ import pytest
 import rasterio
 import runs
 from affine import Affine
-from runs import POLYGONS, STACK
+from runs import POINTS, POLYGONS, SITE, STACK
 
 from landcover.config import load_config
 from landcover.core.grid import Window
@@ -21,6 +21,14 @@ from landcover.io.scenes.opening import open_scene
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 MODELS = {"points": 0.596, "polygons": 0.539}
+
+SECOND_RELEASE = RELEASED.with_name("0.2.0")
+# For each model of 0.2.0: the map that it made, its labels, and the options of its scene.
+SECOND_MODELS = {
+    "points": ("map.tif", POINTS, ()),
+    "polygons": ("polygons.tif", POLYGONS, ()),
+    "two_dates": ("two_dates.tif", POINTS, ("--with", SITE / "simulated_later.tif")),
+}
 
 
 def description(path):
@@ -114,8 +122,9 @@ def test_an_old_pixel_size_is_put_on_the_ground(tmp_path):
     )
 
 
-def test_the_map_still_knows_where_it_was_trained(cli):
-    result = cli.json("assess", RELEASED / "map.tif", "--reference", POLYGONS, "--field", "id")
+@pytest.mark.parametrize("release", [RELEASED, SECOND_RELEASE], ids=lambda path: path.name)
+def test_the_map_still_knows_where_it_was_trained(cli, release):
+    result = cli.json("assess", release / "map.tif", "--reference", POLYGONS, "--field", "id")
     assert result["left_out"]["trained"] == 9
 
 
@@ -128,8 +137,9 @@ def test_the_sample_keeps_its_design(cli):
     )  # as 0.1.0 gave it
 
 
-def test_each_setting_keeps_its_value():
-    path = RELEASED / "settings.toml"
+@pytest.mark.parametrize("release", [RELEASED, SECOND_RELEASE], ids=lambda path: path.name)
+def test_each_setting_keeps_its_value(release):
+    path = release / "settings.toml"
     loaded = load_config(path).model_dump(mode="json")
     for section, written in tomllib.loads(path.read_text(encoding="utf-8")).items():
         kept = (
@@ -138,3 +148,44 @@ def test_each_setting_keeps_its_value():
             else loaded[section]
         )
         assert kept == written
+
+
+def model_that_made(map_path):
+    with rasterio.open(map_path) as made:
+        return json.loads(made.tags()["LANDCOVER_PROVENANCE"])["model"]
+
+
+@pytest.mark.parametrize("name", SECOND_MODELS)
+def test_a_model_of_format_2_gives_its_map_under_its_fingerprint(cli, tmp_path, name):
+    map_name, _, options = SECOND_MODELS[name]
+    run = runs.apply(cli, tmp_path, STACK, SECOND_RELEASE / f"{name}.model", *options)
+    released = runs.read(SECOND_RELEASE / map_name)
+    np.testing.assert_array_equal(run.codes >= 0, released >= 0)
+    assert np.mean((run.codes == released)[released >= 0]) >= 0.99
+    assert model_that_made(run.path) == model_that_made(SECOND_RELEASE / map_name)
+
+
+@pytest.mark.parametrize("name", SECOND_MODELS)
+def test_like_takes_a_model_of_format_2(cli, tmp_path, name):
+    _, labels, options = SECOND_MODELS[name]
+    model = SECOND_RELEASE / f"{name}.model"
+    training = "--labels", labels, "--field", "id", "--like", model
+    result = cli.json("classify", STACK, *options, *training, "-o", tmp_path / "map.tif")
+    comparison = result["comparison"]
+    assert result["evaluations"] == 0
+    assert comparison["changed_share"] <= 0.01
+    assert comparison["kappa_before"] == pytest.approx(result["kappa"], abs=0.01)
+
+
+def test_the_sample_by_zones_keeps_its_design(cli):
+    reference = "--reference", SECOND_RELEASE / "sample.gpkg"
+    zones = "--zones", SITE / "simulated_districts.gpkg"
+    result = cli.json("assess", SECOND_RELEASE / "map.tif", *reference, *zones)
+    assert result["area_weighted"]["overall_accuracy"] == pytest.approx(0.7608, abs=1e-4)
+
+
+def test_the_change_map_names_its_transitions(cli):
+    areas = cli.json("areas", SECOND_RELEASE / "change.tif")["areas"]
+    hectares = {area["name"]: area["hectares"] for area in areas}
+    assert hectares["unchanged"] == pytest.approx(10_523.5, abs=0.05)
+    assert hectares["herbaceous to forest"] > 0
