@@ -75,7 +75,7 @@ def test_a_migrated_model_keeps_its_name_and_can_be_saved(tmp_path):
             == json.loads(made.tags()["LANDCOVER_PROVENANCE"])["model"]
         )
     assert description(tmp_path / "new.model")["format"] == 2
-    np.testing.assert_array_equal(again.experience.known.spectra, model.experience.known.spectra)
+    np.testing.assert_array_equal(again.domain.known.spectra, model.domain.known.spectra)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -87,7 +87,7 @@ def test_an_old_model_refuses_changed_values(tmp_path, name, east, slip):
         tmp_path / "changed.tif", slip(runs.stack_values().astype("f4")), transform=moved
     )
     with pytest.raises(ModelError, match="unlike what the model learned from"):
-        load_model(RELEASED / f"{name}.model").admit(open_scene(path))
+        load_model(RELEASED / f"{name}.model").prepare(open_scene(path))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -95,16 +95,16 @@ def test_an_old_model_admits_every_crop(name):
     model, scene = load_model(RELEASED / f"{name}.model"), open_scene(STACK)
     for window in [*tiles_of(scene.grid.window, 150), *tiles_of(Window(120, 100, 260, 240), 20)]:
         crop = scene.crop(window)
-        assert model.admit(crop).grid == crop.grid
+        assert model.prepare(crop).grid == crop.grid
 
 
 def test_an_old_model_without_band_means_checks_ranges(tmp_path):
     model = rewritten(
         tmp_path / "old.model", lambda stored: stored["features"].__setitem__(0, "ndvi")
     )
-    assert model.experience.known is None and model.admit(open_scene(STACK))
+    assert model.domain.known is None and model.prepare(open_scene(STACK))
     with pytest.raises(ModelError, match="its blue runs from"):
-        model.admit(
+        model.prepare(
             open_scene(
                 runs.write_like(tmp_path / "bright.tif", runs.stack_values().astype("f4") * 3)
             )

@@ -203,10 +203,10 @@ def load_model(path: PathLike) -> Model:
 
 def save_model(model: Model | Training, path: PathLike, *, overwrite: bool = False) -> None:
     """Write the file that `classify --model` reads. A model trained with an `estimator` cannot be saved."""
-    from landcover.io.model_file import save_model
+    from landcover.io.model_file import model_files, save_model
 
     with Call({}):
-        check_outputs([as_path(path)], [], overwrite)
+        check_outputs(model_files(as_path(path)), [], overwrite)
         save_model(_loaded(model), as_path(path))
 
 

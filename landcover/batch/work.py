@@ -171,12 +171,12 @@ class TaskRunner:
         )
         accept = self.config.map.accept_unfamiliar
         if not self.area:
-            return self.model.admit(scene, accept)
+            return self.model.prepare(scene, accept)
         try:
             crop, mask = self._masks(self.area, scene.grid)
         except InputError:
-            return self.model.admit(scene, accept)
-        part = replace(self.model.admit(scene.crop(crop, mask), accept), area=None)
+            return self.model.prepare(scene, accept)
+        part = replace(self.model.prepare(scene.crop(crop, mask), accept), area=None)
         return replace(part.crop(scene.grid.window.shift(-crop.top, -crop.left)), grid=scene.grid)
 
     def _open(self, paths: Paths) -> Scene:

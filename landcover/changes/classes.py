@@ -45,7 +45,7 @@ _SPECTRAL = {
 
 def first_map(before: Scene, model: Model, detected: ClassMap) -> ClassMap:
     """The model's map of the ground that both dates show, worked out as it is read."""
-    scene = model.signature.adapt(before)
+    scene = model.prepare(before, judge=False)
 
     def read(window: Window) -> np.ndarray:
         common = detected.read(window) >= 0

@@ -47,9 +47,16 @@ _RELATION_ARRAYS = {"shares": "<f8", "means": "<f8", "covariance": "<f8"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
 
 
+def model_files(model: Model | Path | None) -> list[Path]:
+    """The files of a model that is given as a path: the model file, and then its side file."""
+    if not isinstance(model, Path):
+        return []
+    return [model, model.with_name(f"{model.name}.trained")]
+
+
 def save_model(model: Model, path: Path) -> None:
     """The same model always gives the same bytes."""
-    (description, arrays), experience = _stored(model), model.experience
+    (description, arrays), experience = _stored(model), model.domain
     description["samples"] = [sample.grid.to_json() for sample in experience.samples]
     if experience.known:
         arrays |= _named("known", vars(experience.known), _KNOWN_ARRAYS)
@@ -276,8 +283,8 @@ def _checked(model: Model) -> Model:
     numbers: list[Any] = [segmenter.gains, segmenter.scale]
     positive = [*classifier.boosts, *(member.share for member in classifier.members)]
     known, samples, bands = (
-        model.experience.known,
-        model.experience.samples,
+        model.domain.known,
+        model.domain.samples,
         len(model.signature.reflective),
     )
     numbers += [sample.values for sample in samples]

@@ -136,12 +136,12 @@ class Member(NamedTuple):
         return self.projection(table, self.columns) if self.projection else table.T[self.columns].T
 
 
-Heard = dict[
+PredictionCache = dict[
     int, tuple[np.ndarray, np.ndarray]
 ]  # by the id of a member: its inputs and its probabilities
 
 
-class Opinion(NamedTuple):
+class Prediction(NamedTuple):
     """What a classifier makes of rows. Each array is float32, and a class that had no training rows gets 0."""
 
     probabilities: np.ndarray  # by legend index
@@ -179,26 +179,28 @@ class Classifier:
         )
         return replace(self, members=tuple(members))
 
-    def ask(self, table: np.ndarray, centres: np.ndarray, heard: Heard | None = None) -> Opinion:
+    def predict(
+        self, table: np.ndarray, centres: np.ndarray, cache: PredictionCache | None = None
+    ) -> Prediction:
         """The members' probabilities, mixed by their shares and boosted.
 
-        Classifiers that share members, and are asked of one table, may share `heard`.
+        Classifiers that share members, and are asked of one table, may share `cache`.
         """
-        heard = {} if heard is None else heard
+        cache = {} if cache is None else cache
         mixed, evidence, spectra = np.zeros((len(table), len(self.classes)), np.float32), None, None
         for index, member in enumerate(self.members):
-            if id(member) not in heard:
+            if id(member) not in cache:
                 inputs = member.inputs(table)
-                heard[id(member)] = inputs, member.machine.probabilities(inputs, centres)
-            inputs, probabilities = heard[id(member)]
+                cache[id(member)] = inputs, member.machine.probabilities(inputs, centres)
+            inputs, probabilities = cache[id(member)]
             mixed += member.share * probabilities
             if index == self.spectral:
                 evidence, spectra = self._for_every_class(probabilities), inputs
-        return Opinion(self._for_every_class(mixed) * self.boosts, evidence, spectra)
+        return Prediction(self._for_every_class(mixed) * self.boosts, evidence, spectra)
 
     def probabilities(self, table: np.ndarray) -> np.ndarray:
         """For the rows of a table that lie nowhere."""
-        return self.ask(table, np.zeros((len(table), 2))).probabilities
+        return self.predict(table, np.zeros((len(table), 2))).probabilities
 
     def spectral_only(self) -> Classifier:
         """Its member that sees only band means, for a table of those alone."""

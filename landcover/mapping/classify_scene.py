@@ -85,7 +85,7 @@ def classify(
     watchers: Sequence[Callable[[Iterable[TileClasses]], Iterable[TileClasses]]] = (),
 ) -> Mapped:
     """Write the map to a file or an array, and if asked its confidence and objects. The caller checks the paths."""
-    scene = model.admit(scene, config.map.accept_unfamiliar)
+    scene = model.prepare(scene, config.map.accept_unfamiliar)
     tiles: Iterable[TileClasses]
     with ExitStack() as stack:
         if objects is None:
@@ -244,6 +244,7 @@ def _summarise(
             f"{share:.1%} of the map is unfamiliar: unlike anything that the model saw in training. "
             "Its classes there are guesses, and its confidence is lowered."
         )
+    warnings += model.warnings_for(scene)
     warnings += absent_classes(model, areas)
     return Mapped(
         info,

@@ -64,7 +64,7 @@ class TileClasses(NamedTuple):
 def classify_tile(
     scene: Scene, model: Model, tile: Window, fill_gaps: bool = False, confidence: bool = False
 ) -> tuple[TileClasses, ClassifiedObjects]:
-    """Read, segment, measure, classify, smooth, refine and paint. `scene` has been through `model.admit`."""
+    """Read, segment, measure, classify, smooth, refine and paint. `scene` has been through `model.prepare`."""
     features, reach = model.measured, Reach(model.smoothing, model.keep_detail, fill_gaps)
     window, objects = objects_around(scene, tile, model.calibration, features, reach)
     if objects.count:
@@ -91,7 +91,7 @@ def classify_tile(
 
 def _familiarity(scene: Scene, model: Model, objects: Objects) -> np.ndarray:
     lanes = [objects.layout.lane(band) for band in scene.bands if band in REFLECTIVE_BANDS]
-    return model.experience.familiarity(objects.means[:, lanes])
+    return model.domain.familiarity(objects.means[:, lanes])
 
 
 def _no_objects(model: Model, window: Window, labels: np.ndarray) -> ClassifiedObjects:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.learning.classifier import Classifier, Heard, Opinion
+from landcover.learning.classifier import Classifier, Prediction, PredictionCache
 from landcover.learning.kriging import Kriging
 from landcover.mapping import detail
 from landcover.mapping.smoothing import smooth
@@ -26,20 +26,22 @@ def classify_in_context(
     classifier: Classifier,
     smoothing: float,
     keep_detail: bool,
-    heard: Heard | None = None,
-) -> Opinion:
+    cache: PredictionCache | None = None,
+) -> Prediction:
     """Ask the classifier, and smooth its probabilities."""
-    opinion = classifier.ask(objects.table, objects.centres + ground_origin, heard)
+    prediction = classifier.predict(objects.table, objects.centres + ground_origin, cache)
     smoothed = smooth(
-        opinion.probabilities, objects.centres, objects.colours, objects.sizes, smoothing
+        prediction.probabilities, objects.centres, objects.colours, objects.sizes, smoothing
     )
-    return opinion._replace(
-        probabilities=detail.hold_firm(smoothed, opinion.probabilities) if keep_detail else smoothed
+    return prediction._replace(
+        probabilities=detail.hold_firm(smoothed, prediction.probabilities)
+        if keep_detail
+        else smoothed
     )
 
 
 def refine(
-    opinion: Opinion,
+    prediction: Prediction,
     centres: np.ndarray,
     labels: np.ndarray,
     corner: tuple[int, int],
@@ -51,7 +53,7 @@ def refine(
     `labels` is the image of the objects, whose first pixel is `corner` of the scene. Its last objects may have a
     spectrum only, and no probabilities.
     """
-    probabilities, evidence, spectra = opinion
+    probabilities, evidence, spectra = prediction
     if evidence is None or spectra is None:
         return probabilities
     count = len(probabilities)

@@ -59,7 +59,7 @@ class Model(Summarised):
     """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
 
     signature: Signature
-    experience: TrainingDomain
+    domain: TrainingDomain
     calibration: Calibration
     columns: tuple[
         str, ...
@@ -89,23 +89,23 @@ class Model(Summarised):
     def feature_names(self) -> tuple[str, ...]:
         return self.columns[: len(self.classifier.members[0].columns)]
 
-    def adapt(self, scene: Scene, any_units: bool = False) -> Scene:
-        """`scene` in the model's dates, bands and units, with what a date or a layer lacks predicted as in training."""
+    def prepare(
+        self, scene: Scene, accept_unfamiliar: bool = False, *, judge: bool = True
+    ) -> Scene:
+        """Give `scene` the model's dates, bands and units, and refuse it if it is unfamiliar."""
         scene = with_needed_dates(scene, self.signature)
         if self.relation and set(self.relation.bands) <= set(scene.bands):
             scene = self.relation.complete(scene)
-        return self.signature.adapt(scene, any_units)
-
-    def admit(self, scene: Scene, accept_unfamiliar: bool = False) -> Scene:
-        """`scene` in the model's bands and units; a ModelError if the model's map of it could not be trusted."""
-        scene = self.adapt(scene, any_units=accept_unfamiliar)
+        scene = self.signature.adapt(scene, accept_unfamiliar)
+        if not judge:
+            return scene
         if self.relation and (finding := wrong_order(scene, self.signature, self.relation)):
             if accept_unfamiliar:
                 return scene.with_notes(f"{finding} They were mapped all the same.")
             raise ModelError(
                 f"{finding} Swap them, or if they are right give {Option('map.accept_unfamiliar', True)}."
             )
-        if (objection := self.experience.objection(scene, self.signature)) is None:
+        if (objection := self.domain.objection(scene, self.signature)) is None:
             return scene
         finding = f"{scene.name} is unlike what the model learned from: {objection}."
         if accept_unfamiliar:
@@ -114,6 +114,10 @@ class Model(Summarised):
             f"{finding} Check its units and band order. If it is of another season or place, train a model on it, "
             f"alone or with the earlier scenes. To map it as it is, give {Option('map.accept_unfamiliar', True)}."
         )
+
+    def warnings_for(self, scene: Scene) -> list[str]:
+        """What the user of this model's map of a prepared scene must know about the model."""
+        return []
 
     @property
     def hand_picked(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from landcover.core.tiles import stream
-from landcover.learning.classifier import Heard, Opinion
+from landcover.learning.classifier import Prediction, PredictionCache
 from landcover.learning.folds import subsample
 from landcover.learning.kriging import Kriging
 from landcover.mapping.object_classes import classify_in_context, refine
@@ -26,32 +26,32 @@ def keeps_detail(found: LabelledObjects, fit: Fit) -> bool:
     return found.config.map.keep_detail and fit.classifier.spectral is not None
 
 
-def classify(found: LabelledObjects, *fits: Fit) -> list[Sequence[Opinion]]:
-    """For each fit, its opinion of each neighbourhood."""
+def classify(found: LabelledObjects, *fits: Fit) -> list[Sequence[Prediction]]:
+    """For each fit, its prediction of each neighbourhood."""
     steps = float(found.config.map.smoothing), keeps_detail(found, fits[0])
 
-    def in_context(near: Neighbourhood) -> list[Opinion]:
-        origin, heard = found.grids[near.scene].ground_origin, Heard()
+    def in_context(near: Neighbourhood) -> list[Prediction]:
+        origin, cache = found.grids[near.scene].ground_origin, PredictionCache()
         return [
-            classify_in_context(near.measured, origin, fit.classifier, *steps, heard)
+            classify_in_context(near.measured, origin, fit.classifier, *steps, cache)
             for fit in fits
         ]
 
     return list(zip(*stream(in_context, found.neighbourhoods, found.config.workers), strict=True))
 
 
-def at_samples(found: LabelledObjects, opinions: Sequence[Opinion]) -> np.ndarray:
-    return np.concatenate([opinion.probabilities for opinion in opinions])[found.rows]
+def at_samples(found: LabelledObjects, predictions: Sequence[Prediction]) -> np.ndarray:
+    return np.concatenate([prediction.probabilities for prediction in predictions])[found.rows]
 
 
 def correct(
-    found: LabelledObjects, opinions: Sequence[Opinion], used: np.ndarray
+    found: LabelledObjects, predictions: Sequence[Prediction], used: np.ndarray
 ) -> list[tuple[int, Correction]]:
-    """The krigings of what `opinions` get wrong at the samples in the mask `used`, each with its scene."""
-    parts = [opinion.spectra for opinion in opinions if opinion.spectra is not None]
+    """The krigings of what `predictions` get wrong at the samples in the mask `used`, each with its scene."""
+    parts = [prediction.spectra for prediction in predictions if prediction.spectra is not None]
     if not (found.config.map.kriging and parts):
         return []
-    spectra, probabilities = np.concatenate(parts)[found.rows], at_samples(found, opinions)
+    spectra, probabilities = np.concatenate(parts)[found.rows], at_samples(found, predictions)
     residuals, corrections = np.eye(probabilities.shape[1])[found.y] - probabilities, []
     on_line = found.shapes == "LineString"
     for scene, lines in np.unique([found.scenes[used], on_line[used]], axis=1).T.tolist():
@@ -73,27 +73,27 @@ def correct(
 
 def as_mapped(found: LabelledObjects, fits: Sequence[Fit], used: np.ndarray) -> np.ndarray:
     """The samples' probabilities in each fit's map. All were fitted on the mask `used`, and share companions."""
-    opinions, keep_detail = classify(found, *fits), keeps_detail(found, fits[0])
+    predictions, keep_detail = classify(found, *fits), keeps_detail(found, fits[0])
     corrected = np.isin(found.groups, found.groups[used]) & ~found.tied
-    corrections = [correct(found, of_fit, corrected) for of_fit in opinions]
+    corrections = [correct(found, of_fit, corrected) for of_fit in predictions]
 
     def finish(index: int) -> list[np.ndarray]:
-        near, own = found.neighbourhoods[index], [of_fit[index] for of_fit in opinions]
+        near, own = found.neighbourhoods[index], [of_fit[index] for of_fit in predictions]
         centres, labels = near.measured.centres, near.labels
         if keep_detail and len(near.outer_centres):
-            outer = fits[0].classifier.spectral_only().ask(near.outer_means, near.outer_centres)
+            outer = fits[0].classifier.spectral_only().predict(near.outer_means, near.outer_centres)
             evidence, spectra = (
                 np.r_[own[0].evidence, outer.evidence],
                 np.r_[own[0].spectra, outer.spectra],
             )
-            own = [Opinion(opinion.probabilities, evidence, spectra) for opinion in own]
+            own = [Prediction(prediction.probabilities, evidence, spectra) for prediction in own]
             centres = np.concatenate([centres, near.outer_centres])
         krigings = [
             [one.kriging for scene, one in of_fit if scene == near.scene] for of_fit in corrections
         ]
         return [
-            refine(opinion, centres, labels, near.window[:2], of_fit, keep_detail)
-            for opinion, of_fit in zip(own, krigings, strict=True)
+            refine(prediction, centres, labels, near.window[:2], of_fit, keep_detail)
+            for prediction, of_fit in zip(own, krigings, strict=True)
         ]
 
     finished = stream(finish, range(len(found.neighbourhoods)), found.config.workers)

@@ -89,7 +89,7 @@ def train(
     timings, names = Timings(), labels.legend.names
     with timings.stage("objects"):
         if like:
-            scenes, relation = list(map(like.adapt, scenes)), like.relation
+            scenes, relation = [like.prepare(one, judge=False) for one in scenes], like.relation
         else:
             scenes, relation = _completed(_same_dates(scenes), config.workers)
             scenes = _alike(scenes)
@@ -246,7 +246,7 @@ def _model(
     columns = fit.classifier.columns
     return Model(
         signature=Signature.of(scene, experience.values.T),
-        experience=experience,
+        domain=experience,
         calibration=found.calibration,
         columns=tuple(found.features[column].name for column in columns),
         classifier=fit.classifier.reading(columns),

@@ -12,7 +12,7 @@ from landcover.core.scene import Scene
 from landcover.core.summary import Result, Table
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.maps.writing import confidence_files, map_files
-from landcover.io.model_file import load_model
+from landcover.io.model_file import load_model, model_files
 from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import Mapped, absent_classes, classify
 from landcover.model import Model
@@ -42,7 +42,7 @@ class Outputs:
         paths = [
             *map_files(self.map),
             self.objects,
-            self.model,
+            *model_files(self.model),
             report_path(self.map) if trains else own_report(self.map),
         ]
         if self.confidence:
@@ -102,14 +102,14 @@ def train_and_map(
 ) -> Classification:
     from landcover.workflows.train import train
 
-    outputs.check([*scene.files, *labels.files, *([like_file] if like_file else ())], trains=True)
+    outputs.check([*scene.files, *labels.files, *model_files(like_file)], trains=True)
     training = train([scene], labels, outputs.model, config, like=like, overwrite=outputs.overwrite)
     comparison = None
     if like:
         from landcover.workflows.rerun import Rerun
 
         comparison = Rerun(
-            like.signature.adapt(scene), like, training.model.legend, training.paired, config
+            like.prepare(scene, judge=False), like, training.model.legend, training.paired, config
         )
     return _map(scene, training.model, training, outputs, config, comparison)
 
@@ -117,7 +117,7 @@ def train_and_map(
 def apply_model(
     scene: Scene, model: Model | Path, outputs: Outputs, config: Config
 ) -> Classification:
-    outputs.check([*scene.files, *([model] if isinstance(model, Path) else ())], trains=False)
+    outputs.check([*scene.files, *model_files(model)], trains=False)
     return _map(
         scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config
     )
@@ -134,7 +134,7 @@ def _map(
     if (
         training and scene.read_seen
     ):  # so that the picture has the values that the model predicts, and no NaN
-        scene = replace(model.adapt(scene), read_seen=None)
+        scene = replace(model.prepare(scene, judge=False), read_seen=None)
     previews = Previews(scene) if training else None
     watchers = [one.watch for one in (previews, comparison) if one]
     watched = previews.watched_scene if previews else scene

@@ -13,7 +13,7 @@ from landcover.core.names import listed
 from landcover.core.scene import Scene
 from landcover.core.summary import Detail, Result, Table
 from landcover.io.labels.reading import Labels
-from landcover.io.model_file import save_model
+from landcover.io.model_file import model_files, save_model
 from landcover.io.outputs import check_outputs
 from landcover.model import NOT_MEASURED, Model
 from landcover.report.areas import area_table
@@ -148,7 +148,9 @@ def train(
 ) -> Training:
     """Train and score a model, and save it if there is an `output`. See `weak_warning` for `takes_dates`."""
     check_outputs(
-        [output], [*labels.files, *(path for scene in scenes for path in scene.files)], overwrite
+        model_files(output),
+        [*labels.files, *(path for scene in scenes for path in scene.files)],
+        overwrite,
     )
     trained = method.train(scenes, labels, config, estimator, like)
     if output:

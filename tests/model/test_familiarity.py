@@ -75,14 +75,14 @@ def test_distances_are_scipys(bands, count, seed):
 @pytest.mark.parametrize("slip", SLIPS)
 def test_changed_values_are_refused_on_any_ground(model, tmp_path, slip, east):
     with pytest.raises(ModelError, match=f"{UNLIKE}.*{slip}"):
-        model.admit(open_scene(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
+        model.prepare(open_scene(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
 
 
 def test_small_tiles_of_a_brightened_scene_are_refused(model, tmp_path):
     scene = open_scene(copy(tmp_path / "bright.tif", lambda values: values * 1.25))
     for window in tiles_of(MIDDLE, 60):
         with pytest.raises(ModelError, match=UNLIKE):
-            model.admit(crop(scene, window))
+            model.prepare(crop(scene, window))
 
 
 def test_a_refusal_leaves_nothing_and_one_setting_lifts_it(cli, point_run, tmp_path):
@@ -129,20 +129,20 @@ def test_crops_of_one_cover_stripes_and_a_moved_copy_are_admitted(model, tmp_pat
             windows, key=lambda window: -np.sum(reference[window.within(scene.grid.window)] == code)
         )
         for window in purest[:5]:
-            assert model.admit(crop(scene, window)).notes == scene.notes
+            assert model.prepare(crop(scene, window)).notes == scene.notes
     stripes = np.arange(scene.grid.height)[:, None] % 32 > 7
     for east in (0, 100_000):
         striped = open_scene(copy(tmp_path / "striped.tif", lambda v: v * stripes, east=east))
-        assert model.admit(striped).notes == striped.notes
+        assert model.prepare(striped).notes == striped.notes
 
 
 def test_a_model_of_one_tile_admits_the_others_unless_they_are_changed(tmp_path):
     model = train(copy(tmp_path / "corner.tif", window=Window(0, 0, 220, 240)))
     scene = open_scene(STACK)
-    assert all(model.admit(crop(scene, window)) for window in tiles_of(scene.grid.window, 80))
+    assert all(model.prepare(crop(scene, window)) for window in tiles_of(scene.grid.window, 80))
     for slip in SLIPS.values():
         with pytest.raises(ModelError, match=UNLIKE):
-            model.admit(open_scene(copy(tmp_path / "far.tif", slip, Window(220, 240, 443, 489))))
+            model.prepare(open_scene(copy(tmp_path / "far.tif", slip, Window(220, 240, 443, 489))))
 
 
 def test_another_tile_may_be_all_sea(olinda, tmp_path):
@@ -155,8 +155,8 @@ def test_another_tile_may_be_all_sea(olinda, tmp_path):
         tmp_path / "inland.tif", runs.stack_values(olinda)[:, :160, :160], olinda, REFLECTIVE_BANDS
     )
     model, sea = train(inland, labels), Window(300, 300, 349, 349)
-    assert np.mean(model.experience.familiarity(scene.read(sea).values.reshape(6, -1).T) < 1) > 0.9
-    assert model.admit(crop(scene, sea))
+    assert np.mean(model.domain.familiarity(scene.read(sea).values.reshape(6, -1).T) < 1) > 0.9
+    assert model.prepare(crop(scene, sea))
 
 
 def test_a_model_knows_all_of_every_training_scene(tmp_path):
@@ -174,10 +174,10 @@ def test_a_model_knows_all_of_every_training_scene(tmp_path):
             runs.stack_values(source)[:, :220, 250:],
             transform=Affine(28.5, 0, 7e5, 0, -28.5, 2e5),
         )
-        assert model.admit(open_scene(source))
+        assert model.prepare(open_scene(source))
         assert lc.classify(moved, model).attrs["unfamiliar_share"] < 0.03
     with pytest.raises(ModelError, match=UNLIKE):
-        model.admit(open_scene(copy(tmp_path / "shifted.tif", SLIPS["another order"])))
+        model.prepare(open_scene(copy(tmp_path / "shifted.tif", SLIPS["another order"])))
 
 
 def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_path):
@@ -192,7 +192,7 @@ def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_pat
     assert made.attrs["unfamiliar_share"] == pytest.approx(33 / 180, abs=0.02)
     assert "of the map is unfamiliar" in made.attrs["warnings"]
     unchecked = lc.classify(
-        scene, replace(model, experience=replace(model.experience, known=None)), **options
+        scene, replace(model, domain=replace(model.domain, known=None)), **options
     )
     np.testing.assert_array_equal(made, unchecked)
     kept = (made.confidence / unchecked.confidence).to_numpy()
@@ -216,11 +216,11 @@ def test_other_units_in_an_extra_band(tmp_path):
         )
 
     model = train(with_heights("metres.tif", 1))
-    assert model.admit(open_scene(with_heights("higher.tif", 1.1, 100_000)))
+    assert model.prepare(open_scene(with_heights("higher.tif", 1.1, 100_000)))
     for unit in (3.28, 0.001):
         for east in (0, 100_000):
             with pytest.raises(ModelError, match="elevation"):
-                model.admit(open_scene(with_heights("other.tif", unit, east)))
+                model.prepare(open_scene(with_heights("other.tif", unit, east)))
 
 
 def test_another_season_and_an_offset(data, tmp_path):
@@ -237,5 +237,5 @@ def test_another_season_and_an_offset(data, tmp_path):
     )
     for scene in (dry, moved, raised):
         with pytest.raises(ModelError, match=UNLIKE):
-            model.admit(open_scene(scene))
-    assert all(both.admit(open_scene(scene)) for scene in (wet, dry, moved))
+            model.prepare(open_scene(scene))
+    assert all(both.prepare(open_scene(scene)) for scene in (wet, dry, moved))
