@@ -1,28 +1,19 @@
-"""The files that make up a scene, whether they lie in a folder, in an archive or on the network."""
+"""The files that make up a scene: in a folder, in an archive or on the network."""
 
 from __future__ import annotations
 
-import io
-import shutil
-import tarfile
-import threading
-import weakref
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 from landcover.errors import InputError
-from landcover.io.claims import temporary_folder
+from landcover.io.archives import Archive, is_hidden
 from landcover.io.network import Address
-from landcover.io.rasters import open_raster, open_remote, unreadable
+from landcover.io.rasters import open_raster, open_remote
 
 ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".zip")
-MAX_UNPACKED_BYTES = 16 * 2**30
-MAX_MEMBERS = 1000
 
 
 class ProductFile(NamedTuple):
@@ -49,28 +40,25 @@ class Source:
 
     @property
     def folder(self) -> PurePath:
-        """Where it lies, on disk or inside its archive."""
+        """The folder that holds the file, on disk or inside its archive."""
         return self.path.parent
 
     def open(self) -> AbstractContextManager[Any]:
-        return open_raster(self._address(), str(self))
+        """Open the file as a rasterio dataset."""
+        return open_raster(self._gdal_path(), str(self))
 
     def head(self, size: int) -> bytes:
-        """Up to `size` bytes from the start."""
-        return self._bytes(Path(self._address()), 0, size)
-
-    def _address(self) -> Path | str:
-        return self.path
-
-    def _bytes(self, path: Path, offset: int, size: int) -> bytes:
+        """Read up to `size` bytes from the start of the file."""
         try:
-            with path.open("rb") as file:
-                file.seek(offset)
+            with self.path.open("rb") as file:
                 return file.read(size)
         except OSError as error:
             raise InputError(
                 f"Cannot read {self}: {error.strerror}. Check the path and its permissions."
             ) from error
+
+    def _gdal_path(self) -> Path | str:
+        return self.path
 
 
 class Coding(NamedTuple):
@@ -111,16 +99,18 @@ class Asset(Source):
 
 
 class _Coded:
-    """A dataset with the tags that it lacks. Floats, and numbers with a scale of their own, may have been converted."""
+    """A dataset that takes the tags it lacks from a catalogue.
+
+    Floats, and numbers that have a scale of their own, may have been converted already. They keep
+    the file's scale and offset.
+    """
 
     def __init__(self, dataset: Any, coding: Coding) -> None:
         self._dataset = dataset
         if all("int" in dtype for dtype in dataset.dtypes) and set(dataset.scales) == {1}:
-            self.scales, self.offsets = (
-                [coding.scale] * dataset.count,
-                [coding.offset] * dataset.count,
-            )
-        self.nodatavals = [coding.nodata if own is None else own for own in dataset.nodatavals]
+            self.scales = [coding.scale] * dataset.count
+            self.offsets = [coding.offset] * dataset.count
+        self.nodatavals = [coding.nodata if tag is None else tag for tag in dataset.nodatavals]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._dataset, name)
@@ -128,6 +118,8 @@ class _Coded:
 
 @dataclass(frozen=True)
 class _Part(Source):
+    """A part of the file at `path`."""
+
     member: str
 
     @property
@@ -149,111 +141,37 @@ class Variable(_Part):
     address: str
     whole: Source  # kept, since an unpacked copy lasts only as long as its source
 
-    def _address(self) -> str:
+    def _gdal_path(self) -> str:
         return self.address
 
 
 @dataclass(frozen=True)
-class _Stored(_Part):
-    """A member of a plain tar, read in place."""
+class _Member(_Part):
+    """A file in a zip or a tar."""
 
-    offset: int
-    size: int
+    archive: Archive = field(compare=False)
 
     def head(self, size: int) -> bytes:
-        return self._bytes(self.path, self.offset, min(size, self.size))
+        return self.archive.read(self.member, size)
 
-    def _address(self) -> str:
-        return f"/vsisubfile/{self.offset}_{self.size},{self.path}"
-
-
-@dataclass(frozen=True)
-class _Packed(_Part):
-    """A member of a zip or a compressed tar, which has no random access and so is read from an unpacked copy."""
-
-    copies: _Copies
-
-    def _address(self) -> Path:
-        return self.copies.find(self.member)
-
-
-class _Copies:
-    """Unpacked members in a temporary folder, which goes with the last scene that uses it, or at exit.
-
-    Unpickled, it borrows the same copies while they exist, and otherwise unpacks its own.
-    """
-
-    def __init__(self, archive: Path, paths: dict[str, Path]) -> None:
-        self._archive, self._paths = archive, paths
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._archive, dict(self._paths))
-
-    def find(self, member: str) -> Path:
-        with self._lock:
-            if member not in self._paths or not self._paths[member].exists():
-                missing = {member} | {
-                    name for name, path in self._paths.items() if not path.exists()
-                }
-                with _open_tar(self._archive) as tar:
-                    self.unpack(tar, missing.__contains__)
-            return self._paths[member]
-
-    def unpack(self, tar: tarfile.TarFile, wanted: Callable[[str], bool]) -> Collection[str]:
-        """Copy the wanted members in one pass, and return the names of all."""
-        weakref.finalize(self, (held := ExitStack()).close)
-        folder = held.enter_context(temporary_folder())
-        names = []
-        for number, member in enumerate(_members(tar, self._archive)):
-            names.append(member.name)
-            if wanted(member.name):
-                copy = folder / str(
-                    number
-                )  # never a name from the archive, which could lead out of the folder
-                with copy.open("wb") as file:
-                    shutil.copyfileobj(tar.extractfile(member), file, 2**20)  # type: ignore[misc, arg-type]
-                self._paths[member.name] = copy
-        tar.fileobj.read(2**20)  # the checksum is verified only on reaching the end
-        return names
-
-
-class _ZipCopies(_Copies):
-    """Each member is unpacked when first read, under its own name and with its side files, where GDAL seeks them."""
-
-    _folder: Path | None = None
-
-    def find(self, member: str) -> Path:
-        with self._lock:
-            if member not in self._paths or not self._paths[member].exists():
-                if self._folder is None:
-                    weakref.finalize(self, (held := ExitStack()).close)
-                    self._folder = held.enter_context(temporary_folder())
-                stem = "" if member.lower().endswith(".vrt") else member.rpartition(".")[0] + "."
-                with _unpacking(self._archive), zipfile.ZipFile(self._archive) as archive:
-                    for name in _zip_members(archive, self._archive):
-                        is_missing = name not in self._paths or not self._paths[
-                            name
-                        ].is_relative_to(self._folder)
-                        if is_missing and (name == member or name.startswith(stem)):
-                            self._paths[name] = Path(
-                                archive.extract(name, self._folder)
-                            )  # never outside the folder
-            return self._paths[member]
+    def _gdal_path(self) -> Path | str:
+        return self.archive.gdal_path(self.member)
 
 
 def is_archive(path: object) -> bool:
+    """Tell whether `path` is a file on disk that is named like a zip or a tar."""
     return (
         isinstance(path, Path) and path.name.lower().endswith(ARCHIVE_ENDINGS) and not path.is_dir()
     )
 
 
 def list_folder(folder: Path) -> list[Source]:
+    """List the files directly in `folder`, in the order of their names."""
     try:
         return [
             Source(path)
             for path in sorted(folder.iterdir())
-            if path.is_file() and not _is_hidden(path.name)
+            if path.is_file() and not is_hidden(path.name)
         ]
     except OSError as error:
         raise InputError(
@@ -262,69 +180,10 @@ def list_folder(folder: Path) -> list[Source]:
 
 
 def list_archive(path: Path, needed: Callable[[str], bool]) -> list[Source]:
-    """The files in a zip or a tar. From a compressed tar, those whose names are `needed` are unpacked on the way."""
-    if path.suffix.lower() == ".zip":
-        with _unpacking(path), zipfile.ZipFile(path) as archive:
-            unzipped = _ZipCopies(path, {})
-            return [_Packed(path, name, unzipped) for name in _zip_members(archive, path)]
-    with _open_tar(path) as tar:
-        if isinstance(tar.fileobj, io.BufferedReader):
-            return [
-                _Stored(path, member.name, member.offset_data, member.size)
-                for member in _members(tar, path)
-            ]
-        copies = _Copies(path, {})
-        return [_Packed(path, name, copies) for name in copies.unpack(tar, needed)]
+    """List the files in a zip or a tar.
 
-
-@contextmanager
-def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
-    with _unpacking(path), tarfile.open(path) as tar:
-        yield tar
-
-
-@contextmanager
-def _unpacking(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, OSError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(
-                f"Cannot unpack {path}: {error.strerror}. Check its permissions, and the free space in the "
-                "temporary folder, which the variable TMPDIR can move."
-            ) from error
-        raise unreadable(path, str(error).partition("\n")[0].rstrip(":")) from error
-
-
-def _members(tar: tarfile.TarFile, path: Path) -> Iterator[tarfile.TarInfo]:
-    total = 0
-    for number, member in enumerate(tar):
-        total += member.size
-        _check_size(path, number + 1, total)
-        if member.isfile() and not _is_hidden(PurePosixPath(member.name).name):
-            yield member
-
-
-def _zip_members(archive: zipfile.ZipFile, path: Path) -> list[str]:
-    members = [member for member in archive.infolist() if not member.is_dir()]
-    _check_size(path, len(members), sum(member.file_size for member in members))
-    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-    if any(member.flag_bits & 1 or member.compress_type not in methods for member in members):
-        raise InputError(
-            f"{path} has a password or a rare kind of compression. Unpack it, and give the folder."
-        )
-    return [
-        member.filename for member in members if not _is_hidden(PurePosixPath(member.filename).name)
-    ]
-
-
-def _check_size(path: Path, members: int, unpacked_bytes: int) -> None:
-    if members > MAX_MEMBERS or unpacked_bytes > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{path} is past the limit for an archive of {MAX_MEMBERS:,} files and "
-            f"{MAX_UNPACKED_BYTES // 2**30} GB unpacked. Unpack it, and give one scene's folder."
-        )
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".")  # macOS leaves a ._NAME beside each file on other file systems
+    Listing a compressed tar takes a pass over all of it. The members for whose names `needed` is
+    true are unpacked in that same pass.
+    """
+    archive = Archive(path)
+    return [_Member(path, name, archive) for name in archive.list_files(needed)]

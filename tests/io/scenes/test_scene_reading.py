@@ -138,7 +138,7 @@ def test_a_cut_archive_is_named(data, tmp_path, archive):
 def test_unpacked_files_go_with_the_scene_and_a_pickle_outlives_them(data, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     scene = open_scene(data / f"{TM}.tar.gz")
-    assert len(list(tmp_path.glob("*/[0-9]*"))) == 8  # six bands, the quality band and the MTL
+    assert len(list(tmp_path.rglob("LT05*.*"))) == 8  # six bands, the quality band and the MTL
     pickled = pickle.dumps(scene)
     del scene
     gc.collect()
