@@ -47,6 +47,28 @@ _ROLES = {
     "nir09": "vapour",
 }
 _QUALITY_KEYS = ("qa_pixel", "pixel_qa", "scl", "scl_20m", "fmask", "oa_fmask", "qa60")
+# Digital Earth Australia's bands, whose keys begin with nbart_ or nbar_.
+_NBAR_KEY = re.compile(r"nbart?_(\w+)")
+_NBAR_CODING = Coding(scale=1e-4, offset=0, nodata=-999)
+_NBAR_LANDSAT = {
+    "coastal_aerosol": "coastal",
+    "blue": "blue",
+    "green": "green",
+    "red": "red",
+    "nir": "nir",
+    "swir_1": "swir1",
+    "swir_2": "swir2",
+}
+_NBAR_SENTINEL2 = _NBAR_LANDSAT | {
+    "red_edge_1": "rededge1",
+    "red_edge_2": "rededge2",
+    "red_edge_3": "rededge3",
+    "nir_1": "nir",
+    "nir_2": "nir08",
+    "swir_2": "swir1",  # Sentinel-2's band 11
+    "swir_3": "swir2",
+}
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -162,19 +184,10 @@ def items_of(document: Any, origin: Path | Address | None, follow_links: bool = 
                 if has_more
                 else []
             )
-            parsed = [
-                pystac.Item.from_dict({"links": [], **record}, migrate=False) for record in records
-            ]
+            parsed = [_parse(record) for record in records]
             is_alone = len(parsed) == 1 and _is_only_document(origin)
             items = [_item(item, origin, is_alone, notes) for item in parsed]
-    except (
-        pystac.STACError,
-        pystac.STACTypeError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ValueError,
-    ) as error:
+    except (pystac.STACError, pystac.STACTypeError, *_MALFORMED) as error:
         # Not pystac's own words, which quote the document and so its tokens.
         lacks = f" ({error} is missing)" if isinstance(error, KeyError) else ""
         raise InputError(
@@ -187,6 +200,83 @@ def items_of(document: Any, origin: Path | Address | None, follow_links: bool = 
             "as `stac-client search --save` writes it."
         )
     return items
+
+
+def _parse(record: dict[str, Any]) -> pystac.Item:
+    """Parse an item. A malformed asset is passed over, unless the scene would then lack a band."""
+    import pystac
+
+    item = pystac.Item.from_dict({"links": [], **record, "assets": {}}, migrate=False)
+    malformed = []
+    for key, fields in record["assets"].items():
+        try:
+            asset = pystac.Asset.from_dict(fields)
+            Address.parse(asset.href)
+            if _role(key, asset, item):
+                _coding(asset)
+        except _MALFORMED:
+            malformed.append(key)
+        else:
+            item.add_asset(key, asset)
+    roles = {_role(key, asset, item) for key, asset in item.assets.items()}
+    lacking = {*sentinel2.USUAL_BANDS, *_QUALITY_KEYS} - roles
+    if "nir" not in roles and "nir08" in roles:
+        lacking.remove("nir")
+    for key in malformed:
+        if _role_of_malformed(key, record["assets"][key], item) in lacking:
+            raise InputError(
+                f"The asset {key} of the item {file_name(item.id)} is malformed: it needs an href, "
+                "and numbers for any scale and offset. Give the item as the catalogue serves it."
+            )
+    return item
+
+
+def _role_of_malformed(key: str, fields: Any, item: pystac.Item) -> str | None:
+    import pystac
+
+    try:
+        return _role(key, pystac.Asset.from_dict({**fields, "href": ""}), item)
+    except _MALFORMED:
+        return _role(key, pystac.Asset(""), item)
+
+
+def _sensor(item: pystac.Item) -> str | None:
+    """Find the sensor in the first of the item's statements that names one."""
+    properties = item.properties
+    statements = [
+        properties.get("platform"),
+        properties.get("constellation"),
+        item.id,
+        properties.get("title"),
+        properties.get("odc:product"),
+        item.collection_id,
+    ]
+    for statement in filter(None, statements):
+        # The Open Data Cube's products have names such as s2_l2a, ga_s2am_ard_3 and ga_ls8c_ard_3.
+        text = re.sub(r"^(ga_)?s2([a-d]m)?_", "sentinel-2_", str(statement))
+        text = re.sub(r"^(ga_)?ls(\d)[a-z]?_", r"landsat-\2_", text)
+        if sensor := sensors.sensor_named([text.replace(" ", "-")]):
+            return sensor
+    return None
+
+
+def _is_nbar(item: pystac.Item) -> bool:
+    return any(_NBAR_KEY.fullmatch(key.lower()) for key in item.assets)
+
+
+def _has_esa_bands(item: pystac.Item) -> bool:
+    """Tell whether the item's bands are numbered and coded as in ESA's Sentinel-2 products."""
+    return _sensor(item) == "MSI" and not item.id.upper().startswith("HLS")
+
+
+def _preference(key: str, place: Path | Address) -> tuple[bool, bool, bool, str]:
+    """A sort key for the assets of one band, which puts the best first.
+
+    A band may be listed again in a bucket that needs credentials, as JPEG 2000, without terrain
+    correction, or at a coarser pixel size.
+    """
+    is_in_bucket = isinstance(place, Address) and not place.href.startswith("http")
+    return is_in_bucket, "jp2" in key, key.lower().startswith("nbar_"), key.lower()
 
 
 def _is_only_document(origin: Path | Address | None) -> bool:
@@ -202,29 +292,32 @@ def _item(
     item: pystac.Item, origin: Path | Address | None, is_alone: bool, notes: Sequence[str]
 ) -> Item:
     said, name = item.properties, file_name(item.id)
-    platform = str(said.get("platform") or said.get("constellation") or "").replace(" ", "-")
-    sensor = sensors.sensor_named([platform]) or sensors.sensor_named([item.id])
-    is_esas = sensor == "MSI" and not item.id.upper().startswith("HLS")
+    sensor = _sensor(item)
+    is_esas = _has_esa_bands(item) and not _is_nbar(item)
     places = {key: _place(asset.href, item, origin, is_alone) for key, asset in item.assets.items()}
+    keys = sorted(places, key=lambda key: _preference(key, places[key]))
     assets: dict[str, Asset] = {}
-    # A band may be there twice, as a COG and as JPEG 2000 in a bucket that charges, or at several pixel sizes.
-    for key, asset in sorted(
-        item.assets.items(), key=lambda pair: ("jp2" in pair[0], pair[0].lower())
-    ):
-        if role := _role(key, asset, is_esas):
-            coding = (
-                _sentinel2_coding(item, asset)
-                if is_esas and role in sentinel2.ROLES.values()
-                else _coding(asset)
-            )
-            assets.setdefault(role, Asset.at(places[key], coding))
+    product_files: dict[str, Asset] = {}
+    for key in keys:
+        asset = item.assets[key]
+        place = places[key]
+        if not is_esas and _is_product_file(place.name):
+            product_files.setdefault(place.name, Asset.at(place))
+        role = _role(key, asset, item)
+        if not role:
+            continue
+        coding = _coding(asset)
+        if is_esas and role in sentinel2.ROLES.values():
+            coding = _sentinel2_coding(item, asset)
+        elif _NBAR_KEY.fullmatch(key.lower()) and coding.scale == 1:
+            coding = _NBAR_CODING
+        assets.setdefault(role, Asset.at(place, coding))
     if "nir" not in assets and "nir08" in assets:
         assets["nir"] = assets.pop("nir08")
-    known = (
-        []
-        if is_esas
-        else [Asset.at(place) for place in places.values() if _is_product_file(place.name)]
-    )
+    # In the item's own order, on which the `version` in a stored batch folder depends.
+    known = [
+        product_files.pop(place.name) for place in places.values() if place.name in product_files
+    ]
     level = re.search(
         r"(?i)(?<![a-z0-9])(?:s2msi|msil|l)([12])(?:[ac]|tp|g[ts]|s[pr])?(?![a-z0-9])",
         f"{said.get('s2:product_type')} {said.get('landsat:correction')} {item.id} {item.collection_id}",
@@ -242,10 +335,11 @@ def _item(
         tuple(assets.items()),
         tuple(known),
         sensor,
-        level and f"L{level[1]}",
+        "L2" if _is_nbar(item) else level and f"L{level[1]}",
         when.date().isoformat() if when else None,
         read_sun(said.get("view:sun_elevation"), said.get("view:sun_azimuth")),
-        item.collection_id == "sentinel-2-l2a" and not (is_applied or _is_planetary(item)),
+        item.collection_id in ("sentinel-2-l2a", "s2_l2a")  # Digital Earth Africa copies the first
+        and not (is_applied or _is_planetary(item)),
         hashlib.sha256(json.dumps(stated, sort_keys=True, default=str).encode()).hexdigest(),
         tuple(notes),
     )
@@ -255,7 +349,7 @@ def _is_product_file(name: str) -> bool:
     return bool((file := sensors.recognise(name)) and file.kind != "other")
 
 
-def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
+def _role(key: str, asset: pystac.Asset, item: pystac.Item) -> str | None:
     """A band's name, a quality band's key, or the names of a stack's bands with commas between."""
     key = key.lower().removesuffix("-jp2")
     if not re.search(r"(?i)tiff|jp2|^$|octet|vrt", asset.media_type or "") or {"thumbnail"} & set(
@@ -263,9 +357,12 @@ def _role(key: str, asset: pystac.Asset, is_sentinel2: bool) -> str | None:
     ):
         return None
     if key in _QUALITY_KEYS:
-        return key.removesuffix("_20m").removeprefix("oa_")
-    if is_sentinel2 and (role := sentinel2.ROLES.get(key[:3].upper())):
-        return role
+        return key.removesuffix("_20m")
+    if nbar := _NBAR_KEY.fullmatch(key):
+        roles = _NBAR_SENTINEL2 if _sensor(item) == "MSI" else _NBAR_LANDSAT
+        return roles.get(nbar[1])
+    if key[:3].upper() in sentinel2.ROLES and _has_esa_bands(item):
+        return sentinel2.ROLES[key[:3].upper()]
     if key in (*sentinel2.ROLES.values(), *_ROLES):
         return _ROLES.get(key, key)
     names = [

@@ -409,7 +409,7 @@ def test_a_collection_trains(server, tmp_path):
         (lambda item: collection(), "holds no STAC item"),
         (lambda item: item | {"assets": {}}, "has no asset for blue"),
         (lambda item: item | {"type": "Other"}, "is not a STAC item"),
-        (lambda item: item | {"assets": {"red": {}}}, "'href' is missing"),
+        (lambda item: item | {"assets": {"red": {}}}, "asset red of the item raleigh"),
     ],
 )
 def test_a_document_that_is_not_one_scene_is_refused(server, tmp_path, change, says):
