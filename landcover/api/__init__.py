@@ -1,1 +1,4 @@
-"""The Python API: it takes Python's objects, and calls the workflows."""
+"""The functions of the `landcover` namespace, in a module for each topic.
+
+Each opens its inputs through a `Call`, and then imports and calls one workflow.
+"""

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
-from landcover.config import SHORTHANDS, Config, load_config
+from landcover.config import Config, load_config, shorthand_settings
 from landcover.core import progress
-from landcover.errors import ConfigError, InputError, ModelError
+from landcover.errors import ConfigError, InputError, ModelError, Option
 from landcover.io.network import Address
 from landcover.io.outputs import one_run
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from landcover.io.scenes.scene_files import Location
     from landcover.io.scenes.supplements import OtherScene, Supplements
     from landcover.io.study_area import StudyArea
+    from landcover.io.zones import ZoneSource
     from landcover.model import Model
     from landcover.workflows.train import Training
 
@@ -141,6 +142,21 @@ class Call:
         from landcover.io.study_area import AreaInMemory
 
         return AreaInMemory(area.geometry)
+
+    def zones(self, zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSource | None:
+        from landcover.io.zones import ZoneSource
+
+        if zones is None:
+            if field:
+                raise ConfigError(
+                    f"{Option('zone_field')} is a field of the zones. Give {Option('zones')} too."
+                )
+            return None
+        if isinstance(zones, str | os.PathLike):
+            return ZoneSource(as_path(zones), field)
+        if not is_a(zones, "geopandas", "GeoDataFrame"):
+            raise InputError(f"Zones are a path or a GeoDataFrame, not {type(zones).__name__}.")
+        return ZoneSource(zones, field)
 
     def map(self, source: MapLike, name: str = "map") -> Path | ClassMap:
         if isinstance(source, str | os.PathLike):
@@ -280,11 +296,7 @@ def as_locations(source: Any) -> list[Location]:
 
 def _config_of(options: Mapping[str, Any]) -> Config:
     given = options.get("config")
-    keywords = {
-        key: value for name, key in SHORTHANDS.items() if (value := options.get(name)) is not None
-    }
-    if isinstance(keywords.get("scene.bands"), str):
-        keywords["scene.bands"] = keywords["scene.bands"].split(",")
+    keywords = shorthand_settings(options)
     if isinstance(given, Config):
         if not keywords:
             return given

@@ -10,6 +10,7 @@ import click
 import landcover as lc
 from landcover.cli import options
 from landcover.cli.options import PATH, WRITTEN
+from landcover.cli.running import with_common_options
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -53,22 +54,12 @@ def command(function: Callable[..., Any]) -> click.Command:
 @options.fill_gaps
 @options.object_size
 @options.overwrite
-@options.common
+@with_common_options
 def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given: Any) -> Result:
     """Make a land-cover map, from labels or a saved model.
 
     SCENE is a Landsat product, a stack, or one file for each band.
     """
-    if (not labels) == (model is None):
-        raise click.UsageError(
-            "Give either --labels, to train on this scene, or --model, to apply a saved model."
-        )
-    if model and given["save_model"]:
-        raise click.UsageError(
-            "--save-model keeps a model trained with --labels; with --model nothing is trained."
-        )
-    if model and given["like"]:
-        raise click.UsageError("--like trains again, so it goes with --labels. Leave out --model.")
     if model and click.get_current_context().params["object_size"]:
         raise click.UsageError(
             "A model keeps the object size that it was trained with. Leave out --object-size."
@@ -84,7 +75,7 @@ def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given
 @options.layer
 @options.object_size
 @options.overwrite
-@options.common
+@with_common_options
 def train(**given: Any) -> Result:
     """Train a model on one or more scenes or tiles."""
     return lc.train(**given)
@@ -111,7 +102,7 @@ def train(**given: Any) -> Result:
     is_flag=True,
     help="Redo every map, and replace other inputs' maps and other files.",
 )
-@options.common
+@with_common_options
 def batch(**given: Any) -> Result:
     """Classify many tiles or products, on one machine or a cluster.
 
@@ -139,7 +130,7 @@ def batch(**given: Any) -> Result:
 @click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
 @options.object_size
 @options.overwrite
-@options.common
+@with_common_options
 def change(labels: tuple[Path, ...], **given: Any) -> Result:
     """Map what changed between two dates.
 
@@ -180,7 +171,7 @@ def change(labels: tuple[Path, ...], **given: Any) -> Result:
     help="Write a report or a table. May be repeated.",
 )
 @options.overwrite
-@options.common
+@with_common_options
 def assess(**given: Any) -> Result:
     """Score a map against reference data.
 
@@ -225,13 +216,13 @@ def assess(**given: Any) -> Result:
 @options.bands
 @options.area
 @options.overwrite
-@options.common
+@with_common_options
 def sample(scene: tuple[Path, ...], **given: Any) -> Result:
     """Draw random points with which to validate a map.
 
     The sample is stratified by mapped class. Fill in the field `class` in QGIS, then run `landcover assess`.
     """
-    from landcover.api.functions import draw_sample
+    from landcover.api.accuracy import draw_sample
 
     return draw_sample(scene=scene or None, **given)
 
@@ -245,7 +236,7 @@ def sample(scene: tuple[Path, ...], **given: Any) -> Result:
     "-o", "--output", type=WRITTEN, metavar="TABLE.csv", help="Write a row for each zone and class."
 )
 @options.overwrite
-@options.common
+@with_common_options
 def areas(**given: Any) -> Result:
     """Add up the hectares of each class, in all or by district."""
     return lc.areas(**given)
@@ -268,7 +259,7 @@ def areas(**given: Any) -> Result:
 @options.area
 @options.output("OUT.tif|.gpkg", "The map, or a polygon for each of its patches.")
 @options.overwrite
-@options.common
+@with_common_options
 def refine(output: Path, **given: Any) -> Result:
     """Merge a map's classes, and apply a minimum mapping unit.
 
@@ -282,7 +273,7 @@ def refine(output: Path, **given: Any) -> Result:
 @options.output("OBJECTS.tif|.gpkg", "A raster of object ids, or their outlines.")
 @options.object_size
 @options.overwrite
-@options.common
+@with_common_options
 def segment(output: Path, **given: Any) -> Result:
     """Cut a scene into objects."""
     return lc.segment(output=output, **given)
@@ -296,7 +287,7 @@ def segment(output: Path, **given: Any) -> Result:
 @options.layer
 @options.object_size
 @options.overwrite
-@options.common
+@with_common_options
 def features(labels: tuple[Path, ...], output: Path, **given: Any) -> Result:
     """Measure the 70 features of a scene's objects."""
     return lc.measure(labels=labels or None, output=output, **given)
@@ -308,7 +299,7 @@ def features(labels: tuple[Path, ...], output: Path, **given: Any) -> Result:
 @click.option(
     "--test", type=PATH, metavar="TABLE", help="Score on this table, in place of outer folds."
 )
-@options.common
+@with_common_options
 def select(**given: Any) -> Result:
     """Choose the best features of a CSV, workbook or Parquet table.
 
@@ -329,7 +320,7 @@ def select(**given: Any) -> Result:
 )
 @options.output("FOLDER", "Where the scores and the report go. Give the same folder to resume.")
 @options.overwrite
-@options.common
+@with_common_options
 def compare(**given: Any) -> Result:
     """Find which way of balancing classes suits your tables.
 
@@ -347,7 +338,7 @@ def compare(**given: Any) -> Result:
 @options.scene()
 @options.output("FOLDER", "Where to put the stack, the label layer and the project.", "folder")
 @options.overwrite
-@options.common
+@with_common_options
 def prepare(**given: Any) -> Result:
     """Set a scene up for drawing labels in QGIS.
 
@@ -358,7 +349,7 @@ def prepare(**given: Any) -> Result:
 
 @command
 @options.scene("SCENE...|MODEL")
-@options.common
+@with_common_options
 def info(**given: Any) -> Result:
     """Describe a scene or a model."""
     return lc.info(**given)

@@ -1,4 +1,4 @@
-"""What the commands share: their options, and the way that each is run and shown."""
+"""The options that several commands share."""
 
 from __future__ import annotations
 
@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from landcover.errors import LandcoverError, spell
-
 if TYPE_CHECKING:
-    from landcover.core.summary import Result
+    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -97,7 +95,7 @@ _SCENE = (
         help="Add a layer, such as elevation=dem.tif; repeat it for more.",
     ),
 )
-_COMMON = (
+COMMON = (
     click.option(
         "--config",
         "config_file",
@@ -119,16 +117,9 @@ _COMMON = (
 )
 
 
-class Failure(click.ClickException):
-    """Its message keeps the options that it names until it is shown."""
-
-    def format_message(self) -> str:
-        return spell(self.message)
-
-
 def scene(metavar: str = "SCENE...", keyword: str = "scene") -> Decorator:
     """The scene, and the options that say how to read it."""
-    return _all(
+    return combine(
         click.argument(keyword, metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE
     )
 
@@ -146,62 +137,7 @@ def labels(meaning: str, required: bool = False) -> Decorator:
     )
 
 
-def _all(*decorators: Decorator) -> Decorator:
+def combine(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(
         lambda inner, decorate: decorate(inner), reversed(decorators), function
     )
-
-
-def _overruled(settings: list[tuple[str, Any]]) -> list[str]:
-    """A warning for each setting that the command line gives two values."""
-    last = dict(settings)
-    return [
-        f"{key} is given twice, so {last[key]!r} is used, not {value!r}."
-        for key, value in settings
-        if value != last[key]
-    ]
-
-
-def common(command: Callable[..., Result]) -> Callable[..., None]:
-    """Add the options of every command, call `command` with the `config` that they make, and show its result."""
-
-    @functools.wraps(command)
-    def run(
-        config_file: Path | None,
-        assignments: tuple[str, ...],
-        as_json: bool,
-        quiet: bool,
-        **given: Any,
-    ) -> None:
-        from landcover.api.call import optional_path
-        from landcover.cli.events import Events
-        from landcover.cli.terminal import Terminal
-        from landcover.config import SHORTHANDS, load_config, parse_assignments
-        from landcover.io.outputs import one_run
-
-        if given.get("bands") is not None:
-            given["bands"] = [name.strip() for name in given["bands"].split(",")]
-        shorthands = {
-            key: value
-            for name, key in SHORTHANDS.items()
-            if (value := given.pop(name, None)) is not None
-        }
-        display = (
-            Events if click.get_current_context().find_root().params.get("events") else Terminal
-        )
-        try:
-            config_file = optional_path(config_file)
-            config = load_config(config_file, parse_assignments(assignments) | shorthands)
-            with one_run(config_file), display(as_json, quiet) as terminal:
-                settings = [
-                    pair for one in assignments for pair in parse_assignments([one]).items()
-                ]
-                terminal.warn(_overruled([*settings, *shorthands.items()]))
-                result = command(config=config, **given)
-                terminal.show(result)
-        except LandcoverError as error:
-            raise Failure(error.message) from error
-        if failure := result.failure():
-            raise Failure(failure)
-
-    return _all(*_COMMON)(run)

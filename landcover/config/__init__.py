@@ -126,6 +126,16 @@ def settle(
     return config
 
 
+def shorthand_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the settings, by dotted key, for which keywords such as `bands` or `seed` are short."""
+    settings = {
+        key: keywords[name] for name, key in SHORTHANDS.items() if keywords.get(name) is not None
+    }
+    if isinstance(settings.get("scene.bands"), str):
+        settings["scene.bands"] = [name.strip() for name in settings["scene.bands"].split(",")]
+    return settings
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Read `section.key=value` pairs. A value is TOML, or else plain text, so that words need no quotes."""
     overrides = {}
