@@ -15,7 +15,7 @@ from landcover.core.grid import Window
 from landcover.core.scene import Pixels
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 
@@ -113,7 +113,7 @@ def main():
     results = defaultdict(lambda: defaultdict(list))
     for site, names in SCENES.items():
         settings = SceneSettings(bands=BANDS.get(site))
-        scene, *dates = (part(open_scene(SITES / site / name, settings)) for name in names)
+        scene, *dates = (part(open_input(SITES / site / name, settings)) for name in names)
         for kind, refused in trials(scene, dates):
             results[kind][site].append(refused)
     for kind, sites in sorted(results.items()):

@@ -17,7 +17,7 @@ from landcover.core.grid import Window
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.model_file import fingerprint, load_model, save_model
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 MODELS = {"points": 0.596, "polygons": 0.539}
@@ -82,17 +82,17 @@ def test_a_migrated_model_keeps_its_name_and_can_be_saved(tmp_path):
 @pytest.mark.parametrize("east", [0, 100_000])
 @pytest.mark.parametrize("slip", [lambda v: v * 2, lambda v: v * 1.25, lambda v: np.roll(v, 1, 0)])
 def test_an_old_model_refuses_changed_values(tmp_path, name, east, slip):
-    moved = Affine.translation(east, 0) * open_scene(STACK).grid.transform
+    moved = Affine.translation(east, 0) * open_input(STACK).grid.transform
     path = runs.write_like(
         tmp_path / "changed.tif", slip(runs.stack_values().astype("f4")), transform=moved
     )
     with pytest.raises(ModelError, match="unlike what the model learned from"):
-        load_model(RELEASED / f"{name}.model").prepare(open_scene(path))
+        load_model(RELEASED / f"{name}.model").prepare(open_input(path))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_an_old_model_admits_every_crop(name):
-    model, scene = load_model(RELEASED / f"{name}.model"), open_scene(STACK)
+    model, scene = load_model(RELEASED / f"{name}.model"), open_input(STACK)
     for window in [*tiles_of(scene.grid.window, 150), *tiles_of(Window(120, 100, 260, 240), 20)]:
         crop = scene.crop(window)
         assert model.prepare(crop).grid == crop.grid
@@ -102,10 +102,10 @@ def test_an_old_model_without_band_means_checks_ranges(tmp_path):
     model = rewritten(
         tmp_path / "old.model", lambda stored: stored["features"].__setitem__(0, "ndvi")
     )
-    assert model.domain.known is None and model.prepare(open_scene(STACK))
+    assert model.domain.known is None and model.prepare(open_input(STACK))
     with pytest.raises(ModelError, match="its blue runs from"):
         model.prepare(
-            open_scene(
+            open_input(
                 runs.write_like(tmp_path / "bright.tif", runs.stack_values().astype("f4") * 3)
             )
         )

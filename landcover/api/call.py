@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from landcover.core.scene import Scene
     from landcover.io.labels.reading import Labels, LabelSource
     from landcover.io.maps.class_map import ClassMap
-    from landcover.io.scenes.scene_files import Location
+    from landcover.io.scenes.discovery.files import Location
     from landcover.io.scenes.supplements import OtherScene, Supplements
     from landcover.io.study_area import StudyArea
     from landcover.io.zones import ZoneSource
@@ -95,20 +95,20 @@ class Call:
         )
 
     def _opened(self, source: SceneLike, area: StudyArea | None) -> Scene:
-        from landcover.io.scenes.opening import open_scene
+        from landcover.io.scenes.opening import open_input
 
         if (paths := only_paths(source)) is not None:
-            return open_scene(paths, self.config.scene, area)
+            return open_input(paths, self.config.scene, area)
         from landcover.io.scenes.arrays import scene_of
 
         return scene_of(source, self.config.scene, area)
 
     def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
-        from landcover.io.scenes.finding import open_scenes
+        from landcover.io.scenes.opening import open_inputs
 
         area, supplements = self.area(self._options.get("area")), self.supplements()
         if (paths := only_paths(sources)) is not None:
-            scenes = open_scenes(paths, self.config.scene, area)
+            scenes = open_inputs(paths, self.config.scene, area)
         else:
             scenes = [self._opened(source, area) for source in _several(sources)]
         return [supplements.add_to(scene, self.config.scene, len(scenes) > 1) for scene in scenes]

@@ -29,7 +29,7 @@ from landcover.io.network import Address
 from landcover.io.outputs import protect_inputs, refuse_existing, replacing, write_csv, write_text
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
-from landcover.io.scenes.scene_files import Location
+from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.stac import Item
 
 FORMAT = 2  # maps of format 1 do not say which input they are of, nor mosaics which maps

@@ -54,8 +54,8 @@ from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import map_files, save_map
 from landcover.io.model_file import fingerprint, load_model
 from landcover.io.outputs import claim, numbered_spare, one_run, protect_inputs
-from landcover.io.scenes.finding import FoundScene, find_scenes
-from landcover.io.scenes.scene_files import Location, absolute
+from landcover.io.scenes.discovery.files import Location, absolute
+from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
 from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.study_area import StudyArea, outline_digest
 from landcover.mapping.classify_scene import absent_classes

@@ -24,8 +24,8 @@ from landcover.io.input_files import files_behind
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import side_files
 from landcover.io.outputs import replacing, write_text
-from landcover.io.scenes.opening import open_scene
-from landcover.io.scenes.scene_files import Location
+from landcover.io.scenes.discovery.files import Location
+from landcover.io.scenes.opening import open_input
 from landcover.io.scenes.sources import is_archive
 from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area
@@ -150,7 +150,7 @@ class TaskRunner:
         )
 
     def _header(self, paths: Paths) -> Header:
-        scene = open_scene(paths, self.config.scene)
+        scene = open_input(paths, self.config.scene)
         contents = read_contents({*scene.files, *files_behind(scene.files)}, paths)
         try:
             crop = read_area(self.area, scene.grid)[0] if self.area else scene.grid.window
@@ -167,7 +167,7 @@ class TaskRunner:
         with self._opening:
             supplements = self._supplements()
         scene = supplements.add_to(
-            open_scene(paths, self.config.scene), self.config.scene, one_of_many=True
+            open_input(paths, self.config.scene), self.config.scene, one_of_many=True
         )
         accept = self.config.map.accept_unfamiliar
         if not self.area:

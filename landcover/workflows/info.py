@@ -17,7 +17,7 @@ from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
 from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
-from landcover.io.scenes.sensors import display_name
+from landcover.io.scenes.missions.registry import display_name
 from landcover.model.signature import pixel_metres
 
 if TYPE_CHECKING:

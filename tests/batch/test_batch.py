@@ -27,8 +27,8 @@ from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
 from landcover.io.maps.reading import open_map
 from landcover.io.model_file import save_model
-from landcover.io.scenes.finding import find_scenes, open_scenes
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.discovery.finding import find_scenes
+from landcover.io.scenes.opening import open_input, open_inputs
 from landcover.mapping.classify_scene import classify
 
 QUARTERS = ["0_0", "0_1", "1_0", "1_1"]
@@ -48,7 +48,7 @@ def model_file(model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def whole(raleigh, model, tmp_path_factory):
     classify(
-        open_scene(raleigh / "stack.tif"),
+        open_input(raleigh / "stack.tif"),
         model,
         path := tmp_path_factory.mktemp("whole") / "map.tif",
         Config(),
@@ -80,7 +80,7 @@ def test_sixteen_files_equal_the_whole_scene(data, tmp_path, out):
     site = data / "sites/gewata"
     model = quick_model(site, "Class")
     rows, cols = cut_up(site / "stack.tif", tmp_path / "tiles", 4)
-    classify(open_scene(site / "stack.tif"), model, tmp_path / "whole.tif", Config())
+    classify(open_input(site / "stack.tif"), model, tmp_path / "whole.tif", Config())
     result = run_batch(tmp_path / "tiles", model, out, Config(), mosaic=tmp_path / "mosaic.tif")
     same = read(tmp_path / "whole.tif") == read(tmp_path / "mosaic.tif")
     near = np.zeros(same.shape, bool)
@@ -133,7 +133,7 @@ def test_bands_are_matched_by_name_and_a_split_input_is_the_same(
     assert np.array_equal(read(out / "reversed.tif"), whole)
     small_tiles = load_config(None, {"map.tile_size": 200})
     run_batch(copy, model, out, small_tiles, overwrite=True)
-    classify(open_scene(copy), model, tmp_path / "tiled.tif", small_tiles)
+    classify(open_input(copy), model, tmp_path / "tiled.tif", small_tiles)
     assert np.array_equal(read(out / "reversed.tif"), read(tmp_path / "tiled.tif"))
     assert not list(out.rglob("*.partial"))
 
@@ -277,7 +277,7 @@ def test_overlaps_go_to_the_more_confident_class(raleigh, model, tmp_path, out):
     ]
     for path in inputs:
         classify(
-            open_scene(path), model, path.with_suffix(".map"), Config(), path.with_suffix(".sure")
+            open_input(path), model, path.with_suffix(".map"), Config(), path.with_suffix(".sure")
         )
     (a, b), (sure_a, sure_b) = (
         [read(path.with_suffix(end)) for path in inputs] for end in (".map", ".sure")
@@ -326,18 +326,18 @@ def test_two_utm_zones_are_warped_by_nearest_neighbour(raleigh, model, tmp_path,
 def test_a_study_area_leaves_out_the_tiles_that_it_misses(
     raleigh, model, whole, tiles, out, tmp_path
 ):
-    grid, area = open_scene(raleigh / "stack.tif").grid, tmp_path / "area.gpkg"
+    grid, area = open_input(raleigh / "stack.tif").grid, tmp_path / "area.gpkg"
     geopandas.GeoSeries(
         [shapely.box(*grid[Window(100, 100, 221, 400)].bounds)], crs=grid.crs
     ).to_file(area)
     result = run_batch(tiles, model, out, Config(), mosaic=out / "all.tif", area=area)
     assert names(result, "empty") == ["1_0", "1_1"]
     assert (read(out / "all.tif") == whole[100:221, 100:400]).mean() > 0.999
-    assert [scene.name for scene in open_scenes([tiles], area=area)] == ["0_0", "0_1"]
+    assert [scene.name for scene in open_inputs([tiles], area=area)] == ["0_0", "0_1"]
     with pytest.raises(InputError, match="covers no pixel"):
         run_batch(tiles / "1_*", model, out, Config(), area=area)
     with pytest.raises(InputError, match="covers no pixel"):
-        open_scenes([tiles / "1_*"], area=area)
+        open_inputs([tiles / "1_*"], area=area)
 
 
 def test_products_in_every_form(data, tmp_path, out):
@@ -354,7 +354,7 @@ def test_products_in_every_form(data, tmp_path, out):
         *(path.name for path in (data / "products").iterdir() if path.is_dir()),
     }
     for given_as in (folder, folder / "*"):
-        assert sorted(scene.name for scene in open_scenes([given_as])) == sorted(expected)
+        assert sorted(scene.name for scene in open_inputs([given_as])) == sorted(expected)
     bands = data / "sites/raleigh/bands"
     assert [[scene.name for scene in find_scenes([path])] for path in (bands, bands / "*.tif")] == [
         ["bands"]

@@ -7,7 +7,7 @@ from batch_inputs import QUICK, cut, cut_up
 
 from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.finding import open_scenes
+from landcover.io.scenes.opening import open_inputs
 from landcover.learning.folds import assign_folds
 from landcover.training.samples import gather
 
@@ -23,7 +23,7 @@ def test_a_place_seen_in_two_scenes_stays_in_one_fold(raleigh, tmp_path, file, f
         lambda values: values - values // 9,
     )
     config = load_config(None, {"labels.field": field})
-    found = gather(open_scenes([tmp_path]), read_labels(raleigh / file, config.labels), config)
+    found = gather(open_inputs([tmp_path]), read_labels(raleigh / file, config.labels), config)
     folds, votes = assign_folds(found.y, found.groups, 5, 0), found.votes
     twice = [votes.objects[votes.places == place] for place in np.unique(votes.places)]
     twice = [objects for objects in twice if len(set(found.scenes[objects])) == 2]

@@ -16,7 +16,7 @@ from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.features import Objects, catalogue, grey_cuts, measure
 from landcover.features.catalogue import TASSELED_CAP
 from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.segmentation import calibrate
 from landcover.segmentation.segmenter import connected
 
@@ -260,7 +260,7 @@ def test_features_left_without_a_band_do_not_read_it(real, absent):
 
 
 def test_each_extra_band_adds_its_mean_and_deviation():
-    scene, window = open_scene(RALEIGH), Window(100, 100, 130, 130)
+    scene, window = open_input(RALEIGH), Window(100, 100, 130, 130)
     pixels, names = (
         scene.read(window),
         [f"height{number}" for number in range(8)],

@@ -9,7 +9,7 @@ from affine import Affine
 
 from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.training.train import train
 
 QUICK = {
@@ -25,7 +25,7 @@ QUICK = {
 def quick_model(site, field, seed=0):
     config = load_config(None, QUICK | {"labels.field": field, "seed": seed})
     return train(
-        [open_scene(site / "stack.tif")], read_labels(site / "polygons.gpkg", config.labels), config
+        [open_input(site / "stack.tif")], read_labels(site / "polygons.gpkg", config.labels), config
     ).model
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from landcover.core.grid import Window
 from landcover.core.patch import BandLayout, Patch
 from landcover.core.scene import REFLECTIVE_BANDS
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 RALEIGH = Path(__file__).parents[2] / "sample_scenes" / "raleigh" / "stack.tif"
 
 
 def real_patch(top=100, left=100, bottom=300, right=300):
-    return Patch.read(open_scene(RALEIGH), Window(top, left, bottom, right))
+    return Patch.read(open_input(RALEIGH), Window(top, left, bottom, right))
 
 
 def patch_of(values, valid=None, origin=(0, 0)):

@@ -21,7 +21,7 @@ from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.model_file import load_model
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.model.known_spectra import KnownSpectra
 
 UNLIKE = "unlike what the model learned from"
@@ -36,7 +36,7 @@ SLIPS = {
 
 
 def copy(path, change=lambda values: values, window=None, east=0, names=None):
-    grid = open_scene(STACK).grid
+    grid = open_input(STACK).grid
     window = window or grid.window
     values = change(runs.stack_values().astype("f4"))[:, *window.within(grid.window)]
     return runs.write_like(
@@ -75,11 +75,11 @@ def test_distances_are_scipys(bands, count, seed):
 @pytest.mark.parametrize("slip", SLIPS)
 def test_changed_values_are_refused_on_any_ground(model, tmp_path, slip, east):
     with pytest.raises(ModelError, match=f"{UNLIKE}.*{slip}"):
-        model.prepare(open_scene(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
+        model.prepare(open_input(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
 
 
 def test_small_tiles_of_a_brightened_scene_are_refused(model, tmp_path):
-    scene = open_scene(copy(tmp_path / "bright.tif", lambda values: values * 1.25))
+    scene = open_input(copy(tmp_path / "bright.tif", lambda values: values * 1.25))
     for window in tiles_of(MIDDLE, 60):
         with pytest.raises(ModelError, match=UNLIKE):
             model.prepare(crop(scene, window))
@@ -120,7 +120,7 @@ def test_in_a_batch_it_fails_alone(cli, point_run, tmp_path):
 
 def test_crops_of_one_cover_stripes_and_a_moved_copy_are_admitted(model, tmp_path):
     scene, reference = (
-        open_scene(STACK),
+        open_input(STACK),
         np.where(runs.valid_pixels(), runs.read(runs.REFERENCE), 0),
     )
     windows = tiles_of(scene.grid.window, 10)
@@ -132,21 +132,21 @@ def test_crops_of_one_cover_stripes_and_a_moved_copy_are_admitted(model, tmp_pat
             assert model.prepare(crop(scene, window)).notes == scene.notes
     stripes = np.arange(scene.grid.height)[:, None] % 32 > 7
     for east in (0, 100_000):
-        striped = open_scene(copy(tmp_path / "striped.tif", lambda v: v * stripes, east=east))
+        striped = open_input(copy(tmp_path / "striped.tif", lambda v: v * stripes, east=east))
         assert model.prepare(striped).notes == striped.notes
 
 
 def test_a_model_of_one_tile_admits_the_others_unless_they_are_changed(tmp_path):
     model = train(copy(tmp_path / "corner.tif", window=Window(0, 0, 220, 240)))
-    scene = open_scene(STACK)
+    scene = open_input(STACK)
     assert all(model.prepare(crop(scene, window)) for window in tiles_of(scene.grid.window, 80))
     for slip in SLIPS.values():
         with pytest.raises(ModelError, match=UNLIKE):
-            model.prepare(open_scene(copy(tmp_path / "far.tif", slip, Window(220, 240, 443, 489))))
+            model.prepare(open_input(copy(tmp_path / "far.tif", slip, Window(220, 240, 443, 489))))
 
 
 def test_another_tile_may_be_all_sea(olinda, tmp_path):
-    scene = open_scene(olinda)
+    scene = open_input(olinda)
     x, y = scene.grid.transform * (np.arange(10, 150, 7), np.arange(10, 150, 7))
     labels = geopandas.GeoDataFrame(
         {"id": [1, 2] * 10}, geometry=shapely.points(x, y), crs=scene.grid.crs
@@ -174,10 +174,10 @@ def test_a_model_knows_all_of_every_training_scene(tmp_path):
             runs.stack_values(source)[:, :220, 250:],
             transform=Affine(28.5, 0, 7e5, 0, -28.5, 2e5),
         )
-        assert model.prepare(open_scene(source))
+        assert model.prepare(open_input(source))
         assert lc.classify(moved, model).attrs["unfamiliar_share"] < 0.03
     with pytest.raises(ModelError, match=UNLIKE):
-        model.prepare(open_scene(copy(tmp_path / "shifted.tif", SLIPS["another order"])))
+        model.prepare(open_input(copy(tmp_path / "shifted.tif", SLIPS["another order"])))
 
 
 def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_path):
@@ -216,11 +216,11 @@ def test_other_units_in_an_extra_band(tmp_path):
         )
 
     model = train(with_heights("metres.tif", 1))
-    assert model.prepare(open_scene(with_heights("higher.tif", 1.1, 100_000)))
+    assert model.prepare(open_input(with_heights("higher.tif", 1.1, 100_000)))
     for unit in (3.28, 0.001):
         for east in (0, 100_000):
             with pytest.raises(ModelError, match="elevation"):
-                model.prepare(open_scene(with_heights("other.tif", unit, east)))
+                model.prepare(open_input(with_heights("other.tif", unit, east)))
 
 
 def test_another_season_and_an_offset(data, tmp_path):
@@ -237,5 +237,5 @@ def test_another_season_and_an_offset(data, tmp_path):
     )
     for scene in (dry, moved, raised):
         with pytest.raises(ModelError, match=UNLIKE):
-            model.prepare(open_scene(scene))
-    assert all(both.prepare(open_scene(scene)) for scene in (wet, dry, moved))
+            model.prepare(open_input(scene))
+    assert all(both.prepare(open_input(scene)) for scene in (wet, dry, moved))

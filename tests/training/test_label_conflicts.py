@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.training.labelling import Votes
 from landcover.training.samples import MAX_SAMPLES, gather
 
@@ -17,7 +17,7 @@ from landcover.training.samples import MAX_SAMPLES, gather
 def gathered(places, field):
     config = load_config(None, {"labels.field": field, "workers": 1})
     labels = read_labels(places.reset_index(drop=True), config.labels)
-    return gather([open_scene(runs.STACK)], labels, config), labels.legend.names
+    return gather([open_input(runs.STACK)], labels, config), labels.legend.names
 
 
 @given(
@@ -41,8 +41,8 @@ def test_points_repeated_under_another_class_are_left_out_and_counted():
     found, names = gathered(pd.concat([points, herbaceous.assign(label="a field")]), "label")
     assert not {"a field", "herbaceous"} & {names[index] for index in found.votes.classes}
     on_scene = herbaceous.cx[
-        slice(*open_scene(runs.STACK).grid.bounds[::2]),
-        slice(*open_scene(runs.STACK).grid.bounds[1::2]),
+        slice(*open_input(runs.STACK).grid.bounds[::2]),
+        slice(*open_input(runs.STACK).grid.bounds[1::2]),
     ]
     assert f"{2 * len(on_scene)} are under a label of another class" in found.notes[0]
     assert "labels of different classes overlap" in found.warnings[0]

@@ -4,7 +4,7 @@ import geopandas
 import numpy as np
 import pytest
 
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 
 @pytest.mark.parametrize(
@@ -13,7 +13,7 @@ from landcover.io.scenes.opening import open_scene
 )
 def test_the_stack_reads_as_the_scene_did(cli, data, tmp_path, source):
     result = cli.json("prepare", data / source, "-o", tmp_path)
-    scene, stack = open_scene(data / source), open_scene(tmp_path / "stack.tif")
+    scene, stack = open_input(data / source), open_input(tmp_path / "stack.tif")
     for name in "grid", "bands", "units", "sensor", "level", "date":
         assert getattr(stack, name) == getattr(scene, name)
     before, after = scene.read(scene.grid.window), stack.read(stack.grid.window)
@@ -55,7 +55,7 @@ def test_the_scene_itself_is_never_replaced(cli, raleigh, tmp_path):
 def test_an_area_crops_and_masks_the_stack(cli, raleigh, tmp_path):
     area = raleigh / "polygons.gpkg"
     cli.json("prepare", raleigh / "stack.tif", "--area", area, "-o", tmp_path)
-    scene, stack = open_scene(raleigh / "stack.tif", area=area), open_scene(tmp_path / "stack.tif")
+    scene, stack = open_input(raleigh / "stack.tif", area=area), open_input(tmp_path / "stack.tif")
     window = scene.grid.window
     assert stack.grid == scene.grid
     assert np.array_equal(stack.read(window).valid, scene.read(window).valid & scene.inside(window))

@@ -20,10 +20,10 @@ from landcover.core.scene import Scene
 from landcover.core.tiles import TILE_SIZE
 from landcover.errors import InputError
 from landcover.io.coordinates import on_grid, upright
-from landcover.io.scenes.band_names import parse_band_option
+from landcover.io.scenes.discovery.band_names import parse_band_option
+from landcover.io.scenes.discovery.stacks import open_stack
 from landcover.io.scenes.opening import crop_to_area
 from landcover.io.scenes.sources import Source
-from landcover.io.scenes.stacks import open_stack
 from landcover.io.study_area import StudyArea
 from landcover.version import VERSION
 

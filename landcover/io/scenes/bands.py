@@ -15,9 +15,9 @@ from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import REFLECTIVE_BANDS, Metadata, Pixels, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.rasters import check_raw_sources, draws_on_network
-from landcover.io.scenes import cloud_and_fill
 from landcover.io.scenes.band_labels import nanometres
 from landcover.io.scenes.chunks import ChunkedRaster, CoarserRaster, chunk_shape
+from landcover.io.scenes.reading import cloud_and_fill
 from landcover.io.scenes.sources import Source
 
 MAX_SIDE = 200_000

@@ -13,9 +13,10 @@ from landcover.core.names import listed
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.network import Address, persisting
-from landcover.io.scenes import band_names, sensors, stac, stacks
+from landcover.io.scenes import stac
 from landcover.io.scenes.bands import Names
-from landcover.io.scenes.scene_files import (
+from landcover.io.scenes.discovery import band_names, stacks
+from landcover.io.scenes.discovery.files import (
     BAND_KINDS,
     PICTURE,
     RASTER_ENDINGS,
@@ -34,6 +35,8 @@ from landcover.io.scenes.scene_files import (
     rasters_among,
     scene_name,
 )
+from landcover.io.scenes.discovery.finding import find_scenes
+from landcover.io.scenes.missions import registry
 from landcover.io.scenes.sources import (
     ARCHIVE_ENDINGS,
     Asset,
@@ -47,7 +50,7 @@ from landcover.io.study_area import StudyArea, area_files, read_area
 _FETCHED_WHOLE = (*ARCHIVE_ENDINGS, ".nc", ".hdf", ".h5")
 
 
-def open_scene(
+def open_input(
     source: Location | Sequence[Location],
     settings: SceneSettings | None = None,
     area: StudyArea | None = None,
@@ -62,7 +65,7 @@ def open_scene(
     paths = expand_patterns([place for place in given if isinstance(place, Path)])
     if not given:
         raise InputError(
-            f"No scene was given. Give a {sensors.mission_names()} product, a stack or band files."
+            f"No scene was given. Give a {registry.mission_names()} product, a stack or band files."
         )
     mask_clouds = settings.mask_clouds
     if item := _only_item([*paths, *(place for place in given if not isinstance(place, Path))]):
@@ -79,6 +82,24 @@ def open_scene(
     if scene.grid.crs is None:
         scene = scene.with_notes("The scene has no CRS, so its coordinates are taken as metres.")
     return scene if area is None else crop_to_area(scene, area)
+
+
+def open_inputs(
+    paths: Sequence[Location], settings: SceneSettings | None = None, area: StudyArea | None = None
+) -> list[Scene]:
+    """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
+    scenes = [open_input(found.paths, settings) for found in find_scenes(paths)]
+    if area is None:
+        return scenes
+    cropped, misses = [], []
+    for scene in scenes:
+        try:
+            cropped.append(crop_to_area(scene, area))
+        except InputError as error:
+            misses.append(error)
+    if not cropped:
+        raise misses[0]
+    return cropped
 
 
 def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
@@ -101,7 +122,7 @@ def _only_item(places: Sequence[Location]) -> stac.Item | None:
 
 def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     if product_file(path.name, "metadata"):
-        return sensors.open_product(
+        return registry.open_product(
             Source(path), list_scene_folder(path.parent), names, mask_clouds
         )
     if is_archive(path):
@@ -113,7 +134,7 @@ def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     else:
         return stacks.open_stack(Source(path), scene_name(path), names, mask_clouds)
     if (metadata := find_metadata(sources, path)) or are_one_product(sources):
-        return sensors.open_product(metadata, sources, names, mask_clouds)
+        return registry.open_product(metadata, sources, names, mask_clouds)
     rasters = [source for source in rasters_among(sources) if not is_result(source.path)]
     # A band that is in both R10m and R20m is read from the first.
     finest = {
@@ -127,7 +148,7 @@ def _open_path(path: Path, names: Names, mask_clouds: bool) -> Scene:
     rasters.sort(key=lambda source: natural_order(source.name))
     if not rasters:
         raise InputError(
-            f"{path} holds no {sensors.mission_names()} product and no band files. Give the scene's own folder, "
+            f"{path} holds no {registry.mission_names()} product and no band files. Give the scene's own folder, "
             "archive or file; for a folder of several scenes use `landcover batch`."
         )
     if len(rasters) == 1:
@@ -149,7 +170,7 @@ def _open_addresses(
     if len(sources) == 1:
         return stacks.open_stack(sources[0], scene_name(first), names, mask_clouds)
     if (metadata := find_metadata(sources, "The list of addresses")) or are_one_product(sources):
-        return sensors.open_product(metadata, sources, names, mask_clouds)
+        return registry.open_product(metadata, sources, names, mask_clouds)
     return stacks.open_band_files(sources, folder_name(first), names, mask_clouds)
 
 
@@ -163,7 +184,7 @@ def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
     products = products_among(sources, *BAND_KINDS)
     if metadata or (
         len(products) == 1
-        and all(sensors.recognise(source.name) for source in rasters_among(sources))
+        and all(registry.recognise(source.name) for source in rasters_among(sources))
     ):
         # Bands picked from a product still have its calibration and clouds, which lie beside them.
         beside = [
@@ -173,7 +194,7 @@ def _open_list(paths: Sequence[Path], names: Names, mask_clouds: bool) -> Scene:
         ]
         metadata = metadata or find_metadata(beside, paths[0].parent)
         if metadata or are_one_product(sources):
-            return sensors.open_product(metadata, [*beside, *sources], names, mask_clouds)
+            return registry.open_product(metadata, [*beside, *sources], names, mask_clouds)
     # A pattern such as bands/* also matches sidecars.
     rasters = [
         s
@@ -198,7 +219,7 @@ def _as_in_folder(members: Sequence[Source]) -> list[Source]:
 
 def _is_needed(name: str, names: Names) -> bool:
     """Whether to unpack an archive's member, which is decided before its metadata has been seen."""
-    if (file := sensors.recognise(name)) and file.product_id:
+    if (file := registry.recognise(name)) and file.product_id:
         return file.kind in ("metadata", "quality") or file.band in (
             *REFLECTIVE_BANDS,
             *RED_EDGE_BANDS,

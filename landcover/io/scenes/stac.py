@@ -18,7 +18,6 @@ from urllib.parse import quote, urljoin, urlsplit
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name
-from landcover.io.scenes import sensors, sentinel2, stacks
 from landcover.io.scenes.bands import (
     Band,
     Calibrated,
@@ -29,6 +28,8 @@ from landcover.io.scenes.bands import (
     read_sun,
     reflective_of,
 )
+from landcover.io.scenes.discovery import stacks
+from landcover.io.scenes.missions import registry, sentinel2
 from landcover.io.scenes.sources import Asset, Coding, Source
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ class Item:
 
 
 def is_stac(place: Path | Address) -> bool:
-    if sensors.recognise(place.name) and place.name.lower().endswith("mtl.json"):
+    if registry.recognise(place.name) and place.name.lower().endswith("mtl.json"):
         return False
     if isinstance(place, Address):
         # An API's addresses have no ending. If the server does not answer, reading the document says why.
@@ -255,7 +256,7 @@ def _sensor(item: pystac.Item) -> str | None:
         # The Open Data Cube's products have names such as s2_l2a, ga_s2am_ard_3 and ga_ls8c_ard_3.
         text = re.sub(r"^(ga_)?s2([a-d]m)?_", "sentinel-2_", str(statement))
         text = re.sub(r"^(ga_)?ls(\d)[a-z]?_", r"landsat-\2_", text)
-        if sensor := sensors.sensor_named([text.replace(" ", "-")]):
+        if sensor := registry.sensor_named([text.replace(" ", "-")]):
             return sensor
     return None
 
@@ -346,7 +347,7 @@ def _item(
 
 
 def _is_product_file(name: str) -> bool:
-    return bool((file := sensors.recognise(name)) and file.kind != "other")
+    return bool((file := registry.recognise(name)) and file.kind != "other")
 
 
 def _role(key: str, asset: pystac.Asset, item: pystac.Item) -> str | None:
@@ -475,7 +476,7 @@ def open_item(item: Item, names: Names, mask_clouds: bool) -> Scene:
 
 def _open_product(item: Item, names: Names, mask_clouds: bool) -> Scene | None:
     """By its mission's rules, if its files have the provider's names and the item does not say all that is needed."""
-    kinds = {asset: file.kind for asset in item.product if (file := sensors.recognise(asset.name))}
+    kinds = {asset: file.kind for asset in item.product if (file := registry.recognise(asset.name))}
     is_described = all(
         asset.address and asset.coding and asset.coding.scale != 1 for asset in _reflective(item)
     )
@@ -493,7 +494,7 @@ def _open_product(item: Item, names: Names, mask_clouds: bool) -> Scene | None:
         key=lambda asset: (bool(asset.address), not asset.name.endswith(".txt")),
         default=None,
     )
-    return sensors.open_product(best, item.product, names, mask_clouds)
+    return registry.open_product(best, item.product, names, mask_clouds)
 
 
 def _reflective(item: Item) -> list[Asset]:
@@ -517,7 +518,7 @@ def _open_assets(item: Item, names: Names, mask_clouds: bool) -> Scene:
     wanted, notes = choose_bands(f"The item {item}", offered, names, sentinel2.USUAL_BANDS)
     bands = {name: read_bands(offered[name])[0] for name in wanted}
     rules = [
-        (offered[key], sensors.quality_rule(key))
+        (offered[key], registry.quality_rule(key))
         for key in _QUALITY_KEYS
         if key in offered and mask_clouds
     ]
@@ -531,5 +532,5 @@ def _calibrate(item: Item, bands: dict[str, Band]) -> Calibrated:
     stated = Calibrated(bands, "reflectance" if stacks.is_reflectance(first) else None)
     if first.is_remote and stated.units and not item.has_doubtful_offset:
         return stated
-    known = sensors.calibrate(bands, item.sensor, item.name.lower())
+    known = registry.calibrate(bands, item.sensor, item.name.lower())
     return known if known and known.units else stated

@@ -12,8 +12,8 @@ from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.chunks import keep_two_dates
-from landcover.io.scenes.opening import open_scene
-from landcover.io.scenes.scene_files import Location, absolute
+from landcover.io.scenes.discovery.files import Location, absolute
+from landcover.io.scenes.opening import open_input
 from landcover.io.study_area import StudyArea, area_files, outline_digest
 
 if TYPE_CHECKING:
@@ -110,13 +110,13 @@ def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
     if isinstance(other, Scene):
         return other
     try:
-        return open_scene(other, settings)
+        return open_input(other, settings)
     except InputError as error:
         if not settings.bands or not any(
             isinstance(part, Option) for part in getattr(error.message, "parts", ())
         ):
             raise
-        return open_scene(other, settings.model_copy(update={"bands": None}))
+        return open_input(other, settings.model_copy(update={"bands": None}))
 
 
 def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:

@@ -15,7 +15,7 @@ from landcover.core.scene import Area, Pixels, Read, Scene, Status
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError, Option
 from landcover.io.scenes.aligning import align, footprint, open_layer
-from landcover.io.scenes.scene_files import RASTER_ENDINGS
+from landcover.io.scenes.discovery.files import RASTER_ENDINGS
 from landcover.io.study_area import AreaInMemory, StudyArea, area_files, polygon_mask
 
 _FMASK = {2: Status.SHADOW, 4: Status.CLOUD}  # 0 is land, 1 water, 3 snow and 255 not observed

@@ -10,7 +10,7 @@ from landcover.config import load_config
 from landcover.config.sections import LabelSettings
 from landcover.errors import InputError
 from landcover.io.labels.reading import read_labels
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 from landcover.training.samples import gather
 
 
@@ -47,7 +47,7 @@ def test_para_in_two_files_or_a_file_for_each_class(cli, data, tmp_path):
     assert sum(land["samples"] for land in cli.json(*words)["classes"]) == 1333
     labels = read_labels(tmp_path / "by_class")
     assert labels.legend.names == sorted(set(whole["class"]))
-    assert len(gather([open_scene(site)], labels, load_config()).y) == 1333
+    assert len(gather([open_input(site)], labels, load_config()).y) == 1333
 
 
 def test_a_folder_with_a_file_for_each_class(polygons, tmp_path):
@@ -130,7 +130,7 @@ def test_zero_in_a_label_raster_is_unlabelled_unless_named(tmp_path):
     codes[0, 100:110], codes[0, 200:210] = 1, 2
     path = runs.write_like(tmp_path / "labels.tif", codes, runs.REFERENCE, nodata=None)
     labels = read_labels(path)
-    placed = labels.on(open_scene(runs.STACK).grid)
+    placed = labels.on(open_input(runs.STACK).grid)
     assert (labels.legend.names, len(placed.pixels(placed.grid.window).rows)) == (
         ["1", "2"],
         np.count_nonzero(codes),

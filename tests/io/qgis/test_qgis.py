@@ -23,7 +23,7 @@ from landcover.io.labels.reading import read_labels
 from landcover.io.maps.writing import writing_confidence
 from landcover.io.qgis.label_layers import copy_path, label_layers
 from landcover.io.qgis.project import qgis_project_files, write_qgis_project
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 PYTHON = os.environ.get("LANDCOVER_QGIS_PYTHON", "/usr/bin/python3")
 CLASSES = [list(entry) for entry in zip(NAMES, COLOURS, strict=True)]
@@ -117,7 +117,7 @@ def test_moved_project_shows_everything(qgis, raleigh, tmp_path):
     labels = label_layers(
         map_path, read, dict.fromkeys(range(0, len(drawn), 15), NAMES[0]), GRID
     ).layers
-    scene = open_scene(raleigh / "stack.tif")
+    scene = open_input(raleigh / "stack.tif")
     project = write_qgis_project(
         map_path,
         scene,
@@ -174,7 +174,7 @@ def test_a_polygon_drawn_in_the_project_is_in_the_users_own_file(qgis, tmp_path,
         for statement in "PRAGMA journal_mode = WAL", "BEGIN", "SELECT * FROM gpkg_contents":
             reader.execute(statement)
     qgis(
-        write_qgis_project(map_path, open_scene(runs.STACK), LEGEND, labels=layers),
+        write_qgis_project(map_path, open_input(runs.STACK), LEGEND, labels=layers),
         "Training polygons",
         "new",
         NEW.wkt,
@@ -232,7 +232,7 @@ def test_prepared_project_is_ready_to_draw_on(qgis, cli, raleigh, tmp_path):
     assert (labels["valid"], labels["features"], labels["crs"]) == (True, 0, "EPSG:3358")
     assert labels["editable"]
     assert (labels["fields"]["class"], labels["editors"]["class"]) == ("String", "UniqueValues")
-    assert_false_colour(picture, open_scene(raleigh / "stack.tif"))
+    assert_false_colour(picture, open_input(raleigh / "stack.tif"))
 
 
 def assert_false_colour(layer, scene):
@@ -253,7 +253,7 @@ def test_lines_are_shown_in_their_colour_and_can_be_drawn(qgis, raleigh, tmp_pat
     labels = read_labels(runs.write_places(tmp_path / "mine.gpkg", drawn))
     path = write_map(tmp_path / "map.tif")
     layers = label_layers(path, labels, {1: "forest"}, GRID).layers
-    project = write_qgis_project(path, open_scene(raleigh / "stack.tif"), LEGEND, labels=layers)
+    project = write_qgis_project(path, open_input(raleigh / "stack.tif"), LEGEND, labels=layers)
     doubtful, lines, *_ = qgis(project, "Training lines", "road", shapes[0].offset_curve(500).wkt)[
         "layers"
     ]

@@ -16,14 +16,14 @@ from landcover.core.scene import Status
 from landcover.errors import InputError
 from landcover.io.scenes import aligning
 from landcover.io.scenes.aligning import align, footprint, open_layer
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 UTM = CRS.from_epsg(32617)
 
 
 @pytest.fixture(scope="module")
 def scene(raleigh):
-    return open_scene([raleigh / "stack.tif"], Config().scene, None)
+    return open_input([raleigh / "stack.tif"], Config().scene, None)
 
 
 def in_degrees(grid):

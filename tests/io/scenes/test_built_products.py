@@ -14,10 +14,10 @@ from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
 from landcover.errors import InputError
-from landcover.io.scenes import sensors
 from landcover.io.scenes.bands import read_bands, scene_of_bands
-from landcover.io.scenes.finding import find_scenes
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.discovery.finding import find_scenes
+from landcover.io.scenes.missions import registry
+from landcover.io.scenes.opening import open_input
 from landcover.io.scenes.sources import ProductFile
 
 TM_BANDS, OLI_BANDS = (1, 2, 3, 4, 5, 7), (2, 3, 4, 5, 6, 7)
@@ -157,7 +157,7 @@ def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, prod
         folder / "*",
         pack(folder, ending),
     ):
-        scene = open_scene(given)
+        scene = open_input(given)
         assert (scene.name, scene.metadata.sensor, scene.metadata.date, scene.metadata.units) == (
             product,
             sensor,
@@ -174,20 +174,20 @@ def test_a_product_gives_masked_reflectance_in_every_form(sample, tmp_path, prod
 
 def test_without_its_mtl_a_product_keeps_its_numbers_and_its_clouds(sample, tmp_path):
     folder = build(sample, tmp_path, TM_L1, form=None)
-    scene = open_scene(folder)
+    scene = open_input(folder)
     assert (scene.metadata.units, scene.metadata.sensor, scene.metadata.date) == (
         None,
         "TM",
         "2020-01-04",
     ) and "no MTL" in scene.notes[0]
     assert_reads(scene, sample.numbers, BQA)
-    assert_reads(open_scene(folder, SceneSettings(mask_clouds=False)), sample.numbers)
+    assert_reads(open_input(folder, SceneSettings(mask_clouds=False)), sample.numbers)
 
 
 def test_thermal_is_read_from_an_archive_in_kelvin(sample, tmp_path):
     folder = build(sample, tmp_path, ETM_L2)
     sample.write(folder / f"{ETM_L2}_ST_B6.TIF", by_row([44_000]))
-    scene = open_scene(pack(folder, ".tar.gz"), SceneSettings(bands=["thermal", "red"]))
+    scene = open_input(pack(folder, ".tar.gz"), SceneSettings(bands=["thermal", "red"]))
     assert scene.bands == ("red", "thermal")
     assert_reads(scene.select(["thermal"]), np.full((1, 40, 50), 299.39288), QA_PIXEL)
 
@@ -197,7 +197,7 @@ def test_a_cut_mtl_is_named(sample, tmp_path, form):
     mtl = build(sample, tmp_path, OLI_L2, form) / f"{OLI_L2}_MTL.{form}"
     mtl.write_text(mtl.read_text()[:300])
     with pytest.raises(InputError, match=f"Cannot parse .*_MTL.{form}"):
-        open_scene(mtl)
+        open_input(mtl)
 
 
 def test_products_in_one_folder_are_told_apart(sample, tmp_path):
@@ -207,7 +207,7 @@ def test_products_in_one_folder_are_told_apart(sample, tmp_path):
     sample.write(tmp_path / f"{TM_L1}_stack.tif", sample.numbers)
     assert [found.name for found in find_scenes([tmp_path])] == [OLI_L2, TM_L1, f"{TM_L1}_stack"]
     with pytest.raises(InputError, match="holds 2 products"):
-        open_scene(tmp_path)
+        open_input(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -225,19 +225,19 @@ def test_band_files_and_stacks_are_named_and_masked_by_their_labels(sample, tmp_
         pack(folder, ".tar.gz"),
         sample.write(tmp_path / "stack.tif", layers, labels),
     ):
-        assert_reads(open_scene(given), sample.numbers, QA_PIXEL)
+        assert_reads(open_input(given), sample.numbers, QA_PIXEL)
 
 
 def test_a_lone_thermal_gain_keeps_six_bands_from_being_guessed(sample, tmp_path):
     with pytest.raises(InputError, match="which is which"):
-        open_scene(sample.write(tmp_path / "stack.tif", sample.numbers, [*"12345", "B6_VCID_1"]))
+        open_input(sample.write(tmp_path / "stack.tif", sample.numbers, [*"12345", "B6_VCID_1"]))
 
 
 def test_crops_and_selections_compose_and_keep_the_stored_numbers(sample, tmp_path):
     path = sample.write(tmp_path / "stack.tif", sample.numbers, REFLECTIVE_BANDS)
     with rasterio.open(path, "r+") as stack:
         stack.scales = [0.001] * 6
-    scene = open_scene(path)
+    scene = open_input(path)
     first = scene.crop(
         Window(5, 10, 35, 40), lambda window: np.indices(window.shape)[0] + window.top < 4
     )
@@ -275,14 +275,14 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         calibrate=lambda bands, sensor, clues: None,
         FOLDERS=(),
     )
-    monkeypatch.setattr(sensors, "MISSIONS", [*sensors.MISSIONS, toy])
+    monkeypatch.setattr(registry, "MISSIONS", [*registry.MISSIONS, toy])
     (folder := tmp_path / "product").mkdir()
     for band, values in zip(REFLECTIVE_BANDS, sample.numbers, strict=True):
         sample.write(folder / f"TOY1.{band}.tif", values)
     assert [found.name for found in find_scenes([folder / "*"])] == ["TOY1"]
-    assert open_scene(pack(folder, ".tar.gz")).name == "toy"
+    assert open_input(pack(folder, ".tar.gz")).name == "toy"
     # Landsat 8 has the same numbers for other bands.
     labels = [*(f"B{number}" for number in OLI_BANDS), "SKY"]
     stack = sample.write(tmp_path / "toy.tif", [*sample.numbers[::-1], by_row([4, 9])], labels)
-    assert_reads(open_scene(stack), sample.numbers, {4: V, 9: C})
-    assert sensors.display_name("TOY") == "Toy imager"
+    assert_reads(open_input(stack), sample.numbers, {4: V, 9: C})
+    assert registry.display_name("TOY") == "Toy imager"

@@ -13,8 +13,8 @@ from scipy import ndimage
 import landcover as lc
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels
-from landcover.io.scenes.cloud_and_fill import border_of
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.reading.cloud_and_fill import border_of
 
 INLAND = np.s_[:, 60:380, 70:420]  # of Raleigh, with no fill
 
@@ -24,7 +24,7 @@ def untagged(path, values):
 
 
 def pixels_of(path):
-    scene = open_scene(path)
+    scene = open_input(path)
     return scene.read(scene.grid.window)
 
 

@@ -15,7 +15,7 @@ from batch_inputs import cut, quick_model
 
 import landcover as lc
 from landcover.errors import InputError, OutputError
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.opening import open_input
 
 
 @pytest.fixture
@@ -128,10 +128,10 @@ def test_the_sun_is_the_metadatas_and_a_prepared_stack_keeps_it(data, tmp_path):
     stated = dict(re.findall(r"SUN_(\w+) = (\S+)", next(product.glob("*MTL.txt")).read_text()))
     sun = float(stated["ELEVATION"]), float(stated["AZIMUTH"])
     stack = lc.prepare(product, tmp_path).stack
-    assert open_scene(product).metadata.sun == open_scene(stack).metadata.sun == sun
+    assert open_input(product).metadata.sun == open_input(stack).metadata.sun == sun
     with rasterio.open(stack) as source:
         flat = write_layer(tmp_path / "flat.tif", stack, np.zeros(source.shape))
     lit = lc.open_scene(stack, extra={"elevation": flat}).sel(band="illumination").to_numpy()
     np.testing.assert_allclose(lit[np.isfinite(lit)], math.sin(math.radians(sun[0])), rtol=1e-6)
-    sentinel = open_scene(next((data / "sentinel2").glob("S2B_MSIL2A_20210122*.SAFE")))
+    sentinel = open_input(next((data / "sentinel2").glob("S2B_MSIL2A_20210122*.SAFE")))
     assert sentinel.metadata.sun == pytest.approx((90 - 32.37123, 64.94952))

@@ -27,8 +27,8 @@ import landcover as lc
 from landcover.core.grid import Window
 from landcover.errors import InputError, NetworkError
 from landcover.io.network import Address
-from landcover.io.scenes.finding import find_scenes
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.discovery.finding import find_scenes
+from landcover.io.scenes.opening import open_input
 
 LEVEL_1 = "LE07_L1TP_107068_20220310_20220405_02_T1"
 LEVEL_2 = {
@@ -234,7 +234,7 @@ def test_a_failure_leaves_a_message_and_no_map(
 @pytest.mark.parametrize("after", [0, 2, 4])
 def test_a_passing_failure_is_outlasted(server, answer, after):
     server.behave(Fault(answer, after=after, times=2 if isinstance(answer, int) else 1))
-    scene = open_scene(Address.parse(f"{server.url}/stack.tif?try={answer}{after}"))
+    scene = open_input(Address.parse(f"{server.url}/stack.tif?try={answer}{after}"))
     pixels = scene.read(scene.grid.window)
     assert np.array_equal(pixels.values, runs.stack_values() * runs.valid_pixels())
 
@@ -255,8 +255,8 @@ def test_a_header_that_broke_off_leaves_no_holes(server, after):
         }
         runs.write_like(path, values, names=["red", "nir"], **layout)
     server.behave(Fault("cut", after=after, times=1))
-    scene = open_scene(Address.parse(f"{server.url}/late.tif?try={after}"))
-    assert (scene.bands, scene.grid) == (("red", "nir"), open_scene(path).grid)
+    scene = open_input(Address.parse(f"{server.url}/late.tif?try={after}"))
+    assert (scene.bands, scene.grid) == (("red", "nir"), open_input(path).grid)
     assert np.array_equal(scene.read(window).values, values[:, 2400:2410, 1200:1210])
 
 
@@ -389,7 +389,7 @@ def test_an_item_can_be_sent_to_a_worker(server, tmp_path):
     (found,) = find_scenes([save(tmp_path / "item.json", of_planetary_computer(server, "sent"))])
     assert pickle.loads(pickle.dumps(found)) == found
     read, window = (
-        pickle.loads(pickle.dumps(open_scene(found.paths).read)),
+        pickle.loads(pickle.dumps(open_input(found.paths).read)),
         Window(200, 200, 210, 210),
     )
     assert np.array_equal(read(window).values, runs.stack_values()[:, 200:210, 200:210])
@@ -522,17 +522,17 @@ def test_an_offset_that_was_applied_is_not_applied_again(data, server, name):
     folder = data / "stac" / name
     with rasterio.open(folder / "B04.tif") as red, rasterio.open(folder / "SCL.tif") as classes:
         stored, plants = red.read(1)[:200, :200], classes.read(1)[:200, :200] == 4
-    scene = open_scene(folder / f"{name}.json")
+    scene = open_input(folder / f"{name}.json")
     pixels = scene.read(Window(0, 0, 200, 200))
     assert pixels.valid[plants].mean() > 0.99
     np.testing.assert_allclose(
         pixels.values[2][pixels.valid], stored[pixels.valid] / 1e4, atol=1e-6
     )
-    assert open_scene(folder).metadata.date == scene.metadata.date
+    assert open_input(folder).metadata.date == scene.metadata.date
     assert not server.requests
 
 
 def test_sidecars_are_fetched_for_a_file_with_no_crs_of_its_own(data, server):
     name = "S2A_33TWM_20230815_0_L2A"
     shutil.copytree(data / "stac" / name, server.folder / name)
-    assert open_scene(Address.parse(f"{server.url}/{name}/{name}.json")).grid.crs == "EPSG:32633"
+    assert open_input(Address.parse(f"{server.url}/{name}/{name}.json")).grid.crs == "EPSG:32633"

@@ -23,8 +23,8 @@ from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
-from landcover.io.scenes.finding import are_band_files, is_product
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.discovery.finding import are_band_files, is_product
+from landcover.io.scenes.opening import open_input
 from landcover.model.signature import Signature
 from landcover.workflows.info import scene_info
 
@@ -52,7 +52,7 @@ def with_bands(names):
 
 @pytest.fixture(scope="module")
 def clean(raleigh):
-    return open_scene(raleigh / "stack.tif")
+    return open_input(raleigh / "stack.tif")
 
 
 @pytest.fixture
@@ -88,23 +88,23 @@ def test_products_give_the_usgs_formulas_in_every_form(
     data, product, pixel, red, valid, without_quality
 ):
     folder = data / product
-    pixels = whole(open_scene(folder))
+    pixels = whole(open_input(folder))
     assert pixels.values[2][pixel] == pytest.approx(red, abs=1e-6)
     assert pixels.valid.sum() == valid
     assert (
-        whole(open_scene(folder, SceneSettings(mask_clouds=False))).valid.sum() == without_quality
+        whole(open_input(folder, SceneSettings(mask_clouds=False))).valid.sum() == without_quality
     )
     for form in [
         *folder.glob("*_MTL.*"),
         *folder.parent.glob(f"{folder.name}.tar*"),
         folder / "*_B[1-7].*",
     ]:
-        assert_same(whole(open_scene(form)), pixels)
+        assert_same(whole(open_input(form)), pixels)
     assert is_product(folder)
 
 
 def test_level_2_factors_clouds_and_temperature(data):
-    scene = open_scene(data / OLI, SceneSettings(mask_clouds=False, bands=["thermal", "Red"]))
+    scene = open_input(data / OLI, SceneSettings(mask_clouds=False, bands=["thermal", "Red"]))
     assert scene.bands == ("red", "thermal")
     with rasterio.open(next((data / OLI).glob("*ST_B10.TIF"))) as file:
         kelvin = file.read(1)[40, 20] * 0.00341802 + 149
@@ -114,7 +114,7 @@ def test_level_2_factors_clouds_and_temperature(data):
     with rasterio.open(next((data / OLI).glob("*QA_PIXEL.TIF"))) as file:
         cloud = file.read(1) & 8 > 0
     assert cloud.sum() == 1710
-    assert not whole(open_scene(data / OLI)).valid[cloud].any()
+    assert not whole(open_input(data / OLI)).valid[cloud].any()
 
 
 @pytest.mark.parametrize("ending", ["_B4.TIF", "_MTL.txt"])
@@ -124,7 +124,7 @@ def test_a_cut_file_is_named(data, tmp_path, ending):
     content = file.read_bytes().rstrip(b"\0")
     file.write_bytes(content[: len(content) // 2])
     with pytest.raises(InputError, match=file.name):
-        whole(open_scene(folder))
+        whole(open_input(folder))
 
 
 @pytest.mark.parametrize("archive", [f"{ETM_L1}.tar", f"{TM}.tar.gz"])
@@ -132,18 +132,18 @@ def test_a_cut_archive_is_named(data, tmp_path, archive):
     cut = tmp_path / (data / archive).name
     cut.write_bytes((data / archive).read_bytes()[:150_000])
     with pytest.raises(InputError, match=f"{cut.name}.*unreadable"):
-        open_scene(cut)
+        open_input(cut)
 
 
 def test_unpacked_files_go_with_the_scene_and_a_pickle_outlives_them(data, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    scene = open_scene(data / f"{TM}.tar.gz")
+    scene = open_input(data / f"{TM}.tar.gz")
     assert len(list(tmp_path.rglob("LT05*.*"))) == 8  # six bands, the quality band and the MTL
     pickled = pickle.dumps(scene)
     del scene
     gc.collect()
     assert not list(tmp_path.iterdir())
-    assert_same(whole(pickle.loads(pickled)), whole(open_scene(data / TM)))
+    assert_same(whole(pickle.loads(pickled)), whole(open_input(data / TM)))
 
 
 @pytest.mark.parametrize(
@@ -160,14 +160,14 @@ def test_unpacked_files_go_with_the_scene_and_a_pickle_outlives_them(data, tmp_p
 def test_no_data_conventions(clean, write, dtype, fill, tag):
     pixels = whole(clean)
     values = np.where(pixels.valid, pixels.values.astype(float), fill).astype(dtype)
-    assert_same(whole(open_scene(write(values, nodata=tag))), pixels)
+    assert_same(whole(open_input(write(values, nodata=tag))), pixels)
 
 
 def test_mask_band_and_near_infrared_taken_for_alpha(clean, write):
     pixels = whole(clean)
     values = np.where(pixels.valid, pixels.values, 7).astype("uint8")
-    assert_same(whole(open_scene(write(values, mask=pixels.valid))), pixels)
-    four = open_scene(
+    assert_same(whole(open_input(write(values, mask=pixels.valid))), pixels)
+    four = open_input(
         write(pixels.values[:4].astype("uint8"), None, "four.tif"), with_bands("blue,green,red,nir")
     )
     assert_same(whole(four), pixels._replace(values=pixels.values[:4]))
@@ -177,7 +177,7 @@ def test_band_files_mask_their_union(data, clean):
     folder = data / "sites/raleigh/bands"
     files = sorted(folder.iterdir(), reverse=True)
     for source in (folder, folder / "*.tif", files):
-        assert_same(whole(open_scene(source)), whole(clean))
+        assert_same(whole(open_input(source)), whole(clean))
     assert (~whole(clean).valid).sum() == 81535
     assert is_product(folder) and are_band_files(files)
     assert not is_product(data / "sites/raleigh") and not is_product(data / "products")
@@ -206,9 +206,9 @@ def test_band_names(write, names, file, option, order):
     settings = with_bands(option) if option else None
     if order is None:
         with pytest.raises(InputError, match="`bands`"):
-            open_scene(path, settings)
+            open_input(path, settings)
     else:
-        assert (whole(open_scene(path, settings)).values.ravel() - 1).tolist() == order
+        assert (whole(open_input(path, settings)).values.ravel() - 1).tolist() == order
 
 
 @pytest.mark.parametrize("tiled", [False, True])
@@ -216,7 +216,7 @@ def test_threads_read_any_window_through_a_small_cache(clean, write, monkeypatch
     monkeypatch.setattr(chunks, "_CACHE_BYTES", 500_000)
     around = clean.grid.window.pad(120)
     values, status = clean.read(around)
-    scene = open_scene(write(whole(clean).values, tiled=tiled, compress="lzw"))
+    scene = open_input(write(whole(clean).values, tiled=tiled, compress="lzw"))
     windows = tiles_of(around, 110)
     for window, pixels in zip(windows, stream(scene.read, windows, 3), strict=True):
         np.testing.assert_array_equal(pixels.values, values[:, *window.within(around)])
@@ -229,13 +229,13 @@ def test_limits(tmp_path, side, bands):
     layers = '<VRTRasterBand dataType="Byte"/>' * bands
     path.write_text(f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}">{layers}</VRTDataset>')
     with pytest.raises(InputError, match="limit"):
-        open_scene(path)
+        open_input(path)
 
 
 def test_a_stack_needs_no_heavy_package(raleigh):
     code = (
         "import sys, pathlib, landcover.io.scenes.opening as s\n"
-        "s.open_scene(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+        "s.open_input(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     loaded = subprocess.check_output(
         [sys.executable, "-c", code, raleigh / "stack.tif"], text=True
@@ -248,7 +248,7 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
     triangle = gpd.GeoSeries([shapely.Polygon(corners)], crs=clean.grid.crs)
     triangle.to_crs(4326).to_file(tmp_path / "area.geojson")
     scene = pickle.loads(
-        pickle.dumps(open_scene(raleigh / "stack.tif", area=tmp_path / "area.geojson"))
+        pickle.dumps(open_input(raleigh / "stack.tif", area=tmp_path / "area.geojson"))
     )
     crop = Window(50, 100, 150, 200)
     assert scene.grid == clean.grid[crop]
@@ -256,7 +256,7 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
     assert scene_info(scene).total == sum(range(101))
     triangle.translate(1e5).to_file(tmp_path / "away.gpkg")
     with pytest.raises(InputError, match="covers no pixel"):
-        open_scene(raleigh / "stack.tif", area=tmp_path / "away.gpkg")
+        open_input(raleigh / "stack.tif", area=tmp_path / "away.gpkg")
 
 
 @given(
@@ -278,7 +278,7 @@ def test_gaps_are_short_enclosed_runs_of_fill(runs):
 
 
 def test_survey_reports_stripes_and_means(data, clean, raleigh):
-    scene = open_scene(data / STRIPED)
+    scene = open_input(data / STRIPED)
     survey = scene_info(scene)
     assert survey.striped and survey.pixels["fill"] == 17437
     assert "SLC-off" in repr(survey)
@@ -297,7 +297,7 @@ def signature_of(scene):
 @pytest.fixture(scope="module")
 def gewata(data):
     return (
-        open_scene(data / "sites/gewata/stack.tif")
+        open_input(data / "sites/gewata/stack.tif")
         .read(Window(0, 0, 400, 400))
         .values.astype("int16")
     )
@@ -307,7 +307,7 @@ def test_other_units_are_refused_in_both_directions(clean, gewata, write):
     scales = [gewata, gewata / 1e4, (gewata / 0.275 + 7273).astype("uint16")]
     scenes = [
         clean,
-        *(open_scene(write(values, file=f"{i}.tif")) for i, values in enumerate(scales)),
+        *(open_input(write(values, file=f"{i}.tif")) for i, values in enumerate(scales)),
     ]
     for trained, other in itertools.permutations(scenes, 2):
         with pytest.raises(ModelError, match="far outside"):
@@ -316,8 +316,8 @@ def test_other_units_are_refused_in_both_directions(clean, gewata, write):
 
 def test_scale_tags_convert(gewata, write):
     plain, tagged = (
-        open_scene(write(gewata)),
-        open_scene(write(gewata, file="tagged.tif", scale=1e-4)),
+        open_input(write(gewata)),
+        open_input(write(gewata, file="tagged.tif", scale=1e-4)),
     )
     assert tagged.metadata.units == "reflectance"
     np.testing.assert_allclose(whole(tagged).values, gewata / 1e4, rtol=1e-6)
@@ -328,19 +328,19 @@ def test_scale_tags_convert(gewata, write):
     "spectrum", [(180, 220, 120, 60, 20, 10), (200, 350, 220, 3000, 1200, 450), (0,) * 6]
 )
 def test_water_forest_and_empty_tiles_are_accepted(gewata, write, spectrum):
-    tile = open_scene(write(np.tile(np.int16(spectrum)[:, None, None], (9, 9)), file="tile.tif"))
-    assert signature_of(open_scene(write(gewata))).adapt(tile) == tile
+    tile = open_input(write(np.tile(np.int16(spectrum)[:, None, None], (9, 9)), file="tile.tif"))
+    assert signature_of(open_input(write(gewata))).adapt(tile) == tile
 
 
 def test_bands_level_pixel_size_and_sensor(data, clean, raleigh):
-    two = open_scene(raleigh / "stack.tif", with_bands("red,nir"))
+    two = open_input(raleigh / "stack.tif", with_bands("red,nir"))
     assert_same(whole(signature_of(two).adapt(clean)), whole(two))
-    level_2 = signature_of(open_scene(data / ETM_L2))
+    level_2 = signature_of(open_input(data / ETM_L2))
     for signature, scene, cause in [
         (signature_of(clean), two, "lacks blue"),
-        (level_2, open_scene(data / TM), "Level 1"),
+        (level_2, open_input(data / TM), "Level 1"),
         (replace(signature_of(clean), pixel_size=15), clean, "pixel size"),
     ]:
         with pytest.raises(ModelError, match=cause):
             signature.adapt(scene)
-    assert "OLI_TIRS" in level_2.adapt(open_scene(data / OLI)).notes[-1]
+    assert "OLI_TIRS" in level_2.adapt(open_input(data / OLI)).notes[-1]

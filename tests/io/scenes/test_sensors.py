@@ -20,8 +20,8 @@ from landcover.errors import InputError
 from landcover.features import catalogue
 from landcover.io.scenes.band_labels import band_numbers, roles_in_words
 from landcover.io.scenes.bands import NO_QUALITY_BAND
-from landcover.io.scenes.finding import find_scenes
-from landcover.io.scenes.opening import open_scene
+from landcover.io.scenes.discovery.finding import find_scenes
+from landcover.io.scenes.opening import open_input
 from landcover.model.signature import Signature
 
 V, F, C, S = Status.VALID, Status.FILL, Status.CLOUD, Status.SHADOW
@@ -100,7 +100,7 @@ def test_labels_decide_roles_in_any_order(tmp_path, labels):
     for label, layer in zip(labels, layers, strict=True):
         write(tmp_path / "bands" / f"export.{label}.tif", [layer], dtype="uint8")
     for form in (stack, tmp_path / "bands", zipped(tmp_path / "bands")):
-        scene = open_scene(form)
+        scene = open_input(form)
         assert scene.bands == REFLECTIVE_BANDS and means(scene) == [1, 2, 3, 4, 5, 6]
         assert scene.notes[-1] == NO_QUALITY_BAND
 
@@ -115,7 +115,7 @@ def test_labels_decide_roles_in_any_order(tmp_path, labels):
 )
 def test_bands_with_names_are_never_taken_by_position(tmp_path, labels):
     with pytest.raises(InputError, match="which is which"):
-        open_scene(write(tmp_path / "a.tif", SIX, labels.split()))
+        open_input(write(tmp_path / "a.tif", SIX, labels.split()))
 
 
 @given(
@@ -146,7 +146,7 @@ def test_an_envi_header_tells_the_bands(tmp_path, header):
     text = raster.with_suffix(".hdr").read_text().partition("band names")[0]
     raster.with_suffix(".hdr").write_text(f"{text}{header}\nreflectance scale factor = 10000.0\n")
     for form in (raster, raster.with_suffix(".hdr"), zipped(raster.parent)):
-        assert means(open_scene(find_scenes([form])[0].paths)) == SIX / 1e4
+        assert means(open_input(find_scenes([form])[0].paths)) == SIX / 1e4
 
 
 @pytest.mark.parametrize("told_by", ["order", "long_name", "wavelength"])
@@ -163,7 +163,7 @@ def test_netcdf_variables(tmp_path, told_by):
     (folder := tmp_path / "netcdf").mkdir()
     rasterio.shutil.copy(stack, folder / "a.nc", driver="netCDF")
     for form in (folder / "a.nc", zipped(folder)):
-        scene = open_scene(form)
+        scene = open_input(form)
         gc.collect()
         assert means(scene) == SIX
 
@@ -205,7 +205,7 @@ def test_a_safe_product_in_every_form(tmp_path, level, offset):
     status = by_row(np.repeat(list(SCL.values()), 2) if level == "L2A" else np.repeat([V, C], 6))
     assert [found.name for found in find_scenes([folder.parent])] == [folder.stem]
     for form in (folder, next(folder.glob("MTD*")), zipped(folder)):
-        scene = open_scene(form)
+        scene = open_input(form)
         assert (scene.bands, scene.metadata.sensor, scene.metadata.level, scene.metadata.date) == (
             TEN_BANDS,
             "MSI",
@@ -217,25 +217,25 @@ def test_a_safe_product_in_every_form(tmp_path, level, offset):
         scene = pickle.loads(pickled)
         assert means(scene) == TEN / 1e4 and scene.grid.transform.a == 10
         np.testing.assert_array_equal(whole(scene).status, status)
-    assert means(open_scene(next(folder.glob("GRANULE/*/IMG_DATA")))) == TEN / 1e4
-    assert means(open_scene(folder, SceneSettings(bands=["red", "rededge2"]))) == [0.035, 0.23]
+    assert means(open_input(next(folder.glob("GRANULE/*/IMG_DATA")))) == TEN / 1e4
+    assert means(open_input(folder, SceneSettings(bands=["red", "rededge2"]))) == [0.035, 0.23]
 
 
 def test_real_safe_products(data, tmp_path):
     old, new = sorted((data / "sentinel2").iterdir(), reverse=True)
     with rasterio.open(next(old.rglob("*B04_10m.jp2"))) as file:
         red = file.read(1)
-    pixels = whole(open_scene(old, SceneSettings(mask_clouds=False)))
+    pixels = whole(open_input(old, SceneSettings(mask_clouds=False)))
     assert pixels.valid.sum() == (red > 0).sum() - 10  # which are 0 in another band
     np.testing.assert_allclose(pixels.values[2][pixels.valid], red[pixels.valid] / 1e4, 1e-6)
     with pytest.raises(InputError, match="no band file for blue"):
-        open_scene(new)
+        open_input(new)
     folder = safe(tmp_path, "L2A", 1000)
     shutil.copyfile(new / "MTD_MSIL2A.xml", folder / "MTD_MSIL2A.xml")
-    assert means(open_scene(folder)) == TEN / 1e4
+    assert means(open_input(folder)) == TEN / 1e4
     (folder / "MTD_MSIL2A.xml").write_bytes((new / "MTD_MSIL2A.xml").read_bytes()[:9000])
     with pytest.raises(InputError, match="Cannot parse"):
-        open_scene(folder)
+        open_input(folder)
 
 
 @pytest.mark.parametrize("name", ["a", f"S2A_MSIL2A_20230815T100031_N0509_R122_{TILE}"])
@@ -256,7 +256,7 @@ def test_sentinel_2_numbers_lose_their_offset_exactly_once(tmp_path, name, store
         )
     write(tmp_path / name / "TCI.tif", [1, 2, 3])
     assert len(find_scenes([tmp_path / name])) == 1
-    for scene in map(open_scene, (stack, tmp_path / name)):
+    for scene in map(open_input, (stack, tmp_path / name)):
         assert (scene.bands, scene.metadata.units) == (TEN_BANDS, "reflectance") and means(
             scene
         ) == TEN / 1e4
@@ -264,7 +264,7 @@ def test_sentinel_2_numbers_lose_their_offset_exactly_once(tmp_path, name, store
 
 def test_bright_ground_is_not_taken_for_the_offset(tmp_path):
     desert = np.array([1500, 2400, 3500, 4200, 5600, 5000])
-    scene = open_scene(write(tmp_path / "a.tif", desert, list(FOREST)[:6]))
+    scene = open_input(write(tmp_path / "a.tif", desert, list(FOREST)[:6]))
     assert means(scene) == desert / 1e4 and any(
         "none was subtracted" in note for note in scene.notes
     )
@@ -272,7 +272,7 @@ def test_bright_ground_is_not_taken_for_the_offset(tmp_path):
 
 def test_the_red_edge_is_not_near_infrared(tmp_path):
     codes = sorted(set(FOREST) - {"B12"})
-    scene = open_scene(
+    scene = open_input(
         write(tmp_path / "a.tif", map(FOREST.get, codes), [c.replace("B0", "B") for c in codes])
     )
     assert means(scene.select(["nir", "swir1", "rededge1"])) == [0.3, 0.15, 0.09]
@@ -291,7 +291,7 @@ def test_coarser_bands_agree_with_gdal_in_any_window(tmp_path):
     write(tmp_path / "red.tif", [7])
     with rasterio.open(write(tmp_path / "nir.tif", [coarse], step=3)) as file:
         expected = file.read(1, out_shape=(SIDE, SIDE))
-    scene = open_scene(tmp_path)
+    scene = open_input(tmp_path)
     for window in (scene.grid.window, Window(1, 2, 8, 23), Window(23, 23, 24, 24)):
         np.testing.assert_array_equal(
             scene.read(window).values[1], expected[window.within(scene.grid.window)]
@@ -299,7 +299,7 @@ def test_coarser_bands_agree_with_gdal_in_any_window(tmp_path):
     with rasterio.open(tmp_path / "nir.tif", "r+") as file:
         file.transform *= Affine.translation(3, 0)
     with pytest.raises(InputError, match="not on the grid"):
-        open_scene(tmp_path)
+        open_input(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -315,7 +315,7 @@ def test_hls(tmp_path, kind, codes):
             tmp_path / f"HLS.{kind}.T10SEG.2025179T184546.v2.0.{code}.tif", [layer], dtype="int16"
         )
     for form in (tmp_path, tmp_path / "*.B*.tif"):
-        scene = open_scene(form)
+        scene = open_input(form)
         assert (scene.metadata.level, scene.metadata.date) == ("L2", "2025-06-28") and means(
             scene
         ) == SIX / 1e4
@@ -339,7 +339,7 @@ def test_level_2_needs_no_mtl(tmp_path, pattern, stored, dtype):
     stack = write(
         tmp_path / "export.tif", stored, [f"SR_B{number}_median" for number in OLI], dtype
     )
-    for scene in map(open_scene, (tmp_path / "bands", stack)):
+    for scene in map(open_input, (tmp_path / "bands", stack)):
         assert (scene.metadata.units, scene.metadata.level) == ("reflectance", "L2") and means(
             scene
         ) == SIX / 1e4
@@ -360,7 +360,7 @@ def test_converted_bands_beside_an_mtl_are_not_converted_again(
     shutil.copyfile(mtl, tmp_path / mtl.name)
     for number, value in zip(TM, stored, strict=True):
         write(tmp_path / pattern.format(mtl.name[:21], number), [value], dtype=dtype)
-    assert means(open_scene(tmp_path)) == stored
+    assert means(open_input(tmp_path)) == stored
 
 
 @pytest.mark.parametrize("with_mtl", [False, True])
@@ -374,7 +374,7 @@ def test_an_espa_order(data, tmp_path, with_mtl):
     }
     for ending, layer in (layers | {"pixel_qa": by_row([66, 224, 72])}).items():
         write(tmp_path / f"{mtl.parent.name}_{ending}.tif", [layer], dtype="int16")
-    scene = open_scene(tmp_path)
+    scene = open_input(tmp_path)
     assert scene.metadata.level == "L2" and means(scene) == SIX / 1e4
     np.testing.assert_array_equal(whole(scene).status, by_row([V, C, S]))
 
@@ -402,14 +402,14 @@ def test_quality_bands_mask_by_their_label_or_by_the_option(tmp_path, label, mea
         write(tmp_path / "b.tif", layers),
         SceneSettings(bands=[*REFLECTIVE_BANDS, label]),
     )
-    for scene in (open_scene(named), open_scene(unnamed, option)):
+    for scene in (open_input(named), open_input(unnamed, option)):
         assert scene.bands == REFLECTIVE_BANDS and not scene.notes
         np.testing.assert_array_equal(whole(scene).status, by_row(meanings.values()))
 
 
 @pytest.mark.parametrize("values", [[21824, 21937.5], [21824, 21937, 22051], [0.40016], [2]])
 def test_a_quality_band_that_was_averaged_or_scaled_is_not_used(tmp_path, values):
-    scene = open_scene(
+    scene = open_input(
         write(
             tmp_path / "a.tif", [*SIX, by_row(values)], [*REFLECTIVE_BANDS, "QA_PIXEL"], "float32"
         )
@@ -421,7 +421,7 @@ def test_a_quality_band_that_was_averaged_or_scaled_is_not_used(tmp_path, values
     ("stored", "labels"), [(TEN + 1000, list(FOREST)), (LEVEL_2, [f"SR_B{n}" for n in OLI])]
 )
 def test_a_model_of_unscaled_numbers_and_six_bands_still_gets_them(tmp_path, stored, labels):
-    scene = open_scene(write(tmp_path / "a.tif", stored, labels))
+    scene = open_input(write(tmp_path / "a.tif", stored, labels))
     earlier = Signature(
         REFLECTIVE_BANDS, None, None, None, 10, tuple(stored[:6] * 0.9), tuple(stored[:6] * 1.1)
     )
@@ -436,11 +436,11 @@ def test_zips_that_are_damaged_or_hold_no_scene(tmp_path):
     with zipfile.ZipFile(tmp_path / "labels.zip", "w") as labels:
         labels.writestr("labels.shp", "")
     assert [found.name for found in find_scenes([tmp_path])] == ["scene"] and means(
-        open_scene(archive)
+        open_input(archive)
     ) == SIX
     archive.write_bytes(archive.read_bytes()[:300])
     with pytest.raises(InputError, match=r"scene\.zip.*cut short"):
-        open_scene(archive)
+        open_input(archive)
 
 
 def test_info_takes_a_zip_for_a_scene(cli, tmp_path):

@@ -8,9 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from landcover.core.scene import Scene
-from landcover.io.scenes import band_labels, hls, landsat, sentinel2
+from landcover.io.scenes import band_labels
 from landcover.io.scenes.bands import Band, Calibrated, Names
-from landcover.io.scenes.cloud_and_fill import QualityRule
+from landcover.io.scenes.missions import hls, landsat, sentinel2
+from landcover.io.scenes.reading.cloud_and_fill import QualityRule
 from landcover.io.scenes.sources import ProductFile, Source
 
 

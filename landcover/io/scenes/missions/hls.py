@@ -11,7 +11,6 @@ import numpy as np
 
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.errors import InputError
-from landcover.io.scenes import sentinel2
 from landcover.io.scenes.bands import (
     Band,
     Calibrated,
@@ -23,7 +22,8 @@ from landcover.io.scenes.bands import (
     reflective_of,
     sample_numbers,
 )
-from landcover.io.scenes.cloud_and_fill import QualityRule, bits
+from landcover.io.scenes.missions import sentinel2
+from landcover.io.scenes.reading.cloud_and_fill import QualityRule, bits
 from landcover.io.scenes.sources import ProductFile, Source
 
 NAME = "HLS"

@@ -11,7 +11,8 @@ from typing import TypeAlias
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name
 from landcover.io.rasters import open_raster
-from landcover.io.scenes import sensors, stac
+from landcover.io.scenes import stac
+from landcover.io.scenes.missions import registry
 from landcover.io.scenes.sources import (
     ProductFile,
     Source,
@@ -107,7 +108,7 @@ def list_scene_folder(folder: Path) -> list[Source]:
         return list_scene_folder(inner[0])  # as Windows unpacks a zip
     folders = sorted(
         path
-        for pattern in sensors.product_folders()
+        for pattern in registry.product_folders()
         for path in folder.glob(pattern)
         if path.is_dir()
     )
@@ -139,7 +140,7 @@ def _readable_items(documents: Sequence[Path]) -> list[stac.Item]:
 
 def product_file(name: str, *kinds: str) -> ProductFile | None:
     """The product's file that has this name, if it is of one of `kinds`."""
-    file = sensors.recognise(name)
+    file = registry.recognise(name)
     return file if file and file.kind in kinds else None
 
 

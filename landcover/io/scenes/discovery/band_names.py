@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from landcover.core.band_names import undated
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.errors import InputError, Message, Option
-from landcover.io.scenes import sensors
 from landcover.io.scenes.band_labels import (
     band_called,
     band_numbers,
@@ -17,6 +16,7 @@ from landcover.io.scenes.band_labels import (
     roles_in_words,
 )
 from landcover.io.scenes.bands import Names
+from landcover.io.scenes.missions import registry
 
 USUAL_EXTRAS = ("thermal", "elevation", "slope")
 
@@ -97,12 +97,12 @@ class Naming:
         self._has_wavelengths = any(wavelengths)
 
     def _read_numbers(self, numbers: Sequence[str]) -> tuple[Names, str]:
-        reading = sensors.read_band_numbers(numbers, self.sensor)
+        reading = registry.read_band_numbers(numbers, self.sensor)
         if not (reading and _agree(reading[0], self._called)):
             others = [
                 "" if name else number for name, number in zip(self._called, numbers, strict=True)
             ]
-            reading = sensors.read_band_numbers(others, self.sensor)
+            reading = registry.read_band_numbers(others, self.sensor)
         return reading or ([None] * len(numbers), "")
 
     def choose(self, given: Names, keep_extras: bool = False) -> Names:
@@ -175,7 +175,7 @@ class Naming:
             for name, label in zip(names, self.labels, strict=True)
             if not name
         ]
-        if unused := [label for label in unused if not sensors.quality_rule(label)]:
+        if unused := [label for label in unused if not registry.quality_rule(label)]:
             self.notes.append(
                 Message(
                     f"Bands not used: {_listed(unused)}. Name one in {Option('bands')} to add it."
@@ -216,7 +216,7 @@ def _agree(names: Names, others: Names) -> bool:
 
 def _may_be_band(label: str) -> bool:
     """Whether a label that was not understood may be that of a reflective band, which would then go missing."""
-    if is_derived(label) or sensors.quality_rule(label):
+    if is_derived(label) or registry.quality_rule(label):
         return False
     return not label or bool(
         band_numbers([label])[0]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS, Scene
 from landcover.errors import InputError
-from landcover.io.scenes import band_labels, band_names, sensors
+from landcover.io.scenes import band_labels
 from landcover.io.scenes.bands import (
     NO_QUALITY_BAND,
     SPREAD_OUT,
@@ -24,6 +24,8 @@ from landcover.io.scenes.bands import (
     sample_numbers,
     scene_of_bands,
 )
+from landcover.io.scenes.discovery import band_names
+from landcover.io.scenes.missions import registry
 from landcover.io.scenes.sources import Source, Variable
 
 MAX_BAND_FILES = 100
@@ -149,8 +151,8 @@ def _naming(
     stated = [value for key, value in tags.items() if key.lower() in _SENSOR_TAGS]
     sensor = (
         tags.get("LANDCOVER_SENSOR")
-        or sensors.sensor_named([*files, *labels])
-        or sensors.sensor_named(stated)
+        or registry.sensor_named([*files, *labels])
+        or registry.sensor_named(stated)
     )
     wavelengths = [
         b.wavelength or band_labels.nanometres(label, {})
@@ -178,12 +180,12 @@ def _assemble(
     chosen = {
         name: _with_fill_rules(name, band)
         for name, band in named.items()
-        if not sensors.quality_rule(name)
+        if not registry.quality_rule(name)
     }
-    sensor = naming.sensor or sensors.sensor_named([naming.numbering])
+    sensor = naming.sensor or registry.sensor_named([naming.numbering])
     stated = [f"{key}={value}" for key, value in tags.items() if key.lower() in _SENSOR_TAGS]
     clues = " ".join([name, *(band.source.name for band in bands), *naming.labels, *stated]).lower()
-    calibrated = (None if is_own else sensors.calibrate(chosen, sensor, clues)) or Calibrated(
+    calibrated = (None if is_own else registry.calibrate(chosen, sensor, clues)) or Calibrated(
         chosen, units=None
     )
     masks, notes = (
@@ -192,7 +194,7 @@ def _assemble(
     )
     if mask_clouds:
         labels = [
-            name if name and sensors.quality_rule(name) else label
+            name if name and registry.quality_rule(name) else label
             for name, label in zip(names, naming.labels, strict=True)
         ]
         quality, doubts = _quality_bands(bands, labels, chosen, sensor)
@@ -221,12 +223,12 @@ def _quality_bands(
     usable, notes = [], []
     ground = dict(list(reflective_of(chosen).items())[:1])  # so that no fill is sampled
     for band, label in zip(bands, labels, strict=True):
-        if not sensors.quality_rule(label):
+        if not registry.quality_rule(label):
             continue
         seen = sample_numbers(
             {**ground, "quality": replace(band, nodata=None, floor=-1)}, SPREAD_OUT
         )[-1]
-        if rule := sensors.quality_rule(label, seen, sensor):
+        if rule := registry.quality_rule(label, seen, sensor):
             usable.append(replace(band, quality=rule))
         else:
             notes.append(

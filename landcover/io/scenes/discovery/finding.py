@@ -8,15 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from landcover.config.sections import SceneSettings
 from landcover.core.grid import Grid, same_grid
-from landcover.core.scene import Scene
 from landcover.errors import InputError
 from landcover.io.network import Address
-from landcover.io.scenes import sensors, stac
+from landcover.io.scenes import stac
 from landcover.io.scenes.bands import read_bands
-from landcover.io.scenes.opening import crop_to_area, open_scene
-from landcover.io.scenes.scene_files import (
+from landcover.io.scenes.discovery.files import (
     BAND_KINDS,
     RASTER_ENDINGS,
     SIDECAR_ENDINGS,
@@ -34,6 +31,7 @@ from landcover.io.scenes.scene_files import (
     rasters_among,
     scene_name,
 )
+from landcover.io.scenes.missions import registry
 from landcover.io.scenes.sources import (
     ARCHIVE_ENDINGS,
     Asset,
@@ -42,7 +40,6 @@ from landcover.io.scenes.sources import (
     list_archive,
     list_folder,
 )
-from landcover.io.study_area import StudyArea
 
 _OTHER_ENDINGS = (
     *(".csv", ".html", ".json", ".txt", ".md", ".qgs", ".gtf", ".md5", ".sha1", ".model"),
@@ -62,24 +59,6 @@ class FoundScene(NamedTuple):
         return cls(
             place.name if isinstance(place, stac.Item) else scene_name(place), (place,), place
         )
-
-
-def open_scenes(
-    paths: Sequence[Location], settings: SceneSettings | None = None, area: StudyArea | None = None
-) -> list[Scene]:
-    """Open all that `find_scenes` finds. Scenes that `area` misses are left out, unless it misses all."""
-    scenes = [open_scene(found.paths, settings) for found in find_scenes(paths)]
-    if area is None:
-        return scenes
-    cropped, misses = [], []
-    for scene in scenes:
-        try:
-            cropped.append(crop_to_area(scene, area))
-        except InputError as error:
-            misses.append(error)
-    if not cropped:
-        raise misses[0]
-    return cropped
 
 
 def find_scenes(paths: Sequence[Location], output: Path | None = None) -> list[FoundScene]:
@@ -110,7 +89,7 @@ def find_scenes(paths: Sequence[Location], output: Path | None = None) -> list[F
     if not found:
         raise InputError(
             f"No scene was found in {', '.join(map(str, paths[:3])) or 'the inputs'}; maps made by landcover do not "
-            f"count. Give {sensors.mission_names()} products, stacks, or a folder or pattern of them."
+            f"count. Give {registry.mission_names()} products, stacks, or a folder or pattern of them."
         )
     keys = [
         tuple(place.resolve() if isinstance(place, Path) else place for place in scene.paths)
@@ -128,11 +107,11 @@ def _group_with_items(files: Sequence[Path]) -> list[FoundScene]:
     products = {
         (path.absolute().parent, file.product_id)
         for path in taken
-        if (file := sensors.recognise(path.name))
+        if (file := registry.recognise(path.name))
     }
 
     def is_taken(path: Path) -> bool:
-        file = None if is_archive(path) else sensors.recognise(path.name)
+        file = None if is_archive(path) else registry.recognise(path.name)
         of_product = (
             file and file.product_id and (path.absolute().parent, file.product_id) in products
         )
@@ -201,7 +180,7 @@ def _is_scene_folder(folder: Path) -> bool:
 
 def _group(files: Sequence[Path]) -> list[FoundScene]:
     """Each file as a scene, but for the files of one product or the bands of one scene."""
-    known = {path: sensors.recognise(path.name) for path in files if not _is_incidental(path)}
+    known = {path: registry.recognise(path.name) for path in files if not _is_incidental(path)}
     described = {
         (path.parent, file.product)
         for path, file in known.items()

@@ -27,7 +27,7 @@ from landcover.io.scenes.bands import (
     reflective_of,
     sample_numbers,
 )
-from landcover.io.scenes.cloud_and_fill import QualityRule, bits
+from landcover.io.scenes.reading.cloud_and_fill import QualityRule, bits
 from landcover.io.scenes.sources import ProductFile, Source
 
 NAME = "Landsat"

@@ -1,0 +1,1 @@
+"""The rules of each satellite mission: file names, band numbers, scales and quality bands."""
