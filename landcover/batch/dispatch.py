@@ -17,7 +17,7 @@ from landcover.core.grid import Window
 from landcover.core.progress import display, track
 from landcover.io.claims import scratch_for
 from landcover.io.scenes.sources import is_archive
-from landcover.mapping.classify_tile import TileCounts
+from landcover.mapping.classified_tile import TileCounts
 
 _SURVEY_GROUP = 32
 # An input is split into tiles if it exceeds an eighth of one thread's work, so that the threads finish together.

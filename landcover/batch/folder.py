@@ -10,16 +10,12 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-import numpy as np
-import rasterio
-
 from landcover.batch.results import AREA_COLUMNS, area_rows
-from landcover.core.grid import Grid, Window
 from landcover.errors import InputError, OutputError
 from landcover.io.claims import claiming
 from landcover.io.maps.geotiff import style_file
@@ -101,26 +97,6 @@ class Folder:
 
     def drop_outdated(self, name: str) -> None:
         remove_map(self.outdated(name))
-
-    @contextmanager
-    def writing_confidence(
-        self, name: str, key: str, grid: Grid
-    ) -> Iterator[Callable[[Window, np.ndarray], None]]:
-        """Yield `write(window, levels)`. Only the mosaic reads this file, so it is spared the cost of a COG."""
-        layout = {
-            "count": 1,
-            "dtype": "int16",
-            "tiled": True,
-            "compress": "zstd",
-            "zstd_level": 1,
-            "bigtiff": "if_safer",
-        }
-        with (
-            replacing(self.confidence(name)) as scratch,
-            closing(rasterio.open(scratch, "w", "GTiff", **layout, **grid.profile)) as dataset,
-        ):
-            dataset.update_tags(LANDCOVER_PROVENANCE=json.dumps(mark(key=key)))
-            yield lambda window, levels: dataset.write(levels[None], window=window.ranges)
 
 
 def check_paths(

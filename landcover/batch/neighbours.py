@@ -127,11 +127,12 @@ class WithMargins:
             if (part := window.intersect(place)).empty:
                 continue
             try:
-                values, status = read(part.shift(-place.top, -place.left))
+                margin = read(part.shift(-place.top, -place.left))
             except NetworkError:
                 raise  # or a map with a worse margin would count as up to date
             except LandcoverError:
                 continue  # it is reported when its own turn comes
             inner = part.within(window)
-            pixels.values[:, *inner], pixels.status[inner] = values, status
+            pixels.values[:, *inner] = margin.values
+            pixels.status[inner] = margin.status
         return pixels

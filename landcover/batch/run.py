@@ -58,9 +58,9 @@ from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
 from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.study_area import StudyArea, outline_digest
-from landcover.mapping.classify_scene import absent_classes
 from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of, parse_crs
+from landcover.mapping.summary import absent_classes
 from landcover.model import Model
 from landcover.version import VERSION
 

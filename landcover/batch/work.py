@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from landcover.batch.folder import Contents, Folder, keeping_style, mark, read_contents
 from landcover.batch.neighbours import WithMargins
 from landcover.batch.results import InputResult
+from landcover.batch.tiles import BatchTile, kept_confidence
 from landcover.config import Config
 from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import Pixels, Scene
@@ -23,14 +23,16 @@ from landcover.errors import InputError, LandcoverError
 from landcover.io.input_files import files_behind
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import side_files
-from landcover.io.outputs import replacing, write_text
+from landcover.io.outputs import write_text
 from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.opening import open_input
 from landcover.io.scenes.sources import is_archive
 from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area
-from landcover.mapping.classify_scene import absent_classes, write_map
-from landcover.mapping.classify_tile import TileClasses, TileCounts, classify_tile
+from landcover.mapping.classified_tile import TileCounts
+from landcover.mapping.classify_scene import EmptyMapError, write_map
+from landcover.mapping.classify_tile import classify_tile
+from landcover.mapping.summary import absent_classes
 from landcover.model import Model
 
 Paths = tuple[Location, ...]
@@ -59,10 +61,6 @@ class Job(NamedTuple):
     origin: dict[str, str]  # where its input is and what it holds, for the map's mark
     crop: Window
     neighbours: tuple[tuple[Window, Paths], ...]
-
-
-class _NoValidPixels(Exception):
-    pass
 
 
 @dataclass
@@ -121,33 +119,25 @@ class TaskRunner:
         tile = max(
             tiles_for(job, self.config), key=lambda tile: np.count_nonzero(np.diff(made.read(tile)))
         )
-        old, new = made.read(tile), self._classify(scene, tile).classes
+        old, new = made.read(tile), self._classify(job, scene, tile).classes
         return bool(
             np.count_nonzero(old != new) <= (1 - _LEAST_AGREEMENT) * np.count_nonzero(old >= 0)
         )
 
     def map_input(self, job: Job) -> InputResult:
         scene = self._scene(job)
-        return self._write(
-            job, scene, (self._classify(scene, tile) for tile in tiles_for(job, self.config))
-        )
+        return self._write(job, scene, partial(self._classify, job, scene), workers=1)
 
-    def map_tile(self, job: Job, tile: Window, scratch: Path) -> tuple[Window, TileCounts]:
-        """Classify one tile of a large input, and leave its pixels in `scratch` for `assemble`."""
-        done = self._classify(self._scene(job), tile)
-        with replacing(_tile_file(scratch, tile)) as path, path.open("wb") as file:
-            np.save(file, done.classes)
-            np.save(file, np.asarray(done.confidence))
-        return tile, done.counts
+    def map_tile(self, job: Job, window: Window, scratch: Path) -> tuple[Window, TileCounts]:
+        tile = self._classify(job, self._scene(job), window)
+        tile.save(scratch)
+        return window, tile.counts
 
     def assemble(self, job: Job, scratch: Path, counts: dict[Window, TileCounts]) -> InputResult:
-        def load(tile: Window) -> TileClasses:
-            with _tile_file(scratch, tile).open("rb") as file:
-                return TileClasses(tile, np.load(file), np.load(file), None, counts[tile])
+        def load(window: Window) -> BatchTile:
+            return BatchTile.load(scratch, window, counts[window])
 
-        return self._write(
-            job, self._scene(job), map(load, tiles_for(job, self.config)), workers=None
-        )
+        return self._write(job, self._scene(job), load, self.config.workers)
 
     def _header(self, paths: Paths) -> Header:
         scene = open_input(paths, self.config.scene)
@@ -203,29 +193,28 @@ class TaskRunner:
             metadata=scene.metadata.without_scaling(),
         ).crop(job.crop, mask)
 
-    def _classify(self, scene: Scene, tile: Window) -> TileClasses:
-        """With confidence in levels from 0 to 255, or below 0 if filled: so seen ground wins in a mosaic."""
+    def _classify(self, job: Job, scene: Scene, window: Window) -> BatchTile:
         if self.stopped.is_set():
             raise LandcoverError("The run was stopped.")
-        done, _ = classify_tile(scene, self.model, tile, self.config.map.fill_gaps, confidence=True)
-        assert done.confidence is not None
-        assert done.filled is not None
-        levels = (np.fmax(done.confidence, 0) * 255).astype(np.int16) - done.filled * np.int16(256)
-        return done._replace(confidence=levels)
+        neighbours = [place.shift(-job.crop.top, -job.crop.left) for place, _ in job.neighbours]
+        tile = classify_tile(scene, self.model, window, self.config.map.fill_gaps, neighbours)
+        return BatchTile.of(tile)
 
     def _write(
-        self, job: Job, scene: Scene, tiles: Iterable[TileClasses], workers: int | None = 1
+        self, job: Job, scene: Scene, make_tile: Callable[[Window], BatchTile], workers: int | None
     ) -> InputResult:
         path = self.folder.map(job.name)
-        config = self.config.model_copy(update={"workers": workers or self.config.workers})
+        config = self.config.model_copy(update={"workers": workers})
         provenance = mark(key=job.key, **job.origin)
+        confidence = kept_confidence(
+            self.folder.confidence(job.name), mark(key=job.key), scene.grid
+        )
         try:
-            with (
-                keeping_style(path, not self.overwrite),
-                closing(self._keep_confidence(job, scene, tiles)) as kept,
-            ):
-                mapped = write_map(scene, self.model, kept, path, config, provenance=provenance)
-        except _NoValidPixels:
+            with keeping_style(path, not self.overwrite):
+                mapped = write_map(
+                    scene, self.model, make_tile, path, config, [confidence], provenance=provenance
+                )
+        except EmptyMapError:
             return InputResult(
                 "empty", f"It has no valid pixel{' in the study area' if self.area else ''}."
             )
@@ -237,24 +226,6 @@ class TaskRunner:
         figures = mapped.unfamiliar_share, mapped.obscured, mapped.filled_pixels
         return InputResult("done", "", mapped.areas, tuple(mapped.notes), tuple(warnings), *figures)
 
-    def _keep_confidence(
-        self, job: Job, scene: Scene, tiles: Iterable[TileClasses]
-    ) -> Generator[TileClasses]:
-        """Pass the tiles on. The confidence is whole before the map appears."""
-        with self.folder.writing_confidence(job.name, job.key, scene.grid) as write:
-            classified = False
-            for done in tiles:
-                assert done.confidence is not None
-                write(done.tile, done.confidence)
-                classified = classified or done.classes.max() >= 0
-                yield done
-            if not classified:
-                raise _NoValidPixels
-
 
 def tiles_for(job: Job, config: Config) -> list[Window]:
     return tiles_of(Window(0, 0, *job.crop.shape), config.map.tile_size)
-
-
-def _tile_file(scratch: Path, tile: Window) -> Path:
-    return scratch / f"{tile.top}-{tile.left}"

@@ -51,7 +51,7 @@ def first_map(before: Scene, model: Model, detected: ClassMap) -> ClassMap:
         common = detected.read(window) >= 0
         return np.where(
             common,
-            classify_tile(scene, model, window)[0].classes if common.any() else -1,
+            classify_tile(scene, model, window).classes if common.any() else -1,
             np.int16(-1),
         )
 

@@ -1,8 +1,8 @@
-"""Which of a model's corrections hold on a tile: only those for its ground, and only in the image that was labelled."""
+"""Which of a model's corrections hold on a tile: those near it, in the image that was labelled."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,38 +13,74 @@ from landcover.core.scene import Scene
 from landcover.learning.kriging import Kriging
 from landcover.model import Model
 
-_ROUNDING = (
-    0.004  # of a band's range: how far a pixel may be from its value in training, and be the same
-)
+# A pixel is unchanged if it is this near to its value in training, as a share of the band's range.
+_ROUNDING = 0.004
 
 
-def krigings_for(scene: Scene, model: Model, window: Window) -> Iterator[Kriging]:
-    """The corrections that reach `window`, on the scene's rows and columns.
+def krigings_for(
+    scene: Scene, model: Model, window: Window, neighbours: Sequence[Window] = ()
+) -> list[Kriging]:
+    """Return the corrections that reach `window`, on the scene's rows and columns.
 
-    A label whose pixel has changed since training says nothing of the ground as it is now. One that cannot be seen,
-    as under cloud, follows the rest. Every date must be the one that was labelled.
+    A label whose pixel has changed since training is left out. A label that cannot be seen, as
+    under cloud, is used if the others are. Every date must be the one that was labelled.
+
+    `neighbours` are the windows that are read from other files. Each file is judged by its own
+    labels, so that a file of another date does not decide for the file beside it.
     """
     tolerance = _ROUNDING * np.subtract(model.signature.high, model.signature.low)
-    for grid, values, kriging in model.corrections:
-        if (place := place_on(scene.grid, grid)) is None:
+    krigings = []
+    for grid, trained_values, kriging in model.corrections:
+        trained_window = place_on(scene.grid, grid)
+        if trained_window is None:
             continue
-        places = kriging.places + place[:2]
+        places = np.add(kriging.places, (trained_window.top, trained_window.left))
         near = np.flatnonzero(window.pad(int(kriging.reach)).holds(*places.T))
         if not len(near):
             continue
-        now, seen = _values_at(scene, places[near])
-        same = np.abs(now - values[near]) <= tolerance
-        unchanged = (same | ~seen).all(1)
-        # A band that shows none of the labels is known by being filled or predicted there just as in training.
-        witnesses = np.where(seen.any(0), seen, same)
-        if (2 * witnesses[unchanged].sum(0) > witnesses.sum(0)).all():
-            yield replace(kriging, places=places).take(near[unchanged])
+        values, seen = _values_at(scene, places[near])
+        same = np.abs(values - trained_values[near]) <= tolerance
+
+        in_scene = np.ones(len(near), bool)
+        for neighbour in neighbours:
+            in_neighbour = neighbour.holds(*places[near].T)
+            in_scene &= ~in_neighbour
+            if _is_another_image(same[in_neighbour], seen[in_neighbour]):
+                # Its labels count as unseen, as they do when the file is not there.
+                seen = seen & ~in_neighbour[:, None]
+                same[in_neighbour] = False
+        if _is_another_image(same[in_scene], seen[in_scene]):
+            continue
+        if _is_labelled_image(same, seen):
+            krigings.append(replace(kriging, places=places).take(near[_unchanged(same, seen)]))
+    return krigings
+
+
+def _unchanged(same: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Return which labels have their value of training in every band that shows them."""
+    return (same | ~seen).all(axis=1)
+
+
+def _is_labelled_image(same: np.ndarray, seen: np.ndarray) -> bool:
+    """Tell whether most labels are unchanged, in every band. Both arrays are (labels, bands)."""
+    # A band that shows no label must be filled or predicted there just as it was in training.
+    evidence = np.where(seen.any(axis=0), seen, same)
+    in_favour = evidence[_unchanged(same, seen)].sum(axis=0)
+    return bool((2 * in_favour > evidence.sum(axis=0)).all())
+
+
+def _is_another_image(same: np.ndarray, seen: np.ndarray) -> bool:
+    """Tell whether some band shows labels, and at least half of those labels have changed."""
+    shown = seen.sum(axis=0)
+    in_favour = seen[_unchanged(same, seen)].sum(axis=0)
+    return bool(((shown > 0) & (2 * in_favour <= shown)).any())
 
 
 def _values_at(scene: Scene, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(places, bands): the values, and whether each was seen rather than filled, predicted or lacking."""
+    """Return the values as (places, bands), and whether each was observed and not predicted."""
     box = Window(*places.min(0).tolist(), *(places.max(0) + 1).tolist())
-    pixels, (rows, cols) = scene.read(box), (places - box[:2]).T
+    pixels = scene.read(box)
+    rows, cols = (places - (box.top, box.left)).T
     values = pixels.values[:, rows, cols].T
     if not scene.read_seen:
         return values, np.broadcast_to(pixels.status[rows, cols, None] == 0, values.shape)

@@ -21,7 +21,7 @@ from landcover.segmentation import Segmenter
 
 
 class Reach(NamedTuple):
-    """What makes a pixel's class depend on the ground around it."""
+    """The settings that make a pixel's class depend on the land around it."""
 
     smoothing: float = 0
     keep_detail: bool = False
@@ -29,49 +29,61 @@ class Reach(NamedTuple):
 
     @property
     def context(self) -> int:
-        """From an object's centre to the farthest centre whose features have a say in its class."""
-        return math.ceil(REACH_IN_DEVIATIONS * self.smoothing) + (
-            detail.SUPPORT_REACH if self.keep_detail else 0
-        )
+        """Pixels from an object's centre to the farthest centre whose features affect its class."""
+        pixels = math.ceil(REACH_IN_DEVIATIONS * self.smoothing)
+        if self.keep_detail:
+            pixels += detail.SUPPORT_REACH
+        return pixels
 
     @property
     def sight(self) -> int:
-        """The same for a spectrum."""
-        return max(self.context, detail.SUPPORT_REACH + detail.RAY_REACH if self.keep_detail else 0)
+        """Pixels from an object's centre to the farthest pixel whose spectrum affects its class."""
+        if self.keep_detail:
+            return max(self.context, detail.SUPPORT_REACH + detail.RAY_REACH)
+        return self.context
 
 
 def halo(segmenter: Segmenter, features: Sequence[Feature], reach: Reach) -> int:
-    """The margin that a tile needs for its classes to be those of the whole scene.
+    """Return the margin, in pixels, that a tile needs to get the classes of the whole scene.
 
-    From a pixel: across a gap, to the centre of its object, to the centres of those that have a say in its class, and
-    on to what their features see. The chain of merges that shapes an object has no hard end, but dies out well within
-    an object's longest side.
+    It adds up the steps from a pixel: across a gap, to the centre of its object, to the centres of
+    the objects that affect its class, and on to the pixels that their features measure. The chain
+    of merges that shapes an object has no fixed end, but dies out within an object's longest side.
     """
-    sees = SURROUNDINGS_REACH if any(feature.of_surroundings for feature in features) else 0
-    beyond = max(
-        reach.context + max(segmenter.max_side, sees), reach.sight + segmenter.max_side // 2
-    )
-    return (MAX_GAP if reach.fill_gaps else 0) + segmenter.max_side // 2 + beyond
+    to_centre = segmenter.max_side // 2
+    measured = segmenter.max_side
+    if any(feature.of_surroundings for feature in features):
+        measured = max(measured, SURROUNDINGS_REACH)
+    margin = to_centre + max(reach.context + measured, reach.sight + to_centre)
+    if reach.fill_gaps:
+        margin += MAX_GAP
+    return margin
+
+
+def segmented_window(tile: Window, segmenter: Segmenter, reach: Reach) -> Window:
+    """Return a tile with the inner part of its halo, which is cut into objects."""
+    return tile.pad(halo(segmenter, [], reach))
 
 
 def objects_around(
     scene: Scene, tile: Window, calibration: Calibration, features: Sequence[Feature], reach: Reach
 ) -> tuple[Window, Objects]:
-    """A tile with its halo, and the objects there. The outer halo, which only informs surroundings, has none."""
-    segmenter, cuts = calibration
+    """Read and segment a tile with its halo. Return the window that was read, and its objects.
+
+    The outer part of the halo has no objects: only features of the surroundings use its pixels.
+    """
+    segmenter = calibration.segmenter
     window = tile.pad(max(halo(segmenter, features, reach), MAX_GAP))
-    patch, wanted = Patch.read(scene, window), np.zeros(window.shape, bool)
-    wanted[tile.pad(halo(segmenter, [], reach)).within(window)] = True
-    return window, Objects(patch, segmenter(patch._replace(valid=patch.valid & wanted)), cuts)
+    patch = Patch.read(scene, window)
+    to_segment = np.zeros(window.shape, bool)
+    to_segment[segmented_window(tile, segmenter, reach).within(window)] = True
+    labels = segmenter(patch._replace(valid=patch.valid & to_segment))
+    return window, Objects(patch, labels, calibration.grey_cuts)
 
 
 def margin_read(model: Model, fill_gaps: bool) -> int:
-    """How far past a tile any pixel is read, the labelled ones that its corrections are checked on included."""
-    around = halo(
-        model.calibration.segmenter,
-        model.measured,
-        Reach(model.smoothing, model.keep_detail, fill_gaps),
-    )
-    return max(around, MAX_GAP) + max(
-        (int(one.kriging.reach) for one in model.corrections), default=0
-    )
+    """Return how many pixels past a tile are read: its halo, and the labels that correct it."""
+    reach = Reach(model.smoothing, model.keep_detail, fill_gaps)
+    halo_width = max(halo(model.calibration.segmenter, model.measured, reach), MAX_GAP)
+    kriging_reaches = [int(correction.kriging.reach) for correction in model.corrections]
+    return halo_width + max(kriging_reaches, default=0)

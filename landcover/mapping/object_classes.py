@@ -1,4 +1,4 @@
-"""From objects' features to their classes. Mapping and the held-out score both go through these two steps."""
+"""From objects' features to their probabilities: two steps that mapping and scoring share."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from landcover.mapping.smoothing import smooth
 
 
 class MeasuredObjects(NamedTuple):
-    table: np.ndarray
+    """What classifying and smoothing need to know of objects. Each array has a row for each."""
+
+    table: np.ndarray  # the features
     centres: np.ndarray  # rows and columns of the scene
-    colours: np.ndarray
-    sizes: np.ndarray
+    colours: np.ndarray  # from `smoothing.colours_of`
+    sizes: np.ndarray  # pixels
 
 
 def classify_in_context(
@@ -28,16 +30,18 @@ def classify_in_context(
     keep_detail: bool,
     cache: PredictionCache | None = None,
 ) -> Prediction:
-    """Ask the classifier, and smooth its probabilities."""
+    """Predict the objects' class probabilities, and smooth them among similar objects nearby.
+
+    `ground_origin` is that of the scene's grid, and `smoothing` is a standard deviation in pixels.
+    `cache` saves work where several classifiers share members.
+    """
     prediction = classifier.predict(objects.table, objects.centres + ground_origin, cache)
     smoothed = smooth(
         prediction.probabilities, objects.centres, objects.colours, objects.sizes, smoothing
     )
-    return prediction._replace(
-        probabilities=detail.hold_firm(smoothed, prediction.probabilities)
-        if keep_detail
-        else smoothed
-    )
+    if keep_detail:
+        smoothed = detail.hold_firm(smoothed, prediction.probabilities)
+    return prediction._replace(probabilities=smoothed)
 
 
 def refine(
@@ -48,10 +52,10 @@ def refine(
     krigings: Sequence[Kriging],
     keep_detail: bool,
 ) -> np.ndarray:
-    """Put the errors at nearby labels right, then bring back what context has erased.
+    """Correct the errors at nearby labels, then restore the detail that smoothing has erased.
 
-    `labels` is the image of the objects, whose first pixel is `corner` of the scene. Its last objects may have a
-    spectrum only, and no probabilities.
+    `labels` is the image of the objects, and its first pixel is `corner` of the scene. Its last
+    objects may have a spectrum and no probabilities. Returns (objects, classes) probabilities.
     """
     probabilities, evidence, spectra = prediction
     if evidence is None or spectra is None:
@@ -59,8 +63,6 @@ def refine(
     count = len(probabilities)
     for kriging in krigings:
         probabilities = kriging.correct(probabilities, centres[:count], spectra[:count])
-    return (
-        detail.restore(probabilities, evidence, spectra, labels, centres - corner)
-        if keep_detail
-        else probabilities
-    )
+    if keep_detail:
+        return detail.restore(probabilities, evidence, spectra, labels, centres - corner)
+    return probabilities

@@ -12,7 +12,7 @@ from landcover.assessment.areas import ClassAreas
 from landcover.core.band_names import is_imaged
 from landcover.core.scene import Scene
 from landcover.features import Feature
-from landcover.mapping.classify_scene import Mapped
+from landcover.mapping.summary import Mapped
 from landcover.model import NOT_MEASURED
 from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from landcover.config import Config
 from landcover.core.scene import Scene
+from landcover.core.sinks import Sink
 from landcover.core.summary import Result, Table
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.maps.writing import confidence_files, map_files
 from landcover.io.model_file import load_model, model_files
 from landcover.io.outputs import check_outputs
-from landcover.mapping.classify_scene import Mapped, absent_classes, classify
+from landcover.mapping.classify_scene import classify
+from landcover.mapping.summary import Mapped, absent_classes
 from landcover.model import Model
 from landcover.report.areas import area_table, describe_obscured
 from landcover.report.beside_map import own_report, remove_own_report, report_path, write_report
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outputs:
+    """The files that a run of `classify` is asked to write."""
+
     map: Path
     confidence: Path | None = None
     objects: Path | None = None
@@ -36,9 +40,19 @@ class Outputs:
     qgis: bool = False
     overwrite: bool = False
 
+    def named(self) -> dict[str, Path]:
+        """Return the paths that were given, by their keys in a result's `written`."""
+        paths = {
+            "map": self.map,
+            "confidence": self.confidence,
+            "objects": self.objects,
+            "model": self.model,
+        }
+        return {key: path for key, path in paths.items() if path}
+
     def check(self, inputs: list[Path], trains: bool) -> None:
-        for raster in filter(None, (self.map, self.confidence)):
-            check_geotiff_name(raster)
+        """Refuse paths that would harm a file. A run that `trains` also writes a report."""
+        check_geotiff_name(self.map)
         paths = [
             *map_files(self.map),
             self.objects,
@@ -46,6 +60,7 @@ class Outputs:
             report_path(self.map) if trains else own_report(self.map),
         ]
         if self.confidence:
+            check_geotiff_name(self.confidence)
             paths += confidence_files(self.confidence)
         if self.objects:
             from landcover.io.maps.object_files import check_format
@@ -71,15 +86,12 @@ class Classification(Result):
     comparison: Rerun | None = None  # with the model that it was trained like
 
     def _figures(self) -> dict[str, Any]:
-        trained = self.training.to_json() if self.training else {"timings": {}}
-        compared = {"comparison": self.comparison.to_json()} if self.comparison else {}
-        timings = trained["timings"] | self.mapped.timings
-        return (
-            trained
-            | self.mapped.to_json()
-            | compared
-            | {"timings": timings, "files": self._files()}
-        )
+        figures = self.training.to_json() if self.training else {}
+        timings = figures.get("timings", {}) | self.mapped.timings
+        figures |= self.mapped.to_json()
+        if self.comparison:
+            figures["comparison"] = self.comparison.to_json()
+        return figures | {"timings": timings, "files": self._files()}
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:
@@ -100,86 +112,99 @@ def train_and_map(
     like: Model | None = None,
     like_file: Path | None = None,
 ) -> Classification:
+    """Train a model on a scene's labels, map the scene, and write a report beside the map.
+
+    With `like`, the model is trained like that earlier one, and the two are compared. `like_file`
+    is where it was loaded from, which is never replaced.
+    """
     from landcover.workflows.train import train
 
     outputs.check([*scene.files, *labels.files, *model_files(like_file)], trains=True)
     training = train([scene], labels, outputs.model, config, like=like, overwrite=outputs.overwrite)
+    model = training.model
     comparison = None
     if like:
         from landcover.workflows.rerun import Rerun
 
-        comparison = Rerun(
-            like.prepare(scene, judge=False), like, training.model.legend, training.paired, config
-        )
-    return _map(scene, training.model, training, outputs, config, comparison)
+        for_earlier = like.prepare(scene, judge=False)
+        comparison = Rerun(for_earlier, like, model.legend, training.paired, config)
+    if scene.read_seen:  # so that the picture has the values that the model predicts, and no NaN
+        scene = replace(model.prepare(scene, judge=False), read_seen=None)
+
+    previews = Previews(scene)
+    sinks = [previews, comparison] if comparison else [previews]
+    mapped = _write_map(previews.watched_scene, model, outputs, config, sinks)
+    notes = list(dict.fromkeys([*training.notes, *mapped.notes]))
+    warnings = _warnings_with_training(mapped, training)
+    result = Classification(
+        mapped, training, comparison, notes=notes, warnings=warnings, written=outputs.named()
+    )
+    if outputs.qgis:  # before the report, which shows the project's notes too
+        with mapped.timings.stage("qgis"):
+            _write_project(result, scene, outputs, config)
+    _write_report(result, training, scene, previews, outputs)
+    return result
 
 
 def apply_model(
     scene: Scene, model: Model | Path, outputs: Outputs, config: Config
 ) -> Classification:
+    """Map a scene with a model that is already trained."""
     outputs.check([*scene.files, *model_files(model)], trains=False)
-    return _map(
-        scene, load_model(model) if isinstance(model, Path) else model, None, outputs, config
-    )
-
-
-def _map(
-    scene: Scene,
-    model: Model,
-    training: Training | None,
-    outputs: Outputs,
-    config: Config,
-    comparison: Rerun | None = None,
-) -> Classification:
-    if (
-        training and scene.read_seen
-    ):  # so that the picture has the values that the model predicts, and no NaN
-        scene = replace(model.prepare(scene, judge=False), read_seen=None)
-    previews = Previews(scene) if training else None
-    watchers = [one.watch for one in (previews, comparison) if one]
-    watched = previews.watched_scene if previews else scene
-    mapped = classify(
-        watched, model, outputs.map, config, outputs.confidence, outputs.objects, watchers
-    )
-    remove_own_report(outputs.map)
-    written = {
-        name: path
-        for name in ("map", "confidence", "objects", "model")
-        if (path := getattr(outputs, name))
-    }
-    notes = list(dict.fromkeys([*(training.notes if training else ()), *mapped.notes]))
-    warnings = [*(training.warnings if training else ()), *mapped.warnings]
-    if training:  # a weak class that the map lacks has had its advice
-        said, weak = (
-            absent_classes(model, mapped.areas),
-            [one.name for one in training.weak_classes],
-        )
-        warnings = [one for one in warnings if one not in said] + absent_classes(
-            model, mapped.areas, but=weak
-        )
+    if isinstance(model, Path):
+        model = load_model(model)
+    mapped = _write_map(scene, model, outputs, config)
     result = Classification(
-        mapped, training, comparison, notes=notes, warnings=warnings, written=written
+        mapped,
+        training=None,
+        notes=list(dict.fromkeys(mapped.notes)),
+        warnings=list(mapped.warnings),
+        written=outputs.named(),
     )
-    if outputs.qgis:  # before the report, which shows its notes too
+    if outputs.qgis:
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
-    if training and previews:
-        from landcover.report.training import training_page
-
-        with mapped.timings.stage("report"):
-            page = training_page(
-                outputs.map.name,
-                scene,
-                previews,
-                training,
-                training.score_method,
-                mapped,
-                notes,
-                warnings,
-                comparison.text if comparison else None,
-            )
-            written["report"] = write_report(outputs.map, page)
     return result
+
+
+def _write_map(
+    scene: Scene, model: Model, outputs: Outputs, config: Config, sinks: Sequence[Sink] = ()
+) -> Mapped:
+    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, sinks)
+    remove_own_report(outputs.map)
+    return mapped
+
+
+def _warnings_with_training(mapped: Mapped, training: Training) -> list[str]:
+    """Return the warnings of both. A weak class that the map lacks is warned of only as weak."""
+    of_all_absent = absent_classes(training.model, mapped.areas)
+    weak_names = [weak_class.name for weak_class in training.weak_classes]
+    return [
+        *training.warnings,
+        *(warning for warning in mapped.warnings if warning not in of_all_absent),
+        *absent_classes(training.model, mapped.areas, but=weak_names),
+    ]
+
+
+def _write_report(
+    result: Classification, training: Training, scene: Scene, previews: Previews, outputs: Outputs
+) -> None:
+    """Write the report beside the map, and add it to `result`."""
+    from landcover.report.training import training_page
+
+    with result.mapped.timings.stage("report"):
+        page = training_page(
+            outputs.map.name,
+            scene,
+            previews,
+            training,
+            training.score_method,
+            result.mapped,
+            result.notes,
+            result.warnings,
+            result.comparison.text if result.comparison else None,
+        )
+        result.written["report"] = write_report(outputs.map, page)
 
 
 def _write_project(result: Classification, scene: Scene, outputs: Outputs, config: Config) -> None:
@@ -188,7 +213,8 @@ def _write_project(result: Classification, scene: Scene, outputs: Outputs, confi
     from landcover.io.qgis.project import write_qgis_project
 
     layers: list[Layer] = []
-    if training := result.training:
+    training = result.training
+    if training:
         doubts = {doubt.place: doubt.mapped for doubt in training.doubts}
         layers, notes, warnings = label_layers(outputs.map, training.labels, doubts, scene.grid)
         result.notes.extend(notes)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from landcover.errors import InputError
 from landcover.features import Feature, Objects, catalogue, measure
 from landcover.io.outputs import check_outputs
 from landcover.mapping.halo import Reach, halo
-from landcover.mapping.stitching import TileObjects, stitch
+from landcover.mapping.stitching import Stitcher, TileObjects
 from landcover.model import Calibration
 from landcover.training.calibration import calibrate_scene
 from landcover.training.labelling import Votes, group_places
@@ -30,7 +30,20 @@ if TYPE_CHECKING:
 
     from landcover.io.labels.reading import Labels
 
-Rows = tuple[dict[str, np.ndarray], np.ndarray | None]  # columns, and outlines if they are wanted
+
+class Rows(NamedTuple):
+    """The part of a table of objects that one tile gives."""
+
+    columns: dict[str, np.ndarray]
+    outlines: np.ndarray | None  # a polygon for each object, if they are wanted
+
+
+class RowCounts(NamedTuple):
+    """What a table of objects holds."""
+
+    objects: int
+    pixels: int
+    labelled: int  # objects with a label
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +57,13 @@ class Measurement(Result):
     timings: Timings
 
     def _figures(self) -> dict[str, Any]:
-        counts = {"objects": self.objects, "pixels": self.pixels, "labelled": self.labelled or 0}
-        return counts | {"features": self.features, "timings": self.timings}
+        return {
+            "objects": self.objects,
+            "pixels": self.pixels,
+            "labelled": self.labelled or 0,
+            "features": self.features,
+            "timings": self.timings,
+        }
 
     def _summary(self) -> Iterator[str]:
         yield f"Measured {len(self.features)} features of {self.objects:,} objects."
@@ -56,35 +74,44 @@ class Measurement(Result):
 def write_features(
     scene: Scene, labels: Labels | None, output: Path, config: Config, *, overwrite: bool = False
 ) -> Measurement:
-    check_outputs([output], [*scene.files, *(labels.files if labels else ())], overwrite)
-    features, timings = catalogue(scene.bands), Timings()
+    """Segment a scene, and write every feature of every object to a GeoPackage, Parquet or CSV."""
+    label_files = labels.files if labels else ()
+    check_outputs([output], [*scene.files, *label_files], overwrite)
+    features = catalogue(scene.bands)
+    outlines = output.suffix.lower() == ".gpkg"
+    timings = Timings()
     with timings.stage("features"):
-        rows = object_rows(scene, config, features, output.suffix.lower() == ".gpkg", labels)
-        objects, pixels, labelled = write_rows(scene, output, rows)
-    names, messages = [feature.name for feature in features], _messages(scene, labels, labelled)
+        counts = write_rows(scene, output, object_rows(scene, config, features, outlines, labels))
     return Measurement(
-        objects,
-        pixels,
-        names,
-        labelled if labels else None,
-        timings,
+        objects=counts.objects,
+        pixels=counts.pixels,
+        features=[feature.name for feature in features],
+        labelled=counts.labelled if labels else None,
+        timings=timings,
         written={"table": output},
-        **messages,
+        **_messages(scene, labels, counts.labelled),
     )
 
 
 def feature_table(
     scene: Scene, labels: Labels | None, config: Config, *, outlines: bool
 ) -> GeoDataFrame:
-    """The same table in memory, with its notes and warnings in `attrs`."""
+    """Return the table of `write_features` in memory, with its notes and warnings in `attrs`.
+
+    Each object's geometry is its outline, or without `outlines` its centre.
+    """
     import geopandas as gpd
 
     features = catalogue(scene.bands)
-    tiles, shapes = zip(*object_rows(scene, config, features, outlines, labels), strict=True)
-    columns = {name: np.concatenate([tile.pop(name) for tile in tiles]) for name in list(tiles[0])}
-    geometry = (
-        np.concatenate(shapes) if outlines else gpd.points_from_xy(columns["x"], columns["y"])
-    )
+    tiles = list(object_rows(scene, config, features, outlines, labels))
+    columns = {}
+    for name in list(tiles[0].columns):
+        # Popping frees the parts of each column as soon as they are joined.
+        columns[name] = np.concatenate([tile.columns.pop(name) for tile in tiles])
+    if outlines:
+        geometry = np.concatenate([tile.outlines for tile in tiles])
+    else:
+        geometry = gpd.points_from_xy(columns["x"], columns["y"])
     table = gpd.GeoDataFrame(columns | {"geometry": geometry}, crs=scene.grid.crs, copy=False)
     families = {feature.name: feature.family for feature in features}
     table.attrs = {"features": families, **_messages(scene, labels, _count_labelled(columns))}
@@ -97,7 +124,8 @@ def _messages(scene: Scene, labels: Labels | None, labelled: int) -> dict[str, l
     warnings = list(labels.warnings)
     if not labelled:
         warnings.append(
-            "No label lies on a valid pixel of the scene or study area, so the column class is empty."
+            "No label lies on a valid pixel of the scene or study area, "
+            "so the column class is empty."
         )
     return {"notes": [*scene.notes, *labels.notes], "warnings": warnings}
 
@@ -107,8 +135,10 @@ def _count_labelled(columns: dict[str, np.ndarray]) -> int:
 
 
 def objects_by_tile(scene: Scene, config: Config) -> Iterator[TileObjects]:
+    """Segment a scene, and yield the objects of each tile, row by row."""
     calibration = calibrate_scene(scene, config)
-    return (owned for owned, _ in _stitched(scene, calibration, [], config, lambda patch: None))
+    for objects, _ in _segment_tiles(scene, calibration, [], config, keep_pixels=False):
+        yield objects
 
 
 def object_rows(
@@ -118,89 +148,101 @@ def object_rows(
     outlines: bool,
     labels: Labels | None = None,
 ) -> Iterator[Rows]:
-    """Each tile's objects: `object`, the centre's `x` and `y`, then the features (or `area` alone, if there are none).
+    """Yield a row for each object, a tile at a time.
 
-    With labels, also `class` and `group`, which are empty for an object that no label touches.
+    The columns are `object`, the centre's `x` and `y`, and the features, or `area` if there are
+    none. With labels, there are also `class` and `group`, which are empty for an unlabelled object.
     """
-    label_columns = _labeller(scene, labels) if labels else lambda owned: {}
+    labeller = _Labeller(scene, labels) if labels else None
     calibration = calibrate_scene(scene, config)
 
-    def describe(item: tuple[TileObjects, Patch]) -> Rows:
-        owned, patch = item
-        objects = Objects(patch, owned.labels, calibration.grey_cuts)
-        rows, cols = (objects.centres[owned.claimed] + owned.window[:2] + 0.5).T
+    def describe(segmented: tuple[TileObjects, Patch | None]) -> Rows:
+        tile, patch = segmented
+        assert patch is not None
+        objects = Objects(patch, tile.labels, calibration.grey_cuts)
+        rows, cols = (objects.centres[tile.claimed] + (tile.window.top, tile.window.left) + 0.5).T
         x, y = scene.grid.transform * (cols, rows)
-        columns = {
-            "object": owned.object_ids,
-            "x": x,
-            "y": y,
-            "area": objects.sizes[owned.claimed].astype(np.int32),
-        }
+        columns = {"object": tile.object_ids, "x": x, "y": y}
         if features:
-            del columns["area"]
-            table = measure(objects, features, owned.claimed)
-            columns |= {
-                feature.name: column for feature, column in zip(features, table.T, strict=True)
-            }
-        return columns | label_columns(owned), owned.outlines(scene.grid) if outlines else None
+            table = measure(objects, features, tile.claimed)
+            for feature, column in zip(features, table.T, strict=True):
+                columns[feature.name] = column
+        else:
+            columns["area"] = objects.sizes[tile.claimed].astype(np.int32)
+        if labeller:
+            columns |= labeller.columns(tile)
+        return Rows(columns, tile.outlines(scene.grid) if outlines else None)
 
-    stitched = _stitched(scene, calibration, features, config, lambda patch: patch)
-    yield from stream(describe, (item for item in stitched if len(item[0].claimed)), config.workers)
+    segmented = _segment_tiles(scene, calibration, features, config, keep_pixels=True)
+    with_objects = ((tile, patch) for tile, patch in segmented if len(tile.claimed))
+    yield from stream(describe, with_objects, config.workers)
 
 
-def _stitched(
+def _segment_tiles(
     scene: Scene,
     calibration: Calibration,
     features: list[Feature],
     config: Config,
-    keep: Callable[[Patch], Any],
-) -> Iterator[tuple[TileObjects, Any]]:
+    keep_pixels: bool,
+) -> Iterator[tuple[TileObjects, Patch | None]]:
+    """Yield each tile's objects, and with `keep_pixels` the pixels to measure them on."""
     segmenter = calibration.segmenter
     # An object that touches the tile may lie almost wholly outside it.
     margin = halo(segmenter, features, Reach()) + segmenter.max_side // 2
 
-    def cut(tile: Window) -> tuple[Window, Window, np.ndarray, Any]:
+    def segment(tile: Window) -> tuple[Window, np.ndarray, Patch | None]:
         patch = Patch.read(scene, tile.pad(margin))
-        return tile, tile.pad(margin), segmenter(patch), keep(patch)
+        return tile, segmenter(patch), patch if keep_pixels else None
 
     tiles = tiles_of(scene.grid.window, config.map.tile_size)
-    return stitch(scene, track(stream(cut, tiles, config.workers), "Segmenting", len(tiles)))
+    segmented = track(stream(segment, tiles, config.workers), "Segmenting", len(tiles))
+    stitcher = Stitcher()
+    for tile, labels, patch in segmented:
+        window = tile.pad(margin)
+        yield stitcher.claim(labels, window, tile, scene.inside(window)), patch
 
 
-def _labeller(scene: Scene, labels: Labels) -> Callable[[TileObjects], dict[str, np.ndarray]]:
-    placed, names = labels.on(scene.grid), np.array(labels.legend.names, object)
-    if not len(placed.boxes):
-        raise InputError(f"No label falls on {scene.name}. {placed.describe_extents()}")
-    clusters = group_places(labels, [placed])[0]
+class _Labeller:
+    """Gives each object the class of most of its labelled pixels."""
 
-    def label(owned: TileObjects) -> dict[str, np.ndarray]:
-        pixels = placed.pixels(owned.window.intersect(scene.grid.window))
-        owners = owned.own_labels()[pixels.rows - owned.window.top, pixels.cols - owned.window.left]
-        own = owners >= 0
-        votes = Votes.tally(owners[own], pixels.classes[own], pixels.places[own])
+    def __init__(self, scene: Scene, labels: Labels) -> None:
+        self._grid = scene.grid
+        self._names = np.array(labels.legend.names, object)
+        self._placed = labels.on(scene.grid)
+        if not len(self._placed.boxes):
+            raise InputError(f"No label falls on {scene.name}. {self._placed.describe_extents()}")
+        self._clusters = group_places(labels, [self._placed])[0]
+
+    def columns(self, tile: TileObjects) -> dict[str, np.ndarray]:
+        """Return `class` and `group` for the tile's objects. An object with a tie has neither."""
+        window = tile.window
+        pixels = self._placed.pixels(window.intersect(self._grid.window))
+        owners = tile.claimed_image()[pixels.rows - window.top, pixels.cols - window.left]
+        claimed = owners >= 0
+        votes = Votes.tally(owners[claimed], pixels.classes[claimed], pixels.places[claimed])
         winners = votes.winners().take(~votes.tied())
-        classes, groups = (
-            np.full(len(owned.claimed), None, object),
-            np.full(len(owned.claimed), np.nan),
-        )
-        classes[winners.objects] = names[winners.classes]
-        groups[winners.objects] = 1 + (
-            winners.places if clusters is None else clusters[winners.places]
-        )
+
+        classes = np.full(len(tile.claimed), None, object)
+        classes[winners.objects] = self._names[winners.classes]
+        groups = np.full(len(tile.claimed), np.nan)
+        if self._clusters is None:
+            groups[winners.objects] = winners.places + 1
+        else:
+            groups[winners.objects] = self._clusters[winners.places] + 1
         return {"class": classes, "group": groups}
 
-    return label
 
-
-def write_rows(scene: Scene, output: Path, tiles: Iterable[Rows]) -> tuple[int, int, int]:
-    """Returns the numbers of objects, of their pixels, and of objects with a label."""
+def write_rows(scene: Scene, output: Path, tiles: Iterable[Rows]) -> RowCounts:
+    """Write the rows of all tiles to one file, whose format follows from its name."""
     from landcover.io.maps.object_files import writing_objects
 
-    objects, pixels, labelled = 0, 0, 0
+    objects = 0
+    pixels = 0
+    labelled = 0
     with writing_objects(output, scene.grid) as write:
         for columns, outlines in tiles:
             write(columns, outlines)
             objects += len(columns["object"])
             pixels += int(columns["area"].sum(dtype=np.int64))
             labelled += _count_labelled(columns)
-    return objects, pixels, labelled
+    return RowCounts(objects, pixels, labelled)

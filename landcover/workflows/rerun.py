@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from landcover.config import Config
 from landcover.core.legend import Legend
 from landcover.core.scene import Scene
-from landcover.core.tiles import stream
-from landcover.mapping.classify_tile import TileClasses, classify_tile
+from landcover.core.sinks import MapTile, Sink
+from landcover.mapping.classify_tile import classify_tile
 from landcover.model import Model
 from landcover.report.formats import percent
 from landcover.training.retraining import Paired, indices_in
@@ -20,65 +19,89 @@ from landcover.training.scoring import finite
 _TRANSITIONS_SHOWN = 3
 
 
-class Rerun:
+class Transition(NamedTuple):
+    """Pixels that had one class in the earlier model's map, and have another now."""
+
+    before: str
+    after: str
+    share: float  # of the pixels that both maps have
+
+
+class Rerun(Sink):
+    """Compares each tile of the new map with the earlier model's map of it.
+
+    The earlier model has prepared `scene`. `legend` is the new model's, and `paired` has both
+    models' scores on the sample sites that both held out.
+    """
+
     def __init__(
         self, scene: Scene, earlier: Model, legend: Legend, paired: Paired | None, config: Config
     ) -> None:
-        self._scene, self._earlier, self._legend, self._config = scene, earlier, legend, config
         self.paired = paired
+        self._scene = scene
+        self._earlier = earlier
+        self._legend = legend
+        self._fill_gaps = config.map.fill_gaps
+        # A row for each earlier class, and a column for each new one.
         self._pixels = np.zeros((len(earlier.legend.classes), len(legend.classes)), np.int64)
 
-    def watch(self, tiles: Iterable[TileClasses]) -> Iterator[TileClasses]:
-        """Pass the new map's tiles on, setting each beside the earlier model's map of it."""
+    def prepare(self, tile: MapTile) -> np.ndarray:
+        before = classify_tile(self._scene, self._earlier, tile.window, self._fill_gaps).classes
+        in_both = (before >= 0) & (tile.classes >= 0)
+        cells = before[in_both].astype(int) * len(self._legend.classes) + tile.classes[in_both]
+        return np.bincount(cells, minlength=self._pixels.size).reshape(self._pixels.shape)
 
-        def beside(new: TileClasses) -> tuple[TileClasses, np.ndarray]:
-            old = classify_tile(self._scene, self._earlier, new.tile, self._config.map.fill_gaps)[
-                0
-            ].classes
-            both = (old >= 0) & (new.classes >= 0)
-            pairs = old[both].astype(int) * self._pixels.shape[1] + new.classes[both]
-            return new, np.bincount(pairs, minlength=self._pixels.size).reshape(self._pixels.shape)
-
-        for new, pixels in stream(beside, tiles, self._config.workers):
-            self._pixels += pixels
-            yield new
+    def add(self, pixels: np.ndarray) -> None:
+        self._pixels += pixels
 
     @property
-    def transitions(self) -> list[tuple[str, str, float]]:
-        """From, to and the share of the map, largest first."""
-        same, shares = (
-            indices_in(self._legend, self._earlier.legend),
-            self._pixels / max(self._pixels.sum(), 1),
-        )
-        found = [
-            (self._earlier.legend.names[old], self._legend.names[new], float(shares[old, new]))
-            for old, new in np.argwhere(shares)
-            if same[old] != new
+    def transitions(self) -> list[Transition]:
+        """The changes of class, largest first."""
+        new_index = indices_in(self._legend, self._earlier.legend)
+        shares = self._pixels / max(self._pixels.sum(), 1)
+        transitions = [
+            Transition(
+                before=self._earlier.legend.names[before],
+                after=self._legend.names[after],
+                share=float(shares[before, after]),
+            )
+            for before, after in np.argwhere(shares)
+            if new_index[before] != after
         ]
-        return sorted(found, key=lambda transition: -transition[2])
+        return sorted(transitions, key=lambda transition: -transition.share)
 
     @property
     def changed_share(self) -> float:
-        return sum(share for *_, share in self.transitions)
+        return sum(transition.share for transition in self.transitions)
 
     @property
     def text(self) -> str:
+        return f"{self._describe_map()} {self._describe_score()}"
+
+    def _describe_map(self) -> str:
+        if not self.transitions:
+            return "The map is unchanged."
         largest = ", ".join(
-            f"{old} to {new} {percent(share)}"
-            for old, new, share in self.transitions[:_TRANSITIONS_SHOWN]
+            f"{before} to {after} {percent(share)}"
+            for before, after, share in self.transitions[:_TRANSITIONS_SHOWN]
         )
-        changed = (
-            f"{percent(self.changed_share)} of the map changed: most of all {largest}."
-            if largest
-            else "The map is unchanged."
-        )
-        if self.paired is None:
-            return f"{changed} The scores cannot be compared, since no place was held out in both runs."
-        places, before, after, (low, high) = self.paired
-        verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+        return f"{percent(self.changed_share)} of the map changed: most of all {largest}."
+
+    def _describe_score(self) -> str:
+        paired = self.paired
+        if paired is None:
+            return "The scores cannot be compared, since no place was held out in both runs."
+        low, high = paired.interval
+        if low > 0:
+            verdict = "better"
+        elif high < 0:
+            verdict = "worse"
+        else:
+            verdict = "no clear difference"
         return (
-            f"{changed} On the {places:,} places held out in both runs, kappa went from {before:.3f} to {after:.3f}: "
-            f"{verdict} (95% interval of the difference {low:+.3f} to {high:+.3f})."
+            f"On the {paired.places:,} places held out in both runs, kappa went from "
+            f"{paired.before:.3f} to {paired.after:.3f}: {verdict} "
+            f"(95% interval of the difference {low:+.3f} to {high:+.3f})."
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -86,11 +109,12 @@ class Rerun:
         return {
             "changed_share": self.changed_share,
             "transitions": [
-                dict(zip(("from", "to", "share"), one, strict=True)) for one in self.transitions
+                {"from": before, "to": after, "share": share}
+                for before, after, share in self.transitions
             ],
             "places": paired.places if paired else 0,
-            "kappa_before": paired and finite(paired.before),
-            "kappa_after": paired and finite(paired.after),
-            "difference_interval": paired and list(map(finite, paired.interval)),
+            "kappa_before": finite(paired.before) if paired else None,
+            "kappa_after": finite(paired.after) if paired else None,
+            "difference_interval": [finite(end) for end in paired.interval] if paired else None,
             "text": self.text,
         }

@@ -16,7 +16,7 @@ from landcover.core.summary import Result
 from landcover.errors import OutputError
 from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
-from landcover.workflows.features import object_rows, objects_by_tile, write_rows
+from landcover.workflows.features import RowCounts, object_rows, objects_by_tile, write_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,8 @@ class Segmentation(Result):
         return {"objects": self.objects, "pixels": self.pixels, "timings": self.timings}
 
     def _summary(self) -> Iterator[str]:
-        yield f"Made {self.objects:,} objects, of {self.pixels / self.objects:.1f} pixels on average."
+        mean_size = self.pixels / self.objects
+        yield f"Made {self.objects:,} objects, of {mean_size:.1f} pixels on average."
 
 
 def segment(scene: Scene, output: Path, config: Config, *, overwrite: bool = False) -> Segmentation:
@@ -42,33 +43,30 @@ def segment(scene: Scene, output: Path, config: Config, *, overwrite: bool = Fal
     timings = Timings()
     with timings.stage("segment"):
         if output.suffix.lower() == ".gpkg":
-            objects, pixels, _ = write_rows(
-                scene, output, object_rows(scene, config, [], outlines=True)
-            )
+            counts = write_rows(scene, output, object_rows(scene, config, [], outlines=True))
         else:
-            objects, pixels = _write_raster(scene, output, config)
+            counts = _write_raster(scene, output, config)
     return Segmentation(
-        objects, pixels, timings, notes=list(scene.notes), written={"objects": output}
+        counts.objects, counts.pixels, timings, notes=list(scene.notes), written={"objects": output}
     )
 
 
 def object_ids(scene: Scene, config: Config) -> np.ndarray:
-    """The same raster in memory: objects count from 1, and 0 is no object."""
+    """Return the raster of `segment` in memory. Objects count from 1, and 0 is no object."""
     ids = np.zeros(scene.grid.window.shape, np.uint32)
-    for owned in objects_by_tile(scene, config):
-        ids[owned.tile.within(scene.grid.window)] = owned.ids
+    for tile_objects in objects_by_tile(scene, config):
+        ids[tile_objects.tile.within(scene.grid.window)] = tile_objects.ids
     return ids
 
 
-def _write_raster(scene: Scene, output: Path, config: Config) -> tuple[int, int]:
-    objects, pixels = 0, 0
+def _write_raster(scene: Scene, output: Path, config: Config) -> RowCounts:
+    objects = 0
+    pixels = 0
     with writing_raster(
         output, scene.grid, "uint32", 0, bands=["object"], workers=config.workers
     ) as write:
-        for owned in objects_by_tile(scene, config):
-            write(owned.tile, owned.ids)
-            objects, pixels = (
-                objects + len(owned.claimed),
-                pixels + int(np.count_nonzero(owned.ids)),
-            )
-    return objects, pixels
+        for tile_objects in objects_by_tile(scene, config):
+            write(tile_objects.tile, tile_objects.ids)
+            objects += len(tile_objects.claimed)
+            pixels += int(np.count_nonzero(tile_objects.ids))
+    return RowCounts(objects, pixels, labelled=0)

@@ -192,11 +192,11 @@ def test_tiles_of_different_years_lend_no_margins(batch, tmp_path, out):
 def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypatch):
     classify, began, tiles = TaskRunner._classify, threading.Event(), []
 
-    def stall(self, scene, tile):
+    def stall(self, job, scene, tile):
         tiles.append(tile)
         began.set()
         assert self.stopped.wait(60)
-        return classify(self, scene, tile)
+        return classify(self, job, scene, tile)
 
     def interrupt(pool, jobs, *_):
         pool._workers.submit(Task(None, "map_input", (jobs[0],)))

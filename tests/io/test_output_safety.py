@@ -27,8 +27,8 @@ from landcover.io.outputs import check_outputs, one_run, replacing, write_text
 STALLED = """
 import time
 from landcover.__main__ import run
-from landcover.mapping import classify_scene as classify
-classify.codes_of = lambda *_: (print(flush=True), time.sleep(600))
+from landcover.io.maps import writing
+writing.codes_of = lambda *_: (print(flush=True), time.sleep(600))
 run()
 """
 

@@ -21,8 +21,8 @@ from rasterio.crs import CRS
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
 from landcover.core.scene import Pixels, Scene
+from landcover.core.sinks import MapTile
 from landcover.core.tiles import tiles_of
-from landcover.mapping.classify_tile import TileClasses
 from landcover.report.previews import Frame, Previews, preview_step
 from landcover.report.training import Convergence
 
@@ -325,13 +325,10 @@ def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
         return Pixels(part[None] + np.float32(1), (part < 0).view(np.uint8))
 
     previews = Previews(Scene("drawn", grid, ("nir",), read))
-    tiles = [
-        TileClasses(t, classes[t.within(grid.window)], None, None, None)
-        for t in tiles_of(grid.window, tile_size)
-    ]
+    tiles = [MapTile(t, classes[t.within(grid.window)]) for t in tiles_of(grid.window, tile_size)]
     for done in tiles:
-        previews.watched_scene.read(done.tile.pad(9))
-    assert len(list(previews.watch(tiles))) == len(tiles)
+        previews.watched_scene.read(done.window.pad(9))
+        previews.add(previews.prepare(done))
     expected = classes[:: preview_step(grid), :: preview_step(grid)]
     legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
     assert np.array_equal(decode(previews.map_picture(legend).uri), expected + 1)

@@ -187,10 +187,10 @@ def stitched(labels_of, inside, tile_size, halo):
     for tile in tiles_of(grid, tile_size):
         window = tile.pad(halo)
         at = window.within(outer)
-        labels, claimed, ids[tile.within(outer)] = stitcher.claim(
-            connected(labels_of()[at]), window, tile, inside[at]
-        )
-        sizes += np.bincount(labels[labels >= 0], minlength=1)[claimed].tolist()
+        objects = stitcher.claim(connected(labels_of()[at]), window, tile, inside[at])
+        ids[tile.within(outer)] = objects.ids
+        labels = objects.labels
+        sizes += np.bincount(labels[labels >= 0], minlength=1)[objects.claimed].tolist()
     assert stitcher.count == len(sizes)
     return ids, sizes
 

@@ -13,6 +13,7 @@ import numpy as np
 from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
+from landcover.core.sinks import MapTile, Sink
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.io.maps.geotiff import (
     WriteWindow,
@@ -83,17 +84,36 @@ def writing_map(
     )
 
 
+class MapSink(Sink):
+    """Writes the class codes of each tile."""
+
+    def __init__(self, write: WriteWindow, legend: Legend) -> None:
+        self._write = write
+        self._legend = legend
+
+    def prepare(self, tile: MapTile) -> tuple[Window, np.ndarray]:
+        return tile.window, codes_of(tile.classes, self._legend)
+
+    def add(self, tile: tuple[Window, np.ndarray]) -> None:
+        window, codes = tile
+        self._write(window, codes)
+
+
+@contextmanager
+def map_output(target: Path | np.ndarray, info: MapInfo, workers: int | None) -> Iterator[MapSink]:
+    """Open a map, in a file or an array, as a sink. A file appears when the context ends."""
+    with writing_map(target, info, workers) as write:
+        yield MapSink(write, info.legend)
+
+
 @contextmanager
 def writing_confidence(
-    target: Path | np.ndarray, grid: Grid, workers: int | None = None, *, gaps: bool = False
+    target: Path, grid: Grid, workers: int | None = None, *, gaps: bool = False
 ) -> Iterator[Callable[[Window, np.ndarray, np.ndarray | None], None]]:
     """Yield `write(window, confidence, filled)`. Confidence comes as 0 to 1, or NaN, and a file stores percentages.
 
     With `gaps`, a second band is 1 where `filled` says that the scene lacks the pixel.
     """
-    if isinstance(target, np.ndarray):
-        yield lambda window, confidence, filled: _write_array(target, window, confidence)
-        return
     bands = ["confidence_percent", "filled_gap"] if gaps else ["confidence_percent"]
     style = {style_file(target): styles.qml(styles.confidence_style())}
     with writing_raster(

@@ -1,0 +1,85 @@
+"""A classified tile as `batch` keeps it, and the confidence that it stores for the mosaic."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.io import DatasetWriter
+
+from landcover.core.grid import Grid, Window
+from landcover.core.sinks import MapTile, Sink
+from landcover.io.outputs import replacing
+from landcover.mapping.classified_tile import ClassifiedTile, TileCounts
+
+_LEVELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class BatchTile(MapTile):
+    """Only what the outputs of a batch need of a `ClassifiedTile`: three bytes a pixel."""
+
+    # Confidence from 0 to 255. A filled pixel has less than 0, so observed land wins in a mosaic.
+    levels: np.ndarray
+    counts: TileCounts
+
+    @classmethod
+    def of(cls, tile: ClassifiedTile) -> BatchTile:
+        levels = (np.fmax(tile.confidence(), 0) * (_LEVELS - 1)).astype(np.int16)
+        levels -= tile.filled * np.int16(_LEVELS)
+        return cls(tile.window, tile.classes, levels, tile.counts)
+
+    def save(self, folder: Path) -> None:
+        """Leave the pixels in `folder` for another worker, so they never pass the scheduler."""
+        with replacing(_tile_file(folder, self.window)) as path, path.open("wb") as file:
+            np.save(file, self.classes)
+            np.save(file, self.levels)
+
+    @classmethod
+    def load(cls, folder: Path, window: Window, counts: TileCounts) -> BatchTile:
+        """Read the tile that `save` left in `folder`."""
+        with _tile_file(folder, window).open("rb") as file:
+            classes = np.load(file)
+            levels = np.load(file)
+        return cls(window, classes, levels, counts)
+
+
+def _tile_file(folder: Path, window: Window) -> Path:
+    return folder / f"{window.top}-{window.left}"
+
+
+class _LevelSink(Sink):
+    def __init__(self, dataset: DatasetWriter) -> None:
+        self._dataset = dataset
+
+    def add(self, tile: BatchTile) -> None:
+        self._dataset.write(tile.levels[None], window=tile.window.ranges)
+
+
+@contextmanager
+def kept_confidence(path: Path, provenance: dict[str, Any], grid: Grid) -> Iterator[Sink]:
+    """Open the file of a map's levels of confidence, as a sink of `BatchTile`s.
+
+    Only the mosaic reads this file, so it is a plain GeoTIFF, which is quicker to write than a COG.
+    """
+    profile = {
+        "count": 1,
+        "dtype": "int16",
+        "tiled": True,
+        "compress": "zstd",
+        "zstd_level": 1,
+        "bigtiff": "if_safer",
+        **grid.profile,
+    }
+    with (
+        replacing(path) as scratch,
+        closing(rasterio.open(scratch, "w", "GTiff", **profile)) as dataset,
+    ):
+        dataset.update_tags(LANDCOVER_PROVENANCE=json.dumps(provenance))
+        yield _LevelSink(dataset)
