@@ -20,7 +20,7 @@ from landcover.api.call import (
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-    from landcover.report.assessment import Assessment
+    from landcover.workflows.assess import Assessment
     from landcover.workflows.sample import ValidationSample
 
 

@@ -1,75 +1,35 @@
 """Area-weighted accuracy and error-adjusted areas from a stratified random sample.
 
-These are the estimators of Stehman (2014, Int. J. Remote Sensing 35:4923), which hold whatever the strata are.
-Where the strata are the map's classes they equal those of Olofsson et al. (2014, Remote Sensing of Environment
-148:42). As in the latter there is no finite-population correction, which can only widen an interval.
-
-The 95% bounds hold however few points fall in a class. Each stratum's share gets Clopper and Pearson's exact limits.
-Those of a sum or a ratio follow by the method of variance estimates recovery (MOVER): distances to the limits add in
-squares, as standard errors do, but on each side apart.
-Their standard errors know only what the points happened to find, so each estimate also has `bounds` that hold.
+The standard errors are those of Stehman (2014, Int. J. Remote Sensing 35:4923), which hold whatever
+the strata are. Where the strata are the map's classes, they equal those of Olofsson et al. (2014,
+Remote Sensing of Environment 148:42). As in the latter, there is no finite-population correction,
+which can only widen an interval.
 """
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from landcover.assessment.confusion import Confusion
-
-_TAIL = 0.025
-
-
-class Bounds(NamedTuple):
-    low: float
-    value: float
-    high: float
-
-    @classmethod
-    def of_total(cls, hectares: np.ndarray, hits: np.ndarray, points: np.ndarray) -> Bounds:
-        """The hectares of a kind of ground, on which `hits` of the `points` of each stratum fell."""
-        from scipy.special import betaincinv
-
-        hectares, hits, points = (values[points > 0] for values in (hectares, hits, points))
-        share, misses = hits / points, points - hits
-        low = np.where(hits > 0, betaincinv(hits, misses + 1, _TAIL), 0)
-        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - _TAIL), 1)
-        value = float(hectares @ share)
-        below, above = (float(np.linalg.norm(hectares * (limit - share))) for limit in (low, high))
-        return cls(max(value - below, 0), value, value + above)
-
-    def or_more(self, hectares: float) -> Bounds:
-        """With further ground that may or may not be of this kind."""
-        return self._replace(high=self.high + hectares)
-
-    def share_beside(self, rest: Bounds) -> tuple[float, float]:
-        """The limits of `self / (self + rest)`."""
-        return _least_share(self, rest), 1 - _least_share(rest, self)
-
-
-def _least_share(part: Bounds, rest: Bounds) -> float:
-    """The share at which the lower limit of `(1 - share) * part - share * rest` is zero."""
-    square = part.low * (2 * part.value - part.low)
-    if square <= 0:
-        return 0.0
-    product = part.value * rest.value
-    root = math.sqrt(max(product**2 - square * rest.high * (2 * rest.value - rest.high), 0))
-    return square / (square + product + root)
-
+from landcover.assessment.confusion import Confusion, ratio
+from landcover.assessment.intervals import Bounds, Weights
 
 Z_95 = 1.96
-# One point says nothing of its stratum's spread, so it is given the most that a yes-or-no value can have.
+# One point says nothing of its stratum's spread, so it gets the most that yes-or-no values have.
 _LARGEST_VARIANCE = 0.25
+# Small strata can look uniform by chance, so they never earn more than this drop in variance.
+_LEAST_DESIGN_EFFECT = 0.25
 
 
 class Estimate(NamedTuple):
+    """A figure with its standard error and its 95% limits."""
+
     value: float
     standard_error: float
-    low: float  # the 95% bounds
+    low: float
     high: float
 
     @property
@@ -78,132 +38,213 @@ class Estimate(NamedTuple):
         return Z_95 * self.standard_error
 
 
+class SamplePoints(NamedTuple):
+    """Labelled points on the assessed land. Each array has a value for each point."""
+
+    strata: np.ndarray
+    mapped: np.ndarray  # the index of the map's class
+    reference: np.ndarray  # the index of the true class
+    hectares: np.ndarray  # the land that the point stands for, by the sampling design
+
+    def take(self, positions: np.ndarray) -> SamplePoints:
+        return SamplePoints(*(column[positions] for column in self))
+
+
 @dataclass(frozen=True, eq=False)
 class StratifiedSample:
-    """`counts` is (strata, map classes, reference classes) and `hectares` the area of each stratum.
+    """The estimates that a stratified random sample gives.
 
-    `outside` counts each stratum's points that lie off the assessed ground: they show how much of the stratum that
-    ground takes up. Every stratum holds at least one point. `unsampled` is the hectares of each map class that has
-    no point: areas take it as mapped, accuracies leave it out, and all bounds allow it to be anything.
+    `stratum_sizes` counts the points of each stratum, with those that lie off the assessed land.
+
+    `mapped_hectares` is the area of each map class, where the sample covers all assessed land. Each
+    area is then shared out as its points are, so the estimates add up to the mapped land, and equal
+    the mapped areas if every point agrees with the map. A class with no point is taken as mapped in
+    the areas and left out of the accuracies, and all limits allow it to be anything.
     """
 
-    counts: np.ndarray
-    hectares: np.ndarray
-    outside: np.ndarray | float = 0.0
-    unsampled: np.ndarray | float = 0.0
+    points: SamplePoints
+    stratum_sizes: np.ndarray
+    n_classes: int
+    mapped_hectares: np.ndarray | None = None
+
+    @classmethod
+    def from_counts(cls, counts: np.ndarray, hectares: np.ndarray) -> StratifiedSample:
+        """Build a sample from (strata, map classes, reference classes) and each stratum's area."""
+        cells = np.nonzero(counts)
+        strata, mapped, reference = (np.repeat(index, counts[cells]) for index in cells)
+        sizes = counts.sum(axis=(1, 2))
+        points = SamplePoints(strata, mapped, reference, hectares[strata] / sizes[strata])
+        return cls(points, sizes, counts.shape[1])
 
     def fitted_to(self, mapped_hectares: np.ndarray) -> StratifiedSample:
-        """The sample with the map's classes as strata, on ground where each is known to cover `mapped_hectares`.
+        """Return the sample for land on which each map class is known to cover these hectares."""
+        return replace(self, mapped_hectares=mapped_hectares)
 
-        The areas then add up to that ground, and equal the mapped ones if every point agrees with the map. Points of
-        unequal weight count as the fewer equal ones that are as precise (Kish's effective size).
-        """
-        weights, ground = self.hectares / self.sizes, self.matrix.counts
-        found = ground.sum(axis=1)
-        sampled = found > 0
-        points = np.round(found[sampled] ** 2 / (weights**2 @ self.counts.sum(axis=2))[sampled], 9)
-        shares = np.eye(len(ground))[sampled, :, None] * ground / found[sampled, None, None]
-        return StratifiedSample(
-            shares * points[:, None, None],
-            mapped_hectares[sampled],
-            unsampled=np.where(sampled, 0, mapped_hectares),
-        )
+    def part(self, positions: np.ndarray) -> StratifiedSample:
+        """Return only some points, such as a district's. Each stands for the same land as before."""
+        points = self.points.take(positions)
+        present, strata = np.unique(points.strata, return_inverse=True)
+        sizes = self.stratum_sizes[present]
+        return StratifiedSample(points._replace(strata=strata), sizes, self.n_classes)
 
-    def part(self, strata: np.ndarray, counts: np.ndarray) -> StratifiedSample:
-        """Only the points `counts` of some `strata`, such as a district's, each still standing for the same ground."""
-        return StratifiedSample(
-            counts, self.hectares[strata], self.sizes[strata] - counts.sum(axis=(1, 2))
+    @cached_property
+    def matrix(self) -> Confusion:
+        """The confusion matrix of the sampled land, in hectares."""
+        return Confusion.of(
+            self.points.mapped, self.points.reference, self.n_classes, self._weights
         )
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.round(self.counts.sum(axis=(1, 2)) + self.outside, 9)
-
-    @property
-    def matrix(self) -> Confusion:
-        """The confusion matrix of the sampled ground, in hectares."""
-        return Confusion(np.tensordot(self.hectares / self.sizes, self.counts, 1))
-
-    @property
-    def overall_accuracy(self) -> Estimate:
-        right, among = self._right.sum(axis=1), self.counts.sum(axis=(1, 2))
-        return self._ratio(right, among, self._share_bounds(right, among, self._unsampled.sum()))
-
-    @property
-    def users(self) -> list[Estimate]:
-        return [
-            self._ratio(right, among, self._share_bounds(right, among, 0))
-            for right, among in zip(self._right.T, self.counts.sum(axis=2).T, strict=True)
-        ]
-
-    @property
-    def producers(self) -> list[Estimate]:
-        estimates, points, unsampled = [], self.counts.sum(axis=(1, 2)), self._unsampled
-        columns = self._right.T, self.counts.sum(axis=1).T, self.counts.sum(axis=2).T, unsampled
-        for right, true, mapped, unseen in zip(*columns, strict=True):
-            found = self._bounds(right, mapped).or_more(unseen)
-            missed = self._bounds(true - right, points - mapped).or_more(unsampled.sum() - unseen)
-            estimates.append(self._ratio(right, true, found.share_beside(missed)))
-        return estimates
-
-    @property
-    def areas(self) -> list[Estimate]:
-        """The hectares that truly are each class."""
-        estimates, unsampled = [], self._unsampled
-        for hits, unseen in zip(self.counts.sum(axis=1).T, unsampled.tolist(), strict=True):
-            value, error, low, high = self._area(hits)
-            estimates.append(Estimate(value + unseen, error, low, high + float(unsampled.sum())))
-        return estimates
+    def unsampled(self) -> np.ndarray:
+        """The hectares of each map class that has no point, and 0 for the other classes."""
+        if self.mapped_hectares is None:
+            return np.zeros(self.n_classes)
+        return np.where(self.matrix.map_totals > 0, 0, self.mapped_hectares)
 
     @property
     def described_hectares(self) -> float:
-        """What the `areas` add up to."""
-        return float(self.matrix.counts.sum() + self._unsampled.sum())
+        """The land that the `areas` add up to."""
+        return float(self.matrix.total + self.unsampled.sum())
+
+    @cached_property
+    def overall_accuracy(self) -> Estimate:
+        right = self.points.mapped == self.points.reference
+        everywhere = np.ones_like(right)
+        bounds = self._bounds(right, everywhere).or_more(self.unsampled.sum())
+        limits = bounds.low / self.described_hectares, bounds.high / self.described_hectares
+        return self._ratio(right, everywhere, limits)
+
+    @cached_property
+    def users(self) -> list[Estimate]:
+        """The user's accuracy of each class."""
+        estimates = []
+        for index, hectares in enumerate(self.matrix.map_totals):
+            mapped = self.points.mapped == index
+            right = mapped & (self.points.reference == index)
+            bounds = self._bounds(right, mapped)
+            low, high = ratio(np.array([bounds.low, bounds.high]), hectares)
+            estimates.append(self._ratio(right, mapped, (low, high)))
+        return estimates
+
+    @cached_property
+    def producers(self) -> list[Estimate]:
+        """The producer's accuracy of each class."""
+        estimates = []
+        for index, unsampled in enumerate(self.unsampled):
+            mapped = self.points.mapped == index
+            true = self.points.reference == index
+            detected = self._bounds(true & mapped, mapped).or_more(unsampled)
+            omitted = self._bounds(true & ~mapped, ~mapped)
+            omitted = omitted.or_more(self.unsampled.sum() - unsampled)
+            estimates.append(self._ratio(true & mapped, true, detected.share_beside(omitted)))
+        return estimates
+
+    @cached_property
+    def areas(self) -> list[Estimate]:
+        """The hectares that truly are each class."""
+        estimates = []
+        for index, unsampled in enumerate(self.unsampled.tolist()):
+            true = self.points.reference == index
+            low, value, high = self._bounds(true, np.ones_like(true))
+            error = self._standard_error(true)
+            if self._design.sizes.sum() > len(true):
+                # The size of the sampled land is an estimate too, which only the error includes.
+                low = max(min(low, value - Z_95 * error), 0)
+                high = max(high, value + Z_95 * error)
+            high += float(self.unsampled.sum())
+            estimates.append(Estimate(value + unsampled, error, low, high))
+        return estimates
 
     @property
-    def _right(self) -> np.ndarray:
-        return self.counts.diagonal(axis1=1, axis2=2)
+    def lone_strata(self) -> int:
+        """How many strata have only one usable point."""
+        return int(np.count_nonzero(self._design.sizes < 2))
 
-    @property
-    def _unsampled(self) -> np.ndarray:
-        return np.broadcast_to(self.unsampled, self.counts.shape[1])
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """The hectares that each point stands for, so that each map class has its known area."""
+        hectares, mapped = self.points.hectares, self.points.mapped
+        if self.mapped_hectares is None:
+            return hectares
+        estimated = np.bincount(mapped, hectares, self.n_classes)
+        return hectares * ratio(self.mapped_hectares, estimated)[mapped]
 
-    def _area(self, hits: np.ndarray) -> Estimate:
-        """The hectares of a kind of ground, given the points of that kind in each stratum."""
-        share, (low, value, high) = (
-            hits / self.sizes,
-            Bounds.of_total(self.hectares, hits, self.sizes),
-        )
-        return Estimate(value, self._standard_error(share, share), low, high)
+    @cached_property
+    def _design(self) -> _Design:
+        """The strata as the standard errors see them.
+
+        Where the assessed land is known and cuts a stratum, the part inside is a stratum of its
+        own: its points are a random sample of that part.
+        """
+        strata = self.points.strata
+        inside = np.bincount(strata)
+        hectares = np.bincount(strata, self.points.hectares)
+        if self.mapped_hectares is None:
+            return _Design(self.stratum_sizes, hectares * self.stratum_sizes / inside)
+        is_cut = self.stratum_sizes > inside
+        return _Design(inside, np.where(is_cut, np.bincount(strata, self._weights), hectares))
+
+    def _ratio(self, hits: np.ndarray, among: np.ndarray, limits: tuple[float, float]) -> Estimate:
+        """Estimate the share of the land of the points `among` that is `hits`, a part of it."""
+        if not among.any():
+            return Estimate(np.nan, np.nan, np.nan, np.nan)
+        value = float(self._weights[hits].sum() / self._weights[among].sum())
+        # The error of a ratio y / x is that of the residuals y - ratio * x, divided by x.
+        point_hectares = (self._design.hectares / self._design.sizes)[self.points.strata]
+        whole = float(point_hectares[among].sum())
+        design_ratio = point_hectares[hits].sum() / whole
+        error = self._standard_error(hits - design_ratio * among) / whole
+        low, high = limits
+        return Estimate(value, error, float(low), min(float(high), 1))
+
+    def _standard_error(self, values: np.ndarray) -> float:
+        """Return the error, in hectares, of the estimated total of a value at each point."""
+        sizes, hectares = self._design
+        mean = np.bincount(self.points.strata, values) / sizes
+        mean_square = np.bincount(self.points.strata, np.square(values)) / sizes
+        spread = np.maximum(mean_square - mean**2, 0)
+        variance = np.full(len(sizes), _LARGEST_VARIANCE)
+        np.divide(spread, sizes - 1, out=variance, where=sizes >= 2)
+        return float(np.sqrt(hectares**2 @ variance))
 
     def _bounds(self, hits: np.ndarray, among: np.ndarray) -> Bounds:
-        """The hectares of `hits`, which can lie only on the ground `among`."""
-        return Bounds.of_total(self.hectares * among / self.sizes, hits, among)
+        """Bound the hectares of `hits`, which can lie only on the land of the points `among`."""
+        if not among.any():
+            return Bounds(0.0, 0.0, 0.0)
+        # The points are grouped by whatever has a known area.
+        known = self.points.strata if self.mapped_hectares is None else self.points.mapped
+        groups = np.unique(known[among], return_inverse=True)[1]
+        weights, is_hit = self._weights[among], hits[among]
+        effect = self._design_effect(groups, self.points.strata[among], weights, is_hit)
+        heaviest = np.zeros(groups.max() + 1)
+        np.maximum.at(heaviest, groups, weights)
 
-    def _share_bounds(
-        self, hits: np.ndarray, among: np.ndarray, unsampled: float
-    ) -> tuple[float, float]:
-        low, _, high = self._bounds(hits, among).or_more(unsampled)
-        whole = float(self.hectares @ (among / self.sizes) + unsampled) or np.nan
-        return low / whole, min(high / whole, 1)
+        def weights_of(chosen: np.ndarray) -> Weights:
+            total = np.bincount(groups, weights * chosen)
+            return Weights(total, effect * np.bincount(groups, weights**2 * chosen))
 
-    def _ratio(self, hits: np.ndarray, among: np.ndarray, bounds: tuple[float, float]) -> Estimate:
-        """The share of the ground `among` that is `hits`, a part of it."""
-        weights = self.hectares / self.sizes
-        whole = float(weights @ among)
-        if not whole:
-            return Estimate(np.nan, np.nan, np.nan, np.nan)
-        value = float(weights @ hits) / whole
-        # The error of a ratio is that of the residuals y - ratio * x, where x and y are 0 or 1 at each point.
-        squares = hits * (1 - value) ** 2 + (among - hits) * value**2
-        error = (
-            self._standard_error((hits - value * among) / self.sizes, squares / self.sizes) / whole
+        return Bounds.of_area(weights_of(is_hit), weights_of(~is_hit), heaviest)
+
+    def _design_effect(
+        self, groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, is_hit: np.ndarray
+    ) -> np.ndarray:
+        """Return the share of each group's variance that remains after stratifying."""
+        shares = np.bincount(groups, weights * is_hit) / np.bincount(groups, weights)
+        residuals = weights * (is_hit - shares[groups])
+        n_strata = len(self.stratum_sizes)
+        cells, cell_of_point = np.unique(groups * n_strata + strata, return_inverse=True)
+        cell_groups, cell_strata = np.divmod(cells, n_strata)
+        squares = np.bincount(cell_of_point, residuals**2)
+        cross_products = np.bincount(cell_of_point, residuals) ** 2 - squares
+        between_strata = cross_products / np.maximum(self.stratum_sizes[cell_strata] - 1, 1)
+        explained = ratio(
+            np.bincount(cell_groups, between_strata), np.bincount(cell_groups, squares)
         )
-        return Estimate(value, error, *bounds)
+        # A group whose points all agree has no variance to explain.
+        explained[(shares == 0) | np.isclose(shares, 1)] = 0
+        return np.clip(1 - np.nan_to_num(explained), _LEAST_DESIGN_EFFECT, 1)
 
-    def _standard_error(self, mean: np.ndarray, mean_square: np.ndarray) -> float:
-        """The error of an estimated total, from its values' moments in each stratum."""
-        sizes = self.sizes
-        variance = np.full(len(sizes), _LARGEST_VARIANCE)
-        np.divide(np.maximum(mean_square - mean**2, 0), sizes - 1, out=variance, where=sizes >= 2)
-        return float(np.sqrt(self.hectares**2 @ variance))
+
+class _Design(NamedTuple):
+    sizes: np.ndarray  # the points of each stratum
+    hectares: np.ndarray

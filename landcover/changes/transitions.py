@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.assessment.confusion import is_named, match_classes
+from landcover.assessment.class_pairing import is_named, pair_classes
 from landcover.changes.detection import UNCHANGED
 from landcover.changes.pair import Pair
 from landcover.core.grid import Window
@@ -118,7 +118,7 @@ def in_common(
 ) -> tuple[ClassMap, ClassMap, list[str]]:
     """Both maps on the first's grid with one legend, and warnings on how their classes were matched."""
     first, second = before.info.legend, after.info.legend
-    matching = match_classes(first, second, True, name_key)
+    matching = pair_classes(first, second, True, name_key)
     added, clashes = (
         matching.classes[len(first.classes) :],
         [two for two in matching.by_code if all(map(is_named, two))],

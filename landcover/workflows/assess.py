@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion, Matching, is_named, match_classes, with_former
+from landcover.assessment.class_pairing import ClassPairing, follow_merges, is_named, pair_classes
+from landcover.assessment.confusion import Confusion
+from landcover.assessment.map_accuracy import LEFT_OUT, MapAccuracy
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.names import column_key, find_name, listed, name_key
 from landcover.core.places import trained_mask
+from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
 from landcover.io.labels.sample_points import CLASS_FIELD, ZONE_FIELD, Design, read_design
@@ -27,13 +30,8 @@ from landcover.io.maps.recoding import former_classes, training_warnings
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea
 from landcover.io.zones import ZoneSource, ZoneTally, read_zones
-from landcover.report.assessment import (
-    LEFT_OUT,
-    Assessment,
-    assessment_page,
-    assessment_table,
-    describe_left_out,
-)
+from landcover.report.assessment.figures import assessment_json, assessment_table
+from landcover.report.assessment.summary import assessment_summary, describe_left_out
 from landcover.workflows import designs
 
 if TYPE_CHECKING:
@@ -42,6 +40,17 @@ if TYPE_CHECKING:
     from landcover.core.zones import Zones
 
 _FAR_BETTER = 0.2  # in overall accuracy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result, MapAccuracy):
+    """The result of `assess`. Each of its `zones` is an `Assessment` too."""
+
+    def _summary(self) -> Iterator[str | Table]:
+        return assessment_summary(self)
+
+    def _figures(self) -> dict[str, Any]:
+        return assessment_json(self)
 
 
 def assess_map(
@@ -81,6 +90,8 @@ def assess_map(
         if output.suffix.lower() == ".csv":
             write_csv(output, *assessment_table(result))
         else:
+            from landcover.report.assessment.page import assessment_page
+
             names = (
                 Path(class_map.name).name,
                 file.name if file else None,
@@ -102,14 +113,14 @@ def _assess(
     if declared:
         _check_declared(declared, labels, recorded, title)
     class_map, background = class_map.without_background(labels.legend, labels.has_codes)
-    matching, notes, warnings = _match(class_map, labels, title)
+    pairing, notes, warnings = _match(class_map, labels, title)
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
         raise InputError(
             f"No label of {title} falls on the map {class_map.name}. {placed.describe_extents()}"
         )
     tally = ZoneTally(zones, class_map) if zones else None
-    by_zone, areas, left_out = _count(class_map, placed, matching, tally, config.workers)
+    by_zone, areas, left_out = _count(class_map, placed, pairing, tally, config.workers)
     confusion = Confusion(by_zone.sum(axis=0))
     unlabelled = labels.skipped.get("no class", 0)
     left_out.update(
@@ -123,9 +134,10 @@ def _assess(
             "Draw points of the map's own with `landcover sample`."
         )
 
-    _check_pairing(matching, confusion, title)
+    _check_pairing(pairing, confusion, title)
 
-    weighted, doubts, in_zone = designs.Weighed(None, [])
+    by_design = designs.WeightedSample(None, [])
+    weighted = None
     if recorded and features is not None and labels.places is not None:
         classes = (
             labels.places.groupby("feature")["class_index"]
@@ -133,22 +145,23 @@ def _assess(
             .reindex(features.index, fill_value=-1)
         )
         points = features[[features.geometry.name]].set_crs(placed.crs, allow_override=True)
-        points["class_index"] = np.append(matching.indices, -1)[classes]
-        weighted, doubts, in_zone = designs.recorded_strata(
+        points["class_index"] = np.append(pairing.indices, -1)[classes]
+        by_design = designs.recorded_strata(
             recorded, points, class_map, areas, zones, config.workers
         )
-        warnings += [*doubts, *designs.added_points_warnings(recorded)]
+        weighted = by_design.sample
+        warnings += [*by_design.warnings, *designs.added_points_warnings(recorded)]
     elif declared:
         weighted = designs.declared_strata(declared, confusion, areas)
     if weighted:
-        warnings += designs.design_warnings(weighted, [land.name for land in matching.classes])
+        warnings += designs.design_warnings(weighted, [land.name for land in pairing.classes])
         if unlabelled or left_out["trained"]:
             warnings.append(
                 "The area-weighted figures take the points that are unlabelled or were trained on to be like the "
                 "others of their stratum. If those were the hard ones, the map looks better than it is."
             )
     whole = Assessment(
-        classes=matching.classes,
+        classes=pairing.classes,
         map_classes=len(class_map.info.legend.classes),
         kind=labels.kind,
         confusion=confusion,
@@ -167,7 +180,7 @@ def _assess(
         sample = (
             designs.declared_strata(declared, counts, padded)
             if declared and counts.total
-            else in_zone(index, padded)
+            else by_design.in_zone(index, padded)
         )
         own = {
             "confusion": counts,
@@ -246,16 +259,16 @@ def _check_declared(declared: str, labels: Labels, recorded: Design | None, titl
 
 def _match(
     class_map: ClassMap, labels: Labels, title: str
-) -> tuple[Matching, list[str], list[str]]:
+) -> tuple[ClassPairing, list[str], list[str]]:
     """The classes in common, with notes and warnings on how they were found."""
     legend = class_map.info.legend
     former = former_classes(class_map.info)
     # Where a name or code is both former and present, the later one, which is the present one, counts.
     known = Legend((*former, *legend.classes))
-    matching = with_former(
-        match_classes(known, labels.legend, labels.has_codes, column_key), former
+    pairing = follow_merges(
+        pair_classes(known, labels.legend, labels.has_codes, column_key), former
     )
-    lacking = [land.name for land in matching.classes[len(legend.classes) :]]
+    lacking = [land.name for land in pairing.classes[len(legend.classes) :]]
     if len(lacking) == len(labels.legend.classes):
         raise InputError(
             f"No class of {title} ({listed(lacking)}) has the name or code of a class of the map "
@@ -269,18 +282,18 @@ def _match(
             f"The map has no class {listed(lacking)}, so all such reference counts as error."
         )
     # Where the reference names a map's bare codes, the tables show the pairing already.
-    if pairs := [(theirs, ours) for theirs, ours in matching.by_code if is_named(ours)]:
+    if pairs := [(theirs, ours) for theirs, ours in pairing.by_code if is_named(ours)]:
         clash = any(not theirs.name.isdecimal() for theirs, _ in pairs)
-        pairing = ", ".join(f"{theirs.name} as {ours.name}" for theirs, ours in pairs)
+        pairs_text = ", ".join(f"{theirs.name} as {ours.name}" for theirs, ours in pairs)
         (warnings if clash else notes).append(
-            f"Reference classes were matched by code, not by name: {pairing}."
+            f"Reference classes were matched by code, not by name: {pairs_text}."
         )
-    return matching, notes, warnings
+    return pairing, notes, warnings
 
 
-def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None:
+def _check_pairing(pairing: ClassPairing, confusion: Confusion, title: str) -> None:
     """Two legends with no name in common may be translations, or may just both count from 1."""
-    if not any(is_named(ours) and not theirs.name.isdecimal() for theirs, ours in matching.by_code):
+    if not any(is_named(ours) and not theirs.name.isdecimal() for theirs, ours in pairing.by_code):
         return
     from scipy.optimize import linear_sum_assignment
 
@@ -292,19 +305,19 @@ def _check_pairing(matching: Matching, confusion: Confusion, title: str) -> None
         raise InputError(
             f"{title} shares no class name with the map, and its codes seem to mean other classes: by code they agree "
             f"on {confusion.overall_accuracy:.0%}, and paired otherwise on {best:.0%}. Give its classes the map's "
-            f"names ({listed([ours.name for _, ours in matching.by_code])})."
+            f"names ({listed([ours.name for _, ours in pairing.by_code])})."
         )
 
 
 def _count(
     class_map: ClassMap,
     placed: PlacedLabels,
-    matching: Matching,
+    pairing: ClassPairing,
     tally: ZoneTally | None,
     workers: int | None,
 ) -> tuple[np.ndarray, ClassAreas, Counter[str]]:
     """One pass over the map: each zone's confusion matrix, the mapped areas, and the reference pixels left out."""
-    grid, n_classes = class_map.info.grid, len(matching.classes)
+    grid, n_classes = class_map.info.grid, len(pairing.classes)
     counts = np.zeros((len(tally.zones.names) if tally else 1, n_classes, n_classes), np.int64)
     left_out = Counter[str]()
 
@@ -330,7 +343,7 @@ def _count(
             add_areas = tally.count(tile, classes, burnt)
         shape = len(present), n_classes, n_classes
         pairs = np.ravel_multi_index(
-            (local, mapped[usable], matching.indices[found.classes[usable]]), shape
+            (local, mapped[usable], pairing.indices[found.classes[usable]]), shape
         )
         matrices = np.bincount(pairs, minlength=np.prod(shape)).reshape(shape)
 

@@ -1,15 +1,14 @@
-"""Turning a reference's sampling design, recorded or declared, into the strata that weigh its points."""
+"""Turning a reference's sampling design, recorded or declared, into the weights of its points."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
 from landcover.assessment.confusion import Confusion, ratio
-from landcover.assessment.estimates import StratifiedSample
+from landcover.assessment.estimates import SamplePoints, StratifiedSample
 from landcover.core.grid import Grid, Window
 from landcover.core.ground import measure_pixels, plane_hectares
 from landcover.core.names import counted, listed
@@ -26,23 +25,46 @@ if TYPE_CHECKING:
     from landcover.core.zones import Zones
 
 DECLARED_DESIGNS = ("stratified", "random")
-_NOTABLE_SHARE = 0.007  # of the ground; two grids may each measure it 0.3% off
-_CHANCE_ERRORS = 3
+_NOTABLE_SHARE = 0.007  # of the land; two grids may each measure it 0.3% off
+_CHANCE_ERRORS = 3  # standard errors by which a sample may fall short by chance
 
 
-class Weighed(NamedTuple):
-    """`in_zone(index, areas)` gives the sample of one zone, or None if it says nothing of that zone."""
+class WeightedSample(NamedTuple):
+    """A recorded sample on the assessed map."""
 
     sample: StratifiedSample | None
     warnings: list[str]
-    in_zone: Callable[[int, ClassAreas], StratifiedSample | None] = lambda zone, areas: None
+    point_zones: np.ndarray | None = None  # of the sample's points, if it can speak for zones
+
+    def in_zone(self, zone: int, areas: ClassAreas) -> StratifiedSample | None:
+        """Return the sample of the zone with this index, or None if no usable point lies there."""
+        if self.sample is None or self.point_zones is None:
+            return None
+        positions = np.flatnonzero(self.point_zones == zone)
+        if not len(positions):
+            return None
+        return self.sample.part(positions).fitted_to(areas.hectares)
+
+
+class _MapAtPoints(NamedTuple):
+    classes: np.ndarray  # -1 where the map has none
+    trained: np.ndarray
+    zones: np.ndarray
 
 
 def declared_strata(design: str, confusion: Confusion, areas: ClassAreas) -> StratifiedSample:
-    """The map's classes are the strata. They sharpen a simple random sample too, if each has points enough."""
+    """Take the map's classes as the strata.
+
+    They sharpen a simple random sample too, if each class has enough points.
+    """
     if design == "random" and (confusion.map_totals[areas.pixels > 0] < 2).any():
-        return StratifiedSample(confusion.counts[None], areas.hectares.sum(keepdims=True))
-    return StratifiedSample(confusion.counts[None], np.ones(1)).fitted_to(areas.hectares)
+        total = areas.hectares.sum(keepdims=True)
+        return StratifiedSample.from_counts(confusion.counts[None], total)
+    cells = np.nonzero(confusion.counts)
+    mapped, reference = (np.repeat(index, confusion.counts[cells]) for index in cells)
+    _, strata, sizes = np.unique(mapped, return_inverse=True, return_counts=True)
+    points = SamplePoints(strata, mapped, reference, areas.hectares[mapped] / sizes[strata])
+    return StratifiedSample(points, sizes, len(areas.hectares), areas.hectares)
 
 
 def recorded_strata(
@@ -52,166 +74,176 @@ def recorded_strata(
     areas: ClassAreas,
     zones: Zones | None,
     workers: int | None,
-) -> Weighed:
-    """The sample on the ground that `areas` counts. `points` has a `class_index` of -1 for no class."""
-    mapped, trained, point_zones = _look_up(points, class_map, zones, workers)
-    reference, strata = points["class_index"].to_numpy(), design.strata
-    n_strata, n_classes = len(design.hectares), len(areas.hectares)
-    drawn = strata >= 0
-    on_map = drawn & (mapped >= 0)
-    usable = on_map & (reference >= 0) & ~trained
+) -> WeightedSample:
+    """Weigh the points of a sample from `landcover sample`, on the land that `areas` counts.
+
+    `points` holds all of them, and its column `class_index` is -1 where a point has no class.
+    """
+    on_points = _look_up(points, class_map, zones, workers)
+    reference = points["class_index"].to_numpy()
+    drawn = design.strata >= 0
+    on_map = drawn & (on_points.classes >= 0)
+    usable = on_map & (reference >= 0) & ~on_points.trained
     if not usable.any():
-        return Weighed(None, [])
-    sizes, inside, used = (
-        np.bincount(strata[which], minlength=n_strata) for which in (drawn, on_map, usable)
-    )
+        return WeightedSample(None, [])
+
+    def sum_by_stratum(chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.bincount(design.strata[chosen], values[chosen], len(design.hectares))
+
+    ones = np.ones(len(points))
+    n_drawn = sum_by_stratum(drawn, ones)
+    n_on_map = sum_by_stratum(on_map, ones)
+    n_usable = sum_by_stratum(usable, ones)
     scale = _ground_scale(design, points, class_map.info.grid)
-    hectares = design.hectares * np.bincount(strata[drawn], scale[drawn]) / sizes
-    sampled = used > 0
-    weights = scale * ratio(used, np.bincount(strata[usable], scale[usable], n_strata))[strata]
-
-    def count(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The strata of some points, numbered among those `sampled`, and the points' counts in each."""
-        present, among = np.unique(strata[chosen], return_inverse=True)
-        counts = np.zeros((len(present), n_classes, n_classes))
-        np.add.at(counts, (among, mapped[chosen], reference[chosen]), weights[chosen])
-        return np.cumsum(sampled)[present] - 1, counts
-
-    def in_zone(zone: int, zone_areas: ClassAreas) -> StratifiedSample | None:
-        chosen = np.flatnonzero(usable & (point_zones == zone))
-        return sample.part(*count(chosen)).fitted_to(zone_areas.hectares) if len(chosen) else None
-
-    # A point off the map tells as much with no class as with one, so those are thinned to match the points on it.
-    sample = StratifiedSample(
-        count(usable)[1], hectares[sampled], ((sizes - inside) * ratio(used, inside))[sampled]
+    hectares = design.hectares * sum_by_stratum(drawn, scale) / n_drawn
+    # The usable points of a stratum share the part of it that lies on the map.
+    hectares_per_unit = ratio(hectares * n_on_map / n_drawn, sum_by_stratum(usable, scale))
+    present, strata = np.unique(design.strata[usable], return_inverse=True)
+    sample_points = SamplePoints(
+        strata=strata,
+        mapped=on_points.classes[usable],
+        reference=reference[usable],
+        hectares=scale[usable] * hectares_per_unit[design.strata[usable]],
     )
-    whole = areas.hectares.sum()
-    if _falls_short(hectares, inside, sizes, whole):
-        partial = Message(
-            f"The area-weighted figures describe {sample.described_hectares:,.0f} of the map's {whole:,.0f} hectares. "
-            "The rest was not sampled, or lies in a stratum with no usable point. If the sample was drawn with "
-            f"{Option('area')}, give that here too.",
+    # Points off the map need no class, so they count in the same share as the points on it.
+    sizes = n_usable + (n_drawn - n_on_map) * ratio(n_usable, n_on_map)
+    sample = StratifiedSample(sample_points, sizes[present], len(areas.hectares))
+
+    mapped_hectares = areas.hectares.sum()
+    if _falls_short(hectares, n_on_map, n_drawn, mapped_hectares):
+        warning = Message(
+            f"The area-weighted figures describe {sample.described_hectares:,.0f} of the map's "
+            f"{mapped_hectares:,.0f} hectares. The rest was not sampled, or lies in a stratum with "
+            f"no usable point. If the sample was drawn with {Option('area')}, give that here too.",
             " Until then no zone has an estimate." if zones else "",
         )
-        return Weighed(sample, [partial])
-    fitted, lost = sample.fitted_to(areas.hectares), int((~sampled & (inside > 0)).sum())
-    warning = f"In {lost} of the sample's strata no point is usable, so others speak for that ground. Label some there."
-    return Weighed(fitted, [warning] if lost and not np.any(fitted.unsampled) else [], in_zone)
+        return WeightedSample(sample, [warning])
+    sample = sample.fitted_to(areas.hectares)
+    warnings = []
+    lost_strata = np.count_nonzero((n_usable == 0) & (n_on_map > 0))
+    if lost_strata and not sample.unsampled.any():
+        warnings.append(
+            f"In {lost_strata} of the sample's strata no point is usable, so other strata speak "
+            "for that land. Label some points there."
+        )
+    return WeightedSample(sample, warnings, on_points.zones[usable])
 
 
-def _falls_short(hectares: np.ndarray, inside: np.ndarray, sizes: np.ndarray, whole: float) -> bool:
-    """Whether the sample was drawn on only a part of `whole`, judging by how many of its points lie there."""
-    share, weights = inside / sizes, hectares / sizes
-    missing = whole * (1 - _NOTABLE_SHARE) - hectares @ share
-    # Points that fell elsewhere by chance would have added to the variance, as well as to the ground.
-    variance = (hectares * weights) @ (share * (1 - share)) + missing * weights[share < 1].max(
-        initial=0
-    )
+def _falls_short(
+    hectares: np.ndarray, n_on_map: np.ndarray, n_drawn: np.ndarray, mapped_hectares: float
+) -> bool:
+    """Whether the sample was drawn on only a part of the map. The arrays are by stratum."""
+    share_on_map = n_on_map / n_drawn
+    point_hectares = hectares / n_drawn
+    missing = mapped_hectares * (1 - _NOTABLE_SHARE) - hectares @ share_on_map
+    variance = (hectares * point_hectares) @ (share_on_map * (1 - share_on_map))
+    # Points that fell elsewhere by chance would have added to the variance, as well as to the land.
+    variance += missing * point_hectares[share_on_map < 1].max(initial=0)
     return bool(missing > 0 and missing**2 > _CHANCE_ERRORS**2 * variance)
 
 
 def _ground_scale(design: Design, points: GeoDataFrame, grid: Grid) -> np.ndarray:
-    """The ground that a hectare of the design stands for, at each point.
+    """Return the true hectares that one hectare of the design stands for, at each point.
 
-    It is 1, but release 0.1.0 drew and measured on the projection's plane, so that its strata are whole numbers of the
-    plane's pixels.
+    That is 1, except in a sample of release 0.1.0. It measured areas on the projection's plane, so
+    its strata are whole numbers of the plane's pixels.
     """
-    plane, scale = plane_hectares(grid.transform, grid.crs), np.ones(len(points))
-    pixels = design.hectares / plane
-    on_plane = np.allclose(pixels, pixels.round(), rtol=0, atol=1e-3)
-    if (
-        grid.crs
-        and grid.crs.is_projected
-        and on_plane
-        and np.ndim(grid.pixel_hectares(Window(0, 0, 1, 1)))
-    ):
-        x, y = points.to_crs(grid.crs).bounds.to_numpy().T[:2]
-        placed = np.isfinite(x + y)
-        cols, rows = ~grid.transform * (x[placed], y[placed])
-        scale[placed] = np.nan_to_num(
-            measure_pixels(grid.transform, grid.crs, rows - 0.5, cols - 0.5) / plane, nan=1
-        )
+    scale = np.ones(len(points))
+    nominal_hectares = plane_hectares(grid.transform, grid.crs)
+    pixels = design.hectares / nominal_hectares
+    measured_on_plane = np.allclose(pixels, pixels.round(), rtol=0, atol=1e-3)
+    pixel_area_varies = np.ndim(grid.pixel_hectares(Window(0, 0, 1, 1))) > 0
+    if not (grid.crs and grid.crs.is_projected and measured_on_plane and pixel_area_varies):
+        return scale
+    bounds = points.to_crs(grid.crs).bounds
+    x = bounds["minx"].to_numpy()
+    y = bounds["miny"].to_numpy()
+    placed = np.isfinite(x + y)
+    cols, rows = ~grid.transform * (x[placed], y[placed])
+    true_hectares = measure_pixels(grid.transform, grid.crs, rows - 0.5, cols - 0.5)
+    scale[placed] = np.nan_to_num(true_hectares / nominal_hectares, nan=1)
     return scale
 
 
 def design_warnings(sample: StratifiedSample, names: list[str]) -> list[str]:
+    """Warn of classes and strata with too few usable points."""
     warnings = []
-    if unsampled := [names[index] for index in np.flatnonzero(sample.unsampled)]:
+    unsampled = [names[index] for index in np.flatnonzero(sample.unsampled)]
+    if unsampled:
         warnings.append(
-            f"There is no usable point on the {np.sum(sample.unsampled):,.1f} hectares mapped as {listed(unsampled)}. "
-            "The areas take that ground as mapped, the accuracies leave it out, and the intervals allow it to be "
-            "anything. Label points there."
+            f"There is no usable point on the {sample.unsampled.sum():,.1f} hectares mapped as "
+            f"{listed(unsampled)}. The areas take that land as mapped, the accuracies leave it "
+            "out, and the intervals allow it to be anything. Label points there."
         )
-    if lone := int((sample.sizes < 2).sum()):
+    if sample.lone_strata:
         warnings.append(
-            f"In {lone} of the strata only one point is usable, so the intervals are wide there. Label more points."
+            f"In {sample.lone_strata} of the strata only one point is usable, so the intervals are "
+            "wide there. Label more points."
         )
     return warnings
 
 
 def zone_warnings(samples: dict[str, StratifiedSample | None]) -> list[str]:
-    """`samples` is of the zones that have mapped ground."""
+    """Warn of zones with too few usable points. `samples` has the zones with mapped land."""
     warnings = []
-    if empty := [name for name, sample in samples.items() if sample is None]:
+    empty = [name for name, sample in samples.items() if sample is None]
+    if empty:
         warnings.append(
-            f"There is no usable point, and so no estimate, in {counted(len(empty), 'zone')}: {listed(empty)}."
+            f"There is no usable point, and so no estimate, in {counted(len(empty), 'zone')}: "
+            f"{listed(empty)}."
         )
-    if thin := [name for name, sample in samples.items() if sample and np.any(sample.unsampled)]:
+    thin = [name for name, sample in samples.items() if sample and sample.unsampled.any()]
+    if thin:
         warnings.append(
             Message(
-                f"Some class has no usable point in {counted(len(thin), 'zone')}: {listed(thin)}. That ground is taken "
-                f"as mapped, and the intervals allow it to be anything. A sample drawn with {Option('zones')} has "
-                "points in every class of every zone."
+                f"Some class has no usable point in {counted(len(thin), 'zone')}: {listed(thin)}. "
+                "That land is taken as mapped, and the intervals allow it to be anything. A sample "
+                f"drawn with {Option('zones')} has points in every class of every zone."
             )
         )
     return warnings
 
 
 def added_points_warnings(design: Design) -> list[str]:
+    """Warn if features were added to the sample after it was drawn."""
     added = int((design.strata < 0).sum())
-    warning = f"The area-weighted figures leave out {counted(added, 'feature')} added to the sample by hand."
-    return [warning] if added else []
+    if not added:
+        return []
+    features = counted(added, "feature")
+    return [f"The area-weighted figures leave out {features} added to the sample by hand."]
 
 
 def _look_up(
     points: GeoDataFrame, class_map: ClassMap, zones: Zones | None, workers: int | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mapped class of each point, -1 where there is none, whether it was trained on, and its zone."""
+) -> _MapAtPoints:
+    """Read the map at each point. Only the tiles that hold a point are read."""
     from landcover.io.labels.burning import place_shapes
 
     grid = class_map.info.grid
-    drawn = np.flatnonzero(
-        (points.geom_type.isin(["Point", "MultiPoint"]) & ~points.is_empty).to_numpy()
-    )
-    placed = place_shapes(points.iloc[drawn], grid)
+    is_point = points.geom_type.isin(["Point", "MultiPoint"]) & ~points.is_empty
+    point_rows = np.flatnonzero(is_point.to_numpy())
+    placed = place_shapes(points.iloc[point_rows], grid)
 
-    def look_up_tile(tile: Window) -> tuple[np.ndarray, ...]:
-        found = placed.pixels(tile)
-        at = found.rows - tile.top, found.cols - tile.left
-        zone = (
-            zones.burn(tile).at(np.ravel_multi_index(at, tile.shape))
-            if zones
-            else np.zeros_like(found.places)
-        )
-        return (
-            found.places,
-            class_map.read(tile)[at],
-            trained_mask(class_map.info.trained, grid[tile])[at],
-            zone,
+    def look_up_tile(tile: Window) -> tuple[np.ndarray, _MapAtPoints]:
+        pixels = placed.pixels(tile)
+        cells = np.ravel_multi_index((pixels.rows - tile.top, pixels.cols - tile.left), tile.shape)
+        return point_rows[pixels.places], _MapAtPoints(
+            classes=class_map.read(tile).take(cells),
+            trained=trained_mask(class_map.info.trained, grid[tile]).take(cells),
+            zones=zones.burn(tile).at(cells) if zones else np.zeros_like(cells),
         )
 
-    mapped, trained, point_zones = (
-        np.full(len(points), -1),
-        np.zeros(len(points), bool),
-        np.full(len(points), -1),
+    on_points = _MapAtPoints(
+        classes=np.full(len(points), -1),
+        trained=np.zeros(len(points), bool),
+        zones=np.full(len(points), -1),
     )
-    tiles = [tile for tile in tiles_of(grid.window) if tile.holds(*placed.boxes.T[:2]).any()]
-    for places, classes, used, zone in track(
-        stream(look_up_tile, tiles, workers), "Weighing the points", len(tiles)
-    ):
-        mapped[drawn[places]], trained[drawn[places]], point_zones[drawn[places]] = (
-            classes,
-            used,
-            zone,
-        )
-    return mapped, trained, point_zones
+    tops = placed.boxes[:, 0]
+    lefts = placed.boxes[:, 1]
+    tiles = [tile for tile in tiles_of(grid.window) if tile.holds(tops, lefts).any()]
+    looked_up = stream(look_up_tile, tiles, workers)
+    for rows, in_tile in track(looked_up, "Weighing the points", len(tiles)):
+        on_points.classes[rows] = in_tile.classes
+        on_points.trained[rows] = in_tile.trained
+        on_points.zones[rows] = in_tile.zones
+    return on_points

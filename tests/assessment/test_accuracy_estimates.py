@@ -7,7 +7,8 @@ from rasterio.crs import CRS
 from sklearn import metrics
 
 from landcover.assessment.areas import ClassAreas
-from landcover.assessment.confusion import Confusion, match_classes
+from landcover.assessment.class_pairing import pair_classes
+from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import StratifiedSample
 from landcover.assessment.sampling import Lottery, allocate, sample_size
 from landcover.core.grid import Grid, Window
@@ -71,7 +72,9 @@ def test_kappa_of_one_class_is_undefined():
 
 
 def test_olofsson_example():
-    sample = StratifiedSample(np.eye(4)[:, :, None] * OLOFSSON, OLOFSSON_HECTARES)
+    sample = StratifiedSample.from_counts(
+        np.eye(4, dtype=int)[:, :, None] * OLOFSSON, OLOFSSON_HECTARES
+    )
 
     def intervals(estimates):
         return [figure for estimate in estimates for figure in (estimate.value, estimate.margin)]
@@ -88,7 +91,8 @@ def test_olofsson_example():
     assert sample_size(OLOFSSON_HECTARES, np.array([0.7, 0.6, 0.9, 0.95]), 0.01) == 641
 
 
-def test_strata_that_differ_from_the_map_classes():
+@pytest.mark.parametrize("map_areas_are_known", [False, True])
+def test_strata_that_differ_from_the_map_classes(map_areas_are_known):
     """The 40 points of Stehman (2014), as the R package mapaccuracy lists them, worked by hand."""
     mapped = ["AAAAAAABBB", "ABBBBBBBBB", "BBCCCCCCBB", "DDDDDDDDDD"]
     reference = ["AAAAACBABC", "ABBBBBAABB", "CCCCCDDBBA", "DDDDDDDCCB"]
@@ -97,7 +101,9 @@ def test_strata_that_differ_from_the_map_classes():
         for rows in (mapped, reference)
     )
     counts = np.array([Confusion.of(*stratum, 4).counts for stratum in zip(*indices, strict=True)])
-    sample = StratifiedSample(counts, np.array([0.4, 0.3, 0.2, 0.1]))
+    sample = StratifiedSample.from_counts(counts, np.array([0.4, 0.3, 0.2, 0.1]))
+    if map_areas_are_known:
+        sample = sample.fitted_to(np.array([0.31, 0.47, 0.12, 0.1]))
     # 6, 8, 4 and 7 of each ten are right; the variance is the sum of W² p (1 − p) / 9.
     variance = (0.16 * 0.24 + 0.09 * 0.16 + 0.04 * 0.24 + 0.01 * 0.21) / 9
     assert sample.overall_accuracy[:2] == pytest.approx((0.63, variance**0.5))
@@ -117,9 +123,9 @@ def test_strata_that_differ_from_the_map_classes():
 
 def test_a_stratum_of_one_point_widens_the_interval():
     counts = np.array([[[9, 0], [0, 0]], [[0, 0], [0, 1]]])
-    assert StratifiedSample(counts, np.array([90.0, 10.0])).overall_accuracy[:2] == pytest.approx(
-        (1, 0.1 * 0.5)
-    )
+    assert StratifiedSample.from_counts(counts, np.array([90.0, 10.0])).overall_accuracy[
+        :2
+    ] == pytest.approx((1, 0.1 * 0.5))
 
 
 def test_allocation_by_hand():
@@ -195,4 +201,4 @@ def test_classes_match_by_name_and_then_by_code(reference, has_codes, expected):
         Legend(tuple(LandClass(*land, "#000000") for land in classes.items()))
         for classes in ({1: "forest", 2: "water"}, reference)
     )
-    assert match_classes(*legends, has_codes, str.casefold).indices.tolist() == expected
+    assert pair_classes(*legends, has_codes, str.casefold).indices.tolist() == expected

@@ -131,7 +131,9 @@ def test_a_new_sample_on_web_mercator(tmp_path):
 
 
 def test_the_bounds_of_one_stratum_are_clopper_and_pearsons():
-    sample = StratifiedSample(np.array([[[47, 3, 0], [0, 0, 0], [0, 0, 0]]]), np.array([1000.0]))
+    sample = StratifiedSample.from_counts(
+        np.array([[[47, 3, 0], [0, 0, 0], [0, 0, 0]]]), np.array([1000.0])
+    )
     for area, hits in zip(sample.areas, (47, 3, 0), strict=True):
         assert (area.low / 1000, area.high / 1000) == pytest.approx(
             stats.binomtest(hits, 50).proportion_ci()
@@ -145,8 +147,8 @@ def test_bounds_hold_for_a_rare_class_that_hides_in_large_ones():
     ground, random, held = hectares[:, None] * shares, np.random.default_rng(0), []
     true = [*ground.sum(0), *shares.diagonal(), *ground.diagonal() / ground.sum(0)]
     for _ in range(200):
-        sample = StratifiedSample(
-            np.eye(3)[:, :, None] * random.multinomial(sizes, shares), hectares
+        sample = StratifiedSample.from_counts(
+            np.eye(3, dtype=int)[:, :, None] * random.multinomial(sizes, shares), hectares
         )
         estimates = [*sample.areas, *sample.users, *sample.producers]
         held.append(
@@ -155,14 +157,32 @@ def test_bounds_hold_for_a_rare_class_that_hides_in_large_ones():
     assert np.mean(held, axis=0).min() >= 0.9
 
 
+def test_bounds_hold_for_a_rare_class_when_the_strata_are_not_the_classes():
+    """Twelve strata of very unequal weight, each with land of every map class."""
+    random = np.random.default_rng(0)
+    hectares = np.geomspace(20, 5000, 12)
+    map_shares = random.dirichlet([2, 2, 0.3], 12)
+    true_shares = np.array([[0.85, 0.147, 0.003], [0.1, 0.899, 0.001], [0.3, 0.1, 0.6]])
+    shares = map_shares[:, :, None] * true_shares
+    land = np.tensordot(hectares, shares, 1)
+    true = [*land.sum(axis=0), land.trace() / land.sum()]
+    held = []
+    for _ in range(200):
+        counts = random.multinomial(40, shares.reshape(12, 9)).reshape(12, 3, 3)
+        sample = StratifiedSample.from_counts(counts, hectares).fitted_to(land.sum(axis=1))
+        _, _, low, high = np.transpose([*sample.areas, sample.overall_accuracy])
+        held.append((low <= true) & (true <= high))
+    assert np.mean(held, axis=0).min() >= 0.93
+
+
 @given(st.integers(0, 2**32 - 1))
 def test_any_fitted_sample_adds_up_and_lies_within_its_bounds(seed):
     random = np.random.default_rng(seed)
     counts, mapped = random.poisson(random.random() * 2, (3, 4, 4)), random.uniform(1, 100, 4)
     counts[:, 0, 0] += 1
-    sample = StratifiedSample(
-        counts, random.uniform(1, 100, 3), random.integers(0, 9, 3)
-    ).fitted_to(mapped)
+    whole = StratifiedSample.from_counts(counts, random.uniform(1, 100, 3))
+    inside = np.flatnonzero(random.random(counts.sum()) < 0.7)
+    sample = whole.part(np.union1d(inside, [0])).fitted_to(mapped)
     assert sum(area.value for area in sample.areas) == pytest.approx(mapped.sum())
     for one in (*sample.areas, *sample.users, *sample.producers, sample.overall_accuracy):
         assert np.isnan(one.value) or (

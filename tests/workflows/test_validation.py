@@ -311,7 +311,29 @@ def test_names_stay_text_in_the_report_and_the_table(cli, site, tmp_path):
     page = open_page(tmp_path / "a.html")
     assert {*names, "Map", "Reference", "Unmapped"} <= set(page.texts)
     assert "b" not in page.tags
-    assert page.texts.index("Area-weighted accuracy") < page.texts.index("Overall accuracy")
+    assert "Area-weighted accuracy" in page.texts
+    assert "Overall accuracy" not in page.texts
+
+
+def test_a_stratified_sample_shows_no_unweighted_figure(cli, site):
+    command = "assess", site.map, "--reference", site.labelled
+    figures = cli.json(*command)
+    summary = cli.run(*command).stdout
+    assert f"{figures['area_weighted']['kappa']:.3f}" in summary
+    assert f"{figures['kappa']:.3f}" not in summary
+    assert f"{figures['overall_accuracy']:.1%}" not in summary
+
+
+def test_a_retrained_map_has_stehmans_standard_error(site, tmp_path):
+    """The variance of his overall accuracy is the sum of W² s² / n over the strata."""
+    retrained = np.where(site.truth > 0, ndimage.median_filter(site.truth, 9).clip(1), 0)
+    path = write_map(tmp_path / "retrained.tif", retrained, site.grid)
+    is_right = under(site.points, retrained, site.grid) == under(site.points, site.truth, site.grid)
+    strata = site.points.assign(right=is_right.astype(float)).groupby("design_stratum")
+    shares = strata["design_hectares"].first() / strata["design_hectares"].first().sum()
+    variance = (shares**2 * strata["right"].var() / strata.size()).sum()
+    accuracy = assess_map(path, site.points).weighted.overall_accuracy
+    assert accuracy.standard_error == pytest.approx(variance**0.5)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,60 @@
+"""The HTML report of `assess`."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from landcover.assessment.estimates import StratifiedSample
+from landcover.assessment.map_accuracy import MapAccuracy
+from landcover.report.assessment import summary
+from landcover.report.figures import embed
+from landcover.report.page import render
+
+_LONGEST_NAME = 36
+
+
+def assessment_page(
+    result: MapAccuracy, map_name: str, reference_name: str | None, area_name: str | None
+) -> str:
+    """Return the report as one page that needs no network."""
+    return render(
+        "assessment.html",
+        result=result,
+        map_name=map_name,
+        reference_name=reference_name,
+        area_name=area_name,
+        design=summary.describe_design(result),
+        counted=summary.describe_counted(result),
+        headline=summary.headline(result),
+        classes=summary.class_table(result),
+        area_chart=result.weighted and _area_chart(result, result.weighted),
+        zone_header=summary.zone_header(result),
+        zone_rows=[row for zone in result.zones.values() for row in summary.zone_rows(zone)],
+    )
+
+
+def _area_chart(result: MapAccuracy, sample: StratifiedSample) -> str:
+    """Draw the mapped areas as bars, and the error-adjusted areas as dots with their intervals."""
+    figure = Figure((9, 1.1 + 0.3 * len(result.classes)), layout="constrained")
+    axes = figure.subplots()
+    rows = np.arange(len(result.classes))
+    axes.barh(
+        rows, result.areas.hectares, 0.7, color=result.colours, edgecolor="#777777", linewidth=0.5
+    )
+    values, _, low, high = np.transpose(sample.areas)
+    margins = np.abs([low - values, high - values])
+    axes.errorbar(
+        values, rows, xerr=margins, fmt="o", color="black", markerfacecolor="white", capsize=3
+    )
+    axes.set_yticks(rows, [_shortened(name) for name in result.names], parse_math=False)
+    axes.set(xlabel="Hectares", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    return embed(figure)
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 1]}…"
