@@ -16,6 +16,8 @@ from landcover.core.scene import Pixels
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.scenes.opening import open_input
+from landcover.model.conversion import convert
+from landcover.model.judgement import find_objection
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 
@@ -62,13 +64,14 @@ def part(scene, window=None, change=None, striped=False, moved=False):
 
 
 def refuser(scene):
-    reflective = len(Signature.of(scene, np.zeros((len(scene.bands), 1))).reflective)
-    experience = TrainingDomain.of([scene], np.empty((0, reflective)), np.empty(0), 1)
-    signature = Signature.of(scene, experience.values.T)
+    reflective = len(Signature.of(scene, np.zeros((1, len(scene.bands)))).reflective)
+    domain = TrainingDomain.of([scene], np.empty((0, reflective)), np.empty(0), 1)
+    signature = Signature.of(scene, domain.values)
 
     def refuses(other):
         try:
-            return experience.objection(signature.adapt(other), signature) is not None
+            converted = convert(other, signature, domain.scenes)
+            return find_objection(converted, signature, domain) is not None
         except ModelError:
             return True
 

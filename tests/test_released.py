@@ -74,7 +74,7 @@ def test_a_migrated_model_keeps_its_name_and_can_be_saved(tmp_path):
             == fingerprint(model)
             == json.loads(made.tags()["LANDCOVER_PROVENANCE"])["model"]
         )
-    assert description(tmp_path / "new.model")["format"] == 2
+    assert description(tmp_path / "new.model")["format"] == 3
     np.testing.assert_array_equal(again.domain.known.spectra, model.domain.known.spectra)
 
 
@@ -117,9 +117,8 @@ def test_an_old_pixel_size_is_put_on_the_ground(tmp_path):
         stored["trained"][0]["grid"].update(crs=crs, transform=[60, 0, 0, 0, -60, 8_413_000])
         stored["signature"]["pixel_size"] = 60
 
-    assert rewritten(tmp_path / "old.model", to_web_mercator).signature.pixel_size == pytest.approx(
-        30, rel=0.01
-    )
+    model = rewritten(tmp_path / "old.model", to_web_mercator)
+    assert model.domain.scenes[0].pixel_size == pytest.approx(30, rel=0.01)
 
 
 @pytest.mark.parametrize("release", [RELEASED, SECOND_RELEASE], ids=lambda path: path.name)

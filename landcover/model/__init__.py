@@ -1,5 +1,17 @@
-"""A trained model, what it learned from, and how it prepares a scene for mapping."""
+"""A trained model, what it learned from, and how it prepares a scene for mapping.
 
-from landcover.model.model import NOT_MEASURED, Calibration, Correction, Folds, Model
+`Model.prepare` is the one entry. It calls `needed_dates`, `conversion` and `judgement` in turn.
+"""
 
-__all__ = ["NOT_MEASURED", "Calibration", "Correction", "Folds", "Model"]
+from landcover.model.label_sites import Correction, Folds, LabelSites, MissingSites
+from landcover.model.model import NOT_MEASURED, Calibration, Model
+
+__all__ = [
+    "NOT_MEASURED",
+    "Calibration",
+    "Correction",
+    "Folds",
+    "LabelSites",
+    "MissingSites",
+    "Model",
+]

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from landcover.core.band_names import count_dates
-from landcover.core.grid import Grid
 from landcover.core.legend import Legend
 from landcover.core.places import TrainedPlaces
 from landcover.core.scene import Scene
@@ -17,7 +14,9 @@ from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
-from landcover.learning.kriging import Kriging
+from landcover.model.conversion import convert
+from landcover.model.judgement import find_objection, find_shared_pixels, is_training_image
+from landcover.model.label_sites import Correction, LabelSites, MissingSites
 from landcover.model.needed_dates import describe_dates, with_needed_dates, wrong_order
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
@@ -25,8 +24,9 @@ from landcover.segmentation import Segmenter
 from landcover.series.relation import Relation
 
 NOT_MEASURED = (
-    "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is agreement with the "
-    "labels, and the whole map is less accurate. To measure it, use `landcover sample` and `landcover assess`."
+    "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is "
+    "agreement with the labels, and the whole map is less accurate. "
+    "To measure it, use `landcover sample` and `landcover assess`."
 )
 
 
@@ -37,109 +37,138 @@ class Calibration(NamedTuple):
     grey_cuts: dict[str, list[float]]  # the bounds of each texture band's grey levels
 
 
-class Correction(NamedTuple):
-    """What the labels of one training scene say of the ground near them."""
-
-    grid: Grid
-    values: np.ndarray  # float32 (labels, bands): their pixels, by which the image is known again
-    kriging: Kriging
-
-
-class Folds(NamedTuple):
-    """How the model was scored, so that one trained like it can be scored on the same places with no search."""
-
-    marks: np.ndarray  # (samples, 3): the x and y of each one's centre, and its first feature
-    numbers: np.ndarray  # the fold that held it out, or -1
-    guesses: np.ndarray  # the class that it was given then, or -1
-    subsets: dict[int, list[str]]  # the features that each fold chose
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Summarised):
-    """Nothing is re-estimated from the scene that it classifies, so a place gets one class in any tile."""
+    """A classifier, the steps before and after it, and a record of what it learned from.
+
+    Nothing is estimated again from the tile in hand, so a pixel gets the same class in any tile.
+    """
 
     signature: Signature
     domain: TrainingDomain
     calibration: Calibration
-    columns: tuple[
-        str, ...
-    ]  # the features that its classifier reads, those that the search chose first
+    columns: tuple[str, ...]  # the features that the classifier reads, the selected ones first
     classifier: Classifier
-    smoothing: float
+    smoothing: float  # pixels
     keep_detail: bool
-    corrections: tuple[Correction, ...]
     legend: Legend
-    trained: tuple[TrainedPlaces, ...]
     record: dict[str, Any]  # the version, settings and held-out score of its training
-    folds: Folds | None = None
-    former_name: str | None = None  # by which maps know a model that was saved in an earlier format
-    relation: Relation | None = None  # of its dates and layers, if it has any
-
-    @property
-    def measured(self) -> list[Feature]:
-        known = {feature.name: feature for feature in catalogue(self.signature.bands)}
-        return [known[name] for name in self.columns]
-
-    @property
-    def features(self) -> list[Feature]:
-        """Those that the search chose."""
-        return self.measured[: len(self.classifier.members[0].columns)]
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.columns[: len(self.classifier.members[0].columns)]
+    sites: LabelSites  # empty if `missing_sites` is set
+    missing_sites: MissingSites | None = None
+    relation: Relation | None = None  # between its dates and layers, if it has any
+    former_name: str | None = None  # its fingerprint, if it was first saved in an earlier format
 
     def prepare(
         self, scene: Scene, accept_unfamiliar: bool = False, *, judge: bool = True
     ) -> Scene:
-        """Give `scene` the model's dates, bands and units, and refuse it if it is unfamiliar."""
+        """Return `scene` as the model must read it, or raise a ModelError that says why not.
+
+        The scene gets the model's dates, bands and units. A value that a date or a layer lacks is
+        predicted as it was in training. The result is then compared with the training scenes.
+
+        `accept_unfamiliar` turns the refusal of an unfamiliar scene into a note.
+        `judge=False` skips the comparison, for a scene that is itself being trained on.
+        """
         scene = with_needed_dates(scene, self.signature)
         if self.relation and set(self.relation.bands) <= set(scene.bands):
             scene = self.relation.complete(scene)
-        scene = self.signature.adapt(scene, accept_unfamiliar)
+        scene = convert(scene, self.signature, self.domain.scenes, any_units=accept_unfamiliar)
         if not judge:
             return scene
-        if self.relation and (finding := wrong_order(scene, self.signature, self.relation)):
+        return self._judge(scene, accept_unfamiliar).with_notes(*self._notes_for(scene))
+
+    def _judge(self, scene: Scene, accept_unfamiliar: bool) -> Scene:
+        accept = Option("map.accept_unfamiliar", True)
+        swapped_dates = self.relation and wrong_order(scene, self.signature, self.relation)
+        if swapped_dates:
             if accept_unfamiliar:
-                return scene.with_notes(f"{finding} They were mapped all the same.")
-            raise ModelError(
-                f"{finding} Swap them, or if they are right give {Option('map.accept_unfamiliar', True)}."
-            )
-        if (objection := self.domain.objection(scene, self.signature)) is None:
+                return scene.with_notes(f"{swapped_dates} They were mapped all the same.")
+            raise ModelError(f"{swapped_dates} Swap them, or if they are right give {accept}.")
+
+        objection = find_objection(scene, self.signature, self.domain)
+        if objection is None:
             return scene
         finding = f"{scene.name} is unlike what the model learned from: {objection}."
         if accept_unfamiliar:
-            return replace(scene, notes=(*scene.notes, f"{finding} It was mapped all the same."))
+            return scene.with_notes(f"{finding} It was mapped all the same.")
         raise ModelError(
-            f"{finding} Check its units and band order. If it is of another season or place, train a model on it, "
-            f"alone or with the earlier scenes. To map it as it is, give {Option('map.accept_unfamiliar', True)}."
+            f"{finding} Check its units and band order. If it is of another season or place, "
+            "train a model on it, alone or with the earlier scenes. "
+            f"To map it as it is, give {accept}."
         )
 
+    def _notes_for(self, scene: Scene) -> list[str]:
+        """Return a note if the side file is missing and `scene` is another image of its area."""
+        if not self.missing_sites:
+            return []
+        shared = find_shared_pixels(scene, self.domain)
+        if not shared or is_training_image(shared, self.signature):
+            return []
+        return [
+            "The scene overlaps the area that the model was trained on. Without the model's side "
+            "file, `assess` and `sample` cannot leave the labelled pixels out."
+        ]
+
     def warnings_for(self, scene: Scene) -> list[str]:
-        """What the user of this model's map of a prepared scene must know about the model."""
-        return []
+        """Return a warning if the side file is missing and the prepared `scene` was labelled."""
+        if not self.missing_sites:
+            return []
+        if not is_training_image(find_shared_pixels(scene, self.domain), self.signature):
+            return []
+        return [
+            f"{self.missing_sites.reason} This is the image that was labelled, so the map lacks "
+            "the corrections near the labels, and `assess` and `sample` cannot leave the labelled "
+            "pixels out. Put the model's own side file beside it."
+        ]
+
+    @property
+    def trained(self) -> tuple[TrainedPlaces, ...]:
+        """The labelled pixels of each training scene."""
+        return self.sites.trained
+
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        """The krigings of its errors at the labels."""
+        return self.sites.corrections
+
+    @property
+    def measured(self) -> list[Feature]:
+        """All the features that the classifier reads, in the order of `columns`."""
+        by_name = {feature.name: feature for feature in catalogue(self.signature.bands)}
+        return [by_name[name] for name in self.columns]
+
+    @property
+    def features(self) -> list[Feature]:
+        """The features that the search selected."""
+        return self.measured[: len(self.feature_names)]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The names of the features that the search selected."""
+        return self.columns[: len(self.classifier.members[0].columns)]
 
     @property
     def hand_picked(self) -> bool:
-        """Whether its labels were polygons or clusters of points, whose score says little of the whole map."""
-        # Format 1 does not say, but by default it made mixtures only from such labels.
-        return bool(
-            self.record.get(
-                "hand_picked", self.record.get("settings", {}).get("svm", {}).get("mixtures")
-            )
-        )
+        """Whether its labels were polygons or clusters, whose score says little of the map."""
+        if "hand_picked" in self.record:
+            return bool(self.record["hand_picked"])
+        # Format 1 does not record it, but by default it made mixtures only from such labels.
+        return bool(self.record.get("settings", {}).get("svm", {}).get("mixtures"))
 
     @property
     def score_name(self) -> str:
-        return (
-            "Agreement with the labels (held-out kappa)" if self.hand_picked else "Held-out kappa"
-        )
+        """What to call the held-out kappa."""
+        if self.hand_picked:
+            return "Agreement with the labels (held-out kappa)"
+        return "Held-out kappa"
 
     def _summary(self) -> Iterator[str | Table]:
-        classes, kappa = self.legend.classes, self.record.get("kappa")
+        classes = self.legend.classes
+        kappa = self.record.get("kappa")
+        kappa_text = "none" if kappa is None else f"{kappa:.3f}"
         if self.hand_picked:
             yield NOT_MEASURED
-        yield f"Model of {len(classes)} classes. {self.score_name}: {'none' if kappa is None else f'{kappa:.3f}'}."
+        yield f"Model of {len(classes)} classes. {self.score_name}: {kappa_text}."
         yield Table(
             ["Class", "Code"],
             [(land.name, land.code) for land in classes],
@@ -147,7 +176,10 @@ class Model(Summarised):
         )
         if count_dates(self.signature.bands) > 1:
             yield f"Needs {describe_dates(self.signature)}"
-        yield f"Bands: {', '.join(self.signature.bands)} ({self.signature.units or 'no units stated'})"
+        units = self.signature.units or "no units stated"
+        yield f"Bands: {', '.join(self.signature.bands)} ({units})"
         segmenter = self.calibration.segmenter
         yield f"Objects: {segmenter.method}, about {segmenter.object_size:g} pixels"
         yield f"Features: {', '.join(self.feature_names)}"
+        if self.missing_sites:
+            yield f"{self.missing_sites.reason} Other scenes are mapped the same without it."

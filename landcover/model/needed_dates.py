@@ -17,86 +17,126 @@ from landcover.series.dates import date_labels, keeping_dates
 from landcover.series.relation import Relation, seen_sample
 
 _PIXELS_JUDGED = 400
+_YEAR = 365.25  # days
 _SEASON = 30  # days by which a swap must bring each of two dates nearer to the model's
-_CLEARLY = 2  # times by which a swap must lessen the misfit of a typical pixel
+_CLEARLY_BETTER = 2  # the factor by which a swap must reduce the misfit of a typical pixel
 
 
 def with_needed_dates(scene: Scene, signature: Signature) -> Scene:
-    """`scene` with as many dates as the model's. One that shows nothing keeps its place only if it is needed."""
-    needed, held = count_dates(signature.bands), count_dates(scene.bands)
-    if held < needed == len(scene.other_dates) + 1:
+    """Return `scene` with as many dates as the model has, or raise a ModelError.
+
+    A date that shows nothing, being all cloud for example, is kept only if the model needs it.
+    """
+    needed = count_dates(signature.bands)
+    shown = count_dates(scene.bands)
+    given = len(scene.other_dates) + 1
+    if shown < needed and given == needed:
         return keeping_dates(scene, [True] * len(scene.other_dates))
-    if held < needed:
+    if shown < needed:
         raise ModelError(
-            f"The model needs {describe_dates(signature)}, and {scene.name} comes with {held}. Give the first as the "
-            f"scene and each other in {Option('with_')}, in that order; or train a model on the dates that you have."
+            f"The model needs {describe_dates(signature)}, and {scene.name} comes with {shown}. "
+            f"Give the first as the scene and each other in {Option('with_')}, in that order; "
+            "or train a model on the dates that you have."
         )
-    if held > needed and scene.other_dates:
+    if shown > needed and scene.other_dates:
         raise ModelError(
-            f"The model was trained on {counted(needed, 'date')}, and {scene.name} comes with {held}. "
-            f"Give fewer in {Option('with_')}, or train a model on them all."
+            f"The model was trained on {counted(needed, 'date')}, and {scene.name} comes with "
+            f"{shown}. Give fewer in {Option('with_')}, or train a model on them all."
         )
-    if lacking := [
-        band for band in signature.bands if undated(band)[1] > 1 and band not in scene.bands
-    ]:
-        band, date = undated(lacking[0])
-        raise ModelError(
-            f"The model needs the band {band} on date {date}, which lacks it. Check the order of the dates, or train "
-            "a model on the bands that they have."
-        )
+    for name in signature.bands:
+        band, date = undated(name)
+        if date > 1 and name not in scene.bands:
+            raise ModelError(
+                f"The model needs the band {band} on date {date}, which lacks it. "
+                "Check the order of the dates, or train a model on the bands that they have."
+            )
     return scene
 
 
 def describe_dates(signature: Signature) -> str:
+    """Describe a model's dates, as in "2 dates, like 2000-05-01 and then 2000-09-12"."""
     count = counted(count_dates(signature.bands), "date")
-    return f"{count}, like {' and then '.join(signature.dates)}" if signature.dates else count
+    if not signature.dates:
+        return count
+    return f"{count}, like {' and then '.join(signature.dates)}"
 
 
 def wrong_order(scene: Scene, signature: Signature, relation: Relation) -> str | None:
-    """Which dates of a scene in the model's bands seem swapped: by their days if all are known, or else by spectra."""
-    if (count := count_dates(signature.bands)) == 1:
+    """Say which two dates of a scene in the model's bands seem to be swapped, if any.
+
+    The calendar decides if all the days are known. Otherwise the spectra decide.
+    """
+    count = count_dates(signature.bands)
+    if count == 1:
         return None
-    given, pairs = date_labels(scene), list(combinations(range(count), 2))
-    try:
-        days = [
-            list(map(datetime.date.fromisoformat, labels)) for labels in (signature.dates, given)
-        ]
-    except ValueError:
-        days = []
-    if days and len(days[0]) == len(days[1]) == count:
-        swapped = [
-            pair for pair in pairs if _swapped_by_days(*([own[at] for at in pair] for own in days))
-        ]
+    labels = date_labels(scene)
+    pairs = list(combinations(range(count), 2))
+    trained_days = _as_days(signature.dates)
+    given_days = _as_days(labels)
+    if len(trained_days) == len(given_days) == count:
+        swapped = [pair for pair in pairs if _swapped_by_days(trained_days, given_days, *pair)]
     else:
         swapped = _swapped_by_spectra(seen_sample(scene, _PIXELS_JUDGED, 3), relation, pairs)
     if not swapped:
         return None
-    one, other = (f"{at + 1} ({given[at]})" if len(given) == count else at + 1 for at in swapped[0])
-    return f"The dates {one} and {other} seem to be in the wrong order: the model needs {describe_dates(signature)}."
+    if len(labels) == count:
+        names = [f"{index + 1} ({labels[index]})" for index in swapped[0]]
+    else:
+        names = [str(index + 1) for index in swapped[0]]
+    return (
+        f"The dates {' and '.join(names)} seem to be in the wrong order: "
+        f"the model needs {describe_dates(signature)}."
+    )
 
 
-def _swapped_by_days(then: Sequence[datetime.date], now: Sequence[datetime.date]) -> bool:
-    def apart(one: datetime.date, other: datetime.date) -> float:
-        return abs(((one - other).days + 182.625) % 365.25 - 182.625)
+def _as_days(labels: Sequence[str]) -> list[datetime.date]:
+    """Return the labels as days, or an empty list if any of them is a scene's name."""
+    try:
+        return [datetime.date.fromisoformat(label) for label in labels]
+    except ValueError:
+        return []
 
-    if then[0] != then[1] and then == now[::-1]:
+
+def _swapped_by_days(
+    trained: Sequence[datetime.date], given: Sequence[datetime.date], first: int, second: int
+) -> bool:
+    """Return whether the dates at `first` and `second` fit the model's seasons better swapped."""
+    exactly_swapped = trained[first] == given[second] and trained[second] == given[first]
+    if exactly_swapped and trained[first] != trained[second]:
         return True
-    return sum(map(apart, then, now)) - sum(map(apart, then, now[::-1])) > 2 * _SEASON
+    as_given = sum(_days_apart(trained[index], given[index]) for index in (first, second))
+    if_swapped = _days_apart(trained[first], given[second])
+    if_swapped += _days_apart(trained[second], given[first])
+    return as_given - if_swapped > 2 * _SEASON
+
+
+def _days_apart(first: datetime.date, second: datetime.date) -> float:
+    """Return the distance between two days in the calendar, whatever their years."""
+    days = (first - second).days % _YEAR
+    return min(days, _YEAR - days)
 
 
 def _swapped_by_spectra(
     values: np.ndarray, relation: Relation, pairs: Sequence[tuple[int, int]]
 ) -> list[tuple[int, int]]:
-    """The pairs whose swap makes the pixels clearly more like those of training, the clearest first."""
+    """Return the pairs whose swap makes the pixels clearly more familiar, the clearest first."""
     if not len(values):
         return []
-    misfits, bands = {}, relation.bands
-    for one, other in pairs:
-        partners = {one + 1: other + 1, other + 1: one + 1}
-        names = [dated(name, partners.get(date, date)) for name, date in map(undated, bands)]
-        order = [bands.index(name) if name in bands else at for at, name in enumerate(names)]
-        misfits[one, other] = np.median(relation.misfit(values[:, order]))
+    misfits = {}
+    for first, second in pairs:
+        order = _swapped_bands(relation.bands, first + 1, second + 1)
+        misfits[first, second] = np.median(relation.misfit(values[:, order]))
     as_given = np.median(relation.misfit(values))
-    return sorted(
-        (pair for pair in pairs if _CLEARLY * misfits[pair] < as_given), key=misfits.__getitem__
-    )
+    better = [pair for pair in pairs if _CLEARLY_BETTER * misfits[pair] < as_given]
+    return sorted(better, key=lambda pair: misfits[pair])
+
+
+def _swapped_bands(bands: Sequence[str], first: int, second: int) -> list[int]:
+    """Return the band order that swaps two dates, which are counted from 1."""
+    other_date = {first: second, second: first}
+    order = []
+    for index, name in enumerate(bands):
+        band, date = undated(name)
+        partner = dated(band, other_date.get(date, date))
+        order.append(bands.index(partner) if partner in bands else index)
+    return order

@@ -80,8 +80,8 @@ def compare(
     seed: int,
 ) -> Paired | None:
     """Both are judged by today's labels. New places are left out, since they are picked where the old map was wrong."""
-    assert earlier.folds
-    old = np.where(rows >= 0, earlier.folds.guesses[rows], -1)
+    assert earlier.sites.folds
+    old = np.where(rows >= 0, earlier.sites.folds.guesses[rows], -1)
     votes = found.votes.take(((old >= 0) & (score.sample_folds >= 0))[found.votes.objects])
     places = np.unique(found.groups[votes.objects], return_inverse=True)[1]
     if len(np.unique(votes.classes)) < 2:
@@ -107,3 +107,9 @@ def _marks(found: LabelledObjects) -> np.ndarray:
         marks[found.scenes == index, :2] = np.transpose(grid.transform * (cols, rows))
     marks[:, 2] = found.x[:, 0]
     return marks
+
+
+def warnings(earlier: Model | None) -> list[str]:
+    if earlier is None or earlier.missing_sites is None:
+        return []
+    return [f"{earlier.missing_sites.reason} Without it, the earlier folds cannot be used."]

@@ -14,12 +14,12 @@ from landcover.core.band_names import count_dates
 from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.progress import Timings
-from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
-from landcover.core.tiles import tiles_of
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
-from landcover.model import Correction, Model
+from landcover.model import Correction, LabelSites, Model
+from landcover.model.conversion import convert_together
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 from landcover.series.dates import keeping_dates
@@ -92,7 +92,7 @@ def train(
             scenes, relation = [like.prepare(one, judge=False) for one in scenes], like.relation
         else:
             scenes, relation = _completed(_same_dates(scenes), config.workers)
-            scenes = _alike(scenes)
+            scenes = convert_together(scenes)
         found = gather(scenes, labels, config, like.calibration if like else None)
         config, unlearned = found.config, _unlearned(found, names)
         x, y, groups = found.x[~unlearned], found.y[~unlearned], found.groups[~unlearned]
@@ -141,7 +141,7 @@ def train(
             score.probabilities if score else rehearsal.at_samples(found, opinions), found, labels
         ),
         notes=[*scene_notes, *labels.notes, *found.notes, *learner.notes(len(y))],
-        warnings=[*labels.warnings, *found.warnings, *fit.warnings],
+        warnings=[*labels.warnings, *found.warnings, *fit.warnings, *retraining.warnings(like)],
         timings=timings,
     )
 
@@ -166,18 +166,6 @@ def _completed(scenes: list[Scene], workers: int | None) -> tuple[list[Scene], R
             )
     relation = Relation.of([scene.select(scenes[0].bands) for scene in scenes], workers)
     return list(map(relation.complete, scenes)), relation
-
-
-def _alike(scenes: Sequence[Scene]) -> list[Scene]:
-    """Every scene in the bands and units of the first that has data, which goes first."""
-    if len(scenes) == 1:
-        return list(scenes)
-    for index, scene in enumerate(scenes):
-        for pixels in map(scene.read, tiles_of(scene.grid.window)):
-            if pixels.valid.any():
-                signature = Signature.of(scene, pixels.values[:, pixels.valid])
-                return [scene, *map(signature.adapt, [*scenes[:index], *scenes[index + 1 :]])]
-    raise no_valid_pixels(scenes[0])
 
 
 def _unlearned(found: LabelledObjects, names: list[str]) -> np.ndarray:
@@ -224,10 +212,11 @@ def _score(
         found.votes,
         partial(rehearsal.as_mapped, found),
     )
-    if like and like.folds and (rows := retraining.match(found, like.folds)).max() >= 0:
-        subsets = {fold: _mask_of(names, found) for fold, names in like.folds.subsets.items()}
+    if like and like.sites.folds and (rows := retraining.match(found, like.sites.folds)).max() >= 0:
+        subsets = {fold: _mask_of(names, found) for fold, names in like.sites.folds.subsets.items()}
         if score := scored(
-            unlearned, EarlierFolds(np.where(rows >= 0, like.folds.numbers[rows], NEW), subsets)
+            unlearned,
+            EarlierFolds(np.where(rows >= 0, like.sites.folds.numbers[rows], NEW), subsets),
         ):
             return score, retraining.compare(found, score, legend, like, rows, found.config.seed)
     # A subset that was chosen with these places would flatter them, so each fold searches for its own.
@@ -245,18 +234,20 @@ def _model(
 ) -> Model:
     columns = fit.classifier.columns
     return Model(
-        signature=Signature.of(scene, experience.values.T),
-        domain=experience,
+        signature=Signature.of(scene, experience.values),
+        domain=experience.hiding(_spectra(found.x, found, scene)),
         calibration=found.calibration,
         columns=tuple(found.features[column].name for column in columns),
         classifier=fit.classifier.reading(columns),
         smoothing=float(found.config.map.smoothing),
         keep_detail=rehearsal.keeps_detail(found, fit),
-        corrections=tuple(correction for _, correction in corrections),
         legend=labels.legend,
-        trained=found.trained,
         record=_record(found.config, score) | {"hand_picked": bool(found.hand_picked)},
-        folds=retraining.folds_of(found, score) if score else None,
+        sites=LabelSites(
+            found.trained,
+            tuple(correction for _, correction in corrections),
+            retraining.folds_of(found, score) if score else None,
+        ),
     )
 
 

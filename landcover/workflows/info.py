@@ -18,7 +18,7 @@ from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
 from landcover.io.scenes.missions.registry import display_name
-from landcover.model.signature import pixel_metres
+from landcover.model.training_scene import pixel_metres
 
 if TYPE_CHECKING:
     from landcover.model import Model
@@ -110,22 +110,25 @@ class ModelInfo(Result):
         from landcover.io.model_file import fingerprint
 
         model = self.model
+        first_scene = model.domain.scenes[0]
         return {
             "model": fingerprint(model),
             "selected_features": model.feature_names,
             "classes": model.legend.to_json(),
             "hand_picked": model.hand_picked,
             **model.signature.to_json(),
+            "sensor": first_scene.metadata.sensor,
+            "level": first_scene.metadata.level,
+            "pixel_size": first_scene.pixel_size,
             **model.record,
         }
 
     def _summary(self) -> Iterator[str | Table]:
-        signature = self.model.signature
         yield f"Model {self._figures()['model']}, trained by landcover {self.model.record.get('version')}"
         yield from self.model._summary()
-        size = f"{signature.pixel_size:.4g} m pixels" if signature.pixel_size else None
-        if facts := ", ".join(filter(None, (signature.sensor, signature.level, size))):
-            yield f"Trained on: {facts}"
+        descriptions = [scene.describe() for scene in self.model.domain.scenes]
+        for description in filter(None, dict.fromkeys(descriptions)):
+            yield f"Trained on: {description}"
 
 
 def is_model_file(path: Path) -> bool:

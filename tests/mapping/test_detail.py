@@ -18,6 +18,7 @@ import landcover as lc
 from landcover.api.call import Call, SceneOptions
 from landcover.mapping.corrections import krigings_for
 from landcover.mapping.detail import restore
+from landcover.model import LabelSites
 
 QUICK = {"search.iterations": 2, "score.enabled": False}
 SIDE = 41
@@ -136,7 +137,7 @@ def test_corrections_hold_only_in_the_labelled_image(relabelled, tmp_path, chang
         transform = transform * Affine.translation(4000, 0)
     path = write_like(tmp_path / "scene.tif", values, transform=transform)
     assert np.array_equal(
-        lc.classify(path, model), lc.classify(path, replace(model, corrections=()))
+        lc.classify(path, model), lc.classify(path, replace(model, sites=LabelSites()))
     )
 
 
@@ -148,7 +149,7 @@ def test_a_change_under_the_labels_shows(relabelled, tmp_path):
 
 
 def test_kriging_raises_kappa(model, point_run):
-    plain = lc.classify(STACK, replace(model, corrections=())).to_numpy().astype(int)
+    plain = lc.classify(STACK, replace(model, sites=LabelSites())).to_numpy().astype(int)
     assert kappa(point_run.codes) > kappa(np.where(plain > 0, plain, -1)) + 0.01
 
 

@@ -183,7 +183,7 @@ DAMAGE = {
     ),
     "no colour": lambda stored, _: stored["legend"][0].update(colour="greenish"),
     "no signature": lambda stored, _: stored.update(signature=None),
-    "places unreadable": lambda stored, _: stored["trained"][0].update(runs="abcd"),
+    "no training scene": lambda stored, _: stored.update(scenes=[]),
     "no machine": lambda stored, _: stored.update(machines=[]),
     "array lost": lambda _, arrays: arrays.pop("weights"),
     "array short": lambda _, arrays: arrays.update(support=arrays["support"][:-1]),

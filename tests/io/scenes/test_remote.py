@@ -399,7 +399,7 @@ def test_a_collection_trains(server, tmp_path):
     items = pystac.ItemCollection([item_of(server, "first"), item_of(server, "second")])
     config = {"search.iterations": 2, "score.enabled": False}
     model = lc.train(items, runs.POLYGONS, config=config, workers=1).model
-    assert len(model.domain.samples) == 2
+    assert len(model.domain.scenes) == 2
 
 
 @pytest.mark.parametrize(

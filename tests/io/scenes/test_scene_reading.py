@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from affine import Affine
+from conversions import converted
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,7 +27,6 @@ from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
 from landcover.io.scenes.discovery.finding import are_band_files, is_product
 from landcover.io.scenes.opening import open_input
-from landcover.model.signature import Signature
 from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -288,12 +289,6 @@ def test_survey_reports_stripes_and_means(data, clean, raleigh):
     assert figures["valid_pixels"] == 135092 and not figures["striped"]
 
 
-def signature_of(scene):
-    pixels = whole(scene)
-    stored = json.dumps(Signature.of(scene, pixels.values[:, pixels.valid]).to_json())
-    return Signature.from_json(json.loads(stored))
-
-
 @pytest.fixture(scope="module")
 def gewata(data):
     return (
@@ -311,7 +306,7 @@ def test_other_units_are_refused_in_both_directions(clean, gewata, write):
     ]
     for trained, other in itertools.permutations(scenes, 2):
         with pytest.raises(ModelError, match="far outside"):
-            signature_of(trained).adapt(other)
+            converted(other, trained_on=trained)
 
 
 def test_scale_tags_convert(gewata, write):
@@ -321,7 +316,7 @@ def test_scale_tags_convert(gewata, write):
     )
     assert tagged.metadata.units == "reflectance"
     np.testing.assert_allclose(whole(tagged).values, gewata / 1e4, rtol=1e-6)
-    assert_same(whole(signature_of(plain).adapt(tagged)), whole(plain))
+    assert_same(whole(converted(tagged, trained_on=plain)), whole(plain))
 
 
 @pytest.mark.parametrize(
@@ -329,18 +324,19 @@ def test_scale_tags_convert(gewata, write):
 )
 def test_water_forest_and_empty_tiles_are_accepted(gewata, write, spectrum):
     tile = open_input(write(np.tile(np.int16(spectrum)[:, None, None], (9, 9)), file="tile.tif"))
-    assert signature_of(open_input(write(gewata))).adapt(tile) == tile
+    assert converted(tile, trained_on=open_input(write(gewata))) == tile
 
 
 def test_bands_level_pixel_size_and_sensor(data, clean, raleigh):
     two = open_input(raleigh / "stack.tif", with_bands("red,nir"))
-    assert_same(whole(signature_of(two).adapt(clean)), whole(two))
-    level_2 = signature_of(open_input(data / ETM_L2))
-    for signature, scene, cause in [
-        (signature_of(clean), two, "lacks blue"),
+    assert_same(whole(converted(clean, trained_on=two)), whole(two))
+    level_2 = open_input(data / ETM_L2)
+    finer = replace(clean.grid, transform=clean.grid.transform * Affine.scale(0.5))
+    for trained, scene, cause in [
+        (clean, two, "lacks blue"),
         (level_2, open_input(data / TM), "Level 1"),
-        (replace(signature_of(clean), pixel_size=15), clean, "pixel size"),
+        (replace(clean, grid=finer), clean, "pixel size"),
     ]:
         with pytest.raises(ModelError, match=cause):
-            signature.adapt(scene)
-    assert "OLI_TIRS" in level_2.adapt(open_input(data / OLI)).notes[-1]
+            converted(scene, trained_on=trained)
+    assert "OLI_TIRS" in converted(open_input(data / OLI), trained_on=level_2).notes[-1]
