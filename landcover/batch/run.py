@@ -225,6 +225,8 @@ def _recipe(runner: TaskRunner, supplements: Sequence[Supplement]) -> str:
     outline = outline_digest(runner.area) if runner.area else []
     config, stamps = runner.config, [(one.role, _stamp(one)) for one in supplements]
     settings = config.scene.model_dump(), config.map.fill_gaps, config.map.accept_unfamiliar
+    if runner.model.missing_sites:  # such maps lack the kriging, and are made again with it
+        model += " without its side file"
     return digest(VERSION, model, *settings, outline, *stamps)
 
 
