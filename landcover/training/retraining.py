@@ -86,7 +86,8 @@ def compare(
     places = np.unique(found.groups[votes.objects], return_inverse=True)[1]
     if len(np.unique(votes.classes)) < 2:
         return None
-    guesses = indices_in(legend, earlier.legend)[old], np.nan_to_num(score.probabilities).argmax(1)
+    old_guesses = indices_in(legend, earlier, found.config)[old]
+    guesses = old_guesses, np.nan_to_num(score.probabilities).argmax(1)
     before, after = (resampled_kappas(one, votes, places, seed) for one in guesses)
     low, high = np.nanpercentile(after - before, (2.5, 97.5)).tolist()
     return Paired(
@@ -94,10 +95,29 @@ def compare(
     )
 
 
-def indices_in(legend: Legend, other: Legend) -> np.ndarray:
-    """Where each class of `other` stands in `legend`, by name; past its end if it is not there."""
-    known = {name_key(name): index for index, name in enumerate(legend.names)}
-    return np.array([known.setdefault(name_key(name), len(known)) for name in other.names])
+def indices_in(legend: Legend, earlier: Model, config: Config) -> np.ndarray:
+    """Return where each class of `earlier` stands in `legend`, or an index past its end.
+
+    Classes are matched by name. A class that the `legend` setting renames is still the same class.
+    """
+    earlier_entries = earlier.record.get("settings", {}).get("legend", {})
+    index_of = {name_key(name): index for index, name in enumerate(legend.names)}
+    keys = _entry_keys(legend, config.model_dump()["legend"])
+    index_of_key = {key: index for index, key in enumerate(keys)}
+    indices = []
+    earlier_keys = _entry_keys(earlier.legend, earlier_entries)
+    for name, key in zip(earlier.legend.names, earlier_keys, strict=True):
+        if key in index_of_key:
+            indices.append(index_of_key[key])
+        else:
+            indices.append(index_of.setdefault(name_key(name), len(index_of)))
+    return np.array(indices)
+
+
+def _entry_keys(legend: Legend, entries: dict[str, dict]) -> list[str]:
+    """What each class was called before an entry of the `legend` setting renamed it."""
+    key_of = {name_key(entry["name"]): key for key, entry in entries.items() if entry.get("name")}
+    return [name_key(key_of.get(name_key(name), name)) for name in legend.names]
 
 
 def _marks(found: LabelledObjects) -> np.ndarray:

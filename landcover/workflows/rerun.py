@@ -41,6 +41,7 @@ class Rerun(Sink):
         self._scene = scene
         self._earlier = earlier
         self._legend = legend
+        self._new_index = indices_in(legend, earlier, config)
         self._fill_gaps = config.map.fill_gaps
         # A row for each earlier class, and a column for each new one.
         self._pixels = np.zeros((len(earlier.legend.classes), len(legend.classes)), np.int64)
@@ -57,7 +58,6 @@ class Rerun(Sink):
     @property
     def transitions(self) -> list[Transition]:
         """The changes of class, largest first."""
-        new_index = indices_in(self._legend, self._earlier.legend)
         shares = self._pixels / max(self._pixels.sum(), 1)
         transitions = [
             Transition(
@@ -66,7 +66,7 @@ class Rerun(Sink):
                 share=float(shares[before, after]),
             )
             for before, after in np.argwhere(shares)
-            if new_index[before] != after
+            if self._new_index[before] != after
         ]
         return sorted(transitions, key=lambda transition: -transition.share)
 
@@ -93,15 +93,17 @@ class Rerun(Sink):
             return "The scores cannot be compared, since no place was held out in both runs."
         low, high = paired.interval
         if low > 0:
-            verdict = "better"
+            verdict = "better than"
         elif high < 0:
-            verdict = "worse"
+            verdict = "worse than"
         else:
-            verdict = "no clear difference"
+            verdict = "not clearly better or worse than"
+        # A second pair of kappas would contradict the scores that the user has seen.
         return (
-            f"On the {paired.places:,} places held out in both runs, kappa went from "
-            f"{paired.before:.3f} to {paired.after:.3f}: {verdict} "
-            f"(95% interval of the difference {low:+.3f} to {high:+.3f})."
+            f"Judged by today's labels, the new map is {verdict} the earlier one "
+            f"(difference in kappa {paired.after - paired.before:+.3f}, 95% interval {low:+.3f} "
+            f"to {high:+.3f}, on {paired.places:,} places). Editing the labels moves the score "
+            "by itself, so do not compare it with the earlier score."
         )
 
     def to_json(self) -> dict[str, Any]:

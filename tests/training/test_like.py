@@ -47,6 +47,21 @@ def test_the_same_labels_give_the_same_map_and_score(first):
     assert "The map is unchanged" in str(after)
 
 
+def test_a_class_that_the_legend_renames_has_not_changed(first):
+    folder, _, wrong, _ = first
+    after = lc.classify(
+        runs.STACK,
+        labels=wrong,
+        output=folder / "renamed.tif",
+        like=folder / "a.model",
+        config={"legend.forest.name": "Woodland"},
+    )
+    figures = after.to_json()
+    assert "Woodland" in [land["name"] for land in figures["classes"]]
+    assert figures["comparison"]["changed_share"] == 0
+    assert figures["comparison"]["difference_interval"] == [0, 0]
+
+
 def test_mended_labels_are_found_better_and_the_change_is_that_of_the_files(cli, first):
     folder, right, _, before = first
     right.to_file(folder / "right.gpkg")
