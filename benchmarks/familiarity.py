@@ -50,7 +50,7 @@ SLIPS = {
 def part(scene, window=None, change=None, striped=False, moved=False):
     """A window of a scene as a scene of its own, in memory."""
     window = window or scene.grid.window
-    values, status = scene.read(window)
+    values, status, _ = scene.read(window)
     if striped:
         status = np.where(np.arange(len(status))[:, None] % 32 < 7, 1, status).astype(np.uint8)
     values, grid = (change(values) if change else values).astype(np.float32), scene.grid[window]

@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from landcover.io.maps.class_map import ClassMap
     from landcover.io.scenes.discovery.files import Location
     from landcover.io.scenes.supplements import OtherScene, Supplements
+    from landcover.io.scenes.user_mask import Mask
     from landcover.io.study_area import StudyArea
     from landcover.io.zones import ZoneSource
     from landcover.model import Model
+    from landcover.series.series import Series
     from landcover.workflows.train import Training
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -38,6 +40,7 @@ SceneLike: TypeAlias = "PathLike | Sequence[PathLike] | Item | ItemCollection | 
 LabelsLike: TypeAlias = "PathLike | GeoDataFrame | DataArray | Sequence[PathLike | GeoDataFrame]"
 MapLike: TypeAlias = "PathLike | DataArray"
 AreaLike: TypeAlias = "PathLike | GeoDataFrame | GeoSeries"
+MasksLike: TypeAlias = "AreaLike | DataArray | Sequence[AreaLike | DataArray]"
 ModelLike: TypeAlias = "Model | Training | PathLike"
 TableLike: TypeAlias = "PathLike | DataFrame"
 
@@ -60,7 +63,7 @@ class SceneOptions(Options, total=False):
     """The keywords of every function that reads a scene. `Call.scene` applies them."""
 
     area: AreaLike | None
-    mask: AreaLike | DataArray | None
+    mask: MasksLike | None
     fill_from: SceneLike | Sequence[SceneLike] | None
     with_: SceneLike | Sequence[SceneLike] | None
     extra: Mapping[str, PathLike | DataArray] | None
@@ -90,9 +93,35 @@ class Call:
         self._stack.close()
 
     def scene(self, source: SceneLike) -> Scene:
-        return self.supplements().add_to(
-            self._opened(source, self.area(self._options.get("area"))), self.config.scene
-        )
+        """Open a scene for a command with no model. What a date or a layer lacks is predicted."""
+        scene = self.series(source).stacked()
+        if not scene.parts:
+            return scene
+        from landcover.series.prediction import complete
+
+        return complete(scene)
+
+    def series(self, source: SceneLike) -> Series:
+        """Open a scene with its masks, its other dates and its layers."""
+        supplements = self.supplements()
+        scene = self._opened(source, self.area(self._options.get("area")))
+        return supplements.series(scene, self.config.scene)
+
+    def pair(
+        self, sources: Sequence[SceneLike], mask: MasksLike | None, area: AreaLike | None
+    ) -> list[Scene]:
+        """Open the two dates of a change map, each with its masks. `area` crops the first."""
+        from landcover.io.scenes.masking import apply_masks
+        from landcover.io.scenes.prepared_stacks import as_series
+        from landcover.io.scenes.user_mask import SceneLabel, masks_of_pair
+
+        before, after = sources
+        scenes = [self._opened(before, self.area(area)), self._opened(after, None)]
+        masks_by_scene = masks_of_pair(_masks(mask), [SceneLabel.of(scene) for scene in scenes])
+        return [
+            apply_masks(as_series(scene).scenes[0], masks, self.config.scene.cloud_values)
+            for scene, masks in zip(scenes, masks_by_scene, strict=True)
+        ]
 
     def _opened(self, source: SceneLike, area: StudyArea | None) -> Scene:
         from landcover.io.scenes.opening import open_input
@@ -105,12 +134,14 @@ class Call:
 
     def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
         from landcover.io.scenes.opening import open_inputs
+        from landcover.io.scenes.user_mask import SceneLabel
 
         area, supplements = self.area(self._options.get("area")), self.supplements()
         if (paths := only_paths(sources)) is not None:
             scenes = open_inputs(paths, self.config.scene, area)
         else:
             scenes = [self._opened(source, area) for source in _several(sources)]
+        supplements = supplements.for_run(map(SceneLabel.of, scenes)).opened(self.config.scene)
         return [supplements.add_to(scene, self.config.scene, len(scenes) > 1) for scene in scenes]
 
     def supplements(self) -> Supplements:
@@ -119,7 +150,7 @@ class Call:
         if not isinstance(layers := self._options.get("extra") or {}, Mapping):
             raise InputError('`extra` gives each layer a name, as extra={"elevation": "dem.tif"}.')
         return Supplements(
-            mask=_mask(self._options.get("mask")),
+            masks=_masks(self._options.get("mask")),
             donors=self._other_scenes("fill_from"),
             dates=self._other_scenes("with_"),
             layers={str(name): _layer(layer) for name, layer in layers.items()},
@@ -191,25 +222,31 @@ def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
-def _mask(mask: Any) -> StudyArea | Scene | None:
+def _masks(given: MasksLike | None) -> tuple[Mask, ...]:
+    from landcover.io.scenes.user_mask import list_masks
+
+    return list_masks([_mask(mask) for mask in _several(given) if mask is not None])
+
+
+def _mask(mask: Any) -> StudyArea | Scene:
     if is_a(mask, "geopandas", "GeoDataFrame", "GeoSeries"):
         from landcover.io.study_area import AreaInMemory
 
         return AreaInMemory(mask.geometry, "<mask in memory>")
     if is_a(mask, "xarray", "DataArray"):
         return _layer(mask.astype("uint8") if mask.dtype == bool else mask)
-    if not isinstance(mask, str | os.PathLike | None):
+    if not isinstance(mask, str | os.PathLike):
         raise InputError(
             f"A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, not {type(mask).__name__}."
         )
-    return optional_path(mask)
+    return as_path(mask)
 
 
 def _layer(layer: Any) -> Path | Scene:
     if not is_a(layer, "xarray", "DataArray"):
         return as_path(layer)
-    from landcover.io.scenes.aligning import open_layer
     from landcover.io.scenes.arrays import ArrayDataset, ArraySource
+    from landcover.io.scenes.layers import open_layer
 
     return replace(
         open_layer(ArraySource(Path("The array"), ArrayDataset(layer)), "layer"), files=()

@@ -15,7 +15,6 @@ from landcover.api.call import (
     Options,
     PathLike,
     SceneLike,
-    SceneOptions,
     as_path,
     is_a,
 )
@@ -41,8 +40,9 @@ def change(
 ) -> Change:
     """Map where the ground changed between two scenes, or cross-tabulate two class maps. The report goes beside it.
 
-    With `labels` for the first scene, it also says from what to what, and writes both dates' maps. `mask` is one
-    for both dates, or a list of one for each.
+    With `labels` for the first scene, it also says from what to what, and writes both dates' maps. A mask whose
+    name has a scene's date goes with that scene. Of other masks, give one for both dates, or a list
+    of one for each.
     """
     from landcover.io.maps.reading import open_map
     from landcover.workflows import change as workflow
@@ -56,15 +56,7 @@ def change(
             one for one in (mask if isinstance(mask, list | tuple) else [mask]) if one is not None
         ]
         if not any(maps):
-            if len(masks) > 2:
-                raise ConfigError(
-                    f"Give {Option('mask')} once for both dates, or once for each in their order."
-                )
-            first_mask, second_mask = (masks[0], masks[-1]) if masks else (None, None)
-            first = Call(
-                {"config": call.config, "mask": first_mask, "area": area}, SceneOptions
-            ).scene(before)
-            second = Call({"config": call.config, "mask": second_mask}, SceneOptions).scene(after)
+            first, second = call.pair([before, after], masks, area)
             places = None if labels is None else call.labels(labels)
             return workflow.compare_scenes(first, second, places, outputs, call.config)
         if not all(maps):

@@ -104,7 +104,7 @@ def classify(
             from landcover.training.retraining import settings_like
 
             call.config = settings_like(earlier, call.config)
-        opened = call.scene(scene)
+        opened = call.series(scene).stacked()
         if output is None:
             from landcover.io.coordinates import aligned
             from landcover.mapping.classify_scene import classify_in_memory

@@ -49,7 +49,7 @@ def info(scene: SceneLike, **options: Unpack[SceneOptions]) -> SceneInfo | Model
             and workflow.is_model_file(paths[0])
         ):
             return workflow.ModelInfo(load_model(paths[0]))
-        return workflow.scene_info(call.scene(scene), call.config.workers)
+        return workflow.scene_info(call.series(scene), call.config.workers)
 
 
 def prepare(
@@ -60,7 +60,7 @@ def prepare(
 
     with Call(options, SceneOptions) as call:
         return prepare(
-            call.scene(scene), as_path(folder), overwrite=overwrite, workers=call.config.workers
+            call.series(scene), as_path(folder), overwrite=overwrite, workers=call.config.workers
         )
 
 

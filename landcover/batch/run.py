@@ -57,6 +57,7 @@ from landcover.io.outputs import claim, numbered_spare, one_run, protect_inputs
 from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
 from landcover.io.scenes.supplements import Supplement, Supplements
+from landcover.io.scenes.user_mask import SceneLabel
 from landcover.io.study_area import StudyArea, outline_digest
 from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of, parse_crs
@@ -94,7 +95,8 @@ def run_batch(
         find_scenes([Path(one) if isinstance(one, str) else one for one in given], folder)
     )
     out, others = Folder(folder), [path for path in (model, area) if isinstance(path, Path)]
-    supplements = supplements or Supplements()
+    labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
+    supplements = (supplements or Supplements()).for_run(labels)
     added = list(supplements.each(config.scene))
     others += [path for one in added for path in one.files]
     outputs = _check_outputs(out, scenes, mosaic, others, overwrite)

@@ -131,7 +131,7 @@ def in_common(
     indices = np.append(matching.indices, -1).astype(np.int16)
 
     def read(window: Window) -> np.ndarray:
-        values, status = pair.after.read(window)
+        values, status, _ = pair.after.read(window)
         return indices.take(np.where(status == 0, values[0], -1).astype(np.int16))
 
     legend, warnings = Legend(tuple(matching.classes)), []

@@ -124,8 +124,9 @@ def batch(**given: Any) -> Result:
     "--mask",
     type=PATH,
     multiple=True,
-    metavar="FILE",
-    help="Cloud or polygons to leave out. Give it once for both dates, or once for each.",
+    metavar="FILE|FOLDER",
+    help="Cloud or polygons to leave out. A raster whose name has a scene's date goes with that "
+    "scene. Give any other once for both dates, or once for each.",
 )
 @click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
 @options.object_size

@@ -69,8 +69,10 @@ _SCENE = (
     click.option(
         "--mask",
         type=PATH,
-        metavar="FILE",
-        help="Leave out polygons, or the cloud that a raster marks.",
+        multiple=True,
+        metavar="FILE|FOLDER",
+        help="Leave out polygons, or the cloud that a raster marks; repeat it for more. A raster "
+        "whose name has a scene's date goes with that scene.",
     ),
     click.option(
         "--fill-from",
@@ -92,7 +94,7 @@ _SCENE = (
         multiple=True,
         metavar="NAME=FILE",
         callback=_named_files,
-        help="Add a layer, such as elevation=dem.tif; repeat it for more.",
+        help="Add a layer, such as elevation=dem.tif, or a folder of its tiles; repeat it for more.",
     ),
 )
 COMMON = (

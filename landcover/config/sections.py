@@ -58,6 +58,23 @@ class SceneSettings(Section):
     mask_clouds: bool = Field(
         default=True, description="Leave out cloud and shadow where a product has a quality band."
     )
+    cloud_values: list[int] | None = Field(
+        default=None,
+        min_length=1,
+        description="The values that mean cloud or shadow in the rasters of `--mask`, such as "
+        "`[2, 4]` for Fmask's classes.",
+    )
+
+    @field_validator("cloud_values", mode="before")
+    @classmethod
+    def _values_as_list(cls, value: object) -> object:
+        if isinstance(value, int):
+            return [value]
+        if isinstance(value, str):
+            return [int(word) for word in value.replace(",", " ").split()]
+        if isinstance(value, tuple):
+            return list(value)
+        return value
 
 
 class LabelSettings(Section):

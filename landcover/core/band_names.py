@@ -1,4 +1,4 @@
-"""The names of bands that belong to a further date, such as `red_date2`."""
+"""The names of a stack's bands. This is the only place that builds or parses `red_date2`."""
 
 from __future__ import annotations
 
@@ -8,23 +8,38 @@ from collections.abc import Iterable
 from landcover.core.scene import REFLECTIVE_BANDS
 
 MAX_DATES = 6
+MAX_LAYERS = 16
 TERRAIN = ("elevation", "slope", "illumination")
-_DATED = re.compile(r"(.+)_date([2-9])")
+_DATED = re.compile(r"(?P<name>.+)_date(?P<number>[2-9])")
 
 
 def dated(name: str, date: int) -> str:
-    """The name that a band or a feature has on a date. Dates count from 1."""
+    """Return the name that a band or a feature has on a date. Dates count from 1.
+
+    >>> dated("red", 1), dated("red", 2)
+    ('red', 'red_date2')
+    """
     return name if date == 1 else f"{name}_date{date}"
 
 
 def undated(name: str) -> tuple[str, int]:
-    return (match[1], int(match[2])) if (match := _DATED.fullmatch(name)) else (name, 1)
+    """Split a name into that of the band or feature, and the number of its date.
+
+    >>> undated("red"), undated("red_date2")
+    (('red', 1), ('red', 2))
+    """
+    match = _DATED.fullmatch(name)
+    if not match:
+        return name, 1
+    return match["name"], int(match["number"])
 
 
 def count_dates(bands: Iterable[str]) -> int:
+    """Return the number of dates in a stack that has these bands."""
     return max((undated(band)[1] for band in bands), default=1)
 
 
 def is_imaged(band: str) -> bool:
-    """Whether a band is of a date's spectrum, unlike a layer such as elevation."""
-    return undated(band)[0] in (*REFLECTIVE_BANDS, "coastal", "nir08") or band.startswith("rededge")
+    """Tell whether a band is part of a date's spectrum, unlike a layer such as elevation."""
+    name, _ = undated(band)
+    return name in (*REFLECTIVE_BANDS, "coastal", "nir08") or name.startswith("rededge")

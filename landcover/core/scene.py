@@ -15,12 +15,8 @@ from landcover.core.grid import Grid, Window
 from landcover.errors import InputError
 
 REFLECTIVE_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
-RED_EDGE_BANDS = (
-    "rededge1",
-    "rededge2",
-    "rededge3",
-    "nir08",
-)  # with the narrow near infrared, where it ends
+# The narrow near infrared is where the red edge ends.
+RED_EDGE_BANDS = ("rededge1", "rededge2", "rededge3", "nir08")
 
 
 class Status(IntEnum):
@@ -30,30 +26,39 @@ class Status(IntEnum):
     FILL = 1
     CLOUD = 2
     SHADOW = 3
-    FILLED = 4  # valid too, but predicted from another date
+    FILLED = 4  # valid, but filled from another date
     LEFT_OUT = 5  # by a mask's polygons, so it is never filled
+    PREDICTED = 8  # valid, but some date or layer of a stack lacks it
 
 
-UNUSABLE = 3  # the bits of a status that are clear only in VALID and FILLED
+UNUSABLE = 3  # the bits that are clear in the status of every valid pixel
 
-
-# The bits of the float32 NaNs that stand for cloud and shadow in a masked stack or array. To other programs they are
-# NaN like any other; read back here, they tell cloud from fill. Stacks are stored with them, so they never change.
+# The bits of the float32 NaNs that stand for cloud and shadow in a masked stack or array. Other
+# programs see a plain NaN, but we can tell cloud from fill. Stored stacks hold them, so they must
+# never change.
 NAN_BITS = {Status.CLOUD: 0x7FC1C002, Status.SHADOW: 0x7FC1C003}
 
 
 class Pixels(NamedTuple):
-    """`values` is float32 (bands, rows, cols), finite, and 0 where `status`, uint8 (rows, cols), is not valid."""
+    """One window of a scene.
+
+    Attributes:
+        values: float32 (bands, rows, cols). They are finite, and 0 where a pixel is not valid.
+        status: uint8 (rows, cols), each a `Status`.
+        seen: uint32 (rows, cols) in a stack, and otherwise None. The `bit` of a `StackPart` is
+            set where that date or layer has a value.
+    """
 
     values: np.ndarray
     status: np.ndarray
+    seen: np.ndarray | None = None
 
     @property
     def valid(self) -> np.ndarray:
         return self.status & UNUSABLE == 0
 
     def masked(self, inside: np.ndarray) -> np.ndarray:
-        """The values, with NaN where they are not valid or not `inside`."""
+        """Return the values, with NaN where they are not valid or not `inside`."""
         bits = np.full(self.status.shape, np.nan, np.float32).view(np.uint32)
         for status, nan in NAN_BITS.items():
             bits[(self.status == np.uint8(status)) & inside] = nan
@@ -61,6 +66,7 @@ class Pixels(NamedTuple):
 
     @classmethod
     def blank(cls, bands: int, window: Window) -> Pixels:
+        """Return a window that is all fill."""
         return cls(
             np.zeros((bands, *window.shape), np.float32),
             np.full(window.shape, Status.FILL, np.uint8),
@@ -71,13 +77,20 @@ Read = Callable[[Window], Pixels]
 Area = Callable[[Window], np.ndarray]  # True inside a study area
 
 
-class OtherDate(NamedTuple):
-    """A further date that was given with a scene."""
+class StackPart(NamedTuple):
+    """One date or one layer of a stack."""
 
     name: str
     date: str | None
-    bands: tuple[str, ...]
-    seen: bool  # one that shows nothing of the scene has no bands in it
+    bands: tuple[str, ...]  # as the stack names them
+    bit: int  # its value in `Pixels.seen`
+    is_layer: bool = False
+    is_empty: bool = False  # a date with no valid pixel in the study area
+
+    @property
+    def title(self) -> str:
+        """The words with which a message about it starts."""
+        return f"The layer {self.bands[0]}" if self.is_layer else f"The date {self.name}"
 
 
 @dataclass(frozen=True)
@@ -114,45 +127,55 @@ class Metadata:
 
 @dataclass(frozen=True)
 class Scene:
-    """Stacks, products, a tile with its neighbours and arrays in memory are all this one thing.
+    """One acquisition, or what a `Series` makes of several. Files and arrays are all this.
 
-    `read` and `area` are picklable and safe to call from several threads. `read` takes any window of `grid`, also
-    past its edge, where it gives the surroundings if it has them and FILL if not. Surroundings and pixels outside
-    `area` inform the objects near them, but are never trained on, counted or mapped.
+    `read` and `area` can be pickled, and called from several threads.
+
+    Attributes:
+        bands: The reflective bands in the order of REFLECTIVE_BANDS, then any others.
+        read: Reads any window of `grid`. Past the edge it gives the surroundings if it has them,
+            and FILL if not.
+        area: The study area. Pixels outside it inform the objects near them, as the surroundings
+            do, but are never trained on, counted or mapped.
+        files: Everything on disk that `read` and `area` depend on.
+        notes: What was assumed, for the summary.
+        is_filled: Whether other dates fill its gaps, so that `read` may give FILLED.
+        parts: The dates and layers of a stack. A single acquisition has none.
+        completed_by: The predictor that gives the values which a stack lacks, once it has one.
     """
 
     name: str
     grid: Grid
-    bands: tuple[
-        str, ...
-    ]  # the reflective bands present, in the order of REFLECTIVE_BANDS, then any extra ones
+    bands: tuple[str, ...]
     read: Read
     metadata: Metadata = Metadata()
     area: Area | None = None
-    files: tuple[Path, ...] = ()  # everything on disk that `read` and `area` depend on
-    notes: tuple[str, ...] = ()  # what the reader assumed, for the summary
-    is_filled: bool = False  # from other dates, so that `read` may give FILLED
-    other_dates: tuple[OtherDate, ...] = ()
-    # With other dates or layers: NaN for the values that `read` predicts, and the status of the first date alone.
-    read_seen: Read | None = None
+    files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    is_filled: bool = False
+    parts: tuple[StackPart, ...] = ()
+    completed_by: object = None
 
     def inside(self, window: Window) -> np.ndarray:
+        """Return True for the pixels of `window` that are on the grid and in the study area."""
         return self.grid.inside(window, self.area)
 
     def wrap(self, wrapper: Callable[[Read], Read]) -> Scene:
-        """This scene, read through `wrapper`: the way to mask, fill or extend it."""
-        read_seen = self.read_seen and wrapper(self.read_seen)
-        return replace(self, read=wrapper(self.read), read_seen=read_seen)
+        """Return the scene as read through `wrapper`. This is how to mask, fill or extend it."""
+        return replace(self, read=wrapper(self.read))
 
     def crop(self, window: Window, area: Area | None = None) -> Scene:
-        """The part in `window`, with the rest as its surroundings. `area` takes windows of the cropped grid."""
+        """Return the part in `window`, with the rest as its surroundings.
+
+        `area` takes windows of the cropped grid.
+        """
         if self.area:
             area = partial(_inside_both, self.area, window, area)
         cropped = self.wrap(lambda read: partial(_read_cropped, read, window))
         return replace(cropped, grid=self.grid[window], area=area)
 
     def select(self, bands: Sequence[str]) -> Scene:
-        """Only `bands`, in their order. A pixel stays masked if a band that is left out masks it."""
+        """Return only `bands`, in that order. What any band masked stays masked."""
         if tuple(bands) == self.bands:
             return self
         indexes = [self.bands.index(band) for band in bands]
@@ -178,7 +201,13 @@ class Scene:
         return replace(self, metadata=replace(self.metadata, **fields))
 
     def with_notes(self, *notes: str) -> Scene:
+        """Return the scene with more notes for the summary."""
         return replace(self, notes=(*self.notes, *notes))
+
+    def new_notes_of(self, other: Scene) -> list[str]:
+        """Return the notes of another date that this scene lacks. Each one names that date."""
+        notes = [note for note in other.notes if note not in self.notes]
+        return [note if other.name in note else f"{other.name}: {note}" for note in notes]
 
 
 def _read_cropped(read: Read, crop: Window, window: Window) -> Pixels:
@@ -186,8 +215,8 @@ def _read_cropped(read: Read, crop: Window, window: Window) -> Pixels:
 
 
 def _read_selected(read: Read, indexes: list[int], window: Window) -> Pixels:
-    values, status = read(window)
-    return Pixels(values[indexes], status)
+    pixels = read(window)
+    return pixels._replace(values=pixels.values[indexes])
 
 
 def _read_stored_numbers(read: Read, metadata: Metadata, window: Window) -> Pixels:
@@ -210,7 +239,9 @@ def _inside_both(uncropped: Area, crop: Window, cropped: Area | None, window: Wi
 
 
 def no_valid_pixels(scene: Scene) -> InputError:
+    """Return the error for a scene that cannot be used at all."""
     where = " in the study area" if scene.area else ""
     return InputError(
-        f"{scene.name} has no valid pixel{where}: all is no-data or cloud. Check it with `landcover info`."
+        f"{scene.name} has no valid pixel{where}: all is no-data or cloud. "
+        "Check it with `landcover info`."
     )

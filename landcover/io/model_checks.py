@@ -12,7 +12,7 @@ from landcover.core.legend import MAX_CLASSES, MAX_CODE
 from landcover.core.patch import BLOCK_BANDS
 from landcover.features.objects import MAX_GREY_LEVELS
 from landcover.model import Model
-from landcover.series.relation import KINDS, Relation
+from landcover.series.prediction import KINDS, BandPredictor
 
 _MAX_REACH = 1000  # pixels, of a correction
 
@@ -97,7 +97,7 @@ def _check_sites(model: Model) -> None:
         _require("folds", folds.marks.shape == (len(folds.numbers), 3) == (len(folds.guesses), 3))
 
 
-def _check_relation(relation: Relation) -> None:
+def _check_relation(relation: BandPredictor) -> None:
     bands = len(relation.bands)
     _require(
         "relations between dates",

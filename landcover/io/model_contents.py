@@ -27,7 +27,7 @@ from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 from landcover.model.training_scene import TrainingScene
 from landcover.segmentation import Segmenter
-from landcover.series.relation import Relation
+from landcover.series.prediction import BandPredictor
 
 FORMAT = 3
 
@@ -126,7 +126,7 @@ def unpack_model(contents: Contents) -> Model:
         known = KnownSpectra(**contents.get("known", _KNOWN_ARRAYS))
     relation = None
     if contents.has("relation"):
-        relation = Relation(signature.bands, **contents.get("relation", _RELATION_ARRAYS))
+        relation = BandPredictor(signature.bands, **contents.get("relation", _RELATION_ARRAYS))
     map_settings = MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True)
     return Model(
         signature=signature,

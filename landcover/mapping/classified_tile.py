@@ -39,6 +39,7 @@ class TileCounts:
     imaged_pixels: int
     unfamiliar_pixels: int
     filled_pixels: int  # from other dates
+    predicted_pixels: int  # that some date or layer of a stack lacks
 
     def __add__(self, other: TileCounts) -> TileCounts:
         sums = {name: count + getattr(other, name) for name, count in vars(self).items()}

@@ -138,4 +138,4 @@ def write_map(
 
 
 def _has_filled_pixels(scene: Scene, config: Config) -> bool:
-    return scene.is_filled or config.map.fill_gaps
+    return scene.is_filled or bool(scene.parts) or config.map.fill_gaps

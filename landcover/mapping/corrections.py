@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from landcover.core.band_names import undated
 from landcover.core.grid import Window, place_on
 from landcover.core.scene import Scene
 from landcover.learning.kriging import Kriging
 from landcover.model import Model
+from landcover.series.stacking import observed_at
 
 # A pixel is unchanged if it is this near to its value in training, as a share of the band's range.
 _ROUNDING = 0.004
@@ -82,9 +82,4 @@ def _values_at(scene: Scene, places: np.ndarray) -> tuple[np.ndarray, np.ndarray
     pixels = scene.read(box)
     rows, cols = (places - (box.top, box.left)).T
     values = pixels.values[:, rows, cols].T
-    if not scene.read_seen:
-        return values, np.broadcast_to(pixels.status[rows, cols, None] == 0, values.shape)
-    shown = scene.read_seen(box)
-    first_date = np.array([undated(band)[1] == 1 for band in scene.bands])
-    unseen_at_first = shown.status[rows, cols, None] != 0
-    return values, ~np.isnan(shown.values[:, rows, cols].T) & ~(unseen_at_first & first_date)
+    return values, observed_at(scene, pixels, rows, cols)

@@ -36,6 +36,11 @@ def paint(
     probabilities = classified.probabilities
     filled = ((status == np.uint8(Status.FILLED)) & inside) * np.uint8(FROM_DATE)
     filled_pixels = int(np.count_nonzero(filled))
+    predicted_pixels = 0
+    if scene.parts:
+        is_predicted = (status == np.uint8(Status.PREDICTED)) & inside
+        filled[is_predicted] = FROM_DATE
+        predicted_pixels = int(np.count_nonzero(is_predicted))
     # The appended value is the one that a row of -1 takes.
     is_unfamiliar = np.append(classified.familiarity < 1, False).take(rows)
 
@@ -60,6 +65,7 @@ def paint(
         imaged_pixels=int(np.count_nonzero((status != np.uint8(Status.FILL)) & inside)),
         unfamiliar_pixels=int(np.count_nonzero(is_unfamiliar)),
         filled_pixels=filled_pixels,
+        predicted_pixels=predicted_pixels,
     )
     return ClassifiedTile(
         window=tile,

@@ -36,6 +36,7 @@ class Mapped:
     objects: int
     unfamiliar_share: float  # of the mapped pixels
     filled_pixels: int  # from other dates
+    predicted_pixels: int  # that some date or layer lacks
     notes: list[str]
     warnings: list[str]
     timings: Timings
@@ -49,6 +50,7 @@ class Mapped:
             "objects": self.objects,
             "unfamiliar_share": self.unfamiliar_share,
             "filled_pixels": self.filled_pixels,
+            "predicted_pixels": self.predicted_pixels,
             "areas": self.areas.to_json(self.legend),
             **obscured_json(self.obscured),
             "notes": self.notes,
@@ -69,6 +71,11 @@ def summarise(
         notes.append(
             f"Filled from another date: {counted(counts.filled_pixels, 'pixel')}, "
             f"{counts.filled_pixels / mapped_pixels:.1%} of the map."
+        )
+    if counts.predicted_pixels:
+        notes.append(
+            f"A date or a layer lacks {counts.predicted_pixels / mapped_pixels:.1%} of the map. "
+            "Its values there are predicted, which the confidence marks."
         )
 
     if is_striped(counts.stripe_pixels, counts.imaged_pixels):
@@ -97,6 +104,7 @@ def summarise(
         objects=counts.objects,
         unfamiliar_share=unfamiliar_share,
         filled_pixels=counts.filled_pixels,
+        predicted_pixels=counts.predicted_pixels,
         notes=notes,
         warnings=warnings + absent_classes(model, counts.areas),
         timings=timings,

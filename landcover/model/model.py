@@ -21,7 +21,7 @@ from landcover.model.needed_dates import describe_dates, with_needed_dates, wron
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 from landcover.segmentation import Segmenter
-from landcover.series.relation import Relation
+from landcover.series.prediction import BandPredictor, complete
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is "
@@ -55,7 +55,7 @@ class Model(Summarised):
     record: dict[str, Any]  # the version, settings and held-out score of its training
     sites: LabelSites  # empty if `missing_sites` is set
     missing_sites: MissingSites | None = None
-    relation: Relation | None = None  # between its dates and layers, if it has any
+    relation: BandPredictor | None = None  # between its dates and layers, if it has any
     former_name: str | None = None  # its fingerprint, if it was first saved in an earlier format
 
     def prepare(
@@ -70,8 +70,7 @@ class Model(Summarised):
         `judge=False` skips the comparison, for a scene that is itself being trained on.
         """
         scene = with_needed_dates(scene, self.signature)
-        if self.relation and set(self.relation.bands) <= set(scene.bands):
-            scene = self.relation.complete(scene)
+        scene = complete(scene, self.relation)
         scene = convert(scene, self.signature, self.domain.scenes, any_units=accept_unfamiliar)
         if not judge:
             return scene

@@ -13,8 +13,8 @@ from landcover.core.names import counted
 from landcover.core.scene import Scene
 from landcover.errors import ModelError, Option
 from landcover.model.signature import Signature
-from landcover.series.dates import date_labels, keeping_dates
-from landcover.series.relation import Relation, seen_sample
+from landcover.series.prediction import BandPredictor, sample_seen
+from landcover.series.stacking import date_labels, without_empty_dates
 
 _PIXELS_JUDGED = 400
 _YEAR = 365.25  # days
@@ -28,17 +28,16 @@ def with_needed_dates(scene: Scene, signature: Signature) -> Scene:
     A date that shows nothing, being all cloud for example, is kept only if the model needs it.
     """
     needed = count_dates(signature.bands)
+    if count_dates(scene.bands) != needed:
+        [scene] = without_empty_dates([scene])
     shown = count_dates(scene.bands)
-    given = len(scene.other_dates) + 1
-    if shown < needed and given == needed:
-        return keeping_dates(scene, [True] * len(scene.other_dates))
     if shown < needed:
         raise ModelError(
             f"The model needs {describe_dates(signature)}, and {scene.name} comes with {shown}. "
             f"Give the first as the scene and each other in {Option('with_')}, in that order; "
             "or train a model on the dates that you have."
         )
-    if shown > needed and scene.other_dates:
+    if shown > needed and scene.parts:
         raise ModelError(
             f"The model was trained on {counted(needed, 'date')}, and {scene.name} comes with "
             f"{shown}. Give fewer in {Option('with_')}, or train a model on them all."
@@ -61,7 +60,7 @@ def describe_dates(signature: Signature) -> str:
     return f"{count}, like {' and then '.join(signature.dates)}"
 
 
-def wrong_order(scene: Scene, signature: Signature, relation: Relation) -> str | None:
+def wrong_order(scene: Scene, signature: Signature, relation: BandPredictor) -> str | None:
     """Say which two dates of a scene in the model's bands seem to be swapped, if any.
 
     The calendar decides if all the days are known. Otherwise the spectra decide.
@@ -76,7 +75,7 @@ def wrong_order(scene: Scene, signature: Signature, relation: Relation) -> str |
     if len(trained_days) == len(given_days) == count:
         swapped = [pair for pair in pairs if _swapped_by_days(trained_days, given_days, *pair)]
     else:
-        swapped = _swapped_by_spectra(seen_sample(scene, _PIXELS_JUDGED, 3), relation, pairs)
+        swapped = _swapped_by_spectra(sample_seen(scene, _PIXELS_JUDGED, 3), relation, pairs)
     if not swapped:
         return None
     if len(labels) == count:
@@ -117,7 +116,7 @@ def _days_apart(first: datetime.date, second: datetime.date) -> float:
 
 
 def _swapped_by_spectra(
-    values: np.ndarray, relation: Relation, pairs: Sequence[tuple[int, int]]
+    values: np.ndarray, relation: BandPredictor, pairs: Sequence[tuple[int, int]]
 ) -> list[tuple[int, int]]:
     """Return the pairs whose swap makes the pixels clearly more familiar, the clearest first."""
     if not len(values):

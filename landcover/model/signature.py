@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
-from landcover.series.dates import date_labels
+from landcover.series.stacking import date_labels
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,44 @@
-"""The further dates of a scene. Their bands lie beside the first date's, under names such as `red_date2`."""
+"""The date in the name of a file."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+import datetime
+import re
+from functools import lru_cache
 
-import numpy as np
-
-from landcover.core.band_names import dated, undated
-from landcover.core.grid import Window
-from landcover.core.scene import Pixels, Read, Scene
-
-
-def date_labels(scene: Scene) -> list[str]:
-    """What a user knows each date with bands by: its day, or else its scene's name."""
-    return [
-        scene.metadata.date or scene.name,
-        *(other.date or other.name for other in scene.other_dates if other.seen),
-    ]
+_YEAR = r"(?<!\d)(?P<year>19[7-9]\d|20\d\d)"
+_MONTH_AND_DAY = re.compile(
+    _YEAR + r"(?P<mark>[-_. ]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d{6})?(?!\d)"
+)
+# As in HLS.L30.T10SEG.2025179T184546, and in the older Landsat ids such as LE70220492002106EDC00.
+_DAY_OF_YEAR = re.compile(r"(?:\bL[A-Z]\d{7}|\.)(?P<year>19[7-9]\d|20\d\d)(?P<day>\d{3})(?!\d)")
 
 
-def keeping_dates(scene: Scene, kept: Sequence[bool]) -> Scene:
-    """`scene` with bands for those of its `other_dates` that are `kept`, of which all that were seen must be.
+@lru_cache(maxsize=4096)  # each mask of a batch is compared with each of its scenes
+def date_in_name(name: str) -> str | None:
+    """Return the first whole date in a name, as YYYY-MM-DD. The year must come first.
 
-    The bands of a date that shows nothing have no values, so the scene is whole only once a relation completes it.
+    >>> date_in_name("LC08_L2SP_098084_20210503_20210508_02_T1_fmask")
+    '2021-05-03'
+    >>> date_in_name("HLS.L30.T10SEG.2025179T184546.v2.0")
+    '2025-06-28'
+    >>> date_in_name("tile_2021_7") is None
+    True
     """
-    if list(kept) == [other.seen for other in scene.other_dates]:
-        return scene
-    sources = {band: at for at, band in enumerate(scene.bands) if undated(band)[1] == 1}
-    others, held = [other for other, keep in zip(scene.other_dates, kept, strict=True) if keep], 1
-    for date, other in enumerate(others, 2):
-        held += other.seen
-        for band in other.bands:
-            sources[dated(band, date)] = scene.bands.index(dated(band, held)) if other.seen else -1
-    read_seen = scene.read_seen or partial(_read_with_nan, scene.read)
-    read = partial(_read_rearranged, read_seen, np.array(list(sources.values())))
-    others = [other._replace(seen=True) for other in others]
-    return replace(
-        scene,
-        bands=tuple(sources),
-        other_dates=tuple(others),
-        read_seen=read,
-        metadata=scene.metadata.without_scaling(),
-    )
+    for match in _MONTH_AND_DAY.finditer(name):
+        try:
+            date = datetime.date(int(match["year"]), int(match["month"]), int(match["day"]))
+        except ValueError:
+            continue  # some other number
+        return date.isoformat()
+    for match in _DAY_OF_YEAR.finditer(name):
+        day_of_year = int(match["day"])
+        if 1 <= day_of_year <= 366:
+            new_year = datetime.date(int(match["year"]), 1, 1)
+            return (new_year + datetime.timedelta(day_of_year - 1)).isoformat()
+    return None
 
 
-def _read_with_nan(read: Read, window: Window) -> Pixels:
-    pixels = read(window)
-    return pixels._replace(values=np.where(pixels.valid, pixels.values, np.float32(np.nan)))
-
-
-def _read_rearranged(read: Read, sources: np.ndarray, window: Window) -> Pixels:
-    pixels = read(window)
-    values = pixels.values[sources]
-    values[sources < 0] = np.nan
-    return pixels._replace(values=values)
+def has_year(name: str) -> bool:
+    """Tell whether a name holds a year, alone or in a date of any spelling."""
+    return bool(date_in_name(name) or re.search(_YEAR + r"(?!\d)", name))

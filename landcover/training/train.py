@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
-from landcover.core.band_names import count_dates
 from landcover.core.legend import Legend
-from landcover.core.names import listed
 from landcover.core.progress import Timings
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import TrainingError
@@ -22,8 +20,7 @@ from landcover.model import Correction, LabelSites, Model
 from landcover.model.conversion import convert_together
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
-from landcover.series.dates import keeping_dates
-from landcover.series.relation import Relation
+from landcover.series.prediction import complete_together
 from landcover.training import rehearsal, retraining
 from landcover.training.fitting import Fit, Learner, Recipe
 from landcover.training.samples import LabelledObjects, gather
@@ -91,7 +88,7 @@ def train(
         if like:
             scenes, relation = [like.prepare(one, judge=False) for one in scenes], like.relation
         else:
-            scenes, relation = _completed(_same_dates(scenes), config.workers)
+            scenes, relation = complete_together(scenes, config.workers)
             scenes = convert_together(scenes)
         found = gather(scenes, labels, config, like.calibration if like else None)
         config, unlearned = found.config, _unlearned(found, names)
@@ -144,28 +141,6 @@ def train(
         warnings=[*labels.warnings, *found.warnings, *fit.warnings, *retraining.warnings(like)],
         timings=timings,
     )
-
-
-def _same_dates(scenes: Sequence[Scene]) -> list[Scene]:
-    """Every scene with the further dates that show any of them."""
-    kept = [
-        any(date.seen for date in own)
-        for own in zip(*(scene.other_dates for scene in scenes), strict=True)
-    ]
-    return [keeping_dates(scene, kept) for scene in scenes]
-
-
-def _completed(scenes: list[Scene], workers: int | None) -> tuple[list[Scene], Relation | None]:
-    """The scenes as the model will see them, and the relation by which it predicts what a date or a layer lacks."""
-    if not scenes[0].read_seen and count_dates(scenes[0].bands) == 1:
-        return scenes, None
-    for scene in scenes:
-        if lacking := [band for band in scenes[0].bands if band not in scene.bands]:
-            raise TrainingError(
-                f"{scene.name} lacks {listed(lacking)}. Train on scenes that have the same bands."
-            )
-    relation = Relation.of([scene.select(scenes[0].bands) for scene in scenes], workers)
-    return list(map(relation.complete, scenes)), relation
 
 
 def _unlearned(found: LabelledObjects, names: list[str]) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,8 +128,8 @@ def train_and_map(
 
         for_earlier = like.prepare(scene, judge=False)
         comparison = Rerun(for_earlier, like, model.legend, training.paired, config)
-    if scene.read_seen:  # so that the picture has the values that the model predicts, and no NaN
-        scene = replace(model.prepare(scene, judge=False), read_seen=None)
+    if scene.parts:  # so that the picture has the values that the model predicts
+        scene = model.prepare(scene, judge=False)
 
     previews = Previews(scene)
     sinks = [previews, comparison] if comparison else [previews]

@@ -1,7 +1,8 @@
-"""`info`: how much of a scene can be used and what values it holds, or what a model file holds."""
+"""`info`: how much of a scene can be used and what values it holds, or what a model holds."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from landcover.core.grid import Window
+from landcover.core.grid import Grid, Window
 from landcover.core.progress import track
 from landcover.core.scene import Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
@@ -19,27 +20,35 @@ from landcover.core.tiles import stream, tiles_of
 from landcover.errors import Message, Option
 from landcover.io.scenes.missions.registry import display_name
 from landcover.model.training_scene import pixel_metres
+from landcover.series.coverage import Coverage
 
 if TYPE_CHECKING:
     from landcover.model import Model
+    from landcover.series.series import Series
 
-_KINDS = ("valid", "fill", "cloud", "shadow", "filled", "gaps")
+_EXCLUSIVE_KINDS = ("valid", "fill", "cloud", "shadow")  # they add up to all the pixels
 _LEVELS = {"L1": "Level 1", "L2": "Level 2"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SceneInfo(Result):
-    """A scene's `pixels` by kind, and each band's `mean` over the valid ones."""
+    """What a scene holds in its study area.
+
+    Attributes:
+        pixels: The counts of valid, fill, cloud and shadow, which add up. `gaps` is a part of
+            fill, and `filled` is a part of valid.
+        mean: Each band's mean over the valid pixels at which it was measured.
+        stripes: The number of gap pixels that form stripes.
+    """
 
     scene: Scene
-    # In the study area. Valid, fill, cloud and shadow add up; gaps are a part of fill, and filled a part of valid.
     pixels: dict[str, int]
-    mean: dict[str, float | None]  # by band, over valid pixels
-    stripes: int  # the pixels of gaps that form stripes
+    mean: dict[str, float | None]
+    stripes: int
 
     @property
     def total(self) -> int:
-        return sum(self.pixels[kind] for kind in _KINDS[:4])
+        return sum(self.pixels[kind] for kind in _EXCLUSIVE_KINDS)
 
     @property
     def shares(self) -> dict[str, float]:
@@ -68,37 +77,31 @@ class SceneInfo(Result):
         }
 
     def _summary(self) -> Iterator[str | Table]:
-        scene, grid = self.scene, self.scene.grid
-        known = (
-            scene.name,
-            display_name(scene.metadata.sensor),
-            _LEVELS.get(scene.metadata.level or ""),
-            scene.metadata.date,
-        )
-        yield ", ".join(filter(None, known))
-        size = f"{grid.width:,} columns by {grid.height:,} rows"
-        if grid.crs:
-            code = grid.crs.to_authority()
-            pixel = (
-                f"{abs(grid.transform.a):g} x {abs(grid.transform.e):g} {grid.crs.units_factor[0]}"
-            )
-            size += f", pixels of {pixel}, {':'.join(code) if code else 'a CRS with no code'}"
-        yield size
-        yield f"Values: {scene.metadata.units or 'as stored, since no units are stated'}"
-        yield Table(
-            ("Band", "Mean"),
-            [(band, "-" if m is None else f"{m:.5g}") for band, m in self.mean.items()],
-        )
+        scene = self.scene
+        metadata = scene.metadata
+        level = _LEVELS.get(metadata.level or "")
+        facts = (scene.name, display_name(metadata.sensor), level, metadata.date)
+        yield ", ".join(filter(None, facts))
+        yield _describe_grid(scene.grid)
+        yield f"Values: {metadata.units or 'as stored, since no units are stated'}"
+        means = [(band, "-" if mean is None else f"{mean:.5g}") for band, mean in self.mean.items()]
+        yield Table(("Band", "Mean"), means)
+
+        shares = self.shares
         yield Table(
             ("Pixels in the area" if scene.area else "Pixels", "Count", "Share"),
-            [(kind, f"{self.pixels[kind]:,}", f"{self.shares[kind]:.1%}") for kind in _KINDS[:4]],
+            [(kind, f"{self.pixels[kind]:,}", f"{shares[kind]:.1%}") for kind in _EXCLUSIVE_KINDS],
         )
-        if (filled := self.pixels.get("filled")) is not None:
-            yield f"Of the valid, {filled:,} are filled from another date: {self.shares['filled']:.1%} of all."
+        if "filled" in self.pixels:
+            yield (
+                f"Of the valid, {self.pixels['filled']:,} are filled from another date: "
+                f"{shares['filled']:.1%} of all."
+            )
         if self.striped:
             yield Message(
-                f"The fill includes stripes like those of Landsat 7 since May 2003 (SLC-off): {self.shares['gaps']:.1%}"
-                f" of all pixels. They stay no-data in a map, unless you classify with {Option('fill_gaps', True)}."
+                "The fill includes stripes like those of Landsat 7 since May 2003 (SLC-off): "
+                f"{shares['gaps']:.1%} of all pixels. They stay no-data in a map, unless you "
+                f"classify with {Option('fill_gaps', True)}."
             )
 
 
@@ -124,7 +127,8 @@ class ModelInfo(Result):
         }
 
     def _summary(self) -> Iterator[str | Table]:
-        yield f"Model {self._figures()['model']}, trained by landcover {self.model.record.get('version')}"
+        version = self.model.record.get("version")
+        yield f"Model {self._figures()['model']}, trained by landcover {version}"
         yield from self.model._summary()
         descriptions = [scene.describe() for scene in self.model.domain.scenes]
         for description in filter(None, dict.fromkeys(descriptions)):
@@ -132,46 +136,73 @@ class ModelInfo(Result):
 
 
 def is_model_file(path: Path) -> bool:
-    """The first bytes tell, even of a model that was cut short. A scene's zip has that ending, and other members."""
+    """Tell a model from a scene by its first bytes, even if the file was cut short."""
     try:
         with path.open("rb") as file:
             head = file.read(64)
-        return head.startswith(b"PK\x03\x04") and (
-            path.suffix.lower() != ".zip" or b"model.json" in head
-        )
     except OSError:
         return False
+    is_zip = head.startswith(b"PK\x03\x04")
+    # A zipped scene has that ending, and other members.
+    return is_zip and (path.suffix.lower() != ".zip" or b"model.json" in head)
 
 
-def scene_info(scene: Scene, workers: int | None = None) -> SceneInfo:
+def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
+    """Read a scene through, with its other dates and layers, and count what it holds."""
+    scene = series.measured()
     tiles = tiles_of(scene.grid.window)
-    counts, sums = np.zeros(len(_KINDS) + 1, np.int64), np.zeros(len(scene.bands))
-    for more, added in track(
-        stream(partial(_count_tile, scene), tiles, workers), "Reading the scene", len(tiles)
+    counts: Counter[str] = Counter()
+    sums = np.zeros(len(scene.bands))
+    coverage = Coverage(scene)
+    counted_tiles = stream(partial(_count_tile, scene), tiles, workers)
+    for tile_counts, tile_sums, tile_coverage in track(
+        counted_tiles, "Reading the scene", len(tiles)
     ):
-        counts += more
-        sums += added
-    pixels = dict(zip(_KINDS, counts[:-1].tolist(), strict=True))
+        counts.update(tile_counts)
+        sums += tile_sums
+        coverage.add(tile_coverage)
+
+    stripes = counts.pop("stripes")
     if not scene.is_filled:
-        del pixels["filled"]
-    means = (sums / pixels["valid"]).tolist() if pixels["valid"] else [None] * len(sums)
-    return SceneInfo(
-        scene,
-        pixels,
-        dict(zip(scene.bands, means, strict=True)),
-        int(counts[-1]),
-        notes=list(scene.notes),
-    )
+        del counts["filled"]
+    means: dict[str, float | None] = {}
+    for band, band_sum in zip(scene.bands, sums.tolist(), strict=True):
+        measured = coverage.pixels_of(band)
+        means[band] = band_sum / measured if measured else None
+    notes = [*scene.notes, *coverage.notes("A map predicts it there.")]
+    return SceneInfo(scene, dict(counts), means, stripes, notes=notes)
 
 
-def _count_tile(scene: Scene, tile: Window) -> tuple[list[int], np.ndarray]:
+def _count_tile(scene: Scene, tile: Window) -> tuple[dict[str, int], np.ndarray, np.ndarray]:
+    """Return a tile's pixels by kind, the sum of each band, and the tile's `Coverage.count`."""
     around = tile._replace(top=tile.top - MAX_GAP, bottom=tile.bottom + MAX_GAP)
-    values, status = pixels = scene.read(around)
-    inner, inside = tile.within(around), scene.inside(tile)
-    gaps = find_gaps(status)[inner] & inside
-    others = (Status.FILL, Status.CLOUD, Status.SHADOW, Status.FILLED)
-    kinds = [pixels.valid[inner], *(status[inner] == kind.value for kind in others), gaps]
-    sums = values[:, *inner].sum(
-        axis=(1, 2), dtype=np.float64, where=inside if scene.area else True
-    )
-    return [int(np.count_nonzero(kind & inside)) for kind in kinds] + [count_stripes(gaps)], sums
+    pixels = scene.read(around)
+    rows, cols = tile.within(around)
+    inside = scene.inside(tile)
+    status = pixels.status[rows, cols]
+    valid = pixels.valid[rows, cols] & inside
+    gaps = find_gaps(pixels.status)[rows, cols] & inside
+    kinds = {
+        "valid": valid,
+        "fill": (status == Status.FILL.value) & inside,
+        "cloud": (status == Status.CLOUD.value) & inside,
+        "shadow": (status == Status.SHADOW.value) & inside,
+        "filled": (status == Status.FILLED.value) & inside,
+        "gaps": gaps,
+    }
+    counts = {kind: int(np.count_nonzero(is_kind)) for kind, is_kind in kinds.items()}
+    counts["stripes"] = count_stripes(gaps)
+    summed = inside if scene.area else True
+    sums = pixels.values[:, rows, cols].sum(axis=(1, 2), dtype=np.float64, where=summed)
+    seen = None if pixels.seen is None else pixels.seen[rows, cols]
+    return counts, sums, Coverage.count(scene, seen, valid)
+
+
+def _describe_grid(grid: Grid) -> str:
+    size = f"{grid.width:,} columns by {grid.height:,} rows"
+    if not grid.crs:
+        return size
+    unit, _ = grid.crs.units_factor
+    authority = grid.crs.to_authority()
+    crs = ":".join(authority) if authority else "a CRS with no code"
+    return f"{size}, pixels of {abs(grid.transform.a):g} x {abs(grid.transform.e):g} {unit}, {crs}"

@@ -1,4 +1,4 @@
-"""`prepare`: a masked stack, an empty label layer, and a QGIS project in which to draw labels on them."""
+"""`prepare`: a masked stack, an empty label layer, and a QGIS project to draw labels in."""
 
 from __future__ import annotations
 
@@ -25,7 +25,11 @@ from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer, write_project
+from landcover.io.scenes.prepared_stacks import parts_tag
 from landcover.report.formats import command_line
+from landcover.series.coverage import Coverage
+from landcover.series.series import Series
+from landcover.series.stacking import seen_by_band
 from landcover.version import VERSION
 
 
@@ -42,78 +46,107 @@ class Prepared(Result):
     bands: tuple[str, ...]
 
     def _figures(self) -> dict[str, Any]:
-        paths = {"stack": str(self.stack), "labels": str(self.labels), "project": str(self.project)}
-        return paths | {
-            name: getattr(self, name) for name in ("valid_pixels", "filled_pixels", "labels_kept")
+        return {
+            "stack": str(self.stack),
+            "labels": str(self.labels),
+            "project": str(self.project),
+            "valid_pixels": self.valid_pixels,
+            "filled_pixels": self.filled_pixels,
+            "labels_kept": self.labels_kept,
         }
 
     def _summary(self) -> Iterator[str]:
-        filled = (
-            f", {self.filled_pixels:,} of them filled from another date"
-            if self.filled_pixels
-            else ""
-        )
-        yield f"Stack    {self.stack} ({', '.join(self.bands)}; {self.valid_pixels:,} valid pixels{filled})"
+        pixels = f"{self.valid_pixels:,} valid pixels"
+        if self.filled_pixels:
+            pixels += f", {self.filled_pixels:,} of them filled from another date"
+        yield f"Stack    {self.stack} ({', '.join(self.bands)}; {pixels})"
         yield f"Labels   {self.labels} ({'kept as it was' if self.labels_kept else 'empty'})"
         yield f"Project  {self.project}"
 
     def _next_steps(self) -> Iterator[str]:
         output = self.stack.with_name("map.tif")
-        yield "Open the project in QGIS, draw polygons in the Labels layer, name their class and save. Then run:"
-        yield f"  {command_line('classify', self.stack, '--labels', self.labels, '-o', output, '--qgis')}"
+        words = ("classify", self.stack, "--labels", self.labels, "-o", output, "--qgis")
+        yield (
+            "Open the project in QGIS, draw polygons in the Labels layer, name their class and "
+            "save. Then run:"
+        )
+        yield f"  {command_line(*words)}"
 
 
 def prepare(
-    scene: Scene, folder: Path, *, overwrite: bool = False, workers: int | None = None
+    series: Series, folder: Path, *, overwrite: bool = False, workers: int | None = None
 ) -> Prepared:
-    """Fill `folder`. A label file that is already there is never replaced, even with `overwrite`."""
-    stack, labels, project = folder / "stack.tif", folder / "labels.gpkg", folder / "project.qgs"
+    """Write the three files into `folder`. A label file that is there is never replaced."""
+    scene = series.measured()
+    stack = folder / "stack.tif"
+    labels = folder / "labels.gpkg"
+    project = folder / "project.qgs"
     check_outputs([stack, project], scene.files, overwrite)
-    kept = _label_layer(labels) if labels.exists() else None
-    colours = FalseColour.of(scene, SWIR_BANDS)
-    counts = _write_stack(stack, scene, workers)
-    if not kept:
+    kept_labels = _label_layer(labels) if labels.exists() else None
+    colours = FalseColour.of(series.scenes[0], SWIR_BANDS)  # the first date's bands come first
+
+    coverage, filled_pixels = _write_stack(stack, scene, workers)
+    if not kept_labels:
         empty = pa.schema({"class": pa.string(), GEOMETRY: pa.binary()}).empty_table()
         with writing_geopackage(labels) as scratch:
             add_layer(scratch, "labels", empty, "MultiPolygon", scene.grid.crs)
     stretch = styles.composite_style([band + 1 for band in colours.bands], colours.limits.tolist())
-    layers = [kept or _label_layer(labels), Layer(colours.title, stack, scene.grid.crs, [stretch])]
+    layers = [
+        kept_labels or _label_layer(labels),
+        Layer(colours.title, stack, scene.grid.crs, [stretch]),
+    ]
     write_project(project, scene.name, scene.grid, layers)
     return Prepared(
-        stack, labels, project, *counts, kept is not None, scene.bands, notes=list(scene.notes)
+        stack,
+        labels,
+        project,
+        valid_pixels=coverage.valid_pixels,
+        filled_pixels=filled_pixels,
+        labels_kept=kept_labels is not None,
+        bands=scene.bands,
+        notes=[*scene.notes, *coverage.notes("Its bands are no-data there.")],
     )
 
 
-def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[int, int]:
-    """Returns the numbers of valid and of filled pixels."""
+def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[Coverage, int]:
+    """Write the stack, and return its coverage and the number of filled pixels."""
 
-    def masked(tile: Window) -> tuple[Window, np.ndarray, list[int]]:
-        pixels, inside = scene.read(tile), scene.inside(tile)
-        kinds = pixels.valid, pixels.status == np.uint8(Status.FILLED)
-        return tile, pixels.masked(inside), [int(np.count_nonzero(kind & inside)) for kind in kinds]
+    def read_tile(tile: Window) -> tuple[Window, np.ndarray, np.ndarray, int]:
+        pixels = scene.read(tile)
+        inside = scene.inside(tile)
+        valid = pixels.valid & inside
+        values = pixels.masked(inside)
+        if scene.parts and pixels.seen is not None:
+            np.copyto(values, np.float32(np.nan), where=valid & ~seen_by_band(scene, pixels.seen))
+        filled = np.count_nonzero((pixels.status == np.uint8(Status.FILLED)) & inside)
+        return tile, values, Coverage.count(scene, pixels.seen, valid), int(filled)
 
     # The version marks the stack as ours, so that all its bands are read back.
-    tags = scene.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
-    tiles, total = tiles_of(scene.grid.window), np.zeros(2, np.int64)
+    tags = scene.metadata.tags() | parts_tag(scene) | {"LANDCOVER_VERSION": VERSION}
+    tiles = tiles_of(scene.grid.window)
+    coverage = Coverage(scene)
+    filled_pixels = 0
     with writing_raster(
         path, scene.grid, "float32", np.nan, bands=scene.bands, tags=tags, workers=workers
     ) as write:
-        for tile, values, count in track(
-            stream(masked, tiles, workers), "Writing the stack", len(tiles)
-        ):
+        read_tiles = track(stream(read_tile, tiles, workers), "Writing the stack", len(tiles))
+        for tile, values, tile_coverage, filled in read_tiles:
             write(tile, values)
-            total += count
-    return int(total[0]), int(total[1])
+            coverage.add(tile_coverage)
+            filled_pixels += filled
+    return coverage, filled_pixels
 
 
 def _label_layer(path: Path) -> Layer:
     try:
-        found = pyogrio.read_info(path, layer=0)
+        info = pyogrio.read_info(path, layer=0)
     except (DataLayerError, DataSourceError) as error:
         raise OutputError(
-            f"{path} is not a readable GeoPackage, and labels are never replaced. Move it, or choose another folder."
+            f"{path} is not a readable GeoPackage, and labels are never replaced. "
+            "Move it, or choose another folder."
         ) from error
-    crs = CRS.from_user_input(found["crs"]) if found["crs"] else None
-    # Labels of another make get QGIS's own style, as this one suits only polygons.
-    style = styles.drawing_style() if "Polygon" in (found["geometry_type"] or "") else []
-    return Layer("Labels", path, crs, style, found["layer_name"], editable=True)
+    crs = CRS.from_user_input(info["crs"]) if info["crs"] else None
+    # Our style suits only polygons. Other labels get the style that QGIS gives them.
+    has_polygons = "Polygon" in (info["geometry_type"] or "")
+    style = styles.drawing_style() if has_polygons else []
+    return Layer("Labels", path, crs, style, info["layer_name"], editable=True)

@@ -70,7 +70,7 @@ def error(values, truth, where):
 
 
 def test_stripes_and_cloud_are_filled_and_seen_pixels_stay(site):
-    values, status = pixels_of(site.striped, fill_from=site.later, mask=site.cloud)
+    values, status, _ = pixels_of(site.striped, fill_from=site.later, mask=site.cloud)
     gaps = STRIPES | CLOUD
     assert np.array_equal(status, np.where(gaps, Status.FILLED, Status.VALID))
     assert np.array_equal(values[:, ~gaps], site.truth[:, ~gaps])
@@ -88,7 +88,7 @@ def test_a_pixel_is_the_same_in_any_window_and_unpickled(site):
         [-20, -20, 1, 1], [180, 220, 90, 90], (25, 4)
     ):
         window = Window(*map(int, (top, left, top + height, left + width)))
-        values, status = read(window)
+        values, status, _ = read(window)
         assert np.array_equal(values, expected.values[:, *window.within(around)])
         assert np.array_equal(status, expected.status[window.within(around)])
 
@@ -206,7 +206,7 @@ def test_filled_pixels_are_counted_marked_and_prepared(site, cli, polygon_run, t
     [
         ("plain", [0, 1], [0, Status.CLOUD]),
         ("bytes", [0, 255], [0, Status.CLOUD]),
-        ("classes", [0, 1, 2, 3, 4, 255], [0, 0, Status.SHADOW, 0, Status.CLOUD, 0]),
+        ("fmask", [0, 1, 2, 3, 4, 255], [0, 0, Status.SHADOW, 0, Status.CLOUD, 0]),
         ("clear_fmask", [0, 1], [0, 0]),
     ],
 )
@@ -232,7 +232,7 @@ def test_masks_in_memory_are_like_their_files(site):
 
 
 def test_bad_masks_are_refused_and_inputs_are_not_overwritten(site, cli, polygon_run):
-    assert "holds the value 239" in cli.error(
+    assert "holds the values 0, 1, 2" in cli.error(
         "info", site.whole, "--mask", site.mask("heights", COLS)
     )
     assert "has 6 bands" in cli.error("info", site.whole, "--mask", site.later)
@@ -316,7 +316,7 @@ def test_the_error_in_real_stripes_is_below_that_of_gdal(data, first, second, mo
         other = scene.copy(data=truth[:, ::-1, ::-1])
     gaps = ~pixels_of(data / "products" / "LE71940552012363ASN01").valid
     gaps = np.pad(gaps, (0, 200), "symmetric")[: truth.shape[1], : truth.shape[2]]
-    values, status = pixels_of(scene.where(~gaps), fill_from=other)
+    values, status, _ = pixels_of(scene.where(~gaps), fill_from=other)
     gdal = np.array([fillnodata(band.copy(), ~gaps) for band in truth])
     assert error(values, truth, status == Status.FILLED) < min(
         most, error(gdal, truth, status == Status.FILLED)

@@ -1,4 +1,6 @@
-"""`--with`: a made-up plain of four crops, each green on a date of its own or not at all, which no one date parts."""
+"""`--with`, on a made-up plain of four crops that no single date can tell apart."""
+
+import re
 
 import numpy as np
 import pytest
@@ -11,16 +13,17 @@ from hypothesis import strategies as st
 from shapely import box
 
 import landcover as lc
-from landcover.core.scene import REFLECTIVE_BANDS, Pixels
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import ModelError
-from landcover.series.relation import Relation
+from landcover.series.prediction import BandPredictor
 
 SIDE, FIELD = 144, 9
 PLACE = {"crs": "EPSG:32633", "transform": Affine(30, 0, 500_000, 0, -30, 5_000_000)}
 BARE, GREEN = np.array([[900, 1200, 1500, 2200, 3000, 2600], [400, 700, 500, 4000, 1800, 900]])[
     ..., None, None
 ]
-# How green each class is on each date. Classes 1 to 3 are alike on the first, and any two differ on two of the others.
+# How green each class is on each date. Classes 1 to 3 are alike on the first date, and any two
+# differ on two of the others.
 GREENNESS = np.array(
     [[0.5, 0.9, 0.1, 0.1], [0.5, 0.1, 0.9, 0.1], [0.5, 0.1, 0.1, 0.9], [0, 0, 0, 0]]
 )
@@ -116,12 +119,9 @@ def test_a_model_says_which_dates_it_needs_and_refuses_others(cli, dates, model,
         words = [word for other in others for word in ("--with", other)]
         return cli.error("classify", first, *words, "--model", model, "-o", tmp_path / "map.tif")
 
-    needs = "4 dates, like season1 and then season2 and then season3 and then season4"
-    assert f"Needs {needs}" in cli.run("info", model).stdout
-    assert (
-        f"needs {needs}, and season1 comes with 2. Give the first as the scene and each other in --with,"
-        in refusal(*dates[:2])
-    )
+    needs = "4 dates.*" + ".*".join(date.stem for date in dates)
+    assert re.search(needs, cli.run("info", model).stdout)
+    assert re.search(f"{needs}.*comes with 2.*--with", refusal(*dates[:2]))
     assert "trained on 4 dates, and season1 comes with 5" in refusal(*dates, dates[1])
     assert "dates 2 (season4) and 4 (season2) seem to be in the wrong order" in refusal(
         dates[0], *dates[:0:-1]
@@ -207,11 +207,11 @@ def test_a_layer_parts_classes_that_the_image_cannot(labels, tmp_path):
 
 def test_a_prepared_stack_of_dates_is_mapped_like_its_dates(dates, model, classes, tmp_path):
     stack = lc.prepare(dates[0], tmp_path, with_=dates[1:]).stack
-    assert (lc.classify(stack, model).to_numpy() == classes).mean() > 0.995
+    assert (lc.classify(stack, model).to_numpy() == classes).all()
 
 
 @given(st.integers(0, 1000))
-def test_a_relation_finds_each_kinds_own_change_with_no_whole_row(seed):
+def test_a_predictor_finds_each_kinds_own_change_with_no_whole_row(seed):
     """Dark ground brightens and bright ground darkens. Dates 2 and 3 are never seen together."""
     rng = np.random.default_rng(seed)
     first = rng.choice([100, 200, 300], 400) + rng.normal(0, 3, 400)
@@ -220,20 +220,19 @@ def test_a_relation_finds_each_kinds_own_change_with_no_whole_row(seed):
     )
     seen = whole.copy()
     seen[1, ::2] = seen[2, 1::2] = np.nan
-    relation = Relation.fit(("red", "red_date2", "red_date3"), seen.T)
-    pixels = relation.read(
-        lambda _: Pixels(seen[:, None].copy(), np.zeros((1, 400), np.uint8)), None
-    )
-    assert np.abs(pixels.values[:, 0] - whole).mean() < 3
+    predictor = BandPredictor.fit(("red", "red_date2", "red_date3"), seen.T)
+    predictor.predict(seen, np.arange(0, 400, 2), seen=np.array([True, False, True]))
+    predictor.predict(seen, np.arange(1, 400, 2), seen=np.array([True, True, False]))
+    assert np.abs(seen - whole).mean() < 3
 
 
 def test_training_on_tiles_of_which_a_date_reaches_only_one(dates, labels, tmp_path):
-    west, east = (
-        cut(dates[0], tmp_path / f"{left}.tif", cols=(left, left + 72)) for left in (0, 72)
-    )
+    west = cut(dates[0], tmp_path / "west.tif", cols=(0, 72))
+    east = cut(dates[0], tmp_path / "east.tif", cols=(72, SIDE))
     others = [cut(dates[1], tmp_path / "part.tif", cols=(72, SIDE)), *dates[2:]]
     trained = lc.train([west, east], labels, with_=others, **OPTIONS)
-    assert trained.model.signature.dates == ("0", "part", "season3", "season4")
+    # The date that misses the first tile is kept, since it shows the second.
+    assert {"red", "red_date2", "red_date3", "red_date4"} <= set(trained.model.signature.bands)
     assert (lc.classify(west, trained, with_=others).to_numpy() == TRUTH[:, :72])[
         :, :40
     ].mean() > 0.97

@@ -306,8 +306,8 @@ class BandReader:
 
     def _read_stored(self, window: Window) -> Pixels:
         """The reflective bands' numbers as the files hold them."""
-        values, status = (self.unscaled() or self)._read(window)
-        return Pixels(values[: self.reflective], status)
+        pixels = (self.unscaled() or self)._read(window)
+        return Pixels(pixels.values[: self.reflective], pixels.status)
 
     def _read(self, window: Window) -> Pixels:
         pixels = Pixels.blank(self.count, window)

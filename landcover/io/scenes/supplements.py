@@ -1,30 +1,33 @@
-"""What the scene options add to a scene, as one value. Every command applies it in the same way."""
+"""From a scene and the options `--mask`, `--fill-from`, `--with` and `--extra` to a series."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from landcover.config.sections import SceneSettings
+from landcover.core.band_names import MAX_DATES, MAX_LAYERS, count_dates
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
-from landcover.io.scenes.bands import NO_QUALITY_BAND
-from landcover.io.scenes.chunks import keep_two_dates
 from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.opening import open_input
-from landcover.io.study_area import StudyArea, area_files, outline_digest
+from landcover.io.scenes.prepared_stacks import as_series
+from landcover.io.scenes.user_mask import (
+    Mask,
+    SceneLabel,
+    common_masks,
+    masks_of_date,
+)
+from landcover.io.study_area import area_files, outline_digest
+from landcover.series.series import Series
 
-if TYPE_CHECKING:
-    from landcover.io.scenes.user_mask import CloudMask
-
-_SURROUNDINGS = 256  # pixels
-OtherScene: TypeAlias = tuple[Location, ...] | Scene  # its paths, or an array that is open already
+OtherScene: TypeAlias = tuple[Location, ...] | Scene  # its paths, or a scene that is open already
 
 
 class Supplement(NamedTuple):
-    """What a batch must know of one: it spares its files, and redoes the maps when any of this changes."""
+    """One mask, date or layer. A batch spares its files, and redoes its maps if it changes."""
 
     role: str
     files: tuple[Path, ...]
@@ -33,116 +36,160 @@ class Supplement(NamedTuple):
 
     @classmethod
     def of(cls, role: str, given: object, opened: Scene) -> Supplement:
+        if isinstance(given, Scene):
+            return cls(role, opened.files, array=opened)
         places = given if isinstance(given, tuple) else ()
-        return cls(role, opened.files, opened if isinstance(given, Scene) else None, places)
+        return cls(role, opened.files, array=None, places=places)
 
 
 @dataclass(frozen=True)
 class Supplements:
-    """It holds paths and no open file, so a batch can send it to its workers."""
+    """What the options add to every scene of a run. It can be sent to a batch's workers.
 
-    mask: StudyArea | Scene | CloudMask | None = None
-    donors: tuple[OtherScene, ...] = ()  # the dates to fill from
+    Attributes:
+        donors: The dates to fill from.
+        dates: The dates to stack with the scene.
+        layers: The layers by their names.
+    """
+
+    masks: tuple[Mask, ...] = ()
+    donors: tuple[OtherScene, ...] = ()
     dates: tuple[OtherScene, ...] = ()
     layers: Mapping[str, Path | Scene] = field(default_factory=dict)
 
+    def series(self, scene: Scene, settings: SceneSettings, one_of_many: bool = False) -> Series:
+        """Return `scene`, masked and filled, with the other dates and the layers on its grid.
+
+        A layer may miss the scene only if that is `one_of_many`.
+        """
+        if not (self.masks or self.donors or self.dates or self.layers):
+            return as_series(scene)
+        # These load numba, which a plain scene does not need.
+        from landcover.io.scenes.joining import filled_from, with_date, with_layer
+        from landcover.io.scenes.layers import open_extra
+
+        if scene.parts:
+            scene = replace(scene, parts=())  # an array from `open_scene`, which is complete
+        series = as_series(scene)
+        donors = [_open_other(donor, settings) for donor in self.donors]
+        others = [_open_other(date, settings) for date in self.dates]
+        _check_limits(scene, len(others), len(self.layers))
+
+        labels = [SceneLabel.of(date) for date in (*series.scenes, *donors, *others)]
+        first, *stored = series.scenes
+        first = self._masked(first, settings, common_masks(self.masks, labels))
+        stored = [self._masked(date, settings) for date in stored]
+        if donors:
+            donors = [self._masked(_first_date(donor), settings) for donor in donors]
+            first = filled_from(first, donors, is_cropped=scene.area is not None)
+
+        series = replace(series, scenes=(first, *stored))
+        for name, layer in self.layers.items():
+            series = with_layer(series, open_extra(name, layer), one_of_many)
+        for other in others:
+            series = with_date(series, self._masked(_first_date(other), settings))
+        return series
+
     def add_to(self, scene: Scene, settings: SceneSettings, one_of_many: bool = False) -> Scene:
-        """`scene` with these, and with their files among its own. A layer may miss it only if it is `one_of_many`."""
-        is_cropped = scene.area is not None
-        if self.mask:
-            from landcover.io.scenes.user_mask import apply_mask, open_mask
+        """Return the stack of `series`, which is what a model reads."""
+        return self.series(scene, settings, one_of_many).stacked()
 
-            scene = apply_mask(scene, open_mask(self.mask))
-            scene = replace(
-                scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND)
-            )
-        if self.donors:
-            scene = _filled(
-                scene, [open_other(donor, settings) for donor in self.donors], is_cropped
-            )
-        if self.dates or self.layers:
-            from landcover.io.scenes.layers import stack
-
-            scene = stack(
-                scene, [open_other(date, settings) for date in self.dates], self.layers, one_of_many
-            )
-        return scene
+    def for_run(self, inputs: Iterable[SceneLabel]) -> Supplements:
+        """Return them for a run on several inputs. A mask of one's date is not for the others."""
+        if not any(mask.is_raster for mask in self.masks):
+            return self  # and `inputs`, which may have to open files, is not run through
+        labels = set(inputs)
+        masks = [replace(mask, is_paired=any(map(mask.goes_with, labels))) for mask in self.masks]
+        return replace(self, masks=tuple(masks))
 
     def absolute(self) -> Supplements:
-        """For workers, which may have another working folder."""
+        """Return them with absolute paths, for workers that have another working folder."""
+        masks = tuple(
+            Mask(mask.source.absolute(), mask.is_from_folder, mask.is_paired)
+            if isinstance(mask.source, Path)
+            else mask
+            for mask in self.masks
+        )
         layers = {
             name: layer.absolute() if isinstance(layer, Path) else layer
             for name, layer in self.layers.items()
         }
-        mask = self.mask.absolute() if isinstance(self.mask, Path) else self.mask
-        return Supplements(
-            mask, tuple(map(_absolute, self.donors)), tuple(map(_absolute, self.dates)), layers
-        )
+        donors = tuple(map(_absolute, self.donors))
+        dates = tuple(map(_absolute, self.dates))
+        return replace(self, masks=masks, donors=donors, dates=dates, layers=layers)
 
     def opened(self, settings: SceneSettings) -> Supplements:
-        """For adding to many scenes, so that an archive is unpacked and a mask is read through only once."""
-        from landcover.io.scenes.user_mask import open_mask
+        """Return them with the dates and layers open, so that many scenes share that work."""
+        from landcover.io.scenes.layers import open_extra
 
-        donors, dates = (
-            tuple(open_other(one, settings) for one in some) for some in (self.donors, self.dates)
+        return replace(
+            self,
+            donors=tuple(_open_other(donor, settings) for donor in self.donors),
+            dates=tuple(_open_other(date, settings) for date in self.dates),
+            layers={name: open_extra(name, layer) for name, layer in self.layers.items()},
         )
-        return Supplements(self.mask and open_mask(self.mask), donors, dates, self.layers)
 
     def each(self, settings: SceneSettings) -> Iterator[Supplement]:
-        """In order. Opening them also shows a mistake before any work starts."""
+        """Yield those that the run uses. Opening them shows a mistake before any work starts."""
         from landcover.io.scenes.layers import open_extra
-        from landcover.io.scenes.user_mask import CloudMask, open_mask
 
-        if isinstance(mask := self.mask and open_mask(self.mask), CloudMask):
-            yield Supplement.of("mask", self.mask, mask.statuses)
-        elif mask:
-            yield Supplement(f"mask {outline_digest(mask)}", tuple(area_files(mask)), None)
-        for donor in self.donors:
-            yield Supplement.of("donor", donor, open_other(donor, settings))
-        for date in self.dates:
-            yield Supplement.of("date", date, open_other(date, settings))
+        donors = [_open_other(donor, settings) for donor in self.donors]
+        dates = [_open_other(date, settings) for date in self.dates]
+        labels = [SceneLabel.of(date) for date in (*donors, *dates)]
+        # The inputs are not among the labels, and any of them may lack a mask of its own.
+        common = common_masks(self.masks, [*labels, SceneLabel("", None)])
+        for mask in self.masks:
+            if not mask.is_raster:
+                assert not isinstance(mask.source, Scene)
+                role = f"mask {outline_digest(mask.source)}"
+                yield Supplement(role, tuple(area_files(mask.source)), array=None)
+            elif mask.is_paired or mask in common or any(map(mask.goes_with, labels)):
+                yield Supplement.of("mask", mask.source, mask.statuses(settings.cloud_values))
+        for given, donor in zip(self.donors, donors, strict=True):
+            yield Supplement.of("donor", given, donor)
+        for given, date in zip(self.dates, dates, strict=True):
+            yield Supplement.of("date", given, date)
         for name, layer in self.layers.items():
             yield Supplement.of(f"layer {name}", layer, open_extra(name, layer))
 
+    def _masked(self, scene: Scene, settings: SceneSettings, common: Sequence[Mask] = ()) -> Scene:
+        """Apply the masks of the scene's date, and the `common` ones."""
+        from landcover.io.scenes.masking import apply_masks
 
-def open_other(other: OtherScene, settings: SceneSettings) -> Scene:
-    """A scene that supplements the main one. The names given for the main one's bands hold only if they suit it."""
+        masks = [*masks_of_date(self.masks, SceneLabel.of(scene)), *common]
+        if any(mask.has_date for mask in self.masks) and not any(mask.is_raster for mask in masks):
+            scene = scene.with_notes(f"No mask has the date of {scene.name}.")
+        return apply_masks(scene, masks, settings.cloud_values)
+
+
+def _open_other(other: OtherScene, settings: SceneSettings) -> Scene:
+    """Open another date. The names given for the main scene's bands hold only if they suit it."""
     if isinstance(other, Scene):
         return other
     try:
         return open_input(other, settings)
     except InputError as error:
-        if not settings.bands or not any(
-            isinstance(part, Option) for part in getattr(error.message, "parts", ())
-        ):
+        names_an_option = any(isinstance(part, Option) for part in error.message.parts)
+        if not (settings.bands and names_an_option):
             raise
         return open_input(other, settings.model_copy(update={"bands": None}))
 
 
-def _filled(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scene:
-    """A study area is filled with its surroundings, which also serve to compare the dates."""
-    from landcover.io.scenes.aligning import align, footprint, shows_any, why_unseen
-    from landcover.series.filling import Donor, fill
+def _first_date(scene: Scene) -> Scene:
+    return as_series(scene).scenes[0]
 
-    keep_two_dates()
-    extent, donors = scene.grid.window.pad(_SURROUNDINGS * is_cropped), []
-    for other in others:
-        scene, aligned = (
-            replace(scene, files=(*scene.files, *other.files)),
-            align(other, scene.grid),
+
+def _check_limits(scene: Scene, other_dates: int, layers: int) -> None:
+    dates = count_dates(scene.bands)
+    if dates + other_dates > MAX_DATES or layers > MAX_LAYERS:
+        raise InputError(
+            f"The limits are {MAX_DATES} dates in all and {MAX_LAYERS} layers. Leave some out."
         )
-        if shows_any(aligned, other.grid, scene):
-            donors.append(
-                Donor(
-                    aligned,
-                    footprint(other.grid, scene.grid[extent]).shift(extent.top, extent.left),
-                )
-            )
-        else:
-            scene = scene.with_notes(
-                f"The date {other.name} {why_unseen(other, scene)} the scene, so it fills nothing."
-            )
-    return fill(scene, donors, extent)
+    if other_dates and dates > 1:
+        raise InputError(
+            f"{scene.name} holds several dates already. "
+            f"Give each as its own scene in {Option('with_')}."
+        )
 
 
 def _absolute(other: OtherScene) -> OtherScene:

@@ -1,116 +1,157 @@
-"""A user's mask: polygons of ground to leave out, or a raster of cloud."""
+"""`--mask`: which mask goes with which scene."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
+from landcover.config.sections import SceneSettings
+from landcover.core.scene import Scene
+from landcover.errors import ConfigError, InputError, LandcoverError, Option
+from landcover.io.scenes.discovery.files import RASTER_ENDINGS, expand_patterns, scene_name
+from landcover.io.scenes.discovery.finding import FoundScene
+from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.sources import list_folder
+from landcover.io.study_area import StudyArea
+from landcover.series.dates import date_in_name, has_year
 
-from landcover.core.grid import Window
-from landcover.core.scene import Area, Pixels, Read, Scene, Status
-from landcover.core.tiles import tiles_of
-from landcover.errors import InputError, Option
-from landcover.io.scenes.aligning import align, footprint, open_layer
-from landcover.io.scenes.discovery.files import RASTER_ENDINGS
-from landcover.io.study_area import AreaInMemory, StudyArea, area_files, polygon_mask
-
-_FMASK = {2: Status.SHADOW, 4: Status.CLOUD}  # 0 is land, 1 water, 3 snow and 255 not observed
-_FMASK_CLASSES = {0, 1, 2, 3, 4, 255}
-
-
-class CloudMask(NamedTuple):
-    statuses: Scene  # one band, whose values are those of Status
+MaskSource: TypeAlias = StudyArea | Scene  # a Scene is an array that is open already
+_POLYGON_ENDINGS = (".gpkg", ".shp", ".geojson", ".kml", ".kmz", ".fgb")
 
 
-def open_mask(source: StudyArea | Scene | CloudMask) -> StudyArea | CloudMask:
-    """A raster is read through once, since only all its values together tell what a 1 means."""
-    if isinstance(source, AreaInMemory | CloudMask):
-        return source
-    if isinstance(source, Path) and source.suffix.lower() not in RASTER_ENDINGS:
-        return source
-    layer = open_layer(source, "mask") if isinstance(source, Path) else source
-    found = _values_of(layer)
-    if not found <= _FMASK_CLASSES:
-        raise InputError(
-            f"The mask {layer.name} holds the value {max(found - _FMASK_CLASSES):g}. {Option('mask')} takes 1 for "
-            "cloud and 0 for clear, or Fmask's classes: 0 land, 1 water, 2 shadow, 3 snow and 4 cloud. Recode it."
-        )
-    meanings, notes = _FMASK, []
-    if not found & {2, 3, 4}:
-        if re.search(r"(?<![a-z])c?fmask", layer.name.lower()):
-            notes = [
-                f"The mask {layer.name} marks no cloud: by its name it holds Fmask's classes, where 1 is water."
-            ]
+class SceneLabel(NamedTuple):
+    """What a mask's name is compared with."""
+
+    name: str
+    date: str | None  # as the scene's metadata state it
+
+    @classmethod
+    def of(cls, scene: Scene) -> SceneLabel:
+        return cls(scene.name, scene.metadata.date)
+
+    @classmethod
+    def of_input(cls, scene: FoundScene, settings: SceneSettings) -> SceneLabel:
+        """Label an input of a batch. It is opened only if its name has no date."""
+        if not date_in_name(scene.name):
+            with suppress(LandcoverError):  # which is reported when the input's turn comes
+                return cls.of(open_input(scene.paths, settings))
+        return cls(scene.name, None)
+
+
+@dataclass(eq=False)
+class Mask:
+    """Polygons of ground to leave out, or a raster of cloud."""
+
+    source: MaskSource
+    is_from_folder: bool = False
+    is_paired: bool = False  # it has the date of one of the several main scenes of a run
+    _statuses: Scene | None = field(default=None, repr=False)
+
+    @property
+    def is_raster(self) -> bool:
+        if isinstance(self.source, Path):
+            return self.source.suffix.lower() in RASTER_ENDINGS
+        return isinstance(self.source, Scene)
+
+    @property
+    def has_date(self) -> bool:
+        """Whether it is plainly the cloud of one date. In a folder, a year is enough."""
+        if not (self.is_raster and isinstance(self.source, Path)):
+            return False
+        if self.is_from_folder:
+            return has_year(self.source.name)
+        return date_in_name(self.source.name) is not None
+
+    def goes_with(self, scene: SceneLabel) -> bool:
+        """Tell whether this is a raster whose name has the date of `scene`."""
+        if not (self.is_raster and isinstance(self.source, Path)):
+            return False
+        date = date_in_name(self.source.name)
+        if date:
+            return date == (scene.date or date_in_name(scene.name))
+        # A scene's name may be a year, or a date in another spelling, which the mask's repeats.
+        repeated = rf"(?<![^\W_]){re.escape(scene.name)}(?![^\W_])"
+        is_repeated = re.search(repeated, scene_name(self.source), re.IGNORECASE) is not None
+        return has_year(scene.name) and is_repeated
+
+    def statuses(self, cloud_values: Collection[int] | None) -> Scene:
+        """Open a raster mask. That reads it through, so it is done once for all the scenes."""
+        from landcover.io.scenes.cloud_masks import open_cloud_mask
+
+        assert isinstance(self.source, Path | Scene)
+        if self._statuses is None:
+            self._statuses = open_cloud_mask(self.source, cloud_values)
+        return self._statuses
+
+
+def list_masks(sources: Sequence[MaskSource]) -> tuple[Mask, ...]:
+    """Return the masks that the user gave, with each folder or pattern replaced by its files."""
+    masks = []
+    for source in sources:
+        paths = _files_of(source) if isinstance(source, Path) else []
+        if paths:
+            masks += [Mask(path, is_from_folder=True) for path in paths]
         else:
-            meanings = {1 if 1 in found else 255: Status.CLOUD}
-    statuses = np.zeros(256, np.float32)
-    statuses[list(meanings)] = list(meanings.values())
-    return CloudMask(
-        replace(layer, read=partial(_read_statuses, layer.read, statuses), notes=tuple(notes))
-    )
+            masks.append(Mask(source))
+    return tuple(masks)
 
 
-def apply_mask(scene: Scene, mask: StudyArea | CloudMask) -> Scene:
-    """Under a raster's marks the scene is cloud or shadow. Under polygons it is left out of its study area."""
-    if isinstance(mask, CloudMask):
-        marks = align(mask.statuses, scene.grid, nearest=True)
-        name, files, meets = (
-            marks.name,
-            list(marks.files),
-            not footprint(mask.statuses.grid, scene.grid).empty,
+def masks_of_date(masks: Sequence[Mask], scene: SceneLabel) -> list[Mask]:
+    """Return the masks whose names have the date of `scene`."""
+    return [mask for mask in masks if mask.goes_with(scene)]
+
+
+def common_masks(
+    masks: Sequence[Mask], scenes: Sequence[SceneLabel], main_scenes: int = 1
+) -> list[Mask]:
+    """Return the masks that go with no one date, such as polygons.
+
+    A raster whose date is that of none of `scenes` is among them, unless it is plainly the cloud
+    of another date. That is so if it lies in a folder, if there are more such rasters than
+    `main_scenes`, or if every scene has a mask of its own date.
+    """
+    unpaired = [mask for mask in masks if not (mask.is_paired or any(map(mask.goes_with, scenes)))]
+    dated = [mask for mask in unpaired if mask.has_date]
+    is_collection = len(dated) > main_scenes or any(mask.is_from_folder for mask in dated)
+    if is_collection and len(unpaired) == len(masks):
+        raise InputError(
+            f"The masks are named by date, like {dated[0].source.name}, but none has the date of "
+            "a scene. Put each scene's date in its name, or give only the scene's own mask in "
+            f"{Option('mask')}."
         )
-        scene = scene.wrap(lambda read: partial(_read_clouded, marks.read, read)).with_notes(
-            *marks.notes
+    if is_collection or all(masks_of_date(masks, scene) for scene in scenes):
+        return [mask for mask in unpaired if not mask.has_date]
+    return unpaired
+
+
+def masks_of_pair(masks: Sequence[Mask], scenes: Sequence[SceneLabel]) -> list[list[Mask]]:
+    """Return the masks of each of the two dates of a change map.
+
+    Of the masks that have no scene's date, one goes with both dates, and two go with one each.
+    """
+    paired = [masks_of_date(masks, scene) for scene in scenes]
+    common = common_masks(masks, scenes, main_scenes=len(scenes))
+    if len(common) > len(scenes):
+        raise ConfigError(
+            f"Give {Option('mask')} once for both dates, or once for each in their order, or put "
+            "each scene's date in the names of its masks."
         )
+    if len(common) == len(scenes):
+        return [[*dated, mask] for dated, mask in zip(paired, common, strict=True)]
+    if len(masks) == len(scenes) and all(mask.is_raster for mask in masks):
+        return [dated or common for dated in paired]  # one for each, though only one is dated
+    return [[*dated, *common] for dated in paired]
+
+
+def _files_of(path: Path) -> list[Path]:
+    """Return the masks in a folder or under a pattern, and nothing for any other path."""
+    if not path.is_dir():
+        is_pattern = not path.exists() and re.search(r"[*?]", str(path))
+        files = expand_patterns([path]) if is_pattern else []
     else:
-        name, files, covers = mask.name, area_files(mask), polygon_mask(mask, scene.grid)
-        meets = covers is not None
-        if covers:
-            scene = scene.wrap(lambda read: partial(_read_without, covers, read))
-            scene = replace(scene, area=partial(_outside, covers, scene.area))
-    if not meets:
-        scene = scene.with_notes(
-            f"The mask {name} does not reach the scene, so it leaves nothing out."
-        )
-    return replace(scene, files=(*scene.files, *files))
-
-
-def _values_of(layer: Scene) -> set[float]:
-    """Enough of its values to tell its coding."""
-    found: set[float] = set()
-    for tile in tiles_of(layer.grid.window):
-        values = layer.read(tile).values.ravel()
-        found.update(np.unique(values[np.diff(values, prepend=np.float32(np.nan)) != 0]).tolist())
-        if found - {0, 1, 255}:
-            break
-    return found
-
-
-def _read_statuses(read: Read, statuses: np.ndarray, window: Window) -> Pixels:
-    pixels = read(window)
-    return pixels._replace(values=statuses.take(pixels.values.astype(np.int32), mode="clip"))
-
-
-def _read_clouded(mask: Read, read: Read, window: Window) -> Pixels:
-    pixels, marks = read(window), mask(window).values[0].astype(np.uint8)
-    return _hide(pixels, pixels.valid & (marks > 0), marks)
-
-
-def _read_without(covers: Area, read: Read, window: Window) -> Pixels:
-    return _hide(read(window), covers(window), np.uint8(Status.LEFT_OUT))
-
-
-def _hide(pixels: Pixels, hidden: np.ndarray, status: np.ndarray | np.uint8) -> Pixels:
-    if not hidden.any():
-        return pixels
-    return Pixels(
-        np.where(hidden, np.float32(0), pixels.values), np.where(hidden, status, pixels.status)
-    )
-
-
-def _outside(covers: Area, area: Area | None, window: Window) -> np.ndarray:
-    return ~covers(window) & area(window) if area else ~covers(window)
+        files = [source.path for source in list_folder(path)]
+    return [file for file in files if file.suffix.lower() in (*RASTER_ENDINGS, *_POLYGON_ENDINGS)]

@@ -15,7 +15,8 @@ from landcover.core.grid import Grid, Window
 from landcover.core.scene import Status
 from landcover.errors import InputError
 from landcover.io.scenes import aligning
-from landcover.io.scenes.aligning import align, footprint, open_layer
+from landcover.io.scenes.aligning import align, footprint
+from landcover.io.scenes.layers import open_layer
 from landcover.io.scenes.opening import open_input
 
 UTM = CRS.from_epsg(32617)
@@ -65,7 +66,7 @@ def test_any_window_gives_the_same_values_also_in_pieces_and_unpickled(scene, mo
     read = pickle.loads(pickle.dumps(whole.read))
     for top, left in np.random.default_rng(0).integers(-40, 250, (8, 2)).tolist():
         window = Window(top, left, top + 101, left + 77)
-        values, status = read(window)
+        values, status, _ = read(window)
         assert np.array_equal(values, expected.values[:, *window.within(around)])
         assert np.array_equal(status, expected.status[window.within(around)])
 
@@ -73,7 +74,7 @@ def test_any_window_gives_the_same_values_also_in_pieces_and_unpickled(scene, mo
 def test_finer_pixels_are_averaged_without_their_no_data(tmp_path):
     values = np.array([[0, 1, 2, 9, 9, 9], [3, 4, 5, 9, -1, 9], [6, 7, -1, 9, 9, 9]], np.int16)
     fine = layer(tmp_path / "fine.tif", values, Affine(10, 0, 600, 0, -10, 900), nodata=-1)
-    values, status = align(fine, Grid(1, 3, Affine(30, 0, 600, 0, -30, 900), UTM)).read(
+    values, status, _ = align(fine, Grid(1, 3, Affine(30, 0, 600, 0, -30, 900), UTM)).read(
         Window(0, 0, 1, 3)
     )
     assert values.ravel().tolist() == [28 / 8, 0, 0]

@@ -138,7 +138,7 @@ def pack(folder, ending):
 
 
 def assert_reads(scene, expected, quality=None):
-    values, status = scene.read(scene.grid.window)
+    values, status, _ = scene.read(scene.grid.window)
     np.testing.assert_array_equal(status, by_row(quality.values() if quality else [V]))
     np.testing.assert_allclose(values, np.where(status == V, expected, 0), rtol=1e-5, atol=1e-6)
 

@@ -216,7 +216,7 @@ def test_band_names(write, names, file, option, order):
 def test_threads_read_any_window_through_a_small_cache(clean, write, monkeypatch, tiled):
     monkeypatch.setattr(chunks, "_CACHE_BYTES", 500_000)
     around = clean.grid.window.pad(120)
-    values, status = clean.read(around)
+    values, status, _ = clean.read(around)
     scene = open_input(write(whole(clean).values, tiled=tiled, compress="lzw"))
     windows = tiles_of(around, 110)
     for window, pixels in zip(windows, stream(scene.read, windows, 3), strict=True):

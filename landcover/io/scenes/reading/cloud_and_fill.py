@@ -76,7 +76,7 @@ def read_without_fringes(read: Read, window: Window, grid: Grid, zeros: Sequence
     `zeros` is the value of a stored 0 in each reflective band.
     """
     around = window._replace(top=window.top - _FRINGE, bottom=window.bottom + _FRINGE)
-    values, status = read(around)
+    values, status, _ = read(around)
     fill = (status == np.uint8(Status.FILL)) & grid.inside(around, None)
     pixels = Pixels(np.ascontiguousarray(values[:, _FRINGE:-_FRINGE]), status[_FRINGE:-_FRINGE])
     if fill.any():
