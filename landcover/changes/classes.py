@@ -23,7 +23,8 @@ from landcover.mapping.classify_tile import classify_tile
 from landcover.mapping.halo import Reach, halo
 from landcover.model import Model
 from landcover.segmentation import Segmenter
-from landcover.training.fitting import Learner, Recipe
+from landcover.training.fitting import Learner
+from landcover.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels

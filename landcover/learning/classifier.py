@@ -171,7 +171,7 @@ class Classifier:
             dict.fromkeys(column for member in self.members for column in member.columns.tolist())
         )
 
-    def reading(self, columns: Sequence[int]) -> Classifier:
+    def for_columns(self, columns: Sequence[int]) -> Classifier:
         """The same classifier, for a table that has been cut down to `columns`."""
         members = (
             one._replace(columns=np.array(list(map(columns.index, one.columns))))

@@ -1,1 +1,1 @@
-"""From labels to a model: samples, fitting, the held-out score and doubtful labels."""
+"""From scenes and labels to a model and its held-out score. Start with `train.py`."""

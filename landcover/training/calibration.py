@@ -1,4 +1,4 @@
-"""Fixing the segmenter and the grey levels on a sample of the ground, before the first tile is cut into objects."""
+"""Fixing the segmenter and the grey levels on a sample of a scene, before the first tile."""
 
 from __future__ import annotations
 
@@ -20,8 +20,12 @@ _CALIBRATION_PIXELS = 100_000
 
 
 def calibrate_on(windows: Sequence[tuple[Scene, Window]], config: Config) -> Calibration | None:
-    """Fix band scaling, merging scale and grey levels on an even spread of `windows`; None if they hold no data."""
-    patches, pixels = [], 0
+    """Fix the band scaling, merging scale and grey levels on an even spread of `windows`.
+
+    Return None if they hold no valid pixel.
+    """
+    patches = []
+    pixels = 0
     # Steps of the golden ratio spread any first few windows over the whole list.
     for index in np.argsort(np.arange(len(windows)) * 0.6180339887 % 1):
         scene, window = windows[index]
@@ -38,7 +42,9 @@ def calibrate_on(windows: Sequence[tuple[Scene, Window]], config: Config) -> Cal
 
 
 def calibrate_scene(scene: Scene, config: Config) -> Calibration:
+    """Calibrate on a sample of the whole scene. Raise an InputError if it has no valid pixel."""
     windows = [(scene, window) for window in tiles_of(scene.grid.window, CALIBRATION_WINDOW)]
-    if (calibration := calibrate_on(windows, config)) is None:
+    calibration = calibrate_on(windows, config)
+    if calibration is None:
         raise no_valid_pixels(scene)
     return calibration

@@ -1,18 +1,16 @@
-"""From rows to a classifier: scale, balance inside each fold, search, tune and fit."""
+"""From a table to a classifier: scale, balance inside each fold, search, tune and fit."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from landcover.config import Config
-from landcover.core.band_names import undated
 from landcover.core.progress import Timings
 from landcover.core.summary import Detail
-from landcover.features import Feature
 from landcover.learning.alo import Search, search
 from landcover.learning.balancing import Balanced, balance
 from landcover.learning.classifier import (
@@ -30,111 +28,38 @@ from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
 from landcover.learning.trees import Trees
 from landcover.learning.validation import CrossValidation, tune
+from landcover.training.recipe import Recipe
 
 # These were measured on all the cases of the accuracy benchmark together.
 _SHRINKAGE = 1.0
-_MOST_MIXTURES = 1200  # many become support vectors
-_PLASTIC_3 = 1.2207440846  # the root of x⁴ = x + 1
-_MEANS_ROWS = 2000
 _MEANS_SHRINKAGE = 0.03
-_JURY = 8  # trees that judge one object
+_MAX_MEANS_ROWS = 2000
+_MAX_MIXTURES = 1200  # many of them become support vectors
+_TREES_PER_OBJECT = 8
 
-
-class _MeansSvm(NamedTuple):
-    """The second SVM is balanced by weights, which leave less to chance than new rows do."""
-
-    cost: float
-    gamma: float
-    most_weight: float  # of a rare class's row
-    mixtures: int = 0
-    mixtures_weight: float = 0  # of them all, against the real rows
-
-
-_FOR_SCATTERED, _FOR_HAND_PICKED = _MeansSvm(3, 1.5, 4), _MeansSvm(2, 2.2, 1.5, 600, 0.9)
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """What a classifier is made of. The defaults are the paper's one SVM, which is all that a user's table gets."""
-
-    allowed: np.ndarray  # a mask of the columns that the search may choose
-    shortlist: int = 0
-    decorrelate: bool = False
-    mixtures: float = 0
-    mixed_groups: Sequence[
-        int
-    ] = ()  # whose rows may be mixed pixels already, so that no mixture is made of them
-    thinning: float = 0
-    rare_boost: float = 0
-    means: list[int] = field(default_factory=list)  # the columns of the second SVM
-    kept: list[int] = field(default_factory=list)  # those of them that every subset holds
-    means_share: float = 0
-    trees: list[int] = field(default_factory=list)  # the columns of the trees
-    trees_share: float = 0
-    estimator: Any = None  # a scikit-learn classifier in place of the SVMs
-
-    @classmethod
-    def for_table(cls, columns: int) -> Recipe:
-        return cls(np.ones(columns, bool))
-
-    @classmethod
-    def for_objects(
-        cls,
-        features: Sequence[Feature],
-        config: Config,
-        mixed_groups: Sequence[int],
-        estimator: Any = None,
-    ) -> Recipe:
-        """`config` has no "auto" left."""
-        svm, our_own = config.svm, estimator is None
-        means = [column for column, feature in enumerate(features) if feature.is_band_mean]
-        # With many dates, all their means would leave the search no room.
-        crowded = 0 < config.search.max_features < 2 * len(means)
-        kept = [column for column in means if not crowded or undated(features[column].name)[1] == 1]
-        has_companions = our_own and svm.means_share > 0
-        # Trees gain nothing from spread, texture and shape, which are slow to measure.
-        trees = [at for at, one in enumerate(features) if one.is_of_colour or one.of_surroundings]
-        return cls(
-            allowed=np.array(
-                [
-                    config.features.surroundings or not feature.of_surroundings
-                    for feature in features
-                ]
-            ),
-            shortlist=config.features.shortlist,
-            decorrelate=svm.decorrelate and our_own,
-            mixtures=float(svm.mixtures),
-            mixed_groups=mixed_groups,
-            thinning=svm.thinning,
-            rare_boost=float(svm.rare_boost),
-            means=means if svm.means_share else [],
-            kept=kept if svm.means_share else [],
-            means_share=svm.means_share * (1 - svm.trees_share) if has_companions else 0,
-            trees=trees,
-            trees_share=svm.trees_share if has_companions else 0,
-            estimator=estimator,
-        )
+_ROBERTS_BASE = 1.2207440846  # the root of x⁴ = x + 1, for a sequence in three dimensions
 
 
 class Fit(NamedTuple):
-    classifier: Classifier  # which reads the whole table
+    """A fitted classifier, and what the report says of its fitting."""
+
+    classifier: Classifier  # it reads the whole table
     search: Search | None
     cost: float
-    gamma: float  # times the number of features
-    before: np.ndarray  # rows of each class in the final fit, before and after balancing
-    after: np.ndarray
-    importance: (
-        np.ndarray
-    )  # the kappa lost without each chosen feature, on the search's folds; NaN with no search
+    gamma: float  # multiplied by the number of features
+    before: np.ndarray  # the rows of each class before balancing
+    after: np.ndarray  # and after it
+    importance: np.ndarray  # the kappa lost without each chosen feature; NaN with no search
     warnings: list[str]
 
     @property
     def chosen(self) -> np.ndarray:
+        """The columns of the selected features."""
         return self.classifier.members[0].columns
 
 
 class _Rows(NamedTuple):
-    x: np.ndarray  # standardised
+    x: np.ndarray  # standardised by `scaling`
     y: np.ndarray
     groups: np.ndarray
     scaling: Scaling
@@ -145,46 +70,56 @@ class _Rows(NamedTuple):
         return cls(scaling(x), y, loosen_lone_groups(y, groups), scaling)
 
     def at_most(self, limit: int, seed: int) -> _Rows:
-        used = subsample(self.y, self.groups, limit, seed)
-        return _Rows(self.x[used], self.y[used], self.groups[used], self.scaling)
+        kept = subsample(self.y, self.groups, limit, seed)
+        return _Rows(self.x[kept], self.y[kept], self.groups[kept], self.scaling)
 
 
 @dataclass(frozen=True)
 class Learner:
-    """Sees only the rows that it is given, so that holding rows out of it holds them out of everything."""
+    """Fits classifiers. It sees only the rows that it is given, so held-out rows affect no choice.
+
+    Its methods take the features `x` as (rows, columns), the classes `y` as indices in `names`, and
+    `groups`, which marks the rows that must stay in one fold.
+    """
 
     config: Config
     names: Sequence[str]
     recipe: Recipe
 
     def fit(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, timings: Timings) -> Fit:
-        rows, settings = _Rows.of(x, y, groups), self.config.search
+        """Search for the best features, unless the search is turned off, and fit on them."""
+        settings = self.config.search
+        n_folds = self.config.svm.folds
         if not settings.enabled:
             with timings.stage("fit"):
-                return self._fit(
-                    rows, self.recipe.allowed, self.config.svm.folds, self._companions(rows)
-                )
+                return self.fit_on(self.recipe.allowed, x, y, groups, n_folds)
+        rows = _Rows.of(x, y, groups)
         with timings.stage("search"):
-            validation = self._folds(rows, settings.folds)
-            found = self._search(rows, validation, int(settings.iterations), "Searching features")
+            validation = self._inner_folds(rows, settings.folds)
+            result = self._search(rows, validation, int(settings.iterations), "Searching features")
         with timings.stage("fit"):
-            importance = validation.importance(
-                np.flatnonzero(found.support), settings.cost, settings.gamma
-            )
-            fit = self._fit(rows, found.support, self.config.svm.folds, self._companions(rows))
-        return fit._replace(search=found, importance=importance)
+            chosen = np.flatnonzero(result.support)
+            importance = validation.importance(chosen, settings.cost, settings.gamma)
+            fit = self._fit(rows, result.support, n_folds, self._other_members(rows))
+        return fit._replace(search=result, importance=importance)
 
     def fit_fold(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None) -> tuple[Fit, Fit]:
-        """An outer fold's fits, on its own subset and on every column. It searches less and tunes on fewer folds."""
-        rows, settings, chosen = _Rows.of(x, y, groups), self.config.search, self.recipe.allowed
-        companions = self._companions(rows)
-        on_all = self._fit(rows, np.ones(len(chosen), bool), settings.folds, companions)
+        """Fit for one outer fold of the score, with a shorter search and fewer tuning folds.
+
+        Return the fit on the features that this fold chose, and the fit on all features.
+        """
+        settings = self.config.search
+        rows = _Rows.of(x, y, groups)
+        others = self._other_members(rows)
+        on_all = self._fit(rows, np.ones(x.shape[1], bool), settings.folds, others)
+        chosen = self.recipe.allowed
         if settings.enabled:
             iterations = min(int(settings.iterations), int(self.config.score.iterations))
-            chosen = self._search(rows, self._folds(rows, settings.folds), iterations, None).support
-        return on_all if chosen.all() else self._fit(
-            rows, chosen, settings.folds, companions
-        ), on_all
+            validation = self._inner_folds(rows, settings.folds)
+            chosen = self._search(rows, validation, iterations, stage=None).support
+        if chosen.all():
+            return on_all, on_all
+        return self._fit(rows, chosen, settings.folds, others), on_all
 
     def fit_on(
         self,
@@ -194,133 +129,145 @@ class Learner:
         groups: np.ndarray | None,
         n_folds: int,
     ) -> Fit:
-        """The fit on the columns in the mask `chosen`, with no search."""
+        """Fit on the columns in the mask `chosen` with no search, tuning on `n_folds` folds."""
         rows = _Rows.of(x, y, groups)
-        return self._fit(rows, chosen, n_folds, self._companions(rows))
+        return self._fit(rows, chosen, n_folds, self._other_members(rows))
 
     def notes(self, rows: int) -> list[str]:
+        """Return a note for each step that uses only a part of so many rows."""
         limits = {
             "The search and tuning use": int(self.config.search.max_rows),
             "The SVM is fitted on": self.config.svm.max_rows,
         }
         return [
-            Detail(f"{who} {limit:,} of the {rows:,} samples, drawn by class and place.")
-            for who, limit in limits.items()
+            Detail(f"{step} {limit:,} of the {rows:,} samples, drawn by class and place.")
+            for step, limit in limits.items()
             if rows > limit
         ]
 
     def _search(
         self, rows: _Rows, validation: CrossValidation, iterations: int, stage: str | None
     ) -> Search:
-        allowed, kept = self.recipe.allowed, np.isin(np.arange(rows.x.shape[1]), self.recipe.kept)
+        allowed = self.recipe.allowed
         if self.recipe.shortlist:
-            # The share of a feature's variance that lies within classes; 1 for a constant.
-            noise = (within_classes(rows.x, rows.y).var(0) + 1e-9) / (rows.x.var(0) + 1e-9)
+            # The share of a feature's variance that lies within the classes; 1 for a constant.
+            within = within_classes(rows.x, rows.y).var(axis=0)
+            noise = (within + 1e-9) / (rows.x.var(axis=0) + 1e-9)
             ranks = np.where(allowed, noise, np.inf).argsort(kind="stable").argsort()
             allowed = allowed & (ranks < self.recipe.shortlist)
-        settings = self.config.search.model_copy(update={"iterations": iterations})
         return search(
             validation,
-            settings,
+            self.config.search.model_copy(update={"iterations": iterations}),
             self.config.seed,
             self.config.workers,
             stage,
             allowed=allowed,
-            kept=kept,
+            kept=np.isin(np.arange(len(allowed)), self.recipe.always_chosen),
         )
 
-    def _fit(
-        self, rows: _Rows, chosen: np.ndarray, n_folds: int, companions: Sequence[Member]
-    ) -> Fit:
-        """Tune on `n_folds` and fit the machine on the `chosen` features, which leads the `companions`."""
-        settings, columns, seed = self.config.svm, np.flatnonzero(chosen), self.config.seed
-        projection, rows = self._projected(rows, columns, _SHRINKAGE)
-        every = np.arange(len(columns))
+    def _fit(self, rows: _Rows, chosen: np.ndarray, n_folds: int, others: Sequence[Member]) -> Fit:
+        """Tune and fit the first member on the `chosen` features, and join it to the `others`."""
+        settings = self.config.svm
+        columns = np.flatnonzero(chosen)
+        projection, rows = self._project(rows, columns, _SHRINKAGE)
         cost, gamma = tune(
-            self._folds(rows, n_folds), every, settings.cost, settings.gamma, self.config.workers
+            self._inner_folds(rows, n_folds),
+            np.arange(len(columns)),
+            settings.cost,
+            settings.gamma,
+            self.config.workers,
         )
-        rows = rows.at_most(settings.max_rows, seed)
+
+        rows = rows.at_most(settings.max_rows, self.config.seed)
         x, y, warnings = self._balance(rows.x, rows.y)
-        before, after = (np.bincount(classes, minlength=len(self.names)) for classes in (rows.y, y))
-        count = min(round(self.recipe.mixtures * len(y)), _MOST_MIXTURES)
-        x, y = _joined((x, y), self._mixtures(rows, count, after / np.maximum(before, 1)))
-        leader = Member(
-            columns,
-            projection,
-            self._machine(x, y, cost, gamma),
-            1 - sum(one.share for one in companions),
-        )
-        boosts = ((after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost).astype(np.float32)
-        classifier = Classifier((leader, *companions), boosts, 1 if companions else None)
-        return Fit(
-            classifier, None, cost, gamma, before, after, np.full(len(columns), np.nan), warnings
-        )
+        before = np.bincount(rows.y, minlength=len(self.names))
+        after = np.bincount(y, minlength=len(self.names))
+        mixture_count = min(round(self.recipe.mixtures * len(y)), _MAX_MIXTURES)
+        x, y = self._add_mixtures(x, y, rows, mixture_count, after / np.maximum(before, 1))
 
-    def _companions(self, rows: _Rows) -> list[Member]:
-        """The members that owe nothing to the search, and so steady a subset that was chosen by luck."""
-        if not self.recipe.means_share:
+        weight = 1 - sum(member.share for member in others)
+        first = Member(columns, projection, self._fit_machine(x, y, cost, gamma), weight)
+        boosts = (after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost
+        classifier = Classifier(
+            members=(first, *others),
+            boosts=boosts.astype(np.float32),
+            spectral=1 if others else None,
+        )
+        importance = np.full(len(columns), np.nan)
+        return Fit(classifier, None, cost, gamma, before, after, importance, warnings)
+
+    def _other_members(self, rows: _Rows) -> list[Member]:
+        """Fit the members that do not depend on the search, and so steady a lucky subset."""
+        if not self.recipe.means_weight:
             return []
-        return [self._on_means(rows), *(self._trees(rows) if self.recipe.trees_share else ())]
-
-    def _on_means(self, rows: _Rows) -> Member:
-        columns, seed = np.array(self.recipe.means), self.config.seed
-        settings = _FOR_HAND_PICKED if self.recipe.mixtures else _FOR_SCATTERED
-        projection, rows = self._projected(rows, columns, _MEANS_SHRINKAGE)
-        rows = rows.at_most(_MEANS_ROWS, seed)
-        x, y, counts = rows.x, rows.y, np.maximum(np.bincount(rows.y), 1)
-        weights = np.minimum(counts.max() / counts, settings.most_weight)[y]
-        if settings.mixtures:
-            # Rare classes, such as a river's, are mostly mixed pixels, so they get more than their share.
-            weights = np.append(
-                weights, [settings.mixtures_weight * len(y) / settings.mixtures] * settings.mixtures
-            )
-            x, y = _joined((x, y), self._mixtures(rows, settings.mixtures, counts**-0.5))
-        svm = Svm.fit(x, y, settings.cost * weights, settings.gamma / len(columns))
-        return Member(columns, projection, thin(svm, self.recipe.thinning), self.recipe.means_share)
-
-    def _trees(self, rows: _Rows) -> list[Member]:
-        """Given their surroundings, trees learn hand-picked places by heart, unless mixtures blur them. Given mixtures,
-        they inflate rare classes. So for such labels half of the trees get both, and half neither."""
-        rows, seed = rows.at_most(self.config.svm.max_rows, self.config.seed), self.config.seed
-        every, counts = np.array(self.recipe.trees), np.maximum(np.bincount(rows.y), 1)
-        parts = [(every[self.recipe.allowed[every]], rows.x, rows.y)]
-        if self.recipe.mixtures:
-            parts.append(
-                (
-                    every,
-                    *_joined(rows[:2], self._mixtures(rows, _MOST_MIXTURES, np.ones(len(counts)))),
-                )
-            )
-        weights = (counts.max() / counts) ** self.recipe.rare_boost
-        members = []
-        for columns, x, y in parts:
-            centre, spread = rows.scaling.take(columns)
-            trees = Trees.fit(
-                x[:, columns] * spread + centre, y, weights, _JURY // len(parts), seed
-            )
-            members.append(Member(columns, None, trees, self.recipe.trees_share / len(parts)))
+        members = [self._svm_on_means(rows)]
+        if self.recipe.trees_weight:
+            members += self._trees(rows)
         return members
 
-    def _mixtures(
-        self, rows: _Rows, count: int, by_class: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A row is drawn by its class's weight in `by_class`."""
-        pure = ~np.isin(rows.groups, self.recipe.mixed_groups)
-        return mixtures(rows.x, rows.y, count, by_class[rows.y] * (pure if pure.any() else 1))
+    def _svm_on_means(self, rows: _Rows) -> Member:
+        settings = self.recipe.ensemble
+        columns = np.array(self.recipe.means_columns)
+        projection, rows = self._project(rows, columns, _MEANS_SHRINKAGE)
+        rows = rows.at_most(_MAX_MEANS_ROWS, self.config.seed)
+        counts = np.maximum(np.bincount(rows.y), 1)
+        weights = np.minimum(counts.max() / counts, settings.max_weight)[rows.y]
+        # Rare classes, such as a river, are mostly mixed pixels, so they get more of the mixtures.
+        x, y = self._add_mixtures(rows.x, rows.y, rows, settings.mixtures, counts**-0.5)
+        if settings.mixtures:
+            mixture_weight = settings.mixtures_weight * len(rows.y) / settings.mixtures
+            weights = np.append(weights, np.full(settings.mixtures, mixture_weight))
+        svm = Svm.fit(x, y, settings.cost * weights, settings.gamma / len(columns))
+        machine = thin(svm, self.recipe.thinning)
+        return Member(columns, projection, machine, self.recipe.means_weight)
 
-    def _projected(
+    def _trees(self, rows: _Rows) -> list[Member]:
+        """Fit one set of trees, or two for hand-picked labels.
+
+        With features of the surroundings, trees memorise hand-picked sites unless mixtures blur
+        them. With mixtures, they inflate rare classes. So one set gets both, and the other neither.
+        """
+        seed = self.config.seed
+        rows = rows.at_most(self.config.svm.max_rows, seed)
+        all_columns = np.array(self.recipe.trees_columns)
+        counts = np.maximum(np.bincount(rows.y), 1)
+        sets = [(all_columns[self.recipe.allowed[all_columns]], rows.x, rows.y)]
+        if self.recipe.ensemble.tree_mixtures:
+            x, y = self._add_mixtures(rows.x, rows.y, rows, _MAX_MIXTURES, np.ones(len(counts)))
+            sets.append((all_columns, x, y))
+        class_weights = (counts.max() / counts) ** self.recipe.rare_boost
+        members = []
+        for columns, x, y in sets:
+            centre, spread = rows.scaling.take(columns)
+            unscaled = x[:, columns] * spread + centre
+            trees = Trees.fit(unscaled, y, class_weights, _TREES_PER_OBJECT // len(sets), seed)
+            members.append(Member(columns, None, trees, self.recipe.trees_weight / len(sets)))
+        return members
+
+    def _add_mixtures(
+        self, x: np.ndarray, y: np.ndarray, source: _Rows, count: int, class_weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Append `count` blends of the pure rows of `source`, drawn by their `class_weights`."""
+        chances = class_weights[source.y]
+        is_pure = ~np.isin(source.groups, self.recipe.mixed_groups)
+        if is_pure.any():
+            chances = chances * is_pure
+        mixed_x, mixed_y = mixtures(source.x, source.y, count, chances)
+        return np.vstack([x, mixed_x]), np.concatenate([y, mixed_y])
+
+    def _project(
         self, rows: _Rows, columns: np.ndarray, shrinkage: float
     ) -> tuple[Projection, _Rows]:
-        x = rows.x[:, columns]
-        matrix = (
-            decorrelation(x, rows.y, shrinkage) if self.recipe.decorrelate else np.eye(len(columns))
-        )
-        projected = Projection(Scaling.none(len(columns)), matrix)(rows.x, columns)
-        return Projection(rows.scaling.take(columns), matrix.astype(np.float32)), rows._replace(
-            x=projected
-        )
+        """Return the projection from features to an SVM's inputs, and the rows as such inputs."""
+        if self.recipe.decorrelate:
+            matrix = decorrelation(rows.x[:, columns], rows.y, shrinkage)
+        else:
+            matrix = np.eye(len(columns))
+        inputs = Projection(Scaling.none(len(columns)), matrix)(rows.x, columns)
+        projection = Projection(rows.scaling.take(columns), matrix.astype(np.float32))
+        return projection, rows._replace(x=inputs)
 
-    def _machine(self, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Machine:
+    def _fit_machine(self, x: np.ndarray, y: np.ndarray, cost: float, gamma: float) -> Machine:
         if self.recipe.estimator is None:
             return thin(Svm.fit(x, y, cost, gamma / x.shape[1]), self.recipe.thinning)
         from sklearn.base import clone
@@ -328,32 +275,32 @@ class Learner:
         return Estimator(clone(self.recipe.estimator).fit(x, y))
 
     def _balance(self, x: np.ndarray, y: np.ndarray) -> Balanced:
-        return balance(
-            x, y, **self.config.balancing.model_dump(), seed=self.config.seed, names=self.names
-        )
+        settings = self.config.balancing.model_dump()
+        return balance(x, y, **settings, seed=self.config.seed, names=self.names)
 
-    def _folds(self, rows: _Rows, n_folds: int) -> CrossValidation:
-        x, y, groups, _ = rows.at_most(int(self.config.search.max_rows), self.config.seed)
-        return CrossValidation(
-            x, y, groups, n_folds, lambda x, y: self._balance(x, y)[:2], self.config.seed
-        )
+    def _inner_folds(self, rows: _Rows, n_folds: int) -> CrossValidation:
+        """Return the folds of the search or the tuning. Only their training sides are balanced."""
 
+        def balanced(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            x, y, _ = self._balance(x, y)
+            return x, y
 
-def _joined(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    return np.vstack([x for x, _ in parts]), np.concatenate([y for _, y in parts])
+        rows = rows.at_most(int(self.config.search.max_rows), self.config.seed)
+        return CrossValidation(rows.x, rows.y, rows.groups, n_folds, balanced, self.config.seed)
 
 
 def mixtures(
     x: np.ndarray, y: np.ndarray, count: int, chances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`count` blends of two rows, each of the class of its larger part, to stand for mixed pixels.
+    """Return `count` blends of two rows, which stand for mixed pixels, and their classes.
 
-    Rows are drawn by their `chances`. Pairs and shares follow Roberts's sequence, which covers them more evenly than
-    random numbers do.
+    A blend has the class of its larger part. Rows are drawn by their `chances`. Pairs and shares
+    follow Roberts's sequence, which covers them more evenly than random numbers do.
     """
-    draws = (0.5 + np.arange(count) * _PLASTIC_3 ** -np.arange(1, 4.0)[:, None]) % 1
-    order = np.argsort(y, kind="stable")
-    bounds = np.cumsum(chances[order])
-    larger, smaller = order[np.searchsorted(bounds, draws[:2] * bounds[-1])]
+    steps = _ROBERTS_BASE ** -np.arange(1, 4.0)
+    draws = (0.5 + np.arange(count) * steps[:, None]) % 1
+    by_class = np.argsort(y, kind="stable")
+    bounds = np.cumsum(chances[by_class])
+    larger, smaller = by_class[np.searchsorted(bounds, draws[:2] * bounds[-1])]
     shares = (0.5 + draws[2, :, None] / 2).astype(x.dtype)
     return shares * x[larger] + (1 - shares) * x[smaller], y[larger]

@@ -1,4 +1,7 @@
-"""Which class and place an object takes from the labels on it, and which places must be held out together."""
+"""Which class an object takes from the labels on it, and which labels are held out together.
+
+A "place" is one row of `Labels.places`: a single point, line or polygon.
+"""
 
 from __future__ import annotations
 
@@ -9,21 +12,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from landcover.core.legend import MAX_CLASSES
+from landcover.training.label_design import HAND_PICKED, SCATTERED, LabelDesign
 
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels, PlacedLabels
 
-# Points count as clustered when the typical distance to the nearest other is under this share of a random scatter's.
+BLOCK = 64  # pixels a side of what is held out together where the labels form no natural groups
+# Points are clustered if the median distance to the nearest one is under this share of the
+# distance in a random scatter.
 _CLUSTERED = 0.5
-_MOSTLY = 0.75  # of the places: with so many points, a few polygons or lines added as fixes change nothing
-_LEAST_SPACING = (
-    3.0  # pixels; points on adjacent pixels are never independent, however small their extent
-)
-BLOCK = 64  # pixels a side of what is held out together where labels form no places of their own
+_MOSTLY_POINTS = 0.75  # with this share of points, a few added polygons or lines change nothing
+_MIN_SPACING = 3.0  # pixels; points on adjacent pixels are never independent
+_SMALL_SITE = 7  # pixels a side of a label's bounding box
 
 
 class Votes(NamedTuple):
-    """How many labelled pixels of each class and place lie in each object."""
+    """How many labelled pixels each object has, in a row for each object, class and place."""
 
     objects: np.ndarray
     classes: np.ndarray
@@ -38,98 +42,136 @@ class Votes(NamedTuple):
         places: np.ndarray,
         pixels: np.ndarray | int = 1,
     ) -> Votes:
+        """Add up the `pixels` of the rows that have the same object, class and place."""
         order = np.lexsort((places, classes, objects))
         keys = np.array([objects, classes, places], np.int64)[:, order]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1).any(0))
-        totals = (
-            np.add.reduceat(np.broadcast_to(pixels, len(order))[order], firsts)
-            if len(order)
-            else firsts
-        )
-        return cls._make((*keys[:, firsts], totals))
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
+        totals = np.add.reduceat(np.broadcast_to(pixels, len(order))[order], firsts)
+        objects, classes, places = keys[:, firsts]
+        return cls(objects, classes, places, totals)
 
     def take(self, rows: np.ndarray) -> Votes:
+        """Return the rows that a mask or an array of indices selects."""
         return Votes(*(column[rows] for column in self))
 
     def winners(self) -> Votes:
-        """One row for each object that any label touches: the class with most of its pixels, and its largest place."""
+        """Return one row for each object: its majority class, and that class's largest place."""
         order = np.lexsort((-self.pixels, self.classes, -self._class_totals(), self.objects))
-        return self.take(order[np.diff(self.objects[order], prepend=-1) > 0])
+        is_first = np.diff(self.objects[order], prepend=-1) > 0
+        return self.take(order[is_first])
 
     def tied(self) -> np.ndarray:
-        """For each of the `winners`, whether another class has as many pixels, so that it must not be learned from."""
-        winners, totals = self.winners(), self._class_totals()
-        owners = np.searchsorted(winners.objects, self.objects)
-        won = self.classes == winners.classes[owners]
-        most = np.bincount(owners, self.pixels * won, len(winners.objects))
-        return np.isin(winners.objects, self.objects[~won & (totals == most[owners])])
+        """Return, for each of the `winners`, whether another class has as many pixels."""
+        winners = self.winners()
+        winner_of_row = np.searchsorted(winners.objects, self.objects)
+        won = self.classes == winners.classes[winner_of_row]
+        winning_totals = np.bincount(winner_of_row, self.pixels * won, len(winners.objects))
+        equals_winner = ~won & (self._class_totals() == winning_totals[winner_of_row])
+        return np.isin(winners.objects, self.objects[equals_winner])
 
     def _class_totals(self) -> np.ndarray:
-        """For each row, its class's pixels in its object."""
-        pairs = np.unique(self.objects * MAX_CLASSES + self.classes, return_inverse=True)[1]
+        """Return, for each row, the pixels of its class in its object."""
+        _, pairs = np.unique(self.objects * MAX_CLASSES + self.classes, return_inverse=True)
         return np.bincount(pairs, self.pixels)[pairs]
 
 
-def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> tuple[np.ndarray | None, bool]:
-    """A group for each place, or None where each is its own; and whether the labels are hand-picked patches.
+class Grouping(NamedTuple):
+    """How the labels lie on the map."""
 
-    Patches, unlike points scattered over the map or labels that cover it, show only the pure insides of a few places.
-    Only the places on the grids of `placed` are judged.
+    clusters: np.ndarray | None  # a group for each place, or None if each is a group of its own
+    design: LabelDesign
+
+
+def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
+    """Find clusters of points, and decide whether the labels are scattered or hand-picked.
+
+    `placed` holds the labels on each scene's grid. Labels off those grids are not judged.
     """
-    placed = [on for on in placed if len(on.boxes)]
-    if labels.places is None:
-        return None, False
-    if labels.kind == "polygons" and (labels.places.geom_type == "Point").mean() < _MOSTLY:
-        distinct = [np.unique(on.boxes, axis=0) for on in placed]
-        covered = sum((boxes[:, 2:] - boxes[:, :2]).prod(1, float).sum() for boxes in distinct)
-        return None, bool(covered < sum(_spanned(on.boxes) for on in placed) / 2)
-    from scipy.spatial import KDTree
-
-    spacings, pairs, blocks = [], [], np.full(len(labels.places), -1)
-    for index, on in enumerate(placed):
-        pixels = on.pixels(on.grid.window)
-        if not len(pixels.rows):
-            continue
-        # A polygon or line among the points counts as its first pixel.
-        owners, starts = np.unique(pixels.places, return_index=True)
-        rows, cols = pixels.rows[starts], pixels.cols[starts]
-        points, firsts, numbers = np.unique(np.c_[rows, cols], True, True, axis=0)
-        tree, places = KDTree(points), owners[firsts]
-        # At random, the median distance to the nearest point is sqrt(ln 2 / (π density)) (Clark and Evans 1954).
-        at_random = max(
-            math.sqrt(math.log(2) * _spanned(on.boxes) / (math.pi * len(points))), _LEAST_SPACING
-        )
-        blocks[owners] = (index << 40) + (rows.astype(np.int64) // BLOCK << 20) + cols // BLOCK
-        spacings.append(tree.query(points, [2])[0] / at_random)
-        pairs += [
-            places[tree.query_pairs(1.5 * at_random, output_type="ndarray")],
-            np.c_[owners, places[numbers.ravel()]],
-        ]
-    if not spacings or np.median(np.concatenate(spacings)) >= _CLUSTERED:
-        return None, False
-    clusters = link(len(labels.places), *np.concatenate(pairs).T)
-    largest = labels.places["class_index"].to_numpy()[clusters == np.bincount(clusters).argmax()]
-    # One great cluster of many classes is no patch, but a survey of a valley, a road or a few separate sites.
-    if len(largest) > np.count_nonzero(blocks >= 0) / 4 and np.bincount(largest).max() < 0.9 * len(
-        largest
-    ):
-        return np.unique(blocks, return_inverse=True)[1], False
-    return clusters, True
+    placed = [on_scene for on_scene in placed if len(on_scene.boxes)]
+    if labels.places is None:  # a class raster
+        return Grouping(None, SCATTERED)
+    point_share = (labels.places.geom_type == "Point").mean()
+    if labels.kind == "polygons" and point_share < _MOSTLY_POINTS:
+        return Grouping(None, _design_of_polygons(placed))
+    return _group_points(labels.places["class_index"].to_numpy(), placed)
 
 
-def _spanned(boxes: np.ndarray) -> float:
-    """The pixels in the box around all `boxes`, less the outer fiftieth, so that a stray one does not count."""
-    start, end = (
-        np.percentile(boxes[:, :2], 2, 0, method="lower"),
-        np.percentile(boxes[:, 2:], 98, 0, method="higher"),
-    )
-    return float((end - start).prod(dtype=float))
+def has_small_sites(placed: Sequence[PlacedLabels]) -> bool:
+    """Return whether a typical label is small, as it is where the land's patches are small."""
+    boxes = np.concatenate([on_scene.boxes for on_scene in placed])
+    return bool(np.median(np.sqrt(_box_areas(boxes))) < _SMALL_SITE)
 
 
 def link(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number `count` items so that each of `first` shares its number with the matching one of `second`."""
+    """Give each of `count` items a group, so that `first[i]` and `second[i]` are in the same."""
     from scipy.sparse import coo_array, csgraph
 
-    return csgraph.connected_components(
-        coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    )[1]
+    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    _, groups = csgraph.connected_components(graph)
+    return groups
+
+
+def _design_of_polygons(placed: Sequence[PlacedLabels]) -> LabelDesign:
+    """Polygons are hand-picked if they cover under half of the area that they span."""
+    covered = sum(_box_areas(np.unique(on_scene.boxes, axis=0)).sum() for on_scene in placed)
+    spanned = sum(_spanned_area(on_scene.boxes) for on_scene in placed)
+    return HAND_PICKED if covered < spanned / 2 else SCATTERED
+
+
+def _group_points(classes: np.ndarray, placed: Sequence[PlacedLabels]) -> Grouping:
+    """Points are hand-picked if they lie in clusters. `classes` holds the class of each place."""
+    from scipy.spatial import KDTree
+
+    spacings = []  # to the nearest point, relative to a random scatter
+    pairs = []  # of places that belong to one cluster
+    blocks = np.full(len(classes), -1)
+    for scene_index, on_scene in enumerate(placed):
+        pixels = on_scene.pixels(on_scene.grid.window)
+        if not len(pixels.rows):
+            continue
+        # A polygon or a line among the points counts as its first pixel.
+        places, starts = np.unique(pixels.places, return_index=True)
+        rows = pixels.rows[starts]
+        cols = pixels.cols[starts]
+        block_rows = rows.astype(np.int64) // BLOCK
+        blocks[places] = (scene_index << 40) + (block_rows << 20) + cols // BLOCK
+
+        points, firsts, point_of_place = np.unique(
+            np.column_stack([rows, cols]), return_index=True, return_inverse=True, axis=0
+        )
+        place_of_point = places[firsts]
+        random_spacing = _random_spacing(len(points), _spanned_area(on_scene.boxes))
+        tree = KDTree(points)
+        distances, _ = tree.query(points, k=[2])
+        spacings.append(distances / random_spacing)
+        pairs.append(place_of_point[tree.query_pairs(1.5 * random_spacing, output_type="ndarray")])
+        pairs.append(np.column_stack([places, place_of_point[point_of_place.ravel()]]))
+    if not spacings or np.median(np.concatenate(spacings)) >= _CLUSTERED:
+        return Grouping(None, SCATTERED)
+
+    clusters = link(len(classes), *np.concatenate(pairs).T)
+    # One very large cluster of many classes is a survey of a valley or a road, and not a patch.
+    in_largest = classes[clusters == np.bincount(clusters).argmax()]
+    is_very_large = len(in_largest) > np.count_nonzero(blocks >= 0) / 4
+    is_mixed = np.bincount(in_largest).max() < 0.9 * len(in_largest)
+    if is_very_large and is_mixed:
+        _, block_numbers = np.unique(blocks, return_inverse=True)
+        return Grouping(block_numbers, SCATTERED)
+    return Grouping(clusters, HAND_PICKED)
+
+
+def _random_spacing(points: int, area: float) -> float:
+    """Return the median distance to the nearest point in a random scatter (Clark, Evans 1954)."""
+    return max(math.sqrt(math.log(2) * area / (math.pi * points)), _MIN_SPACING)
+
+
+def _box_areas(boxes: np.ndarray) -> np.ndarray:
+    """Return the pixels in each row of (top, left, bottom, right)."""
+    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1, dtype=float)
+
+
+def _spanned_area(boxes: np.ndarray) -> float:
+    """Return the pixels in the box around all `boxes`. The outer 2% do not count, being strays."""
+    start = np.percentile(boxes[:, :2], 2, axis=0, method="lower")
+    end = np.percentile(boxes[:, 2:], 98, axis=0, method="higher")
+    return float((end - start).prod(dtype=float))

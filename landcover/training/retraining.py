@@ -1,98 +1,152 @@
-"""Training again like an earlier model, so that only the labels differ, and scoring the two on the same places."""
+"""`--like`: training again with an earlier model's choices, so that only the labels differ."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from landcover.config import Config
 from landcover.core.legend import Legend
 from landcover.core.names import listed, name_key
+from landcover.core.progress import Timings
+from landcover.core.scene import Scene
 from landcover.errors import ConfigError
-from landcover.model import Folds, Model
-from landcover.training.samples import LabelledObjects
-from landcover.training.scoring import Score, kappa_of, resampled_kappas
+from landcover.model import Calibration, Folds, Model
+from landcover.training.fitting import Fit, Learner
+from landcover.training.plan import Plan, PreparedScenes, Validation, score_local_maps
+from landcover.training.samples import Samples, TrainingData
+from landcover.training.scoring import NEW, EarlierFolds, Score, compare_kappas
 
-_INHERITED = ("segmentation", "features", "balancing", "search", "svm", "score", "map")
-_OF_ONE_RUN = ("fill_gaps", "accept_unfamiliar", "tile_size")
+_INHERITED_SECTIONS = ("segmentation", "features", "balancing", "search", "svm", "score", "map")
+_NOT_INHERITED = ("fill_gaps", "accept_unfamiliar", "tile_size")
 _SAME_CENTRE = 0.01  # pixels
 
 
-class Paired(NamedTuple):
-    """Held-out kappas of the earlier model and the new one, on the places that both were scored on."""
+@dataclass(frozen=True)
+class LikeModel(Plan):
+    """Training in which an earlier model fixes the calibration, the features and the folds."""
 
-    places: int
-    before: float
-    after: float
-    interval: tuple[float, float]  # of after − before, at 95%
+    earlier: Model
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.earlier.calibration
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.earlier.missing_sites:
+            return []
+        return [
+            f"{self.earlier.missing_sites.reason} Without it, the two scores cannot be compared, "
+            "and the earlier map lacks its corrections near the labels. "
+            "Put the model's own side file beside it."
+        ]
+
+    def prepare_scenes(self, scenes: Sequence[Scene], workers: int | None) -> PreparedScenes:
+        """Give the scenes the earlier model's dates, bands and units."""
+        prepared = [self.earlier.prepare(scene, judge=False) for scene in scenes]
+        return PreparedScenes(prepared, self.earlier.relation)
+
+    def fit(self, learner: Learner, samples: Samples, timings: Timings) -> Fit:
+        """Fit the classifier on the earlier model's features, with no search."""
+        chosen = samples.feature_mask(self.earlier.feature_names)
+        with timings.stage("fit"):
+            return learner.fit_on(chosen, *samples.for_fitting(), learner.config.svm.folds)
+
+    def cross_validate(self, learner: Learner, data: TrainingData, legend: Legend) -> Validation:
+        """Score on the earlier model's folds, and compare the two scores.
+
+        If those folds cannot be used, each new fold runs a search of its own. The model's features
+        were chosen with the held-out labels, so they would flatter the score.
+        """
+        folds = self.earlier.sites.folds
+        if folds is None:
+            return super().cross_validate(learner, data, legend)
+        earlier_rows = _find_earlier_rows(data, folds)
+        is_old = earlier_rows >= 0
+        score = None
+        if is_old.any():
+            numbers = np.where(is_old, folds.numbers[earlier_rows], NEW)
+            masks = {
+                fold: data.samples.feature_mask(names) for fold, names in folds.subsets.items()
+            }
+            score = score_local_maps(learner, data, EarlierFolds(numbers, masks))
+        if score is None:
+            return super().cross_validate(learner, data, legend)
+
+        # Both models are judged by today's labels. New labels are left out, since they are drawn
+        # where the old map was wrong.
+        old_classes = np.where(is_old, folds.guesses[earlier_rows], -1)
+        held_out_by_both = (old_classes >= 0) & (score.sample_folds >= 0)
+        votes = data.samples.votes
+        paired = compare_kappas(
+            before=indices_in(legend, self.earlier, data.config)[old_classes],
+            after=score.predicted,
+            votes=votes.take(held_out_by_both[votes.objects]),
+            groups=data.samples.groups,
+            seed=data.config.seed,
+        )
+        return Validation(score, paired)
 
 
 def settings_like(model: Model, config: Config) -> Config:
-    """The settings that `model` was trained with, under those that `config` gives."""
-    given, recorded = config.model_dump(exclude_unset=True), model.record.get("settings", {})
-    fixed = {f"segmentation.{key}": value for key, value in given.get("segmentation", {}).items()}
-    if changed := [
-        name
-        for name, value in fixed.items()
-        if value != recorded["segmentation"][name.partition(".")[2]]
-    ]:
+    """Return the settings that `model` was trained with, overridden by those that `config` sets."""
+    given = config.model_dump(exclude_unset=True)
+    recorded = model.record.get("settings", {})
+    changed = [
+        f"segmentation.{key}"
+        for key, value in given.get("segmentation", {}).items()
+        if value != recorded["segmentation"][key]
+    ]
+    if changed:
         raise ConfigError(
             f"A run like a model keeps that model's objects. Leave out {listed(changed)}."
         )
     settings = {key: recorded[key] for key in ("seed", "legend") if key in recorded} | given
-    for section in _INHERITED:
-        old = {
-            key: value for key, value in recorded.get(section, {}).items() if key not in _OF_ONE_RUN
-        }
-        settings[section] = old | {
-            key: value for key, value in given.get(section, {}).items() if value != "auto"
-        }
+    for section in _INHERITED_SECTIONS:
+        old = recorded.get(section, {})
+        new = given.get(section, {})
+        inherited = {key: value for key, value in old.items() if key not in _NOT_INHERITED}
+        overrides = {key: value for key, value in new.items() if value != "auto"}
+        settings[section] = inherited | overrides
     return Config.model_validate(settings)
 
 
-def folds_of(found: LabelledObjects, score: Score) -> Folds:
-    guesses = np.where(score.sample_folds >= 0, np.nan_to_num(score.probabilities).argmax(1), -1)
+def record_folds(data: TrainingData, score: Score) -> Folds:
+    """Keep what a later run with `--like` needs of this run's cross-validation."""
+    features = data.samples.features
     subsets = {
-        fold: [found.features[column].name for column in chosen]
-        for fold, chosen in score.subsets.items()
+        fold: [features[column].name for column in columns]
+        for fold, columns in score.subsets.items()
     }
-    return Folds(_marks(found), score.sample_folds, guesses, subsets)
+    return Folds(_marks(data), score.sample_folds, score.predicted, subsets)
 
 
-def match(found: LabelledObjects, folds: Folds) -> np.ndarray:
-    """Each sample's row in `folds`, or -1 if that object was not a sample then."""
+def _find_earlier_rows(data: TrainingData, folds: Folds) -> np.ndarray:
+    """Return each sample's row in `folds`, or -1 if that object was not a sample then."""
     from scipy.spatial import KDTree
 
-    marks, pixel = _marks(found), abs(found.grids[0].transform.determinant) ** 0.5
-    # The band's mean tells the same object from one of another image that happens to lie just there.
-    units = np.array([pixel, pixel, np.abs(marks[:, 2]).mean() / 100 or 1])
+    marks = _marks(data)
+    pixel_size = abs(data.grids[0].transform.determinant) ** 0.5
+    # The first feature tells the object from one of another image that has the same centre.
+    feature_step = np.abs(marks[:, 2]).mean() / 100 or 1
+    units = np.array([pixel_size, pixel_size, feature_step])
     distances, rows = KDTree(folds.marks / units).query(marks / units)
     return np.where(distances < _SAME_CENTRE, rows, -1)
 
 
-def compare(
-    found: LabelledObjects,
-    score: Score,
-    legend: Legend,
-    earlier: Model,
-    rows: np.ndarray,
-    seed: int,
-) -> Paired | None:
-    """Both are judged by today's labels. New places are left out, since they are picked where the old map was wrong."""
-    assert earlier.sites.folds
-    old = np.where(rows >= 0, earlier.sites.folds.guesses[rows], -1)
-    votes = found.votes.take(((old >= 0) & (score.sample_folds >= 0))[found.votes.objects])
-    places = np.unique(found.groups[votes.objects], return_inverse=True)[1]
-    if len(np.unique(votes.classes)) < 2:
-        return None
-    old_guesses = indices_in(legend, earlier, found.config)[old]
-    guesses = old_guesses, np.nan_to_num(score.probabilities).argmax(1)
-    before, after = (resampled_kappas(one, votes, places, seed) for one in guesses)
-    low, high = np.nanpercentile(after - before, (2.5, 97.5)).tolist()
-    return Paired(
-        int(places.max()) + 1, kappa_of(guesses[0], votes), kappa_of(guesses[1], votes), (low, high)
-    )
+def _marks(data: TrainingData) -> np.ndarray:
+    """Return the x and y of each sample's centre and its first feature, as (samples, 3)."""
+    positions = data.samples.positions
+    marks = np.empty((len(positions.centres), 3))
+    for index, grid in enumerate(data.grids):
+        in_scene = positions.scenes == index
+        rows, cols = positions.centres[in_scene].T
+        marks[in_scene, :2] = np.transpose(grid.transform * (cols, rows))
+    marks[:, 2] = data.samples.x[:, 0]
+    return marks
 
 
 def indices_in(legend: Legend, earlier: Model, config: Config) -> np.ndarray:
@@ -118,18 +172,3 @@ def _entry_keys(legend: Legend, entries: dict[str, dict]) -> list[str]:
     """What each class was called before an entry of the `legend` setting renamed it."""
     key_of = {name_key(entry["name"]): key for key, entry in entries.items() if entry.get("name")}
     return [name_key(key_of.get(name_key(name), name)) for name in legend.names]
-
-
-def _marks(found: LabelledObjects) -> np.ndarray:
-    marks = np.empty((len(found.y), 3))
-    for index, grid in enumerate(found.grids):
-        rows, cols = found.centres[found.scenes == index].T
-        marks[found.scenes == index, :2] = np.transpose(grid.transform * (cols, rows))
-    marks[:, 2] = found.x[:, 0]
-    return marks
-
-
-def warnings(earlier: Model | None) -> list[str]:
-    if earlier is None or earlier.missing_sites is None:
-        return []
-    return [f"{earlier.missing_sites.reason} Without it, the earlier folds cannot be used."]

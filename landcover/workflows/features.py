@@ -211,7 +211,7 @@ class _Labeller:
         self._placed = labels.on(scene.grid)
         if not len(self._placed.boxes):
             raise InputError(f"No label falls on {scene.name}. {self._placed.describe_extents()}")
-        self._clusters = group_places(labels, [self._placed])[0]
+        self._clusters = group_places(labels, [self._placed]).clusters
 
     def columns(self, tile: TileObjects) -> dict[str, np.ndarray]:
         """Return `class` and `group` for the tile's objects. An object with a tie has neither."""

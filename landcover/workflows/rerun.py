@@ -13,8 +13,8 @@ from landcover.core.sinks import MapTile, Sink
 from landcover.mapping.classify_tile import classify_tile
 from landcover.model import Model
 from landcover.report.formats import percent
-from landcover.training.retraining import Paired, indices_in
-from landcover.training.scoring import finite
+from landcover.training.retraining import indices_in
+from landcover.training.scoring import Paired, finite
 
 _TRANSITIONS_SHOWN = 3
 

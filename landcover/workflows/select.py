@@ -16,8 +16,9 @@ from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError
 from landcover.io.tables.samples import Samples
 from landcover.learning.alo import Search
-from landcover.training.fitting import Learner, Recipe
+from landcover.training.fitting import Learner
 from landcover.training.labelling import Votes
+from landcover.training.recipe import Recipe
 from landcover.training.scoring import finite, hold_out
 
 

@@ -9,7 +9,7 @@ from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
 from landcover.io.scenes.opening import open_inputs
 from landcover.learning.folds import assign_folds
-from landcover.training.samples import gather
+from landcover.training.samples import collect_samples
 
 
 @pytest.mark.parametrize(("file", "field"), [("polygons.gpkg", "id"), ("points.gpkg", "id")])
@@ -23,10 +23,12 @@ def test_a_place_seen_in_two_scenes_stays_in_one_fold(raleigh, tmp_path, file, f
         lambda values: values - values // 9,
     )
     config = load_config(None, {"labels.field": field})
-    found = gather(open_inputs([tmp_path]), read_labels(raleigh / file, config.labels), config)
+    found = collect_samples(
+        open_inputs([tmp_path]), read_labels(raleigh / file, config.labels), config
+    ).samples
     folds, votes = assign_folds(found.y, found.groups, 5, 0), found.votes
     twice = [votes.objects[votes.places == place] for place in np.unique(votes.places)]
-    twice = [objects for objects in twice if len(set(found.scenes[objects])) == 2]
+    twice = [objects for objects in twice if len(set(found.positions.scenes[objects])) == 2]
     assert len(twice) > 10
     assert all(len(set(folds[objects])) == 1 for objects in twice)
 

@@ -19,8 +19,9 @@ from runs import (
 )
 
 from landcover.config import load_config, settle
-from landcover.training.fitting import Learner, Recipe
+from landcover.training.fitting import Learner
 from landcover.training.labelling import Votes
+from landcover.training.recipe import Recipe
 from landcover.training.scoring import hold_out
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

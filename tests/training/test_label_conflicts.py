@@ -11,13 +11,13 @@ from landcover.config import load_config
 from landcover.io.labels.reading import read_labels
 from landcover.io.scenes.opening import open_input
 from landcover.training.labelling import Votes
-from landcover.training.samples import MAX_SAMPLES, gather
+from landcover.training.samples import MAX_SAMPLES, collect_samples
 
 
 def gathered(places, field):
     config = load_config(None, {"labels.field": field, "workers": 1})
     labels = read_labels(places.reset_index(drop=True), config.labels)
-    return gather([open_input(runs.STACK)], labels, config), labels.legend.names
+    return collect_samples([open_input(runs.STACK)], labels, config), labels.legend.names
 
 
 @given(
@@ -39,13 +39,13 @@ def test_points_repeated_under_another_class_are_left_out_and_counted():
     points = gpd.read_file(runs.POINTS)
     herbaceous = points[points["label"] == "herbaceous"]
     found, names = gathered(pd.concat([points, herbaceous.assign(label="a field")]), "label")
-    assert not {"a field", "herbaceous"} & {names[index] for index in found.votes.classes}
+    assert not {"a field", "herbaceous"} & {names[index] for index in found.samples.votes.classes}
     on_scene = herbaceous.cx[
         slice(*open_input(runs.STACK).grid.bounds[::2]),
         slice(*open_input(runs.STACK).grid.bounds[1::2]),
     ]
-    assert f"{2 * len(on_scene)} are under a label of another class" in found.notes[0]
-    assert "labels of different classes overlap" in found.warnings[0]
+    assert f"{2 * len(on_scene)} are under a label of another class" in found.account.notes[0]
+    assert "labels of different classes overlap" in found.account.warnings[0]
 
 
 def test_a_polygon_repeated_or_inside_its_own_class_is_used():
@@ -53,11 +53,11 @@ def test_a_polygon_repeated_or_inside_its_own_class_is_used():
     once, _ = gathered(polygons, "label")
     inner = polygons.iloc[[0]].set_geometry(polygons.iloc[[0]].buffer(-30))
     again, _ = gathered(pd.concat([polygons, polygons.iloc[[0]], inner]), "label")
-    used = int(once.notes[0].split()[1])
-    assert again.notes[0] == once.notes[0].replace(
+    used = int(once.account.notes[0].split()[1])
+    assert again.account.notes[0] == once.account.notes[0].replace(
         f"{used} of {len(polygons)}", f"{used + 2} of {len(polygons) + 2}"
     )
-    assert np.array_equal(again.votes, once.votes)
+    assert np.array_equal(again.samples.votes, once.samples.votes)
 
 
 def test_dense_points_fill_the_quota_and_are_held_out_in_many_blocks():
@@ -67,5 +67,5 @@ def test_dense_points_fill_the_quota_and_are_held_out_in_many_blocks():
     found, _ = gathered(
         runs.points_at(rows[drawn], cols[drawn], code=reference[rows, cols][drawn]), "code"
     )
-    assert len(found.y) > 0.8 * MAX_SAMPLES
-    assert np.bincount(found.groups).max() < len(found.y) / 10
+    assert len(found.samples.y) > 0.8 * MAX_SAMPLES
+    assert np.bincount(found.samples.groups).max() < len(found.samples.y) / 10

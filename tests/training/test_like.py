@@ -6,7 +6,7 @@ import runs
 
 import landcover as lc
 from landcover.errors import ConfigError
-from landcover.training.scoring import NEW, EarlierFolds, _deal
+from landcover.training.scoring import NEW, EarlierFolds, assign_outer_folds
 
 QUICK = {"search.iterations": 2, "score.folds": 3}
 
@@ -115,7 +115,7 @@ def test_no_place_is_scored_by_a_subset_whose_search_saw_it(seed):
         rng.integers(60, size=120),
         rng.choice([NEW, -1, 0, 1, 2], 120, p=[0.4, 0.06, 0.18, 0.18, 0.18]),
     )
-    folds = _deal(
+    folds = assign_outer_folds(
         groups % 3,
         groups,
         np.ones(120, bool),

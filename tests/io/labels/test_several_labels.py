@@ -11,7 +11,7 @@ from landcover.config.sections import LabelSettings
 from landcover.errors import InputError
 from landcover.io.labels.reading import read_labels
 from landcover.io.scenes.opening import open_input
-from landcover.training.samples import gather
+from landcover.training.samples import collect_samples
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_para_in_two_files_or_a_file_for_each_class(cli, data, tmp_path):
     assert sum(land["samples"] for land in cli.json(*words)["classes"]) == 1333
     labels = read_labels(tmp_path / "by_class")
     assert labels.legend.names == sorted(set(whole["class"]))
-    assert len(gather([open_input(site)], labels, load_config()).y) == 1333
+    assert len(collect_samples([open_input(site)], labels, load_config()).samples.y) == 1333
 
 
 def test_a_folder_with_a_file_for_each_class(polygons, tmp_path):
