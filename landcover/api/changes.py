@@ -23,7 +23,7 @@ from landcover.errors import ConfigError, InputError, Option
 if TYPE_CHECKING:
     from xarray import DataArray
 
-    from landcover.report.change import Change
+    from landcover.workflows.change import Change
 
 
 def change(

@@ -43,6 +43,7 @@ def areas(
             optional_path(output),
             zones=call.zones(zones, zone_field),
             area=call.area(area),
+            legend_entries=call.config.legend,
             overwrite=overwrite,
             workers=call.config.workers,
         )

@@ -1,15 +1,16 @@
-"""Which objects changed beyond what the relation between the dates explains."""
+"""Finding the objects that changed more than season, haze and sensor explain."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from landcover.changes.no_change import NoChangeModel
 from landcover.changes.pair import Pair
-from landcover.changes.relation import Relation
 from landcover.config import Config
 from landcover.core.grid import Window
 from landcover.core.legend import LandClass, Legend
@@ -18,64 +19,79 @@ from landcover.errors import InputError
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.segmentation import Segmenter, calibrate
 
-UNCHANGED, CHANGED = LandClass(1, "unchanged", "#e6e6e6"), LandClass(2, "changed", "#d7301f")
+UNCHANGED = LandClass(1, "unchanged", "#e6e6e6")
+CHANGED = LandClass(2, "changed", "#d7301f")
 
-_WINDOW, _WINDOWS, _CALIBRATION_WINDOWS = 96, 120, 10
-_FITTED_PIXELS, _FEWEST_PIXELS = 50_000, 200
-_BLUR = (
-    np.float32(0.58),
-    np.float32(0.21),
-)  # weights of a pixel and each neighbour: a Gaussian of about 0.7 pixels
-_CEILING = 2.4  # times the limit: so that blurring does not carry a strong change on to the ground beside it
+_WINDOW_SIDE = 96  # pixels
+_SAMPLED_WINDOWS = 120
+_CALIBRATION_WINDOWS = 10  # of those, for the segmenters
+_FITTED_PIXELS = 50_000
+_FEWEST_PIXELS = 200
+# The weights of a pixel and of each neighbour in a Gaussian blur of about 0.7 pixels.
+_BLUR_MIDDLE = np.float32(0.58)
+_BLUR_SIDE = np.float32(0.21)
+# Distances are capped at this multiple of the limit of unchanged ground. Otherwise the blur would
+# carry a strong change on to the ground beside it.
+_CEILING = 2.4
 
 
 @dataclass(frozen=True)
 class Detector:
-    """Fixed on a sample before the first tile, so that a place gets the same answer in any tile."""
+    """Tells changed objects from unchanged ones.
 
-    relation: Relation
-    segmenters: tuple[Segmenter, Segmenter]  # of each date alone
-    ceiling: float
-    threshold: float
+    It is fitted on a sample before the first tile, so a pixel gets the same answer in any tile.
+    """
+
+    no_change: NoChangeModel
+    before_segmenter: Segmenter
+    after_segmenter: Segmenter
+    ceiling: float  # of a pixel's distance from `no_change`
+    threshold: float  # an object has changed if its mean departure is above this
 
     @classmethod
     def fit(cls, pair: Pair, config: Config) -> Detector:
-        sample = list(islice(pair.sample(_WINDOW, config.seed), _WINDOWS))
-        pixels = sum(int(before.valid.sum()) for before, _ in sample)
+        """Learn from random windows what unchanged ground looks like on both dates."""
+        sample = list(islice(pair.sample(_WINDOW_SIDE, config.seed), _SAMPLED_WINDOWS))
+        before_patches = [before for before, _ in sample]
+        after_patches = [after for _, after in sample]
+        pixels = sum(int(patch.valid.sum()) for patch in before_patches)
         if pixels < _FEWEST_PIXELS:
             raise InputError(
-                f"{pair.before.name} and {pair.after.name} have {pixels} valid pixels in common, and it takes "
-                f"{_FEWEST_PIXELS} to learn how the dates relate. Give larger scenes, or dates with less cloud."
+                f"{pair.before.name} and {pair.after.name} have {pixels} valid pixels in common, "
+                f"and it takes {_FEWEST_PIXELS} to learn how the dates relate. "
+                "Give larger scenes, or dates with less cloud."
             )
-        dates, step = list(zip(*sample, strict=True)), -(-pixels // _FITTED_PIXELS)
-        before, after = (
-            np.concatenate([patch.spectra[patch.valid][::step] for patch in date]) for date in dates
-        )
-        relation = Relation.fit(before, after, config.seed)
+        step = math.ceil(pixels / _FITTED_PIXELS)
+        before_spectra = _every_nth_spectrum(before_patches, step)
+        after_spectra = _every_nth_spectrum(after_patches, step)
+        no_change = NoChangeModel.fit(before_spectra, after_spectra, config.seed)
+        distances = no_change.distances(before_spectra[None], after_spectra[None])
+
         settings: dict[str, Any] = config.segmentation.model_dump() | {"method": "multiresolution"}
-        first, second = (calibrate(date[:_CALIBRATION_WINDOWS], **settings) for date in dates)
-        ceiling = _CEILING * relation.limit(relation.distances(before[None], after[None]))
-        detector = cls(relation, (first, second), ceiling, np.inf)
-        departures = np.concatenate(
-            [detector._departures(*patches)[patches[0].valid] for patches in sample]
+        detector = cls(
+            no_change,
+            before_segmenter=calibrate(before_patches[:_CALIBRATION_WINDOWS], **settings),
+            after_segmenter=calibrate(after_patches[:_CALIBRATION_WINDOWS], **settings),
+            ceiling=_CEILING * no_change.limit(distances),
+            threshold=np.inf,
         )
-        return replace(detector, threshold=relation.limit(departures))
+        departures = [detector._departures(before, after)[before.valid] for before, after in sample]
+        return replace(detector, threshold=no_change.limit(np.concatenate(departures)))
 
     def changed(self, before: Patch, after: Patch) -> np.ndarray:
-        """1 on changed objects, 0 on others and -1 where either date lacks the ground."""
+        """Return (rows, cols) int16: 1 on changed objects, 0 on others and -1 on no-data."""
         if not before.valid.any():
             return np.full(before.valid.shape, -1, np.int16)
-        objects = self._objects(before, after) + 1
-        excess = np.bincount(
-            objects.ravel(), (self._departures(before, after) - self.threshold).ravel()
-        )
-        return np.append(-1, excess[1:] > 0).astype(np.int16).take(objects)
+        objects = self._objects(before, after) + 1  # so that no-data is object 0
+        excess = self._departures(before, after) - self.threshold
+        is_changed = np.bincount(objects.ravel(), weights=excess.ravel()) > 0
+        return np.append(-1, is_changed[1:]).astype(np.int16).take(objects)
 
     def map(self, pair: Pair) -> ClassMap:
-        """The map of unchanged and changed ground, worked out as it is read."""
+        """Return the map of unchanged and changed ground, which is worked out as it is read."""
 
         def read(window: Window) -> np.ndarray:
-            around = window.pad(3 * self.segmenters[0].max_side)
+            around = window.pad(3 * self.before_segmenter.max_side)
             changed = self.changed(*pair.read(around))[window.within(around)]
             return np.where(pair.before.inside(window), changed, np.int16(-1))
 
@@ -88,25 +104,28 @@ class Detector:
         return ClassMap("the change map", info, read, pair.before.area)
 
     def _objects(self, before: Patch, after: Patch) -> np.ndarray:
-        """Common to both dates: an edge in either parts them."""
-        first, second = self.segmenters
+        """Segment both dates together, so that an edge in either date separates objects."""
+        first = self.before_segmenter
+        second = self.after_segmenter
         joint = replace(
             first, gains=first.gains + second.gains, scale=(first.scale + second.scale) / 2
         )
         return joint(before._replace(blocks=(before.spectra, after.spectra)))
 
     def _departures(self, before: Patch, after: Patch) -> np.ndarray:
-        """Each pixel's distance from the relation, lightly blurred over the valid ground."""
-        distances = self.relation.distances(
-            before.spectra, after.spectra
-        ) / self.relation.edge_slack(before, after)
+        """Return each pixel's distance from no change, lightly blurred over the valid ground."""
+        distances = self.no_change.distances(before.spectra, after.spectra)
+        distances = distances / self.no_change.edge_tolerance(before, after)
         distances = np.minimum(distances, np.float32(self.ceiling))
         weights = before.valid.astype(np.float32)
         return _blur(distances * weights) / np.maximum(_blur(weights), np.float32(1e-6))
 
 
+def _every_nth_spectrum(patches: list[Patch], step: int) -> np.ndarray:
+    return np.concatenate([patch.spectra[patch.valid][::step] for patch in patches])
+
+
 def _blur(image: np.ndarray) -> np.ndarray:
-    middle, side = _BLUR
     padded = np.pad(image, 1)
-    down = middle * padded[1:-1] + side * (padded[:-2] + padded[2:])
-    return middle * down[:, 1:-1] + side * (down[:, :-2] + down[:, 2:])
+    vertical = _BLUR_MIDDLE * padded[1:-1] + _BLUR_SIDE * (padded[:-2] + padded[2:])
+    return _BLUR_MIDDLE * vertical[:, 1:-1] + _BLUR_SIDE * (vertical[:, :-2] + vertical[:, 2:])

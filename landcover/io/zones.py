@@ -11,6 +11,7 @@ import numpy as np
 from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window
 from landcover.core.names import column_key, counted, find_name, listed, tidy
+from landcover.core.sinks import MapTile, Sink
 from landcover.errors import InputError, Message, Option
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.study_area import area_files, describe_extents, place_polygons
@@ -130,7 +131,7 @@ def _likeliest_field(fields: DataFrame) -> str | None:
     return max(usable, key=merit, default=None)
 
 
-class ZoneTally:
+class ZoneTally(Sink):
     """Areas by zone and class, added up in a scan: `count` runs on its threads, and returns the step that adds."""
 
     def __init__(self, zones: Zones, class_map: ClassMap) -> None:
@@ -163,14 +164,15 @@ class ZoneTally:
 
         return add
 
+    def prepare(self, tile: MapTile) -> Callable[[], None]:
+        return self.count(tile.window, tile.classes, self.zones.burn(tile.window))
+
+    def add(self, add_counts: Callable[[], None]) -> None:
+        add_counts()
+
     def scan(self, stage: str, workers: int | None) -> ClassAreas:
         """Count the whole map, and return its areas."""
-        return self._map.scan(
-            stage,
-            workers,
-            lambda tile, classes: self.count(tile, classes, self.zones.burn(tile)),
-            lambda add: add(),
-        )
+        return self._map.scan(stage, workers, [self])
 
     @property
     def areas(self) -> dict[str, ClassAreas]:

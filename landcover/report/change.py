@@ -1,148 +1,109 @@
-"""What `change` found, as a summary and as a report."""
+"""The tables and the report of `change`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from landcover.assessment.areas import ClassAreas
-from landcover.changes.pair import Shift
 from landcover.changes.transitions import FromTo, Transition
-from landcover.core.grid import Grid
-from landcover.core.legend import Legend
+from landcover.core.legend import LandClass
 from landcover.core.summary import Result, Table
-from landcover.report.formats import command_line, number, percent
+from landcover.io.maps.class_map import MapInfo
+from landcover.report.formats import number, percent
 from landcover.report.page import render
 from landcover.report.previews import Frame, Picture
 
-if TYPE_CHECKING:
-    from landcover.training.train import Trained
-
-_IN_SUMMARY, _IN_LEGEND = 5, 12  # transitions
+_TRANSITIONS_IN_LEGEND = 12
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Change(Result):
-    """The `changed_hectares`, the files `written`, and where there are classes the `transitions`."""
-
-    legend: Legend  # of the change map
-    areas: ClassAreas
-    names: tuple[str, str]  # of the dates
-    shift: Shift | None  # None if it could not be measured
-    from_to: FromTo | None = None
-    training: Trained | None = None  # of the first date
-    detected_hectares: float | None = (
-        None  # where the spectra changed, whether or not the class did
-    )
-
-    @property
-    def changed_hectares(self) -> float:
-        return float(self.areas.hectares[1:].sum())
-
-    @property
-    def changed_share(self) -> float:
-        return float(self.areas.shares[1:].sum())
-
-    @property
-    def transitions(self) -> list[Transition]:
-        return self.from_to.transitions if self.from_to else []
-
-    def largest(self, most: int | None = None) -> list[Transition]:
-        return sorted(self.transitions, key=lambda one: -one.hectares)[:most]
-
-    def transition_table(self, most: int | None = None) -> Table:
-        shown = self.largest(most)
-        rows = [
-            [
-                one.land.name,
-                one.code,
-                number(one.hectares, 1),
-                percent(one.hectares / self.changed_hectares),
-            ]
-            for one in shown
-        ]
-        return Table(
-            ["Transition", "Code", "Hectares", "Of the change"],
-            rows,
-            [one.land.colour for one in shown],
-        )
-
-    def balance_table(self) -> Table:
-        assert self.from_to
-        legend, hectares = self.from_to.legend, self.from_to.hectares
-        before, after, kept = hectares.sum(1), hectares.sum(0), hectares.diagonal()
-        figures = zip(legend.names, before, before - kept, after - kept, after, strict=True)
-        rows = [[name, *(number(cell, 1) for cell in cells)] for name, *cells in figures]
-        return Table(
-            ["Hectares", "Before", "Lost", "Gained", "After"],
-            rows,
-            [land.colour for land in legend.classes],
-        )
-
-    def describe(self) -> Iterator[str]:
-        yield (
-            f"Changed: {number(self.changed_hectares, 1)} ha, {percent(self.changed_share)} of the "
-            f"{number(self.areas.hectares.sum(), 1)} ha that both dates show."
-        )
-        if (
-            self.detected_hectares is not None
-            and (kept := self.detected_hectares - self.changed_hectares) >= 0.05
-        ):
-            yield f"Another {number(kept, 1)} ha changed in spectrum but kept their class, and count as unchanged."
-        if self.areas.unmapped_pixels:
-            yield f"No-data: {number(self.areas.unmapped_hectares, 1)} ha that one date or both lack."
-
-    def _summary(self) -> Iterator[str | Table]:
-        yield from self.describe()
-        if self.transitions:
-            yield self.transition_table(_IN_SUMMARY)
-            if (more := len(self.transitions) - _IN_SUMMARY) > 0:
-                yield f"The report and the table have the other {more:,}."
-            yield self.balance_table()
-
-    def _next_steps(self) -> Iterator[str]:
-        if self.changed_hectares:
-            sample = command_line("sample", self.written["map"], "-n", 500, "-o", "points.gpkg")
-            yield f"These areas hold the map's errors. For areas with intervals, start with: {sample}"
-
-    def _figures(self) -> dict[str, Any]:
-        transitions = (
-            {"transitions": [one.to_json() for one in self.transitions]} if self.from_to else {}
-        )
-        return {
-            "changed_hectares": self.changed_hectares,
-            "unchanged_hectares": float(self.areas.hectares[0]),
-            "unmapped_hectares": self.areas.unmapped_hectares,
-            **transitions,
-            "shift_pixels": self.shift and self.shift.pixels,
-            "files": self._files(),
-        }
+class _PictureLegend(NamedTuple):
+    title: str
+    classes: Sequence[LandClass]
+    pictures: Sequence[int]  # the positions of the pictures that it explains
+    unlisted: int = 0  # classes that are too small to be listed
 
 
-def from_to_rows(table: FromTo) -> list[list[Any]]:
-    """A header, then a row of hectares for each class before, with totals."""
-    names, hectares = table.legend.names, table.hectares
+def transition_table(from_to: FromTo, limit: int | None = None) -> Table:
+    """Return the largest transitions, up to `limit`, with their hectares and shares."""
+    changed_hectares = sum(transition.hectares for transition in from_to.transitions)
+    shown = _largest(from_to, limit)
     rows = [
-        [name, *cells, sum(cells)] for name, cells in zip(names, hectares.tolist(), strict=True)
+        [
+            transition.land.name,
+            transition.code,
+            number(transition.hectares, 1),
+            percent(transition.hectares / changed_hectares),
+        ]
+        for transition in shown
     ]
-    return [
-        ["from \\ to (ha)", *names, "total"],
-        *rows,
-        ["total", *hectares.sum(0).tolist(), float(hectares.sum())],
-    ]
+    colours = [transition.colour for transition in shown]
+    return Table(["Transition", "Code", "Hectares", "Of the change"], rows, colours)
 
 
-def change_page(result: Change, map_name: str, grid: Grid, pictures: list[Picture]) -> str:
-    """The first of the `pictures` is the change map."""
-    largest = [one.land for one in result.largest(_IN_LEGEND)]
-    header, *rows = from_to_rows(result.from_to) if result.from_to else [[]]
+def balance_table(from_to: FromTo) -> Table:
+    """Return the hectares of each class before and after, and what it lost and gained."""
+    rows = []
+    for index, name in enumerate(from_to.legend.names):
+        before = from_to.hectares[index].sum()
+        after = from_to.hectares[:, index].sum()
+        kept = from_to.hectares[index, index]
+        figures = (before, before - kept, after - kept, after)
+        rows.append([name, *(number(hectares, 1) for hectares in figures)])
+    return Table(["Hectares", "Before", "Lost", "Gained", "After"], rows, _class_colours(from_to))
+
+
+def change_page(
+    result: Result,
+    map_name: str,
+    info: MapInfo,
+    *,
+    change_picture: Picture,
+    scene_pictures: list[Picture],
+    date_pictures: list[Picture],
+    from_to: FromTo | None,
+) -> str:
+    """Return the report of a `Change` as HTML.
+
+    `info` describes the change map. `date_pictures` show each date's classes, and like `from_to`
+    they exist only if there are classes.
+    """
+    pictures = [change_picture, *scene_pictures, *date_pictures]
+    legends = [_PictureLegend("Change", info.legend.classes, pictures=[0])]
+    tables = {}
+    if from_to:
+        largest = [transition.land for transition in _largest(from_to, _TRANSITIONS_IN_LEGEND)]
+        unchanged = info.legend.classes[0]
+        unlisted = len(from_to.transitions) - len(largest)
+        date_positions = range(len(pictures) - len(date_pictures), len(pictures))
+        legends = [
+            _PictureLegend("Change", [unchanged, *largest], pictures=[0], unlisted=unlisted),
+            _PictureLegend("Classes", from_to.legend.classes, pictures=date_positions),
+        ]
+        tables = {
+            "balance": balance_table(from_to),
+            "from_to": _from_to_table(from_to),
+            "transitions": transition_table(from_to),
+        }
     return render(
         "change.html",
         result=result,
         map_name=map_name,
-        frame=Frame.of(grid),
+        frame=Frame.of(info.grid),
         pictures=pictures,
-        legend=[result.legend.classes[0], *largest] if result.from_to else result.legend.classes,
-        from_to=(header, [[name, *(number(cell, 1) for cell in cells)] for name, *cells in rows]),
+        legends=legends,
+        tables=tables,
     )
+
+
+def _from_to_table(from_to: FromTo) -> Table:
+    header, rows = from_to.with_totals()
+    formatted = [[name, *(number(cell, 1) for cell in cells)] for name, cells in rows]
+    return Table(header, formatted, _class_colours(from_to))
+
+
+def _largest(from_to: FromTo, limit: int | None) -> list[Transition]:
+    return sorted(from_to.transitions, key=lambda transition: -transition.hectares)[:limit]
+
+
+def _class_colours(from_to: FromTo) -> list[str]:
+    return [land.colour for land in from_to.legend.classes]

@@ -11,6 +11,7 @@ from landcover.assessment.areas import ClassAreas
 from landcover.core.legend import Legend
 from landcover.core.summary import Result, Table
 from landcover.errors import OutputError
+from landcover.io.maps.background import Entries, settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.outputs import check_outputs, write_csv
@@ -96,12 +97,13 @@ def map_areas(
     *,
     zones: ZoneSource | None = None,
     area: StudyArea | None = None,
+    legend_entries: Entries | None = None,
     overwrite: bool = False,
     workers: int | None = None,
 ) -> Areas:
     if output and output.suffix.lower() != ".csv":
         raise OutputError(f"The areas are written as a CSV table, so {output} must end in .csv.")
-    class_map, notes = open_map(source, area).without_background()
+    class_map, notes = settle_classes(open_map(source, area), legend_entries or {})
     districts = read_zones(zones, class_map.info.grid) if zones else None
     check_outputs([output], [*class_map.files, *(districts.files if districts else ())], overwrite)
     legend = class_map.info.legend

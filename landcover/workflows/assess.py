@@ -16,14 +16,16 @@ from landcover.assessment.confusion import Confusion
 from landcover.assessment.map_accuracy import LEFT_OUT, MapAccuracy
 from landcover.config import Config, load_config
 from landcover.core.grid import Window
-from landcover.core.legend import Legend
+from landcover.core.legend import MAX_MAP_CLASSES, Legend
 from landcover.core.names import column_key, find_name, listed, name_key
 from landcover.core.places import trained_mask
+from landcover.core.sinks import MapTile, Sink
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.reading import Labels, LabelSource, PlacedLabels, is_raster, read_labels
 from landcover.io.labels.sample_points import CLASS_FIELD, ZONE_FIELD, Design, read_design
 from landcover.io.labels.sources import label_files
+from landcover.io.maps.background import settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import former_classes, training_warnings
@@ -112,7 +114,9 @@ def _assess(
     labels, features, recorded = _read_reference(reference, title, class_map, config)
     if declared:
         _check_declared(declared, labels, recorded, title)
-    class_map, background = class_map.without_background(labels.legend, labels.has_codes)
+    class_map, background = settle_classes(
+        class_map, config.legend, labels.legend, labels.has_codes
+    )
     pairing, notes, warnings = _match(class_map, labels, title)
     placed = labels.on(class_map.info.grid)
     if not len(placed.boxes):
@@ -205,7 +209,9 @@ def _read_reference(
     """The labels, and for a sample its design with all of its points, labelled or not."""
     settings, features, design = config.labels, None, None
     if isinstance(reference, Sequence):
-        labels = read_labels(reference, settings, config.legend, min_classes=1)
+        labels = read_labels(
+            reference, settings, config.legend, min_classes=1, max_classes=MAX_MAP_CLASSES
+        )
         if sampled := [
             one.source.name
             for one in labels.layers
@@ -237,7 +243,12 @@ def _read_reference(
             )
     return (
         read_labels(
-            reference, settings, config.legend, min_classes=1, against=class_map.info.legend
+            reference,
+            settings,
+            config.legend,
+            min_classes=1,
+            max_classes=MAX_MAP_CLASSES,
+            against=class_map.info.legend,
         ),
         features,
         design,
@@ -355,5 +366,12 @@ def _count(
 
         return add
 
-    areas = class_map.scan("Comparing", workers, count_tile, lambda add: add())
+    class Comparison(Sink):
+        def prepare(self, tile: MapTile) -> Callable[[], None]:
+            return count_tile(tile.window, tile.classes)
+
+        def add(self, add_counts: Callable[[], None]) -> None:
+            add_counts()
+
+    areas = class_map.scan("Comparing", workers, [Comparison()])
     return counts, areas.padded(n_classes), left_out

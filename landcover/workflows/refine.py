@@ -1,4 +1,4 @@
-"""`refine`: a map with merged classes, a minimum mapping unit and another legend, as a raster or as polygons."""
+"""`refine`: merge a map's classes, apply a minimum mapping unit, and save a raster or polygons."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from landcover.core.legend import Legend
 from landcover.core.names import listed
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, Message, Option, OutputError
+from landcover.io.maps.background import class_entries, without_background
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import (
     INHERITED_WARNINGS,
     ClassList,
+    Merge,
     find_classes,
     recode,
     training_warnings,
@@ -37,9 +39,11 @@ if TYPE_CHECKING:
 
 
 class Steps(NamedTuple):
-    merges: Sequence[tuple[str, ClassList]] = ()
+    """What `refine` does to a map."""
+
+    merges: Sequence[Merge] = ()
     min_area: float | None = None  # hectares
-    spare: ClassList = ()
+    spare: ClassList = ()  # classes that keep their small patches
     area: StudyArea | None = None
 
 
@@ -57,86 +61,103 @@ class Refinement(Result):
         yield area_table(self.legend, self.areas)
 
 
-def parse_merges(merge: Mapping[str, ClassList] | Sequence[str]) -> list[tuple[str, ClassList]]:
-    """From a mapping, or from texts such as `green=forest,grass`."""
+def parse_merges(merge: Mapping[str, ClassList] | Sequence[str]) -> list[Merge]:
+    """Read merges from a mapping of names to members, or from texts.
+
+    >>> parse_merges(["green=forest,grass"])
+    [('green', 'forest,grass')]
+    """
     if isinstance(merge, Mapping):
         return [(str(name), members) for name, members in merge.items()]
-    return [text.partition("=")[::2] for text in ([merge] if isinstance(merge, str) else merge)]
+    merges: list[Merge] = []
+    for text in [merge] if isinstance(merge, str) else merge:
+        name, _, members = text.partition("=")
+        merges.append((name, members))
+    return merges
 
 
 def refine(
     source: Path | ClassMap, output: Path, steps: Steps, config: Config, overwrite: bool = False
 ) -> Refinement:
+    """Apply `steps` to a map, and write it as a GeoTIFF or as polygons in a GeoPackage."""
     if output.suffix.lower() not in (".tif", ".tiff", ".gpkg"):
         raise OutputError(
-            f"Cannot tell what to write to {output}. End it in .tif for a map or .gpkg for polygons."
+            f"Cannot tell what to write to {output}. "
+            "End it in .tif for a map or .gpkg for polygons."
         )
-    class_map, notes, warnings = _recoded(source, steps, config)
+    class_map, notes, warnings = _open_recoded(source, steps, config)
     as_polygons = output.suffix.lower() == ".gpkg"
-    check_outputs(
-        [output] if as_polygons else [*map_files(output), own_report(output)],
-        class_map.files,
-        overwrite,
-    )
+    outputs = [output] if as_polygons else [*map_files(output), own_report(output)]
+    check_outputs(outputs, class_map.files, overwrite)
     with _sieved(class_map, steps, config.workers) as refined:
         if as_polygons:
             from landcover.io.maps.patches import save_patches
 
             areas = save_patches(refined, output, config.workers)
+            written = {"polygons": output}
         else:
             areas = save_map(refined, output, "Writing the map", config.workers)
             remove_own_report(output)
-    legend, written = class_map.info.legend, {"polygons" if as_polygons else "map": output}
-    return Refinement(
-        legend,
-        areas,
-        notes=notes + _absent(legend, areas, steps),
-        warnings=warnings,
-        written=written,
-    )
+            written = {"map": output}
+    legend = class_map.info.legend
+    notes += _note_vanished_classes(legend, areas, steps)
+    return Refinement(legend, areas, notes=notes, warnings=warnings, written=written)
 
 
 def refine_in_memory(source: Path | ClassMap, steps: Steps, config: Config) -> DataArray:
+    """Apply `steps` to a map, and return its codes. Notes and warnings become attributes."""
     from landcover.io.maps.arrays import to_array
 
-    class_map, notes, warnings = _recoded(source, steps, config)
+    class_map, notes, warnings = _open_recoded(source, steps, config)
     info = class_map.info
     codes = np.empty(info.grid.window.shape, info.legend.dtype)
     with _sieved(class_map, steps, config.workers) as refined:
-        notes += _absent(info.legend, save_map(refined, codes, None, config.workers), steps)
+        areas = save_map(refined, codes, stage=None, workers=config.workers)
+    notes += _note_vanished_classes(info.legend, areas, steps)
     return to_array(info, codes).assign_attrs(notes=" ".join(notes), warnings=" ".join(warnings))
 
 
-def _recoded(
-    source: Path | ClassMap, steps: Steps, config: Config
-) -> tuple[ClassMap, list[str], list[str]]:
-    """The map with its new legend and its provenance, and notes and warnings."""
+def _check_steps(steps: Steps) -> None:
     if steps.min_area is not None and not 0 <= steps.min_area < math.inf:
         raise ConfigError(
-            f"{Option('min_area')} is in hectares, and cannot be {steps.min_area}. Give one such as 0.5."
+            f"{Option('min_area')} is in hectares, and cannot be {steps.min_area}. "
+            "Give one such as 0.5."
         )
     if steps.spare and steps.min_area is None:
         raise ConfigError(
             f"{Option('spare')} exempts classes from a minimum area. Give {Option('min_area')} too."
         )
-    opened = open_map(source, steps.area)
-    # A value that the config names is a class, even if it is 0.
-    named = [land for land in opened.info.legend.classes if str(land.code) in config.legend]
-    opened, notes = opened.without_background(Legend(tuple(named)), has_codes=True)
-    class_map, warnings = recode(opened, steps.merges, config.legend)
+
+
+def _open_recoded(
+    source: Path | ClassMap, steps: Steps, config: Config
+) -> tuple[ClassMap, list[str], list[str]]:
+    """Return the map with its new legend and provenance, then the notes and the warnings."""
+    _check_steps(steps)
+    opened, notes = without_background(open_map(source, steps.area), config.legend)
+    class_map, warnings = recode(opened, steps.merges, class_entries(config.legend))
     info = class_map.info
-    spared = [info.legend.names[index] for index in find_classes(steps.spare, info)]
-    lost = training_warnings(opened)
-    done = {"map": Path(opened.name).name, "min_area": steps.min_area, "spared": spared}
-    history = {"refined": [*info.provenance.get("refined", []), done], INHERITED_WARNINGS: lost}
-    if steps.min_area and steps.min_area <= (pixel := info.grid.pixel_metres**2 / 1e4):
+
+    pixel_hectares = info.grid.pixel_metres**2 / 1e4
+    if steps.min_area and steps.min_area <= pixel_hectares:
         warnings.append(
             Message(
-                f"One pixel covers {pixel:.3g} ha, so no patch is under {Option('min_area')}, which is in hectares."
+                f"One pixel covers {pixel_hectares:.3g} ha, so no patch is under "
+                f"{Option('min_area')}, which is in hectares."
             )
         )
+    inherited = training_warnings(opened)
+    this_run = {
+        "map": Path(opened.name).name,
+        "min_area": steps.min_area,
+        "spared": [info.legend.names[index] for index in find_classes(steps.spare, info)],
+    }
+    history = {
+        "refined": [*info.provenance.get("refined", []), this_run],
+        INHERITED_WARNINGS: inherited,
+    }
     info = replace(info, provenance=info.provenance | history)
-    return replace(class_map, info=info), notes, lost + warnings
+    return replace(class_map, info=info), notes, inherited + warnings
 
 
 @contextmanager
@@ -146,15 +167,14 @@ def _sieved(class_map: ClassMap, steps: Steps, workers: int | None) -> Iterator[
         return
     from landcover.mapping.sieve import sieved
 
-    with sieved(
-        class_map, steps.min_area, find_classes(steps.spare, class_map.info), workers
-    ) as refined:
+    spared = find_classes(steps.spare, class_map.info)
+    with sieved(class_map, steps.min_area, spared, workers) as refined:
         yield refined
 
 
-def _absent(legend: Legend, areas: ClassAreas, steps: Steps) -> list[str]:
+def _note_vanished_classes(legend: Legend, areas: ClassAreas, steps: Steps) -> list[str]:
     absent = [name for name, pixels in zip(legend.names, areas.pixels, strict=True) if not pixels]
-    note = Message(
-        f"No patch of {listed(absent)} is left. To keep a class's small patches, use {Option('spare')}."
-    )
-    return [note] if absent and steps.min_area else []
+    if not (absent and steps.min_area):
+        return []
+    remedy = f"To keep a class's small patches, use {Option('spare')}."
+    return [Message(f"No patch of {listed(absent)} is left. {remedy}")]

@@ -17,9 +17,11 @@ from landcover.config import Config, load_config
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.places import trained_mask
+from landcover.core.sinks import MapTile, Sink
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.labels.sample_points import CLASS_FIELD, Design, point_fields, write_points
+from landcover.io.maps.background import settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import training_warnings
@@ -207,7 +209,7 @@ def sample_map(
         raise ConfigError(
             f"A QGIS project goes beside the file of points. Give {Option('output')} too."
         )
-    class_map, background = open_map(source, area).without_background()
+    class_map, background = settle_classes(open_map(source, area), config.legend)
     grid, legend = class_map.info.grid, class_map.info.legend
     districts = read_zones(zones, grid) if zones else None
     project = SampleProject.beside(output, class_map, scene) if qgis and output else None
@@ -322,21 +324,38 @@ def _survey(
     class_map: ClassMap, zones: Zones | None, kept: np.ndarray, config: Config
 ) -> tuple[ClassAreas, np.ndarray, Lottery]:
     """One pass over the map: each class's area, how many of its pixels may be drawn, and a stratum's first `kept`."""
-    grid, n_classes = class_map.info.grid, len(class_map.info.legend.classes)
-    trained_pixels, lottery = np.zeros(n_classes, np.int64), Lottery.empty()
+    drawing = _Drawing(class_map, zones, kept, config.seed)
+    areas = class_map.scan("Drawing points", config.workers, [drawing])
+    return areas, areas.pixels - drawing.trained_pixels, drawing.lottery
 
-    def draw(tile: Window, classes: np.ndarray) -> tuple[np.ndarray, Lottery]:
-        trained = trained_mask(class_map.info.trained, grid[tile]) & (classes >= 0)
-        counts = np.bincount(classes[trained], minlength=n_classes)
-        classes[trained] = -1
-        if zones:
-            burnt = zones.burn(tile)
-            classes = np.where(classes < 0, -1, (burnt.present * n_classes)[burnt.local] + classes)
-        return counts, Lottery.hold(classes, tile, grid.pixel_hectares(tile), kept, config.seed)
 
-    def collect(drawn: tuple[np.ndarray, Lottery]) -> None:
-        nonlocal trained_pixels, lottery
-        trained_pixels, lottery = trained_pixels + drawn[0], lottery.join(drawn[1]).winners(kept)
+class _Drawing(Sink):
+    """Draws the first `kept` pixels of each stratum, and counts each class's training pixels."""
 
-    areas = class_map.scan("Drawing points", config.workers, draw, collect)
-    return areas, areas.pixels - trained_pixels, lottery
+    def __init__(
+        self, class_map: ClassMap, zones: Zones | None, kept: np.ndarray, seed: int
+    ) -> None:
+        self._info = class_map.info
+        self._n_classes = len(class_map.info.legend.classes)
+        self._zones = zones
+        self._kept = kept
+        self._seed = seed
+        self.trained_pixels = np.zeros(self._n_classes, np.int64)
+        self.lottery = Lottery.empty()
+
+    def prepare(self, tile: MapTile) -> tuple[np.ndarray, Lottery]:
+        grid = self._info.grid
+        trained = trained_mask(self._info.trained, grid[tile.window]) & (tile.classes >= 0)
+        trained_pixels = np.bincount(tile.classes[trained], minlength=self._n_classes)
+        strata = np.where(trained, np.int16(-1), tile.classes)
+        if self._zones:
+            burnt = self._zones.burn(tile.window)
+            first_stratum = (burnt.present * self._n_classes)[burnt.local]
+            strata = np.where(strata < 0, -1, first_stratum + strata)
+        hectares = grid.pixel_hectares(tile.window)
+        return trained_pixels, Lottery.hold(strata, tile.window, hectares, self._kept, self._seed)
+
+    def add(self, drawn: tuple[np.ndarray, Lottery]) -> None:
+        trained_pixels, lottery = drawn
+        self.trained_pixels += trained_pixels
+        self.lottery = self.lottery.join(lottery).winners(self._kept)

@@ -20,7 +20,7 @@ from scipy import ndimage
 from sklearn.metrics import cohen_kappa_score
 
 import landcover as lc
-from landcover.changes.relation import Regressions
+from landcover.changes.no_change import Regressions
 from landcover.io.maps.reading import open_map
 
 LATER, LOSS = SITE / "simulated_later.tif", SITE / "simulated_loss.tif"

@@ -61,7 +61,12 @@ class ClassField(NamedTuple):
 
 
 def choose_field(
-    fields: pd.DataFrame, wanted: str | None, places: int, title: str, points: bool = False
+    fields: pd.DataFrame,
+    wanted: str | None,
+    places: int,
+    title: str,
+    points: bool = False,
+    max_classes: int = MAX_CLASSES,
 ) -> ClassField:
     """The field `wanted`, or else the one plausible field. `places` counts the features' parts."""
     keys = {column_key(name): name for name in fields.columns}
@@ -71,7 +76,7 @@ def choose_field(
         for name in fields.columns
         if not (_NEVER_CLASS.fullmatch(column_key(name)) or fields[name].dtype.kind in "mM")
         and name not in rgb
-        and len(ClassColumn.of(fields[name].head(_GLANCE)).names) <= MAX_CLASSES
+        and len(ClassColumn.of(fields[name].head(_GLANCE)).names) <= max_classes
     }
     from_gps = "name" in keys and not keys.keys().isdisjoint({"sym", "symbol"})
     if from_gps:  # waypoints, whose `type` a GPS unit fills with "user"
@@ -84,7 +89,9 @@ def choose_field(
     usable = {
         name: column
         for name, column in columns.items()
-        if not (_SERIAL.fullmatch(column_key(name)) or _objection(name, column, places))
+        if not (
+            _SERIAL.fullmatch(column_key(name)) or _objection(name, column, places, max_classes)
+        )
     }
     known = [(keys[a], keys[b]) for a, b in _TRAINING_FILES if keys.get(a) in usable and b in keys]
     if wanted:
@@ -117,7 +124,7 @@ def choose_field(
             f"{problem}. Its fields are {listed(fields.columns, 40)}. Name the class field with {Option('field')}."
         )
     column = columns.get(name) or ClassColumn.of(fields[name])
-    if objection := _objection(name, column, places):
+    if objection := _objection(name, column, places, max_classes):
         others = f", such as {listed(usable)}" if usable else ""
         raise InputError(
             f"The field {name!r} of {title} {objection}. Give {Option('field')} a field of classes{others}."
@@ -209,7 +216,9 @@ def is_class_like(name: str) -> bool:
     return _CLASS_LIKE.fullmatch(column_key(name)) is not None
 
 
-def _objection(name: str, column: ClassColumn, places: int) -> str | None:
+def _objection(
+    name: str, column: ClassColumn, places: int, max_classes: int = MAX_CLASSES
+) -> str | None:
     """Why a field cannot hold classes."""
     count = len(column.names)
     if not count:
@@ -224,8 +233,8 @@ def _objection(name: str, column: ClassColumn, places: int) -> str | None:
         return (
             f"has {count:,} different values in {column.filled:,} features, so it is an identifier"
         )
-    if count > MAX_CLASSES:
-        return f"has {count:,} different values, past the limit of {MAX_CLASSES} classes"
+    if count > max_classes:
+        return f"has {count:,} different values, past the limit of {max_classes} classes"
     return None
 
 

@@ -13,11 +13,12 @@ import pyproj
 
 from landcover.config.sections import LabelSettings, LegendEntry
 from landcover.core.grid import Grid
-from landcover.core.legend import Legend
+from landcover.core.legend import MAX_CLASSES, Legend
 from landcover.core.names import counted, find_name, listed
-from landcover.errors import ConfigError, InputError, Message, Option
+from landcover.errors import ConfigError, InputError
 from landcover.io.labels.legend import FoundClass, build_legend, found_in
 from landcover.io.labels.placing import LabelPixels, PlacedLabels, place_raster
+from landcover.io.maps.background import class_entries, without_background
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 
@@ -83,6 +84,7 @@ def read_labels(
     legend: Mapping[str, LegendEntry] | None = None,
     *,
     min_classes: int = 2,
+    max_classes: int = MAX_CLASSES,
     against: Legend | None = None,
 ) -> Labels:
     """Read, repair and name the labels in files, folders or GeoDataFrames. `Labels.on` then lays them on a grid.
@@ -103,10 +105,15 @@ def read_labels(
     if rasters:
         labels = _from_raster(open_map(rasters[0]), settings, legend or {}, against, min_classes)
     else:
-        labels = _from_features(given, title, settings, legend or {})
+        labels = _from_features(given, title, settings, legend or {}, max_classes)
     present = labels.legend.names
     if labels.places is not None:
         present = [present[index] for index in np.unique(labels.places["class_index"])]
+    if len(labels.legend.classes) > max_classes:
+        raise InputError(
+            f"{title} has {len(labels.legend.classes)} classes, past the limit of {max_classes} "
+            "classes. Merge some, for example with `landcover refine --merge`."
+        )
     if len(present) < min_classes:
         where = f"the field {labels.field!r} of {title}" if labels.field else title
         raise InputError(
@@ -137,18 +144,12 @@ def _from_raster(
     against: Legend | None,
     min_classes: int,
 ) -> Labels:
-    # What the config names, or the map has, is a class. So is the 0 of a raster of "this" and "not this".
-    own = source.info.legend.classes
-    named = [
-        land
-        for land in own
-        if any(key == str(land.code) or e.code == land.code for key, e in entries.items())
-    ]
-    labelled, _ = source.without_background(
-        Legend((*named, *(against.classes if against else ()))), has_codes=True
-    )
-    source = labelled if len(labelled.info.legend.classes) >= min_classes else source
-    built = build_legend(found_in(source.info.legend), entries, source.name)
+    labelled, background = without_background(source, entries, against, is_labels=True)
+    if len(labelled.info.legend.classes) >= min_classes:
+        source = labelled
+    else:  # 0 is a class in a raster of "this" and "not this"
+        background = list(source.notes)
+    built = build_legend(found_in(source.info.legend), class_entries(entries), source.name)
     crs = source.info.grid.crs or _given_crs(settings)
     notes = (
         []
@@ -157,14 +158,7 @@ def _from_raster(
             f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."
         ]
     )
-    notes += [
-        Message(
-            f"The value {land.code} in {source.name} was taken as no-data. "
-            f"If it is a class, name it: {Option(f'legend.{land.code}.name', 'water')}."
-        )
-        for land in own
-        if land not in source.info.legend.classes
-    ]
+    notes += background
     place = partial(place_raster, source, built.indices, crs)
     return Labels(
         built.legend, None, "raster", True, notes, built.warnings, {}, source.files, None, place
@@ -176,6 +170,7 @@ def _from_features(
     title: str,
     settings: LabelSettings,
     entries: Mapping[str, LegendEntry],
+    max_classes: int,
 ) -> Labels:
     import geopandas as gpd
     import shapely
@@ -194,7 +189,7 @@ def _from_features(
             f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits."
         )
     points = not shapely.get_dimensions(parts.shapes).any()
-    field = choose_field(fields_of(features), wanted, len(parts.shapes), title, points)
+    field = choose_field(fields_of(features), wanted, len(parts.shapes), title, points, max_classes)
     unknown = [None] * len(field.column.names)
     found = map(
         FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown

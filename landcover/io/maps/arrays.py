@@ -1,6 +1,8 @@
-"""A map as a DataArray. Its attributes are the map file's tags, and a coordinate stands in for the side file.
+"""A map as a DataArray.
 
-rioxarray writes an array's attributes into a GeoTIFF, but not those of its coordinates.
+The array's attributes are the map file's tags. The training pixels are located by a coordinate in
+place of the side file, because rioxarray writes an array's attributes into a GeoTIFF, but not the
+attributes of its coordinates.
 """
 
 from __future__ import annotations
@@ -30,24 +32,27 @@ _UNTAGGED = (
 def to_array(
     info: MapInfo, codes: np.ndarray, confidence: np.ndarray | None = None
 ) -> xr.DataArray:
+    """Wrap (rows, cols) class codes as a georeferenced array, with `confidence` as a coordinate."""
     array = on_grid(codes, info.grid, info.legend.nodata, **info.tags).rename("class")
     if info.trained_text:
         array = array.assign_coords(trained=xr.Variable((), 0, {"places": info.trained_text}))
-    return array if confidence is None else array.assign_coords(confidence=(("y", "x"), confidence))
+    if confidence is not None:
+        array = array.assign_coords(confidence=(("y", "x"), confidence))
+    return array
 
 
 def map_of(array: object, name: str = "<map in memory>") -> ClassMap:
-    """The map in an array of class codes, which is not copied."""
+    """Open a DataArray of class codes as a map, without copying it."""
     if not isinstance(array, xr.DataArray):
         raise InputError(
             f"A map is a path or a DataArray of class codes, not {type(array).__name__}."
         )
-    tags, places = dict(array.attrs), _trained_text(array)
-    if places:
-        with suppress(
-            ValueError, KeyError, TypeError
-        ):  # damaged places are reported when they are read
-            tags.setdefault(TRAINED_TAG, json.dumps(json.loads(places)["map"]))
+    tags = dict(array.attrs)
+    trained_text = _trained_text(array)
+    if trained_text:
+        # Damaged text is reported later, by `decode`.
+        with suppress(ValueError, KeyError, TypeError):
+            tags.setdefault(TRAINED_TAG, json.dumps(json.loads(trained_text)["map"]))
     array, grid = upright(array)
     if array.size != grid.height * grid.width:
         raise InputError(
@@ -57,22 +62,36 @@ def map_of(array: object, name: str = "<map in memory>") -> ClassMap:
         raise InputError(
             f"A map holds numbers, but the array's type is {array.dtype}. Give class codes."
         )
-    read = partial(_read_values, array.squeeze(array.dims[:-2]).variable, array.rio.nodata)
-    found = decode(
-        CodeRaster(name, grid, read, tags, "its coordinate `trained`", places, *names_in_tags(tags))
+    layer = array.squeeze(array.dims[:-2]).variable
+    raster = CodeRaster(
+        name=name,
+        grid=grid,
+        read=partial(_read_values, layer, array.rio.nodata),
+        tags=tags,
+        has_nodata_value=array.rio.nodata is not None,
+        class_names=names_in_tags(tags),
+        trained_text=trained_text,
+        trained_source="its coordinate `trained`",
     )
-    return found if places or TRAINED_TAG in tags else replace(found, warnings=(_UNTAGGED,))
+    if trained_text or TRAINED_TAG in tags:
+        return decode(raster)
+    return replace(decode(raster), warnings=(_UNTAGGED,))
 
 
 def _read_values(
     layer: xr.Variable, nodata: float | None, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
     values = layer[window.top : window.bottom, window.left : window.right].to_numpy()
-    return values, np.isfinite(values) & (nodata is None or values != nodata)
+    valid = np.isfinite(values)
+    if nodata is not None:
+        valid &= values != nodata
+    return values, valid
 
 
 def _trained_text(array: xr.DataArray) -> str | None:
-    """Where the map was trained: from its coordinate, or from beside the file that it was opened from."""
+    """Locate the training pixels by the array's coordinate, or by the side file of its source."""
     if "trained" in array.coords and "places" in array["trained"].attrs:
         return str(array["trained"].attrs["places"])
-    return read_trained_file(Path(array.encoding["source"])) if "source" in array.encoding else None
+    if "source" in array.encoding:
+        return read_trained_file(Path(array.encoding["source"]))
+    return None

@@ -3,40 +3,34 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import Legend
-from landcover.core.names import listed, name_key
 from landcover.core.places import TrainedPlaces, trained_on
-from landcover.core.progress import track
-from landcover.core.tiles import stream, tiles_of
+from landcover.core.sinks import MapTile, Sink, feed
+from landcover.core.tiles import tiles_of
 from landcover.version import VERSION
 
-Result = TypeVar("Result")
-
-LEGEND_TAG, TRAINED_TAG, PROVENANCE_TAG = (
-    "LANDCOVER_LEGEND",
-    "LANDCOVER_TRAINED",
-    "LANDCOVER_PROVENANCE",
-)
-_NO_CLASS = re.compile(
-    r"(un|not?)[ _-]?(classified|class|data|mapped|defined|labell?ed)|background|masked( pixels)?",
-    re.I,
-)
+LEGEND_TAG = "LANDCOVER_LEGEND"
+TRAINED_TAG = "LANDCOVER_TRAINED"
+PROVENANCE_TAG = "LANDCOVER_PROVENANCE"
 
 
 @dataclass(frozen=True)
 class MapInfo:
-    """All that a map says of itself. `provenance` is anything that JSON can hold."""
+    """The metadata of a map.
+
+    `trained` locates the training pixels. `provenance` says how the map was made, in any values
+    that JSON can hold. It is empty for a map from another program.
+    """
 
     grid: Grid
     legend: Legend
@@ -45,27 +39,25 @@ class MapInfo:
 
     @property
     def tags(self) -> dict[str, Any]:
-        """Tags travel with a shared map, so they give the number of trained pixels but not their places."""
-        stored = {
-            LEGEND_TAG: self.legend.to_json(),
-            TRAINED_TAG: self._trained_mark,
-            PROVENANCE_TAG: self.provenance,
-        }
-        return {tag: json.dumps(value) for tag, value in stored.items()} | {
-            "LANDCOVER_VERSION": VERSION
+        """The raster's tags. A map may be shared, so they do not locate the training pixels."""
+        return {
+            LEGEND_TAG: json.dumps(self.legend.to_json()),
+            TRAINED_TAG: json.dumps(self._trained_mark),
+            PROVENANCE_TAG: json.dumps(self.provenance),
+            "LANDCOVER_VERSION": VERSION,
         }
 
     @property
     def trained_text(self) -> str | None:
-        """The text of the side file that locates the trained pixels, if any is on the map."""
+        """The text of the side file that locates the training pixels, if any is on the map."""
         places = self._trained_here
-        return (
-            json.dumps({"map": self._trained_mark, **places.to_json()}) if places.pixels else None
-        )
+        if not places.pixels:
+            return None
+        return json.dumps({"map": self._trained_mark, **places.to_json()})
 
     @property
     def _trained_mark(self) -> dict[str, Any]:
-        """In both the map and its side file, so that another map's is not taken for it."""
+        """A mark that the map and its side file both hold, to show that they belong together."""
         return {"pixels": self._trained_here.pixels, "model": self.provenance.get("model")}
 
     @cached_property
@@ -75,11 +67,12 @@ class MapInfo:
 
 @dataclass(frozen=True)
 class ClassMap:
-    """A file, an array, a mosaic, or another map with a step applied to it.
+    """A map of classes: a file, an array, a mosaic, or another map with a step applied to it.
 
-    `read` gives a new array of each pixel's index in the legend, -1 where it has no class or is not `inside`. It is
-    safe to call from several threads, and takes any window, also past the edge. So a step on a finished map is a
-    function that returns `replace(source, read=...)`, and gets a margin from `source.read(window.pad(margin))`.
+    `read(window)` returns a new int16 array (rows, cols) of each pixel's index in the legend. It
+    holds -1 where a pixel has no class or lies outside the study area. Several threads may call
+    it, and the window may reach past the edge. So a step on a finished map is a function that
+    returns `replace(source, read=...)`, and reads a margin with `source.read(window.pad(margin))`.
     """
 
     name: str  # for messages
@@ -88,60 +81,53 @@ class ClassMap:
     area: Callable[[Window], np.ndarray] | None = None  # True inside the study area
     files: tuple[Path, ...] = ()  # everything on disk that `read` depends on
     warnings: tuple[str, ...] = ()  # about `info.trained`
+    notes: tuple[str, ...] = ()  # what was inferred when the map was opened
+    marks_nodata: bool = True  # False if the raster has no no-data value, mask or NaN
+    uncropped: ClassMap | None = None  # the map before it was cropped to its study area
 
     def inside(self, window: Window) -> np.ndarray:
+        """Return (rows, cols) booleans that are True on the grid and inside the study area."""
         return self.info.grid.inside(window, self.area)
 
+    def read_tile(self, window: Window) -> MapTile:
+        """Read a window as the tile that a sink takes."""
+        return MapTile(window, self.read(window))
+
     def scan(
-        self,
-        stage: str | None = None,
-        workers: int | None = 1,
-        work: Callable[[Window, np.ndarray], Result] | None = None,
-        collect: Callable[[Result], object] | None = None,
+        self, stage: str | None = None, workers: int | None = 1, sinks: Sequence[Sink] = ()
     ) -> ClassAreas:
-        """Stream over the map once, and return its areas. `stage` names the progress bar.
+        """Read the map once, give each tile to all `sinks`, and return the areas of the classes.
 
-        `work(tile, classes)` runs on the threads, and `collect` gets its results in the tiles' order.
+        `stage` names the progress bar, and `workers` is the number of threads.
         """
-        grid, n_classes = self.info.grid, len(self.info.legend.classes)
+        counter = _AreaCounter(self)
+        feed([counter, *sinks], self.read_tile, tiles_of(self.info.grid.window), workers, stage)
+        return counter.areas
 
-        def scan_tile(tile: Window) -> tuple[ClassAreas, Any]:
-            classes, inside = self.read(tile), self.area(tile) if self.area else None
-            counted = ClassAreas.count(classes, inside, grid.pixel_hectares(tile), n_classes)
-            return counted, work(tile, classes) if work else None
+    def with_legend(self, legend: Legend, indices: Sequence[int] | np.ndarray) -> ClassMap:
+        """Return the map with another legend.
 
-        tiles, areas = tiles_of(grid.window), ClassAreas.empty(n_classes)
-        for counted, result in track(stream(scan_tile, tiles, workers), stage, len(tiles)):
-            areas += counted
-            if collect:
-                collect(result)
-        return areas
-
-    def without_background(
-        self, reference: Legend | None = None, has_codes: bool = False
-    ) -> tuple[ClassMap, list[str]]:
-        """The map without what other programs write for "no class" and leave untagged, and a note if it had any.
-
-        That is a 0 with no name, or a class named Unclassified or the like, unless the reference has it too.
+        `indices` has each present class's index in `legend`, or -1 if it becomes no-data.
         """
-        classes, theirs = self.info.legend.classes, reference.classes if reference else ()
-        names = {name_key(land.name) for land in theirs}
-        blank = [
-            land
-            for land in classes
-            if (land.name == "0" or _NO_CLASS.fullmatch(land.name))
-            and name_key(land.name) not in names
-            and not (has_codes and land.code == 0 and any(other.code == 0 for other in theirs))
-        ]
-        if self.info.provenance or not 0 < len(blank) < len(classes):
-            return self, []
-        kept = [land for land in classes if land not in blank]
-        indices = np.array(
-            [*(kept.index(land) if land in kept else -1 for land in classes), -1], np.int16
+        # A pixel with no class holds -1, and so takes the last entry.
+        lookup = np.append(indices, -1).astype(np.int16)
+        return replace(
+            self,
+            info=replace(self.info, legend=legend),
+            read=lambda window: lookup.take(self.read(window)),
         )
-        note = (
-            f"The value {listed([str(land.code) for land in blank])} of {Path(self.name).name} was taken as no-data. "
-            "If it is a class, give it a name of its own among the raster's category names."
-        )
-        info = replace(self.info, legend=Legend(tuple(kept)))
-        return replace(self, info=info, read=lambda window: indices.take(self.read(window))), [note]
+
+
+class _AreaCounter(Sink):
+    def __init__(self, class_map: ClassMap) -> None:
+        self._map = class_map
+        self._n_classes = len(class_map.info.legend.classes)
+        self.areas = ClassAreas.empty(self._n_classes)
+
+    def prepare(self, tile: MapTile) -> ClassAreas:
+        inside = self._map.area(tile.window) if self._map.area else None
+        pixel_hectares = self._map.info.grid.pixel_hectares(tile.window)
+        return ClassAreas.count(tile.classes, inside, pixel_hectares, self._n_classes)
+
+    def add(self, tile_areas: ClassAreas) -> None:
+        self.areas += tile_areas

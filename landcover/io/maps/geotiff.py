@@ -100,7 +100,7 @@ def writing_raster(
             after_raster.enter_context(replacing(sidecar)).write_text(
                 text, encoding="utf-8", newline=""
             )
-        after_raster.push(lambda failure, *_: None if failure else _remove_sidecars(path))
+        after_raster.push(lambda failure, *_: None if failure else remove_sidecars(path))
 
 
 def _compress(staged: Path, target: Path, workers: int | None) -> None:
@@ -134,7 +134,7 @@ def _check_whole(path: Path) -> None:
                     raise OSError(INCOMPLETE)
 
 
-def _remove_sidecars(path: Path) -> None:
+def remove_sidecars(path: Path) -> None:
     """Remove what describes an earlier raster of this name. A style of the user's own stays."""
     by_others = (path.with_name(path.name + ending) for ending in (".ovr", ".msk", ".vat.dbf"))
     for stale in (aux_file(path), trained_file(path), *by_others):

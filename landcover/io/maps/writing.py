@@ -49,14 +49,8 @@ def save_map(
     class_map: ClassMap, target: Path | np.ndarray, stage: str | None, workers: int | None
 ) -> ClassAreas:
     """Write any map to a file or an array, and return its areas."""
-    legend = class_map.info.legend
-    with writing_map(target, class_map.info, workers) as write:
-        return class_map.scan(
-            stage,
-            workers,
-            lambda tile, classes: (tile, codes_of(classes, legend)),
-            lambda done: write(*done),
-        )
+    with map_output(target, class_map.info, workers) as output:
+        return class_map.scan(stage, workers, [output])
 
 
 def codes_of(classes: np.ndarray, legend: Legend) -> np.ndarray:

@@ -105,14 +105,19 @@ def picture_layer(path: Path, name: str) -> Layer:
         return Layer(title, path, dataset.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
 
 
-def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -> None:
-    """A project that opens on `grid`, with `layers` from top to bottom."""
+def write_project(
+    path: Path, title: str, grid: Grid, layers: Sequence[Layer], folder: Path | None = None
+) -> None:
+    """Write a project that opens on `grid`, with `layers` from top to bottom.
+
+    `folder` is where the project will lie, if it is to be moved there afterwards.
+    """
     root = Element("qgis", version=QGIS_VERSION, projectname=title)
     add(root, "title", title)
     _add_crs(add(root, "projectCrs"), grid.crs)
     tree, stored = add(root, "layer-tree-group"), add(root, "projectlayers")
     for number, layer in enumerate(layers):
-        _add_layer(tree, stored, f"landcover_layer_{number}", layer, path.parent)
+        _add_layer(tree, stored, f"landcover_layer_{number}", layer, folder or path.parent)
     canvas = add(root, "mapcanvas", name="theMapCanvas")
     _add_crs(add(canvas, "destinationsrs"), grid.crs)
     bounds = dict(zip(("xmin", "ymin", "xmax", "ymax"), grid.bounds, strict=True))

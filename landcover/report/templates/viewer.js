@@ -58,6 +58,11 @@
     layers.forEach((layer, index) => {
       choosers.forEach((chooser) => layer.classList.toggle(chooser.name, Number(chooser.value) === index));
     });
+    for (const legend of viewer.querySelectorAll("[data-pictures]")) {
+      const pictures = legend.dataset.pictures.split(" ");
+      const isUsed = choosers.some((chooser) => pictures.includes(chooser.value));
+      legend.classList.toggle("unused", !isUsed);
+    }
   }
 
   const pointers = new Map();
@@ -102,6 +107,8 @@
   });
   for (const button of viewer.querySelectorAll("button")) button.addEventListener("click", () => zoomBy(ZOOMS[button.value]));
   for (const chooser of choosers) chooser.addEventListener("change", choose);
+  // After Back, a browser may restore the lists' values without a "change" event.
+  window.addEventListener("pageshow", choose);
 
   viewer.classList.add("live");
   stage.tabIndex = 0;

@@ -196,7 +196,7 @@ def test_a_foreign_map_keeps_its_palette_and_category_names(tmp_path):
     [
         (CODES / 2, "whole numbers"),
         (CODES.astype("int16") - 9, "whole numbers"),
-        (CODES.cumsum(axis=1, dtype="uint16"), "more than 64"),
+        (CODES.cumsum(axis=1, dtype="uint16"), "more than 256"),
         (CODES * 0, "Every pixel"),
     ],
 )
