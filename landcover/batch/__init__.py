@@ -1,4 +1,4 @@
-"""Many inputs on threads or a Dask cluster: resumable, seamless across files, and joined in a mosaic."""
+"""Many inputs on threads or on a Dask cluster. A run can be resumed, and joined in a mosaic."""
 
 from landcover.batch.results import BatchResult, InputResult
 from landcover.batch.run import run_batch

@@ -1,4 +1,4 @@
-"""The Dask side: the user's cluster, reached through its scheduler."""
+"""The user's Dask cluster, reached through its scheduler."""
 
 from __future__ import annotations
 
@@ -13,28 +13,29 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
-from landcover.batch.pool import Task
+from landcover.batch.pool import Pool, Task
 from landcover.core.names import listed
 from landcover.errors import ConfigError, LandcoverError
 from landcover.version import VERSION
 
 WAIT_FOR_WORKERS = 60  # seconds
+_RECOUNT_AFTER = 5  # seconds; a cluster may grow
 
 
 class Cluster:
-    """Every worker holds a copy of the shared object, also one that joins later."""
+    """Runs tasks on Dask workers. Each has a copy of the shared object, even if it joins late."""
 
     def __init__(self, client: Client, name: str) -> None:
-        self._client, self._name = client, name
-        self._threads, self._counted = 0, 0.0
+        self._client = client
+        self._name = name
+        self._threads = 0
+        self._counted_at = 0.0
 
     def count_threads(self) -> int:
         self._check_connection()
-        if not self._threads or time.monotonic() > self._counted + 5:  # a cluster may grow
-            self._threads, self._counted = (
-                max(sum(self._client.nthreads().values()), 1),
-                time.monotonic(),
-            )
+        if not self._threads or time.monotonic() > self._counted_at + _RECOUNT_AFTER:
+            self._threads = max(sum(self._client.nthreads().values()), 1)
+            self._counted_at = time.monotonic()
         return self._threads
 
     def submit(self, task: Task) -> Future:
@@ -62,15 +63,19 @@ class Cluster:
 
 
 class _Shared(WorkerPlugin):
+    """Carries the shared object to every worker."""
+
     def __init__(self, value: object) -> None:
         self.value = value
 
 
 class _Call:
-    """Opaque to Dask, which would otherwise search the arguments for tasks."""
+    """A task that hides its arguments, since Dask would search them for further tasks."""
 
     def __init__(self, name: str, method: str, arguments: tuple[Any, ...]) -> None:
-        self._name, self._method, self._arguments = name, method, arguments
+        self._name = name
+        self._method = method
+        self._arguments = arguments
 
     def __call__(self) -> Any:
         shared: Any = get_worker().plugins[self._name]
@@ -78,22 +83,22 @@ class _Call:
         try:
             return method(*self._arguments)
         except LandcoverError as error:
-            return LandcoverError(
-                error.message
-            )  # without its causes, since GDAL's errors cannot be unpickled
+            # It goes back without its causes, since GDAL's errors cannot be unpickled.
+            return LandcoverError(error.message)
         except Exception as error:
             logging.getLogger("distributed.worker").exception("A task of landcover failed")
             return RuntimeError(repr(error))
 
 
 @contextmanager
-def open_cluster(shared: object, scheduler: str) -> Iterator[Cluster]:
+def open_cluster(shared: object, scheduler: str) -> Iterator[Pool]:
+    """Open a pool that calls the methods of `shared` on the cluster at the address `scheduler`."""
     with _connect(scheduler) as client:
         _check_workers(client, scheduler)
         name = f"landcover-{uuid.uuid4().hex}"
         client.register_plugin(_Shared(shared), name=name)
         try:
-            yield Cluster(client, name)
+            yield Pool(Cluster(client, name))
         finally:
             if client.status == "running":
                 with suppress(OSError):
@@ -105,8 +110,8 @@ def _connect(address: str) -> Client:
         return Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ConfigError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that `dask scheduler` printed, "
-            "such as tcp://HOST:8786."
+            f"Cannot reach a Dask scheduler at {address} ({error}). "
+            "Give the address that `dask scheduler` printed, such as tcp://HOST:8786."
         ) from error
 
 
@@ -115,21 +120,20 @@ def _check_workers(client: Client, address: str) -> None:
         client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
     except TimeoutError as error:
         raise ConfigError(
-            f"No worker joined the scheduler in {WAIT_FOR_WORKERS} seconds. Start some with `dask worker {address}`."
+            f"No worker joined the scheduler in {WAIT_FOR_WORKERS} seconds. "
+            f"Start some with `dask worker {address}`."
         ) from error
 
-    def running_version() -> (
-        str | None
-    ):  # nested, so that it travels as code and needs no landcover to arrive
-        return importlib.import_module("landcover").__version__ if find_spec("landcover") else None
+    # This function is nested so that it travels as code, and can run where landcover is missing.
+    def running_version() -> str:
+        if not find_spec("landcover"):
+            return "none"
+        return str(importlib.import_module("landcover").__version__)
 
     versions = client.run(running_version)
-    if others := [
-        f"{worker} has {version or 'none'}"
-        for worker, version in versions.items()
-        if version != VERSION
-    ]:
+    others = [f"{worker} has {version}" for worker, version in versions.items() if version != VERSION]
+    if others:
         raise ConfigError(
-            f"This is landcover {VERSION}, but not every worker has that version: {listed(others)}. "
-            "Install the same version everywhere, and restart the workers."
+            f"This is landcover {VERSION}, but not every worker has that version: "
+            f"{listed(others)}. Install the same version everywhere, and restart the workers."
         )

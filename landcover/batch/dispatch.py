@@ -1,17 +1,16 @@
-"""From inputs to jobs, and from jobs to tasks."""
+"""Cutting the work of a run into tasks, and gathering their results."""
 
 from __future__ import annotations
 
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import Any
 
-from landcover.batch.folder import Folder, digest, place_of
-from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
+from landcover.batch.folder import Folder
+from landcover.batch.jobs import Header, Job, Paths
 from landcover.batch.pool import Pool, Task
 from landcover.batch.results import InputResult
-from landcover.batch.work import Header, Job, Paths, tiles_for
 from landcover.config import Config
 from landcover.core.grid import Window
 from landcover.core.progress import display, track
@@ -19,107 +18,88 @@ from landcover.io.claims import scratch_for
 from landcover.io.scenes.sources import is_archive
 from landcover.mapping.classified_tile import TileCounts
 
-_SURVEY_GROUP = 32
-# An input is split into tiles if it exceeds an eighth of one thread's work, so that the threads finish together.
+_MOST_HEADERS_A_TASK = 32
+# An input is split into tiles if it is over an eighth of one thread's work, so that the threads
+# finish together.
 _SHARES_PER_THREAD = 8
 
 
-def survey(pool: Pool, inputs: dict[str, Paths]) -> dict[str, Header | InputResult]:
-    """Each input's header, or its failure."""
-    archives = [[name] for name, paths in inputs.items() if is_archive(paths[0])]
-    plain = [name for name, paths in inputs.items() if not is_archive(paths[0])]
-    size = min(_SURVEY_GROUP, len(plain) // pool.threads + 1)
-    groups = archives + [plain[start : start + size] for start in range(0, len(plain), size)]
-    tasks = (Task(group, "survey", ([inputs[name] for name in group],)) for group in groups)
-    found: dict[str, Header | InputResult] = {}
-    for group, headers in track(pool.run(tasks), "Opening the inputs", len(groups)):
-        if not isinstance(headers, Exception):
-            found.update(zip(group, headers, strict=True))
-        elif len(group) == 1:
-            found[group[0]] = InputResult.failure(headers)
-        else:  # find the one that is to blame
-            for name in group:
-                pool.follow_with(Task([name], "survey", ([inputs[name]],)))
-    return {name: found[name] for name in inputs}
+def read_headers(pool: Pool, paths: dict[str, Paths]) -> dict[str, Header | InputResult]:
+    """Return each input's header, or its failure, in the order of `paths`."""
+    # An archive is slow to open, so it has a task to itself.
+    groups = [[name] for name in paths if is_archive(paths[name][0])]
+    plain = [name for name in paths if not is_archive(paths[name][0])]
+    size = min(_MOST_HEADERS_A_TASK, len(plain) // pool.threads + 1)
+    groups += [plain[start : start + size] for start in range(0, len(plain), size)]
+
+    def task_for(names: list[str]) -> Task:
+        return Task(names, "read_headers", ([paths[name] for name in names],))
+
+    headers: dict[str, Header | InputResult] = {}
+    results = pool.run(map(task_for, groups))
+    for names, result in track(results, "Opening the inputs", len(groups)):
+        if not isinstance(result, Exception):
+            headers.update(zip(names, result, strict=True))
+        elif len(names) == 1:
+            headers[names[0]] = InputResult.failure(result)
+        else:  # try each alone, to find the one that fails
+            for name in names:
+                pool.follow_with(task_for([name]))
+    return {name: headers[name] for name in paths}
 
 
-def plan(
-    inputs: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int
-) -> list[Job]:
-    """A job for each input with ground to map. `recipe` stands for the model and the settings."""
-    names = list(headers)
-    footprints = [
-        Footprint(name, header.grid, header.date or date_in_path(Path(str(inputs[name][0]))))
-        for name, header in headers.items()
-    ]
-    jobs = []
-    for (name, header), near in zip(
-        headers.items(), find_neighbours(footprints, reach), strict=True
-    ):
-        if isinstance(header.crop, Window):
-            seen = header.crop.pad(reach)
-            used = [
-                (place, names[index])
-                for place, index in near.items()
-                if not place.intersect(seen).empty
-            ]
-            key = digest(
-                recipe,
-                header.contents.stamp,
-                [(place, headers[o].contents.stamp) for place, o in used],
-            )
-            origin = {"place": place_of(inputs[name]), "input": header.contents.identity}
-            neighbours = tuple((place, inputs[other]) for place, other in used)
-            jobs.append(Job(name, inputs[name], key, origin, header.crop, neighbours))
-    return jobs
-
-
-def recount(pool: Pool, jobs: Sequence[Job]) -> dict[str, InputResult]:
-    """The outcomes of those finished maps that can still be read."""
-    results = pool.run(Task(job.name, "recount", (job,)) for job in jobs)
-    checked = track(results, "Checking finished maps" if jobs else None, len(jobs))
-    return {name: outcome for name, outcome in checked if isinstance(outcome, InputResult)}
-
-
-def reproduce(pool: Pool, jobs: Sequence[Job]) -> dict[str, bool | Exception]:
-    """Whether each input gives the map that has its name."""
-    results = pool.run(Task(job.name, "reproduces", (job,)) for job in jobs)
-    return dict(track(results, "Checking maps of an earlier release" if jobs else None, len(jobs)))
+def run_for_each(pool: Pool, method: str, jobs: Sequence[Job], stage: str) -> dict[str, Any]:
+    """Call a method of the workers on each job. Return each result or exception, by input name."""
+    if not jobs:
+        return {}
+    results = pool.run(Task(job.name, method, (job,)) for job in jobs)
+    return dict(track(results, stage, len(jobs)))
 
 
 def classify_jobs(
     pool: Pool, jobs: Sequence[Job], folder: Folder, config: Config
 ) -> dict[str, InputResult]:
-    """Most inputs are one task each. A large one is a task for each tile, and then one that writes its map."""
-    n_tiles = {job.name: len(tiles_for(job, config)) for job in jobs}
-    total = sum(n_tiles.values())
+    """Make the maps of `jobs`, and return the outcomes by input name.
+
+    Most inputs are one task each. A large one has a task for each tile, and then one that assembles
+    its map.
+    """
+    tile_counts = {job.name: len(job.tiles(config)) for job in jobs}
+    all_tiles = sum(tile_counts.values())
     scratches = {job.name: scratch_for(folder.confidence(job.name)) for job in jobs}
     outcomes: dict[str, InputResult] = {}
     finished: dict[str, dict[Window, TileCounts]] = defaultdict(dict)
 
+    def task(method: str, job: Job, *arguments: object) -> Task:
+        return Task((job, method), method, (job, *arguments))
+
     def tasks() -> Iterator[Task]:
         for job in jobs:
-            if n_tiles[job.name] <= max(1, total / pool.threads / _SHARES_PER_THREAD):
-                yield Task((job, "map_input"), "map_input", (job,))
+            if tile_counts[job.name] <= max(1, all_tiles / pool.threads / _SHARES_PER_THREAD):
+                yield task("map_input", job)
                 continue
-            for tile in tiles_for(job, config):
-                if job.name not in outcomes:
-                    yield Task((job, "map_tile"), "map_tile", (job, tile, scratches[job.name]))
+            for tile in job.tiles(config):
+                if job.name not in outcomes:  # none of its tiles has failed
+                    yield task("map_tile", job, tile, scratches[job.name])
 
-    with display.get()("Classifying tiles", total) as advance:
-        for (job, step), result in pool.run(tasks()):
-            for _ in range({"map_input": n_tiles[job.name], "map_tile": 1, "assemble": 0}[step]):
+    with display.get()("Classifying tiles", all_tiles) as advance:
+        for (job, method), result in pool.run(tasks()):
+            if method == "map_input":
+                for _ in range(tile_counts[job.name]):
+                    advance()
+            elif method == "map_tile":
                 advance()
+            else:
+                shutil.rmtree(scratches[job.name], ignore_errors=True)
+
             if isinstance(result, Exception):
                 outcomes.setdefault(job.name, InputResult.failure(result))
-            elif step == "map_tile":
-                tile, counted = result
-                finished[job.name][tile] = counted
-                if len(finished[job.name]) == n_tiles[job.name]:
-                    arguments = job, scratches[job.name], finished.pop(job.name)
-                    pool.follow_with(Task((job, "assemble"), "assemble", arguments))
+            elif method == "map_tile":
+                tile, counts = result
+                finished[job.name][tile] = counts
+                if len(finished[job.name]) == tile_counts[job.name]:
+                    by_tile = finished.pop(job.name)
+                    pool.follow_with(task("assemble", job, scratches[job.name], by_tile))
             else:
                 outcomes[job.name] = result
-            if step == "assemble":
-                shutil.rmtree(scratches[job.name], ignore_errors=True)
     return outcomes

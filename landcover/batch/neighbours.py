@@ -1,4 +1,4 @@
-"""Tiles that abut on one grid lend each other their margins, so that the borders between files do not show."""
+"""Tiles of one image lend each other their margins, so that no border between files shows."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -18,121 +17,179 @@ import numpy as np
 from landcover.core.grid import Grid, Window, place_on
 from landcover.core.scene import Pixels, Read
 from landcover.errors import LandcoverError, NetworkError
+from landcover.series.dates import date_in_name
 
-# A year since the first Landsat, alone or with its month and day, or with its day of the year.
-_DATE = re.compile(
-    r"(?<!\d)(197[2-9]|19[89]\d|20\d\d)(?:([-_.]?)(0[1-9]|1[0-2])\2([0-3]\d)|([0-3]\d\d))?(?!\d)"
-)
+_YEAR = re.compile(r"(?<!\d)(?:197[2-9]|19[89]\d|20\d\d)(?!\d)")  # since the first Landsat
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_PHASES = 50  # the parts into which a pixel's width is cut, to find grids that may line up
 
 
 class Footprint(NamedTuple):
+    """Where and when an input was imaged."""
+
     name: str
     grid: Grid
-    date: str | None
+    date: str | None  # YYYY-MM-DD, or only YYYY
+
+    @property
+    def has_day(self) -> bool:
+        return self.date is not None and len(self.date) > len("YYYY")
+
+
+@dataclass
+class Neighbourhood:
+    """The inputs that lend one input their margins."""
+
+    lenders: dict[Window, int] = field(default_factory=dict)  # indices, by window on its grid
+    date_assumed: bool = False  # a lender is not known to be of the same day
+    date_doubtful: bool = False  # a neighbour was left out, though it may be of the same day
+
+
+class _Lattice(NamedTuple):
+    """Inputs whose pixels line up."""
+
+    grid: Grid  # of the first
+    indices: dict[Window, list[int]]  # of the inputs that cover each window of that grid
 
 
 def date_in_path(path: Path) -> str | None:
-    """The date in a file's name, or else in its folder's: as YYYY-MM-DD, or only a year."""
-    for name in (path.name, path.parent.name):
-        dates = []
-        for year, _, month, day, count in _DATE.findall(name):
-            if count and 1 <= int(count) <= 366:
-                dates.append(
-                    str(datetime.date(int(year), 1, 1) + datetime.timedelta(int(count) - 1))
-                )
-            elif not count:
-                dates.append(f"{year}-{month}-{day}" if month else year)
-        # Other numbers in the names of tiles, such as an offset of 2048 pixels, may look like years to come.
-        if past := [date for date in dates if date <= str(datetime.date.today())]:
-            return max(past, key=len)
+    """Return the day in a file's name or in its folder's, or else the year.
+
+    >>> date_in_path(Path("2019/tile_20200605.tif")), date_in_path(Path("2019/tile_7.tif"))
+    ('2020-06-05', '2019')
+    """
+    names = (path.name, path.parent.name)
+    today = datetime.date.today().isoformat()
+    for name in names:
+        day = date_in_name(name)
+        if day and day <= today:
+            return day
+    for name in names:
+        # Other numbers, such as an offset of 2048 pixels, may look like years that are to come.
+        years = {year for year in _YEAR.findall(name) if year <= today}
+        if len(years) == 1:
+            return years.pop()
     return None
 
 
-def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[dict[Window, int]]:
-    """For each tile, the places on its grid of those within `reach` pixels that do not overlap it, and their indices.
+def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[Neighbourhood]:
+    """Find for each tile those of its image that lie within `reach` pixels and do not overlap it."""
+    neighbourhoods = [Neighbourhood() for _ in tiles]
+    for lattice in _lattices(tiles):
+        for window, beside in _pairs_within(list(lattice.indices), reach):
+            for index in lattice.indices[window]:
+                neighbourhood = neighbourhoods[index]
+                tile = tiles[index]
+                possible = [
+                    other
+                    for other in lattice.indices[beside]
+                    if not _dates_differ(tile, tiles[other])
+                ]
+                if not possible:
+                    continue
+                lender = _of_same_image(tile, {other: tiles[other] for other in possible})
+                if lender is None:
+                    neighbourhood.date_doubtful = True
+                    continue
+                neighbourhood.lenders[beside.shift(-window.top, -window.left)] = lender
+                if not (tile.has_day and tiles[lender].has_day):
+                    neighbourhood.date_assumed = True
+    return neighbourhoods
 
-    Where several cover one place, such as two years of a tile, the same date wins, and then the closest name.
-    """
-    found: list[dict[Window, int]] = [{} for _ in tiles]
-    for places in _lattices(tiles):
-        # Cells as large as a typical tile keep the search linear.
-        side = max(int(np.median([max(place.shape) for place in places])), reach)
-        cells = defaultdict(list)
-        for place in places:
-            for cell in _cells(place, side):
-                cells[cell].append(place)
-        for place, owners in places.items():
-            around = place.pad(reach)
-            for other in sorted(
-                {other for cell in _cells(around, side) for other in cells.get(cell, ())}
-            ):
-                if place.intersect(other).empty and not around.intersect(other).empty:
-                    for owner in owners:
-                        if (best := _best_match(tiles, tiles[owner], places[other])) is not None:
-                            found[owner][other.shift(-place.top, -place.left)] = best
-    return found
 
-
-def _lattices(tiles: Sequence[Footprint]) -> list[dict[Window, list[int]]]:
-    """Group the tiles whose pixels line up. Each group maps windows, on its first tile's grid, to tile indices."""
-    lattices: list[tuple[Grid, dict[Window, list[int]]]] = []
-    alike: dict[int, list[tuple[Grid, dict[Window, list[int]]]]] = defaultdict(list)
-    for index, (_, grid, _) in enumerate(tiles):
-        if grid.crs is None and grid.transform.is_identity:
+def _lattices(tiles: Sequence[Footprint]) -> list[_Lattice]:
+    lattices = []
+    by_phase: dict[int, list[_Lattice]] = defaultdict(list)
+    for index, tile in enumerate(tiles):
+        if tile.grid.crs is None and tile.grid.transform.is_identity:
             continue  # it has no position
-        # Only a set whose corners lie at about the same fraction of a pixel can match.
-        phase = (
-            math.floor((~grid.transform).c % 1 * 50) if grid.crs and grid.crs.is_projected else 0
-        )
-        candidates = (lattice for step in (0, 1, -1) for lattice in alike[(phase + step) % 50])
-        for first, places in candidates:
-            if place := place_on(first, grid):
-                places.setdefault(place, []).append(index)
+        # Only grids whose corners lie at about the same fraction of a pixel can line up.
+        phase = 0
+        if tile.grid.crs and tile.grid.crs.is_projected:
+            phase = math.floor((~tile.grid.transform).c % 1 * _PHASES)
+        alike = (lattice for step in (0, 1, -1) for lattice in by_phase[(phase + step) % _PHASES])
+        for lattice in alike:
+            window = place_on(lattice.grid, tile.grid)
+            if window:
+                lattice.indices.setdefault(window, []).append(index)
                 break
         else:
-            lattices.append((grid, {grid.window: [index]}))
-            alike[phase % 50].append(lattices[-1])
-    return [places for _, places in lattices]
+            lattice = _Lattice(tile.grid, {tile.grid.window: [index]})
+            lattices.append(lattice)
+            by_phase[phase % _PHASES].append(lattice)
+    return lattices
 
 
-def _cells(window: Window, side: int) -> Iterator[tuple[int, ...]]:
-    return product(*(range(start // side, (stop - 1) // side + 1) for start, stop in window.ranges))
+def _pairs_within(windows: Sequence[Window], reach: int) -> Iterator[tuple[Window, Window]]:
+    """Yield each window with each other that is within `reach` of it, and does not overlap it."""
+    # Cells as large as a typical tile keep the search linear.
+    side = max(int(np.median([max(window.shape) for window in windows])), reach)
+    by_cell = defaultdict(list)
+    for window in windows:
+        for cell in _cells(window, side):
+            by_cell[cell].append(window)
+    for window in windows:
+        around = window.pad(reach)
+        nearby = {other for cell in _cells(around, side) for other in by_cell.get(cell, ())}
+        for other in sorted(nearby):
+            if window.intersect(other).empty and not around.intersect(other).empty:
+                yield window, other
 
 
-def _best_match(tiles: Sequence[Footprint], own: Footprint, candidates: list[int]) -> int | None:
-    dated = [index for index in candidates if _same_date(own.date, tiles[index].date)]
-    possible = dated or [index for index in candidates if not (own.date and tiles[index].date)]
-    if len(possible) < 2:
-        return possible[0] if possible else None
-    return max(
-        possible,
-        key=lambda i: (SequenceMatcher(None, own.name, tiles[i].name).ratio(), tiles[i].name),
-    )
+def _cells(window: Window, side: int) -> Iterator[tuple[int, int]]:
+    rows = range(window.top // side, (window.bottom - 1) // side + 1)
+    cols = range(window.left // side, (window.right - 1) // side + 1)
+    return product(rows, cols)
 
 
-def _same_date(one: str | None, other: str | None) -> bool:
-    return bool(one and other and (one.startswith(other) or other.startswith(one)))
+def _dates_differ(first: Footprint, second: Footprint) -> bool:
+    if first.date is None or second.date is None:
+        return False
+    return not (first.date.startswith(second.date) or second.date.startswith(first.date))
+
+
+def _of_same_image(tile: Footprint, candidates: dict[int, Footprint]) -> int | None:
+    """Choose among inputs that cover one window beside `tile`, and whose dates may be the tile's.
+
+    Returns the index of the chosen one, or None if the dates and names do not settle it.
+    """
+    evidence = {}
+    for index, other in candidates.items():
+        both_dated = tile.date is not None and other.date is not None
+        # A day beside no date at all is no sign of one image. A lone year may be any number.
+        if both_dated or not (tile.has_day or other.has_day):
+            same_date = both_dated and tile.date == other.date
+            evidence[index] = (same_date, both_dated, _count_shared_words(tile.name, other.name))
+    best = [index for index in evidence if evidence[index] == max(evidence.values())]
+    return best[0] if len(best) == 1 else None
+
+
+def _count_shared_words(first: str, second: str) -> int:
+    """Count the words and numbers that two names have in the same position."""
+    pairs = zip(_WORD.findall(first), _WORD.findall(second), strict=False)
+    return sum(word == other for word, other in pairs)
 
 
 @dataclass(frozen=True)
 class WithMargins:
-    """The `read` of a tile that goes on into its neighbours. One that is damaged leaves no-data."""
+    """Reads a tile, and past its edge reads its neighbours. A damaged neighbour leaves no-data."""
 
-    own: Read
-    neighbours: Sequence[tuple[Window, Read]]
+    read: Read
+    neighbours: dict[Window, Read]  # by their windows on the tile's grid
 
     def __call__(self, window: Window) -> Pixels:
-        pixels = self.own(window)
-        for place, read in self.neighbours:
-            if (part := window.intersect(place)).empty:
+        pixels = self.read(window)
+        for neighbour, read_neighbour in self.neighbours.items():
+            part = window.intersect(neighbour)
+            if part.empty:
                 continue
             try:
-                margin = read(part.shift(-place.top, -place.left))
+                margin = read_neighbour(part.shift(-neighbour.top, -neighbour.left))
             except NetworkError:
                 raise  # or a map with a worse margin would count as up to date
             except LandcoverError:
-                continue  # it is reported when its own turn comes
-            inner = part.within(window)
-            pixels.values[:, *inner] = margin.values
-            pixels.status[inner] = margin.status
+                continue  # it is reported when its own map is made
+            rows, cols = part.within(window)
+            pixels.values[:, rows, cols] = margin.values
+            pixels.status[rows, cols] = margin.status
         return pixels

@@ -11,32 +11,36 @@ from typing import Any, NamedTuple, Protocol
 
 from landcover.core.tiles import count_workers
 
-_TASKS_PER_THREAD = 3
+_TASKS_PER_THREAD = 3  # that are submitted at one time
 
 
 class Task(NamedTuple):
+    """A call of one method of the object that all workers share."""
+
     label: Any  # comes back with the result, and never leaves the client
     method: str
     arguments: tuple[Any, ...]
 
 
 class Workers(Protocol):
-    """Threads or a cluster, which run tasks as methods of one shared object."""
+    """Threads or a cluster, which run tasks."""
 
     def count_threads(self) -> int:
-        """Raises if the workers cannot be reached."""
+        """Return how many tasks can run at once. Raise if the workers cannot be reached."""
 
     def submit(self, task: Task) -> Any:
-        """A future."""
+        """Start a task, and return its future."""
 
     def result(self, future: Any) -> Any:
-        """What the task returned or raised."""
+        """Return what a finished task returned, or the exception that it raised."""
 
 
 class Pool:
+    """Keeps the workers busy, with only a few tasks waiting for each."""
+
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._waiting: deque[Task] = deque()
+        self._urgent: deque[Task] = deque()
 
     @property
     def threads(self) -> int:
@@ -44,19 +48,20 @@ class Pool:
 
     def follow_with(self, task: Task) -> None:
         """Put `task` ahead of those that the current `run` has yet to submit."""
-        self._waiting.append(task)
+        self._urgent.append(task)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
-        """Yield each task's label with its result or its exception, as they finish."""
+        """Yield each task's label with its result or its exception, as the tasks finish."""
         tasks = iter(tasks)
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        labels: dict[Any, Any] = {}
+        labels: dict[Any, Any] = {}  # of the running tasks, by their futures
         while True:
             while len(labels) < _TASKS_PER_THREAD * self.threads:
-                task = self._waiting.popleft() if self._waiting else next(tasks, None)
+                task = self._urgent.popleft() if self._urgent else next(tasks, None)
                 if task is None:
                     break
-                labels[future := self._workers.submit(task)] = task.label
+                future = self._workers.submit(task)
+                labels[future] = task.label
                 future.add_done_callback(finished.put)
             if not labels:
                 return
@@ -68,8 +73,6 @@ class Pool:
 
 
 class _Threads(NamedTuple):
-    """Threads suffice, as the kernels release the GIL. Unlike processes, they need no port or `__main__` guard."""
-
     shared: object
     executor: ThreadPoolExecutor
     threads: int
@@ -85,15 +88,14 @@ class _Threads(NamedTuple):
 
 
 @contextmanager
-def open_pool(shared: object, scheduler: str | None, workers: int | None) -> Iterator[Pool]:
-    """A pool that calls the methods of `shared` on the cluster of `scheduler`, or else on `workers` threads."""
-    if scheduler:
-        from landcover.batch.cluster import open_cluster
+def open_threads(shared: object, workers: int | None) -> Iterator[Pool]:
+    """Open a pool that calls the methods of `shared` on `workers` threads, or on one for each core.
 
-        with open_cluster(shared, scheduler) as cluster:
-            yield Pool(cluster)
-        return
-    executor = ThreadPoolExecutor(threads := count_workers(workers))
+    Threads are enough, since the kernels release the GIL. Unlike processes, they need no port, and
+    no `__main__` guard in the user's script.
+    """
+    threads = count_workers(workers)
+    executor = ThreadPoolExecutor(threads)
     try:
         yield Pool(_Threads(shared, executor, threads))
     finally:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -25,26 +25,28 @@ _LISTED = 20  # inputs of one state, notes or warnings; failures are all listed
 
 
 class InputResult(NamedTuple):
+    """What became of one input."""
+
     state: State
     reason: str = ""
     areas: ClassAreas | None = None  # of its map, if it has one
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    unfamiliar_share: float | None = None  # of a map that this run made
-    obscured: ClassAreas | None = None  # likewise
-    filled_pixels: int = 0  # from other dates, likewise
+    # The rest is known only of a map that this run made.
+    unfamiliar_share: float | None = None
+    obscured: ClassAreas | None = None
+    filled_pixels: int = 0  # from other dates
 
     @classmethod
     def failure(cls, error: BaseException) -> InputResult:
-        return cls(
-            "failed",
-            error.message if isinstance(error, LandcoverError) else f"Unexpected error: {error}",
-        )
+        if isinstance(error, LandcoverError):
+            return cls("failed", error.message)
+        return cls("failed", f"Unexpected error: {error}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BatchResult(Result):
-    """Each input's entry in `outcomes` and `maps`. A bad input raises nothing: it is among `inputs("failed")`."""
+    """The `outcomes` and `maps` of a batch. A bad input is among `inputs("failed")`."""
 
     legend: Legend
     outcomes: dict[str, InputResult]  # by input, as the user knows it
@@ -54,37 +56,41 @@ class BatchResult(Result):
     timings: Timings
 
     def inputs(self, state: State) -> list[str]:
+        """Return the inputs that are "done", "skipped", "empty" or "failed"."""
         return [name for name, outcome in self.outcomes.items() if outcome.state == state]
 
     def describe_obscured(self) -> list[str]:
-        """A map does not record why a pixel has no class, so this is known only of the maps that this run made."""
-        made = [
-            (one.areas, one.obscured)
-            for one in self.outcomes.values()
-            if one.areas and one.obscured
-        ]
-        if not any(obscured.pixels.any() for _, obscured in made):
+        """Describe the land under cloud or gaps. Only the maps that this run made record it."""
+        areas = []
+        obscured = []
+        for outcome in self.outcomes.values():
+            if outcome.areas and outcome.obscured:
+                areas.append(outcome.areas)
+                obscured.append(outcome.obscured)
+        if not any(part.pixels.any() for part in obscured):
             return []
-        areas, obscured = (reduce(add, parts) for parts in zip(*made, strict=True))
-        return [
-            f"{describe_obscured(areas, obscured)} That is in the {counted(len(made), 'map')} made by this run."
-        ]
+        text = describe_obscured(reduce(add, areas), reduce(add, obscured))
+        return [f"{text} That is in the {counted(len(areas), 'map')} made by this run."]
 
     def failure(self) -> str | None:
-        problems = []
-        if failed := self.inputs("failed"):
-            problems += [f"{counted(len(failed), 'input')} failed: {listed(failed, 3)}. "]
-            problems += ["The first: " if len(failed) > 1 else "", self.outcomes[failed[0]].reason]
+        """Return what went wrong with the inputs or the mosaic, or None if nothing did."""
+        texts = []
+        failed = self.inputs("failed")
+        if failed:
+            texts.append(f"{counted(len(failed), 'input')} failed: {listed(failed, 3)}. ")
+            if len(failed) > 1:
+                texts.append("The first: ")
+            texts.append(self.outcomes[failed[0]].reason)
+        if failed and self.mosaic_error:
+            texts.append(" ")
         if self.mosaic_error:
-            problems += [" " if failed else "", "No mosaic was made. ", self.mosaic_error]
-        return Message(*problems) or None
+            texts += ["No mosaic was made. ", self.mosaic_error]
+        return Message(*texts) or None
 
     def _summary(self) -> Iterator[str | Table]:
         if self.maps:
-            heading = (
-                "Hectares in the mosaic" if "mosaic" in self.written else "Hectares in all maps"
-            )
-            yield area_table(self.legend, self.areas, heading)
+            counted_in = "the mosaic" if "mosaic" in self.written else "all maps"
+            yield area_table(self.legend, self.areas, f"Hectares in {counted_in}")
         yield from self.describe_obscured()
         rows: list[tuple[str, str, str]] = []
         for state in STATES:
@@ -98,7 +104,7 @@ class BatchResult(Result):
         yield ", ".join(f"{len(self.inputs(state)):,} {state}" for state in STATES)
         yield f"{self.written['areas'].parent} has {counted(len(self.maps), 'map')}."
         if self.mosaic_error:
-            yield Message("There is no mosaic: ", self.mosaic_error)
+            yield Message("No mosaic was made. ", self.mosaic_error)
 
     def _shown(self, messages: list[str]) -> list[str]:
         if len(messages) <= _LISTED:
@@ -109,45 +115,44 @@ class BatchResult(Result):
         ]
 
     def _figures(self) -> dict[str, Any]:
-        keys = ("code", "name", "pixels", "hectares")
+        outcomes = self.outcomes.items()
+        done = {name: self.outcomes[name] for name in self.inputs("done")}
+        area_keys = ("code", "name", "pixels", "hectares")
+        rows = area_rows(self.legend, self.areas)
         return {
             **{state: self.inputs(state) for state in STATES},
-            "reasons": {
-                name: outcome.reason for name, outcome in self.outcomes.items() if outcome.reason
-            },
-            "unfamiliar_shares": {
-                name: outcome.unfamiliar_share
-                for name, outcome in self.outcomes.items()
-                if outcome.state == "done"
-            },
-            "filled_pixels": {
-                name: self.outcomes[name].filled_pixels for name in self.inputs("done")
-            },
+            "reasons": {name: outcome.reason for name, outcome in outcomes if outcome.reason},
+            "unfamiliar_shares": {name: outcome.unfamiliar_share for name, outcome in done.items()},
+            "filled_pixels": {name: outcome.filled_pixels for name, outcome in done.items()},
             "obscured": {
-                name: obscured_json(one.obscured)
-                for name, one in self.outcomes.items()
-                if one.obscured
+                name: obscured_json(outcome.obscured)
+                for name, outcome in outcomes
+                if outcome.obscured
             },
             "maps": {name: str(path) for name, path in self.maps.items()},
-            "areas": [
-                dict(zip(keys, row, strict=True)) for row in area_rows(self.legend, self.areas)
-            ],
+            "areas": [dict(zip(area_keys, row, strict=True)) for row in rows],
             "files": {key: str(path) for key, path in self.written.items()},
             "mosaic_error": self.mosaic_error,
             "timings": self.timings,
         }
 
 
-def write_areas(path: Path, legend: Legend, areas: Iterable[tuple[str, ClassAreas]]) -> None:
-    write_csv(
-        path,
-        AREA_COLUMNS,
-        ((name, *row) for name, counted in areas for row in area_rows(legend, counted)),
-    )
-
-
 def area_rows(legend: Legend, areas: ClassAreas) -> Iterator[tuple[int, str, int, float]]:
-    for land, pixels, hectares in zip(
-        legend.classes, areas.pixels.tolist(), areas.hectares.tolist(), strict=True
-    ):
-        yield land.code, land.name, pixels, round(hectares, 6)
+    """Yield the code, name, pixels and hectares of each class."""
+    columns = (legend.classes, areas.pixels.tolist(), areas.hectares.tolist())
+    for land_class, pixels, hectares in zip(*columns, strict=True):
+        yield land_class.code, land_class.name, pixels, round(hectares, 6)
+
+
+def write_areas(path: Path, legend: Legend, name: str, areas: ClassAreas) -> None:
+    """Write the table of areas of one map, which is called `name` in it."""
+    write_csv(path, AREA_COLUMNS, ((name, *row) for row in area_rows(legend, areas)))
+
+
+def is_area_table(path: Path) -> bool:
+    """Tell whether a file has the header of a table of areas that `batch` writes."""
+    try:
+        with path.open("rb") as file:
+            return file.readline(100).rstrip() == ",".join(AREA_COLUMNS).encode()
+    except OSError:
+        return False
