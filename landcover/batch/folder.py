@@ -17,7 +17,7 @@ from landcover.io.qgis import styles
 
 @dataclass(frozen=True)
 class Folder:
-    """Maps lie at the top. What only `batch` needs is hidden, so `FOLDER/*.tif` does not find it."""
+    """Maps lie at the top. What only `batch` needs is hidden, where `*.tif` does not find it."""
 
     path: Path
 

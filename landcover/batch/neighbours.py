@@ -73,7 +73,7 @@ def date_in_path(path: Path) -> str | None:
 
 
 def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[Neighbourhood]:
-    """Find for each tile those of its image that lie within `reach` pixels and do not overlap it."""
+    """Find for each tile those of its image that are within `reach` pixels, with no overlap."""
     neighbourhoods = [Neighbourhood() for _ in tiles]
     for lattice in _lattices(tiles):
         for window, beside in _pairs_within(list(lattice.indices), reach):

@@ -159,7 +159,7 @@ def _check_outputs(
     other_inputs: list[Path],
     overwrite: bool,
 ) -> list[Path]:
-    """Claim the outputs, and refuse any that would harm a file. Return them with their side files."""
+    """Claim the outputs, and refuse any that would harm a file. Return all, side files too."""
     maps = [folder.map(name) for name in scenes]
     rasters = list(maps)
     tables = [folder.areas]

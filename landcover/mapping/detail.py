@@ -1,29 +1,40 @@
-"""Keeping roads, rivers and clearings: an object's own spectrum overrules its context where the object stands out.
+"""Keeping roads, rivers and clearings: an object that stands out keeps the class of its spectrum.
 
-Context, from smoothing and from features of the surroundings, is right about most objects that look unlike their
-neighbours: a lawn in a suburb is suburb. It is wrong about a patch in plain ground, and about a line through any.
+Context, from smoothing and from features of the surroundings, is right about most objects that look
+unlike their neighbours: a lawn in a suburb is suburb. It is wrong about a patch in uniform land,
+and about a line through any land. Rays from an object's centre tell these cases apart.
 """
 
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from landcover._numba.lanes import kernel
 
-_DIRECTIONS, _STEPS, _STRIDE = 32, 8, 1.3  # of the rays from an object's centre
+# The rays from an object's centre.
+_DIRECTIONS = 32
+_STEPS = 8
+_STRIDE = 1.3  # pixels to a step
 _BEND = 2  # directions by which the two halves of a line may turn
-_RING, _OUTER_RING = (1, 4), (3, 5)  # steps
-_SUPPORT = 2  # pixels around an object's centre
-SUPPORT_REACH, RAY_REACH = _SUPPORT + 1, round(_STEPS * _STRIDE)
+_RING = (1, 4)  # the steps that an object is contrasted with
+_OUTER_RING = (3, 5)  # the steps that show how uniform the land around it is
+
+_SUPPORT = 2  # pixels around an object's centre, in which other objects may support it
+SUPPORT_REACH = _SUPPORT + 1
+RAY_REACH = round(_STEPS * _STRIDE)
 _MARGIN = RAY_REACH + 2
+
 _FIRMNESS = 0.5
-_LEAST_SURENESS = (
-    0.7  # log odds of the evidence's class against the context's, under which none is looked at
-)
-# Two sums of measures, each positive for a thing to keep. The weights were fitted to keep planted patches and strips,
-# and real roads and rivers, at the least cost in kappa and speckle over the cases of the accuracy benchmark.
+# An object is looked at only if its spectrum favours its own class over the context's by these log
+# odds.
+_LEAST_SURENESS = 0.7
+
+# Two weighted sums of measures, each positive for an object to keep. The weights were fitted to
+# keep planted patches and strips, and real roads and rivers, at the least cost in kappa and speckle
+# over the cases of the accuracy benchmark.
 _AS_PATCH = {
     "sureness": 3.5,
     "contrast": 1.2,
@@ -33,14 +44,27 @@ _AS_PATCH = {
     "base": -4.5,
 }
 _AS_LINE = {"sureness": 1.35, "contrast": 1.6, "over_flanks": 8.6, "over_all": 10.9, "base": -10.2}
-_MOST_STRENGTH, _LEAST_SUPPORT, _SLACK = 1.2, 3.3, 0.7
+_MOST_STRENGTH = 1.2  # that one pixel gives in support
+_LEAST_SUPPORT = 3.3  # that an object needs to be kept
+_SLACK = 0.7  # by which its own salience may be below 0
 
 
-def hold_firm(smoothed: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Smoothed probabilities, with more weight for a class that the object was all but sure of, so edges stay put."""
-    if smoothed.shape != own.shape:
-        raise ValueError(f"Expected {smoothed.shape} probabilities, got {own.shape}.")
-    return _hold_firm(smoothed, own)
+class _Offsets(NamedTuple):
+    """Offsets in a flattened image. The first axis is the centre's half-pixel position, 0 to 3."""
+
+    rays: np.ndarray  # (4, directions, steps)
+    flanks: np.ndarray  # (4, directions, 2, points): on both sides of a line in each direction
+    square: np.ndarray  # (4, points): the pixels that give support
+
+
+def hold_firm(smoothed: np.ndarray, unsmoothed: np.ndarray) -> np.ndarray:
+    """Give more weight to a class that an object was almost sure of, so that edges do not move.
+
+    Both arrays and the result are (objects, classes) probabilities.
+    """
+    if smoothed.shape != unsmoothed.shape:
+        raise ValueError(f"Expected {smoothed.shape} probabilities, got {unsmoothed.shape}.")
+    return _hold_firm(smoothed, unsmoothed)
 
 
 def restore(
@@ -50,38 +74,70 @@ def restore(
     labels: np.ndarray,
     centres: np.ndarray,
 ) -> np.ndarray:
-    """`probabilities`, with the class of its `evidence` put first for each object that stands out.
+    """Return `probabilities`, with the class of its spectrum first for each object that stands out.
 
-    `evidence` is the probabilities from objects' own `spectra`, and `centres` their rows and columns in `labels`.
-    Objects past the last of `probabilities` are only looked at.
+    `evidence` is the (objects, classes) probabilities from the objects' `spectra` alone. `centres`
+    are their rows and columns in the image `labels`. Objects past the last row of `probabilities`
+    only serve as surroundings.
     """
     if not len(probabilities) <= len(evidence) == len(spectra) == len(centres) > labels.max():
         raise ValueError("Each object of `labels` needs its evidence, spectrum and centre.")
-    own, context = _winners(evidence), _winners(probabilities)
-    asked = np.flatnonzero(own[: len(context)] != context)
-    sureness = np.log(
-        (evidence[asked, own[asked]] + 0.01) / (evidence[asked, context[asked]] + 0.01)
+
+    # The candidates are the objects whose spectrum clearly disagrees with their context.
+    spectral_class = _winners(evidence)
+    context_class = _winners(probabilities)
+    candidates = np.flatnonzero(spectral_class[: len(context_class)] != context_class)
+    for_spectral = evidence[candidates, spectral_class[candidates]] + 0.01
+    for_context = evidence[candidates, context_class[candidates]] + 0.01
+    sureness = np.log(for_spectral / for_context)
+    is_sure = sureness > _LEAST_SURENESS
+    candidates = candidates[is_sure]
+
+    # In the kernel's arrays, objects count from 1 and 0 is no object. With that and a margin, the
+    # kernel needs no test for a missing object or for the image's edge.
+    padded = np.pad(labels + np.int32(1), _MARGIN)
+    image = padded.ravel()
+    evidence_by_class = np.ascontiguousarray(np.pad(evidence.T, ((0, 0), (1, 0))))
+    padded_spectra = np.ascontiguousarray(np.pad(spectra, ((1, 0), (0, 0))))
+    spectral_classes = np.append(np.uint8(255), spectral_class)
+
+    # Each centre is rounded to half a pixel: a pixel of the image, and one of four positions in it.
+    halves = np.floor(2 * centres[candidates] + 0.5).astype(np.int64)
+    halves = halves.clip(0, 2 * np.array(labels.shape) - 1)
+    starts = ((halves >> 1) + _MARGIN) @ (padded.shape[1], 1)
+    phases = (halves & 1) @ (2, 1)
+
+    offsets = _offsets(padded.shape[1])
+    measures = _look_around(
+        image,
+        (evidence_by_class, padded_spectra, spectral_classes),
+        (candidates + 1, context_class[candidates], starts, phases),
+        offsets.rays,
+        offsets.flanks,
     )
-    asked, sureness = asked[sureness > _LEAST_SURENESS], sureness[sureness > _LEAST_SURENESS]
-    # Object 0 stands for no object, so that the kernels need no test for that, nor for the image's edge.
-    image, (rays, flanks, square) = (
-        np.pad(labels + np.int32(1), _MARGIN),
-        _offsets(labels.shape[1] + 2 * _MARGIN),
-    )
-    halves = (
-        np.floor(2 * centres[asked] + 0.5).astype(np.int64).clip(0, 2 * np.array(labels.shape) - 1)
-    )
-    starts, phases = ((halves >> 1) + _MARGIN) @ (image.shape[1], 1), (halves & 1) @ (2, 1)
-    by_class, spectra = np.pad(evidence.T, ((0, 0), (1, 0))), np.pad(spectra, ((1, 0), (0, 0)))
-    claims = np.append(np.uint8(255), own)
-    contrast, roughness, plainness, over_flanks, over_all = _look_around(
-        image.ravel(),
-        (np.ascontiguousarray(by_class), np.ascontiguousarray(spectra), claims),
-        (asked + 1, context[asked], starts, phases),
-        rays,
-        flanks,
-    )
-    measures = {
+    salience = _salience(sureness[is_sure], measures)
+
+    # An object needs support from pixels of its class nearby. So a speck is dropped, and a weak
+    # link between strong neighbours is kept.
+    strengths = np.zeros(len(spectral_classes), np.float32)
+    strengths[candidates + 1] = salience.clip(0, _MOST_STRENGTH)
+    is_salient = salience > -_SLACK
+    candidates = candidates[is_salient]
+    around = image[starts[is_salient, None] + offsets.square[phases[is_salient]]]
+    agrees = spectral_classes[around] == spectral_class[candidates, None]
+    kept = candidates[(strengths[around] * agrees).sum(axis=1) > _LEAST_SUPPORT]
+
+    # The two classes swap their probabilities.
+    restored = probabilities.copy()
+    restored[kept, spectral_class[kept]] = probabilities[kept, context_class[kept]]
+    restored[kept, context_class[kept]] = probabilities[kept, spectral_class[kept]]
+    return restored
+
+
+def _salience(sureness: np.ndarray, measures: np.ndarray) -> np.ndarray:
+    """Return how much each candidate stands out, as a patch or as part of a line."""
+    contrast, roughness, plainness, over_flanks, over_all = measures
+    terms = {
         "sureness": np.log(sureness + 0.1),
         "contrast": np.log(contrast + 0.02).clip(max=0.3),
         "clarity": np.log((contrast + 0.02) / (roughness + 0.02)).clip(max=1.6),
@@ -90,142 +146,148 @@ def restore(
         "over_all": over_all,
         "base": 1,
     }
-    as_patch, as_line = (
-        sum(weight * measures[name] for name, weight in one.items())
-        for one in (_AS_PATCH, _AS_LINE)
-    )
-    salience = np.maximum(as_patch, as_line)
-    strengths = np.zeros(len(claims), np.float32)
-    strengths[asked + 1] = salience.clip(0, _MOST_STRENGTH)
-    # A speck is dropped, and a weak link between strong neighbours kept.
-    hopeful = salience > -_SLACK
-    asked, around = asked[hopeful], image.ravel()[starts[hopeful, None] + square[phases[hopeful]]]
-    kept = asked[(strengths[around] * (claims[around] == own[asked, None])).sum(1) > _LEAST_SUPPORT]
-    restored = probabilities.copy()
-    restored[kept, own[kept]], restored[kept, context[kept]] = (
-        probabilities[kept, context[kept]],
-        probabilities[kept, own[kept]],
-    )
-    return restored
+    as_patch = sum(weight * terms[name] for name, weight in _AS_PATCH.items())
+    as_line = sum(weight * terms[name] for name, weight in _AS_LINE.items())
+    return np.maximum(as_patch, as_line)
 
 
 @lru_cache(8)
-def _offsets(width: int) -> tuple[np.ndarray, ...]:
-    """Flat offsets in an image, for a centre on each of the four half-pixel positions: of the steps along each ray, of
-    the two flanks of a line in each direction, and of the square that gives support."""
-    headings = np.exp(
-        2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
-    )  # across is real, and down imaginary
-    flank, side = (
-        (np.arange(-8, 9, 2) + np.array([[2j], [3j]])).ravel(),
-        np.arange(-_SUPPORT, _SUPPORT + 1),
-    )
-    shapes = (
-        headings[:, None] * np.arange(1, _STEPS + 1) * _STRIDE,
-        headings[:, None, None] * np.array([flank, flank.conj()]),
-        (side + 1j * side[:, None]).ravel(),
-    )
-    places = (np.add.outer([0, 0.5, 0.5j, 0.5 + 0.5j], shape) + 0.5 + 0.5j for shape in shapes)
-    return tuple(
-        (np.floor(place.imag) * width + np.floor(place.real)).astype(np.int32) for place in places
+def _offsets(width: int) -> _Offsets:
+    """Return the offsets for an image that is `width` pixels wide."""
+    # Points are complex numbers: the real part is across, and the imaginary part is down.
+    headings = np.exp(2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)
+    flank = (np.arange(-8, 9, 2) + np.array([[2j], [3j]])).ravel()
+    side = np.arange(-_SUPPORT, _SUPPORT + 1)
+
+    def flattened(points: np.ndarray) -> np.ndarray:
+        placed = np.add.outer([0, 0.5, 0.5j, 0.5 + 0.5j], points) + 0.5 + 0.5j
+        return (np.floor(placed.imag) * width + np.floor(placed.real)).astype(np.int32)
+
+    return _Offsets(
+        rays=flattened(headings[:, None] * np.arange(1, _STEPS + 1) * _STRIDE),
+        flanks=flattened(headings[:, None, None] * np.array([flank, flank.conj()])),
+        square=flattened((side + 1j * side[:, None]).ravel()),
     )
 
 
 @kernel
-def _hold_firm(smoothed: np.ndarray, own: np.ndarray) -> np.ndarray:
+def _hold_firm(smoothed: np.ndarray, unsmoothed: np.ndarray) -> np.ndarray:
     held = np.empty_like(smoothed)
-    for row in range(len(own)):
-        whole = total = np.float32(0)
-        for one in range(own.shape[1]):
-            whole += own[row, one]
-        for one in range(own.shape[1]):
-            held[row, one] = (
-                smoothed[row, one] + np.float32(_FIRMNESS) * (own[row, one] / whole) ** 8
-            )
-            total += held[row, one]
-        for one in range(own.shape[1]):
-            held[row, one] /= total
+    classes = unsmoothed.shape[1]
+    for row in range(len(unsmoothed)):
+        unsmoothed_total = np.float32(0)
+        for column in range(classes):
+            unsmoothed_total += unsmoothed[row, column]
+        held_total = np.float32(0)
+        for column in range(classes):
+            share = unsmoothed[row, column] / unsmoothed_total
+            held[row, column] = smoothed[row, column] + np.float32(_FIRMNESS) * share**8
+            held_total += held[row, column]
+        for column in range(classes):
+            held[row, column] /= held_total
     return held
 
 
 @kernel
 def _winners(probabilities: np.ndarray) -> np.ndarray:
-    """`argmax` along rows, which NumPy is slow at for so few columns."""
+    """Return `argmax` along the rows, which NumPy is slow at for so few columns."""
     winners = np.empty(len(probabilities), np.uint8)
     for row in range(len(winners)):
-        winner, most = 0, probabilities[row, 0]
-        for one in range(1, probabilities.shape[1]):
-            winner, most = (
-                one if probabilities[row, one] > most else winner,
-                max(probabilities[row, one], most),
-            )
+        winner = 0
+        highest = probabilities[row, 0]
+        for column in range(1, probabilities.shape[1]):
+            winner = column if probabilities[row, column] > highest else winner
+            highest = max(probabilities[row, column], highest)
         winners[row] = winner
     return winners
 
 
 @kernel
 def _look_around(
-    image: np.ndarray, objects: tuple, asked: tuple, rays: np.ndarray, flanks: np.ndarray
+    image: np.ndarray, objects: tuple, candidates: tuple, rays: np.ndarray, flanks: np.ndarray
 ) -> np.ndarray:
-    """For each one asked: contrast, roughness, plainness, and its best line's rise over the flanks and all rays."""
-    (evidence, spectra, claims), (numbers, contexts, starts, phases) = objects, asked
-    measures, totals = (
-        np.empty((5, len(numbers)), np.float32),
-        np.empty(2 * _DIRECTIONS, np.float32),
-    )
-    met, ring = (
-        np.empty((_DIRECTIONS, _STEPS), np.uint32),
-        np.empty(_DIRECTIONS * _STEPS, np.uint32),
-    )
-    for at, number in enumerate(numbers):
-        start, phase, claim = starts[at], np.uint8(phases[at]), claims[number]
+    """Return five measures of each candidate, as (5, candidates).
+
+    They are its spectral contrast with the ring around it; the ring's roughness; the plainness of
+    the outer ring, which is its evidence for the context's class; and how far the evidence for the
+    candidate's class along its best line exceeds that on the flanks, and that on all rays.
+    """
+    evidence, spectra, spectral_classes = objects
+    numbers, context_classes, starts, phases = candidates
+    measures = np.empty((5, len(numbers)), np.float32)
+    ray_means = np.empty(2 * _DIRECTIONS, np.float32)  # twice round, so that no index must wrap
+    on_rays = np.empty((_DIRECTIONS, _STEPS), np.uint32)
+    ring = np.empty(_DIRECTIONS * _STEPS, np.uint32)
+    for index, number in enumerate(numbers):
+        start = starts[index]
+        phase = np.uint8(phases[index])
+        its_class = spectral_classes[number]
+
+        # Find the objects on each ray, and their mean evidence for the candidate's class.
         for ray in range(_DIRECTIONS):
             total = np.float32(0)
             for step in range(_STEPS):
-                met[ray, step] = other = np.uint32(image[np.uint64(start + rays[phase, ray, step])])
-                total += evidence[claim, other]
-            totals[ray] = totals[ray + _DIRECTIONS] = total / np.float32(_STEPS)
+                other = np.uint32(image[np.uint64(start + rays[phase, ray, step])])
+                on_rays[ray, step] = other
+                total += evidence[its_class, other]
+            ray_mean = total / np.float32(_STEPS)
+            ray_means[ray] = ray_mean
+            ray_means[ray + _DIRECTIONS] = ray_mean
 
-        others, plain, seen = 0, np.float32(0), 0
+        # Gather the ring's objects of other classes, and the outer ring's evidence.
+        ring_size = 0
+        outer_evidence = np.float32(0)
+        outer_size = 0
         for ray in range(1, _DIRECTIONS, 2):
             for step in range(_RING[0], _RING[1]):
-                ring[np.uint32(others)] = other = met[ray, step]
-                others += (other > 0) & (claims[other] != claim)
+                other = on_rays[ray, step]
+                ring[np.uint32(ring_size)] = other  # overwritten by the next, unless it counts
+                ring_size += (other > 0) & (spectral_classes[other] != its_class)
             for step in range(_OUTER_RING[0], _OUTER_RING[1]):
-                plain, seen = (
-                    plain + evidence[contexts[at], met[ray, step]],
-                    seen + (met[ray, step] > 0),
-                )
-        contrast = roughness = np.float32(0)
-        for band in range(spectra.shape[1] if others else 0):
-            own, rises, squares = spectra[number, band], np.float32(0), np.float32(0)
-            for other in ring[:others]:
-                rise = spectra[other, band] - own
-                rises, squares = rises + rise, squares + rise * rise
-            contrast += np.float32((rises / others) ** 2)
-            roughness += np.float32(squares / others - (rises / others) ** 2)
+                outer_evidence += evidence[context_classes[index], on_rays[ray, step]]
+                outer_size += on_rays[ray, step] > 0
 
-        line, along, whole = np.float32(0), 0, np.float32(0)
+        # Compare the candidate's spectrum with those of the ring.
+        contrast = np.float32(0)
+        roughness = np.float32(0)
+        for band in range(spectra.shape[1] if ring_size else 0):
+            value = spectra[number, band]
+            rises = np.float32(0)
+            squares = np.float32(0)
+            for other in ring[:ring_size]:
+                rise = spectra[other, band] - value
+                rises += rise
+                squares += rise * rise
+            contrast += np.float32((rises / ring_size) ** 2)
+            roughness += np.float32(squares / ring_size - (rises / ring_size) ** 2)
+
+        # Find the best line: a ray, with the best of the rays that are about opposite to it.
+        best_line = np.float32(0)
+        heading = 0
+        all_rays = np.float32(0)
         for ray in range(_DIRECTIONS):
             opposite = np.float32(0)
             for bend in range(_DIRECTIONS // 2 - _BEND, _DIRECTIONS // 2 + _BEND + 1):
-                opposite = max(opposite, totals[np.uint32(ray + bend)])
-            # Of a line's two ends, the stronger sets its heading.
-            both = (totals[ray] + opposite) * np.float32(0.5 * (totals[ray] >= opposite))
-            along, line, whole = ray if both > line else along, max(both, line), whole + totals[ray]
+                opposite = max(opposite, ray_means[np.uint32(ray + bend)])
+            # A line counts only from its stronger end, which sets its heading.
+            is_stronger = ray_means[ray] >= opposite
+            line = (ray_means[ray] + opposite) * np.float32(0.5 * is_stronger)
+            heading = ray if line > best_line else heading
+            best_line = max(line, best_line)
+            all_rays += ray_means[ray]
+
+        # Of that line's two flanks, take the one that is more like it.
         flank = np.float32(0)
         for side in range(2):
             total = np.float32(0)
             for step in range(flanks.shape[3]):
-                total += evidence[
-                    claim, np.uint32(image[np.uint64(start + flanks[phase, along, side, step])])
-                ]
+                other = np.uint32(image[np.uint64(start + flanks[phase, heading, side, step])])
+                total += evidence[its_class, other]
             flank = max(flank, total / np.float32(flanks.shape[3]))
-        measures[0, at] = np.sqrt(contrast / spectra.shape[1])
-        measures[1, at] = np.sqrt(max(roughness, 0) / spectra.shape[1])
-        measures[2, at], measures[3, at], measures[4, at] = (
-            plain / max(seen, 1),
-            line - flank,
-            line - whole / _DIRECTIONS,
-        )
+
+        measures[0, index] = np.sqrt(contrast / spectra.shape[1])
+        measures[1, index] = np.sqrt(max(roughness, 0) / spectra.shape[1])
+        measures[2, index] = outer_evidence / max(outer_size, 1)
+        measures[3, index] = best_line - flank
+        measures[4, index] = best_line - all_rays / _DIRECTIONS
     return measures

@@ -1,4 +1,8 @@
-"""One map of many. In an overlap seen ground wins, and then the more confident class. No-data never covers data."""
+"""One map made of many.
+
+In an overlap, observed land wins over filled land, and then the more confident class wins. No-data
+never covers data.
+"""
 
 from __future__ import annotations
 
@@ -27,12 +31,15 @@ _UNMAPPED = np.iinfo(np.int16).min  # below any level of confidence
 
 
 class Part(NamedTuple):
+    """One map of a mosaic, with its raster of levels of confidence."""
+
     map: Path
     confidence: Path
     grid: Grid
 
 
 def parse_crs(text: str | CRS) -> CRS:
+    """Return the CRS that a user has named. A bare number is an EPSG code."""
     try:
         with gdal_env():
             crs = CRS.from_user_input(f"EPSG:{text}" if str(text).isdigit() else text)
@@ -48,100 +55,111 @@ def parse_crs(text: str | CRS) -> CRS:
 
 
 def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
-    """A grid that covers all, in `crs` or else that of most pixels. The largest map in that CRS is not resampled."""
+    """Return a grid that covers all `grids`, in `crs` or else in the CRS that most pixels have.
+
+    It lines up with the largest grid in that CRS, so that map is not resampled.
+    """
     if crs is None:
         pixels: Counter[CRS | None] = Counter()
         for grid in grids:
             pixels[grid.crs] += grid.height * grid.width
-        crs = pixels.most_common(1)[0][0]
+        [(crs, _)] = pixels.most_common(1)
     base = max(grids, key=lambda grid: (grid.crs == crs, grid.height * grid.width))
     with gdal_env():
         try:
-            base = base if base.crs == crs else _reprojected(base, crs)
-            boxes = np.array([_box(base, grid) for grid in grids])
+            if base.crs != crs:
+                base = _reprojected(base, crs)
+            boxes = [_box(base, grid) for grid in grids]
         except Exception as error:  # rasterio has no public class for GDAL's errors
-            message = f"The maps cannot all be placed in the mosaic's CRS. Choose another with {Option('crs')}."
-            raise OutputError(message) from error
-    whole = base[Window(*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())]
+            raise OutputError(
+                "The maps cannot all be placed in the mosaic's CRS. "
+                f"Choose another with {Option('crs')}."
+            ) from error
+    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
+    whole = base[Window(min(tops), min(lefts), max(bottoms), max(rights))]
     if max(whole.height, whole.width) > MAX_SIDE or whole.height * whole.width > MAX_PIXELS:
         raise OutputError(
-            f"The mosaic would have {whole.width:,} x {whole.height:,} pixels, past the limit of {MAX_SIDE:,} a side "
-            f"and {MAX_PIXELS:,} in all. Make one for each region; the maps will not be redone."
+            f"The mosaic would have {whole.width:,} x {whole.height:,} pixels, past the limit of "
+            f"{MAX_SIDE:,} a side and {MAX_PIXELS:,} in all. Make one for each region; the maps "
+            "will not be redone."
         )
     return whole
 
 
 def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
-    """The parts as one map on `info.grid`. A tie goes to the earlier part."""
-    grid, legend = info.grid, info.legend
+    """Return the parts as one map on `info.grid`. A tie goes to the earlier part."""
+    grid = info.grid
+    legend = info.legend
     boxes = [_box(grid, part.grid) for part in parts]
-    top, left, bottom, right = np.array(boxes).T
-    indices = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int16)
-    indices[legend.codes] = np.arange(len(legend.classes))
+    tops, lefts, bottoms, rights = np.array(boxes).T
+    index_of_code = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int16)
+    index_of_code[legend.codes] = np.arange(len(legend.classes))
 
     def join(tile: Window) -> np.ndarray:
-        near = np.flatnonzero(
-            (top < tile.bottom) & (bottom > tile.top) & (left < tile.right) & (right > tile.left)
-        )
-        codes, best = (
-            np.full(tile.shape, legend.nodata, legend.dtype),
-            np.full(tile.shape, _UNMAPPED, np.int16),
-        )
-        for index in near.tolist():
-            part, window = parts[index], boxes[index].intersect(tile)
-            inner, found = window.within(tile), _read(part.map, part.grid, grid[window])
-            contested = any(
-                other != index and not boxes[other].intersect(window).empty for other in near
-            )
-            levels = _read(part.confidence, part.grid, grid[window]) if contested else 0
-            wins = (found != legend.nodata) & (levels > best[inner])
-            np.copyto(codes[inner], found, where=wins)
-            np.copyto(best[inner], levels, where=wins)
-        return indices.take(codes)
+        in_rows = (tops < tile.bottom) & (bottoms > tile.top)
+        in_cols = (lefts < tile.right) & (rights > tile.left)
+        near = np.flatnonzero(in_rows & in_cols).tolist()
+        codes = np.full(tile.shape, legend.nodata, legend.dtype)
+        best_levels = np.full(tile.shape, _UNMAPPED, np.int16)
+        for index in near:
+            part = parts[index]
+            window = boxes[index].intersect(tile)
+            part_codes = _read(part.map, part.grid, grid[window])
+            levels: np.ndarray | int = 0  # confidence is read only where maps overlap
+            if any(other != index and not boxes[other].intersect(window).empty for other in near):
+                levels = _read(part.confidence, part.grid, grid[window])
+            in_tile = window.within(tile)
+            wins = (part_codes != legend.nodata) & (levels > best_levels[in_tile])
+            np.copyto(codes[in_tile], part_codes, where=wins)
+            np.copyto(best_levels[in_tile], levels, where=wins)
+        return index_of_code.take(codes)
 
     return ClassMap("the mosaic", info, join, files=tuple(part.map for part in parts))
 
 
 def _reprojected(grid: Grid, crs: CRS) -> Grid:
-    """Pixels of the same size in `crs`, with their corners on multiples of that size."""
+    """Return a grid in `crs` with pixels of the same size, and corners on multiples of it."""
     assert grid.crs is not None
     if crs.is_projected and grid.crs.is_projected:
         metres = math.sqrt(abs(grid.transform.determinant)) * grid.crs.units_factor[1]
         # Web Mercator's metres are less on the ground, so keeping their number would lose detail.
-        size = (
-            grid.pixel_metres if grid.pixel_metres < 0.95 * metres else metres
-        ) / crs.units_factor[1]
+        if grid.pixel_metres < 0.95 * metres:
+            metres = grid.pixel_metres
+        size = metres / crs.units_factor[1]
     else:
-        size = calculate_default_transform(grid.crs, crs, grid.width, grid.height, *grid.bounds)[
-            0
-        ].a
+        transform, _, _ = calculate_default_transform(
+            grid.crs, crs, grid.width, grid.height, *grid.bounds
+        )
+        size = transform.a
     return Grid(1, 1, Affine.scale(size, -size), crs)
 
 
 def _box(target: Grid, grid: Grid) -> Window:
-    """The window of `target` that holds all of `grid`."""
-    if place := place_on(target, grid):
-        return place
-    x, y = np.transpose(
-        [grid.transform * corner for corner in product((0, grid.width), (0, grid.height))]
-    )
+    """Return the window of `target` that holds all of `grid`."""
+    window = place_on(target, grid)
+    if window:
+        return window
+    corners = product((0, grid.width), (0, grid.height))
+    x, y = np.transpose([grid.transform * corner for corner in corners])
     if grid.crs != target.crs:
         west, south, east, north = transform_bounds(
             grid.crs, target.crs, x.min(), y.min(), x.max(), y.max()
         )
         if west > east:
             raise ValueError("it crosses the antimeridian")
-        x, y = np.array([west, east] * 2), np.repeat([south, north], 2)
+        x = np.array([west, east, west, east])
+        y = np.array([south, south, north, north])
     cols, rows = ~target.transform * (x, y)
     return Window(
         math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
     )
 
 
-def _read(path: Path, own: Grid, target: Grid) -> np.ndarray:
-    """The raster's values on `target`, by nearest neighbour if the pixels do not line up."""
+def _read(path: Path, grid: Grid, target: Grid) -> np.ndarray:
+    """Read a raster of `grid` onto `target`, by nearest neighbour if the pixels do not line up."""
     with open_raster(path) as dataset:
-        if window := place_on(own, target):
+        window = place_on(grid, target)
+        if window:
             return dataset.read(1, window=window.ranges)
         with WarpedVRT(dataset, tolerance=_WARP_TOLERANCE, **target.profile) as warped:
             return warped.read(1)

@@ -123,6 +123,29 @@ def test_another_model_redoes_old_maps_and_an_empty_tile_changes_nothing(data, t
     assert not read(tmp_path / "mosaic.tif")[:, 500:].any()
 
 
+@pytest.mark.parametrize("border", [120, 245, 370])
+def test_a_tile_of_another_date_changes_only_the_margin(raleigh, point_run, tmp_path, border):
+    """The model's labels lie in both tiles, and correct the map only in the labelled image."""
+    stack = raleigh / "stack.tif"
+    labelled = cut(stack, tmp_path / "labelled.tif", cols=(0, border))
+    later = cut(
+        stack,
+        tmp_path / "later.tif",
+        cols=(border, 489),
+        change=lambda values: np.where(values > 0, values.clip(max=250) + 3, 0).astype(
+            values.dtype
+        ),
+    )
+    run_batch([labelled, later], point_run.model, tmp_path / "both", Config())
+    for tile in (labelled, later):
+        run_batch(tile, point_run.model, tmp_path / "alone", Config())
+        _, cols = np.nonzero(
+            read(tmp_path / "both" / tile.name) != read(tmp_path / "alone" / tile.name)
+        )
+        from_border = border - cols if tile == labelled else cols
+        assert 0 < from_border.max() <= 40
+
+
 def test_bands_are_matched_by_name_and_a_split_input_is_the_same(
     raleigh, model, whole, tmp_path, out
 ):
@@ -185,7 +208,7 @@ def test_bad_inputs_stop_nothing_and_leave_no_stale_map(cli, model_file, tiles, 
         out / "all.tif",
     )
     cli.run(*command)
-    shape = read(out / "0_0.tif").shape
+    mosaic = (out / "all.tif").read_bytes()
     (tiles / "0_1.tif").write_bytes((tiles / "0_1.tif").read_bytes()[:100_000])
     cut(
         shutil.copy(tiles / "1_0.tif", tmp_path),
@@ -204,7 +227,10 @@ def test_bad_inputs_stop_nothing_and_leave_no_stale_map(cli, model_file, tiles, 
         and "far outside" in reasons["1_0"]
         and "not exist" in reasons["missing"]
     )
-    assert sorted(stamps(out)) == ["0_0.tif", "all.tif"] and read(out / "all.tif").shape == shape
+    assert (
+        sorted(stamps(out)) == ["0_0.tif", "all.tif"] and (out / "all.tif").read_bytes() == mosaic
+    )
+    assert "left as it is" in result["mosaic_error"]
     assert "0 done, 1 skipped, 1 empty, 4 failed" in cli.run(*command).stdout
 
 
@@ -402,19 +428,19 @@ def test_neighbours_equal_a_search_of_all_pairs(boxes):
             expected[i].add(j)
             expected[j].add(i)
     found = find_neighbours([Footprint("", GRID[window], None) for window in windows], 5)
-    assert [set(near.values()) for near in found] == expected
+    assert [set(near.lenders.values()) for near in found] == expected
 
 
 def test_neighbours_share_a_grid_and_a_date():
     def neighbours(*others, date="2020-01-01"):
-        return list(
-            find_neighbours([Footprint("a_2020", GRID[Window(0, 0, 9, 9)], date), *others], 5)[
-                0
-            ].values()
-        )
+        tile = Footprint("a_2020", GRID[Window(0, 0, 9, 9)], date)
+        return list(find_neighbours([tile, *others], 5)[0].lenders.values())
 
     beside = GRID[Window(0, 9, 9, 18)]
-    assert neighbours(Footprint("b", beside, None)) == [1]
+    assert neighbours(Footprint("b", beside, None)) == []
+    assert neighbours(Footprint("b", beside, None), date=None) == [1]
+    assert neighbours(Footprint("b", beside, None), date="2000") == [1]
+    assert neighbours(Footprint("b", beside, None), Footprint("c", beside, None), date=None) == []
     assert neighbours(Footprint("b", beside, "2021-01-01")) == []
     assert neighbours(Footprint("b", beside, None), Footprint("c", beside, "2020-01-01")) == [2]
     assert neighbours(
@@ -423,13 +449,13 @@ def test_neighbours_share_a_grid_and_a_date():
     assert (
         neighbours(
             Footprint(
-                "b", Grid(9, 9, beside.transform * Affine.translation(0.5, 0), GRID.crs), None
+                "b", Grid(9, 9, beside.transform * Affine.translation(0.5, 0), GRID.crs), "2020"
             )
         )
         == []
     )
     assert (
-        neighbours(Footprint("b", Grid(9, 9, beside.transform, CRS.from_epsg(32618)), None)) == []
+        neighbours(Footprint("b", Grid(9, 9, beside.transform, CRS.from_epsg(32618)), "2020")) == []
     )
     assert (
         neighbours(Footprint("b", beside, "2020")) == [1]
@@ -447,6 +473,7 @@ def test_neighbours_share_a_grid_and_a_date():
         ("LT52240631988227.tif", None),
         ("x.A1988227.tif", "1988-08-14"),
         ("tiles/1024_2096.tif", None),
+        ("tiles/1980_2010.tif", None),
         ("export-0000002000-0000000000.tif", None),
     ],
 )

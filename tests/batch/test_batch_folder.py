@@ -7,16 +7,19 @@ import threading
 import zipfile
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import psutil
 import pytest
 import rasterio.shutil
-from batch_inputs import cut, quick_model, read, stamps
+import shapely
+from affine import Affine
+from batch_inputs import cut, cut_up, quick_model, read, stamps
 from runs import SITE, STACK
 
 from landcover.batch import run_batch
-from landcover.batch.folder import read_contents
-from landcover.batch.pool import Task, open_pool
+from landcover.batch.keys import read_contents
+from landcover.batch.pool import Task, open_threads
 from landcover.batch.work import TaskRunner
 from landcover.config import Config, load_config
 from landcover.errors import OutputError
@@ -137,6 +140,113 @@ def test_a_folder_of_release_0_1_0_resumes_and_is_guarded(batch, data, tmp_path,
     assert np.array_equal(read(out / "all.tif"), old)
 
 
+@pytest.fixture
+def released(tmp_path):
+    """Unpack two tiles of Raleigh, and what 0.2.0 made of them. Return the model that it used.
+
+    The command was `batch tiles --model points.model -o maps --mosaic maps/all.tif`.
+    """
+    with zipfile.ZipFile(Path(__file__).with_name("batch-0.2.0.zip")) as archive:
+        archive.extractall(tmp_path)
+    for tile in (tmp_path / "tiles").iterdir():
+        os.utime(tile, (1e9, 1e9))
+    return Path(__file__).parents[1] / "released/0.2.0/points.model"
+
+
+def test_a_folder_of_release_0_2_0_resumes(batch, released, tmp_path, out, monkeypatch):
+    maps = {name: (out / name).read_bytes() for name in ("west.tif", "east.tif")}
+    mosaic = read(out / "all.tif")
+    result = batch(tmp_path / "tiles", model=released, mosaic=out / "all.tif")
+    assert states(result) == {"skipped"} and not result.failure()
+    assert maps.items() <= contents(out).items()
+    assert np.array_equal(read(out / "all.tif"), mosaic)
+    # The maps are compared with this release's only once.
+    monkeypatch.delattr(TaskRunner, "_classify")
+    assert states(batch(tmp_path / "tiles", model=released)) == {"skipped"}
+
+
+def test_a_map_that_an_earlier_release_got_wrong_is_redone(batch, released, tmp_path, out):
+    right = read(out / "west.tif")
+    with rasterio.open(out / "west.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES") as dataset:
+        dataset.write(right[::-1], 1)
+    result = batch(tmp_path / "tiles", model=released)
+    assert [Path(name).stem for name in result.inputs("done")] == ["west"]
+    assert (read(out / "west.tif") == right).mean() >= 0.99
+
+
+@pytest.fixture
+def joined(batch, tmp_path):
+    """Four tiles, and their mosaic."""
+    cut_up(cut(STACK, tmp_path / "part.tif", (150, 310), (150, 310)), tmp_path / "tiles", 2)
+    batch(tmp_path / "tiles", mosaic=tmp_path / "all.tif")
+    return tmp_path / "tiles", tmp_path / "all.tif"
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_run_on_fewer_tiles_does_not_lessen_the_mosaic(batch, joined, tmp_path, out, damaged):
+    tiles, mosaic = joined
+    if damaged:
+        (tiles / "0_0.tif").write_text("damaged")
+    before = contents(tmp_path), contents(out)
+    with pytest.raises(OutputError, match=r"lose 3 maps: .*0_1.*overwrite=True"):
+        batch(tiles / "0_0.tif", mosaic=mosaic)
+    assert (contents(tmp_path), contents(out)) == before
+    batch(tiles / "0_0.tif", mosaic=mosaic, overwrite=True)
+    assert read(mosaic).shape == ((160, 160) if damaged else (80, 80))
+
+
+@pytest.mark.parametrize("loss", ["damaged", "emptied", "cropped", "all damaged", "study area"])
+def test_a_mosaic_loses_no_land(batch, joined, tmp_path, loss):
+    tiles, mosaic = joined
+    options = {}
+    if loss == "damaged":
+        (tiles / "0_0.tif").write_text("damaged")
+    elif loss == "emptied":
+        cut(STACK, tiles / "0_0.tif", (150, 230), (150, 230), np.zeros_like)
+    elif loss == "cropped":
+        cut(STACK, tiles / "0_0.tif", (151, 230), (150, 230))
+    elif loss == "all damaged":
+        for tile in tiles.iterdir():
+            tile.write_text("damaged")
+    else:
+        grid = open_map(mosaic).info.grid
+        area = shapely.box(*grid.bounds).buffer(-600)
+        geopandas.GeoSeries([area], crs=grid.crs).to_file(tmp_path / "area.gpkg")
+        options["area"] = tmp_path / "area.gpkg"
+    before = contents(tmp_path)
+    for _ in range(2):
+        assert "left as it is" in batch(tiles, mosaic=mosaic, **options).mosaic_error
+        assert contents(tmp_path) == before
+
+
+def test_a_mosaic_may_grow_and_change(batch, joined):
+    tiles, mosaic = joined
+    cut(STACK, tiles / "0_0.tif", (150, 230), (150, 230), flipped)
+    assert not batch(tiles, mosaic=mosaic, crs="32618").failure()
+    cut(STACK, tiles / "0_2.tif", (150, 230), (310, 350))
+    assert not batch(tiles, mosaic=mosaic).failure()
+    assert read(mosaic).shape == (160, 200)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_maps_with_no_position_are_not_piled_up(batch, tmp_path):
+    for name, cols in COLUMNS.items():
+        path = tmp_path / f"tiles/{name}.tif"
+        cut(STACK, path, (150, 230), cols, crs=None, transform=Affine.identity())
+    result = batch(tmp_path / "tiles", mosaic=tmp_path / "all.tif")
+    assert states(result) == {"done"} and "no coordinates" in result.mosaic_error
+
+
+def test_the_summary_says_what_was_assumed_of_dates(batch, tmp_path):
+    tiles = year(tmp_path / "tiles")
+    assert "taken for one image" in " ".join(batch(tiles).notes)
+    (tiles / "west.tif").rename(tiles / "west_2020-06-05.tif")
+    assert "which neighbour has the same date" in " ".join(batch(tiles).warnings)
+    (tiles / "east.tif").rename(tiles / "east_20200605.tif")
+    result = batch(tiles)
+    assert not [text for text in result.notes + result.warnings if "tile_2020" in text]
+
+
 def test_every_side_file_is_restored(batch, tmp_path, out):
     batch(STACK)
     before = contents(out)
@@ -217,7 +327,7 @@ def test_the_local_pool_opens_no_port_and_holds_few_tasks():
         }
 
     before, submitted = listening(), []
-    with open_pool("text", None, 2) as pool:
+    with open_threads("text", 2) as pool:
         tasks = (submitted.append(number) or Task(number, "upper", ()) for number in range(40))
         for finished, (_, result) in enumerate(pool.run(tasks)):
             assert result == "TEXT" and len(submitted) - finished <= 6 and listening() == before

@@ -26,19 +26,23 @@ INCOMPLETE = "the file could not be written in full"
 
 
 def check_geotiff_name(path: Path) -> None:
+    """Refuse an output whose name does not end as a GeoTIFF's does."""
     if path.suffix.lower() not in (".tif", ".tiff"):
         raise OutputError(f"{path} will be a GeoTIFF. End its name in .tif.")
 
 
 def style_file(path: Path) -> Path:
+    """Return the path of a raster's QGIS style."""
     return path.with_suffix(".qml")
 
 
 def aux_file(path: Path) -> Path:
+    """Return the path of GDAL's side file, which holds a map's class names."""
     return path.with_name(f"{path.name}.aux.xml")
 
 
 def trained_file(path: Path) -> Path:
+    """Return the path of the side file that says which pixels of a map were trained on."""
     return path.with_name(f"{path.name}.trained.json")
 
 
@@ -55,13 +59,15 @@ def writing_raster(
     sidecars: Mapping[Path, str] | None = None,
     workers: int | None = None,
 ) -> Iterator[WriteWindow]:
-    """Yield `write(window, values)`, for (rows, cols) or (bands, rows, cols). What is never written is no-data.
+    """Open a raster, and yield `write(window, values)`. It appears when the context ends.
 
-    `sidecars` gives the text of files that belong with the raster. They appear only if it does.
+    The values are (rows, cols) or (bands, rows, cols), and pixels that are never written are
+    no-data. `bands` has the bands' names, and `palette` a colour for each value. `sidecars` has
+    the text of the files that belong with the raster; they appear only if it does.
     """
     # Contexts end inside out, so the raster is renamed first, and only once every file is whole.
     with ExitStack() as after_raster, replacing(path) as scratch, gdal_env():
-        # The COG driver would hold the whole raster in memory, so windows go to a plain tiled file first.
+        # The COG driver would hold the whole raster in memory, so a plain file comes first.
         staged = scratch.with_name("staged")
         layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
         if dtype == "float32":
@@ -97,10 +103,9 @@ def writing_raster(
             _compress(staged, scratch, workers)
             _check_whole(scratch)
         for sidecar, text in (sidecars or {}).items():
-            after_raster.enter_context(replacing(sidecar)).write_text(
-                text, encoding="utf-8", newline=""
-            )
-        after_raster.push(lambda failure, *_: None if failure else remove_sidecars(path))
+            sidecar_scratch = after_raster.enter_context(replacing(sidecar))
+            sidecar_scratch.write_text(text, encoding="utf-8", newline="")
+        after_raster.enter_context(_then_removing_sidecars(path))
 
 
 def _compress(staged: Path, target: Path, workers: int | None) -> None:
@@ -118,24 +123,32 @@ def _compress(staged: Path, target: Path, workers: int | None) -> None:
 
 
 def _check_whole(path: Path) -> None:
-    """GDAL only logs a write that fails while it closes a file, so see that every block lies inside the file."""
+    """Check that every block lies inside the file.
+
+    If a write fails while GDAL closes a file, as on a full disk, GDAL only logs it.
+    """
     size = path.stat().st_size
     with rasterio.open(path) as dataset:
         levels = [None, *range(len(dataset.overviews(1)))]
     for level in levels:
         with rasterio.open(path, overview_level=level) as dataset:
+            trailer = 4 if dataset.compression else 0  # bytes that follow each block of a COG
             for band, ((row, col), _) in product(dataset.indexes, dataset.block_windows(1)):
-                start, length = (
-                    int(dataset.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", band) or 0)
-                    for item in ("OFFSET", "SIZE")
-                )
-                # In a COG, four bytes follow each block.
-                if not length or start + length + 4 * (dataset.compression is not None) > size:
+                start = int(dataset.get_tag_item(f"BLOCK_OFFSET_{col}_{row}", "TIFF", band) or 0)
+                length = int(dataset.get_tag_item(f"BLOCK_SIZE_{col}_{row}", "TIFF", band) or 0)
+                if not length or start + length + trailer > size:
                     raise OSError(INCOMPLETE)
 
 
+@contextmanager
+def _then_removing_sidecars(path: Path) -> Iterator[None]:
+    """Remove the old side files after the block, unless it raises."""
+    yield
+    remove_sidecars(path)
+
+
 def remove_sidecars(path: Path) -> None:
-    """Remove what describes an earlier raster of this name. A style of the user's own stays."""
+    """Remove what describes an earlier raster of this name. A style that the user saved stays."""
     by_others = (path.with_name(path.name + ending) for ending in (".ovr", ".msk", ".vat.dbf"))
     for stale in (aux_file(path), trained_file(path), *by_others):
         stale.unlink(missing_ok=True)
@@ -150,10 +163,8 @@ def _as_os_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # rasterio has no public class for GDAL's errors, and raises SystemError where GDAL gives no reason.
-        if not (
-            isinstance(error, RasterioError | SystemError)
-            or type(error).__name__.startswith("CPLE_")
-        ):
+        # rasterio has no public class for GDAL's errors. It raises SystemError if GDAL is silent.
+        is_from_gdal = type(error).__name__.startswith("CPLE_")
+        if not (is_from_gdal or isinstance(error, RasterioError | SystemError)):
             raise
         raise OSError(INCOMPLETE) from error

@@ -25,29 +25,33 @@ WriteObjects = Callable[[Mapping[str, np.ndarray], np.ndarray | None], None]
 
 
 def outline_objects(labels: np.ndarray, window: Window, grid: Grid) -> np.ndarray:
-    """One polygon for each object of `labels`, which covers `window`: 0 to n - 1, each 4-connected, or -1 for none."""
+    """Return a polygon for each object, in the CRS of `grid`.
+
+    `labels` covers `window`. Its objects are 4-connected and numbered from 0, and -1 is no object.
+    """
     from landcover.io.maps.outlines import trace_rings
 
     if labels.shape != window.shape:
         raise ValueError(f"labels must have the window's shape {window.shape}, got {labels.shape}.")
     padded = np.pad(labels.astype(np.int32, order="C"), 1, constant_values=-1)
-    order = np.argsort(padded, axis=None, kind="stable")[np.count_nonzero(padded < 0) :]
+    unlabelled = np.count_nonzero(padded < 0)
+    order = np.argsort(padded, axis=None, kind="stable")[unlabelled:]
     if not len(order):
         return np.empty(0, object)
     corners, rings, objects = trace_rings(padded, order)
     if (np.diff(objects) <= 0).any():
         raise ValueError("labels must use every number from 0 to their largest.")
     # Whole-grid indices give a corner the very same coordinates in every tile.
-    x, y = grid.transform * (
-        corners[:, 0] + (window.left - 1.0),
-        corners[:, 1] + (window.top - 1.0),
-    )
+    cols = corners[:, 0] + (window.left - 1.0)
+    rows = corners[:, 1] + (window.top - 1.0)
+    x, y = grid.transform * (cols, rows)
     return shapely.from_ragged_array(
         shapely.GeometryType.POLYGON, np.column_stack([x, y]), (rings, objects)
     )
 
 
 def check_format(path: Path) -> None:
+    """Refuse a path whose ending names no format for objects."""
     if path.suffix.lower() not in _FORMATS:
         raise OutputError(
             f"Cannot write objects to {path}. End its name in one of {', '.join(_FORMATS)}."
@@ -56,15 +60,17 @@ def check_format(path: Path) -> None:
 
 @contextmanager
 def writing_objects(path: Path, grid: Grid, legend: Legend | None = None) -> Iterator[WriteObjects]:
-    """Yield `write(columns, outlines)`. Every call gives the same columns: numbers, or objects that are str or None.
+    """Open a table of objects, and yield `write(columns, outlines)`.
 
-    A GeoPackage needs outlines, and with a `legend` is styled by its column `class_code`. Parquet keeps outlines if it
-    gets them, as GeoParquet, and CSV leaves them out.
+    Every call gives the same columns. They hold numbers, or objects that are str or None. A
+    GeoPackage needs outlines, and with a `legend` it is styled by the column `class_code`. Parquet
+    keeps any outlines as GeoParquet, and CSV leaves them out.
     """
     check_format(path)
     suffix = path.suffix.lower()
     with ExitStack() as stack:
-        writer = schema = None
+        writer = None  # it is opened with the first rows, which give the schema
+        schema = None
 
         def write(columns: Mapping[str, np.ndarray], outlines: np.ndarray | None = None) -> None:
             nonlocal writer, schema
@@ -90,9 +96,8 @@ def _as_table(
         array = pa.array(values, pa.string() if is_text else None, from_pandas=True)
         if is_text and for_csv:
             words = array.dictionary_encode()
-            array = pa.array(map(as_text, words.dictionary.to_pylist()), pa.string()).take(
-                words.indices
-            )
+            escaped = pa.array(map(as_text, words.dictionary.to_pylist()), pa.string())
+            array = escaped.take(words.indices)
         arrays[as_text(name) if for_csv else name] = array
     if outlines is not None and not for_csv:
         arrays[GEOMETRY] = pa.array(shapely.to_wkb(outlines), pa.binary())
@@ -128,7 +133,8 @@ def _parquet(path: Path, schema: pa.Schema, grid: Grid, legend: Legend | None) -
 @contextmanager
 def _geopackage(path: Path, schema: pa.Schema, grid: Grid, legend: Legend | None) -> Iterator[Any]:
     with writing_geopackage(path) as scratch:
-        # Appending would grow the spatial index row by row. Given all rows as one stream, GDAL builds it in bulk.
+        # Appending would grow the spatial index row by row. So the rows wait in a file, and GDAL
+        # gets them as one stream and builds the index at once.
         spool = str(scratch.with_name("spool"))
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with (
