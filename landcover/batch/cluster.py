@@ -131,7 +131,9 @@ def _check_workers(client: Client, address: str) -> None:
         return str(importlib.import_module("landcover").__version__)
 
     versions = client.run(running_version)
-    others = [f"{worker} has {version}" for worker, version in versions.items() if version != VERSION]
+    others = [
+        f"{worker} has {version}" for worker, version in versions.items() if version != VERSION
+    ]
     if others:
         raise ConfigError(
             f"This is landcover {VERSION}, but not every worker has that version: "

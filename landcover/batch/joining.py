@@ -127,7 +127,9 @@ def _with_position(jobs: list[Job], crs: CRS | None) -> tuple[list[Job], list[st
         left_out = [job.name for job in jobs if not job.grid.crs]
         warnings.append(f"The mosaic leaves out {listed(left_out)}, for lack of a CRS.")
     if not placed:
-        raise InputError("There is no map to make a mosaic of. See the reasons given for the inputs.")
+        raise InputError(
+            "There is no map to make a mosaic of. See the reasons given for the inputs."
+        )
     return placed, warnings
 
 

@@ -192,4 +192,6 @@ class WithMargins:
             rows, cols = part.within(window)
             pixels.values[:, rows, cols] = margin.values
             pixels.status[rows, cols] = margin.status
+            if pixels.seen is not None and margin.seen is not None:
+                pixels.seen[rows, cols] = margin.seen
         return pixels

@@ -31,6 +31,7 @@ from landcover.io.outputs import claim, one_run, protect_inputs, refuse_existing
 from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
 from landcover.io.scenes.supplements import Supplements
+from landcover.io.scenes.user_mask import SceneLabel
 from landcover.io.study_area import StudyArea
 from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import parse_crs
@@ -67,7 +68,8 @@ def run_batch(
         )
     mosaic_crs = parse_crs(crs) if crs else None
     scenes = _find_inputs(inputs, folder)
-    supplements = supplements or Supplements()
+    labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
+    supplements = (supplements or Supplements()).for_run(labels)
     each_supplement = list(supplements.each(config.scene))
 
     other_inputs = list(model_files(model))
