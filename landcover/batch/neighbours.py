@@ -20,6 +20,7 @@ from landcover.errors import LandcoverError, NetworkError
 from landcover.series.dates import date_in_name
 
 _YEAR = re.compile(r"(?<!\d)(?:197[2-9]|19[89]\d|20\d\d)(?!\d)")  # since the first Landsat
+_YEAR_AND_DAY = re.compile(r"(?<!\d)(?P<year>19[7-9]\d|20\d\d)(?P<day>\d{3})(?!\d)")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _PHASES = 50  # the parts into which a pixel's width is cut, to find grids that may line up
 
@@ -61,7 +62,7 @@ def date_in_path(path: Path) -> str | None:
     names = (path.name, path.parent.name)
     today = datetime.date.today().isoformat()
     for name in names:
-        day = date_in_name(name)
+        day = date_in_name(name) or _day_of_year_in(name)
         if day and day <= today:
             return day
     for name in names:
@@ -70,6 +71,15 @@ def date_in_path(path: Path) -> str | None:
         if len(years) == 1:
             return years.pop()
     return None
+
+
+def _day_of_year_in(name: str) -> str | None:
+    """Return the day of a number such as 2020157, which is a year and a day of that year."""
+    match = _YEAR_AND_DAY.search(name)
+    if not match or not 1 <= int(match["day"]) <= 366:
+        return None
+    new_year = datetime.date(int(match["year"]), 1, 1)
+    return (new_year + datetime.timedelta(int(match["day"]) - 1)).isoformat()
 
 
 def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[Neighbourhood]:
