@@ -97,7 +97,7 @@ def write_mosaic(path: Path, jobs: Sequence[Job], crs: CRS | None, runner: TaskR
     write_areas(areas_file(path), info.legend, path.stem, areas)
     note_mosaic(folder, keys, path)
 
-    notes = []
+    notes: list[str] = []
     warped = [job.name for job in jobs if place_on(grid, job.grid) is None]
     if warped and not crs:
         note = (
