@@ -250,3 +250,27 @@ def test_a_model_asks_for_its_layer_as_it_was_given(dates, labels, tmp_path):
     trained = lc.train(dates[1], labels, extra=extra, **OPTIONS)
     with pytest.raises(ModelError, match=r"lacks elevation, which the model needs.* with .*extra"):
         lc.classify(dates[1], trained)
+
+
+def test_where_a_date_does_not_reach_is_reported_and_flagged(labels, tmp_path):
+    first = write(tmp_path / "first.tif", spectra(0))
+    west = cut(write(tmp_path / "whole.tif", spectra(1)), tmp_path / "west.tif", cols=(0, 108))
+    trained = lc.train(first, labels, with_=west, **OPTIONS)
+    assert re.search(r"The date west lacks about 2[3-7]%", " ".join(trained.notes))
+
+    confidence = tmp_path / "confidence.tif"
+    result = lc.classify(first, trained, tmp_path / "map.tif", with_=west, confidence=confidence)
+    assert result.to_json()["predicted_pixels"] == 36 * SIDE
+    assert "lacks 25.0% of the map" in " ".join(result.notes)
+    with rasterio.open(confidence) as raster:
+        flags = raster.read(2)
+    assert flags[:, 108:].all() and not flags[:, :108].any()
+
+
+def test_a_layer_that_the_model_does_not_need_changes_nothing(labels, tmp_path):
+    first = write(tmp_path / "first.tif", spectra(1), np.s_[:30, :])
+    rain = {"rain": write(tmp_path / "rain.tif", TRUTH[None], names=["rain"])}
+    trained = lc.train(first, labels, **OPTIONS)
+    np.testing.assert_array_equal(
+        lc.classify(first, trained, extra=rain), lc.classify(first, trained)
+    )

@@ -135,3 +135,46 @@ def test_the_sun_is_the_metadatas_and_a_prepared_stack_keeps_it(data, tmp_path):
     np.testing.assert_allclose(lit[np.isfinite(lit)], math.sin(math.radians(sun[0])), rtol=1e-6)
     sentinel = open_input(next((data / "sentinel2").glob("S2B_MSIL2A_20210122*.SAFE")))
     assert sentinel.metadata.sun == pytest.approx((90 - 32.37123, 64.94952))
+
+
+def test_a_layer_that_covers_half_is_reported_and_never_written_as_measured(scene, tmp_path):
+    heights = rising_to_the_east()[:, :60]
+    extra = {"elevation": write_layer(tmp_path / "dem.tif", scene, heights)}
+    info = lc.info(scene, extra=extra)
+    assert "The layer elevation lacks 50.0% of the valid pixels" in " ".join(info.notes)
+    assert info.mean["elevation"] == pytest.approx(heights.mean())
+
+    prepared = lc.prepare(scene, tmp_path / "out", extra=extra)
+    with rasterio.open(prepared.stack) as stack:
+        values = stack.read()
+    assert np.isfinite(values[:6]).all() and np.isnan(values[6:, :, 60:]).all()
+    np.testing.assert_allclose(values[6, :, :60], heights)
+    # Read back, the stack has no hole there.
+    np.testing.assert_array_equal(lc.open_scene(prepared.stack), lc.open_scene(scene, extra=extra))
+
+
+@pytest.mark.parametrize("pattern", ["", "*.tif"])
+@pytest.mark.parametrize("pixel", [1, 2])
+def test_tiles_are_one_layer_with_no_seam(scene, tmp_path, pattern, pixel):
+    heights = np.random.default_rng(0).uniform(100, 200, (100 // pixel, 120 // pixel))
+    whole = write_layer(tmp_path / "dem.tif", scene, heights, pixel)
+    (tmp_path / "tiles").mkdir()
+    cut(whole, tmp_path / "tiles" / "a.tif", (20, 100 // pixel), (0, 120 // pixel))
+    cut(whole, tmp_path / "tiles" / "b.tif", (0, 21), (0, 30))  # they overlap, as SRTM's do
+    cut(whole, tmp_path / "tiles" / "c.tif", (0, 21), (30, 120 // pixel))
+    np.testing.assert_allclose(
+        lc.open_scene(scene, extra={"elevation": tmp_path / "tiles" / pattern}),
+        lc.open_scene(scene, extra={"elevation": whole}),
+        atol=1e-3,
+    )
+
+
+def test_tiles_may_differ_in_pixel_size_but_not_lie_on_each_other(scene, tmp_path):
+    (tmp_path / "tiles").mkdir()
+    fine = write_layer(tmp_path / "tiles" / "a.tif", scene, rising_to_the_east()[:50])
+    write_layer(tmp_path / "tiles" / "b.tif", scene, rising_to_the_east(2), pixel=2)
+    elevation = lc.open_scene(scene, extra={"dem": tmp_path / "tiles"}).sel(band="elevation")
+    np.testing.assert_allclose(elevation[:, 1:-1], rising_to_the_east()[:, 1:-1], atol=1e-3)
+    write_layer(fine.with_name("a_num.tif"), scene, np.ones((50, 120)))
+    with pytest.raises(InputError, match="cover the same area"):
+        lc.info(scene, extra={"dem": tmp_path / "tiles"})
