@@ -1,4 +1,4 @@
-"""`--fill-from` and `--mask`. Raleigh's second date is simulated; the errors are measured on real pairs."""
+"""`--fill-from`. Raleigh's second date is simulated; the errors are measured on real pairs."""
 
 import pickle
 

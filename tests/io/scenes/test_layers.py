@@ -45,7 +45,8 @@ def test_elevation_brings_slope_and_illumination(scene, tmp_path, pixel):
     assert opened.band.to_numpy().tolist() == ["elevation", "slope", "illumination"]
     np.testing.assert_allclose(opened[0], rising_to_the_east()[3:-3, 3:-3], atol=1e-3)
     np.testing.assert_allclose(opened[1], math.degrees(math.atan(0.5)), atol=0.01)
-    # At an equinox at 36° N, 26.25° before noon, the sun is up by cos 36° cos 26.25° and east by sin 26.25°.
+    # At an equinox at 36° N, 26.25° before noon, the sun is up by cos 36° cos 26.25°, and east by
+    # sin 26.25°.
     np.testing.assert_allclose(opened[2], (0.72558 - 0.5 * 0.44229) / math.hypot(1, 0.5), atol=1e-3)
     assert "at an equinox: 47° high, at an azimuth of 140°" in " ".join(
         lc.info(scene, extra={"dem": dem}).notes
@@ -159,9 +160,16 @@ def test_tiles_are_one_layer_with_no_seam(scene, tmp_path, pattern, pixel):
     heights = np.random.default_rng(0).uniform(100, 200, (100 // pixel, 120 // pixel))
     whole = write_layer(tmp_path / "dem.tif", scene, heights, pixel)
     (tmp_path / "tiles").mkdir()
-    cut(whole, tmp_path / "tiles" / "a.tif", (20, 100 // pixel), (0, 120 // pixel))
-    cut(whole, tmp_path / "tiles" / "b.tif", (0, 21), (0, 30))  # they overlap, as SRTM's do
-    cut(whole, tmp_path / "tiles" / "c.tif", (0, 21), (30, 120 // pixel))
+    # The northern tiles share a row with the southern one, as SRTM's do.
+    tiles = {
+        "a": (20, 0, heights[20:]),
+        "b": (0, 0, heights[:21, :30]),
+        "c": (0, 30, heights[:21, 30:]),
+    }
+    with rasterio.open(whole) as dem:
+        for name, (top, left, values) in tiles.items():
+            transform = dem.transform * Affine.translation(left, top)
+            write_layer(tmp_path / "tiles" / f"{name}.tif", scene, values, transform=transform)
     np.testing.assert_allclose(
         lc.open_scene(scene, extra={"elevation": tmp_path / "tiles" / pattern}),
         lc.open_scene(scene, extra={"elevation": whole}),
