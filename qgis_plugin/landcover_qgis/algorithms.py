@@ -3,44 +3,40 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from qgis.core import (
-    QgsFeatureRequest,
-    QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
-    QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputHtml,
     QgsProcessingOutputRasterLayer,
     QgsProcessingOutputString,
     QgsProcessingOutputVectorLayer,
     QgsProcessingProvider,
     QgsProcessingUtils,
-    QgsProperty,
-    QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QVariant
 from qgis.PyQt.QtGui import QIcon
 
-from . import command, layers
-from .installation import HERE
-from .parameters import Command, Option
+from . import command, layers, replacing
+from .command_line import CommandLine, values_of
+from .installation import PLUGIN_FOLDER
+from .loading import LayersToLoad, write_column_types
+from .parameters import Command
 from .process import Cancelled
 
-NAMES = ("prepare", "classify", "batch", "change", "refine", "areas", "sample", "assess")
-_WITH_REPORT = ("classify", "change")  # that of `assess` is its output
-_TO_BE_FILLED_IN = ("prepare", "sample")
+COMMANDS = ("prepare", "classify", "batch", "change", "refine", "areas", "sample", "assess")
+_WITH_REPORT = ("classify", "change")  # The report of `assess` is its output.
+_WITH_LAYER_TO_LABEL = ("prepare", "sample")
 _LAYER_ENDINGS = (".tif", ".tiff", ".gpkg", ".csv")
-_MOST_LOADED = 30  # of a batch's maps
+_MOST_MAPS_LOADED = 30  # of a batch
 
 
 class Provider(QgsProcessingProvider):
+    """The group Landcover in the Processing toolbox."""
+
     def id(self) -> str:
         return "landcover"
 
@@ -48,10 +44,10 @@ class Provider(QgsProcessingProvider):
         return "Landcover"
 
     def icon(self) -> QIcon:
-        return QIcon(str(HERE / "icon.svg"))
+        return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
 
     def loadAlgorithms(self) -> None:
-        for name in NAMES:
+        for name in COMMANDS:
             self.addAlgorithm(Algorithm(name))
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
@@ -65,9 +61,12 @@ class Provider(QgsProcessingProvider):
 
 
 class Algorithm(QgsProcessingAlgorithm):
+    """One command of `landcover`. Only `processAlgorithm` runs in the background."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
-        self._name, self._command = name, Command(name)
+        self._name = name
+        self._command = Command(name)
 
     def createInstance(self) -> Algorithm:
         return Algorithm(self._name)
@@ -79,7 +78,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return self._name.capitalize()
 
     def icon(self) -> QIcon:
-        return QIcon(str(HERE / "icon.svg"))
+        return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
 
     def shortDescription(self) -> str:
         return self._command.summary
@@ -100,18 +99,16 @@ class Algorithm(QgsProcessingAlgorithm):
     def checkParameterValues(
         self, parameters: dict[str, Any], context: QgsProcessingContext
     ) -> tuple[bool, str]:
-        """The command judges its own inputs, since it reads some that QGIS cannot, such as a product's folder."""
+        """Leave files to the command, which reads some that QGIS cannot, such as a product."""
         for option in self._command.options:
             value = parameters.get(option.name)
-            if not _listed(value):
+            if not values_of(value):
                 if option.required:
                     return False, f"Choose “{option.title}”."
                 continue
-            unchecked = option.takes_layers or option.multiple or value in option.choices
-            if not (
-                unchecked
-                or self.parameterDefinition(option.name).checkValueIsAcceptable(value, context)
-            ):
+            if option.takes_layers or option.multiple or value in option.choices:
+                continue
+            if not self.parameterDefinition(option.name).checkValueIsAcceptable(value, context):
                 return False, f"“{option.title}” cannot be {value}."
         return True, ""
 
@@ -121,31 +118,17 @@ class Algorithm(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> bool:
-        """Turn the parameters into the command's words, on the thread that may touch layers."""
-        self._snapshots: list[layers.Snapshot] = []
-        self._read: set[Path | None] = set()
-        self._outputs: dict[str, str] = {}
-        self._styles: dict[Path, Any] = {}
-        self._words = [self._name]
-        arguments: list[str] = []
-        for option in self._command.options:
-            if not _listed(parameters.get(option.name)):
-                continue
-            if option.kind == "flag":
-                self._words += (
-                    option.flags[-1:]
-                    if self.parameterAsBoolean(parameters, option.name, context)
-                    else []
-                )
-            elif option.flags:
-                self._words += [
-                    f"{option.flags[-1]}={text}"
-                    for text in self._texts(option, parameters, context)
-                ]
-            else:
-                arguments += self._texts(option, parameters, context)
-        self._words += ["--", *arguments]
-        self._open = self._open_outputs(context)
+        self._line = CommandLine(self, self._command, parameters, context)
+        self._to_load = LayersToLoad(context, self._line.outputs.values())
+
+        outputs = [Path(path).resolve() for path in self._line.outputs.values()]
+        replacing.refuse_inputs(outputs, self._line.layer_files)
+        self._layers_to_close: dict[str, Path] = {}
+        may_replace = "--overwrite" in self._line.words or self._name == "batch"
+        if may_replace and context.project():
+            self._layers_to_close = replacing.layers_showing(
+                context.project(), outputs, inputs=self._line.layer_files
+            )
         return True
 
     def processAlgorithm(
@@ -154,169 +137,63 @@ class Algorithm(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> dict[str, Any]:
-        names = {str(snapshot.path): f"“{snapshot.name}”" for snapshot in self._snapshots}
         try:
-            for snapshot in self._snapshots:
-                snapshot.write(feedback.isCanceled)
-            with layers.closed(context.project(), self._open):
-                result = command.run(self._words, feedback, self._command.spell, names)
+            result = self._run(context, feedback)
         except Cancelled:
-            context.setLayersToLoadOnCompletion({})
             raise QgsProcessingException("Cancelled.") from None
-        figures, files = result["json"], result["files"]
-        outputs = self._outputs | {"JSON": json.dumps(figures)}
-        if reports := [file for file in files if file.endswith(".html")]:
+
+        outputs = self._line.outputs | {"JSON": json.dumps(result["json"])}
+        reports = [file for file in result["files"] if file.endswith(".html")]
+        if reports:
             outputs["REPORT"] = reports[0]
         if self._name == "prepare":
-            outputs |= {"STACK": figures["stack"], "LABELS": figures["labels"]}
-            self._styles = layers.styles_in(Path(figures["project"]))
-            self._load([figures["stack"], figures["labels"]], context)
-        elif self._name == "batch":
-            self._load(
-                [] if "MOSAIC" in outputs else list(figures["maps"].values())[:_MOST_LOADED],
-                context,
-            )
-        elif (
-            self.parameterDefinition("OUTPUT").type() == "fileDestination"
-        ):  # which Processing does not load
-            self._load([file for file in files if file.lower().endswith(_LAYER_ENDINGS)], context)
-        if self._name in _TO_BE_FILLED_IN and Path(outputs["OUTPUT"]).is_relative_to(
-            QgsProcessingUtils.tempFolder()
-        ):
+            outputs["STACK"] = result["json"]["stack"]
+            outputs["LABELS"] = result["json"]["labels"]
+        if self._name in _WITH_LAYER_TO_LABEL and _is_temporary(outputs["OUTPUT"]):
             feedback.pushWarning(
                 "QGIS deletes a temporary output when it closes. Choose “Output” before you label."
             )
+        # A model names a file in the temporary folder for a result that only its next step reads.
+        if not _is_temporary(str(parameters.get("OUTPUT"))):
+            self._load_other_files(result)
         return outputs
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
-        """Style the results that are to be loaded. One that is open already has been renewed in its place."""
-        opened = context.project().mapLayers().values() if context.project() else ()
-        shown = {*map(layers.file_of, opened), *self._open.values()}
-        to_load = context.layersToLoadOnCompletion()
-        ours = {file: Path(file).resolve() for file in to_load if file in self._outputs.values()}
-        context.setLayersToLoadOnCompletion(
-            {file: to_load[file] for file in to_load if ours.get(file, "") not in shown}
-        )
-        for file, path in ours.items():
-            if path not in shown:
-                context.layerToLoadOnCompletionDetails(file).setPostProcessor(
-                    _Styler(self._styles.get(path))
-                )
+        self._to_load.hand_to(context, reopened=self._layers_to_close.values())
         return {}
 
-    def _texts(
-        self, option: Option, parameters: dict[str, Any], context: QgsProcessingContext
-    ) -> Iterator[str]:
-        name = option.name
-        if option.kind == "output":
-            is_layer = self.parameterDefinition(name).type() in (
-                "rasterDestination",
-                "vectorDestination",
-            )
-            path = (self.parameterAsOutputLayer if is_layer else self.parameterAsFileOutput)(
-                parameters, name, context
-            )
-            self._outputs[name] = path
-            yield path
-            return
-        for value in _listed(parameters[name]):
-            if isinstance(value, QgsProperty):
-                value = value.value(context.expressionContext())[0]
-            if option.takes_layers:
-                yield from (self._file(one, option, context) for one in _listed(value))
-            elif option.kind == "choice" and value not in option.choices:
-                yield option.choices[self.parameterAsEnum(parameters, name, context)]
-            elif option.kind == "integer":
-                yield str(self.parameterAsInt(parameters, name, context))
-            else:
-                yield from filter(None, map(str.strip, str(value).splitlines()))
+    def _run(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
+        layer_names = {}
+        for snapshot in self._line.snapshots:
+            snapshot.write(feedback.isCanceled)
+            layer_names[str(snapshot.path)] = f"“{snapshot.name}”"
+        with replacing.closed(context.project(), self._layers_to_close):
+            result = command.run(self._line.words, feedback, self._command.spell, layer_names)
+            for file in result["files"]:
+                if file.lower().endswith(".csv") and file in self._line.outputs.values():
+                    write_column_types(Path(file))
+        return result
 
-    def _file(self, value: Any, option: Option, context: QgsProcessingContext) -> str:
-        """The path to give for a layer, a layer's id or name, or a path."""
-        part = value if isinstance(value, QgsProcessingFeatureSourceDefinition) else None
-        if part:
-            value = part.source.valueAsString(context.expressionContext())[0]
-        layer = value
-        if not isinstance(value, QgsMapLayer):
-            # A file that is not open is left to the command's own readers.
-            may_load = (
-                bool(part) or "|" in str(value) or not (Path(value).exists() or "://" in str(value))
-            )
-            if (
-                layer := QgsProcessingUtils.mapLayerFromString(str(value), context, may_load)
-            ) is None:
-                return str(value)
-        self._read.add(layers.file_of(layer))
-        if not isinstance(layer, QgsVectorLayer):
-            return layers.raster_source(layer)
-        if not layer.isValid():
-            raise QgsProcessingException(
-                f"The layer “{layer.name()}” has lost its file. Repair its data source."
-            )
-        if not part and layers.is_as_saved(layer):
-            return str(layers.file_of(layer))
-        request = QgsFeatureRequest()
-        if part:
-            source = self.parameterAsSource({option.name: part}, option.name, context)
-            source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
-            request.setFilterFids([feature.id() for feature in source.getFeatures()])
-        path = Path(QgsProcessingUtils.generateTempFilename(f"{option.name.lower()}.gpkg"))
-        self._snapshots.append(layers.Snapshot(layer, request, path))
-        return str(path)
-
-    def _open_outputs(self, context: QgsProcessingContext) -> dict[str, Path]:
-        """The open layers whose files this run may replace."""
-        outputs = [Path(path).resolve() for path in self._outputs.values()]
-        for path in self._read.intersection(outputs):  # of a snapshot, the command cannot know
-            raise QgsProcessingException(
-                f"{path} is an input, and inputs are never replaced. Choose another name."
-            )
-        if not context.project() or not ("--overwrite" in self._words or self._name == "batch"):
-            return {}
-        found = {
-            one: path
-            for one, path in layers.open_in(context.project(), outputs).items()
-            if path not in self._read
-        }
-        for layer in map(context.project().mapLayer, found):
-            if layer.isEditable():
-                raise QgsProcessingException(
-                    f"“{layer.name()}” is being edited. Stop editing it, or choose another name."
-                )
-        return found
-
-    def _load(self, files: list[str], context: QgsProcessingContext) -> None:
-        in_model = context.expressionContext().indexOfScope("algorithm_inputs") >= 0
-        for file in files if context.project() and not in_model else ():
-            self._outputs[file] = file
-            details = QgsProcessingContext.LayerDetails(
-                Path(file).stem, context.project(), Path(file).stem
-            )
-            context.addLayerToLoadOnCompletion(file, details)
+    def _load_other_files(self, result: dict[str, Any]) -> None:
+        """Load the results for which a dialog has no box "Open output file"."""
+        figures = result["json"]
+        if self._name == "prepare":
+            styles = layers.styles_in(Path(figures["project"]))
+            for file in (figures["stack"], figures["labels"]):
+                self._to_load.add(file, styles.get(Path(file).resolve()))
+        elif self._name == "batch":
+            if "MOSAIC" not in self._line.outputs:
+                for file in list(figures["maps"].values())[:_MOST_MAPS_LOADED]:
+                    self._to_load.add(file)
+        elif self.parameterDefinition("OUTPUT").type() == "fileDestination":
+            for file in result["files"]:
+                if file.lower().endswith(_LAYER_ENDINGS):
+                    self._to_load.add(file)
 
 
-class _Styler(QgsProcessingLayerPostProcessorInterface):
-    """Processing itself would pass over the style that comes with a file."""
-
-    _waiting: ClassVar[list[_Styler]] = []  # Processing keeps no reference that Python knows of
-
-    def __init__(self, style: Any) -> None:
-        super().__init__()
-        self._style = style
-        self._waiting.append(self)
-
-    def postProcessLayer(self, layer: QgsMapLayer, context: Any, feedback: Any) -> None:
-        layer.loadDefaultStyle() if self._style is None else layers.restyle(layer, self._style)
-        self._waiting.remove(self)
-
-
-def _listed(value: Any) -> list[Any]:
-    """The values of a parameter, which are none if it was left empty."""
-    values = value if isinstance(value, (list, tuple)) else [value]
-    return [
-        one
-        for one in values
-        if not (one is None or isinstance(one, QVariant) or (isinstance(one, str) and not one))
-    ]
+def _is_temporary(path: str) -> bool:
+    return Path(path).is_relative_to(QgsProcessingUtils.tempFolder())

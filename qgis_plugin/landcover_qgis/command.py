@@ -1,4 +1,4 @@
-"""Running `landcover --events`, and passing on what it says in the terms of a dialog."""
+"""Running `landcover --events`, and passing on what it says in the words of a dialog."""
 
 from __future__ import annotations
 
@@ -11,69 +11,98 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 from . import installation, process
 
 SET_IT_UP = "Open Raster > Landcover and press Set up."
-Spelling = Callable[..., str]  # given an option's flag, and any value
 
 
 def run(
-    words: Sequence[str], feedback: QgsProcessingFeedback, spell: Spelling, names: Mapping[str, str]
+    words: Sequence[str],
+    feedback: QgsProcessingFeedback,
+    spell: Callable[..., str],
+    layer_names: Mapping[str, str],
 ) -> dict[str, Any]:
-    """The command's `result` event. `names` gives the layer that each temporary file stands for."""
-    events: dict[str, Any] = {}
-    stray: list[str] = []
+    """Run a command to its end, and return its `result` event.
 
-    def join(item: dict[str, Any]) -> Any:
-        parts = item.get("$parts")
-        return (
-            item
-            if parts is None
-            else "".join(part if isinstance(part, str) else spell(*part) for part in parts)
-        )
-
-    def shown(text: str) -> str:
-        for path, name in names.items():
-            text = text.replace(path, name)
-        return text
-
-    def hear(line: str) -> None:
-        if not line.startswith('{"event"'):
-            stray.append(line)
-            feedback.pushConsoleInfo(line)
-            return
-        event = json.loads(line, object_hook=join)
-        kind = event["event"]
-        if kind == "progress":
-            if not event["done"]:
-                feedback.setProgressText(event["stage"])
-            feedback.setProgress(100 * event["done"] / max(event["total"], 1))
-        elif kind == "status":
-            feedback.setProgressText(event["text"])
-        elif kind == "warning":
-            feedback.pushWarning(shown(event["text"]))
-        elif kind == "result":
-            for part in event["summary"]:
-                feedback.pushInfo(shown(part)) if isinstance(
-                    part, str
-                ) else feedback.pushConsoleInfo(_table(part))
-        events[kind] = event
-
+    Args:
+        words: The command's name, options and arguments.
+        feedback: Gets the progress and the messages, and may cancel the run.
+        spell: Gives the dialog's name for an option, from its flag and any value.
+        layer_names: The name of the layer that each temporary file stands for.
+    """
     try:
         program = installation.find(feedback.isCanceled)
     except installation.NotInstalled as error:
         raise QgsProcessingException(f"{error} {SET_IT_UP}") from None
-    ended = process.run([*program, "--events", *words], feedback.isCanceled, hear)
-    if "error" in events:
-        raise QgsProcessingException(shown(events["error"]["text"]))
-    if ended.code or "result" not in events:
-        cause = stray[-1] if stray else "The computer may have run out of memory."
+    listener = _Listener(feedback, spell, layer_names)
+    ended = process.run([*program, "--events", *words], feedback.isCanceled, listener.read_line)
+    if listener.error:
+        raise QgsProcessingException(listener.error)
+    if ended.code or not listener.result:
+        cause = listener.last_plain_line or "The computer may have run out of memory."
         raise QgsProcessingException(
             f"landcover stopped unexpectedly, with code {ended.code}. {cause}"
         )
-    return events["result"]
+    return listener.result
 
 
-def _table(rows: list[list[str]]) -> str:
+class _Listener:
+    """Reads the command's events, shows them, and keeps how the run ended."""
+
+    def __init__(
+        self,
+        feedback: QgsProcessingFeedback,
+        spell: Callable[..., str],
+        layer_names: Mapping[str, str],
+    ) -> None:
+        self._feedback = feedback
+        self._spell = spell
+        self._layer_names = layer_names
+        self.result: dict[str, Any] = {}
+        self.error = ""
+        self.last_plain_line = ""
+
+    def read_line(self, line: str) -> None:
+        if not line.startswith('{"event"'):
+            self.last_plain_line = line
+            self._feedback.pushConsoleInfo(line)
+            return
+        event = json.loads(line, object_hook=self._join_message)
+        kind = event["event"]
+        if kind == "progress":
+            if event["done"] == 0:
+                self._feedback.setProgressText(event["stage"])
+            self._feedback.setProgress(100 * event["done"] / max(event["total"], 1))
+        elif kind == "status":
+            self._feedback.setProgressText(event["text"])
+        elif kind == "warning":
+            self._feedback.pushWarning(self._name_layers(event["text"]))
+        elif kind == "error":
+            self.error = self._name_layers(event["text"])
+        elif kind == "result":
+            self.result = event
+            self._show_summary(event["summary"])
+
+    def _show_summary(self, summary: list[Any]) -> None:
+        for part in summary:
+            if isinstance(part, str):
+                self._feedback.pushInfo(self._name_layers(part))
+            else:
+                self._feedback.pushConsoleInfo(_table_text(part))
+
+    def _join_message(self, item: dict[str, Any]) -> Any:
+        """Turn a message that names options into text. Any other JSON object stays as it is."""
+        if "$parts" not in item:
+            return item
+        return "".join(
+            part if isinstance(part, str) else self._spell(*part) for part in item["$parts"]
+        )
+
+    def _name_layers(self, text: str) -> str:
+        for path, name in self._layer_names.items():
+            text = text.replace(path, name)
+        return text
+
+
+def _table_text(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     # The log is HTML, in which plain spaces would close up.
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows).replace(
-        " ", "\xa0"
-    )
+    return "\n".join(lines).replace(" ", "\N{NO-BREAK SPACE}")

@@ -1,4 +1,4 @@
-"""Finding a `landcover` that suits this plugin, or setting one up from its wheel in a folder of the profile."""
+"""Finding a `landcover` program that suits this plugin."""
 
 from __future__ import annotations
 
@@ -8,207 +8,130 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback, QgsSettings
+from qgis.core import QgsApplication, QgsSettings
 
 from . import process
 
-HERE = Path(__file__).parent
-DECLARED = json.loads(
-    (HERE / "commands.json").read_text(encoding="utf-8")
-)  # `landcover --describe`, at the build
-CHOSEN = "landcover/program"  # the setting that holds a program chosen by hand
+PLUGIN_FOLDER = Path(__file__).parent
+# What `landcover --describe` printed when the plugin was built.
+DESCRIPTION = json.loads((PLUGIN_FOLDER / "commands.json").read_text(encoding="utf-8"))
+CHOSEN_PROGRAM = "landcover/program"  # the QGIS setting for a program that the user has chosen
 
-_SCRIPTS, _PYTHON = ("Scripts", "python.exe") if sys.platform == "win32" else ("bin", "python")
-# The libraries have wheels for these on the most systems. Newer ones are reached as `python3`.
-_USUAL_PYTHONS = ("3.12", "3.13", "3.11")
-_CAN_HOST = "import ensurepip, sqlite3, ssl, sys, venv; sys.exit(sys.version_info < (3, 11))"
-_suitable: set[tuple[str, float]] = set()  # programs already asked, with the time of their file
+# The programs that are known to suit, each with the time of its file.
+_suitable_programs: set[tuple[str, float]] = set()
 
 
 class NotInstalled(Exception):
-    pass
+    """There is no `landcover` that this plugin can use. The message says why."""
+
+
+def find(is_cancelled: Callable[[], bool]) -> list[str]:
+    """Return the words that start the program: the user's choice, our own, or one on the path."""
+    chosen = QgsSettings().value(CHOSEN_PROGRAM, "")
+    if chosen:
+        _check(chosen, is_cancelled)
+        return [chosen]
+
+    reasons = []
+    if stamp_file().is_file() and own_python().is_file():
+        if stamp_file().read_text() == wheel_digest():
+            return own_program()
+        reasons.append("The landcover that was set up belongs to another version of this plugin.")
+    on_path = which("landcover")
+    if on_path:
+        try:
+            _check(on_path, is_cancelled)
+            return [on_path]
+        except NotInstalled as error:
+            reasons.append(str(error))
+    reasons.append("The landcover program, which does the work, is not installed.")
+    raise NotInstalled(reasons[0])
+
+
+def which(name: str) -> str | None:
+    """Find a program, also in the folders that only a shell adds to the path."""
+    folders = [
+        process.clean_environment().get("PATH", ""),
+        str(Path.home() / ".local" / "bin"),
+        "/opt/homebrew/bin",
+        "/usr/local/bin",
+    ]
+    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def own_folder() -> Path:
-    """Outside the plugin's folder, which an upgrade deletes."""
+    """Return the folder that Set up fills. It is not in the plugin's, which an upgrade deletes."""
     return Path(QgsApplication.qgisSettingsDirPath(), "landcover")
 
 
-def find(cancelled: Callable[[], bool]) -> list[str]:
-    """The words that start the program: the one chosen by hand, our own, or one on the path."""
-    faults = []
-    if chosen := QgsSettings().value(CHOSEN, ""):
-        if not (fault := _fault(chosen, cancelled)):
-            return [chosen]
-        raise NotInstalled(fault)
-    if _stamp().is_file() and _own_python().is_file():
-        if _stamp().read_text() == _wheel_digest():
-            return _own_program()
-        faults.append("The landcover that was set up belongs to another version of this plugin.")
-    if installed := _which("landcover"):
-        if not (fault := _fault(installed, cancelled)):
-            return [installed]
-        faults.append(fault)
-    raise NotInstalled(
-        faults[0] if faults else "The landcover program, which does the work, is not installed."
-    )
+def own_environment() -> Path:
+    """Return the folder of our virtual environment."""
+    return own_folder() / "environment"
 
 
-def set_up(feedback: QgsProcessingFeedback) -> None:
-    """Make our own environment, or bring it up to date. It counts only once the last step has passed."""
-
-    def step(text: str, *words: str | Path, environment: dict[str, str] | None = None) -> None:
-        feedback.setProgressText(text)
-        ended = process.run(words, feedback.isCanceled, feedback.pushConsoleInfo, environment)
-        if ended.code:
-            raise QgsProcessingException(
-                f"{text} failed. Check the network and the disk's free space, and press Set up again.\n\n"
-                + "\n".join(ended.last_lines.splitlines()[-3:])
-            )
-
-    def works(*words: str | Path) -> bool:
-        return not process.run(words, feedback.isCanceled).code
-
-    _stamp().unlink(missing_ok=True)
-    folder = _own_python().parents[1]
-    feedback.setProgressText("Looking for Python")
-    if not works(_own_python(), "-m", "pip", "--version"):
-        shutil.rmtree(folder, ignore_errors=True)
-        if python := next((one for one in _pythons() if works(*one, "-c", _CAN_HOST)), None):
-            step("Making a folder for landcover", *python, "-m", "venv", folder)
-        else:
-            uv = _which("uv") or _fetch_uv(step, feedback.isCanceled)
-            ours = {"UV_PYTHON_INSTALL_DIR": str(own_folder() / "python"), "UV_NO_CACHE": "1"}
-            words = ("venv", "--no-project", "--seed", "--python", ">=3.11,<3.13", folder)
-            step("Fetching Python", uv, *words, environment=process.clean_environment() | ours)
-    install = (
-        _own_python(),
-        "-I",
-        "-m",
-        "pip",
-        "install",
-        "--no-input",
-        "--prefer-binary",
-        _wheel(),
-    )
-    # Left to itself, pip would keep another build that has the same version number.
-    step("Installing landcover", *install, "--force-reinstall", "--no-deps")
-    step("Downloading and installing its libraries", *install)
-    step("Starting landcover", *_own_program(), "--describe")
-    _stamp().write_text(_wheel_digest())
-    QgsSettings().remove(CHOSEN)
+def own_python() -> Path:
+    """Return the Python of our virtual environment."""
+    if sys.platform == "win32":
+        return own_environment() / "Scripts" / "python.exe"
+    return own_environment() / "bin" / "python"
 
 
-def _fault(program: str, cancelled: Callable[[], bool]) -> str | None:
-    """Why `program` will not do. A later release will, since it keeps every command and option."""
+def own_program() -> list[str]:
+    """Return the words that start the `landcover` in our virtual environment."""
+    return [str(own_python()), "-I", "-m", "landcover"]
+
+
+def stamp_file() -> Path:
+    """Return the file that holds `wheel_digest()` once a set-up has succeeded."""
+    return own_environment() / "wheel.sha256"
+
+
+def wheel() -> Path:
+    """Return the wheel of `landcover` that came with the plugin."""
+    return next(PLUGIN_FOLDER.glob("landcover-*.whl"))
+
+
+def wheel_digest() -> str:
+    """Return the SHA-256 of the wheel, which tells two builds of one version apart."""
+    return hashlib.sha256(wheel().read_bytes()).hexdigest()
+
+
+def _check(program: str, is_cancelled: Callable[[], bool]) -> None:
+    """Refuse a program that is older than the plugin. A later one keeps every option."""
     if not Path(program).is_file():
-        return f"The landcover program is no longer at {program}."
-    if (key := (program, Path(program).stat().st_mtime)) in _suitable:
-        return None
-    ended = process.run([program, "--describe"], cancelled)
-    last_line = ended.last_lines.rpartition("\n")[2]
-    outdated = f"The landcover at {program} is older than this plugin."
+        raise NotInstalled(f"The landcover program is no longer at {program}.")
+    identity = (program, Path(program).stat().st_mtime)
+    if identity in _suitable_programs:
+        return
+
+    ended = process.run([program, "--describe"], is_cancelled)
+    _, _, last_line = ended.last_lines.rpartition("\n")
+    outdated = NotInstalled(f"The landcover at {program} is older than this plugin.")
     try:
-        theirs = json.loads(last_line)
-        if _release(theirs) < _release(DECLARED) or _parameters(DECLARED) - _parameters(theirs):
-            return outdated
+        description = json.loads(last_line)
+        is_older = _release(description) < _release(DESCRIPTION)
+        missing_parameters = _parameters(DESCRIPTION) - _parameters(description)
     except (ValueError, KeyError, TypeError):
-        return (
-            outdated
-            if "--describe" in ended.last_lines
-            else f"{program} does not run as landcover. {last_line}"
-        )
-    _suitable.add(key)
-    return None
+        if "--describe" in ended.last_lines:  # It complains of the option.
+            raise outdated from None
+        raise NotInstalled(f"{program} does not run as landcover. {last_line}") from None
+    if is_older or missing_parameters:
+        raise outdated
+    _suitable_programs.add(identity)
 
 
-def _release(declared: dict[str, Any]) -> list[int]:
-    return list(map(int, re.findall(r"\d+", declared["version"])[:3]))
+def _release(description: dict[str, Any]) -> list[int]:
+    numbers = re.findall(r"\d+", description["version"])
+    return [int(number) for number in numbers[:3]]
 
 
-def _parameters(declared: dict[str, Any]) -> set[tuple[str, str]]:
+def _parameters(description: dict[str, Any]) -> set[tuple[str, str]]:
     return {
-        (name, one["name"])
-        for name, command in declared["commands"].items()
-        for one in command["parameters"]
+        (name, parameter["name"])
+        for name, command in description["commands"].items()
+        for parameter in command["parameters"]
     }
-
-
-def _which(name: str) -> str | None:
-    """A QGIS that was started from the desktop lacks the folders that a shell adds to the path."""
-    usual = [str(Path.home() / ".local" / "bin"), "/opt/homebrew/bin", "/usr/local/bin"]
-    return shutil.which(
-        name, path=os.pathsep.join([process.clean_environment().get("PATH", ""), *usual])
-    )
-
-
-def _pythons() -> Iterator[list[str]]:
-    for name in (*(f"python{version}" for version in _USUAL_PYTHONS), "python3", "python"):
-        if found := _which(name):
-            yield [found]
-    if launcher := _which("py"):
-        yield from ([launcher, f"-{version}"] for version in (*_USUAL_PYTHONS, "3"))
-    yield from _pythons_of_qgis()
-
-
-def _pythons_of_qgis() -> list[list[str]]:
-    """On Windows and macOS, `sys.executable` is QGIS itself."""
-    places = (
-        Path(sys.prefix, "python.exe"),
-        Path(sys.prefix, "bin/python3"),
-        Path(sys.executable).parent / "python",
-    )
-    return [[str(path)] for path in places if path.is_file()]
-
-
-def _fetch_uv(step: Callable[..., None], cancelled: Callable[[], bool]) -> str:
-    """Any Python's pip can unpack it into our folder. That of QGIS runs only in QGIS's environment."""
-    target, environment = own_folder() / "uv", dict(os.environ)
-    for python in (*_pythons_of_qgis(), *_pythons()):
-        if not process.run(
-            [*python, "-m", "pip", "--version"], cancelled, environment=environment
-        ).code:
-            words = (
-                "-m",
-                "pip",
-                "install",
-                "--upgrade",
-                "--only-binary",
-                "uv",
-                "--target",
-                target,
-                "uv",
-            )
-            step("Fetching uv", *python, *words, environment=environment)
-            if uv := shutil.which(
-                "uv", path=os.pathsep.join([str(target / "bin"), str(target / "Scripts")])
-            ):
-                return uv
-    raise QgsProcessingException(
-        "No Python here can install packages. Install Python 3.11 or later (on Debian or Ubuntu, the package "
-        "python3-venv), or uv, and press Set up again."
-    )
-
-
-def _own_python() -> Path:
-    return own_folder() / "environment" / _SCRIPTS / _PYTHON
-
-
-def _own_program() -> list[str]:
-    return [str(_own_python()), "-I", "-m", "landcover"]
-
-
-def _stamp() -> Path:
-    return own_folder() / "environment" / "wheel.sha256"
-
-
-def _wheel() -> Path:
-    return next(HERE.glob("landcover-*.whl"))
-
-
-def _wheel_digest() -> str:
-    return hashlib.sha256(_wheel().read_bytes()).hexdigest()

@@ -1,4 +1,4 @@
-"""A command's declared options as Processing parameters. Only how a dialog shows them is decided here."""
+"""The options of a command as Processing parameters, and how a dialog shows them."""
 
 from __future__ import annotations
 
@@ -25,32 +25,38 @@ from qgis.core import (
     QgsProcessingParameterVectorDestination,
 )
 
-from .installation import DECLARED
+from .installation import DESCRIPTION
 
 # An input that is not listed is asked for as a file.
 _RASTERS = {"SCENE", "BEFORE", "AFTER", "MAP"}
 _SEVERAL_RASTERS = {"INPUT", "FILL_FROM", "WITH"}
 _VECTORS = {"LABELS", "AREA", "ZONES"}
-_EITHER = {"REFERENCE", "MASK"}
+_RASTERS_OR_VECTORS = {"REFERENCE", "MASK"}
+# The layers whose fields a parameter offers.
 _FIELD_OF = {"FIELD": ("LABELS", "REFERENCE"), "ZONE_FIELD": ("ZONES",)}
-_FIRST = {"LABELS", "REFERENCE", "FIELD", "COUNT"}
-_FOR_TERMINALS = {"JSON", "QUIET"}
+_SHOWN_FIRST = {"LABELS", "REFERENCE", "FIELD", "COUNT"}
+_ONLY_FOR_TERMINALS = {"JSON", "QUIET"}
 _ADVANCED = {
     "BANDS",
-    "LAYER",
-    "QGIS",
-    "OBJECT_SIZE",
     "CONFIG",
-    "SET",
-    "SEED",
-    "WORKERS",
-    "SCHEDULER",
     "CRS",
+    "EXPECTED_ACCURACY",
+    "EXTRA",
+    "FILL_FROM",
+    "FLOOR",
+    "LAYER",
+    "LIKE",
+    "MASK",
+    "OBJECT_SIZE",
+    "QGIS",
+    "SCHEDULER",
+    "SEED",
+    "SET",
+    "WITH",
+    "WORKERS",
 }
-_ADVANCED |= {"FILL_FROM", "WITH", "EXTRA", "MASK", "LIKE", "FLOOR", "EXPECTED_ACCURACY"}
-_ON_REPEATING = re.compile(
-    r"[;,] repeat [^.]*| (May be repeated|Repeat it)[^.]*\."
-)  # a dialog has its own ways
+# A dialog has its own ways to take several values.
+_ADVICE_ON_REPEATING = re.compile(r"[;,] repeat [^.]*| (May be repeated|Repeat it)[^.]*\.")
 _TITLES = {
     "AREA": "Study area",
     "CONFIG": "Settings file",
@@ -84,42 +90,55 @@ class Option(NamedTuple):
 
     @property
     def title(self) -> str:
+        """The name that a dialog shows."""
         return _TITLES.get(self.name, self.name.replace("_", " ").capitalize())
 
     @property
     def endings(self) -> list[str]:
-        return ["model"] if self.form == "MODEL" else re.findall(r"\.([a-z]+)", self.form)
+        """The endings that its file may have, without the dot."""
+        if self.form == "MODEL":
+            return ["model"]
+        return re.findall(r"\.([a-z]+)", self.form)
 
     @property
     def takes_layers(self) -> bool:
-        return self.name in _RASTERS | _SEVERAL_RASTERS | _VECTORS | _EITHER
+        """Whether an open layer may be given for it."""
+        return self.name in _RASTERS | _SEVERAL_RASTERS | _VECTORS | _RASTERS_OR_VECTORS
 
 
 class Command:
+    """A command of `landcover`, with its `summary`, and its `options` in a dialog's order."""
+
     def __init__(self, name: str) -> None:
-        declared = DECLARED["commands"][name]
+        description = DESCRIPTION["commands"][name]
         self.options = [
-            Option(**one) for one in declared["parameters"] if one["name"] not in _FOR_TERMINALS
+            Option(**parameter)
+            for parameter in description["parameters"]
+            if parameter["name"] not in _ONLY_FOR_TERMINALS
         ]
-        self.options.sort(key=lambda option: bool(option.flags) and option.name not in _FIRST)
-        self.summary, *self._details = declared["help"]
+        self.options.sort(key=lambda option: bool(option.flags) and option.name not in _SHOWN_FIRST)
+        self._paragraphs = description["help"]
+        self.summary = self._paragraphs[0]
 
     def spell(self, flag: str, value: str | None = None) -> str:
-        """An option as the dialog names it."""
-        option = next((option for option in self.options if flag in option.flags), None)
-        title = option.title if option else flag
-        return f"“{title}”" if value is None else f"“{title}: {value}”"
+        """Return an option, with any value, as the dialog names it."""
+        titles = {known: option.title for option in self.options for known in option.flags}
+        title = titles.get(flag, flag)
+        if value is None:
+            return f"“{title}”"
+        return f"“{title}: {value}”"
 
     def help(self) -> str:
-        options = (
-            f"<b>{escape(one.title)}</b>: {self._help_of(one)}" for one in self.options if one.help
-        )
-        return "\n".join(
-            [self._in_dialog_terms(" ".join([self.summary, *self._details])), *options]
-        )
+        """Return the HTML for the side of the dialog."""
+        lines = [self._in_dialog_words(" ".join(self._paragraphs))]
+        for option in self.options:
+            if option.help:
+                lines.append(f"<b>{escape(option.title)}</b>: {self._help_of(option)}")
+        return "\n".join(lines)
 
     def parameter(self, option: Option) -> QgsProcessingParameterDefinition:
-        parameter = self._destination(option) if option.kind == "output" else self._input(option)
+        """Return a new Processing parameter for one of the `options`."""
+        parameter = _destination(option) if option.kind == "output" else self._input(option)
         flags = QgsProcessingParameterDefinition.Flag
         if not option.required and option.kind != "flag":
             parameter.setFlags(parameter.flags() | flags.FlagOptional)
@@ -129,55 +148,68 @@ class Command:
         return parameter
 
     def _help_of(self, option: Option) -> str:
-        text = _ON_REPEATING.sub("", option.help)
+        text = _ADVICE_ON_REPEATING.sub("", option.help)
         if option.multiple and not option.takes_layers and option.kind != "output":
             text += f" One {option.form} on each line."
-        return self._in_dialog_terms(text)
+        return self._in_dialog_words(text)
 
-    def _in_dialog_terms(self, text: str) -> str:
+    def _in_dialog_words(self, text: str) -> str:
+        """Replace the arguments, commands and flags in a help text by the dialog's names."""
         for option in self.options:
             if not option.flags:
                 text = re.sub(rf"\b{option.name}\b(?!\.\w)", f"“{option.title}”", text)
         text = re.sub(r"`landcover (\w+)`", lambda command: command[1].capitalize(), text)
-        return escape(re.sub(r"--[a-z][\w-]*", lambda flag: self.spell(flag[0]), text), quote=False)
+        text = re.sub(r"--[a-z][\w-]*", lambda flag: self.spell(flag[0]), text)
+        return escape(text, quote=False)
 
     def _input(self, option: Option) -> QgsProcessingParameterDefinition:
-        named, names = (option.name, option.title), {one.name for one in self.options}
-        if option.name in _RASTERS:
-            return QgsProcessingParameterRasterLayer(*named)
-        if option.name in _SEVERAL_RASTERS:
-            return QgsProcessingParameterMultipleLayers(*named, QgsProcessing.SourceType.TypeRaster)
-        if option.name in _VECTORS:
-            return QgsProcessingParameterFeatureSource(
-                *named, [QgsProcessing.SourceType.TypeVectorAnyGeometry]
-            )
-        if option.name in _EITHER:
-            return QgsProcessingParameterMapLayer(*named)
-        if parents := names.intersection(_FIELD_OF.get(option.name, ())):
-            return QgsProcessingParameterField(*named, parentLayerParameterName=parents.pop())
+        name = option.name
+        title = option.title
+        if option.takes_layers:
+            return _layer_input(option)
+        for other in self.options:
+            if other.name in _FIELD_OF.get(name, ()):
+                return QgsProcessingParameterField(name, title, parentLayerParameterName=other.name)
         if option.kind == "flag":
-            return QgsProcessingParameterBoolean(*named, defaultValue=False)
+            return QgsProcessingParameterBoolean(name, title, defaultValue=False)
         if option.kind == "choice":
-            return QgsProcessingParameterEnum(*named, option.choices)
-        if option.kind in ("integer", "number"):
-            types = QgsProcessingParameterNumber.Type
-            return QgsProcessingParameterNumber(
-                *named, types.Integer if option.kind == "integer" else types.Double
-            )
+            return QgsProcessingParameterEnum(name, title, option.choices)
+        number_type = QgsProcessingParameterNumber.Type
+        if option.kind == "integer":
+            return QgsProcessingParameterNumber(name, title, number_type.Integer)
+        if option.kind == "number":
+            return QgsProcessingParameterNumber(name, title, number_type.Double)
         if option.kind == "input" and not option.multiple:
-            return QgsProcessingParameterFile(*named)
-        return QgsProcessingParameterString(*named, multiLine=option.multiple)
+            return QgsProcessingParameterFile(name, title)
+        return QgsProcessingParameterString(name, title, multiLine=option.multiple)
 
-    def _destination(self, option: Option) -> QgsProcessingParameterDefinition:
-        named = option.name, option.title
-        if option.form == "FOLDER":
-            parameter = QgsProcessingParameterFolderDestination(*named)
-        elif option.endings == ["tif"]:
-            parameter = QgsProcessingParameterRasterDestination(*named)
-        elif option.endings == ["gpkg"]:
-            parameter = QgsProcessingParameterVectorDestination(*named)
-        else:
-            filters = ";;".join(f"{ending.upper()} files (*.{ending})" for ending in option.endings)
-            parameter = QgsProcessingParameterFileDestination(*named, filters)
-        parameter.setCreateByDefault(option.name == "OUTPUT")
-        return parameter
+
+def _layer_input(option: Option) -> QgsProcessingParameterDefinition:
+    name = option.name
+    title = option.title
+    layer_type = QgsProcessing.SourceType
+    if name in _RASTERS:
+        return QgsProcessingParameterRasterLayer(name, title)
+    if name in _SEVERAL_RASTERS:
+        return QgsProcessingParameterMultipleLayers(name, title, layer_type.TypeRaster)
+    if name in _VECTORS:
+        return QgsProcessingParameterFeatureSource(name, title, [layer_type.TypeVectorAnyGeometry])
+    if option.multiple:
+        return QgsProcessingParameterMultipleLayers(name, title, layer_type.TypeMapLayer)
+    return QgsProcessingParameterMapLayer(name, title)
+
+
+def _destination(option: Option) -> QgsProcessingParameterDefinition:
+    name = option.name
+    title = option.title
+    if option.form == "FOLDER":
+        parameter = QgsProcessingParameterFolderDestination(name, title)
+    elif option.endings == ["tif"]:
+        parameter = QgsProcessingParameterRasterDestination(name, title)
+    elif option.endings == ["gpkg"]:
+        parameter = QgsProcessingParameterVectorDestination(name, title)
+    else:
+        filters = ";;".join(f"{ending.upper()} files (*.{ending})" for ending in option.endings)
+        parameter = QgsProcessingParameterFileDestination(name, title, filters)
+    parameter.setCreateByDefault(name == "OUTPUT")
+    return parameter

@@ -1,4 +1,4 @@
-"""Running another program clear of QGIS's environment, so that it can be cancelled and leaves no process behind."""
+"""Running another program, so that it can be cancelled and leaves no process behind."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-# These lead to QGIS's own Python, GDAL and PROJ. Others, such as the settings for a proxy, are the user's.
-_OF_QGIS = (
+# Variables that begin with these lead to QGIS's own Python, GDAL and PROJ.
+_QGIS_VARIABLES = (
     "PYTHON",
     "PROJ_",
     "QGIS_",
@@ -26,41 +26,49 @@ _OF_QGIS = (
     "VIRTUAL_ENV",
 )
 _SECONDS_TO_TIDY_UP = 3
-_APART: dict[str, Any] = {"start_new_session": True}
+_START_OPTIONS: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
-    _APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    _START_OPTIONS = {"creationflags": subprocess.CREATE_NO_WINDOW}
 _running: set[subprocess.Popen[str]] = set()
 
 
 class Cancelled(Exception):
-    pass
+    """The user has cancelled the run."""
 
 
 class Ended(NamedTuple):
+    """The exit code of a program, and the last lines that it printed."""
+
     code: int
     last_lines: str
 
 
 def clean_environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_QGIS)}
-    if root := kept.get(
-        "OSGEO4W_ROOT"
-    ):  # on Windows, its libraries would be loaded in place of the program's
-        folders = kept.get("PATH", "").split(os.pathsep)
-        others = (
-            one for one in folders if not Path(one).resolve().is_relative_to(Path(root).resolve())
+    """Return the environment variables without those of QGIS. A proxy's settings stay."""
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith(_QGIS_VARIABLES)
+    }
+    # On Windows, the libraries of QGIS would be loaded in place of the program's own.
+    if variables.get("OSGEO4W_ROOT"):
+        qgis_root = Path(variables["OSGEO4W_ROOT"]).resolve()
+        folders = variables.get("PATH", "").split(os.pathsep)
+        variables["PATH"] = os.pathsep.join(
+            folder for folder in folders if not Path(folder).resolve().is_relative_to(qgis_root)
         )
-        kept["PATH"] = os.pathsep.join(others)
-    return kept | {"PYTHONIOENCODING": "utf-8"}
+    return variables | {"PYTHONIOENCODING": "utf-8"}
 
 
 def run(
     words: Sequence[str | Path],
-    cancelled: Callable[[], bool],
+    is_cancelled: Callable[[], bool],
     on_line: Callable[[str], object] = lambda line: None,
     environment: Mapping[str, str] | None = None,
 ) -> Ended:
-    """Hand each line that the program prints to `on_line`, on the calling thread."""
+    """Run a program to its end, or raise `Cancelled`.
+
+    Each line that it prints goes to `on_line`, on the calling thread. Unless an `environment` is
+    given, it gets `clean_environment()`.
+    """
     try:
         child = subprocess.Popen(
             list(map(str, words)),
@@ -70,25 +78,25 @@ def run(
             env=environment or clean_environment(),
             encoding="utf-8",
             errors="replace",
-            **_APART,
+            **_START_OPTIONS,
         )
     except OSError as error:
         return Ended(1, f"Cannot start {words[0]}: {error.strerror}.")
     _running.add(child)
     lines: SimpleQueue[str | None] = SimpleQueue()
-    last: deque[str] = deque(maxlen=12)
+    last_lines: deque[str] = deque(maxlen=12)
     threading.Thread(target=_read, args=(child.stdout, lines), daemon=True).start()
     try:
-        while not cancelled() and child in _running:
+        while not is_cancelled() and child in _running:
             try:
                 line = lines.get(timeout=0.1)
             except Empty:
                 if child.poll() is not None:
-                    _kill(child)  # what it left behind holds the pipe open
+                    _kill(child)  # A process that it started still holds the pipe open.
                 continue
             if line is None:
-                return Ended(child.wait(), "\n".join(last))
-            last.append(line)
+                return Ended(child.wait(), "\n".join(last_lines))
+            last_lines.append(line)
             on_line(line)
         raise Cancelled
     finally:
@@ -96,6 +104,7 @@ def run(
 
 
 def stop_all() -> None:
+    """End every program that `run` has started."""
     for child in list(_running):
         _stop(child)
 
@@ -108,7 +117,7 @@ def _read(output: Any, lines: SimpleQueue[str | None]) -> None:
 
 
 def _stop(child: Any) -> None:
-    """When its input closes, `landcover` removes its partial files and leaves. Any other program has to be killed."""
+    """Close its input, at which `landcover` tidies up and ends. Kill it if it does not."""
     _running.discard(child)
     child.stdin.close()
     with suppress(subprocess.TimeoutExpired):
@@ -118,11 +127,11 @@ def _stop(child: Any) -> None:
 
 
 def _kill(child: subprocess.Popen[str]) -> None:
-    """With every process that it has started."""
+    """Kill the program and every process that it has started."""
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
     elif child.poll() is None:
         subprocess.run(
-            ["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, **_APART
+            ["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, **_START_OPTIONS
         )

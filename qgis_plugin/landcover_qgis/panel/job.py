@@ -16,23 +16,18 @@ from qgis.core import (
     QgsProject,
     QgsTask,
 )
-from qgis.PyQt.QtCore import Qt, pyqtSignal
-from qgis.PyQt.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
+from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtWidgets import QGridLayout, QProgressBar, QWidget
 
-from .process import Cancelled
+from ..process import Cancelled
+from .widgets import PlainLabel, button
 
-
-def plain_label(text: str = "") -> QLabel:
-    """Users' text is never read as markup."""
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    label.setWordWrap(True)
-    label.setMinimumWidth(1)  # or a long path would widen the panel
-    return label
+Results = dict[str, Any]
 
 
 class _Feedback(QgsProcessingFeedback):
+    """Passes on the stage of the work, keeps its errors, and logs all else."""
+
     stage = pyqtSignal(str)
 
     def __init__(self) -> None:
@@ -57,11 +52,12 @@ class _Call(QgsTask):
     executed = pyqtSignal(bool, dict)
 
     def __init__(
-        self, title: str, function: Callable[[Any], dict[str, Any] | None], feedback: _Feedback
+        self, title: str, function: Callable[[Any], Results | None], feedback: _Feedback
     ) -> None:
         super().__init__(title)
-        self._function, self._feedback = function, feedback
-        self._results: dict[str, Any] = {}
+        self._function = function
+        self._feedback = feedback
+        self._results: Results = {}
 
     def run(self) -> bool:
         try:
@@ -82,63 +78,73 @@ class _Call(QgsTask):
 class Job(QWidget):
     """One task at a time, with its progress and a button to cancel it."""
 
+    started = pyqtSignal()
     busy_changed = pyqtSignal()
     failed = pyqtSignal(str)
 
     def __init__(self) -> None:
         super().__init__()
-        self.stage, self.bar, self.cancel_button = (
-            plain_label(),
-            QProgressBar(),
-            QPushButton("Cancel"),
-        )
+        self.stage = PlainLabel()
+        self.bar = QProgressBar()
         self.bar.setTextVisible(False)
-        self.cancel_button.clicked.connect(self.cancel)
+        self.cancel_button = button("Cancel", self.cancel)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.addWidget(self.bar, 0, 0)
         grid.addWidget(self.cancel_button, 0, 1)
         grid.addWidget(self.stage, 1, 0, 1, 2)
         self._task: Any = None
+        self._uses_project = False
         self.hide()
 
     @property
     def busy(self) -> bool:
+        """Whether a task is running."""
         return self._task is not None
 
     def call(
-        self, title: str, function: Callable[[Any], Any], done: Callable[[dict[str, Any]], None]
+        self, title: str, function: Callable[[Any], Any], done: Callable[[Results], None]
     ) -> None:
+        """Call `function` with a feedback object. If it succeeds, `done` gets its result."""
         self._feedback = _Feedback()
+        self._uses_project = False
         self._start(_Call(title, function, self._feedback), title, done)
 
-    def run(
-        self, name: str, parameters: dict[str, Any], done: Callable[[dict[str, Any]], None]
-    ) -> None:
-        self._feedback, self._context = _Feedback(), QgsProcessingContext()
+    def run(self, name: str, parameters: dict[str, Any], done: Callable[[Results], None]) -> None:
+        """Run one of the plugin's algorithms. If it succeeds, `done` gets its outputs."""
+        self._feedback = _Feedback()
+        self._uses_project = True
+        self._context = QgsProcessingContext()
         self._context.setProject(QgsProject.instance())
         algorithm = QgsApplication.processingRegistry().algorithmById(f"landcover:{name}")
         task = QgsProcessingAlgRunnerTask(algorithm, parameters, self._context, self._feedback)
-        if task.isCanceled():  # its parameters were refused
+        if task.isCanceled():  # Its parameters were refused.
             self.failed.emit("\n".join(self._feedback.errors))
         else:
             self._start(task, "Starting", done)
 
     def cancel(self) -> None:
+        """Ask the task to stop. The signal `failed` follows when it has."""
         if self.busy:
             self.stage.setText("Cancelling")
             self._task.cancel()
 
+    def leave_project(self) -> None:
+        """Cancel an algorithm, whose results would otherwise appear in the next project."""
+        if self._uses_project:
+            self.cancel()
+
     def shut_down(self) -> None:
-        """The task must end before what it uses is deleted."""
-        if (task := self._task) is not None:
+        """End the task and wait for it, before what it uses is deleted."""
+        task = self._task
+        if task is not None:
             task.executed.disconnect()
             self._task = None
             task.cancel()
             task.waitForFinished(10_000)
 
-    def _start(self, task: Any, title: str, done: Callable[[dict[str, Any]], None]) -> None:
-        def end(succeeded: bool, results: dict[str, Any]) -> None:
+    def _start(self, task: Any, title: str, done: Callable[[Results], None]) -> None:
+        def end(succeeded: bool, results: Results) -> None:
             self._task = None
             self.hide()
             self.busy_changed.emit()
@@ -155,6 +161,7 @@ class Job(QWidget):
         task.executed.connect(end)
         self._show_stage(title)
         self.show()
+        self.started.emit()
         self.busy_changed.emit()
         QgsApplication.taskManager().addTask(task)
 

@@ -1,0 +1,158 @@
+"""Turning the parameters of a Processing algorithm into the words of a `landcover` command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsFeatureRequest,
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QVariant
+
+from . import layers
+from .parameters import Command, Option
+from .snapshot import Snapshot, is_as_saved
+
+_LAYER_DESTINATIONS = ("rasterDestination", "vectorDestination")
+
+
+def values_of(parameter_value: Any) -> list[Any]:
+    """Return the values of a parameter as a list, which is empty if it was left empty."""
+    if isinstance(parameter_value, (list, tuple)):
+        return [value for item in parameter_value for value in values_of(item)]
+    # PyQt leaves a QVariant unconverted only if it is null.
+    if parameter_value is None or isinstance(parameter_value, QVariant):
+        return []
+    if isinstance(parameter_value, str) and not parameter_value:
+        return []
+    return [parameter_value]
+
+
+class CommandLine:
+    """The command for one run. Make it on a thread that may touch layers.
+
+    Attributes:
+        words: The command's name, options and arguments.
+        outputs: The path of each output, by the name of its parameter.
+        layer_files: The files of the layers that are inputs.
+        snapshots: The copies of layers that must be written before the command starts.
+    """
+
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        command: Command,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+    ) -> None:
+        self._algorithm = algorithm
+        self._parameters = parameters
+        self._context = context
+        self.words = [algorithm.name()]
+        self.outputs: dict[str, str] = {}
+        self.layer_files: set[Path] = set()
+        self.snapshots: list[Snapshot] = []
+
+        arguments = []
+        for option in command.options:
+            if not values_of(parameters.get(option.name)):
+                continue
+            if option.kind == "flag":
+                if algorithm.parameterAsBoolean(parameters, option.name, context):
+                    self.words.append(option.flags[-1])
+            elif option.flags:
+                self.words += [f"{option.flags[-1]}={text}" for text in self._texts(option)]
+            else:
+                arguments += self._texts(option)
+        self.words += ["--", *arguments]
+        # The algorithm keeps this object. A reference back to it would keep both alive.
+        del self._algorithm, self._context
+
+    def _texts(self, option: Option) -> list[str]:
+        """Return a text for each value of an option."""
+        algorithm = self._algorithm
+        parameter = (self._parameters, option.name, self._context)
+        if option.kind == "output":
+            if algorithm.parameterDefinition(option.name).type() in _LAYER_DESTINATIONS:
+                self.outputs[option.name] = algorithm.parameterAsOutputLayer(*parameter)
+            else:
+                self.outputs[option.name] = algorithm.parameterAsFileOutput(*parameter)
+            return [self.outputs[option.name]]
+
+        texts = []
+        for value in values_of(self._parameters[option.name]):
+            if isinstance(value, QgsProperty):
+                value, _ = value.value(self._context.expressionContext())
+            if option.takes_layers:
+                texts += [self._path_for(layer, option) for layer in values_of(value)]
+            elif option.kind == "choice" and value not in option.choices:
+                texts.append(option.choices[algorithm.parameterAsEnum(*parameter)])
+            elif option.kind == "integer":
+                texts.append(str(algorithm.parameterAsInt(*parameter)))
+            else:
+                texts += [line.strip() for line in str(value).splitlines() if line.strip()]
+        return texts
+
+    def _path_for(self, value: Any, option: Option) -> str:
+        """Return the path that stands for a layer, its id or name, a selection, or a path."""
+        selection = None
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            selection = value
+            value, _ = selection.source.valueAsString(self._context.expressionContext())
+        layer = self._find_layer(value, must_open=selection is not None)
+        if layer is None:
+            return str(value)
+
+        file = layers.file_of(layer)
+        if file is not None:
+            self.layer_files.add(file)
+        if not isinstance(layer, QgsVectorLayer):
+            return _raster_source(layer)
+        if not layer.isValid():
+            raise QgsProcessingException(
+                f"The layer “{layer.name()}” has lost its file. Repair its data source."
+            )
+        if selection is None and is_as_saved(layer):
+            return str(file)
+
+        request = QgsFeatureRequest()
+        if selection is not None:
+            request.setFilterFids(self._selected_ids(selection, option))
+        path = QgsProcessingUtils.generateTempFilename(f"{option.name.lower()}.gpkg")
+        self.snapshots.append(Snapshot(layer, request, Path(path)))
+        return path
+
+    def _find_layer(self, value: Any, must_open: bool) -> QgsMapLayer | None:
+        """A plain file that is not open in QGIS is left to the command's own readers."""
+        if isinstance(value, QgsMapLayer):
+            return value
+        text = str(value)
+        is_plain_file = "|" not in text and (Path(text).exists() or "://" in text)
+        may_open = must_open or not is_plain_file
+        return QgsProcessingUtils.mapLayerFromString(text, self._context, may_open)
+
+    def _selected_ids(
+        self, selection: QgsProcessingFeatureSourceDefinition, option: Option
+    ) -> list[int]:
+        parameters = {option.name: selection}
+        source = self._algorithm.parameterAsSource(parameters, option.name, self._context)
+        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
+        return [feature.id() for feature in source.getFeatures()]
+
+
+def _raster_source(layer: QgsMapLayer) -> str:
+    if layer.providerType() != "gdal" or layer.source().startswith("/vsimem"):
+        raise QgsProcessingException(
+            f"The layer “{layer.name()}” is not a file. "
+            "Save it as a GeoTIFF with Export > Save As, and choose that."
+        )
+    return layer.source()

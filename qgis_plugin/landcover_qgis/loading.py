@@ -1,0 +1,87 @@
+"""Loading an algorithm's results into the project, each with its style."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingLayerPostProcessorInterface
+from qgis.PyQt.QtXml import QDomDocument
+
+from . import layers
+
+# With a leading zero, as in the district code "01", digits are text.
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
+_REAL = re.compile(rf"{_INTEGER.pattern}(\.\d+)?(e[-+]?\d+)?")
+
+
+class LayersToLoad:
+    """The files that Processing is to load once the run has succeeded.
+
+    Processing notes the outputs to open as it reads the parameters. It forgets that note when it
+    runs the algorithm in the background, and it acts on the note even if the run fails. So the
+    note is taken out of `context` before the run, and handed back after it.
+    """
+
+    def __init__(self, context: QgsProcessingContext, outputs: Iterable[str]) -> None:
+        self._project = context.project()
+        noted = context.layersToLoadOnCompletion()
+        self._details = {file: noted.pop(file) for file in outputs if file in noted}
+        self._styles: dict[str, QDomDocument | None] = {}
+        context.setLayersToLoadOnCompletion(noted)
+
+    def add(self, file: str, style: QDomDocument | None = None) -> None:
+        """Load one more file. Without a `style`, it gets the style that was saved with it."""
+        if self._project is not None:
+            name = Path(file).stem
+            self._details[file] = QgsProcessingContext.LayerDetails(name, self._project, name)
+            self._styles[file] = style
+
+    def hand_to(self, context: QgsProcessingContext, reopened: Iterable[Path]) -> None:
+        """Have Processing load the files, but for those that are open or about to be `reopened`."""
+        open_files: set[Path | None] = set(reopened)
+        if self._project is not None:
+            open_files.update(map(layers.file_of, self._project.mapLayers().values()))
+        for file, details in self._details.items():
+            if Path(file).resolve() not in open_files:
+                context.addLayerToLoadOnCompletion(file, details)
+                styler = _Styler(self._styles.get(file))
+                context.layerToLoadOnCompletionDetails(file).setPostProcessor(styler)
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    """Styles a layer that Processing has loaded. Processing ignores a file's own style."""
+
+    # Python would delete a styler that only Processing refers to.
+    _waiting: ClassVar[list[_Styler]] = []
+
+    def __init__(self, style: QDomDocument | None) -> None:
+        super().__init__()
+        self._style = style
+        self._waiting.append(self)
+
+    def postProcessLayer(self, layer: QgsMapLayer, context: Any, feedback: Any) -> None:
+        if self._style is None:
+            layer.loadDefaultStyle()
+        else:
+            layers.restyle(layer, self._style)
+        self._waiting.remove(self)
+
+
+def write_column_types(table: Path) -> None:
+    """Write the .csvt file of a CSV table. Without it, QGIS takes every column for text."""
+    with table.open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    types = []
+    for column in range(len(header)):
+        cells = [row[column] for row in rows if row[column]]
+        if all(map(_INTEGER.fullmatch, cells)):
+            types.append("Integer64")
+        elif all(map(_REAL.fullmatch, cells)):
+            types.append("Real")
+        else:
+            types.append("String")
+    table.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")

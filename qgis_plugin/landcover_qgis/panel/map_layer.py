@@ -1,0 +1,93 @@
+"""Showing a new map where it can be seen: over whatever would hide it, and under its labels."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsFillSymbolLayer,
+    QgsLayerTreeLayer,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProject,
+    QgsRasterLayer,
+    QgsRenderContext,
+    QgsSimpleFillSymbolLayer,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import Qt
+
+from .. import layers
+from . import labelling, legend
+from .state import Run
+
+
+def show_map(run: Run, labels: QgsVectorLayer) -> QgsRasterLayer:
+    """Show a run's map in the layer of the last map, or else in a new layer, and return it."""
+    project = QgsProject.instance()
+    layer = project.mapLayer(run.map_layer_id)
+    if layer is None:
+        labelling.show_as_outlines(labels, run.choices.class_field)
+        layer = project.addMapLayer(QgsRasterLayer(run.map_file, "Map"), addToLegend=False)
+        project.layerTreeRoot().addLayer(layer)
+    else:
+        _change_file(layer, run.map_file)
+    _bring_into_view(layer, labels)
+    return layer
+
+
+def _change_file(layer: QgsRasterLayer, map_file: str) -> None:
+    """The new file has the user's names and colours, but not how transparent each class is."""
+    alpha_of = {code: entry.color.alpha() for code, entry in legend.palette_of(layer).items()}
+    layers.set_source(layer, map_file, load_style=True)
+    entries = []
+    for code, entry in legend.palette_of(layer).items():
+        colour = entry.color
+        colour.setAlpha(alpha_of.get(code, 255))
+        entries.append(QgsPalettedRasterRenderer.Class(code, colour, entry.label))
+    renderer = QgsPalettedRasterRenderer(layer.dataProvider(), 1, entries)
+    renderer.setOpacity(layer.opacity())
+    layer.setRenderer(renderer)
+
+
+def _bring_into_view(map_layer: QgsRasterLayer, labels: QgsVectorLayer) -> None:
+    root = QgsProject.instance().layerTreeRoot()
+    for layer in root.layerOrder():  # from top to bottom
+        if layer is map_layer:
+            break
+        if layer is not labels and _covers(layer):
+            _move_above(map_layer, layer)
+            break
+    order = root.layerOrder()
+    if labels in order and order.index(labels) > order.index(map_layer):
+        _move_above(labels, map_layer)
+    root.findLayer(map_layer).setItemVisibilityCheckedParentRecursive(True)
+
+
+def _covers(layer: QgsMapLayer) -> bool:
+    """Tell whether a layer hides what is below it, as a raster or a filled polygon does."""
+    if not isinstance(layer, QgsVectorLayer):
+        return True
+    if layer.renderer() is None:
+        return False
+    for symbol in layer.renderer().symbols(QgsRenderContext()):
+        for part in symbol.symbolLayers():
+            if isinstance(part, QgsSimpleFillSymbolLayer):
+                if part.brushStyle() != Qt.BrushStyle.NoBrush and part.color().alpha() > 0:
+                    return True
+            elif isinstance(part, QgsFillSymbolLayer):
+                return True
+    return False
+
+
+def _move_above(layer: QgsMapLayer, other: QgsMapLayer) -> None:
+    root = QgsProject.instance().layerTreeRoot()
+    if root.hasCustomLayerOrder():
+        order = [listed for listed in root.customLayerOrder() if listed is not layer]
+        order.insert(order.index(other), layer)
+        root.setCustomLayerOrder(order)
+        return
+    node: QgsLayerTreeLayer = root.findLayer(layer)
+    target = root.findLayer(other)
+    group = target.parent()
+    # The copy goes in first, since QGIS closes a layer that has no place in the tree.
+    group.insertChildNode(group.children().index(target), node.clone())
+    node.parent().removeChildNode(node)

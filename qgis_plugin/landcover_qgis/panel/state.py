@@ -1,0 +1,176 @@
+"""What the panel remembers. It is saved in the project, with paths relative to the project."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsMapLayer, QgsProject
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
+from ..layers import file_of
+
+_ENTRY = ("landcover", "panel")  # the scope and the key of the project's entry
+_FORMAT = 1
+_PROPERTY_OF_0_2_0 = "landcover/last_run"  # Release 0.2.0 kept a run with its label layer.
+# A line of an option that holds a path: PATH, NAME=PATH or PATH|layername=NAME.
+_PATH_IN_LINE = re.compile(r"^([^=/\\\n]*=)?((?:\.{0,2}|[A-Za-z]:)[/\\][^|\n]*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has chosen in the panel."""
+
+    scene_id: str = ""
+    labels_id: str = ""
+    class_field: str = ""
+    folder: str = ""  # for the maps; if it is empty, they go beside the labels
+    options: dict[str, Any] = field(default_factory=dict)  # of `classify`, by parameter name
+
+
+@dataclass(frozen=True)
+class Run:
+    """The last map that was made from one label layer."""
+
+    choices: Choices
+    scene_source: str
+    map_file: str
+    map_layer_id: str = ""
+    # Each class's code, name and colour, and under "label" what the labels call it.
+    classes: list[dict[str, Any]] = field(default_factory=list)
+    score: dict[str, Any] = field(default_factory=dict)  # what `ScoreBox` shows
+
+    @property
+    def model_file(self) -> Path:
+        """The model that made the map."""
+        return Path(self.map_file).with_suffix(".model")
+
+    @property
+    def report_file(self) -> Path:
+        """The map's report."""
+        return Path(self.map_file).with_suffix(".html")
+
+
+class ProjectState(QObject):
+    """The `choices`, and the `runs` by the id of their label layer, of the open project."""
+
+    replaced = pyqtSignal()  # Another project was opened, or a new one was started.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.choices = Choices()
+        self.runs: dict[str, Run] = {}
+        project = QgsProject.instance()
+        project.cleared.connect(self._read)
+        project.readProject.connect(self._read)
+        project.writeProject.connect(self._write)
+        self._read()
+
+    def shut_down(self) -> None:
+        """Stop following the project, and leave the state in it."""
+        project = QgsProject.instance()
+        project.cleared.disconnect(self._read)
+        project.readProject.disconnect(self._read)
+        project.writeProject.disconnect(self._write)
+        was_dirty = project.isDirty()
+        self._write()
+        project.setDirty(was_dirty)
+
+    def choose(self, **changes: Any) -> None:
+        """Change some of the `choices`, and mark the project as changed if they differ."""
+        choices = replace(self.choices, **changes)
+        if choices != self.choices:
+            self.choices = choices
+            QgsProject.instance().setDirty(True)
+
+    def record(self, run: Run) -> None:
+        """Keep a run as the last one of its label layer, and mark the project as changed."""
+        self.runs[run.choices.labels_id] = run
+        QgsProject.instance().setDirty(True)
+
+    def _write(self, *_: object) -> None:
+        project = QgsProject.instance()
+        runs = [run for labels_id, run in self.runs.items() if project.mapLayer(labels_id)]
+        if not runs and self.choices == Choices():
+            project.removeEntry(*_ENTRY)
+            return
+        stored = {
+            "format": _FORMAT,
+            "choices": asdict(_convert_choices(self.choices, project.writePath)),
+            "runs": [asdict(_convert_run(run, project.writePath)) for run in runs],
+        }
+        project.writeEntry(*_ENTRY, json.dumps(stored))
+
+    def _read(self, *_: object) -> None:
+        project = QgsProject.instance()
+        self.choices = Choices()
+        self.runs = {}
+        text, is_stored = project.readEntry(*_ENTRY)
+        if is_stored:
+            stored = json.loads(text)
+            self.choices = _convert_choices(Choices(**stored["choices"]), project.readPath)
+            for fields in stored["runs"]:
+                run = Run(**fields | {"choices": Choices(**fields["choices"])})
+                self.runs[run.choices.labels_id] = _convert_run(run, project.readPath)
+        else:
+            for layer in project.mapLayers().values():
+                self._read_run_of_0_2_0(layer)
+        self.replaced.emit()
+
+    def _read_run_of_0_2_0(self, labels: QgsMapLayer) -> None:
+        stored = json.loads(labels.customProperty(_PROPERTY_OF_0_2_0, "{}"))
+        if not stored:
+            return
+        scene_source, option_texts = stored["on"]
+        options = {}
+        for name, value in option_texts.items():
+            with suppress(ValueError, SyntaxError):  # Numbers and lists were stored as text too.
+                value = ast.literal_eval(value)
+            if is_set(value):
+                options[name] = value
+        self.choices = Choices(stored["scene"], labels.id(), stored["field"], options=options)
+
+        map_file = Path(stored["model"]).with_suffix(".tif")
+        map_layer = QgsProject.instance().mapLayer(stored["layer"])
+        if map_layer is not None:  # Its path is right in a copied folder too.
+            map_file = file_of(map_layer) or map_file
+        self.runs[labels.id()] = Run(self.choices, scene_source, str(map_file), stored["layer"])
+
+
+def is_set(option_value: Any) -> bool:
+    """Tell whether an option has a value. The number 0 is one."""
+    return option_value is not False and option_value not in (None, "", [])
+
+
+def _convert_run(run: Run, convert: Callable[[str], str]) -> Run:
+    return replace(
+        run,
+        choices=_convert_choices(run.choices, convert),
+        scene_source=_convert_paths(run.scene_source, convert),
+        map_file=_convert_paths(run.map_file, convert),
+    )
+
+
+def _convert_choices(choices: Choices, convert: Callable[[str], str]) -> Choices:
+    return replace(
+        choices,
+        folder=_convert_paths(choices.folder, convert),
+        options=_convert_paths(choices.options, convert),
+    )
+
+
+def _convert_paths(value: Any, convert: Callable[[str], str]) -> Any:
+    """Return a copy of a JSON value in which `convert` has been applied to every path."""
+    if isinstance(value, dict):
+        return {key: _convert_paths(item, convert) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_convert_paths(item, convert) for item in value]
+    if isinstance(value, str):
+        return _PATH_IN_LINE.sub(lambda match: (match[1] or "") + convert(match[2]), value)
+    return value

@@ -1,0 +1,253 @@
+"""The panel's loop. It leaves a saved project, which restarted.py opens in another QGIS."""
+
+import json
+import subprocess
+from unittest.mock import patch
+
+from plugin_session import (
+    DATA,
+    HERE,
+    POLYGONS,
+    SCENE,
+    SHORT,
+    answering,
+    click_row,
+    install,
+    layer_names,
+    layer_of,
+    legend,
+    make_map,
+    new_project,
+    palette,
+    panel,
+    picture,
+    press,
+    project,
+    run,
+    set_option,
+    wait_until,
+)
+from qgis.core import (
+    QgsApplication,
+    QgsPalettedRasterRenderer,
+    QgsPointXY,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QFileDialog, QInputDialog, QMessageBox
+from qgis.utils import iface, unloadPlugin
+
+MAPS = DATA / "polygons-maps"
+NEW_CLASS = 'acacia "St. é" = <b>'  # It sorts first, and TOML must quote it.
+ENDLESS = "search.iterations=1000\nscore.iterations=1000\nsegmentation.object_size=2"
+
+
+def start_project(scene=SCENE, labels=POLYGONS, settings=SHORT):
+    new_project()
+    project.addMapLayer(QgsRasterLayer(str(scene), "scene"))
+    project.addMapLayer(QgsVectorLayer(str(labels), "labels"))
+    set_option("SET", settings)
+
+
+def named(name):
+    (layer,) = project.mapLayersByName(name)
+    return layer
+
+
+def processes():
+    """Those of the command that are still alive."""
+    listed = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout
+    return [line for line in listed.splitlines() if "--events" in line and str(HERE) in line]
+
+
+def start_endless_run():
+    set_option("SET", ENDLESS)
+    dock = panel()
+    dock.map_button.click()
+    wait_until(lambda: processes() or not dock.job.busy)
+    assert processes(), dock.message.text()
+    return dock
+
+
+def draw_square(layer):
+    """Click four corners at the centre of a layer, and right-click."""
+    canvas = iface.mapCanvas()
+    canvas.setDestinationCrs(layer.crs())
+    canvas.setExtent(layer.extent())
+    x, y = layer.extent().center()
+    for east, north in ((0, 0), (400, 0), (400, 400), (0, 400)):
+        corner = canvas.getCoordinateTransform().transform(QgsPointXY(x + east, y + north))
+        position = QPoint(int(corner.x()), int(corner.y()))
+        QTest.mouseClick(canvas.viewport(), Qt.MouseButton.LeftButton, pos=position)
+    QTest.mouseClick(canvas.viewport(), Qt.MouseButton.RightButton, pos=position)
+
+
+def check_it_maps_and_leads_to_a_wrong_label():
+    install()
+    start_project()
+    assert panel().inputs_box.field.currentField() == "label"
+    make_map(MAPS / "map-1.tif")
+    assert layer_names() == ["labels", "Map", "scene"]
+    assert panel().inputs_box.scene.count() == 1
+    doubts = panel().score_box.doubts
+    click_row(doubts, doubts.item(0).text())
+    (doubted,) = named("labels").selectedFeatures()
+    assert doubts.item(0).text().startswith(f"{doubted.id()}: {doubted['label']}, looks like")
+    assert iface.mapCanvas().extent().contains(doubted.geometry().boundingBox())
+
+
+def check_a_fixed_label_gives_one_score_and_one_verdict():
+    first_score = panel().score_box.score.text()
+    click_row(panel().classes_box.classes, "forest")
+    press(panel().classes_box.relabel_button)
+    (fixed,) = named("labels").selectedFeatures()
+    assert fixed.attributes()[1:] == ["forest", 5]  # The code follows the name.
+    assert make_map(MAPS / "map-2.tif") is named("Map") and named("labels").isModified()
+    assert panel().score_box.score.text() != first_score
+    comparison = panel().score_box.comparison.text()
+    assert "Judged by today's labels" in comparison and "went from" not in comparison, comparison
+
+
+def check_a_class_keeps_its_new_name_and_colour():
+    shown = named("Map")
+    entries = shown.renderer().classes()
+    for entry in entries:
+        if entry.label == "forest":
+            entry.label = "Woodland"
+            entry.color = QColor(255, 0, 255, 200)
+    shown.setRenderer(QgsPalettedRasterRenderer(shown.dataProvider(), 1, entries))
+    shown.setOpacity(0.8)
+    edited = palette(shown)
+    make_map(MAPS / "map-3.tif")
+    assert palette(shown) == edited == palette(QgsRasterLayer(str(MAPS / "map-3.tif")))
+    assert {entry.color.alpha() for entry in shown.renderer().classes()} == {200, 255}
+    assert shown.opacity() == 0.8
+    assert panel().score_box.comparison.text().startswith("The map is unchanged")
+
+
+def check_a_new_class_changes_no_other_code():
+    before = palette(named("Map"))
+    box = panel().classes_box
+    with patch.object(QInputDialog, "getText", return_value=(NEW_CLASS, True)):
+        press(box.add_button)
+    press(box.draw_button)
+    draw_square(named("Map"))
+    wait_until(lambda: box.classes.currentItem().text() == f"{NEW_CLASS} (1)")
+    press(panel().search_afresh)
+    after = palette(make_map(MAPS / "map-4.tif"))
+    assert after.pop(NEW_CLASS)[0] == 8 and after == before
+    assert not panel().score_box.comparison.isVisible()
+
+
+def check_the_map_of_another_scene_is_not_hidden_and_marks_the_project():
+    assert named("labels").commitChanges()
+    iface.setActiveLayer(named("labels"))  # QGIS puts new layers above this one.
+    later = project.addMapLayer(QgsRasterLayer(str(DATA / "later.tif"), "later"))
+    area = project.addMapLayer(QgsVectorLayer(str(DATA / "area.gpkg"), "area"))  # a solid fill
+    project.layerTreeRoot().findLayer(named("Map")).setItemVisibilityChecked(False)
+    assert project.write(str(DATA / "loop.qgz"))
+    panel().inputs_box.scene.setLayer(later)
+    assert project.isDirty()
+    set_option("AREA", area.id())
+    set_option("OBJECT_SIZE", 9)
+    set_option("CONFIG", str(DATA / "settings.toml"))
+    assert project.write()
+    make_map(MAPS / "map-5.tif")
+    assert layer_names()[:2] == ["labels", "Map"] and project.isDirty()
+    assert "Woodland" in legend(named("Map")) and NEW_CLASS in legend(named("Map"))
+
+    assert project.write()
+    shown = {"score": panel().score_box.score.text(), "palette": palette(named("Map"))}
+    (HERE / "before the restart.json").write_text(json.dumps(shown))
+    picture("panel")
+
+
+def check_other_labels_get_a_map_of_their_own_on_top():
+    iface.setActiveLayer(named("scene"))
+    others = project.addMapLayer(QgsVectorLayer(str(DATA / "others.gpkg"), "others"))
+    panel().inputs_box.labels.setLayer(others)
+    assert not panel().score_box.isVisible()
+    shown = make_map(DATA / "others-maps" / "map-1.tif")
+    assert project.layerTreeRoot().layerOrder()[1:3] == [others, shown]
+    panel().inputs_box.labels.setLayer(named("labels"))
+    assert panel().score_box.isVisible()
+
+
+def check_closing_the_study_area_does_not_choose_another():
+    project.removeMapLayer(named("area"))
+    assert not panel().options_box.wrappers["AREA"].parameterValue()
+
+
+def check_cancelling_keeps_the_map_and_leaves_nothing():
+    files = set(MAPS.iterdir())
+    dock = start_endless_run()
+    assert press(dock.job.cancel_button).message.text() == "Cancelled."
+    assert not processes() and set(MAPS.iterdir()) == files
+    assert layer_of(MAPS / "map-5.tif").isValid()
+
+
+def check_a_new_project_ends_the_run_and_forgets_the_options():
+    start_endless_run()
+    new_project()
+    assert not panel().score_box.isVisible() and not processes() and not project.isDirty()
+    assert panel().options_box.title() == "More options"
+    assert not any(wrapper.parameterValue() for wrapper in panel().options_box.wrappers.values())
+
+
+def check_ten_projects_in_a_row():
+    for number in range(1, 11):
+        start_project(labels=DATA / "others.gpkg", settings=f"{SHORT}\nscore.enabled=false")
+        panel().options_box.folder.setFilePath(str(HERE / "rounds"))
+        named("labels").startEditing()
+        named("labels").deleteFeature(number)
+        make_map(HERE / "rounds" / f"map-{number}.tif")
+        assert layer_names() == ["labels", "Map", "scene"]
+        assert panel().inputs_box.scene.count() == 1
+
+
+def check_a_validation_sample_is_trained_on_only_after_a_question():
+    mapped = named("Map")
+    run("sample", MAP=mapped.id(), COUNT=60, OUTPUT=str(HERE / "sample.gpkg"))
+    points = layer_of(HERE / "sample.gpkg")
+    points.startEditing()
+    for feature in points.getFeatures():
+        code, _ = mapped.dataProvider().sample(feature.geometry().asPoint(), 1)
+        points.changeAttributeValue(feature.id(), points.fields().indexOf("class"), f"c{code:.0f}")
+    panel().inputs_box.labels.setLayer(points)
+    with answering(QMessageBox.StandardButton.No) as questions:
+        press(panel().map_button)
+    assert "validation sample" in questions[0] and not (HERE / "rounds" / "map-11.tif").exists()
+    with answering(QMessageBox.StandardButton.Yes):
+        make_map(HERE / "rounds" / "map-11.tif")
+
+
+def check_open_prepares_a_scene_for_labelling():
+    new_project()
+    inputs = panel().inputs_box
+    with (
+        patch.object(QFileDialog, "getOpenFileName", return_value=(SCENE, "")),
+        patch.object(QFileDialog, "getExistingDirectory", return_value=str(HERE / "opened")),
+    ):
+        press(inputs.open_button)
+    assert inputs.scene.currentLayer() is layer_of(HERE / "opened" / "stack.tif")
+    assert inputs.labels.currentLayer().labelsEnabled() and inputs.field.currentField() == "class"
+
+
+def check_new_labels_never_replace_a_file():
+    inputs = panel().inputs_box
+    for name in ("new.gpkg", "polygons.gpkg"):
+        with patch.object(QFileDialog, "getSaveFileName", return_value=(str(DATA / name), "")):
+            press(inputs.new_button)
+    assert "never replaced" in panel().message.text()
+    assert (inputs.labels.currentLayer().name(), inputs.field.currentField()) == ("new", "class")
+
+
+def check_unloading_ends_a_run():
+    start_project()
+    start_endless_run()
+    assert unloadPlugin("landcover_qgis")
+    assert not processes() and not QgsApplication.processingRegistry().providerById("landcover")
+    new_project()

@@ -1,0 +1,240 @@
+"""The algorithms, each run with the button Run of its own dialog."""
+
+import os
+from pathlib import Path
+from unittest.mock import patch
+
+import processing
+from plugin_session import (
+    DATA,
+    HERE,
+    POLYGONS,
+    SCENE,
+    SHORT,
+    Dialog,
+    install,
+    layer_of,
+    legend,
+    picture,
+    project,
+    refusal,
+    run,
+    wait_until,
+)
+from processing.modeler.ModelerUtils import ModelerUtils
+from qgis.core import (
+    QgsApplication,
+    QgsFeatureRequest,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
+    QgsProcessingModelOutput,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+
+MAP = str(DATA / "my map.tif")
+MODEL = str(DATA / "my.model")
+TEMPORARY = "TEMPORARY_OUTPUT"
+
+
+def check_the_zip_installs_with_every_algorithm():
+    install()
+    algorithms = QgsApplication.processingRegistry().providerById("landcover").algorithms()
+    names = {algorithm.name() for algorithm in algorithms}
+    assert names == {
+        *("prepare", "classify", "batch", "change"),
+        *("refine", "areas", "sample", "assess"),
+    }
+    for algorithm in algorithms:
+        assert "--" not in algorithm.shortHelpString(), algorithm.shortHelpString()
+
+
+def check_classify_loads_every_output_styled():
+    with patch.dict(os.environ, PYTHONHOME="/the/python/of/qgis"):
+        done = run(
+            "classify",
+            SCENE=SCENE,
+            LABELS=POLYGONS,
+            FIELD="label",
+            OUTPUT=MAP,
+            SAVE_MODEL=MODEL,
+            CONFIDENCE=TEMPORARY,
+            OBJECTS=TEMPORARY,
+            SET=SHORT,
+        )
+    assert legend(layer_of(MAP)) == [land["name"] for land in done["classes"]]
+    assert layer_of(done["CONFIDENCE"]).renderer().type() == "singlebandpseudocolor"
+    assert layer_of(done["OBJECTS"]).renderer().type() == "categorizedSymbol"
+    assert Path(done["REPORT"]).read_text(encoding="utf-8").lower().startswith("<!doctype html")
+    (HERE / "from_file.tif").write_bytes(Path(MAP).read_bytes())
+    project.removeMapLayers([layer_of(done[name]).id() for name in ("CONFIDENCE", "OBJECTS")])
+
+
+def check_a_script_gets_progress_and_loads_nothing():
+    feedback = QgsProcessingFeedback(False)
+    percents = []
+    feedback.progressChanged.connect(percents.append)
+    count = project.count()
+    parameters = {
+        "SCENE": SCENE,
+        "MODEL": MODEL,
+        "MASK": str(DATA / "west.gpkg"),
+        "OUTPUT": TEMPORARY,
+    }
+    processing.run("landcover:classify", parameters, feedback=feedback)
+    assert 100 in percents and project.count() == count
+
+
+def check_a_layer_in_memory_replaces_the_open_map():
+    labels = project.addMapLayer(QgsVectorLayer(POLYGONS).materialize(QgsFeatureRequest()))
+    labels.startEditing()
+    for feature in labels.getFeatures("label = 'water'"):
+        labels.changeAttributeValue(feature.id(), labels.fields().indexOf("label"), "étang")
+    shown = layer_of(MAP)
+    shown.dataProvider().bandStatistics(1)  # GDAL saves these as it closes the file.
+    given = {"SCENE": SCENE, "LABELS": labels.id(), "FIELD": "label", "SET": SHORT}
+    run("classify", **given, OUTPUT=MAP, OVERWRITE=True)
+    assert layer_of(MAP) is shown and shown.isValid() and "étang" in legend(shown)
+    labels.rollBack()
+    project.removeMapLayers([shown.id(), labels.id()])
+    assert "étang" in Path(f"{MAP}.aux.xml").read_text(encoding="utf-8")
+
+
+def check_errors_name_the_dialogs_options():
+    assert "“Overwrite”" in refusal("classify", SCENE=SCENE, MODEL=MODEL, OUTPUT=MAP)
+    message = refusal("classify", SCENE=SCENE, OUTPUT=MAP)
+    assert "“Labels”" in message and "“Model”" in message, message
+
+
+def check_an_input_with_unsaved_edits_is_not_replaced():
+    labels = project.addMapLayer(QgsVectorLayer(POLYGONS, "labels"))
+    labels.startEditing()
+    labels.deleteFeature(1)
+    given = {"SCENE": SCENE, "LABELS": labels.id(), "OUTPUT": MAP, "OVERWRITE": True}
+    assert "inputs are never replaced" in refusal("classify", **given, OBJECTS=POLYGONS)
+    labels.rollBack()
+    project.removeMapLayer(labels)
+
+
+def check_prepare_loads_the_stack_and_the_labels_styled():
+    done = run("prepare", SCENE=SCENE, OUTPUT=str(DATA / "prepared"))
+    assert layer_of(done["STACK"]).renderer().redBand() > 3
+    assert layer_of(done["LABELS"]).labeling().settings().fieldName == "class"
+
+
+def check_batch_loads_its_maps():
+    done = run("batch", INPUT=[SCENE], MODEL=MODEL, OUTPUT=str(DATA / "many"))
+    (path,) = done["maps"].values()
+    assert legend(layer_of(path)) == [land["name"] for land in done["areas"] if land["code"]]
+
+
+def check_batch_loads_its_mosaic():
+    count = project.count()
+    done = run("batch", INPUT=[SCENE], MODEL=MODEL, OUTPUT=str(DATA / "many"), MOSAIC=TEMPORARY)
+    assert "forest" in legend(layer_of(done["MOSAIC"])) and project.count() == count + 1
+
+
+def check_change_loads_its_map_and_takes_several_masks():
+    west = project.addMapLayer(QgsVectorLayer(str(DATA / "west.gpkg"), "west"))
+    masks = [west.source(), str(DATA / "east.gpkg")]
+    done = run("change", BEFORE=SCENE, AFTER=str(DATA / "later.tif"), MASK=masks, OUTPUT=TEMPORARY)
+    changes = layer_of(done["OUTPUT"])
+    assert done["changed_hectares"] > 0 and len(legend(changes)) == 2
+    unmasked = QgsRasterLayer(MAP)
+    for mask in masks:
+        inside = QgsVectorLayer(mask).extent().center()
+        assert unmasked.dataProvider().sample(inside, 1)[1]
+        assert not changes.dataProvider().sample(inside, 1)[1]
+
+
+def check_refine():
+    merge = "green=forest,shrubland"
+    done = run("refine", MAP=MAP, MERGE=merge, MIN_AREA=0.5, OUTPUT=str(DATA / "refined.tif"))
+    assert "green" in legend(layer_of(done["OUTPUT"]))
+
+
+def check_a_project_saved_while_its_map_is_replaced_keeps_it():
+    path = str(DATA / "refined.tif")
+    shown = layer_of(path)
+    given = {"MAP": MAP, "MERGE": "woods=forest,shrubland", "OUTPUT": path, "OVERWRITE": True}
+    dialog = Dialog("landcover:refine", given)
+    wait_until(lambda: dialog.succeeded is not None or not shown.isValid())
+    project.write(str(DATA / "meanwhile.qgs"))
+    assert dialog.wait().succeeded and layer_of(path) is shown and "woods" in legend(shown)
+    saved = (DATA / "meanwhile.qgs").read_text(encoding="utf-8")
+    assert "<datasource>./refined.tif</datasource>" in saved
+
+
+def check_areas_of_selected_zones_load_as_numbers():
+    zones = project.addMapLayer(QgsVectorLayer(POLYGONS).materialize(QgsFeatureRequest()))
+    zones.selectByExpression("label = 'forest'")
+    zones.startEditing()
+    for feature_id in zones.selectedFeatureIds():
+        zones.changeAttributeValue(feature_id, zones.fields().indexOf("label"), "007")
+    selected = QgsProcessingFeatureSourceDefinition(zones.id(), selectedFeaturesOnly=True)
+    done = run("areas", MAP=MAP, ZONES=selected, ZONE_FIELD="label", OUTPUT=TEMPORARY)
+    table = layer_of(done["OUTPUT"])
+    assert table.uniqueValues(0) & zones.uniqueValues(1) == {"007"}
+    numeric = [field.name() for field in table.fields() if field.isNumeric()]
+    assert numeric == ["code", "pixels", "hectares", "share"]
+    hectares = sum(row["hectares"] for row in table.getFeatures())
+    assert abs(hectares - sum(land["hectares"] for land in done["areas"])) < 0.1
+
+
+def check_sample_and_assess_with_unsaved_edits():
+    points = layer_of(run("sample", MAP=MAP, COUNT=60, OUTPUT=str(DATA / "points.gpkg"))["OUTPUT"])
+    class_index = points.fields().indexOf("class")
+    assert points.editorWidgetSetup(class_index).type() == "ValueMap"
+    mapped = QgsRasterLayer(MAP)
+    names = {entry.value: entry.label for entry in mapped.renderer().classes()}
+    points.startEditing()
+    for feature in points.getFeatures():
+        code, _ = mapped.dataProvider().sample(feature.geometry().asPoint(), 1)
+        points.changeAttributeValue(feature.id(), class_index, names[int(code)])
+    done = run("assess", MAP=MAP, REFERENCE=points.id(), OUTPUT=TEMPORARY)
+    assert (done["samples"], done["overall_accuracy"]) == (60, 1) and done["area_weighted"]
+    assert done["OUTPUT"].endswith(".html") and Path(done["OUTPUT"]).is_file()
+    points.rollBack()
+
+
+def add_step(model, step, algorithm, is_result, **parameters):
+    """Add an algorithm to a model. A MAP that is given names the step that makes it."""
+    source = QgsProcessingModelChildParameterSource
+    child = QgsProcessingModelChildAlgorithm(f"landcover:{algorithm}")
+    child.setChildId(step)
+    for name, value in parameters.items():
+        if name == "MAP":
+            child.addParameterSources(name, [source.fromChildOutput(value, "OUTPUT")])
+        else:
+            child.addParameterSources(name, [source.fromStaticValue(value)])
+    if is_result:
+        output = QgsProcessingModelOutput(step, step)
+        output.setChildId(step)
+        output.setChildOutputName("OUTPUT")
+        child.setModelOutputs({step: output})
+    model.addChildAlgorithm(child)
+
+
+def check_a_model_loads_all_its_results_styled_and_nothing_else():
+    model = QgsProcessingModelAlgorithm("chain", "tests")
+    add_step(model, "map", "classify", True, SCENE=SCENE, MODEL=MODEL)
+    add_step(model, "merged", "refine", False, MAP="map", MERGE="green=forest,shrubland")
+    add_step(model, "sieved", "refine", True, MAP="merged", MIN_AREA=1)
+    add_step(model, "points", "sample", True, MAP="sieved", COUNT=60)
+    add_step(model, "table", "areas", True, MAP="sieved")
+    model.updateDestinationParameters()
+    names = [parameter.name() for parameter in model.destinationParameterDefinitions()]
+    assert model.toFile(str(Path(ModelerUtils.modelsFolders()[0], "chain.model3")))
+    QgsApplication.processingRegistry().providerById("model").refreshAlgorithms()
+    count = project.count()
+    dialog = Dialog("model:chain", dict.fromkeys(names, TEMPORARY)).wait()
+    assert dialog.succeeded, dialog.log
+    loaded = {name.split(":")[-1]: layer_of(dialog.results[name]) for name in names}
+    assert project.count() == count + 4
+    assert "forest" in legend(loaded["map"]) and "green" in legend(loaded["sieved"])
+    assert loaded["points"].editorWidgetSetup(2).type() == "ValueMap"
+    assert loaded["table"].fields().field("hectares").isNumeric()
+    picture("toolbox")
