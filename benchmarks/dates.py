@@ -1,7 +1,7 @@
 """What a second date adds to accuracy, and what it costs.
 
 python benchmarks/dates.py accuracy FOLDER   kappa with one date and with both, on held-out polygons
-python benchmarks/dates.py time FOLDER       CPU time and memory of mapping a whole scene, with one date and with two
+python benchmarks/dates.py time FOLDER       CPU time and memory, whole scene, on one and two dates
 """
 
 import subprocess
@@ -72,9 +72,8 @@ def accuracy(folder: Path, seeds: int = 3) -> None:
                 ).to_numpy()
                 kappas.append(cohen_kappa_score(truth[truth > 0], classes[truth > 0]))
             name = f"{site}, {'ten' if bands == _TEN else 'six'} bands, {1 + len(others)} date(s)"
-            print(
-                f"{name}: kappa {np.mean(kappas):.3f} {np.round(kappas, 3)}, {(classes == 0).sum()} unmapped"
-            )
+            unmapped = (classes == 0).sum()
+            print(f"{name}: kappa {np.mean(kappas):.3f} {np.round(kappas, 3)}, {unmapped} unmapped")
 
 
 def timing(folder: Path) -> None:
@@ -96,9 +95,8 @@ def map_once(model: Path, first: Path, *others: Path) -> None:
     lc.classify(first, model, model.with_suffix(".tif"), with_=others, overwrite=True)
     # On Linux only. Unlike `ru_maxrss`, this peak is not inherited from the process that trained.
     megabytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-    print(
-        f"{time.process_time():.1f} s of CPU, {time.perf_counter() - start:.1f} s in all, {megabytes:.0f} MB"
-    )
+    seconds = time.perf_counter() - start
+    print(f"{time.process_time():.1f} s of CPU, {seconds:.1f} s in all, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""Filling from another date: the error in real stripes beside GDAL's, and with WORK the time of a whole scene.
+"""Filling from another date: the error in real stripes, beside GDAL's.
 
     python benchmarks/filling.py [WORK]
 
-The error is the root mean square in the gaps that the other date shows, over the band's deviation there, averaged over
-the bands. The gaps are those of a real SLC-off scene, mirrored to size. WORK needs about 1 GB. Use a quiet machine.
+The error is the root mean square in the gaps that the other date shows, over the band's deviation
+there, averaged over the bands. The gaps are those of a real SLC-off scene, mirrored to size.
+
+With WORK, a whole scene is timed too. That needs about 1 GB there, and a quiet machine.
 """
 
 import sys
@@ -75,7 +77,7 @@ def errors() -> None:
 
 
 def whole_scene(work: Path) -> None:
-    """The other date is the scene without its stripes, so that the filled map is as much work as that one's."""
+    """The other date is the scene without its stripes, so that both maps are equal work."""
     scenes = Scenes(work)
     striped, other = scenes.striped(WHOLE), scenes.grown(WHOLE)
     print_machine()

@@ -94,7 +94,7 @@ def _notes_on_missing(scene: Scene, sample: np.ndarray) -> Iterator[str]:
         is_missing = np.isnan(sample[:, scene.bands.index(part.bands[0])])
         share = np.count_nonzero(is_missing) / max(len(sample), 1)
         if share >= _SHARE_NOTED:
-            yield f"{part.title} lacks about {share:.0%} of the area, and is predicted there."
+            yield f"{part.title} is predicted on about {share:.0%} of the area, which it lacks."
 
 
 def _read_completed(

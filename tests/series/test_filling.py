@@ -22,7 +22,7 @@ STRIPES, CLOUD = (ROWS + COLS // 7) % 32 < 7, np.hypot(ROWS - 100, COLS - 130) <
 
 
 class Site:
-    """A part of Raleigh with no gaps, the same with stripes, and a second date of other brightness and noise."""
+    """A part of Raleigh with no gaps, the same with stripes, and a brighter, noisy second date."""
 
     def __init__(self, folder):
         self.folder, self.whole = (

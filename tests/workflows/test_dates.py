@@ -256,7 +256,7 @@ def test_where_a_date_does_not_reach_is_reported_and_flagged(labels, tmp_path):
     first = write(tmp_path / "first.tif", spectra(0))
     west = cut(write(tmp_path / "whole.tif", spectra(1)), tmp_path / "west.tif", cols=(0, 108))
     trained = lc.train(first, labels, with_=west, **OPTIONS)
-    assert re.search(r"The date west lacks about 2[3-7]%", " ".join(trained.notes))
+    assert re.search(r"The date west is predicted on about 2[3-7]%", " ".join(trained.notes))
 
     confidence = tmp_path / "confidence.tif"
     result = lc.classify(first, trained, tmp_path / "map.tif", with_=west, confidence=confidence)

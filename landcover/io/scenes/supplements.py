@@ -64,7 +64,7 @@ class Supplements:
         """
         if not (self.masks or self.donors or self.dates or self.layers):
             return as_series(scene)
-        # These load numba, which a plain scene does not need.
+        # These modules and their kernels are loaded only when needed, to keep start-up short.
         from landcover.io.scenes.joining import filled_from, with_date, with_layer
         from landcover.io.scenes.layers import open_extra
 
