@@ -1,6 +1,6 @@
-"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), laid out so that millions of objects can be asked.
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), for millions of objects.
 
-scikit-learn's take several times as long to grow, and a model that held them could not be applied without it.
+scikit-learn's take several times as long to grow, and applying a model would need that package.
 """
 
 from __future__ import annotations
@@ -13,25 +13,22 @@ import numpy as np
 
 from landcover._numba.lanes import fill8, inlined, kernel, load8, store
 
-_BLOCK, _LEVELS = (
-    64,
-    4,
-)  # rows walked together, and steps after which those that have reached a leaf are dropped
-_JURY_SIDE = 4  # the juries take turns over the ground, in squares of so many cells of 2 × 2 pixels
-_JURIES = _JURY_SIDE**2
-_SMALLEST_SPLIT, _ROWS_A_SPLIT = (
-    28,
-    25,
-)  # rows of a node; fewer in a table with under so many rows for each
+_BLOCK = 64  # rows that walk down the trees together
+_LEVELS = 4  # steps after which the walks that have reached a leaf are dropped
+# The groups of trees repeat over the ground, in a square of so many cells of 2 × 2 pixels a side.
+_GROUPS_PER_SIDE = 4
+_GROUPS = _GROUPS_PER_SIDE**2
+_MIN_SPLIT_ROWS = 28  # a node with fewer rows is a leaf
+_SMALL_TABLE_DIVISOR = 25  # in a small table, that limit is its rows divided by this
 _MAX_DEPTH = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Each object is judged by one jury of trees. Smoothing pools its neighbours, and with them all the juries.
+    """A forest in groups. An object is classified by one group, which its position selects.
 
-    A node sends a row to `children`, or to the node after that if its feature is above the threshold. A leaf is its own
-    child.
+    Smoothing averages neighbouring objects, and so all the groups. A node sends a row to the node
+    `children`, or to the next node if its feature is above the threshold. A leaf is its own child.
     """
 
     ARRAYS: ClassVar = {
@@ -44,79 +41,88 @@ class Trees:
     }
 
     classes: np.ndarray
-    roots: np.ndarray  # (juries, trees of each)
+    roots: np.ndarray  # (groups, trees in each)
     features: np.ndarray  # of each node; for a leaf, its row in `leaves`
     thresholds: np.ndarray
     children: np.ndarray
-    leaves: np.ndarray  # (leaves, classes): their rows' mix of classes, in 255ths
+    leaves: np.ndarray  # (leaves, classes): the share of each class, in 255ths
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray, jury: int, seed: int) -> Trees:
-        """`weights` is how much a row of each class counts, by its value in `y`; `jury` is its number of trees."""
+    def fit(
+        cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray, group_size: int, seed: int
+    ) -> Trees:
+        """Grow `group_size` trees in each group. `weights` is each class's, by its value in `y`."""
         classes, y = np.unique(y, return_inverse=True)
-        columns, roots = np.ascontiguousarray(x.T, np.float32), np.empty(_JURIES * jury, np.int32)
-        room, tries = len(roots) * len(y), max(round(len(columns) ** 0.5), 1)
-        nodes = (
-            np.empty(2 * room, np.int32),
-            np.empty(2 * room, np.float32),
-            np.empty(2 * room, np.int32),
-        )
-        leaves, weights = (
-            np.empty((room, len(classes)), np.uint8),
+        roots = np.empty(_GROUPS * group_size, np.int32)
+        max_leaves = len(roots) * len(y)
+        features = np.empty(2 * max_leaves, np.int32)
+        thresholds = np.empty(2 * max_leaves, np.float32)
+        children = np.empty(2 * max_leaves, np.int32)
+        leaves = np.empty((max_leaves, len(classes)), np.uint8)
+        cuts_tried = max(round(x.shape[1] ** 0.5), 1)
+        min_split_rows = max(min(len(y) // _SMALL_TABLE_DIVISOR, _MIN_SPLIT_ROWS), 2)
+        node_count, leaf_count = _grow(
+            np.ascontiguousarray(x.T, np.float32),
+            y.astype(np.uint8),
             weights[classes].astype(np.float64),
+            (cuts_tried, min_split_rows, seed),
+            roots,
+            features,
+            thresholds,
+            children,
+            leaves,
         )
-        smallest = max(min(len(y) // _ROWS_A_SPLIT, _SMALLEST_SPLIT), 2)
-        count, used = _grow(
-            columns, y.astype(np.uint8), weights, (tries, smallest, seed), roots, *nodes, leaves
-        )
-        features, thresholds, children = (array[:count].copy() for array in nodes)
         return cls(
-            classes, roots.reshape(-1, jury), features, thresholds, children, leaves[:used].copy()
+            classes=classes,
+            roots=roots.reshape(-1, group_size),
+            features=features[:node_count].copy(),
+            thresholds=thresholds[:node_count].copy(),
+            children=children[:node_count].copy(),
+            leaves=leaves[:leaf_count].copy(),
         )
 
     def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        votes = _vote(
-            np.ascontiguousarray(x.T, np.float32), centres, self.roots, self._nodes, self._votes
-        )
+        """Return (rows, classes). `centres` is each row's position on the ground, in pixels."""
+        columns = np.ascontiguousarray(x.T, np.float32)
+        votes = _vote(columns, centres, self.roots, self._nodes, self._votes)
         return votes[:, : len(self.classes)]
 
     def check(self, inputs: int) -> None:
+        """Raise a ValueError unless every walk stays inside the arrays and ends at a leaf."""
         count = len(self.children)
-        if self.roots.shape[:-1] != (
-            _JURIES,
-        ) or not self.features.shape == self.thresholds.shape == (count,):
+        nodes_match = self.features.shape == self.thresholds.shape == (count,)
+        if self.roots.shape[:-1] != (_GROUPS,) or not nodes_match:
             raise ValueError("the trees' arrays do not fit together")
-        leaves = self.children == np.arange(count)
+        is_leaf = self.children == np.arange(count)
         descends = (self.children > np.arange(count)) & (self.children < count - 1)
+        feature_limits = np.where(is_leaf, len(self.leaves), inputs)
         if not (
             self.roots.size
             and self.leaves.shape[1:] == self.classes.shape
-            and np.where(leaves, self.thresholds == np.inf, descends).all()
+            and np.where(is_leaf, self.thresholds == np.inf, descends).all()
             and ((self.roots >= 0) & (self.roots < count)).all()
-            and (
-                (self.features >= 0) & (self.features < np.where(leaves, len(self.leaves), inputs))
-            ).all()
+            and ((self.features >= 0) & (self.features < feature_limits)).all()
         ):
             raise ValueError("the trees' nodes lead nowhere")
 
     @cached_property
     def _votes(self) -> np.ndarray:
-        """Each leaf's part in its jury's probabilities, padded to whole vectors."""
+        """What each leaf adds to its group's probabilities, padded to whole vectors."""
         padded = np.pad(self.leaves, ((0, 0), (0, -len(self.classes) % 8)))
         return padded * np.float32(1 / (255 * self.roots.shape[1]))
 
     @cached_property
     def _nodes(self) -> np.ndarray:
-        """Side by side, for one read from memory: feature, the threshold's bits, child and leaf."""
-        inner = self.children != np.arange(len(self.children))
+        """Each node's feature, threshold bits, child and leaf, together for one memory read."""
+        is_inner = self.children != np.arange(len(self.children))
         return np.column_stack(
-            [self.features * inner, self.thresholds.view(np.int32), self.children, self.features]
+            [self.features * is_inner, self.thresholds.view(np.int32), self.children, self.features]
         )
 
 
 @inlined
 def _uniform(state: np.ndarray) -> float:
-    """The next number in [0, 1) of SplitMix64. Numba's own generator is shared by all that runs on a thread."""
+    """Return SplitMix64's next number in [0, 1). Numba's generator is shared within a thread."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -125,32 +131,52 @@ def _uniform(state: np.ndarray) -> float:
 
 @inlined
 def _purity(
-    values: np.ndarray, owns: np.ndarray, cut: float, weights: np.ndarray, sums: np.ndarray
+    values: np.ndarray, classes: np.ndarray, cut: float, weights: np.ndarray, counts: np.ndarray
 ) -> float:
-    """How pure the two sides of a cut are, by Gini's measure; higher is better."""
-    for own in range(len(weights)):
-        sums[0, own] = sums[1, own] = 0
-    for at in range(len(values)):
-        sums[np.uint8(values[at] > cut), owns[at]] += 1
+    """Return the Gini purity of the two sides of a cut; higher is better. `counts` is scratch."""
+    for class_index in range(len(weights)):
+        counts[0, class_index] = 0
+        counts[1, class_index] = 0
+    for row in range(len(values)):
+        counts[np.uint8(values[row] > cut), classes[row]] += 1
     purity = 0.0
     for side in range(2):
-        squares, whole = 0.0, 1e-9
-        for own in range(len(weights)):
-            squares += (sums[side, own] * weights[own]) ** 2
-            whole += sums[side, own] * weights[own]
-        purity += squares / whole
+        squares = 0.0
+        total = 1e-9
+        for class_index in range(len(weights)):
+            squares += (counts[side, class_index] * weights[class_index]) ** 2
+            total += counts[side, class_index] * weights[class_index]
+        purity += squares / total
     return purity
 
 
 @inlined
-def _fill_leaf(owns: np.ndarray, weights: np.ndarray, sums: np.ndarray, leaf: np.ndarray) -> None:
-    whole = 0.0
-    for own in range(len(leaf)):
-        sums[own] = 0
-    for own in owns:
-        sums[own], whole = sums[own] + 1, whole + weights[own]
-    for own in range(len(leaf)):
-        leaf[own] = 255 * sums[own] * weights[own] / whole + 0.5
+def _fill_leaf(
+    classes: np.ndarray, weights: np.ndarray, counts: np.ndarray, leaf: np.ndarray
+) -> None:
+    """Write the weighted share of each class into `leaf`, in 255ths. `counts` is scratch."""
+    total = 0.0
+    for class_index in range(len(leaf)):
+        counts[class_index] = 0
+    for class_index in classes:
+        counts[class_index] += 1
+        total += weights[class_index]
+    for class_index in range(len(leaf)):
+        leaf[class_index] = 255 * counts[class_index] * weights[class_index] / total + 0.5
+
+
+@inlined
+def _swap(array: np.ndarray, first: int, second: int) -> None:
+    held = array[first]
+    array[first] = array[second]
+    array[second] = held
+
+
+@inlined
+def _set_span(spans: np.ndarray, node: int, start: int, end: int, depth: int) -> None:
+    spans[node, 0] = start
+    spans[node, 1] = end
+    spans[node, 2] = depth
 
 
 @kernel
@@ -165,61 +191,70 @@ def _grow(
     children: np.ndarray,
     leaves: np.ndarray,
 ) -> tuple:
-    """Split each node at the best of `tries` random cuts. Returns the numbers of nodes and leaves."""
-    tries, smallest, seed = settings
-    state, rows, owns = np.full(1, seed, np.uint64), np.arange(len(y)).astype(np.uint32), y.copy()
-    values, sums = np.empty(len(y), np.float32), np.empty((2, len(weights)), np.int32)
-    spans = np.empty((2 * len(y), 3), np.int64)  # each node's first and last row, and its depth
-    count = used = 0
+    """Split each node at the best of a few random cuts. Return the numbers of nodes and leaves."""
+    cuts_tried, min_split_rows, seed = settings
+    state = np.full(1, seed, np.uint64)
+    # These two are reordered so that the rows of each node lie together.
+    rows = np.arange(len(y)).astype(np.uint32)
+    classes = y.copy()
+    values = np.empty(len(y), np.float32)
+    counts = np.empty((2, len(weights)), np.int32)
+    spans = np.empty((2 * len(y), 3), np.int64)  # each node's start and end in `rows`, and depth
+    node_count = 0
+    leaf_count = 0
     for tree in range(len(roots)):
-        root = node = roots[tree] = count
-        spans[0, 0], spans[0, 1], spans[0, 2] = 0, len(y), 0
-        count += 1
-        while node < count:
-            start, end, depth = spans[node - root, 0], spans[node - root, 1], spans[node - root, 2]
-            mixed = False
+        root = node_count
+        roots[tree] = root
+        _set_span(spans, 0, 0, len(y), 0)
+        node_count += 1
+        node = root
+        while node < node_count:
+            start = spans[node - root, 0]
+            end = spans[node - root, 1]
+            depth = spans[node - root, 2]
+            is_mixed = False
             for at in range(start, end):
-                mixed |= owns[at] != owns[start]
-            thresholds[node], children[node], best = np.inf, node, 0.0
-            for _ in range(
-                tries if mixed and end - start >= smallest and depth < _MAX_DEPTH else 0
-            ):
-                feature, low, high = (
-                    int(_uniform(state) * len(columns)),
-                    np.float32(np.inf),
-                    np.float32(-np.inf),
-                )
+                is_mixed |= classes[at] != classes[start]
+            may_split = is_mixed and end - start >= min_split_rows and depth < _MAX_DEPTH
+
+            # The node is a leaf unless a cut is found.
+            thresholds[node] = np.inf
+            children[node] = node
+            best_purity = 0.0
+            for _ in range(cuts_tried if may_split else 0):
+                feature = int(_uniform(state) * len(columns))
+                low = np.float32(np.inf)
+                high = np.float32(-np.inf)
                 for at in range(np.uint64(start), np.uint64(end)):
-                    value = values[at] = columns[feature, rows[at]]
-                    low, high = min(low, value), max(high, value)
+                    value = columns[feature, rows[at]]
+                    values[at] = value
+                    low = min(low, value)
+                    high = max(high, value)
                 cut = np.float32(low + _uniform(state) * (high - low))
-                purity = (
-                    _purity(values[start:end], owns[start:end], cut, weights, sums)
-                    if cut < high
-                    else 0.0
-                )
-                if purity > best:
-                    features[node], thresholds[node], best = feature, cut, purity
-            if best:
+                if cut < high:
+                    purity = _purity(values[start:end], classes[start:end], cut, weights, counts)
+                    if purity > best_purity:
+                        features[node] = feature
+                        thresholds[node] = cut
+                        best_purity = purity
+
+            if best_purity:
                 middle = start
                 for at in range(start, end):
-                    below = columns[features[node], rows[at]] <= thresholds[node]
-                    rows[at], rows[middle], owns[at], owns[middle] = (
-                        rows[middle],
-                        rows[at],
-                        owns[middle],
-                        owns[at],
-                    )
-                    middle += below
-                children[node], at = count, count - root
-                spans[at, 0], spans[at, 1], spans[at, 2] = start, middle, depth + 1
-                spans[at + 1, 0], spans[at + 1, 1], spans[at + 1, 2] = middle, end, depth + 1
-                count += 2
+                    is_below = columns[features[node], rows[at]] <= thresholds[node]
+                    _swap(rows, at, middle)
+                    _swap(classes, at, middle)
+                    middle += is_below
+                children[node] = node_count
+                _set_span(spans, node_count - root, start, middle, depth + 1)
+                _set_span(spans, node_count - root + 1, middle, end, depth + 1)
+                node_count += 2
             else:
-                _fill_leaf(owns[start:end], weights, sums[0], leaves[used])
-                features[node], used = used, used + 1
+                _fill_leaf(classes[start:end], weights, counts[0], leaves[leaf_count])
+                features[node] = leaf_count
+                leaf_count += 1
             node += 1
-    return count, used
+    return node_count, leaf_count
 
 
 @kernel
@@ -230,43 +265,53 @@ def _vote(
     nodes: np.ndarray,
     leaves: np.ndarray,
 ) -> np.ndarray:
-    """The walks of a block of rows go down a level at a time, so that none waits for another's read from memory."""
-    rows, jury, classes = columns.shape[1], roots.shape[1], leaves.shape[1]
-    votes, values = np.empty((rows, classes), np.float32), columns.reshape(-1)
-    numbers, thresholds = nodes.reshape(-1), nodes.reshape(-1).view(np.float32)
-    reached, walking = np.empty(_BLOCK * jury, np.uint32), np.empty(_BLOCK * jury, np.uint32)
-    ends = np.empty(_BLOCK * jury, np.uint32)
+    """Return each row's probabilities. A walk is the path of one row down one tree.
+
+    All the walks of a block of rows go down one level at a time, so that none has to wait for
+    another's read from memory.
+    """
+    rows = columns.shape[1]
+    group_size = roots.shape[1]
+    classes = leaves.shape[1]
+    votes = np.empty((rows, classes), np.float32)
+    values = columns.reshape(-1)
+    numbers = nodes.reshape(-1)
+    thresholds = nodes.reshape(-1).view(np.float32)
+    # For each unfinished walk: its node, and its number, which is tree * _BLOCK + row.
+    reached = np.empty(_BLOCK * group_size, np.uint32)
+    walks = np.empty(_BLOCK * group_size, np.uint32)
+    leaf_of_walk = np.empty(_BLOCK * group_size, np.uint32)
     for first in range(0, rows, _BLOCK):
-        size, count = min(_BLOCK, rows - first), 0
+        size = min(_BLOCK, rows - first)
+        count = 0
         for row in range(size):
-            down, across = (
-                int(np.floor(centres[first + row, 0] / 2)),
-                int(np.floor(centres[first + row, 1] / 2)),
-            )
-            for tree in range(jury):
-                walking[count] = tree * _BLOCK + row
-                reached[count] = roots[down % _JURY_SIDE * _JURY_SIDE + across % _JURY_SIDE, tree]
+            down = int(np.floor(centres[first + row, 0] / 2))
+            across = int(np.floor(centres[first + row, 1] / 2))
+            group = down % _GROUPS_PER_SIDE * _GROUPS_PER_SIDE + across % _GROUPS_PER_SIDE
+            for tree in range(group_size):
+                walks[count] = tree * _BLOCK + row
+                reached[count] = roots[group, tree]
                 count += 1
         while count:
             for _ in range(_LEVELS):
                 for at in range(np.uint64(count)):
                     node = np.uint64(reached[at]) * np.uint64(4)
-                    value = values[
-                        np.uint64(numbers[node] * rows + first + (walking[at] & (_BLOCK - 1)))
-                    ]
-                    reached[at] = numbers[node + np.uint64(2)] + (
-                        value > thresholds[node + np.uint64(1)]
-                    )
-            left = np.uint64(0)
+                    cell = numbers[node] * rows + first + (walks[at] & (_BLOCK - 1))
+                    is_above = values[np.uint64(cell)] > thresholds[node + np.uint64(1)]
+                    reached[at] = numbers[node + np.uint64(2)] + is_above
+            unfinished = np.uint64(0)
             for at in range(np.uint64(count)):
-                node, walk = reached[at], walking[at]
-                ends[walk], reached[left], walking[left] = nodes[node, 3], node, walk
-                left += np.uint64(nodes[node, 2] != node)
-            count = int(left)
+                node = reached[at]
+                walk = walks[at]
+                leaf_of_walk[walk] = nodes[node, 3]
+                reached[unfinished] = node
+                walks[unfinished] = walk
+                unfinished += np.uint64(nodes[node, 2] != node)
+            count = int(unfinished)
         for row in range(size):
-            for own in range(0, classes, 8):
+            for lane in range(0, classes, 8):
                 total = fill8(0)
-                for tree in range(jury):
-                    total += load8(leaves, ends[tree * _BLOCK + row] * classes + own)
-                store(votes, (first + row) * classes + own, total)
+                for tree in range(group_size):
+                    total += load8(leaves, leaf_of_walk[tree * _BLOCK + row] * classes + lane)
+                store(votes, (first + row) * classes + lane, total)
     return votes

@@ -91,4 +91,7 @@ class TrainingDomain:
             kept &= random.random(len(kept)) >= _DECOY_SHARE
             sample = PixelSample(sample.grid, sample.places[kept], sample.values[kept])
             scenes.append(replace(scene, sample=sample))
-        return replace(self, scenes=tuple(scenes))
+        # The known spectra are in the order of the sample, which would show a dropped pixel's gap.
+        order = random.permutation(len(self.known.reach))
+        known = KnownSpectra(self.known.spectra[order], self.known.metric, self.known.reach[order])
+        return TrainingDomain(tuple(scenes), known)

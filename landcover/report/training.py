@@ -1,4 +1,4 @@
-"""The report of a run that trained and mapped. It is part of every such run, so it is drawn without matplotlib."""
+"""The report of a run that trained and mapped. Every such run makes it, so it avoids matplotlib."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _FAMILY_COLOURS = {"spectral": "#3b7ea1", "textural": "#c9802b", "spatial": "#7d
 
 
 class Chosen(NamedTuple):
+    """A feature that the search selected."""
+
     feature: Feature
     importance: float  # the kappa lost without it
     frequency: float | None  # the share of the search's antlions that held it
@@ -41,21 +43,16 @@ def training_page(
     warnings: list[str],
     comparison: str | None,
 ) -> str:
-    model, fit, labels, config = training.model, training.fit, training.labels, training.config
-    features, search = training.candidates, fit.search
-    frequency = (
-        dict(zip((one.name for one in features), search.frequency.tolist(), strict=True))
-        if search
-        else {}
-    )
-    chosen = [
-        Chosen(feature, float(importance), frequency.get(feature.name))
-        for feature, importance in zip(model.features, fit.importance, strict=True)
-    ]
-    offered, kept = (
-        Counter(feature.family for feature in features),
-        Counter(item.feature.family for item in chosen),
-    )
+    """Return the report's HTML. `comparison` is the text of a run with `--like`."""
+    model = training.model
+    fit = training.fit
+    labels = training.labels
+    chosen = _chosen_features(training)
+    offered = Counter(feature.family for feature in training.candidates)
+    kept = Counter(item.feature.family for item in chosen)
+    convergence = None
+    if fit.search and len(fit.search.history) > 1:
+        convergence = Convergence.of(fit.search.history)
     return render(
         "training.html",
         scene=scene,
@@ -74,16 +71,14 @@ def training_page(
             "before": fit.before,
             "after": fit.after,
         },
-        search=search,
-        convergence=Convergence.of(search.history) if search and len(search.history) > 1 else None,
+        search=fit.search,
+        convergence=convergence,
         chosen=sorted(chosen, key=lambda item: -item.importance),
-        n_features=len(features),
+        n_features=len(training.candidates),
         families=[(family, kept[family], offered[family]) for family in _FAMILY_COLOURS],
         family_colours=_FAMILY_COLOURS,
-        config=config,
-        settings=tomli_w.dumps(
-            config.model_dump(exclude={"workers", "compare"}, exclude_none=True)
-        ),
+        config=training.config,
+        settings=tomli_w.dumps(model.record["settings"]),
         map_name=map_name,
         objects=mapped.objects,
         labels_name=labels.files[0].stem if labels.files else None,
@@ -97,59 +92,60 @@ def training_page(
     )
 
 
+def _chosen_features(training: Trained) -> list[Chosen]:
+    fit = training.fit
+    chosen = []
+    for column, importance in zip(fit.chosen, fit.importance, strict=True):
+        frequency = float(fit.search.frequency[column]) if fit.search else None
+        chosen.append(Chosen(training.candidates[column], float(importance), frequency))
+    return chosen
+
+
 def _headline(
     held_out: Score | None, hand_picked: bool, areas: ClassAreas
 ) -> list[tuple[str, str]]:
+    """Return the name and the value of each figure at the top of the page."""
     mapped = ("Mapped", f"{number(areas.hectares.sum())} ha")
     unmeasured = ("Map's accuracy", "not yet measured")
     if held_out is None:
         return [mapped, unmeasured]
-    kappa, interval = (
-        number(held_out.confusion.kappa, 3),
-        " to ".join(number(end, 3) for end in held_out.interval),
-    )
+    kappa = number(held_out.confusion.kappa, 3)
+    interval = ("Its 95% interval", " to ".join(number(end, 3) for end in held_out.interval))
     if hand_picked:
-        return [
-            mapped,
-            unmeasured,
-            ("Agreement with the labels, kappa", kappa),
-            ("Its 95% interval", interval),
-        ]
+        return [mapped, unmeasured, ("Agreement with the labels, kappa", kappa), interval]
     accuracy = percent(held_out.confusion.overall_accuracy)
-    return [
-        mapped,
-        ("Held-out accuracy", accuracy),
-        ("Held-out kappa", kappa),
-        ("Its 95% interval", interval),
-    ]
+    return [mapped, ("Held-out accuracy", accuracy), ("Held-out kappa", kappa), interval]
 
 
 class Convergence(NamedTuple):
-    """Positions are percentages of the plot, from its top left corner."""
+    """The chart of the search's objective. Positions are percentages, from the top left corner."""
 
     best: str  # the points of an SVG polyline
     mean: str
-    across: list[tuple[float, str]]  # ticks
+    across: list[tuple[float, str]]  # the position and the text of each tick
     down: list[tuple[float, str]]
 
     @classmethod
     def of(cls, history: np.ndarray) -> Convergence:
-        """`history` has two or more rows of the best and the mean objective."""
-        last, step = len(history) - 1, round_down(max(np.ptp(history), 0.01) / 3)
+        """Lay out `history`: the best and the mean objective of two or more iterations."""
+        last = len(history) - 1
+        step = round_down(max(np.ptp(history), 0.01) / 3)
         levels = np.arange(history.min() // step, history.max() // step + 2) * step
-
-        def depth(value: float) -> float:
-            return round(float(100 * (levels[-1] - value) / np.ptp(levels)), 2)
-
-        best, mean = (
-            " ".join(f"{100 * index / last:.2f},{depth(value)}" for index, value in enumerate(line))
-            for line in history.T
-        )
+        decimals = 3 if step < 0.01 else 2
         ticks = range(0, last + 1, round(round_down(max(last / 5, 1))))
-        across = [(round(100 * tick / last, 2), f"{tick:,}") for tick in ticks]
+
+        def x_of(iteration: int) -> float:
+            return round(100 * iteration / last, 2)
+
+        def y_of(objective: float) -> float:
+            return round(float(100 * (levels[-1] - objective) / np.ptp(levels)), 2)
+
+        def polyline(values: np.ndarray) -> str:
+            return " ".join(f"{x_of(at):.2f},{y_of(value)}" for at, value in enumerate(values))
+
         return cls(
-            best,
-            mean,
-            across,
-            [(depth(level), f"{level:.{3 if step < 0.01 else 2}f}") for level in levels],
+            best=polyline(history[:, 0]),
+            mean=polyline(history[:, 1]),
+            across=[(x_of(tick), f"{tick:,}") for tick in ticks],
+            down=[(y_of(level), f"{level:.{decimals}f}") for level in levels],
         )

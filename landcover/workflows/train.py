@@ -23,6 +23,10 @@ from landcover.training import train as method
 
 _DOUBTS_SHOWN = 3
 _SCOPE = "It describes the whole map only if the labels lie at random or cover it."
+_HAND_PICKED_SCOPE = (
+    "Hand-picked places show pure interiors, so the whole map is less accurate than this."
+)
+_SCORE_KEYS = ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,21 +41,25 @@ class Training(method.Trained, Result):
         if self.score is None:
             return (
                 "There is no held-out score: there are too few labelled places to hold any out. "
-                f"Label at least two of each class; what counts as one here is a {self.held_out_by}."
+                "Label at least two of each class; "
+                f"what counts as one here is a {self.held_out_by}."
             )
-        folds = f"Held out by {self.held_out_by}, {self.score.groups:,} in all, in {self.score.folds} folds"
-        scope = (
-            "Hand-picked places show pure interiors, so the whole map is less accurate than this."
-            if self.model.hand_picked
-            else _SCOPE
+        folds = (
+            f"Held out by {self.held_out_by}, {self.score.groups:,} in all, "
+            f"in {self.score.folds} folds"
         )
+        scope = _HAND_PICKED_SCOPE if self.model.hand_picked else _SCOPE
         how = "repeats the training"
         if self.score.on_all_features is None:
-            how = "is fitted again on the features that it chose for the earlier model, without its own places"
+            how = (
+                "is fitted again on the features that it chose for the earlier model, "
+                "without its own places"
+            )
         return f"{folds}; each {how}. {scope}"
 
     @property
     def weak_classes(self) -> list[WeakClass]:
+        """The classes that score badly or could not be scored, the worst first."""
         if self.score is None:
             return []
         return find_weak(
@@ -63,26 +71,26 @@ class Training(method.Trained, Result):
         )
 
     def describe_score(self) -> str:
+        """Give the held-out kappa with its interval, in one line."""
         if self.score is None:
             return f"{self.model.score_name}: none"
-        confusion, (low, high) = self.score.confusion, self.score.interval
-        right = "labels matched" if self.model.hand_picked else "overall accuracy"
+        confusion = self.score.confusion
+        low, high = self.score.interval
+        accuracy_name = "labels matched" if self.model.hand_picked else "overall accuracy"
         return (
-            f"{self.model.score_name}: {confusion.kappa:.3f} (95% interval {low:.3f} to {high:.3f}); "
-            f"{right} {confusion.overall_accuracy:.1%}"
+            f"{self.model.score_name}: {confusion.kappa:.3f} "
+            f"(95% interval {low:.3f} to {high:.3f}); "
+            f"{accuracy_name} {confusion.overall_accuracy:.1%}"
         )
 
     def _figures(self) -> dict[str, Any]:
-        record, legend = self.model.record, self.model.legend
+        legend = self.model.legend
         classes = zip(legend.classes, self.places.tolist(), self.samples.tolist(), strict=True)
         return {
             "objects": self.objects,
             "selected_features": list(self.model.feature_names),
             "evaluations": self.fit.search.evaluations if self.fit.search else 0,
-            **{
-                key: record[key]
-                for key in ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")
-            },
+            **{key: self.model.record[key] for key in _SCORE_KEYS},
             "hand_picked": self.model.hand_picked,
             "score_text": self.describe_score(),
             "score_method": self.score_method,
@@ -97,7 +105,7 @@ class Training(method.Trained, Result):
         }
 
     def _summary(self, areas: ClassAreas | None = None) -> Iterator[str | Table]:
-        """With the `areas` of the model's map, if one was made."""
+        """Yield the summary, with the `areas` of the model's map if one was made."""
         score = self.score
         if self.model.hand_picked:
             yield NOT_MEASURED
@@ -126,10 +134,14 @@ class Training(method.Trained, Result):
         if self.score:
             columns["Producer's"] = list(map(percent, self.score.confusion.producers))
             columns["User's"] = list(map(percent, self.score.confusion.users))
-        header, rows = list(columns), list(zip(*columns.values(), strict=True))
+        header = list(columns)
+        rows = list(zip(*columns.values(), strict=True))
         if areas is not None:
             mapped = area_table(legend, areas)
-            rows.append((mapped.rows[-1][0], *[""] * (len(header) - 1)))
+            # The area table has one more row, for the unmapped land.
+            unmapped_name = mapped.rows[-1][0]
+            blanks = [""] * (len(header) - 1)
+            rows.append((unmapped_name, *blanks))
             header += mapped.header[1:]
             rows = [(*row, *area[1:]) for row, area in zip(rows, mapped.rows, strict=True)]
         return Table(header, rows, [land.colour for land in legend.classes])
@@ -146,16 +158,18 @@ def train(
     overwrite: bool = False,
     takes_dates: bool = True,
 ) -> Training:
-    """Train and score a model, and save it if there is an `output`. See `weak_warning` for `takes_dates`."""
-    check_outputs(
-        model_files(output),
-        [*labels.files, *(path for scene in scenes for path in scene.files)],
-        overwrite,
-    )
+    """Train and score a model, and save it with its side file if there is an `output`.
+
+    `estimator` and `like` are those of `training.train.train`. `takes_dates` is whether the
+    calling command can be given further dates, which the warning on weak classes then suggests.
+    """
+    inputs = [*labels.files, *(path for scene in scenes for path in scene.files)]
+    check_outputs(model_files(output), inputs, overwrite)
     trained = method.train(scenes, labels, config, estimator, like)
     if output:
         save_model(trained.model, output)
     training = Training(**vars(trained), written={"model": output} if output else {})
+    # A warning that is only a detail, as on balancing, becomes a note.
     details = [warning for warning in trained.warnings if isinstance(warning, Detail)]
     warnings = [warning for warning in trained.warnings if warning not in details]
     return replace(
@@ -167,7 +181,12 @@ def train(
 
 def _class_warnings(training: Training, takes_dates: bool) -> Iterator[str]:
     names = training.model.legend.names
-    if lost := [name for name, count in zip(names, training.samples, strict=True) if not count]:
-        yield f"No sample is left of {listed(lost)}, which the map will lack. Label it on valid pixels."
-    if weak := training.weak_classes:
+    lost = [name for name, count in zip(names, training.samples, strict=True) if not count]
+    if lost:
+        yield (
+            f"No sample is left of {listed(lost)}, which the map will lack. "
+            "Label it on valid pixels."
+        )
+    weak = training.weak_classes
+    if weak:
         yield weak_warning(weak, takes_dates)

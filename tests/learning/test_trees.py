@@ -12,10 +12,10 @@ from sklearn.ensemble import ExtraTreesClassifier
 from landcover.learning.trees import Trees
 
 
-def walked(trees, x, jury):
+def walked(trees, x, group):
     votes = np.zeros((len(x), len(trees.classes)))
     for row, values in enumerate(x):
-        for node in trees.roots[jury]:
+        for node in trees.roots[group]:
             while trees.children[node] != node:
                 node = trees.children[node] + (
                     values[trees.features[node]] > trees.thresholds[node]
@@ -24,7 +24,7 @@ def walked(trees, x, jury):
     return votes
 
 
-def all_juries(trees, x):
+def all_groups(trees, x):
     places = [(row, col) for row in range(0, 8, 2) for col in range(0, 8, 2)]
     return np.mean(
         [trees.probabilities(x, np.full((len(x), 2), place, float)) for place in places], 0
@@ -53,7 +53,7 @@ def test_they_classify_pixels_like_scikit_learns():
     theirs = ExtraTreesClassifier(128, min_samples_split=28, random_state=0).fit(
         x[fitted], y[fitted]
     )
-    ours = all_juries(trees, x[tested])
+    ours = all_groups(trees, x[tested])
     assert np.abs(ours - theirs.predict_proba(x[tested])).mean() < 0.01
     assert np.mean(trees.classes[ours.argmax(1)] == theirs.predict(x[tested])) > 0.95
 

@@ -14,6 +14,7 @@ from runs import POINTS, SITE, STACK
 
 import landcover as lc
 from landcover.io.model_file import fingerprint, load_model, side_file
+from landcover.model.training_domain import TrainingDomain
 
 RELEASED = SITE.parents[1] / "tests" / "released" / "0.2.0"
 QUICK = {"search.enabled": False, "score.enabled": False, "svm.folds": 2}
@@ -45,7 +46,15 @@ def test_an_old_model_is_split_when_it_is_saved_again(tmp_path):
     np.testing.assert_array_equal(lc.classify(STACK, new), lc.classify(STACK, old))
 
 
-def test_no_labelled_spectrum_can_be_looked_up_in_the_pixel_sample():
+def test_no_labelled_spectrum_can_be_looked_up_in_the_pixel_sample(monkeypatch):
+    learned_spectra = []
+    make_domain = TrainingDomain.of
+
+    def watched(scenes, spectra, *rest):
+        learned_spectra.append(spectra)
+        return make_domain(scenes, spectra, *rest)
+
+    monkeypatch.setattr(TrainingDomain, "of", watched)
     # The sample holds nearly every pixel of so small a scene, and many objects are one pixel.
     scene = lc.open_scene(STACK)[:, 200:260, 200:260].load()
     rows, cols = np.random.default_rng(0).integers(200, 260, (2, 30))
@@ -56,10 +65,9 @@ def test_no_labelled_spectrum_can_be_looked_up_in_the_pixel_sample():
     def as_set(spectra):
         return set(map(tuple, spectra.round(2).tolist()))
 
-    # The known spectra end with those of the labelled objects.
-    labelled_objects = as_set(domain.known.spectra[1024:])
+    [labelled_objects] = map(as_set, learned_spectra)
     one_pixel_objects = labelled_objects & as_set(runs.stack_values()[:, rows, cols].T)
-    assert one_pixel_objects
+    assert one_pixel_objects and one_pixel_objects <= as_set(domain.known.spectra)
     assert not labelled_objects & as_set(domain.values)
     # Most of the gaps in the sample are not labels.
     assert 10 * len(one_pixel_objects) < 3600 - len(domain.values) < 400

@@ -146,7 +146,7 @@ def test_the_workings_are_notes_and_weak_classes_are_one_warning(run):
     assert any(note.startswith("SMOTE") for note in run[1]["notes"])
     (warning,) = run[1]["warnings"]
     assert re.search(
-        r"too few labels: 'agriculture' \(0% found.*Well labelled: 'shrubland'.* with --with",
+        r"'agriculture' has too few.* 0%.*'shrubland' has enough labels.* with --with",
         warning,
     )
 

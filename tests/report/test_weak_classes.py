@@ -17,8 +17,10 @@ def test_each_weak_class_gets_the_remedy_that_fits():
     # Columns are the labels: 10 of 40 shrubs are found, and none of 4 crops.
     counts = [[95, 29, 1, 0], [5, 10, 3, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
     assert spell(weak_warning(weak(counts, [100, 40, 4, 1], unscored=[3]))) == (
-        "3 classes are weak. With too few labels: 'crop' (0% found, chiefly mistaken for 'shrub') and 'sand' (left out "
-        "of the score). Label more places. Well labelled: 'shrub' (25% found, chiefly mistaken for 'forest'). "
+        "3 classes are weak. "
+        "'crop' has too few labels, and is confused with 'shrub' (producer's accuracy 0%). "
+        "'sand' has too few labels, and is left out of the score. Label more places. "
+        "'shrub' has enough labels, but is confused with 'forest' (producer's accuracy 25%). "
         "Merge the confused classes, or add another date with --with."
     )
 
@@ -26,7 +28,7 @@ def test_each_weak_class_gets_the_remedy_that_fits():
 def test_a_class_that_spreads_over_another_is_weak():
     counts = [[140, 0, 0, 0], [60, 40, 0, 0], [0, 0, 5, 0], [0, 0, 0, 5]]
     assert weak(counts, [200, 40, 5, 5]) == [
-        ("shrub", "40% right, chiefly taking ground from 'forest'", False)
+        ("shrub", "takes land from 'forest' (user's accuracy 40%)", False)
     ]
     assert "date" not in weak_warning(weak(counts, [200, 40, 5, 5]), takes_dates=False)
 

@@ -127,3 +127,18 @@ def test_no_place_is_scored_by_a_subset_whose_search_saw_it(seed):
     assert scored.any()
     assert np.array_equal(folds[scored], earlier[scored])
     assert all(len(set(folds[groups == group])) <= 1 for group in range(60))
+
+
+def test_a_date_that_is_all_cloud_is_predicted_as_with_a_model(cli, tmp_path):
+    model = runs.SITE.parents[1] / "tests" / "released" / "0.2.0" / "two_dates.model"
+    cloud = runs.write_like(tmp_path / "cloud.tif", np.zeros_like(runs.stack_values()))
+    expected = runs.apply(cli, tmp_path, runs.STACK, model, "--with", cloud).codes
+    training = "--labels", runs.POINTS, "--like", model, "--set", "score.enabled=false"
+    result = cli.json("classify", runs.STACK, "--with", cloud, *training, "-o", tmp_path / "b.tif")
+
+    # The earlier map of the comparison is the one that `--model` makes.
+    codes = runs.read(tmp_path / "b.tif")
+    np.testing.assert_array_equal(codes >= 0, expected >= 0)
+    changed = np.mean((codes != expected)[codes >= 0])
+    assert result["comparison"]["changed_share"] == pytest.approx(changed)
+    assert runs.kappa(codes) > 0.55

@@ -28,6 +28,7 @@ from runs import (
     write_places,
 )
 
+import landcover
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.io.maps.reading import open_map
 
@@ -114,9 +115,13 @@ def test_workers_change_neither_model_nor_map(cli, tmp_path, point_run, workers)
     assert np.array_equal(run.codes, point_run.codes)
 
 
-def test_another_seed_gives_another_search(cli, tmp_path, point_run):
-    run = train_and_map(cli, tmp_path, STACK, POINTS, *UNSCORED, "--seed", 1)
-    assert run.json["selected_features"] != point_run.json["selected_features"]
+def test_another_seed_gives_another_search():
+    # Two searches may well end on the same features, but they start from other random subsets.
+    def first_objectives(seed):
+        config = {"seed": seed, "search.iterations": 1, "score.enabled": False, "svm.folds": 2}
+        return landcover.train(STACK, POINTS, config=config).fit.search.history[0].tolist()
+
+    assert first_objectives(1) == first_objectives(1) != first_objectives(0)
 
 
 def test_a_download_gives_one_result_in_separate_processes(cli, data, tmp_path):
