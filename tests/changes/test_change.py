@@ -347,3 +347,34 @@ def test_the_kernel_agrees_with_numpy(seed, width):
     np.testing.assert_allclose(
         Regressions(borders, residuals).squares(source, target), expected, rtol=1e-4
     )
+
+
+def averaged_copy(source, path, factor=3):
+    """Write `source` with each block of `factor` by `factor` pixels averaged into one."""
+    with rasterio.open(source) as dataset:
+        values = dataset.read()
+        transform = dataset.transform * Affine.scale(factor)
+    bands, height, width = values.shape
+    values = values[:, : height // factor * factor, : width // factor * factor]
+    blocks = values.reshape(bands, height // factor, factor, width // factor, factor)
+    means = blocks.mean(axis=(2, 4)) * blocks.all(axis=(0, 2, 4))
+    return write_like(path, means.astype(np.float32), source, transform=transform)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_coarser_copy_is_not_change(order, data, tmp_path):
+    fine = data / "sites" / "red_clover" / "2021-07-08.tif"
+    dates = [fine, averaged_copy(fine, tmp_path / "coarse.tif")][::order]
+    assert lc.change(*dates, tmp_path / "change.tif").changed_share < 0.005
+
+
+def test_clearings_are_found_on_a_coarser_second_date(tmp_path):
+    coarse = averaged_copy(LATER, tmp_path / "coarse.tif")
+    found = read(lc.change(STACK, coarse, tmp_path / "change.tif").written["map"])
+    truth = read(LOSS)
+    assert (found[truth == 2] == 2).mean() > 0.8
+    # A coarse pixel on the rim of a clearing has changed as a whole.
+    far_from_clearings = ~ndimage.binary_dilation(truth == 2, iterations=4)
+    assert (found[far_from_clearings] == 2).mean() < 0.005
+    lc.change(STACK, coarse, tmp_path / "tiled.tif", config={"map.tile_size": 100})
+    assert np.array_equal(read(tmp_path / "tiled.tif"), found)
