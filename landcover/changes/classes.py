@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,12 @@ if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
 
 _SMOOTHING = 1.5  # pixels, among changed objects alone
-_FEWEST_ROWS, _ROWS_A_TILE = 30, 2000  # of a class
-# Only the SVM on the band means is kept, so little is spent on the other members.
-_SPECTRAL = {
+_FEWEST_SAMPLES = 30  # of a class
+_SAMPLES_PER_TILE = 2000  # the most of a class
+_UNCHANGED = 0  # indices in the legend of the detected change
+_CHANGED = 1
+# Only the SVM on the band means is kept, so little is spent on the ensemble's other members.
+_SPECTRAL_SETTINGS = {
     "search": {"enabled": False},
     "svm": {
         "cost": [3.0],
@@ -44,95 +47,116 @@ _SPECTRAL = {
 }
 
 
+class _Samples(NamedTuple):
+    """Training pixels of the second date."""
+
+    spectra: np.ndarray  # (pixels, bands)
+    classes: np.ndarray
+    places: np.ndarray  # pixels of one place stay together in cross-validation
+
+
 def first_map(before: Scene, model: Model, detected: ClassMap) -> ClassMap:
-    """The model's map of the ground that both dates show, worked out as it is read."""
+    """Return the model's map of the ground that both dates show, worked out as it is read."""
     scene = model.prepare(before, judge=False)
 
     def read(window: Window) -> np.ndarray:
         common = detected.read(window) >= 0
-        return np.where(
-            common,
-            classify_tile(scene, model, window).classes if common.any() else -1,
-            np.int16(-1),
-        )
+        if not common.any():
+            return np.full(window.shape, -1, np.int16)
+        return np.where(common, classify_tile(scene, model, window).classes, np.int16(-1))
 
-    info = MapInfo(
-        scene.grid, model.legend, model.trained, {"model": fingerprint(model), "scene": scene.name}
-    )
+    provenance = {"model": fingerprint(model), "scene": scene.name}
+    info = MapInfo(scene.grid, model.legend, model.trained, provenance)
     return ClassMap(scene.name, info, read, scene.area)
 
 
 def train_second_date(
     after: Scene, labels: Labels, first: ClassMap, detected: ClassMap, config: Config
 ) -> Classifier:
-    """From the labels on unchanged ground. `config` has no "auto" left.
+    """Train a classifier of the second date from the labels on unchanged ground.
 
-    It judges an object by its own spectrum, since the surroundings of a new clearing are still forest.
+    It judges an object by its own spectrum alone, since the surroundings of a new clearing are
+    still forest. `first` is the first date's map, `detected` is the map of changed ground, and
+    `config` is that of the first date's training, with no "auto" left.
     """
-    x, y, groups = _samples(after, labels, first, detected, np.random.default_rng(config.seed))
-    if len(np.unique(y)) < 2:
+    random = np.random.default_rng(config.seed)
+    samples = _labelled_samples(after, labels, detected, random)
+    samples = _top_up(samples, after, first, detected, random)
+    if len(np.unique(samples.classes)) < 2:
         raise TrainingError(
-            f"Fewer than two classes are left on ground that is unchanged and clear in {after.name}, so its classes "
-            "cannot be learned. Label at least two classes on such ground."
+            "Fewer than two classes are left on ground that is unchanged and clear in "
+            f"{after.name}, so its classes cannot be learned. "
+            "Label at least two classes on such ground."
         )
     sections = {
-        name: getattr(config, name).model_copy(update=values) for name, values in _SPECTRAL.items()
+        name: getattr(config, name).model_copy(update=values)
+        for name, values in _SPECTRAL_SETTINGS.items()
     }
     config = config.model_copy(update=sections)
-    learner = Learner(
-        config, labels.legend.names, Recipe.for_objects(_band_means(after), config, ())
-    )
-    return learner.fit(x, y, groups, Timings()).classifier.spectral_only()
+    recipe = Recipe.for_objects(_band_means(after), config, ())
+    learner = Learner(config, labels.legend.names, recipe)
+    _, groups = np.unique(samples.places, return_inverse=True)
+    fitted = learner.fit(samples.spectra, samples.classes, groups, Timings())
+    return fitted.classifier.spectral_only()
 
 
-def _samples(
-    after: Scene, labels: Labels, first: ClassMap, detected: ClassMap, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Spectra, classes and places of unchanged pixels.
+def _labelled_samples(
+    after: Scene, labels: Labels, detected: ClassMap, random: np.random.Generator
+) -> _Samples:
+    """Draw labelled pixels that have not changed."""
+    placed = labels.on(after.grid)
+    quotas = np.full(len(labels.legend.classes), _SAMPLES_PER_TILE)
+    no_spectra = np.empty((0, len(after.bands)), np.float32)
+    parts = [_Samples(no_spectra, classes=np.empty(0, int), places=np.empty(0, int))]
+    for tile in tiles_of(after.grid.window):
+        pixels = placed.pixels(tile)
+        if not len(pixels.rows):
+            continue
+        rows = pixels.rows - tile.top
+        cols = pixels.cols - tile.left
+        classes = np.where(detected.read(tile)[rows, cols] == _UNCHANGED, pixels.classes, -1)
+        drawn = _draw(classes, quotas, random)
+        spectra = after.read(tile).values[:, rows[drawn], cols[drawn]].T
+        parts.append(_Samples(spectra, classes[drawn], pixels.places[drawn]))
+    return _joined(parts)
 
-    A class that has few labels there is made up from the first date's map, or all of it that changed in spectrum
-    would have to become another class.
+
+def _top_up(
+    samples: _Samples,
+    after: Scene,
+    first: ClassMap,
+    detected: ClassMap,
+    random: np.random.Generator,
+) -> _Samples:
+    """Add unchanged pixels of the first date's map to the classes that have few samples.
+
+    Otherwise, all of such a class that changed in spectrum would have to become another class.
     """
-    placed, tiles, n_classes = (
-        labels.on(after.grid),
-        tiles_of(after.grid.window),
-        len(labels.legend.classes),
-    )
-    parts = [(np.empty((0, len(after.bands)), np.float32), np.empty(0, int), np.empty(0, int))]
-    for tile in tiles:
-        if len((pixels := placed.pixels(tile)).rows):
-            rows, cols = pixels.rows - tile.top, pixels.cols - tile.left
-            classes = np.where(detected.read(tile)[rows, cols] == 0, pixels.classes, -1)
-            kept = _draw(classes, np.full(n_classes, _ROWS_A_TILE), random)
-            parts.append(
-                (
-                    after.read(tile).values[:, rows[kept], cols[kept]].T,
-                    classes[kept],
-                    pixels.places[kept],
-                )
-            )
+    n_classes = len(first.info.legend.classes)
+    tiles = tiles_of(after.grid.window)
     for index in random.permutation(len(tiles)):
-        wanted = _FEWEST_ROWS - np.bincount(
-            np.concatenate([part[1] for part in parts]), minlength=n_classes
-        )
-        if (wanted <= 0).all():
+        missing = _FEWEST_SAMPLES - np.bincount(samples.classes, minlength=n_classes)
+        if (missing <= 0).all():
             break
         tile = tiles[index]
-        classes = np.where(detected.read(tile) == 0, first.read(tile), -1).ravel()
-        if len(kept := _draw(classes, wanted, random)):
-            values = after.read(tile).values.reshape(len(after.bands), -1)
-            parts.append(
-                (values[:, kept].T, classes[kept], -1 - kept)
-            )  # each pixel is a place of its own
-    x, y, places = map(np.concatenate, zip(*parts, strict=True))
-    return x, y, np.unique(places, return_inverse=True)[1]
+        classes = np.where(detected.read(tile) == _UNCHANGED, first.read(tile), -1).ravel()
+        drawn = _draw(classes, missing, random)
+        if len(drawn):
+            spectra = after.read(tile).values.reshape(len(after.bands), -1)[:, drawn].T
+            places = -1 - drawn  # each pixel is a place of its own, unlike any label's
+            samples = _joined([samples, _Samples(spectra, classes[drawn], places)])
+    return samples
 
 
-def _draw(classes: np.ndarray, most: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The positions of up to `most` of each class."""
+def _joined(parts: list[_Samples]) -> _Samples:
+    return _Samples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _draw(classes: np.ndarray, quotas: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return random positions in `classes`, up to each class's quota."""
     drawn = [
-        random.permutation(np.flatnonzero(classes == own))[: most[own]]
-        for own in np.flatnonzero(most > 0)
+        random.permutation(np.flatnonzero(classes == index))[: quotas[index]]
+        for index in np.flatnonzero(quotas > 0)
     ]
     return np.concatenate(drawn)
 
@@ -144,21 +168,25 @@ def _band_means(scene: Scene) -> list[Feature]:
 def second_map(
     after: Scene, classifier: Classifier, segmenter: Segmenter, first: ClassMap, detected: ClassMap
 ) -> ClassMap:
-    """The first date's map, with the changed ground cut into objects and classified again."""
-    features, margin = _band_means(after), halo(segmenter, [], Reach(_SMOOTHING))
+    """Return the first date's map, with the changed ground segmented and classified again."""
+    features = _band_means(after)
+    margin = halo(segmenter, [], Reach(_SMOOTHING))
 
     def read(window: Window) -> np.ndarray:
-        around, classes = window.pad(margin), first.read(window)
-        changed, core = detected.read(around) == 1, window.within(around)
-        if changed[core].any():
-            patch = Patch.read(after, around)._replace(valid=changed)
-            objects = Objects(patch, segmenter(patch), {})
-            probabilities = classifier.probabilities(measure(objects, features))
-            colours = smoothing.colours_of(objects, segmenter)
-            smoothed = smoothing.smooth(
-                probabilities, objects.centres + around[:2], colours, objects.sizes, _SMOOTHING
-            )
-            classes[changed[core]] = smoothed.argmax(1)[objects.labels[core][changed[core]]]
+        classes = first.read(window)
+        around = window.pad(margin)
+        core = window.within(around)
+        changed = detected.read(around) == _CHANGED
+        if not changed[core].any():
+            return classes
+        patch = Patch.read(after, around)._replace(valid=changed)
+        objects = Objects(patch, segmenter(patch), {})
+        probabilities = classifier.probabilities(measure(objects, features))
+        centres = objects.centres + np.array([around.top, around.left])
+        colours = smoothing.colours_of(objects, segmenter)
+        smoothed = smoothing.smooth(probabilities, centres, colours, objects.sizes, _SMOOTHING)
+        object_classes = smoothed.argmax(axis=1)
+        classes[changed[core]] = object_classes[objects.labels[core][changed[core]]]
         return classes
 
     info = replace(first.info, provenance=first.info.provenance | {"scene": after.name})

@@ -80,10 +80,8 @@ def names_in_tags(tags: Mapping[str, Any]) -> ClassNames:
             if not str(key).endswith(names_tag):
                 continue
             prefix = str(key).removesuffix(names_tag)
-            if names_tag == "flag_meanings" and isinstance(value, str):
-                names = value.split()
-            else:
-                names = _parse_list(value)
+            has_spaces_between = names_tag == "flag_meanings" and isinstance(value, str)
+            names = value.split() if has_spaces_between else _parse_list(value)
             codes = _parse_words(tags.get(prefix + codes_tag, ""))
             colours = _parse_words(tags.get(prefix + colours_tag, ""))
             if len(colours) != len(codes):

@@ -28,11 +28,12 @@ NO_CONFIDENCE = 255
 
 
 def map_files(path: Path) -> list[Path]:
+    """Return the path of a map, and those of all the side files that it may have."""
     return [path, style_file(path), aux_file(path), trained_file(path)]
 
 
 def side_files(path: Path, info: MapInfo) -> dict[Path, str]:
-    """The text of each file that goes beside a map."""
+    """Return the text of each file that goes beside a map."""
     texts = {
         style_file(path): styles.qml(styles.class_style(info.legend)),
         aux_file(path): _category_names(info.legend),
@@ -42,6 +43,7 @@ def side_files(path: Path, info: MapInfo) -> dict[Path, str]:
 
 
 def confidence_files(path: Path) -> list[Path]:
+    """Return the paths of a confidence raster and its style."""
     return [path, style_file(path)]
 
 
@@ -54,14 +56,14 @@ def save_map(
 
 
 def codes_of(classes: np.ndarray, legend: Legend) -> np.ndarray:
-    """The stored values of legend indices."""
+    """Turn legend indices into the codes that a raster stores, and -1 into its no-data value."""
     return np.append(legend.codes, legend.nodata).astype(legend.dtype).take(classes)
 
 
 def writing_map(
     target: Path | np.ndarray, info: MapInfo, workers: int | None = None
 ) -> AbstractContextManager[WriteWindow]:
-    """Yield `write(window, codes)`, where `codes` holds the legend's codes and its no-data value."""
+    """Yield `write(window, codes)`, which takes (rows, cols) codes as `codes_of` returns them."""
     if isinstance(target, np.ndarray):
         return nullcontext(partial(_write_array, target))
     legend = info.legend
@@ -104,9 +106,10 @@ def map_output(target: Path | np.ndarray, info: MapInfo, workers: int | None) ->
 def writing_confidence(
     target: Path, grid: Grid, workers: int | None = None, *, gaps: bool = False
 ) -> Iterator[Callable[[Window, np.ndarray, np.ndarray | None], None]]:
-    """Yield `write(window, confidence, filled)`. Confidence comes as 0 to 1, or NaN, and a file stores percentages.
+    """Yield `write(window, confidence, filled)`, which stores confidence in percent.
 
-    With `gaps`, a second band is 1 where `filled` says that the scene lacks the pixel.
+    `confidence` is (rows, cols), from 0 to 1 or NaN. With `gaps`, a second band is 1 where
+    `filled` says that the scene lacks the pixel.
     """
     bands = ["confidence_percent", "filled_gap"] if gaps else ["confidence_percent"]
     style = {style_file(target): styles.qml(styles.confidence_style())}
@@ -119,10 +122,10 @@ def writing_confidence(
         ) -> None:
             missing = np.isnan(confidence)
             layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
-            if gaps:
-                layers.append(
-                    np.zeros_like(layers[0]) if filled is None else (filled > 0).astype(np.uint8)
-                )
+            if gaps and filled is None:
+                layers.append(np.zeros(window.shape, np.uint8))
+            elif gaps and filled is not None:
+                layers.append((filled > 0).astype(np.uint8))
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent
@@ -133,7 +136,7 @@ def _write_array(target: np.ndarray, window: Window, values: np.ndarray) -> None
 
 
 def _category_names(legend: Legend) -> str:
-    """GDAL's sidecar, in which a name's position is its code."""
+    """Return the text of GDAL's .aux.xml file, in which a name's position is its code."""
     root = ElementTree.Element("PAMDataset")
     categories = styles.add(styles.add(root, "PAMRasterBand", band=1), "CategoryNames")
     names = {land.code: land.name for land in legend.classes}

@@ -1,29 +1,58 @@
-// Stacks the pictures of the `viewer` macro, to be zoomed, panned and swiped. Without this they stand one after another.
+// Stacks the pictures of the `viewer` macro, so that they can be zoomed, panned and swiped.
+// Without this script they stand one after another.
 {
   const viewer = document.currentScript.parentElement;
   const find = (selector) => viewer.querySelector(selector);
-  const stage = find(".stage"), handle = find(".handle"), layers = [...viewer.querySelectorAll("figure")];
+  const stage = find(".stage");
+  const handle = find(".handle");
+  const layers = [...viewer.querySelectorAll("figure")];
   const choosers = [...viewer.querySelectorAll("select")];
-  const [aspect, metres, columns] = ["aspect", "metres", "columns"].map((name) => Number(viewer.dataset[name]));
-  const LARGEST_PIXEL = 40, LONGEST_BAR = 140, KEY_STEP = 80; // on the screen
+  const aspect = Number(viewer.dataset.aspect);
+  const metres = Number(viewer.dataset.metres);
+  const columns = Number(viewer.dataset.columns);
+  // Lengths on the screen, in pixels.
+  const LARGEST_PIXEL = 40;
+  const LONGEST_BAR = 140;
+  const KEY_STEP = 80;
   const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-  // `x` and `y` are the middle of the view, as shares of the picture. `split` is a share of the stage.
-  let zoom = 1, x = 0.5, y = 0.5, split = 1 / 3;
+  let zoom = 1;
+  // The middle of the view, as shares of the picture.
+  let x = 0.5;
+  let y = 0.5;
+  let split = 1 / 3; // where the divider stands, as a share of the stage
   const fitted = () => Math.min(stage.clientWidth, stage.clientHeight * aspect);
   const deepest = () => Math.max(2, (LARGEST_PIXEL * columns) / fitted());
 
+  // Keeps the view on the picture, along an axis of which the share `shown` is in view.
+  function keepInside(middle, shown) {
+    return shown >= 1 ? 0.5 : clamp(middle, shown / 2, 1 - shown / 2);
+  }
+
+  // Rounds down to 1, 2 or 5 times a power of ten.
+  function roundDown(value) {
+    const power = 10 ** Math.floor(Math.log10(value));
+    return power * ([5, 2].find((digit) => digit * power <= value) ?? 1);
+  }
+
   function draw() {
-    const width = fitted() * zoom, height = width / aspect;
+    const width = fitted() * zoom;
+    const height = width / aspect;
     if (!width) return;
-    const within = (middle, shown) => (shown >= 1 ? 0.5 : clamp(middle, shown / 2, 1 - shown / 2));
-    x = within(x, stage.clientWidth / width);
-    y = within(y, stage.clientHeight / height);
-    const most = (Math.min(LONGEST_BAR, stage.clientWidth / 4) * metres) / width;
-    const power = 10 ** Math.floor(Math.log10(most)), bar = power * ([5, 2].find((digit) => digit * power <= most) ?? 1);
-    const left = stage.clientWidth / 2 - x * width, top = stage.clientHeight / 2 - y * height;
-    const lengths = { width, height, left, top, split: split * stage.clientWidth, bar: (bar / metres) * width };
-    for (const [name, length] of Object.entries(lengths)) stage.style.setProperty(`--${name}`, `${length}px`);
+    x = keepInside(x, stage.clientWidth / width);
+    y = keepInside(y, stage.clientHeight / height);
+    const bar = roundDown((Math.min(LONGEST_BAR, stage.clientWidth / 4) * metres) / width);
+    const lengths = {
+      width,
+      height,
+      left: stage.clientWidth / 2 - x * width,
+      top: stage.clientHeight / 2 - y * height,
+      split: split * stage.clientWidth,
+      bar: (bar / metres) * width,
+    };
+    for (const [name, length] of Object.entries(lengths)) {
+      stage.style.setProperty(`--${name}`, `${length}px`);
+    }
     const [count, unit] = bar >= 1000 ? [bar / 1000, "km"] : [bar, "m"];
     find(".ruler span").textContent = `${count.toLocaleString("en")} ${unit}`;
     handle.setAttribute("aria-valuenow", Math.round(100 * split));
@@ -56,7 +85,9 @@
 
   function choose() {
     layers.forEach((layer, index) => {
-      choosers.forEach((chooser) => layer.classList.toggle(chooser.name, Number(chooser.value) === index));
+      for (const chooser of choosers) {
+        layer.classList.toggle(chooser.name, Number(chooser.value) === index);
+      }
     });
     for (const legend of viewer.querySelectorAll("[data-pictures]")) {
       const pictures = legend.dataset.pictures.split(" ");
@@ -65,9 +96,19 @@
     }
   }
 
-  const pointers = new Map();
-  const middle = () => [0, 1].map((axis) => [...pointers.values()].reduce((sum, at) => sum + at[axis], 0) / pointers.size);
-  const spread = ([one, other] = pointers.values()) => (other ? Math.hypot(one[0] - other[0], one[1] - other[1]) : 0);
+  const pointers = new Map(); // the offset of each finger or mouse that is down
+
+  function middle() {
+    const offsets = [...pointers.values()];
+    const mean = (axis) => offsets.reduce((sum, point) => sum + point[axis], 0) / offsets.length;
+    return [mean(0), mean(1)];
+  }
+
+  // The distance between two fingers, or 0 if there is only one.
+  function spread() {
+    const [first, second] = pointers.values();
+    return second ? Math.hypot(first[0] - second[0], first[1] - second[1]) : 0;
+  }
 
   stage.addEventListener("pointerdown", (event) => {
     if (event.button || event.target.closest("button")) return;
@@ -75,21 +116,30 @@
     if (event.target !== handle) pointers.set(event.pointerId, offset(event));
   });
   stage.addEventListener("pointermove", (event) => {
-    if (handle.hasPointerCapture(event.pointerId)) swipe(0.5 + offset(event)[0] / stage.clientWidth);
+    if (handle.hasPointerCapture(event.pointerId)) {
+      swipe(0.5 + offset(event)[0] / stage.clientWidth);
+    }
     if (!pointers.has(event.pointerId)) return;
-    const from = middle(), apart = spread();
+    const from = middle();
+    const apart = spread();
     pointers.set(event.pointerId, offset(event));
     const to = middle();
     pan(to[0] - from[0], to[1] - from[1]);
     zoomBy(apart ? spread() / apart : 1, to);
   });
-  for (const end of ["pointerup", "pointercancel"]) stage.addEventListener(end, (event) => pointers.delete(event.pointerId));
-  stage.addEventListener("dblclick", (event) => event.target === stage && zoomBy(2, offset(event)));
+  for (const end of ["pointerup", "pointercancel"]) {
+    stage.addEventListener(end, (event) => pointers.delete(event.pointerId));
+  }
+  stage.addEventListener("dblclick", (event) => {
+    if (event.target === stage) zoomBy(2, offset(event));
+  });
   stage.addEventListener("wheel", (event) => {
-    if (zoom === 1 && event.deltaY >= 0 && !event.ctrlKey) return; // nothing to zoom out of, so the page scrolls
+    // With nothing to zoom out of, the page scrolls.
+    if (zoom === 1 && event.deltaY >= 0 && !event.ctrlKey) return;
     event.preventDefault();
-    // A pinch on a touchpad comes as small steps with Ctrl, and some wheels count lines.
-    const steps = event.deltaY / (event.deltaMode ? 6 : event.ctrlKey ? 70 : 200);
+    let steps = event.deltaY / 200;
+    if (event.deltaMode) steps = event.deltaY / 6; // this wheel counts lines
+    else if (event.ctrlKey) steps = event.deltaY / 70; // a pinch on a touchpad
     zoomBy(2 ** -clamp(steps, -1, 1), offset(event));
   }, { passive: false });
 
@@ -105,7 +155,9 @@
     event.preventDefault();
     draw();
   });
-  for (const button of viewer.querySelectorAll("button")) button.addEventListener("click", () => zoomBy(ZOOMS[button.value]));
+  for (const button of viewer.querySelectorAll("button")) {
+    button.addEventListener("click", () => zoomBy(ZOOMS[button.value]));
+  }
   for (const chooser of choosers) chooser.addEventListener("change", choose);
   // After Back, a browser may restore the lists' values without a "change" event.
   window.addEventListener("pageshow", choose);
