@@ -1,4 +1,4 @@
-"""`change` on the sample scene and its simulated second date, on public pairs, and on two class maps."""
+"""`change` on the sample scene and its simulated second date, public pairs and class maps."""
 
 import csv
 import shutil

@@ -26,7 +26,8 @@ def pam(inner):
 
 def table(columns, rows):
     fields = "".join(
-        f'<FieldDefn index="{at}"><Name>{name}</Name><Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>'
+        f'<FieldDefn index="{at}"><Name>{name}</Name>'
+        f"<Type>{kind}</Type><Usage>{usage}</Usage></FieldDefn>"
         for at, (name, kind, usage) in enumerate(columns)
     )
     cells = "".join(
@@ -37,10 +38,12 @@ def table(columns, rows):
 
 
 BY_ROW = table([("Class_Names", 2, 2)], [["Unclassified"], ["água"], [""], ["bare_soil"]])
-CATEGORIES = pam(
-    f"<CategoryNames>{''.join(f'<Category>{n}</Category>' for n in ('', 'água', '', 'bare_soil'))}</CategoryNames>"
+CATEGORY_TAGS = "".join(f"<Category>{name}</Category>" for name in ("", "água", "", "bare_soil"))
+CATEGORIES = pam(f"<CategoryNames>{CATEGORY_TAGS}</CategoryNames>")
+ENTRIES = (
+    '<{0} value="1" color="#0000ff" label="1 - água"/>'
+    '<{0} value="3.0" color="#c86400" label="bare_soil"/>'
 )
-ENTRIES = '<{0} value="1" color="#0000ff" label="1 - água"/><{0} value="3.0" color="#c86400" label="bare_soil"/>'
 
 
 @pytest.fixture
