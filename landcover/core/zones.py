@@ -1,4 +1,7 @@
-"""Districts on a grid. A pixel belongs to the smallest zone that holds its centre, so zones add up to the whole."""
+"""Districts on a grid.
+
+A pixel belongs to the smallest zone that holds its centre, so the zones add up to the whole map.
+"""
 
 from __future__ import annotations
 
@@ -9,91 +12,53 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover._numba.lanes import kernel
-from landcover.core.grid import Grid, Window
+from landcover.core.grid import Window
+from landcover.core.runs import Runs
 
 NO_ZONE = "(no zone)"
 
 
-class Runs(NamedTuple):
-    """Stretches of pixels in one row of one zone, ends excluded, in order of row and then of precedence."""
-
-    rows: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
-    zones: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        corners: np.ndarray,
-        rings: np.ndarray,
-        polygons: np.ndarray,
-        zones: np.ndarray,
-        grid: Grid,
-    ) -> Runs:
-        """The pixels whose centres lie in polygons, of which the earlier take precedence.
-
-        `corners` are (n, 2) columns and rows along closed rings. `rings` gives each corner's ring, `polygons` each
-        ring's polygon, and `zones` each polygon's zone. GDAL would burn an edge through pixel centres for both sides,
-        and takes time in proportion to corners times rows.
-        """
-        next_row = np.ceil(corners[:, 1] - 0.5).clip(0, grid.height).astype(np.int32)
-        spans = np.abs(np.diff(next_row)) * (np.diff(rings) == 0)
-        edges = np.repeat(np.arange(len(spans)), spans)
-        # Every edge is followed downwards, so that neighbours find the very same crossing.
-        rising = next_row[edges] > next_row[edges + 1]
-        upper, lower = edges + rising, edges + ~rising
-        rows = next_row[upper] + np.arange(len(edges)) - (np.cumsum(spans) - spans)[edges]
-        (x0, y0), (x1, y1) = corners[upper].T, corners[lower].T
-        cols = np.floor(x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0) + 0.5).clip(0, grid.width)
-        owners = polygons[rings[edges]]
-        enter, leave = np.lexsort((cols, owners, rows)).reshape(-1, 2).T
-        columns = rows[enter], cols[enter], cols[leave], zones[owners[enter]]
-        return cls(*(column.astype(np.int32) for column in columns))
-
-
 class ZoneTile(NamedTuple):
-    """The zones of a window: `present[local]` is each pixel's index among the names."""
+    """The zones of a window. `present[local]` is each pixel's index among the zones' names."""
 
-    present: np.ndarray
-    local: np.ndarray
-    shared: np.ndarray  # True where several zones overlap
-    overlaps: np.ndarray  # (n, 2): a zone, and one that it takes ground from
+    present: np.ndarray  # the zones that reach the window, and then NO_ZONE
+    local: np.ndarray  # (rows, cols) indices into `present`
+    shared: np.ndarray  # (rows, cols), True where several zones overlap
+    overlaps: np.ndarray  # (n, 2): a zone, and a zone that it takes pixels from
 
     def at(self, cells: np.ndarray) -> np.ndarray:
-        """The zones of pixels, by their flat index."""
+        """Return the zones of pixels, which are given by their flat index in the window."""
         return self.present[self.local.take(cells)]
 
 
 @dataclass(frozen=True, eq=False)
 class Zones:
+    """Named zones, as runs of pixels whose owners are indices into `names`."""
+
     names: list[str]  # the last is NO_ZONE
-    runs: Runs
+    runs: Runs  # by row; within a row, the earlier run takes any pixel that two share
     files: tuple[Path, ...]
     notes: list[str]
     warnings: list[str]
 
     def burn(self, window: Window) -> ZoneTile:
-        first, last = np.searchsorted(
-            self.runs.rows, np.array([window.top, window.bottom], np.int32)
-        )
-        rows, starts, ends, zones = (column[first:last] for column in self.runs)
-        starts, ends = (
-            cols.clip(window.left, window.right) - window.left for cols in (starts, ends)
-        )
-        here = ends > starts
-        present, owners = np.unique(zones[here], return_inverse=True)
-        local, shared = np.full(window.shape, len(present), np.int32), np.zeros(window.shape, bool)
-        offsets = (rows[here] - window.top).astype(np.int64) * window.shape[1]
+        """Return the zone of each pixel of a window."""
+        runs = self.runs.in_window(window)
+        present, local_owners = np.unique(runs.owners, return_inverse=True)
+        no_zone = len(present)
+        local = np.full(window.shape, no_zone, np.int32)
+        shared = np.zeros(window.shape, bool)
+        row_offsets = (runs.rows - window.top).astype(np.int64) * window.shape[1] - window.left
         pairs = _paint(
-            offsets + starts[here],
-            offsets + ends[here],
-            owners,
-            len(present),
+            row_offsets + runs.starts,
+            row_offsets + runs.ends,
+            local_owners,
+            no_zone,
             local.ravel(),
             shared.ravel(),
         )
-        overlaps = present[np.column_stack(np.divmod(np.unique(pairs), max(len(present), 1)))]
+        holders, losers = np.divmod(np.unique(pairs), max(no_zone, 1))
+        overlaps = present[np.column_stack([holders, losers])]
         return ZoneTile(np.append(present, len(self.names) - 1), local, shared, overlaps)
 
 
@@ -102,21 +67,25 @@ def _paint(
     starts: np.ndarray,
     ends: np.ndarray,
     owners: np.ndarray,
-    free: int,
+    no_zone: int,
     zones: np.ndarray,
     shared: np.ndarray,
 ) -> np.ndarray:
-    """Give each run the pixels that are still `free`. Returns overlaps as `holder * free + loser`."""
+    """Give each run the pixels of the flat array `zones` that are in no zone yet.
+
+    Returns the pairs of zones that overlap, each as `holder * no_zone + loser`.
+    """
     pairs = set()
     for run in range(len(starts)):
-        owner, last = owners[run], -1
+        owner = owners[run]
+        last_holder = -1
         for cell in range(starts[run], ends[run]):
             holder = zones[cell]
-            if holder == free:
+            if holder == no_zone:
                 zones[cell] = owner
             elif holder != owner:
                 shared[cell] = True
-                if holder != last:
-                    pairs.add(holder * free + owner)
-                    last = holder
+                if holder != last_holder:
+                    pairs.add(holder * no_zone + owner)
+                    last_holder = holder
     return np.array(list(pairs))

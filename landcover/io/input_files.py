@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from landcover.errors import InputError
+from landcover.io.layer_paths import split_layer
 from landcover.io.rasters import open_raster
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -37,7 +38,7 @@ _SOURCE_TAGS = ("sourcefilename", "sourcedataset", "srcdatasource")
 def files_behind(inputs: Iterable[Path]) -> list[Path]:
     """Those of `inputs` that are on disk, and all that they lead to, each once."""
     found: dict[str, Path] = {}
-    waiting = list(inputs)
+    waiting = [split_layer(path).file for path in inputs]
     while waiting:
         path = waiting.pop()
         if os.path.exists(path) and (real := os.path.realpath(path)) not in found:  # noqa: PTH110

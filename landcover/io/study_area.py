@@ -1,31 +1,30 @@
-"""A study area: the window that holds its polygons, and the pixels whose centres lie inside them."""
+"""A study area or a mask of polygons: the pixels whose centres lie inside them."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from affine import Affine
 
 from landcover.core.grid import Grid, Window
+from landcover.core.runs import Edges
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 
-# rasterio swaps the warning filters while it rasterizes, which two threads at once would leave changed.
-_RASTERIZING = threading.Lock()
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
 
 
 @dataclass(frozen=True, eq=False)
 class AreaInMemory:
     """A GeoSeries in place of a file."""
 
-    shapes: Any
+    shapes: GeoSeries
     name: str = "<area in memory>"
 
     def __str__(self) -> str:
@@ -36,120 +35,87 @@ StudyArea: TypeAlias = Path | AreaInMemory
 
 
 def area_files(area: StudyArea | None) -> list[Path]:
+    """Return the files on disk that the polygons are read from."""
     if not isinstance(area, Path):
         return []
     from landcover.io.vectors import vector_files
 
-    return vector_files(area) if area.exists() else [area]
+    return vector_files(area)
 
 
-def read_shapes(area: StudyArea) -> Any:
-    """A GeoSeries in two dimensions, in the area's own CRS."""
+def read_shapes(area: StudyArea) -> GeoSeries:
+    """Return the shapes of an area in two dimensions, in their own CRS."""
     if isinstance(area, AreaInMemory):
         return area.shapes.dropna().force_2d().reset_index(drop=True)
     from landcover.io.vectors import read_vector
 
-    return read_vector(area, remedy="Save the polygons in a file of its own.").geometry.dropna()
+    return read_vector(area, are_labels=False).geometry.dropna()
 
 
 def outline_digest(area: StudyArea) -> list[str]:
-    """Changes when the shapes or their CRS do."""
+    """Return a fingerprint that changes when the shapes or their CRS change."""
     shapes = read_shapes(area)
     return [str(shapes.crs), hashlib.sha256(b"".join(shapes.to_wkb())).hexdigest()]
 
 
-@dataclass(frozen=True)
-class _AreaMask:
-    polygons: (
-        np.ndarray
-    )  # of shapely polygons, in pixel coordinates, so that every window sees the same outline
+@dataclass(frozen=True, eq=False)
+class _PolygonMask:
+    """Gives the pixels that polygons cover in any window, also past the edge of the grid."""
+
+    edges: Edges
+    bounds: np.ndarray  # (polygons, 4) left, top, right and bottom, in pixels
+    first_row: int = 0  # where the grid is cropped: the windows are counted from this pixel
+    first_col: int = 0
+
+    @classmethod
+    def of(cls, polygons: GeoSeries, grid: Grid) -> _PolygonMask:
+        from landcover.io.polygons import pixel_bounds, polygon_edges
+
+        return cls(polygon_edges(polygons.to_numpy(), None, grid), pixel_bounds(polygons, grid))
 
     def __call__(self, window: Window) -> np.ndarray:
-        import shapely
-        from rasterio.features import rasterize
-
-        left, top, right, bottom = shapely.bounds(self.polygons).T
-        near = (
-            (left < window.right)
-            & (right > window.left)
-            & (top < window.bottom)
-            & (bottom > window.top)
-        )
-        if window.empty or not near.any():
+        window = window.shift(self.first_row, self.first_col)
+        left, top, right, bottom = self.bounds.T
+        is_near = (left < window.right) & (right > window.left)
+        is_near &= (top < window.bottom) & (bottom > window.top)
+        if window.empty or not is_near.any():
             return np.zeros(window.shape, bool)
-        corner = Affine.translation(window.left, window.top)
-        with _RASTERIZING:
-            return rasterize(
-                self.polygons[near], window.shape, transform=corner, dtype="uint8"
-            ).view(bool)
+        edges = self.edges.take(is_near[self.edges.owners])
+        return edges.runs(window).mask(window)
+
+    def window(self) -> Window:
+        """Return the rows and columns whose centres lie within the bounds of all the polygons."""
+        left, top, right, bottom = self.bounds.T
+        sides = (top.min(), left.min(), bottom.max(), right.max())
+        return Window(*(math.ceil(side - 0.5) for side in sides))
 
 
 def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
-    """The window of `grid` around the polygons of `area`, and their mask for any window of the cropped grid."""
-    import shapely
+    """Return the window of `grid` around a study area, and the area's mask.
 
-    frame = place_polygons(read_shapes(area), grid, f"the study area {area}")
-    polygons = frame.affine_transform((~grid.transform).to_shapely()).to_numpy()
-    polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
-    if len(polygons):
-        left, top, right, bottom = shapely.total_bounds(polygons)
-        # The rows and columns whose centres lie within the bounds.
-        crop = Window(*(math.floor(edge + 0.5) for edge in (top, left, bottom, right))).intersect(
-            grid.window
-        )
-        mask = _AreaMask(shapely.transform(polygons, lambda points: points - (crop.left, crop.top)))
+    The mask is a function that takes any window of the cropped grid, and is True inside the area.
+    """
+    from landcover.io.polygons import describe_extents, place_polygons, reach_grid
+
+    polygons, _ = place_polygons(read_shapes(area), grid, f"the study area {area}")
+    on_grid = polygons[reach_grid(polygons, grid)]
+    if len(on_grid):
+        mask = _PolygonMask.of(on_grid, grid)
+        crop = mask.window().intersect(grid.window)
+        mask = replace(mask, first_row=crop.top, first_col=crop.left)
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
-    raise InputError(f"The study area {area} covers no pixel: {describe_extents(frame, grid)}")
+    raise InputError(f"The study area {area} covers no pixel: {describe_extents(polygons, grid)}")
 
 
 def polygon_mask(mask: StudyArea, grid: Grid) -> Callable[[Window], np.ndarray] | None:
-    """Where the polygons of `mask` lie in any window of `grid`, or None if they miss the grid."""
-    frame = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
-    polygons = frame.affine_transform((~grid.transform).to_shapely())
-    return (
-        None
-        if polygons.cx[0 : grid.width, 0 : grid.height].empty
-        else _AreaMask(polygons.to_numpy())
-    )
+    """Return a function that is True under the polygons in any window of `grid`.
 
+    The result is None if the polygons miss the grid.
+    """
+    from landcover.io.polygons import place_polygons, reach_grid
 
-def describe_extents(polygons: Any, grid: Grid) -> str:
-    return (
-        f"it spans {_extent(polygons.total_bounds)}, and the raster spans {_extent(grid.bounds)}. "
-        "Check that both are of the same place, and that their CRS is set rightly."
-    )
-
-
-def place_polygons(shapes: Any, grid: Grid, title: str) -> Any:
-    """The polygons of a GeoSeries as valid single parts in the grid's CRS, each with its feature's index."""
-    import shapely
-
-    from landcover.io.labels.placing import wrap_longitudes
-
-    if shapes.crs and grid.crs:
-        if not shapes.crs.equals(grid.crs.to_wkt()):
-            # A long straight edge is a curve in another CRS.
-            west, south, east, north = shapes.total_bounds
-            if (size := max(east - west, north - south)) > 0:
-                shapes = shapes.segmentize(size / 200)
-            shapes = shapes.to_crs(grid.crs.to_wkt())
-    elif shapes.crs and shapes.crs.is_geographic:
-        raise InputError(
-            f"The raster has no CRS, so {title} cannot be placed on it. Assign it one."
-        )
-    shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
-    corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
-    corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)
-    shapes[:] = shapely.set_coordinates(shapes.to_numpy().copy(), corners)
-    shapes = shapes.make_valid().explode().explode()
-    polygons = shapes[shapes.geom_type == "Polygon"]
-    if polygons.empty:
-        raise InputError(
-            f"T{title[1:]} holds no polygons that can be placed on the raster. Draw its outline."
-        )
-    return polygons
-
-
-def _extent(bounds: Any) -> str:
-    return "x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*bounds)
+    polygons, _ = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
+    if not reach_grid(polygons, grid).any():
+        return None
+    return _PolygonMask.of(polygons, grid)

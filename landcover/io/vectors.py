@@ -1,284 +1,199 @@
-"""Reading a layer of features from any of the files that a GIS writes."""
+"""Reading a layer of features from any file that a GIS writes, or from a table of positions.
+
+A path may name its layer, as in `districts.gpkg|layername=level2`.
+"""
 
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from itertools import chain
+from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
 
-from landcover.core.names import find_name, listed, tidy
-from landcover.errors import InputError, Option, ignoring
+from landcover.core.names import find_name, listed
+from landcover.errors import InputError, Option
 from landcover.io.input_files import SHAPEFILE_PARTS
+from landcover.io.layer_paths import split_layer, with_layer
 from landcover.io.scp import with_scp_names
 from landcover.io.tables.points import read_point_tables
 from landcover.io.tables.reading import TABLE_SUFFIXES, zipped_tables
+from landcover.io.vector_layers import (
+    Layer,
+    find_layers,
+    read_layer,
+    reading,
+    shapefile_parts,
+    with_mended_text,
+    zipped_datasets,
+)
 
-MAX_FEATURES = 2_000_000
-MAX_UNPACKED_BYTES = 2 << 30
 FOLDER_FIELD = "folder"
 SHEET_FIELD = "sheet"
 KML_SUFFIXES = (".kml", ".kmz")
-ZIP_SUFFIXES = (
-    ".zip",
-    ".kmz",
-    ".scp",
-    ".scpx",
-)  # GDAL's own reading of a KMZ loses the fields of a schema
-_ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml", ".gpx", ".gdb")
 _GPX_LAYERS = ("waypoints", "routes", "tracks")
-# GDAL gives these fields to every KML layer. They say how to draw a feature, not what it is.
-_KML_DISPLAY = (
-    "timestamp",
-    "begin",
-    "end",
-    "altitudeMode",
-    "tessellate",
-    "extrude",
-    "visibility",
-    "drawOrder",
-    "icon",
-)
-# What pyogrio and GDAL say of faults that they mend, or that lie in values which labels do not use.
-_HARMLESS = (
-    r"Measured \(M\) geometry|Non closed ring|.* rings with invalid winding order|Several features with id"
-    r"|Could not parse column|Error parsing datetimes"
-)
-
-
-class _Layer(NamedTuple):
-    dataset: str
-    name: str
 
 
 def read_vector(
-    path: Path, layer: str | None = None, remedy: str | None = None
+    path: Path, layer: str | None = None, *, are_labels: bool = True
 ) -> gpd.GeoDataFrame:
-    """The features of one layer in two dimensions, indexed by feature id, or for a table by row number.
+    """Return one layer's features in two dimensions, indexed by feature id or by a table's row.
 
-    `remedy` is the advice for a file of several layers, where --layer does not apply.
+    A layer that the path names goes before `layer`. If the file has several and none is chosen,
+    the message tells how to choose, with the options that only labels have if `are_labels`.
     """
-    path = Path(path)
-    if table_suffix(path):
-        sheets = read_point_tables(path, layer)
+    file, layer = _file_and_layer(Path(path), layer)
+    if table_suffix(file):
+        sheets = read_point_tables(file, layer)
         if len(sheets) > 1:
-            remedy = (
-                remedy
-                or f"Choose one with {Option('layer')}, or give {Option('field', SHEET_FIELD)} if each is a class."
-            )
-            raise InputError(f"{path} has places on the sheets {listed(sheets)}. {remedy}")
+            remedy = _how_to_choose(file, list(sheets), are_labels, SHEET_FIELD)
+            raise InputError(f"{file} has places on the sheets {listed(sheets)}. {remedy}")
         return next(iter(sheets.values()))
-    with _reading(path):
-        layers = _find_layers(path)
-        chosen = find_name(layer, layers) if layer else next(iter(layers))
-        if chosen is None:
-            raise InputError(
-                f"{path} has no layer {layer!r}, only {listed(layers)}. Choose one with {Option('layer')}."
-            )
-        # Beside waypoints, a GPS unit's track is only the way between them.
-        if (
-            not layer
-            and len(layers) > 1
-            and not (path.suffix.lower() == ".gpx" and chosen in _GPX_LAYERS)
-        ):
-            folders = (
-                f", or give {Option('field', FOLDER_FIELD)} if each is a class"
-                if path.suffix.lower() in KML_SUFFIXES
-                else ""
-            )
-            remedy = remedy or f"Choose one with {Option('layer')}{folders}."
-            raise InputError(f"{path} has the layers {listed(layers)}. {remedy}")
-        features = _read_layer(layers[chosen], path)
-        return with_scp_names(features, path) if path.suffix.lower() == ".scpx" else features
+    with reading(file):
+        features = read_layer(_choose_layer(file, layer, are_labels), file)
+        if file.suffix.lower() == ".scpx":
+            return with_scp_names(features, file)
+        return features
 
 
-def table_suffix(path: Path) -> str | None:
-    """The ending of the table that the file is, or that a zip with no layers holds. None for any other file."""
-    if (suffix := path.suffix.lower()) != ".zip":
-        return suffix if suffix in TABLE_SUFFIXES else None
-    with _reading(path), zipfile.ZipFile(path) as archive:
-        tables = [] if _zipped_datasets(path) else zipped_tables(archive)
+def _file_and_layer(path: Path, layer: str | None) -> tuple[Path, str | None]:
+    file, layer_in_path = split_layer(path)
+    has_other_parts = "|" in (layer_in_path or "") or ("|" in file.name and not file.exists())
+    if has_other_parts:
+        raise InputError(
+            f"Cannot read {path}: only |layername=NAME may follow the name of a file. "
+            "To use some of a layer's features, save them in a file of their own."
+        )
+    return file, layer_in_path or layer
+
+
+def _choose_layer(file: Path, wanted: str | None, are_labels: bool = True) -> Layer:
+    layers = find_layers(file)
+    names = list(layers)
+    if wanted:
+        name = find_name(wanted, names)
+        if name is None:
+            remedy = _how_to_choose(file, names, are_labels)
+            raise InputError(f"{file} has no layer {wanted!r}, only {listed(names)}. {remedy}")
+        return layers[name]
+    # Beside waypoints, the track of a GPS unit is only the way between them.
+    is_gps_file = file.suffix.lower() == ".gpx" and names[0] in _GPX_LAYERS
+    if len(names) > 1 and not is_gps_file:
+        class_field = FOLDER_FIELD if file.suffix.lower() in KML_SUFFIXES else None
+        remedy = _how_to_choose(file, names, are_labels, class_field)
+        raise InputError(f"{file} has the layers {listed(names)}. {remedy}")
+    return layers[names[0]]
+
+
+def _how_to_choose(
+    file: Path, layers: list[str], are_labels: bool, class_field: str | None = None
+) -> str:
+    example = f'"{with_layer(file, layers[0])}"'
+    if not are_labels:
+        return f"Name one, as in {example}."
+    remedy = f"Choose one with {Option('layer')}, or as in {example}."
+    if class_field:
+        remedy += f" If each is a class, give {Option('field', class_field)}."
+    return remedy
+
+
+def layer_with_field(path: Path, field: str) -> str | None:
+    """Return the layer to read for a field, in a file of several layers.
+
+    It is the only layer that has the field. GADM repeats the names of provinces in its layers of
+    districts, so layers that only subdivide another are passed over. The result is None if the
+    path names its layer, if there is only one, or if the field does not settle the choice.
+    """
+    file, layer_in_path = _file_and_layer(path, None)
+    if layer_in_path or table_suffix(file):
+        return None
+    with reading(file):
+        layers = find_layers(file)
+        if len(layers) == 1:
+            return None
+        fields = {name: layer.field_names() for name, layer in layers.items()}
+        values = {}
+        for name, layer in layers.items():
+            if spelling := find_name(field, fields[name]):
+                values[name] = layer.values_of(spelling)
+    if not values:
+        raise InputError(
+            f"No layer of {file} has a field {field!r}. Its layers are {listed(layers)}, with the "
+            f"fields {listed(dict.fromkeys(chain(*fields.values())), 40)}."
+        )
+    coarsest, *others = sorted(values, key=lambda name: len(values[name]))
+
+    def subdivides_coarsest(name: str) -> bool:
+        has_more_features = len(values[name]) > len(values[coarsest])
+        has_further_fields = not set(fields[name]) <= set(fields[coarsest])
+        has_same_values = values[name].dropna().isin(values[coarsest]).all()
+        return has_more_features and has_further_fields and has_same_values
+
+    return coarsest if all(map(subdivides_coarsest, others)) else None
+
+
+def table_suffix(file: Path) -> str | None:
+    """Return the ending of a table, also of one in a zip with no layers. None for other files."""
+    suffix = file.suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        return suffix
+    if suffix != ".zip":
+        return None
+    with reading(file), zipfile.ZipFile(file) as archive:
+        tables = [] if zipped_datasets(file) else zipped_tables(archive)
     return tables[0].suffix.lower() if tables else None
 
 
 def fields_of(features: gpd.GeoDataFrame) -> pd.DataFrame:
-    """The columns other than the geometry, with their names as text."""
+    """Return the columns other than the geometry, with their names as text."""
     return features.drop(columns=features.geometry.name).rename(columns=str)
 
 
-def layer_name(path: Path, layer: str | None) -> str:
-    """The exact name of the layer that `read_vector` has read."""
-    with _reading(path):
-        layers = _find_layers(path)
-    return layers[(layer and find_name(layer, layers)) or next(iter(layers))].name
+def layer_name(file: Path, layer: str | None) -> str:
+    """Return the exact name of the layer that `read_vector` reads."""
+    with reading(file):
+        return _choose_layer(file, layer).name
 
 
-def read_folders(path: Path) -> gpd.GeoDataFrame:
-    """All folders of a KML file as one layer, numbered from 1, with each feature's folder in a field."""
-    with _reading(path):
-        layers = [
-            _read_layer(layer, path).assign(**{FOLDER_FIELD: name})
-            for name, layer in _find_layers(path).items()
+def read_folders(file: Path) -> gpd.GeoDataFrame:
+    """Return all folders of a KML file as one layer, numbered from 1, with a field `folder`."""
+    with reading(file):
+        folders = [
+            read_layer(layer, file).assign(**{FOLDER_FIELD: name})
+            for name, layer in find_layers(file).items()
         ]
-    features = pd.concat(layers, ignore_index=True)
+    features = pd.concat(folders, ignore_index=True)
     return features.set_axis(features.index + 1)
 
 
-def read_all_sheets(path: Path) -> gpd.GeoDataFrame:
-    """All sheets of a workbook as one layer, with each place's sheet in a field. A place is known as `sheet:row`."""
-    sheets = read_point_tables(path)
+def read_all_sheets(file: Path) -> gpd.GeoDataFrame:
+    """Return all sheets of a workbook as one layer, indexed `sheet:row`, with a field `sheet`."""
+    sheets = read_point_tables(file)
     crs = next(iter(sheets.values())).crs
     if any((sheet.crs is None) != (crs is None) for sheet in sheets.values()):
         raise InputError(
-            f"The sheets of {path} give their positions in different ways. Give them the same columns."
+            f"The sheets of {file} give their positions in different ways. "
+            "Give them the same columns."
         )
-    return pd.concat(
-        (sheet.to_crs(crs) if crs else sheet)
-        .assign(**{SHEET_FIELD: name})
-        .set_axis([f"{name}:{row}" for row in sheet.index])
-        for name, sheet in sheets.items()
-    )
+    parts = []
+    for name, sheet in sheets.items():
+        part = sheet.to_crs(crs) if crs else sheet
+        part = part.assign(**{SHEET_FIELD: name})
+        parts.append(part.set_axis([f"{name}:{row}" for row in sheet.index]))
+    return pd.concat(parts)
 
 
-def read_dbf(path: Path) -> pd.DataFrame:
+def read_dbf(file: Path) -> pd.DataFrame:
+    """Read a dBase table, such as the attribute table of an ArcGIS raster."""
     import pyogrio
 
-    return _with_sound_text(pyogrio.read_dataframe(path, read_geometry=False))
+    return with_mended_text(pyogrio.read_dataframe(file, read_geometry=False))
 
 
 def vector_files(path: Path) -> list[Path]:
-    """The file, and the others that belong to it if it is a shapefile."""
-    if path.suffix.lower() not in SHAPEFILE_PARTS:
-        return [path]
-    return sorted(
-        file
-        for file in path.parent.iterdir()
-        if file.stem == path.stem and file.suffix.lower() in SHAPEFILE_PARTS
-    )
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check its path.")
-    try:
-        if path.suffix.lower() in SHAPEFILE_PARTS:
-            _check_shapefile(path)
-        with ignoring(Warning, _HARMLESS):
-            yield
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"The text in {path} is not UTF-8. Export it again with the encoding UTF-8."
-        ) from error
-    except (DataSourceError, DataLayerError, OSError, zipfile.BadZipFile) as error:
-        cause = tidy(error).partition("; It might help")[0].rstrip(".")
-        raise InputError(
-            f"Cannot read {path} ({cause}). Give a whole GeoPackage, shapefile, GeoJSON, KML, GPX or table."
-        ) from error
-
-
-def _check_shapefile(path: Path) -> None:
-    present = {file.suffix.lower(): file for file in vector_files(path)}
-    if missing := [path.stem + part for part in (".shp", ".shx") if part not in present]:
-        raise InputError(
-            f"The shapefile {path} lacks {listed(missing)}. Keep all its files in one folder."
-        )
-    # GDAL would read the features past a cut as having no geometry. The header gives the length in 16-bit words.
-    with present[".shp"].open("rb") as file:
-        if present[".shp"].stat().st_size < 2 * int.from_bytes(file.read(28)[24:]):
-            raise InputError(f"The shapefile {path} is cut short. Copy or export it again.")
-
-
-def _find_layers(path: Path) -> dict[str, _Layer]:
-    """The layers that have geometry, by the name that a user would give."""
-    import pyogrio
-
-    zipped = path.suffix.lower() in ZIP_SUFFIXES
-    found = [
-        _Layer(dataset, name)
-        for dataset in (_zipped_datasets(path) if zipped else [str(path.absolute())])
-        for name, geometry_type in pyogrio.list_layers(dataset)
-        if geometry_type is not None
-    ]
-    if len(found) > 1:
-        found = [
-            layer
-            for layer in found
-            if pyogrio.read_info(layer.dataset, layer=layer.name, force_feature_count=True)[
-                "features"
-            ]
-        ] or found
-    if not found:
-        raise InputError(
-            f"{path} has no layer of polygons, lines or points. Give a file that has one."
-        )
-    names = [layer.name for layer in found]
-    return {
-        layer.name if names.count(layer.name) == 1 else layer.dataset.partition("}/")[2]: layer
-        for layer in found
-    }
-
-
-def _zipped_datasets(path: Path) -> list[str]:
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GB. Zip one layer only."
-        )
-    names = [PurePosixPath(member.filename) for member in members]
-    names += [name.parent for name in names if name.suffix == ".gdbtable"]
-    return [
-        f"/vsizip/{{{path.absolute()}}}/{name}"
-        for name in dict.fromkeys(names)
-        if name.suffix.lower() in _ZIPPED_SUFFIXES
-        and not name.name.startswith("._")  # macOS adds those
-    ]
-
-
-def _read_layer(layer: _Layer, path: Path) -> gpd.GeoDataFrame:
-    import pyogrio
-
-    info = pyogrio.read_info(layer.dataset, layer=layer.name, force_feature_count=True)
-    if info["features"] > MAX_FEATURES:
-        raise InputError(
-            f"{path} has {info['features']:,} features, past the limit of {MAX_FEATURES:,}. Keep fewer."
-        )
-    features = pyogrio.read_dataframe(
-        layer.dataset, layer=layer.name, fid_as_index=True, force_2d=True, on_invalid="fix"
-    )
-    if features.crs and features.crs.name.startswith(
-        "Undefined"
-    ):  # a GeoPackage's way to state none
-        features = features.set_crs(None, allow_override=True)
-    if "KML" in info["driver"]:
-        # GDAL gives the name `id` to a placemark's XML attribute, and calls the file's own field `id2`.
-        # With no schema, it still puts that field's values in `id`.
-        if list(features.columns[:2]) == ["id", "Name"] and (
-            own := find_name("id2", features.columns)
-        ):
-            values, placemarks = features.pop(own), features.pop("id")
-            features[own[:-1]] = values if values.notna().any() else placemarks
-        return features.drop(columns=list(_KML_DISPLAY), errors="ignore")
-    return _with_sound_text(features) if info["driver"] == "ESRI Shapefile" else features
-
-
-def _with_sound_text(table: Any) -> Any:
-    """A dBase file that states no encoding, or the wrong one, is read as Latin-1, though most are UTF-8."""
-    from ftfy import fix_encoding
-
-    for name in table.columns[
-        [pd.api.types.infer_dtype(table[name]) == "string" for name in table]
-    ]:
-        texts = list(table[name].dropna().unique())
-        mended = fix_encoding("\0".join(texts)).split(
-            "\0"
-        )  # together, since one short word gives little to go by
-        table[name] = table[name].map(dict(zip(texts, mended, strict=False)))
-    return table.rename(columns=fix_encoding)
+    """Return the file of a layer, and the others that belong to it if it is a shapefile."""
+    file = split_layer(path).file
+    if file.suffix.lower() in SHAPEFILE_PARTS and file.exists():
+        return shapefile_parts(file)
+    return [file]

@@ -10,155 +10,137 @@ import numpy as np
 
 from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Grid, Window
-from landcover.core.names import column_key, counted, find_name, listed, tidy
+from landcover.core.names import counted, listed
+from landcover.core.runs import Runs
 from landcover.core.sinks import MapTile, Sink
-from landcover.errors import InputError, Message, Option
+from landcover.errors import InputError
 from landcover.io.maps.class_map import ClassMap
-from landcover.io.study_area import area_files, describe_extents, place_polygons
+from landcover.io.study_area import area_files
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-    from pandas import DataFrame, Series
+    from geopandas import GeoDataFrame, GeoSeries
 
     from landcover.core.zones import Zones, ZoneTile
 
 MAX_ZONES = 100_000
-_NAME_FIELDS = ("zone", "district", "name", "nombre", "nome", "nom")
 _MOST_NAMED_OVERLAPS = 12
 
 
 class ZoneSource(NamedTuple):
+    """The polygons of zones, and the field that names them if the user chose one."""
+
     features: Path | GeoDataFrame
     field: str | None = None
 
 
 def read_zones(source: ZoneSource, grid: Grid) -> Zones:
-    """Features of one name are one zone. Zones keep the order of the file."""
-    import pandas as pd
-    import shapely
-
-    from landcover.core.zones import NO_ZONE, Runs, Zones
-    from landcover.io.vectors import fields_of, read_vector
+    """Read zones and lay them on a grid. They keep the order of the file."""
+    from landcover.core.zones import NO_ZONE, Zones
+    from landcover.io.polygons import describe_extents, pixel_bounds, place_polygons
+    from landcover.io.vectors import fields_of
+    from landcover.io.zone_names import name_zones
 
     file = source.features if isinstance(source.features, Path) else None
     title = str(file or "<zones in memory>")
-    features = (
-        read_vector(file, remedy="Save the zones in a file of their own.")
-        if file
-        else source.features
-    )
-    assert not isinstance(features, Path)
-    texts, notes = _names(fields_of(features), source.field, title)
-    numbers, found = pd.factorize(texts)
-    names = found.tolist()
+    features, notes = _read_features(source)
+    feature_names, name_notes = name_zones(fields_of(features), source.field, title)
+    notes += name_notes
+    feature_zones, unique_names = feature_names.factorize()
+    names = unique_names.tolist()
     if len(names) > MAX_ZONES:
         raise InputError(
             f"{title} has {len(names):,} zones, past the limit of {MAX_ZONES:,}. Keep fewer."
         )
     if NO_ZONE in names:
         raise InputError(
-            f"{title} has a zone named {NO_ZONE!r}, which stands for ground outside them all. Rename it."
+            f"{title} has a zone named {NO_ZONE!r}, which stands for the land outside all zones. "
+            "Rename it."
         )
 
     shapes = features.geometry.reset_index(drop=True).dropna().force_2d()
-    placed = place_polygons(shapes, grid, f"the layer of zones {title}")
-    polygons, zones = (
-        placed.affine_transform((~grid.transform).to_shapely()).to_numpy(),
-        numbers[placed.index],
-    )
-    order = np.lexsort((zones, np.bincount(zones, shapely.area(polygons)).round(3)[zones]))
-    rings, owners = shapely.get_rings(polygons[order], return_index=True)
-    corners, ring_numbers = shapely.get_coordinates(rings, return_index=True)
-    runs = Runs.of(corners, ring_numbers, owners, zones[order], grid)
-    on_map = np.isin(np.arange(len(names)), runs.zones[runs.ends > runs.starts])
+    polygons, crs_notes = place_polygons(shapes, grid, f"the layer of zones {title}")
+    notes += crs_notes
+    polygon_zones = feature_zones[polygons.index]
+    runs = _zone_runs(polygons, polygon_zones, grid)
+    on_map = np.isin(np.arange(len(names)), runs.owners)
     if not on_map.any():
-        raise InputError(f"No zone of {title} covers a pixel: {describe_extents(placed, grid)}")
+        raise InputError(f"No zone of {title} covers a pixel: {describe_extents(polygons, grid)}")
 
     warnings = []
-    if missing := [names[zone] for zone in np.flatnonzero(~on_map)]:
+    missing = [names[zone] for zone in np.flatnonzero(~on_map)]
+    if missing:
         warnings.append(
             f"No pixel of the map lies in {counted(len(missing), 'zone')}: {listed(missing)}."
         )
-    left, top, right, bottom = shapely.bounds(polygons).T
-    past = (np.minimum(left, top) < -1) | (right > grid.width + 1) | (bottom > grid.height + 1)
-    if cut := [names[zone] for zone in np.unique(zones[past]) if on_map[zone]]:
+    left, top, right, bottom = pixel_bounds(polygons, grid).T
+    past_edge = (left < -1) | (top < -1) | (right > grid.width + 1) | (bottom > grid.height + 1)
+    cut = [names[zone] for zone in np.unique(polygon_zones[past_edge]) if on_map[zone]]
+    if cut:
         notes.append(
             f"Only the part on the map is counted of {counted(len(cut), 'zone')}: {listed(cut)}."
         )
     return Zones([*names, NO_ZONE], runs, tuple(area_files(file)), notes, warnings)
 
 
-def _names(fields: DataFrame, wanted: str | None, title: str) -> tuple[Series, list[str]]:
-    """Each feature's zone as text, and a note on where it came from."""
-    field = find_name(wanted, fields.columns) if wanted else _likeliest_field(fields)
-    if wanted and field is None:
-        others = f"only {listed(fields.columns)}" if len(fields.columns) else "nor any other"
-        raise InputError(
-            f"{title} has no field {wanted!r}, {others}. Choose one with {Option('zone_field')}."
-        )
-    if field is None:
-        return fields.index.to_series().astype(str), [
-            f"{title} has no field of names, so its zones are numbered."
-        ]
-    column = fields[field]
-    # An empty cell turns a field of whole numbers into floats.
-    texts = (
-        column.convert_dtypes()
-        .astype(str)
-        .map(tidy)
-        .where(column.notna(), "")
-        .replace("", "(no name)")
-    )
-    note = Message(
-        f"Zones are named by the field {field!r}. Choose another with {Option('zone_field')}."
-    )
-    return texts, [note] if not wanted and len(fields.columns) > 1 else []
+def _read_features(source: ZoneSource) -> tuple[GeoDataFrame, list[str]]:
+    """Return the features, and a note if their layer was chosen by the zones' field."""
+    from landcover.io.vectors import layer_with_field, read_vector
+
+    if not isinstance(source.features, Path):
+        return source.features, []
+    layer = layer_with_field(source.features, source.field) if source.field else None
+    notes = [f"Zones come from the layer {layer!r}, which has {source.field!r}."] if layer else []
+    return read_vector(source.features, layer, are_labels=False), notes
 
 
-def _likeliest_field(fields: DataFrame) -> str | None:
-    """One called a name, or else the one that tells most features apart, text before numbers. Measures name nothing."""
+def _zone_runs(polygons: GeoSeries, zones: np.ndarray, grid: Grid) -> Runs:
+    """Return the runs of the polygons' zones. In each row, the smaller zones come first."""
+    import shapely
 
-    def merit(name: str) -> tuple[bool, bool, int, bool]:
-        key, is_text = column_key(name), fields[name].dtype.kind == "O"
-        named = any(word in key for word in _NAME_FIELDS)
-        return key in _NAME_FIELDS, named and is_text, fields[name].astype(str).nunique(), is_text
+    from landcover.io.polygons import polygon_edges
 
-    usable = [
-        name
-        for name in fields
-        if fields[name].notna().any() and fields[name].convert_dtypes().dtype.kind != "f"
-    ]
-    return max(usable, key=merit, default=None)
+    shapes = polygons.to_numpy()
+    pixel_areas = shapely.area(shapes) / abs(grid.transform.determinant)
+    # Rounded, so that the order of the file decides between zones of equal size.
+    zone_areas = np.bincount(zones, weights=pixel_areas).round(3)
+    order = np.lexsort((zones, zone_areas[zones]))
+    runs = polygon_edges(shapes[order], None, grid).runs(grid.window)
+    runs = runs._replace(owners=zones[order][runs.owners])
+    return Runs(*(column.astype(np.int32) for column in runs))
 
 
 class ZoneTally(Sink):
-    """Areas by zone and class, added up in a scan: `count` runs on its threads, and returns the step that adds."""
+    """A map's areas by zone and class, added up tile by tile.
+
+    `pixels` and `hectares` are (zones, 1 + classes). Their first column is the unmapped land.
+    """
 
     def __init__(self, zones: Zones, class_map: ClassMap) -> None:
-        self.zones, self._map = zones, class_map
-        shape = (
-            len(zones.names),
-            len(class_map.info.legend.classes) + 1,
-        )  # unmapped ground comes first
-        self.pixels, self.hectares = np.zeros(shape, np.int64), np.zeros(shape)
+        self.zones = zones
+        self._map = class_map
+        shape = (len(zones.names), 1 + len(class_map.info.legend.classes))
+        self.pixels = np.zeros(shape, np.int64)
+        self.hectares = np.zeros(shape)
         self._shared_hectares = 0.0
         self._overlaps: set[tuple[int, int]] = set()
 
-    def count(self, tile: Window, classes: np.ndarray, burnt: ZoneTile) -> Callable[[], None]:
+    def count(self, tile: Window, classes: np.ndarray, zones: ZoneTile) -> Callable[[], None]:
+        """Count a tile, on any thread. Call the result on the main thread to add the counts."""
         inside = self._map.area(tile) if self._map.area else None
-        ground, width = self._map.info.grid.pixel_hectares(tile), self.pixels.shape[1]
-        cells = ClassAreas.count(
-            burnt.local * width + (classes + 1), inside, ground, len(burnt.present) * width
-        )
-        shared = burnt.shared if inside is None else burnt.shared & inside
-        shared_hectares = (
-            float(np.broadcast_to(ground, tile.shape)[shared].sum()) if len(burnt.overlaps) else 0.0
-        )
-        present, overlaps = burnt.present, burnt.overlaps.tolist() if shared_hectares else []
+        pixel_hectares = self._map.info.grid.pixel_hectares(tile)
+        columns = self.pixels.shape[1]
+        cells = zones.local * columns + (classes + 1)
+        counts = ClassAreas.count(cells, inside, pixel_hectares, len(zones.present) * columns)
+        present = zones.present
+        shared_hectares = 0.0
+        if len(zones.overlaps):
+            shared = zones.shared if inside is None else zones.shared & inside
+            shared_hectares = float(np.broadcast_to(pixel_hectares, tile.shape)[shared].sum())
+        overlaps = zones.overlaps.tolist() if shared_hectares else []
 
         def add() -> None:
-            self.pixels[present] += cells.pixels.reshape(-1, width)
-            self.hectares[present] += cells.hectares.reshape(-1, width)
+            self.pixels[present] += counts.pixels.reshape(-1, columns)
+            self.hectares[present] += counts.hectares.reshape(-1, columns)
             self._shared_hectares += shared_hectares
             self._overlaps.update(map(tuple, overlaps))
 
@@ -176,7 +158,7 @@ class ZoneTally(Sink):
 
     @property
     def areas(self) -> dict[str, ClassAreas]:
-        """By name, in the zones' order. The ground outside them all comes last, if there is any."""
+        """The areas by zone, in order. The land outside all zones comes last, if there is any."""
         names = self.zones.names if self.pixels[-1].any() else self.zones.names[:-1]
         return {
             name: ClassAreas(pixels[1:], hectares[1:], int(pixels[0]), float(hectares[0]))
@@ -185,6 +167,7 @@ class ZoneTally(Sink):
 
     @property
     def overlaps(self) -> list[dict[str, str]]:
+        """Each pair of zones that overlap, as `zone` and `takes_from`."""
         names = self.zones.names
         return [
             {"zone": names[holder], "takes_from": names[loser]}
@@ -193,16 +176,15 @@ class ZoneTally(Sink):
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings from reading the zones, and one on their overlaps."""
         if not self._overlaps:
             return self.zones.warnings
         pairs = [f"{pair['zone']!r} takes from {pair['takes_from']!r}" for pair in self.overlaps]
-        more = (
-            f"; and {len(pairs) - _MOST_NAMED_OVERLAPS:,} more"
-            if len(pairs) > _MOST_NAMED_OVERLAPS
-            else ""
-        )
+        named = "; ".join(pairs[:_MOST_NAMED_OVERLAPS])
+        if len(pairs) > _MOST_NAMED_OVERLAPS:
+            named += f"; and {len(pairs) - _MOST_NAMED_OVERLAPS:,} more"
         overlap = (
-            f"Zones overlap on {self._shared_hectares:,.2f} ha, which count once, for the smaller zone: "
-            f"{'; '.join(pairs[:_MOST_NAMED_OVERLAPS])}{more}."
+            f"Zones overlap on {self._shared_hectares:,.2f} ha, which count once, for the smaller "
+            f"zone: {named}."
         )
         return [*self.zones.warnings, overlap]

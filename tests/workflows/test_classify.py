@@ -69,13 +69,20 @@ def test_the_default_score_is_near_the_maps_true_kappa(default_run):
     assert found["kappa"] == pytest.approx(kappa(default_run.codes), abs=0.1)
 
 
-def test_areas_count_the_maps_pixels_and_absent_classes_are_named(default_run):
-    for row in default_run.json["areas"]:
-        assert row["pixels"] == np.count_nonzero(default_run.codes == (row["code"] or -1))
+def test_areas_count_the_maps_pixels_and_absent_classes_are_named(cli, point_run, tmp_path):
+    with rasterio.open(STACK) as scene:
+        corners = *scene.transform * (200, 212), *scene.transform * (212, 200)
+        patch = geopandas.GeoDataFrame(geometry=[shapely.box(*corners)], crs=scene.crs)
+    area = write_places(tmp_path / "patch.gpkg", patch)
+    run = apply(cli, tmp_path, STACK, point_run.model, "--area", area)
+    for row in run.json["areas"]:
+        assert row["pixels"] == np.count_nonzero(run.codes == (row["code"] or -1))
         assert row["hectares"] == pytest.approx(row["pixels"] * 28.5**2 / 1e4)
-        assert row["pixels"] or any(
-            row["name"] in text and "lacks" in text for text in default_run.json["warnings"]
-        )
+    (warning,) = [text for text in run.json["warnings"] if "the map lacks" in text]
+    classes = [row for row in run.json["areas"] if row["code"]]
+    absent = [row["name"] for row in classes if not row["pixels"]]
+    assert absent
+    assert [row["name"] for row in classes if repr(row["name"]) in warning] == absent
 
 
 def test_low_confidence_marks_the_errors(default_run):

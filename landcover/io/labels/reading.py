@@ -16,15 +16,19 @@ from landcover.core.grid import Grid
 from landcover.core.legend import MAX_CLASSES, Legend
 from landcover.core.names import counted, find_name, listed
 from landcover.errors import ConfigError, InputError
+from landcover.io.labels.class_raster import place_raster
 from landcover.io.labels.legend import FoundClass, build_legend, found_in
-from landcover.io.labels.placing import LabelPixels, PlacedLabels, place_raster
+from landcover.io.labels.placing import LabelPixels, PlacedLabels
+from landcover.io.layer_paths import split_layer
 from landcover.io.maps.background import class_entries, without_background
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+    from pandas import Index
 
+    from landcover.io.labels.class_field import ClassField
     from landcover.io.labels.sources import VectorSource
 
 __all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels", "read_labels"]
@@ -47,10 +51,6 @@ RASTER_SUFFIXES = (
     ".sdat",
 )
 _NUMBERS_SHOWN = 5
-_SKIP_WORDING = {
-    "no class": "with no class",
-    "no geometry": "with no geometry, or an empty one",
-}
 
 
 class LabelLayer(NamedTuple):
@@ -63,6 +63,8 @@ class LabelLayer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """Labels as they were read, in their own CRS. `on(grid)` lays them on a grid."""
+
     legend: Legend  # every class in the file, on the scene or not
     field: str | None
     kind: Literal["points", "polygons", "raster"]  # "polygons" if any label is a polygon or a line
@@ -71,9 +73,8 @@ class Labels:
     warnings: list[str]
     skipped: dict[str, int]  # features, by reason: "no class" or "no geometry"
     files: tuple[Path, ...]
-    places: (
-        GeoDataFrame | None
-    )  # one row a single polygon, line or point: `feature`, `class_index`, `geometry`
+    # A row for each single polygon, line or point: `feature`, `class_index` and `geometry`.
+    places: GeoDataFrame | None
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
 
@@ -87,9 +88,10 @@ def read_labels(
     max_classes: int = MAX_CLASSES,
     against: Legend | None = None,
 ) -> Labels:
-    """Read, repair and name the labels in files, folders or GeoDataFrames. `Labels.on` then lays them on a grid.
+    """Read, repair and name the labels in files, folders, GeoDataFrames or a class raster.
 
-    `against` is the legend of a map that they are to score.
+    `legend` holds the entries of the config. `against` is the legend of a map that the labels
+    are to score.
     """
     settings = settings or LabelSettings()
     several = source if isinstance(source, list | tuple) else [source]
@@ -100,7 +102,8 @@ def read_labels(
     rasters = [item for item in given if is_raster(item)]
     if rasters and len(given) > 1:
         raise InputError(
-            f"The class raster {rasters[0]} cannot be joined with other labels. Merge them into one file."
+            f"The class raster {rasters[0]} cannot be joined with other labels. "
+            "Merge them into one file."
         )
     if rasters:
         labels = _from_raster(open_map(rasters[0]), settings, legend or {}, against, min_classes)
@@ -117,15 +120,17 @@ def read_labels(
     if len(present) < min_classes:
         where = f"the field {labels.field!r} of {title}" if labels.field else title
         raise InputError(
-            f"The only class with usable labels in {where} is {listed(present)}. Label at least {min_classes} classes."
+            f"The only class with usable labels in {where} is {listed(present)}. "
+            f"Label at least {min_classes} classes."
         )
     return labels
 
 
 def is_raster(source: object) -> TypeGuard[Path | ClassMap]:
-    return isinstance(source, ClassMap) or (
-        isinstance(source, Path) and source.suffix.lower() in RASTER_SUFFIXES
-    )
+    """Tell whether labels are a class raster, and not features."""
+    if isinstance(source, Path):
+        return split_layer(source).file.suffix.lower() in RASTER_SUFFIXES
+    return isinstance(source, ClassMap)
 
 
 def _given_crs(settings: LabelSettings) -> pyproj.CRS | None:
@@ -151,17 +156,23 @@ def _from_raster(
         background = list(source.notes)
     built = build_legend(found_in(source.info.legend), class_entries(entries), source.name)
     crs = source.info.grid.crs or _given_crs(settings)
-    notes = (
-        []
-        if crs
-        else [
-            f"The CRS of {source.name} is not stated, so it is taken as that of the raster under it."
-        ]
-    )
-    notes += background
-    place = partial(place_raster, source, built.indices, crs)
+    notes = []
+    if not crs:
+        notes.append(
+            f"The CRS of {source.name} is not stated, "
+            "so it is taken as that of the raster under it."
+        )
     return Labels(
-        built.legend, None, "raster", True, notes, built.warnings, {}, source.files, None, place
+        legend=built.legend,
+        field=None,
+        kind="raster",
+        has_codes=True,
+        notes=notes + background,
+        warnings=built.warnings,
+        skipped={},
+        files=source.files,
+        places=None,
+        on=partial(place_raster, source, built.indices, crs),
     )
 
 
@@ -177,90 +188,121 @@ def _from_features(
 
     from landcover.io.labels.burning import place_shapes
     from landcover.io.labels.class_field import choose_field
-    from landcover.io.labels.sources import join, read_sources, split_features
+    from landcover.io.labels.joining import join
+    from landcover.io.labels.parts import split_features
+    from landcover.io.labels.sources import read_sources
     from landcover.io.vectors import fields_of, vector_files
 
-    read = read_sources(given, settings, _given_crs(settings))
-    sources = [source for source in read if len(source.features)] or read[:1]
-    features, wanted, own_fields, notes = join(sources, settings.field)
+    all_sources = read_sources(given, settings, _given_crs(settings))
+    sources = [source for source in all_sources if len(source.features)] or all_sources[:1]
+    joined = join(sources, settings.field)
+    features = joined.features
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
         raise InputError(
-            f"There are no polygons, lines or points in {title}. Draw some, and save the layer's edits."
+            f"There are no polygons, lines or points in {title}. "
+            "Draw some, and save the layer's edits."
         )
-    points = not shapely.get_dimensions(parts.shapes).any()
-    field = choose_field(fields_of(features), wanted, len(parts.shapes), title, points, max_classes)
-    unknown = [None] * len(field.column.names)
-    found = map(
-        FoundClass, field.codes or unknown, field.names or unknown, field.colours or unknown
+    is_point = shapely.get_dimensions(parts.shapes) == 0
+    field = choose_field(
+        fields_of(features),
+        joined.field,
+        places=len(parts.shapes),
+        title=title,
+        points=bool(is_point.all()),
+        max_classes=max_classes,
     )
-    built = build_legend(list(found), entries, title)
+    built = build_legend(_classes_of(field), entries, title)
+    # A feature with no class has the index -1, which picks the -1 at the end.
+    feature_classes = np.append(built.indices, -1)[field.column.indices]
 
-    has_class = field.column.indices >= 0
+    has_class = feature_classes >= 0
     has_shape = np.isin(np.arange(len(features)), parts.features)
-    reasons = {"no class": has_shape & ~has_class, "no geometry": ~has_shape}
-    skipped = {reason: int(where.sum()) for reason, where in reasons.items() if where.any()}
-    warnings = built.warnings + [
-        f"Skipped {counted(count, 'feature')} of {title} {_SKIP_WORDING[reason]}: "
-        f"{_numbers(features, reasons[reason])}."
-        for reason, count in skipped.items()
-    ]
-    if (repaired := parts.repaired & has_shape & has_class).any():
-        warnings.append(
-            f"Repaired {counted(int(repaired.sum()), 'invalid polygon')} of {title}: {_numbers(features, repaired)}."
-        )
-    shapes, owners = (
-        parts.shapes[has_class[parts.features]],
-        parts.features[has_class[parts.features]],
-    )
-    if not len(shapes):
+    is_labelled = has_class[parts.features]
+    if not is_labelled.any():
         raise InputError(
             f"No feature of {title} has a class in {field.name!r}. Fill in that field."
         )
-
-    notes += field.column.notes
-    if field.partner or not wanted:
-        paired = (
-            f", and their {'names' if field.column.integer else 'codes'} from {field.partner!r}"
-        )
-        notes.insert(
-            0, f"Classes come from the field {field.name!r}{paired if field.partner else ''}."
-        )
-    crs = features.crs
-    if crs is None:
-        notes.append(
-            f"The CRS of {title} is not stated, so it is taken as the raster's own or as longitude and latitude, "
-            "whichever fits. Set labels.crs if it is another."
-        )
-    classes = built.indices[field.column.indices[owners]]
+    owners = parts.features[is_labelled]
     places = gpd.GeoDataFrame(
-        {"feature": features.index[owners].to_numpy(), "class_index": classes},
-        geometry=shapes,
-        crs=crs,
+        {"feature": features.index[owners].to_numpy(), "class_index": feature_classes[owners]},
+        geometry=parts.shapes[is_labelled],
+        crs=features.crs,
     )
-    ends = np.cumsum([len(source.features) for source in sources])
-    by_source = np.split(np.append(built.indices, -1)[field.column.indices], ends[:-1])
-    own_fields = own_fields or [find_name(field.name, source.fields) for source in sources]
+
+    notes = [*_field_notes(field, was_named=bool(joined.field)), *joined.notes, *field.column.notes]
+    if features.crs is None:
+        notes.append(
+            f"The CRS of {title} is not stated, so it is taken as the raster's own or as "
+            "longitude and latitude, whichever fits. Set labels.crs if it is another."
+        )
+    skipped = {
+        "no class": features.index[has_shape & ~has_class],
+        "no geometry": features.index[~has_shape],
+    }
+    repaired = features.index[parts.repaired & has_shape & has_class]
+    files = [file for source in all_sources if source.path for file in vector_files(source.path)]
     return Labels(
         legend=built.legend,
         field=field.name,
-        kind="polygons" if shapely.get_dimensions(shapes).any() else "points",
+        kind="points" if is_point[is_labelled].all() else "polygons",
         has_codes=built.has_codes,
         notes=notes,
-        warnings=warnings,
-        skipped=skipped,
-        files=tuple(file for source in read if source.path for file in vector_files(source.path)),
+        warnings=built.warnings + _repair_warnings(skipped, repaired, title),
+        skipped={reason: len(ids) for reason, ids in skipped.items() if len(ids)},
+        files=tuple(files),
         places=places,
         on=partial(place_shapes, places),
-        layers=tuple(map(LabelLayer, sources, own_fields, by_source)),
+        layers=_layers(sources, joined.source_fields, field.name, feature_classes),
     )
 
 
-def _numbers(features: GeoDataFrame, where: np.ndarray) -> str:
-    """The ids of some features, by which to find them in a GIS."""
-    ids = features.index[where]
-    shown, more = (
-        ", ".join(map(str, ids[:_NUMBERS_SHOWN])),
-        " and more" if len(ids) > _NUMBERS_SHOWN else "",
-    )
-    return f"number{'s' if len(ids) > 1 else ''} {shown}{more}"
+def _classes_of(field: ClassField) -> list[FoundClass]:
+    unknown = [None] * len(field.column.names)
+    codes = field.codes or unknown
+    names = field.names or unknown
+    colours = field.colours or unknown
+    return list(map(FoundClass, codes, names, colours))
+
+
+def _field_notes(field: ClassField, was_named: bool) -> list[str]:
+    """Say which fields were used, unless the user named the only one."""
+    if field.partner:
+        given = "names" if field.column.integer else "codes"
+        return [
+            f"Classes come from the field {field.name!r}, and their {given} from {field.partner!r}."
+        ]
+    return [] if was_named else [f"Classes come from the field {field.name!r}."]
+
+
+def _layers(
+    sources: Sequence[VectorSource],
+    source_fields: list[str | None] | None,
+    joined_field: str,
+    feature_classes: np.ndarray,
+) -> tuple[LabelLayer, ...]:
+    """Give each source its class field, and its part of the joined features' classes."""
+    ends = np.cumsum([len(source.features) for source in sources])
+    fields = source_fields or [find_name(joined_field, source.fields) for source in sources]
+    return tuple(map(LabelLayer, sources, fields, np.split(feature_classes, ends[:-1])))
+
+
+def _repair_warnings(skipped: dict[str, Index], repaired: Index, title: str) -> list[str]:
+    wording = {"no class": "with no class", "no geometry": "with no geometry, or an empty one"}
+    warnings = [
+        f"Skipped {counted(len(ids), 'feature')} of {title} {wording[reason]}: {_numbers(ids)}."
+        for reason, ids in skipped.items()
+        if len(ids)
+    ]
+    if len(repaired):
+        polygons = counted(len(repaired), "invalid polygon")
+        warnings.append(f"Repaired {polygons} of {title}: {_numbers(repaired)}.")
+    return warnings
+
+
+def _numbers(ids: Index) -> str:
+    """List the ids of some features, by which to find them in a GIS."""
+    if len(ids) == 1:
+        return f"number {ids[0]}"
+    shown = ", ".join(map(str, ids[:_NUMBERS_SHOWN]))
+    return f"numbers {shown} and more" if len(ids) > _NUMBERS_SHOWN else f"numbers {shown}"

@@ -1,9 +1,8 @@
-"""A table of places, under the column names that spreadsheets, GPS units and survey tools give their positions."""
+"""A table of places: finding the columns that give each row's position or outline."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,309 +14,290 @@ import shapely
 
 from landcover.core.names import column_key, listed
 from landcover.errors import InputError
-from landcover.io.tables.positions import parse_angle, parse_place
+from landcover.io.projecting import WGS84, could_be_degrees
+from landcover.io.tables.coordinate_columns import (
+    Pair,
+    columns_of_split_angles,
+    find_pairs,
+    words_of,
+)
+from landcover.io.tables.positions import parse_place, refuse_unread
 from landcover.io.tables.reading import read_sheets
 
-_AXES = {
-    "longitude": r"(decimal|gps)?(lon|long|lng|longitude|longitud|longitudine)(dd)?|länge|längengrad",
-    "latitude": r"(decimal|gps)?(lat|latitude|latitud|latitudine)(dd)?|breite|breitengrad",
-    "x": r"(utm|coord)?x(coord|coordinate|utm)?|(utm)?eastings?|east|este|rechtswert|utme",
-    "y": r"(utm|coord)?y(coord|coordinate|utm)?|(utm)?northings?|north|norte|hochwert|utmn",
-}
-# Words that say how a coordinate is written, or which part of it a column holds.
-_PARTS = {
-    "whole": r"d|dd|deg|degs|degrees?|dms|ddm|dec|decimal|met(er|re)s|wgs|84|coord|coordinates?",
-    "minutes": r"m|min|mins|minutes?",
-    "seconds": r"s|sec|secs|seconds?",
-    "hemisphere": r"hem|hemi|hemisphere|ref|dir|direction|ns|ew",
-}
-_SHAPE = re.compile(r"wkt|(wkt_|the_|sample_)?geom|geometry|\.geo|geojson")
-_ALONE = {"ns": "latitude", "ew": "longitude", "e": "x", "n": "y"}
-_ONE_CELL = re.compile(
+_GEOMETRY_COLUMN = re.compile(r"wkt|(wkt_|the_|sample_)?geom|geometry|\.geo|geojson")
+# The type of a shape, and then a bracket with a coordinate or a further type.
+_WKT_TYPE = r"(?:multi|geometry)?(?:point|line|polygon|collection)[a-z ]*"
+_WKT_START = rf"(?i)(?:srid=\d+;)?\s*{_WKT_TYPE}\(\s*(?:[-+.\d(]|{_WKT_TYPE}\()"
+_GEOMETRY_FORM = "WKT, such as POINT (-78.6 35.8), or GeoJSON"
+_POSITION_WORD = re.compile(
     r"geo(point|trace|shape)|gps|location|position|coord\w*|point|lat(itude)?|latl[no]\w+|lon\w*lat"
 )
-_CRS = re.compile(r"(.*_)?(srs|crs|epsg)(_id|_code)?")
-_ZONE = re.compile(r"(utm_?)?zone(_.*)?")
-# Where a form was opened, and what came with Collect Earth Online's plot file.
-_INCIDENTAL = re.compile(r"start geopoint.*|pl .*")
-
-
-class _Axis(NamedTuple):
-    name: str  # a key of _AXES
-    stem: str  # the rest of the column's name, which its partner shares
-    part: str
+# Two hemispheres, or the four numbers of an ODK geopoint.
+_UNMISTAKABLE_POSITION = r"[NSns].*[EWew]|(?:\S+ ){3}\S"
+_CRS_COLUMN = re.compile(r"(.*_)?(srs|crs|epsg)(_id|_code)?")
+_UTM_ZONE_COLUMN = re.compile(r"(utm_?)?zone(_.*)?")
+# S is left out: it may be the south, or a band of latitude in the north.
+_UTM_ZONE = r"^([1-5]?\d|60) ?([C-HJ-NP-RT-X])$"
+# ODK and Kobo record by themselves where the form was opened, which is no answer.
+_WHERE_FORM_OPENED = re.compile(r"(.* )?(start|background) ?geo ?point( .*)?")
+_FROM_PLOT_FILE = re.compile(r"pl .*")  # what came with the plot file of Collect Earth Online
+_ROWS_TRIED = 20
+_SAME_PLACE_DEGREES = 1e-4  # about 10 m
 
 
 class _Places(NamedTuple):
-    shapes: np.ndarray
+    shapes: np.ndarray  # one for each row, or None
     crs: Any
 
 
 def read_point_tables(path: Path, sheet: str | None = None) -> dict[str, gpd.GeoDataFrame]:
-    """The places of each sheet that has some, by row number. Longitude and latitude are taken as WGS 84."""
-    tables, found = read_sheets(path, _names_positions, sheet), {}
+    """Return the places of each sheet that has some, indexed by row number.
+
+    Longitude and latitude are WGS 84, unless a column states their CRS.
+    """
+    tables = read_sheets(path, _names_positions, sheet, with_minus_zero=columns_of_split_angles)
+    layers = {}
     for name, table in tables.items():
         title = f"the sheet {name!r} of {path}" if name else str(path)
-        if (
-            places := _from_shapes(table, title)
-            or _from_pairs(table, title)
-            or _from_one_column(table, title)
-        ):
-            used = [
+        pairs = find_pairs(table.columns)
+        places = _from_geometry(table, title) or _from_coordinates(table, pairs, title)
+        if places:
+            coordinates = {column for pair in pairs for column in pair.columns}
+            fields = [
                 column
-                for pair in _pairs(table.columns).values()
-                for axis in pair
-                for column in axis.values()
+                for column in table
+                if column not in coordinates and not _is_geometry_column(column)
             ]
-            fields = table[
-                [column for column in table if column not in used and not _is_shape(column)]
-            ]
-            found[name] = gpd.GeoDataFrame(
-                _commonest_answers(fields), geometry=places.shapes, crs=places.crs
+            layers[name] = gpd.GeoDataFrame(
+                _commonest_answers(table[fields]), geometry=places.shapes, crs=places.crs
             )
-    if not found:
-        columns = max(tables.values(), key=len).columns
+    if not layers:
+        _refuse_without_positions(max(tables.values(), key=len), str(path))
+    return layers
+
+
+def _refuse_without_positions(table: pd.DataFrame, title: str) -> None:
+    for column in filter(_is_geometry_column, table.columns):
+        if not table[column].dropna().astype(str).str.startswith("{").any():
+            refuse_unread(table[column], np.ones(len(table), bool), title, _GEOMETRY_FORM)
+    recorded = [name for name in table if _WHERE_FORM_OPENED.fullmatch(" ".join(words_of(name)))]
+    if recorded:
         raise InputError(
-            f"{path} has no coordinates: its columns are {listed(columns)}. "
-            "Name two of them lon and lat, x and y, or easting and northing, or give a column named wkt."
+            f"The only position in {title} is {recorded[0]!r}, which is where the form was opened. "
+            "If that is the labelled place, rename the column to gps."
         )
-    return found
+    raise InputError(
+        f"{title} has no coordinates: its columns are {listed(table.columns)}. Name two of them "
+        "lon and lat, x and y, or easting and northing, or give a column named wkt."
+    )
 
 
 def _commonest_answers(fields: pd.DataFrame) -> pd.DataFrame:
-    """Collect Earth Online gives a plot's percentage of each answer, as `Question:Answer`. A tie gives no answer."""
-    if not {"plotid", "plot_id"} & set(map(column_key, fields)):
+    """Give each plot of Collect Earth Online its commonest answer to each question.
+
+    The table has the percentage of each answer, as `Question:Answer`. A tie gives no answer.
+    """
+    if {"plotid", "plot_id"}.isdisjoint(map(column_key, fields)):
         return fields
-    columns = [name for name in fields.select_dtypes("number") if ":" in name]
-    for question in dict.fromkeys(name.rpartition(":")[0] for name in columns):
-        shares = fields[[name for name in columns if name.rpartition(":")[0] == question]].fillna(0)
-        if (
-            shares.shape[1] > 1
-            and question not in fields
-            and np.isclose(shares.sum(axis=1).max(), 100, atol=1)
-        ):
-            alone = shares.eq(shares.max(axis=1), axis=0).sum(axis=1) == 1
-            answers = shares.idxmax(axis=1).str.rpartition(":")[2].where(alone)
-            fields = fields.drop(columns=shares.columns).assign(**{question: answers})
+    questions: dict[str, list[str]] = {}
+    for column in fields.select_dtypes("number"):
+        if ":" in column:
+            questions.setdefault(column.rpartition(":")[0], []).append(column)
+    for question, columns in questions.items():
+        shares = fields[columns].fillna(0)
+        are_percentages = np.isclose(shares.sum(axis=1).max(), 100, atol=1)
+        if len(columns) > 1 and question not in fields and are_percentages:
+            has_one_winner = shares.eq(shares.max(axis=1), axis=0).sum(axis=1) == 1
+            answers = shares.idxmax(axis=1).str.rpartition(":")[2].where(has_one_winner)
+            fields = fields.drop(columns=columns).assign(**{question: answers})
     return fields
 
 
 def _names_positions(header: list[str]) -> bool:
-    return bool(_pairs(header)) or any(map(_is_shape, header))
+    return bool(find_pairs(header)) or any(map(_is_geometry_column, header))
 
 
-def _is_shape(column: str) -> bool:
-    return _SHAPE.fullmatch(column_key(column)) is not None
+def _is_geometry_column(column: str) -> bool:
+    return _GEOMETRY_COLUMN.fullmatch(column_key(column)) is not None
 
 
-def _words(column: str) -> list[str]:
-    """Those of `GPSLatitude`, `site-gps:Latitude` or `lat_2_Place`, without a unit in brackets."""
-    spaced = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])",
-        " ",
-        re.sub(r"[(\[].*?[)\]]", " ", column),
-    )
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?i)utm[ _]?([en])$", r"utm\1", spaced).lower())
+def _is_incidental(name: str) -> bool:
+    return bool(_WHERE_FORM_OPENED.fullmatch(name) or _FROM_PLOT_FILE.fullmatch(name))
 
 
-def _axis(column: str) -> _Axis | None:
-    words = _words(column)
-    if alone := _ALONE.get("".join(words)):
-        return _Axis(alone, "", "hemisphere" if alone.endswith("itude") else "whole")
-    # The last such word decides, since a survey's question comes first: "_Location (lat, long)_latitude".
-    named = [
-        (at, axis)
-        for at, word in enumerate(words)
-        for axis in _AXES
-        if re.fullmatch(_AXES[axis], word)
-    ]
-    if not named:
-        return None
-    at, name = ([one for one in named if one[1].endswith("itude")] or named)[-1]
-    parts = {word: part for word in words for part in _PARTS if re.fullmatch(_PARTS[part], word)}
-    stem = " ".join(word for word in words[:at] + words[at + 1 :] if word not in parts)
-    return _Axis(name, stem, parts.get(words[-1], "whole") if name.endswith("itude") else "whole")
+def _from_geometry(table: pd.DataFrame, title: str) -> _Places | None:
+    """Read the first column that holds WKT or GeoJSON.
 
-
-def _pairs(columns: Iterable[str]) -> dict[tuple[str, bool], tuple[dict[str, str], dict[str, str]]]:
-    """By stem and whether they are angles: the columns of x and of y, each by the part that it holds."""
-    axes: dict[tuple[str, str], dict[str, str]] = {}
-    for column in sorted(columns, key=len):
-        if axis := _axis(column):
-            axes.setdefault((axis.stem, axis.name), {}).setdefault(axis.part, column)
-    return {
-        (stem, x == "longitude"): (axes[stem, x], axes[stem, y])
-        for stem, _ in axes
-        for x, y in (("longitude", "latitude"), ("x", "y"))
-        if "whole" in axes.get((stem, x), ()) and "whole" in axes.get((stem, y), ())
-    }
-
-
-def _from_shapes(table: pd.DataFrame, title: str) -> _Places | None:
-    """A column of WKT or GeoJSON. Earth Engine leaves its own empty unless asked for geometries."""
-    for column in filter(_is_shape, table.columns):
+    One that is only named so is passed over: it may hold a word, or Earth Engine's empty shapes.
+    """
+    for column in filter(_is_geometry_column, table.columns):
         cells = table[column].dropna().astype(str)
-        is_json, texts = (
-            cells.str.startswith("{").any(),
-            cells.reindex(table.index).to_numpy(object, na_value=None),
-        )
-        shapes = (
-            shapely.from_geojson(texts, "ignore")
-            if is_json
-            else shapely.from_wkt(texts, on_invalid="fix")
-        )
-        if (
-            not is_json
-            and shapely.is_missing(shapes).all()
-            and len(cells)
-            and parse_place(cells.iloc[0])
-        ):
+        if cells.str.startswith("{").any():
+            shapes = shapely.from_geojson(_texts(cells, table), on_invalid="ignore")
+            row_crs = cells.str.extract(r'"name":\s*"(EPSG:\d+)"')[0].fillna(WGS84)
+        elif cells.str.match(_WKT_START).any():
+            row_crs = pd.Series(dtype=object)
+            # PostGIS may write the CRS before the shape.
+            if cells.str.startswith("SRID=").any():
+                row_crs = cells.str.extract(r"^SRID=(\d+);")[0].dropna()
+                cells = cells.str.replace(r"^SRID=\d+;", "", regex=True)
+            shapes = shapely.from_wkt(_texts(cells, table), on_invalid="fix")
+        else:
             continue
-        _refuse_unread(
-            table[column],
-            shapely.is_missing(shapes),
-            title,
-            "WKT, such as POINT (-78.6 35.8), or GeoJSON",
-        )
+        refuse_unread(table[column], shapely.is_missing(shapes), title, _GEOMETRY_FORM)
         if shapely.get_num_coordinates(shapes).any():
-            stated = (
-                cells.str.extract(r'"name":\s*"(EPSG:\d+)"')[0]
-                .reindex(table.index)
-                .fillna("EPSG:4326")
-            )
-            return _in_one_crs(shapes, stated if is_json else _stated_crs(table), title)
+            if row_crs.empty:
+                row_crs = _pop_row_crs(table, shapes)
+            return _in_one_crs(shapes, row_crs.reindex(table.index), title)
     return None
 
 
-def _from_pairs(table: pd.DataFrame, title: str) -> _Places | None:
-    pairs = _pairs(table.columns)
-    if not pairs:
+def _texts(cells: pd.Series, table: pd.DataFrame) -> np.ndarray:
+    return cells.reindex(table.index).to_numpy(object, na_value=None)
+
+
+def _from_coordinates(table: pd.DataFrame, pairs: list[Pair], title: str) -> _Places | None:
+    """Read pairs of columns, and columns that hold a whole position or outline in each cell.
+
+    A form may ask for a point in one row and for an outline in the next, so each row takes the
+    answer that it has.
+    """
+    pairs = _best_pairs(table, pairs)
+    answers = {pair.y["whole"]: pair.points(table, title) for pair in pairs}
+    if pairs and not pairs[0].are_angles:
+        shapes = _one_shape_per_row(answers, title)
+        return _in_one_crs(shapes, _pop_row_crs(table, shapes), title)
+
+    # Plain `lat` and `lon` are the user's own choice, so other columns only fill their gaps.
+    is_open = np.ones(len(table), bool)
+    if pairs and not pairs[0].stem:
+        is_open = shapely.is_missing(answers[pairs[0].y["whole"]])
+    # Kobo writes a geopoint both in one cell and as a pair.
+    stems = {pair.stem for pair in pairs}
+    paired = {column for pair in pairs for column in pair.columns}
+    for column in list(table.columns) if is_open.any() else []:
+        is_repeat = column in paired or " ".join(words_of(column)) in stems
+        if not is_repeat and _holds_positions(table[column]):
+            cells = table.pop(column).where(is_open)
+            answers[column] = _read_positions(cells, title)
+    if not answers:
+        return None
+    shapes = _one_shape_per_row(answers, title)
+    return _Places(shapes, _crs_of_angles(table))
+
+
+def _best_pairs(table: pd.DataFrame, pairs: list[Pair]) -> list[Pair]:
+    """Return the likeliest pair, or several if they are equally likely."""
+
+    def rank(pair: Pair) -> tuple[bool, ...]:
+        is_spelled_out = words_of(pair.x["whole"]) != ["e"]
+        return not _is_incidental(pair.stem), is_spelled_out, not pair.stem, pair.are_angles
+
+    pairs = [pair for pair in pairs if not _WHERE_FORM_OPENED.fullmatch(pair.stem)]
+    pairs = [pair for pair in pairs if table[pair.x["whole"]].notna().any()]
+    best = max(map(rank, pairs), default=None)
+    return [pair for pair in pairs if rank(pair) == best]
+
+
+def _holds_positions(column: pd.Series) -> bool:
+    """Tell whether most cells hold positions, by their form or with help from the column's name."""
+    words = words_of(str(column.name))
+    if _is_incidental(" ".join(words)):
+        return False
+    cells = column.dropna().head(_ROWS_TRIED).astype(str)
+    is_named = _is_geometry_column(str(column.name)) or any(map(_POSITION_WORD.fullmatch, words))
+    candidates = cells if is_named else cells[cells.str.contains(_UNMISTAKABLE_POSITION)]
+    return 2 * sum(parse_place(cell) is not None for cell in candidates) > len(cells)
+
+
+def _read_positions(cells: pd.Series, title: str) -> np.ndarray:
+    longitude_first = re.search(r"(?i)(lon|lng).*lat", str(cells.name)) is not None
+    is_filled = cells.notna().to_numpy()
+    shapes = np.full(len(cells), None)
+    shapes[is_filled] = [parse_place(str(cell), longitude_first) for cell in cells[is_filled]]
+    form = "latitude and longitude, such as 35.8 -78.6"
+    refuse_unread(cells, shapely.is_missing(shapes), title, form)
+    return shapes
+
+
+def _one_shape_per_row(answers: dict[str, np.ndarray], title: str) -> np.ndarray:
+    """Give each row its first answer. Any further answer of the row must be at the same place."""
+    shapes, *further_answers = answers.values()
+    for further in further_answers:
+        is_empty = shapely.is_missing(shapes)
+        both = ~is_empty & ~shapely.is_missing(further)
+        if (shapely.distance(shapes[both], further[both]) > _SAME_PLACE_DEGREES).any():
+            raise InputError(
+                f"{title} has several positions: {listed(answers)}. Keep only the right one, "
+                "or name its two columns lat and lon."
+            )
+        shapes = np.where(is_empty, further, shapes)
+    return shapes
+
+
+def _crs_of_angles(table: pd.DataFrame) -> Any:
+    """Return the geographic CRS that a column states for all rows, or else WGS 84.
+
+    A projected CRS there belongs to other columns, such as `x` and `y`.
+    """
+    for column in table:
+        names = _crs_names(table[column]).unique() if _is_crs_column(column) else []
+        if len(names) == 1:
+            crs = _known_crs(names[0])
+            if crs and crs.is_geographic:
+                return crs
+    return WGS84
+
+
+def _is_crs_column(column: str) -> bool:
+    return _CRS_COLUMN.fullmatch(column_key(column)) is not None
+
+
+def _crs_names(column: pd.Series) -> pd.Series:
+    return column.dropna().astype(str).str.removesuffix(".0")
+
+
+def _known_crs(name: str) -> pyproj.CRS | None:
+    try:
+        return pyproj.CRS.from_user_input(name)
+    except pyproj.exceptions.CRSError:
         return None
 
-    def rank(key: tuple[str, bool]) -> tuple[bool, ...]:
-        stem, angles = key
-        x = pairs[key][0]["whole"]
-        return (
-            table[x].notna().any(),
-            not _INCIDENTAL.fullmatch(stem),
-            _words(x) != ["e"],
-            not stem,
-            angles,
-        )
 
-    best = max(pairs, key=rank)
-    if len(rivals := [pairs[key][1]["whole"] for key in pairs if rank(key) == rank(best)]) > 1:
-        raise InputError(
-            f"{title} has several positions: {listed(rivals)}. Name the right two columns lat and lon."
-        )
-    (_, angles), (x, y) = best, pairs[best]
-    xy = np.column_stack(
-        [_coordinate(table, x, "longitude", title), _coordinate(table, y, "latitude", title)]
-    )
-    shapes = np.where(np.isfinite(xy).all(axis=1), shapely.points(xy), np.array(None))
-    return (
-        _Places(shapes, "EPSG:4326") if angles else _in_one_crs(shapes, _stated_crs(table), title)
-    )
-
-
-def _coordinate(table: pd.DataFrame, columns: dict[str, str], axis: str, title: str) -> np.ndarray:
-    cells = table[columns["whole"]]
-    values = pd.to_numeric(cells, errors="coerce").astype(float)
-    if (values % 1 > 0).any():  # decimal degrees, with the same in minutes and seconds beside them
-        columns = {
-            part: column for part, column in columns.items() if part in ("whole", "hemisphere")
-        }
-    if len(columns) > 1:
-        parts = table.loc[cells.notna(), [columns[part] for part in _PARTS if part in columns]]
-        texts = [
-            " ".join(str(cell) for cell in row if pd.notna(cell))
-            for row in parts.itertuples(index=False)
-        ]
-        cells, values = (
-            pd.Series(texts, parts.index, object, cells.name).reindex(table.index),
-            values * np.nan,
-        )
-    written = values.isna() & cells.notna()
-    values[written] = np.array([parse_angle(str(cell), axis) for cell in cells[written]], float)
-    example = "35.8 or 35°48'00\"N" if axis == "latitude" else "-78.6 or 78°36'00\"W"
-    _refuse_unread(
-        cells, values.isna().to_numpy(), title, f"a number or an angle, such as {example}"
-    )
-    # As in "Longitude (°W)", over numbers with no sign.
-    if (
-        re.search(r"[(\[°]\s*(S|W|[Ss]outh|[Ww]est)\s*[)\]]?$", columns["whole"])
-        and not (values < 0).any()
-    ):
-        values = -values
-    return values.to_numpy()
-
-
-def _from_one_column(table: pd.DataFrame, title: str) -> _Places | None:
-    """Both angles in one cell: under a name that says so, or under any if the cells can be nothing else."""
-    found = []
+def _pop_row_crs(table: pd.DataFrame, shapes: np.ndarray) -> pd.Series:
+    """Take from the table each row's CRS: a column such as `srs`, or UTM zones such as 22M."""
     for column in table:
-        cells, words = table[column].dropna().head(20).astype(str), _words(column)
-        named = _is_shape(column) or any(map(_ONE_CELL.fullmatch, words))
-        unmistakable = cells.str.contains(r"[NSns].*[EWew]|(?:\S+ ){3}\S")
-        places = cells[unmistakable | named].map(parse_place).notna()
-        if 2 * places.sum() > len(cells) and not _INCIDENTAL.fullmatch(" ".join(words)):
-            found.append(column)
-    if not found:
-        return None
-    # A form may ask for a point or for an outline, but then each row has only one.
-    if (table[found].notna().sum(axis=1) > 1).any():
-        raise InputError(
-            f"{title} has several positions: {listed(found)}. Keep only the right column."
-        )
-    shapes = np.full(len(table), None)
-    for column in found:
-        cells = table.pop(column)
-        filled = cells.notna().to_numpy()
-        swapped = bool(re.search(r"(?i)(lon|lng).*lat", column))
-        shapes[filled] = [parse_place(str(cell), swapped) for cell in cells[filled]]
-        _refuse_unread(
-            cells, shapely.is_missing(shapes), title, "latitude and longitude, such as 35.8 -78.6"
-        )
-    return _Places(shapes, "EPSG:4326")
-
-
-def _stated_crs(table: pd.DataFrame) -> pd.Series:
-    """The CRS of each row, from a column such as Collect Earth's `location_srs`, or of UTM zones such as 22M."""
-    for column in table:
-        if _CRS.fullmatch(column_key(column)):
-            return (
-                table.pop(column).dropna().astype(str).str.removesuffix(".0").reindex(table.index)
-            )
-        if _ZONE.fullmatch(column_key(column)):
-            # S is left out: it may be the south, or a band of latitude in the north.
-            zones = (
-                table[column].dropna().astype(str).str.extract(r"^([1-5]?\d|60) ?([C-HJ-NP-RT-X])$")
-            )
-            if len(zones) and zones.notna().all(axis=None):
+        if _is_crs_column(column):
+            return _crs_names(table.pop(column)).reindex(table.index)
+        if _UTM_ZONE_COLUMN.fullmatch(column_key(column)):
+            zones = table[column].dropna().astype(str).str.extract(_UTM_ZONE)
+            are_utm_zones = len(zones) and zones.notna().all(axis=None)
+            # Beside degrees, "1C" and "2D" are the user's names for districts.
+            if are_utm_zones and not could_be_degrees(shapely.get_coordinates(shapes)):
                 del table[column]
-                codes = zones[0].astype(int) + np.where(zones[1] < "N", 32700, 32600)
+                is_south = zones[1] < "N"
+                codes = zones[0].astype(int) + np.where(is_south, 32700, 32600)
                 return codes.astype(str).reindex(table.index)
-    return pd.Series(None, table.index, object)
+    return pd.Series(None, index=table.index, dtype=object)
 
 
-def _in_one_crs(shapes: np.ndarray, stated: pd.Series, title: str) -> _Places:
-    first = None
-    for name in stated.dropna().unique():
-        try:
-            crs = pyproj.CRS.from_user_input(name)
-        except pyproj.exceptions.CRSError as error:
+def _in_one_crs(shapes: np.ndarray, row_crs: pd.Series, title: str) -> _Places:
+    """Convert the shapes to the first CRS that a row states."""
+    names = row_crs.dropna().unique()
+    unstated = row_crs.isna() & ~shapely.is_missing(shapes)
+    if len(names) > 1 and unstated.any():
+        raise InputError(
+            f"Row {unstated.idxmax()} of {title} states no CRS or UTM zone, and the other rows "
+            f"have several: {listed(names)}. Fill it in."
+        )
+    first_crs = None
+    for name in names:
+        crs = _known_crs(name)
+        if crs is None:
             raise InputError(
                 f"{title} states the unknown CRS {name!r}. Write it as EPSG:4326 is written."
-            ) from error
-        first, rows = first or crs, stated.isin([name]).to_numpy()
-        shapes[rows] = gpd.GeoSeries(shapes[rows], crs=crs).to_crs(first).to_numpy()
-    return _Places(shapes, first)
-
-
-def _refuse_unread(column: pd.Series, unread: np.ndarray, title: str, form: str) -> None:
-    cells = column[unread].dropna()
-    if len(cells):
-        raise InputError(
-            f"In {title}, row {cells.index[0]}, column {column.name!r}, {str(cells.iloc[0])[:60]!r} "
-            f"is not a position. Write it as {form}."
-        )
+            )
+        first_crs = first_crs or crs
+        rows = row_crs.isin([name]).to_numpy()
+        shapes[rows] = gpd.GeoSeries(shapes[rows], crs=crs).to_crs(first_crs).to_numpy()
+    return _Places(shapes, first_crs)

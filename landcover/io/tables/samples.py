@@ -12,8 +12,9 @@ import pandas as pd
 from landcover.core.legend import MAX_CLASSES
 from landcover.core.names import column_key, counted, find_name, listed, name_key
 from landcover.errors import InputError, Option
+from landcover.io.tables.cells import UNNAMED
 from landcover.io.tables.class_column import ClassColumn
-from landcover.io.tables.reading import UNNAMED, read_table
+from landcover.io.tables.reading import read_table
 
 _IDENTIFIER = re.compile(
     r"(.*[_.])?(id|fid|uid|uuid)|id_.*|(object|obj|segment|seg|sample|point|plot|polygon|feature|row)_?(id|no|number)"

@@ -15,7 +15,7 @@ from landcover.config.sections import LabelSettings, LegendEntry
 from landcover.core.grid import Grid
 from landcover.core.legend import default_colours
 from landcover.errors import ConfigError, InputError
-from landcover.io import vectors
+from landcover.io import vector_layers, vectors
 from landcover.io.labels.reading import read_labels
 
 NAMES = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
@@ -365,6 +365,6 @@ def test_bad_files_are_named(tmp_path, name, text, message):
 @pytest.mark.parametrize("limit", ["MAX_FEATURES", "MAX_UNPACKED_BYTES"])
 def test_limits(tmp_path, raleigh, monkeypatch, limit):
     archive = shutil.make_archive(tmp_path / "a", "zip", raleigh, "polygons.gpkg")
-    monkeypatch.setattr(vectors, limit, 10)
+    monkeypatch.setattr(vector_layers, limit, 10)
     with pytest.raises(InputError, match="limit"):
         read_labels(archive)

@@ -434,3 +434,71 @@ def test_a_kml_field_named_id(tmp_path):
         re.sub(r"(?s)<Schema .*?</Schema>|</?SchemaData.*?>", "", text), "utf-8"
     )
     assert assert_the_points(tmp_path / "b.kml", field="id").legend.codes.tolist() == [10, 20, 30]
+
+
+def read_shapes(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    return read(tmp_path / "a.csv").places.geometry
+
+
+OUTLINE = "1.0 5.0 0 0;1.0 6.0 0 0;2.0 6.0 0 0;1.0 5.0 0 0"
+OUTLINE_WKT = "POLYGON ((5 1, 6 1, 6 2, 5 1))"
+
+
+@pytest.mark.parametrize(
+    "opened",
+    [
+        "start-geopoint,_start-geopoint_latitude,_start-geopoint_longitude",
+        "note,meta-start_geopoint-Latitude,meta-start_geopoint-Longitude",
+    ],
+)
+def test_each_row_takes_its_answer_and_not_where_the_form_was_opened(tmp_path, opened):
+    text = (
+        f"{opened},tree,_tree_latitude,_tree_longitude,field,class\n"
+        f",9.5,9.5,,,,{OUTLINE},crop\n"
+        ",9.5,9.5,3.5 4.5 0 0,3.5,4.5,,forest\n"
+        ",9.5,9.5,,,,,water\n"
+    )
+    assert read_shapes(tmp_path, text).to_wkt().tolist() == [OUTLINE_WKT, "POINT (4.5 3.5)"]
+    text = f"{opened},field,class\n,9.5,9.5,{OUTLINE},crop\n,9.5,9.5,{OUTLINE},forest\n"
+    assert read_shapes(tmp_path, text).to_wkt().tolist() == [OUTLINE_WKT] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("start-geopoint,class\n1.5 2.5 0 0,a\n", "where the form was opened"),
+        (f"car_lat,car_lon,field,class\n9.5,9.5,{OUTLINE},a\n", "several positions"),
+        ("lat_deg,lat_min,lon,class\n-1,2.5,3.5,a\n0,13.2,3.5,b\n", "row 3.*saves -0 as 0"),
+        ("x,y,utm_zone,class\n5e5,9e6,22M,a\n5e5,9e6,23M,b\n5e5,9e6,,b\n", "Row 4 .* no CRS"),
+        ("wkt,x,y,class\nPOINT (1 2),1,2,a\nPOINT (1,1,2,b\n", "row 3, column 'wkt'"),
+        ("geometry,class\npoints,a\n", "'points' is not a position"),
+    ],
+)
+def test_positions_in_doubt_are_not_guessed(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_shapes(tmp_path, text)
+
+
+@pytest.mark.parametrize("parts", ["-0,13.2,0", "−0,13,12", "0,-13.2,0", "-0.0,13.2,", "0,-13,-12"])
+def test_an_angle_under_one_degree_keeps_its_sign(tmp_path, parts):
+    text = f"lat_deg,lat_min,lat_sec,lon,class\n{parts},5.5,a\n0,6,0,5.5,b\n-1,30,0,5.5,b\n"
+    assert read_shapes(tmp_path, text).y.tolist() == pytest.approx([-0.22, 0.1, -1.5])
+    assert parse_angle("0° -13.2'", "latitude") == pytest.approx(-0.22)
+
+
+@pytest.mark.parametrize("word", ["points", "Point", "point (GPS)", ""])
+def test_a_geometry_column_that_holds_a_word_is_passed_over(tmp_path, word):
+    text = f"XCOORD,YCOORD,GEOMETRY,class\n630000,220000,{word},a\n630030,220030,{word},b\n"
+    assert read_shapes(tmp_path, text).x.tolist() == [630000, 630030]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lon,lat,epsg,class\n1.5,2.5,4267,a\n1.5,3.5,4267,b\n",
+        "geom,class\nSRID=4267;POINT(1.5 2.5),a\nSRID=4267;POINT(1.5 3.5),b\n",
+    ],
+)
+def test_a_stated_datum_is_used(tmp_path, text):
+    assert read_shapes(tmp_path, text).crs.to_epsg() == 4267

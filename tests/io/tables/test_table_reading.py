@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from landcover.errors import InputError
 from landcover.io.outputs import write_csv
-from landcover.io.tables import reading as tables
+from landcover.io.tables import limits
 from landcover.io.tables.reading import read_table
 from landcover.io.tables.samples import read_samples
 
@@ -114,7 +114,7 @@ def test_another_encoding_is_named(saved, encoding):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_COLUMNS", "MAX_CELLS"])
 def test_limits(saved, monkeypatch, limit):
-    monkeypatch.setattr(tables, limit, 2)
+    monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match="limit"):
         read_table(saved(CLEAN))
 
