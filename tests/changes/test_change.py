@@ -234,7 +234,8 @@ def test_small_clearings_get_the_right_transition(labelled, tmp_path):
         values[:, town & values.all(0)], planted.sum(), axis=1
     )
     result = changed(tmp_path, noisy(3, values), labels=POLYGONS, config=QUICK)
-    codes, largest = read(result.written["map"]), result.largest()[0]
+    codes = read(result.written["map"])
+    largest = max(result.transitions, key=lambda transition: transition.hectares)
     assert (
         largest.land.name == "forest to developed" and (codes[planted] == largest.code).mean() > 0.8
     )
