@@ -14,11 +14,12 @@ import numpy as np
 import rasterio
 import shapely
 
+from landcover.assessment.sample_size import SampleSize
 from landcover.config import Config
 from landcover.core.grid import Window
 from landcover.io.maps.reading import open_map
 from landcover.workflows.assess import assess_map
-from landcover.workflows.sample import SampleSize, sample_map
+from landcover.workflows.sample import sample_map
 
 SAMPLES, POINTS = 100, 500
 

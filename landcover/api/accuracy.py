@@ -84,7 +84,8 @@ def draw_sample(
     map: MapLike, count: int | None, output: PathLike | None, **options: Unpack[SampleOptions]
 ) -> ValidationSample:
     """Do the work of `sample`, and return the whole result, which the command shows."""
-    from landcover.workflows.sample import EXPECTED_ACCURACY, SampleSize, sample_map
+    from landcover.assessment.sample_size import EXPECTED_ACCURACY, SampleSize
+    from landcover.workflows.sample import sample_map
 
     expected_accuracy = options.get("expected_accuracy")
     if expected_accuracy is None:

@@ -1,4 +1,4 @@
-"""How much ground each class of a map covers, added up window by window."""
+"""How much land each class of a map covers, added up window by window."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ import numpy as np
 
 from landcover.core.legend import Legend
 
-# Why imaged ground has no class, by JSON key. The collar around a scene is neither: it was never part of it.
+# Why imaged land has no class, by JSON key. The collar around a scene was never part of it.
 OBSCURED = {"cloud": "cloud and shadow", "gaps": "gaps"}
 
 
 @dataclass(frozen=True, eq=False)
 class ClassAreas:
-    """Pixels and hectares by legend index. Unmapped ground lies inside the study area but has no class."""
+    """Pixels and hectares by legend index.
+
+    Unmapped land lies inside the study area, but has no class.
+    """
 
     pixels: np.ndarray
     hectares: np.ndarray
@@ -36,8 +39,8 @@ class ClassAreas:
     ) -> ClassAreas:
         """Count a (rows, cols) window of legend indices, -1 where unmapped.
 
-        `inside` masks the study area (None for all of the window), and `pixel_hectares` is the grid's, for the
-        window.
+        `inside` masks the study area; None stands for the whole window. `pixel_hectares` is what
+        the grid gives for the window.
         """
         # Bin 0 is outside the area and bin 1 unmapped.
         bins = np.add(classes, 2, dtype=np.intp)
@@ -47,9 +50,8 @@ class ClassAreas:
         if np.ndim(pixel_hectares) == 0:
             hectares = pixels * pixel_hectares
         else:
-            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2).astype(
-                float
-            )
+            hectares = np.bincount(bins.ravel(), np.ravel(pixel_hectares), n_classes + 2)
+            hectares = hectares.astype(float)  # an empty window gives integers
         return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
 
     def padded(self, n_classes: int) -> ClassAreas:
@@ -72,11 +74,26 @@ class ClassAreas:
 
     def to_json(self, legend: Legend) -> list[dict[str, Any]]:
         """A row for each class, and the last for unmapped ground."""
-        columns = legend.classes, self.pixels.tolist(), self.hectares.tolist(), self.shares.tolist()
-        rows = [(land.code, land.name, *figures) for land, *figures in zip(*columns, strict=True)]
-        unmapped = None, "unmapped", self.unmapped_pixels, self.unmapped_hectares, None
-        keys = "code", "name", "pixels", "hectares", "share"
-        return [dict(zip(keys, row, strict=True)) for row in [*rows, unmapped]]
+        rows: list[dict[str, Any]] = [
+            {
+                "code": land.code,
+                "name": land.name,
+                "pixels": int(self.pixels[index]),
+                "hectares": float(self.hectares[index]),
+                "share": share,
+            }
+            for index, (land, share) in enumerate(
+                zip(legend.classes, self.shares.tolist(), strict=True)
+            )
+        ]
+        unmapped = {
+            "code": None,
+            "name": "unmapped",
+            "pixels": self.unmapped_pixels,
+            "hectares": self.unmapped_hectares,
+            "share": None,
+        }
+        return [*rows, unmapped]
 
     @property
     def total_hectares(self) -> float:

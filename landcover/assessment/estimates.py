@@ -81,7 +81,7 @@ class StratifiedSample:
         return replace(self, mapped_hectares=mapped_hectares)
 
     def part(self, positions: np.ndarray) -> StratifiedSample:
-        """Return only some points, such as a district's. Each stands for the same land as before."""
+        """Return only some points, such as a district's. Their weights stay the same."""
         points = self.points.take(positions)
         present, strata = np.unique(points.strata, return_inverse=True)
         sizes = self.stratum_sizes[present]

@@ -10,7 +10,8 @@ from landcover.assessment.areas import ClassAreas
 from landcover.assessment.class_pairing import pair_classes
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import StratifiedSample
-from landcover.assessment.sampling import Lottery, allocate, sample_size
+from landcover.assessment.sample_size import allocate, sample_size
+from landcover.assessment.sampling import Candidates
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import LandClass, Legend
 from landcover.core.places import TrainedPlaces, trained_mask
@@ -147,7 +148,7 @@ def test_allocation_keeps_its_total_and_bounds(seed):
 
 
 def test_a_pixel_is_drawn_in_proportion_to_its_area():
-    drawn = Lottery.hold(
+    drawn = Candidates.draw(
         np.zeros((2, 200_000), int), Window(0, 0, 2, 200_000), np.array([[1.0], [3.0]]), [4000], 0
     )
     assert drawn.rows.mean() == pytest.approx(0.75, abs=0.025)

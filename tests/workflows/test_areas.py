@@ -14,11 +14,12 @@ from scipy import stats
 from test_validation import HECTARES, NAMES, save, site, under, write_map  # noqa: F401
 
 from landcover.assessment.estimates import StratifiedSample
+from landcover.assessment.sample_size import SampleSize
 from landcover.core.grid import Grid, Window
 from landcover.io.vectors import read_vector
 from landcover.mapping.mosaic import mosaic_grid
 from landcover.workflows.assess import assess_map
-from landcover.workflows.sample import SampleSize, sample_map
+from landcover.workflows.sample import sample_map
 
 MERCATOR = Grid(200, 100, Affine(20_000, 0, 0, 0, -20_000, 9e6), CRS.from_epsg(3857))
 

@@ -11,6 +11,7 @@ from browser import open_page
 from rasterio.crs import CRS
 from scipy import ndimage
 
+from landcover.assessment.sample_size import SampleSize
 from landcover.config import Config
 from landcover.core.grid import Grid
 from landcover.core.legend import LandClass, Legend
@@ -19,7 +20,7 @@ from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.writing import writing_map
 from landcover.io.vectors import read_vector
 from landcover.workflows.assess import assess_map
-from landcover.workflows.sample import SampleSize, sample_map
+from landcover.workflows.sample import sample_map
 
 NAMES = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
 HECTARES = 28.5**2 / 1e4

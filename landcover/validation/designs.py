@@ -15,9 +15,10 @@ from landcover.core.names import counted, listed
 from landcover.core.places import trained_mask
 from landcover.core.progress import track
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import Message, Option
+from landcover.errors import ConfigError, InputError, Message, Option
 from landcover.io.labels.sample_points import Design
 from landcover.io.maps.class_map import ClassMap
+from landcover.validation.reference import Reference
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -50,6 +51,19 @@ class _MapAtPoints(NamedTuple):
     classes: np.ndarray  # -1 where the map has none
     trained: np.ndarray
     zones: np.ndarray
+
+
+def check_declared(design: str, reference: Reference) -> None:
+    """Raise an error unless the user may declare this design for the reference."""
+    if design not in DECLARED_DESIGNS:
+        raise ConfigError(f"There is no design {design!r}. Choose from {listed(DECLARED_DESIGNS)}.")
+    if reference.sample:
+        raise InputError(f"{reference.title} records its own design. Leave out {Option('design')}.")
+    if reference.labels.kind != "points":
+        raise InputError(
+            f"Only points drawn at random have a design, and {reference.title} is not points. "
+            f"Leave out {Option('design')}."
+        )
 
 
 def declared_strata(design: str, confusion: Confusion, areas: ClassAreas) -> StratifiedSample:
@@ -165,8 +179,10 @@ def _ground_scale(design: Design, points: GeoDataFrame, grid: Grid) -> np.ndarra
     return scale
 
 
-def design_warnings(sample: StratifiedSample, names: list[str]) -> list[str]:
-    """Warn of classes and strata with too few usable points."""
+def design_warnings(
+    sample: StratifiedSample, names: list[str], left_out: dict[str, int]
+) -> list[str]:
+    """Warn of classes and strata with too few usable points, and of points that were left out."""
     warnings = []
     unsampled = [names[index] for index in np.flatnonzero(sample.unsampled)]
     if unsampled:
@@ -179,6 +195,12 @@ def design_warnings(sample: StratifiedSample, names: list[str]) -> list[str]:
         warnings.append(
             f"In {sample.lone_strata} of the strata only one point is usable, so the intervals are "
             "wide there. Label more points."
+        )
+    if left_out["unlabelled"] or left_out["trained"]:
+        warnings.append(
+            "The area-weighted figures take the points that are unlabelled or were trained on to "
+            "be like the others of their stratum. If those were the hard ones, the map looks "
+            "better than it is."
         )
     return warnings
 

@@ -1,0 +1,1 @@
+"""Checking a finished map: drawing a sample of it, and comparing it with a reference."""
