@@ -1,6 +1,7 @@
 """Mistakes that a user can mend. Each message names the cause and the remedy.
 
-A message never spells a setting itself, since the terminal has `--overwrite` where Python has `overwrite=True`:
+A message never spells a setting itself, since the terminal has `--overwrite` where Python has
+`overwrite=True`:
 
     raise OutputError(f"{path} already exists. Pass {Option('overwrite', True)}.")
     notes.append(Message(f"Name it in {Option('bands')}."))
@@ -17,53 +18,82 @@ from typing import Any, NamedTuple
 
 _MARK = "\0"  # which no path can hold
 _MARKED = re.compile(f'{_MARK}(\\["[^{_MARK}]*\\]){_MARK}')
+_ADDRESS = re.compile(r"(?i)(?:\b(?:https?|ftp|s3|gs|az):[/\\]|/vsi\w+[/?])[^\s\0]*")
+_LOGIN = re.compile(r"(:[/\\]+)[^/\\]*@")
+
+
+def redact(text: str) -> str:
+    """Take the password and the query, where tokens travel, out of each address in `text`."""
+
+    def shorten(match: re.Match[str]) -> str:
+        address = match[0].rstrip(".,:;)]'\"")
+        punctuation = match[0][len(address) :]
+        return _LOGIN.sub(r"\1", address).partition("?")[0] + punctuation
+
+    return _ADDRESS.sub(shorten, text)
 
 
 class Option(NamedTuple):
-    """A setting that a message names: a keyword of the API or a dotted key of the config, with any value to suggest."""
+    """A setting that a message names, with any value to suggest.
+
+    `name` is a keyword of the API, or a dotted key of the config.
+    """
 
     name: str
     value: str | int | bool | None = None
 
     def __format__(self, spec: str) -> str:
-        """A placeholder, which `Message` turns back into the option."""
+        """Give a placeholder, which `Message` turns back into the option."""
         return f"{_MARK}{json.dumps(self)}{_MARK}"
 
     def as_keyword(self) -> str:
+        """Spell the option as a caller in Python gives it."""
         if self.value is None:
             return f"`{self.name}`"
         value = f'"{self.value}"' if isinstance(self.value, str) else self.value
         return f'config={{"{self.name}": {value}}}' if "." in self.name else f"{self.name}={value}"
 
     def as_flag(self) -> str:
+        """Spell the option as the command line takes it."""
         if "." in self.name:
-            return f"--set {self.name}={str(self.value).lower() if isinstance(self.value, bool) else self.value}"
+            value = str(self.value).lower() if isinstance(self.value, bool) else self.value
+            return f"--set {self.name}={value}"
         flag = "-n" if self.name == "count" else f"--{self.name.rstrip('_').replace('_', '-')}"
-        return flag if self.value is None or self.value is True else f"{flag} {self.value}"
+        if self.value is None or self.value is True:
+            return flag
+        return f"{flag} {self.value}"
 
 
 class Message(str):
-    """Text that names options. It reads as Python spells them, and keeps them in `parts` for other interfaces.
+    """Text that names options, and shows no address with its token.
 
-    Join messages with `Message(first, second)`: an f-string or `+` would keep only their text.
+    It reads as Python spells the options, and keeps them in `parts` for other interfaces. Join
+    messages with `Message(first, second)`: an f-string or `+` would keep only their text.
     """
 
     parts: tuple[str | Option, ...]
 
     def __new__(cls, *texts: str) -> Message:
-        parts: list[str | Option] = []
-        for text in texts:
-            pieces = enumerate(_MARKED.split(text))  # text and placeholders in turn
-            parts += getattr(
-                text, "parts", [Option(*json.loads(one)) if at % 2 else one for at, one in pieces]
-            )
+        parts = [part for text in texts for part in _parts_of(text)]
         message = super().__new__(cls, _join(parts, Option.as_keyword))
         message.parts = tuple(parts)
         return message
 
 
+def _parts_of(text: str) -> Iterator[str | Option]:
+    if isinstance(text, Message):
+        yield from text.parts
+        return
+    # Splitting gives plain text and placeholders in turn.
+    for position, piece in enumerate(_MARKED.split(text)):
+        if position % 2:
+            yield Option(*json.loads(piece))
+        else:
+            yield redact(piece)
+
+
 def spell(text: str) -> str:
-    """`text` with its options as the command line names them."""
+    """Give `text` with its options spelled as the command line names them."""
     return _join(list(text.parts), Option.as_flag) if isinstance(text, Message) else text
 
 
@@ -72,7 +102,23 @@ def _join(parts: list[str | Option], spelling: Callable[[Option], str]) -> str:
 
 
 class LandcoverError(Exception):
-    """Base of every error that the command line shows as one message, with no traceback."""
+    """A mistake that the user can mend. Its message names the cause and the remedy.
+
+    Every such error of the package is of this class. The command line shows it with no traceback.
+
+    Parameters
+    ----------
+    *texts : str
+        The parts of the message.
+
+    Examples
+    --------
+    >>> try:
+    ...     lc.open_scene("missing.tif")
+    ... except lc.LandcoverError as error:
+    ...     print(error)
+    missing.tif does not exist. Check the path.
+    """
 
     def __init__(self, *texts: str) -> None:
         self.message = Message(*texts)
@@ -89,6 +135,10 @@ class NetworkError(InputError):
 
 class BrokenTransferError(NetworkError):
     """A connection broke off, which GDAL does not try again."""
+
+
+class FileReplacedError(NetworkError):
+    """A file on the network was replaced while it was being read."""
 
 
 class OutputError(LandcoverError):
@@ -109,7 +159,10 @@ class TrainingError(LandcoverError):
 
 @contextmanager
 def ignoring(category: type[Warning], message: str = "") -> Iterator[None]:
-    """Silence a library's warning for a while. `catch_warnings` in two threads can leave a filter behind for good."""
+    """Silence a library's warning for a while.
+
+    `warnings.catch_warnings` is not used, since in two threads it can leave a filter behind.
+    """
     filters: Any = warnings.filters
     rule = ("ignore", re.compile(message), category, None, 0)
     filters.insert(0, rule)

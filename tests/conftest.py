@@ -46,10 +46,10 @@ class CommandLine:
         return json.loads(result.stdout)
 
     def error(self, *words):
-        """The message of a run that must fail cleanly."""
+        """The message of a run that must fail cleanly. Any other exception fails the test."""
         result = self.run(*words)
         assert result.exit_code != 0, result.output
-        assert "Traceback" not in result.output
+        assert result.stderr.strip()
         return result.stderr
 
 

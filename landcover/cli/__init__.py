@@ -1,4 +1,4 @@
-"""The command line. Heavy packages load only once a command runs, so that `--help` answers at once."""
+"""The command line. Heavy packages load only once a command runs, so `--help` is quick."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from landcover.cli.commands import COMMANDS
+from landcover.errors import redact
 from landcover.version import VERSION
 
 
@@ -16,17 +17,31 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows click would expand even a quoted pattern, as in --with "bands/*.tif".
+        return super().main(*args, **kwargs, windows_expand_args=False)
+
     def invoke(self, ctx: click.Context) -> Any:
         if not ctx.params["events"]:
-            return super().invoke(ctx)
+            return self._invoke_without_secrets(ctx)
         from landcover.cli.events import emit_error, stop_when_input_closes
 
         stop_when_input_closes()
         try:
-            return super().invoke(ctx)
+            return self._invoke_without_secrets(ctx)
         except click.ClickException as error:
             emit_error(error)
             ctx.exit(error.exit_code)
+
+    def _invoke_without_secrets(self, ctx: click.Context) -> Any:
+        """Run the command. click's usage errors quote what was typed, which may hold a token."""
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            message = error.format_message()
+            if redact(message) == message:
+                raise
+            raise click.UsageError(redact(message), error.ctx) from None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -38,19 +53,21 @@ class _Commands(click.Group):
 
 
 def _refuse_repeats(command: click.Command, words: list[str]) -> None:
-    """Of an option that takes one value and is given two, click would drop the first without a word."""
-    params = list(map(copy, command.params))
-    single = [
-        one for one in params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)
+    """Refuse two values for an option that takes one, of which click would drop the first."""
+    parameters = list(map(copy, command.params))
+    single_valued = [
+        option
+        for option in parameters
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag)
     ]
-    for option in single:
+    for option in single_valued:
         option.multiple = True
-    probe = click.Command(command.name, params=params)
-    given = probe.make_parser(click.Context(probe, resilient_parsing=True)).parse_args(list(words))[
-        0
-    ]
-    for option in single:
-        if len(values := list(dict.fromkeys(given.get(option.name or "", ())))) > 1:
+    probe = click.Command(command.name, params=parameters)
+    parser = probe.make_parser(click.Context(probe, resilient_parsing=True))
+    given, _, _ = parser.parse_args(list(words))
+    for option in single_valued:
+        values = list(dict.fromkeys(given.get(option.name or "", ())))
+        if len(values) > 1:
             raise click.UsageError(
                 f"{option.opts[-1]} takes one value, but got {' and '.join(values)}. Give it once."
             )

@@ -10,7 +10,7 @@ import click
 import landcover as lc
 from landcover.cli import options
 from landcover.cli.options import PATH, WRITTEN
-from landcover.cli.running import with_common_options
+from landcover.cli.running import Command, with_common_options
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,7 +26,7 @@ _zone_field = click.option("--zone-field", metavar="NAME", help="The field that 
 
 
 def command(function: Callable[..., Any]) -> click.Command:
-    COMMANDS[function.__name__] = click.command(function)
+    COMMANDS[function.__name__] = click.command(cls=Command)(function)
     return COMMANDS[function.__name__]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from landcover.cli import options
-from landcover.errors import LandcoverError, spell
+from landcover.errors import LandcoverError, redact, spell
 
 if TYPE_CHECKING:
     from landcover.core.summary import Result
@@ -21,6 +21,24 @@ class Failure(click.ClickException):
 
     def format_message(self) -> str:
         return spell(self.message)
+
+
+class _Text(click.types.StringParamType):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return redact(super().convert(value, param, ctx))
+
+
+class Command(click.Command):
+    """A command whose options for plain text drop the token of an address given there by mistake.
+
+    Such text is split at "=" or ",", after which a message could not tell that it shows a token.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for parameter in self.params:
+            if parameter.type is click.STRING:
+                parameter.type = _Text()
 
 
 def with_common_options(command: Callable[..., Result]) -> Callable[..., None]:

@@ -1,6 +1,6 @@
 """Folders that a run holds while it lives: its claim on outputs, and its temporary files.
 
-The lock is SQLite's, which works between threads and processes on every system, and ends with its process.
+Each holds a lock file. The lock works between threads and processes, and ends with its process.
 """
 
 from __future__ import annotations
@@ -9,40 +9,57 @@ import os
 import random
 import re
 import shutil
-import sqlite3
 import tempfile
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from landcover.core.names import name_key
 from landcover.errors import OutputError
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
 _SCRATCH = re.compile(r"\.(.+)\.\w+\.partial")
 _CLAIM = re.compile(r"\.landcover-\w+\.claim")
-_LOCK, _NAMES = "lock", "names"
+_LOCK_FILE = "lock"
+# Release 0.2.0 has another kind of lock, and calls its list "names". With another name for the
+# list, neither release takes the other's live folders for abandoned.
+_NAMES_FILE = "claimed"
+_REMOVAL_TRIES = 20
+
+
+class _Holder(NamedTuple):
+    """The run that made a folder."""
+
+    is_alive: bool
+    names: list[str]  # of the outputs that it claimed
 
 
 def scratch_for(path: Path) -> Path:
-    """A new name for a folder in which to write `path`. Whoever next claims `path` clears it."""
+    """Name a new folder in which to write `path`. Whoever next claims `path` clears it."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
 @contextmanager
 def claiming(paths: Iterable[Path], seconds: float = 0.5) -> Iterator[None]:
-    """Keep other runs from `paths`, and clear what killed runs left. Refuse if one stays taken for `seconds`."""
+    """Keep other runs from `paths`, and clear what killed runs left of them.
+
+    Raise an OutputError if another run holds one of them for longer than `seconds`.
+    """
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in paths:
         folders[path.parent][name_key(path.name)] = path
     deadline = time.monotonic() + seconds
     while True:
         with ExitStack() as stack:
-            taken = [
-                path for folder, wanted in folders.items() for path in _claim(stack, folder, wanted)
-            ]
+            taken = []
+            for folder, wanted in folders.items():
+                taken += _claim(stack, folder, wanted)
             if not taken:
                 yield
                 return
@@ -50,50 +67,54 @@ def claiming(paths: Iterable[Path], seconds: float = 0.5) -> Iterator[None]:
             raise OutputError(
                 f"Another run is writing {taken[0]}. Wait for it to end, or choose another name."
             )
-        time.sleep(
-            random.SystemRandom().uniform(0, 0.1)
-        )  # two that began together have both stepped back
+        # Two runs that began together have both stepped back. Chance decides which goes first.
+        time.sleep(random.SystemRandom().uniform(0, 0.1))
 
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """A private folder among the system's temporary files. Those of this user's killed runs are cleared."""
+    """Yield a private temporary folder, and clear those of this user's killed runs."""
     folder = Path(tempfile.mkdtemp(prefix="landcover-", suffix=".temporary"))
     with _holding(folder, ()):
         for other in folder.parent.glob("landcover-*.temporary"):
-            with suppress(OSError, sqlite3.Error):
-                if other.lstat().st_uid == folder.stat().st_uid and not _read_holder(other)[0]:
-                    shutil.rmtree(other)
+            with suppress(OSError):
+                if other != folder and other.lstat().st_uid == folder.stat().st_uid:
+                    _clear_if_abandoned(other)
         yield folder
 
 
 def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path]:
-    """Announce the names, and only then look at others' claims, so that of two runs at least one sees the other."""
-    own = folder.absolute() / f".landcover-{uuid.uuid4().hex[:12]}.claim"
+    """Claim outputs in one folder until `stack` closes, and return those that another run holds.
+
+    The names are announced first, and only then are other claims read. So of two runs that start
+    together, at least one sees the other.
+    """
+    claim = folder.absolute() / f".landcover-{uuid.uuid4().hex[:12]}.claim"
     try:
-        for missing in reversed([parent for parent in own.parents if not parent.exists()]):
+        for missing in reversed([parent for parent in claim.parents if not parent.exists()]):
             stack.callback(_remove_if_empty, missing)
-        own.mkdir(parents=True)
-        stack.enter_context(_holding(own, wanted))
+        claim.mkdir(parents=True)
+        stack.enter_context(_holding(claim, wanted))
     except OSError as error:
         path = next(iter(wanted.values()))
         raise OutputError(
             f"Cannot create {path}: {error.strerror}. Choose another path."
         ) from error
-    entries = _hidden_in(own.parent)
+    entries = _hidden_in(claim.parent)
     busy: set[str] = set()
     abandoned: set[str] = set()
     for entry in entries:
-        if entry != own and _CLAIM.fullmatch(entry.name):
-            with suppress(OSError, sqlite3.Error):  # it is only just being made, or has just gone
-                alive, names = _read_holder(entry)
-                (busy if alive else abandoned).update(names)
-                if not alive:
-                    shutil.rmtree(entry)
+        if entry != claim and _CLAIM.fullmatch(entry.name):
+            with suppress(OSError):  # it is only just being made, or has just gone
+                holder = _clear_if_abandoned(entry)
+                if holder.is_alive:
+                    busy.update(holder.names)
+                else:
+                    abandoned.update(holder.names)
     _clear_scratch(entries, {*wanted, *abandoned} - busy)
     taken = [path for name, path in wanted.items() if name in busy]
     if not taken:
-        stack.callback(lambda: _clear_scratch(_hidden_in(own.parent), wanted))
+        stack.callback(lambda: _clear_scratch(_hidden_in(claim.parent), wanted))
     return taken
 
 
@@ -101,28 +122,46 @@ def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path
 def _holding(folder: Path, names: Iterable[str]) -> Iterator[None]:
     """Lock `folder`, list `names` in it, and remove it afterwards."""
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        # On a file system that has no locks the run goes on, and with no list no other takes it for dead.
-        with suppress(sqlite3.Error):
-            lock = stack.enter_context(
-                closing(sqlite3.connect(folder / _LOCK, timeout=0, check_same_thread=False))
-            )
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            (folder / _NAMES).write_bytes(os.fsencode("/".join(names)))
+        stack.callback(_remove, folder)
+        try:
+            stack.enter_context(_lock_of(folder))
+        except (OSError, NotImplementedError):
+            pass  # The file system has no locks. With no list, no run takes this one for dead.
+        else:
+            (folder / _NAMES_FILE).write_bytes(os.fsencode("/".join(names)))
         yield
 
 
-def _read_holder(folder: Path) -> tuple[bool, list[str]]:
-    """Whether the run that made `folder` is alive, and the names that it listed."""
-    names = os.fsdecode((folder / _NAMES).read_bytes()).split("/")
+def _clear_if_abandoned(folder: Path) -> _Holder:
+    """Remove `folder` if the run that made it has ended, and say what is known of that run."""
+    names = os.fsdecode((folder / _NAMES_FILE).read_bytes()).split("/")
     try:
-        with closing(sqlite3.connect(folder / _LOCK, timeout=0)) as lock:
-            lock.execute("PRAGMA schema_version")
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        return True, names
-    return False, names
+        with _lock_of(folder):
+            pass
+    except TimeoutError:
+        return _Holder(is_alive=True, names=names)
+    _remove(folder)
+    return _Holder(is_alive=False, names=names)
+
+
+def _lock_of(folder: Path) -> BaseFileLock:
+    from filelock import FileLock
+
+    # The last user of a temporary folder may be on another thread than the first. A soft lock
+    # would outlive a killed run.
+    return FileLock(folder / _LOCK_FILE, timeout=0, thread_local=False, fallback_to_soft=False)
+
+
+def _remove(folder: Path) -> None:
+    """Remove a folder whose lock is released.
+
+    Windows cannot do so while another run has the lock file open, which it does only for a moment.
+    """
+    for _ in range(_REMOVAL_TRIES):
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder / _LOCK_FILE):  # noqa: PTH110
+            return
+        time.sleep(0.01)
 
 
 def _hidden_in(folder: Path) -> list[Path]:

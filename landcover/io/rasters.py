@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,9 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
 from landcover.errors import InputError, ignoring
-from landcover.io import network
-from landcover.io.network import Address
+from landcover.io.network import gdal
 
 _GDAL_CACHE_BYTES = 32 * 2**20
-_WITH_HEADERS = (".img", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst")
-
-_last_opened: dict[
-    str, str
-] = {}  # the `opening` of each address whose bytes, or whose failure, GDAL may remember
 
 
 @contextmanager
@@ -35,7 +29,7 @@ def gdal_env() -> Iterator[None]:
         GDAL_DISABLE_READDIR_ON_OPEN="TRUE",  # look for sidecars by name, rather than list a folder of many tiles
         CPL_VSIL_GZIP_WRITE_PROPERTIES="NO",
         GDAL_ONE_BIG_READ="NO",  # which would read what is missing from a raw file as zeros
-        **network.gdal_settings(),
+        **gdal.settings(),
     )
     # Readers say in their own words that a raster has no CRS.
     with settings, ignoring(NotGeoreferencedWarning):
@@ -73,7 +67,7 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
             name or path, "JSON is no raster"
         )  # GDAL would follow the addresses of a STAC item
     is_remote = False
-    network.heard.clear()
+    gdal.transfer_log.clear()
     try:
         with gdal_env(), rasterio.open(path) as dataset:
             is_remote = draws_on_network(dataset)
@@ -83,48 +77,14 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
             if is_remote:
                 check_transfers()
     except RasterioError as error:
-        if is_remote or network.mentions_address(_all_said(error)):
-            raise network.failure(
-                f"a remote source of {name or path}", network.status_in(_all_said(error))
-            ) from None
+        if is_remote or gdal.mentions_address(gdal.full_text(error)):
+            raise gdal.failure(f"a remote source of {name or path}", error) from None
         raise unreadable(name or path, error.__cause__ or error) from error
-
-
-@contextmanager
-def open_remote(address: Address) -> Iterator[Any]:
-    """Yield a dataset that fetches only the blocks that are read, if the server lets it."""
-    if address.glance and not address.glance.has_ranges:
-        with open_raster(address.download(), str(address)) as dataset:
-            yield dataset
-        return
-    path = address.for_gdal()
-    try:
-        with gdal_env(), ExitStack() as stack:
-            # Sidecars cost a dozen requests, so they are sought only where the file cannot do without.
-            needs_header = address.name.lower().endswith(_WITH_HEADERS)
-            stack.enter_context(
-                rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if needs_header else "EMPTY_DIR")
-            )
-            if _last_opened.setdefault(address.href, address.opening) != address.opening:
-                # The file may have changed, or the server recovered. GDAL forgets on closing what it may not cache.
-                with suppress(RasterioError), rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
-                    rasterio.open(path).close()
-                _last_opened[address.href] = address.opening
-            network.heard.clear()
-            dataset = stack.enter_context(rasterio.open(path))
-            if dataset.crs is None and "?" not in path:
-                stack.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"))
-                dataset = stack.enter_context(rasterio.open(path))
-            yield dataset
-            check_transfers()
-    except RasterioError as error:
-        _last_opened[address.href] = ""
-        raise network.failure(address, network.status_in(_all_said(error))) from None
 
 
 def check_transfers() -> None:
     """Call this while a dataset is open, before keeping what was read: GDAL may have put no-data for what it lacked."""
-    if network.heard.is_cut:
+    if gdal.transfer_log.is_header_cut:
         raise RasterioError("a part of its header is missing")
 
 
@@ -132,14 +92,10 @@ def draws_on_network(dataset: Any) -> bool:
     definition = dataset.tags(ns="xml:VRT").get("xml:VRT", "") if dataset.driver == "VRT" else ""
     return any(
         map(
-            network.mentions_address,
+            gdal.mentions_address,
             [dataset.name, *re.findall(r"<Source(?:Filen|Dat)[^<]+", definition)],
         )
     )
-
-
-def _all_said(error: BaseException | None) -> str:
-    return f"{error} {_all_said(error.__cause__ or error.__context__)}" if error else ""
 
 
 def check_raw_sources(vrt: Any) -> None:

@@ -1,5 +1,6 @@
-"""A web server on loopback that serves a folder, gives tokens as Planetary Computer does, and fails on demand.
+"""A web server on loopback that serves a folder, and fails on demand.
 
+It gives tokens as Planetary Computer does, and guards /earthdata/ with a login as NASA does.
 It has a process of its own, since rasterio holds the GIL during some of its requests.
 """
 
@@ -7,16 +8,21 @@ import json
 import multiprocessing
 import re
 import threading
+from base64 import b64encode
 from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
+LOGIN_PAGE = b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>"
+
 
 class Fault(NamedTuple):
-    answer: int | str  # a status, "drop" to hang up at once, or "cut" to do so halfway
+    # A status; "drop" to hang up at once; "cut" to do so halfway; or "page" for a login page.
+    answer: int | str
     matching: str = ""  # a pattern for the path and query
     after: int = 0  # such requests that succeed first
     times: int = 10**9
@@ -76,6 +82,12 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         if isinstance(failure, int):
             return self.answer(failure)
+        if failure == "page":
+            return self.answer(200, LOGIN_PAGE)
+        if parts.path == "/login":
+            return self.log_in(parts.query)
+        if parts.path.startswith("/earthdata/") and "session" not in self.headers.get("Cookie", ""):
+            return self.answer(302, headers={"Location": f"/login?{parts.path}"})
         if parts.path.startswith(("/token/", "/sign")):
             token = f"sig=SECRET{len(state['seen'])}"
             href = f"{unquote(parts.query.removeprefix('href='))}?{token}"
@@ -85,6 +97,9 @@ class _Handler(BaseHTTPRequestHandler):
             )
         if not (file := state["folder"] / unquote(parts.path).lstrip("/")).is_file():
             return self.answer(404)
+        since = self.headers.get("If-Unmodified-Since")
+        if since and int(file.stat().st_mtime) > parsedate_to_datetime(since).timestamp():
+            return self.answer(412)
         span = (
             re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
             if state["has_ranges"]
@@ -98,6 +113,11 @@ class _Handler(BaseHTTPRequestHandler):
         return self.answer(206 if span else 200, content, headers, cut=failure == "cut")
 
     do_HEAD = do_PUT = do_CONNECT = do_GET
+
+    def log_in(self, path):
+        if self.headers.get("Authorization") != f"Basic {b64encode(b'user:SECRET').decode()}":
+            return self.answer(401, headers={"WWW-Authenticate": 'Basic realm="login"'})
+        return self.answer(302, headers={"Location": path, "Set-Cookie": "session=1; Path=/"})
 
     def answer(self, status, content=b"", headers=None, cut=False):
         body = b"" if self.command == "HEAD" else content[: len(content) // 2] if cut else content
@@ -126,7 +146,10 @@ def _serve(folder, pipe):
 
 @contextmanager
 def serving(folder):
-    """Tokens, buckets and credential look-ups all lead here. It is also the proxy, and refuses any other host."""
+    """Yield the server to which tokens, buckets and credential look-ups all lead.
+
+    It is also the proxy, and refuses any other host.
+    """
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
         target=_serve, args=(folder, theirs), daemon=True

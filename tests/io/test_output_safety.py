@@ -114,6 +114,15 @@ def test_of_runs_that_start_together_exactly_one_writes(tmp_path):
             assert list(path.parent.iterdir()) == [path]
 
 
+def test_a_claim_is_removed_once_a_rival_has_closed_its_lock(tmp_path, monkeypatch):
+    """Windows removes no file that is open, which the first two removals here imitate."""
+    removals = [lambda *_, **__: None, lambda *_, **__: None, shutil.rmtree]
+    monkeypatch.setattr(shutil, "rmtree", lambda *args, **kw: removals.pop(0)(*args, **kw))
+    with claiming([tmp_path / "map.tif"]):
+        assert list(tmp_path.glob(".*.claim"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_api_heeds_claims_and_other_names_stay_free(polygon_run, tmp_path):
     with claiming([tmp_path / "a.model"]):
         with pytest.raises(OutputError, match="Another run is writing"):

@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 from landcover.errors import InputError
 from landcover.io.archives import Archive, is_hidden
 from landcover.io.network import Address
-from landcover.io.rasters import open_raster, open_remote
+from landcover.io.rasters import open_raster
+from landcover.io.remote_rasters import open_remote
 
 ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".zip")
 

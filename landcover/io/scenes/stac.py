@@ -115,8 +115,8 @@ def is_stac(place: Path | Address) -> bool:
         if place.name.lower().endswith(ENDINGS) or re.search(
             r"/(items|search)(/[^/]+)?/?$(?<!\.tif)", str(place)
         ):
-            return not place.glance or _is_json(place.glance.start)
-        return bool(place.glance and _is_json(place.glance.start))
+            return not place.head_response or _is_json(place.head_response.start)
+        return bool(place.head_response and _is_json(place.head_response.start))
     is_readable = os.path.isfile(place) and os.access(place, os.R_OK)  # noqa: PTH113
     if not (is_readable and place.name.lower().endswith(ENDINGS)):
         return False
