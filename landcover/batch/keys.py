@@ -15,10 +15,11 @@ from typing import NamedTuple
 from landcover.batch.marks import digest
 from landcover.config import Config
 from landcover.core.tiles import tiles_of
-from landcover.errors import ModelError
+from landcover.errors import ModelError, NetworkError
 from landcover.io.input_files import files_behind
 from landcover.io.model_file import fingerprint
 from landcover.io.network import Address
+from landcover.io.remote_rasters import layout_digest
 from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.stac import Item
 from landcover.io.scenes.supplements import Supplement
@@ -113,10 +114,13 @@ def read_contents(files: Iterable[Path], locations: Sequence[Location] = ()) -> 
 def _sample_remote(remote: Address | Item) -> _Sample:
     if isinstance(remote, Item):
         return _Sample(remote.name, remote.version, 0)
-    response = remote.glance
+    response = remote.head_response
     if response:
         return _Sample(remote.name, digest(response.size, response.start.hex()), response.version)
-    return _Sample(remote.name, digest(str(remote)), 0)
+    try:
+        return _Sample(remote.name, digest(str(remote)), layout_digest(remote))
+    except NetworkError:  # mapping it will say why
+        return _Sample(remote.name, digest(str(remote)), 0)
 
 
 def _sample_file(path: Path) -> _Sample:

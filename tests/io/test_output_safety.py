@@ -28,7 +28,7 @@ STALLED = """
 import time
 from landcover.__main__ import run
 from landcover.io.maps import writing
-writing.codes_of = lambda *_: (print(flush=True), time.sleep(600))
+writing.MapSink.add = lambda *_: (print(flush=True), time.sleep(60))
 run()
 """
 
