@@ -137,8 +137,9 @@ class Address:
         with http.get(self.href, self, request, patient) as response:
             headers = response.headers
             has_ranges = response.status_code == 206
-            if has_ranges:
-                start = response.content  # only a connection that is read to its end is kept
+            if has_ranges:  # noqa: SIM108
+                # Only a connection that is read to its end is kept for the next request.
+                start = response.content
             else:
                 start = next(response.iter_content(_HEAD_BYTES), b"")
         length = headers.get("Content-Range", headers.get("Content-Length", ""))
