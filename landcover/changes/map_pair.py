@@ -58,8 +58,8 @@ def _refuse_image_band(class_map: ClassMap) -> None:
     for tile in tiles_of(class_map.info.grid.window):
         indices = class_map.read(tile)
         left = indices[:, :-1]
-        equal += np.count_nonzero((left >= 0) & (left == indices[:, 1:]))
-        compared += np.count_nonzero(left >= 0)
+        equal += int(np.count_nonzero((left >= 0) & (left == indices[:, 1:])))
+        compared += int(np.count_nonzero(left >= 0))
     if equal < _LEAST_EQUAL_SHARE * compared:
         raise InputError(
             f"{class_map.name} has {len(classes)} values that vary from pixel to pixel, so it is "
