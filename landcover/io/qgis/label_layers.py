@@ -1,4 +1,7 @@
-"""The labels in a map's QGIS project: the user's own files to edit, and a read-only copy that marks the doubtful."""
+"""The labels in a map's QGIS project.
+
+The user's own files are there to be edited. A read-only copy marks the doubtful labels.
+"""
 
 from __future__ import annotations
 
@@ -28,125 +31,174 @@ if TYPE_CHECKING:
 
 # QGIS cannot save to a CSV of points or into a zip, and would strip a KML file of its styles.
 _EDITABLE = (".gpkg", ".shp", ".geojson", ".json", ".sqlite")
-# QGIS draws one kind of geometry in a layer.
-_KINDS = {"points": ("Point", 0), "lines": ("LineString", 1), "polygons": ("Polygon", 2)}
 
 
-class Shown(NamedTuple):
+class _Kind(NamedTuple):
+    """A kind of geometry. QGIS draws only one kind in a layer."""
+
+    plural: str  # also the name of its layer in the copy
+    geometry_type: str
+    dimension: int
+
+
+_KINDS = (
+    _Kind("points", "Point", dimension=0),
+    _Kind("lines", "LineString", dimension=1),
+    _Kind("polygons", "Polygon", dimension=2),
+)
+
+
+class LabelLayers(NamedTuple):
+    """The `layers` for a project, from top to bottom, and what the user should be told."""
+
     layers: list[Layer]
     notes: list[str]
     warnings: list[str]
 
 
 def copy_path(map_path: Path, inputs: Sequence[Path]) -> tuple[Path, list[Path]]:
-    """Where the copy goes, and the files of that name which it passes over because they may hold a user's work."""
-    read, passed = {path.resolve() for path in inputs}, []
+    """Return a path for the copy of the labels, and the files that were passed over for it.
+
+    An earlier copy is passed over if it was edited, since it may hold the user's work. One that is
+    among the `inputs` is passed over too, but not listed.
+    """
+    input_files = {path.resolve() for path in inputs}
+    edited_copies = []
     for number in count(1):
-        path = map_path.with_name(
-            f"{map_path.stem}-labels{f'-{number}' if number > 1 else ''}.gpkg"
-        )
-        if path.resolve() in read:
+        ending = "-labels.gpkg" if number == 1 else f"-labels-{number}.gpkg"
+        path = map_path.with_name(map_path.stem + ending)
+        if path.resolve() in input_files:
             continue
         if not path.exists() or is_untouched(path):
             break
-        passed.append(path)
-    return path, passed
+        edited_copies.append(path)
+    return path, edited_copies
 
 
-def label_layers(map_path: Path, labels: Labels, doubts: Mapping[int, str], grid: Grid) -> Shown:
-    """Write the copy. `doubts` gives the class that each doubtful place was taken for."""
+def label_layers(
+    map_path: Path, labels: Labels, doubts: Mapping[int, str], grid: Grid
+) -> LabelLayers:
+    """Write the copy of the labels beside a map, and return the layers that show the labels.
+
+    `doubts` gives the class that the model predicts for each doubtful label, by its row in
+    `labels.places`. Labels from a raster have no layers.
+    """
     if labels.places is None:
-        return Shown([], [], [])
-    path, passed = copy_path(map_path, labels.files)
-    stated = labels.places.crs or labels.on(grid).crs
-    crs = CRS.from_user_input(stated) if stated else grid.crs
-    fixed = [layer.source for layer in labels.layers if not _is_editable(layer)]
-    marks, layers = [], []
-    for table in _write_copy(path, labels, doubts, crs):
-        _, dimension = _KINDS[table]
-        marks.append(Layer(f"Doubtful {table}", path, crs, [styles.doubt_style(dimension)], table))
-        if fixed:
-            style = _copy_style(labels.legend, dimension)
-            layers.append(Layer(f"Training {table} (read-only copy)", path, crs, [style], table))
-    own = [
-        shown
-        for layer in labels.layers
-        if _is_editable(layer)
-        for shown in _own_layers(layer, labels, crs)
-    ]
-    note = (
-        f"The project shows a read-only copy of {listed(source.name for source in fixed)}. "
-        "To edit labels in QGIS, save them as a GeoPackage and train on that."
-    )
-    warning = Message(
-        f"This run did not read {listed(passed)}, which may hold edits of yours and is kept. If it does, copy them "
-        f"into your labels, or train on it with {Option('field', 'class')}. If not, delete it."
-    )
-    return Shown([*marks, *own, *layers], [note] if fixed else [], [warning] if passed else [])
+        return LabelLayers(layers=[], notes=[], warnings=[])
+    path, edited_copies = copy_path(map_path, labels.files)
+    stated_crs = labels.places.crs or labels.on(grid).crs
+    crs = CRS.from_user_input(stated_crs) if stated_crs else grid.crs
+    kinds = _write_copy(path, labels, doubts, crs)
+
+    layers = []
+    for kind in kinds:
+        style = styles.doubt_style(kind.dimension)
+        layers.append(Layer(f"Doubtful {kind.plural}", path, crs, [style], table=kind.plural))
+    for layer in labels.layers:
+        if _is_editable(layer):
+            layers += _editable_layers(layer, labels, crs)
+
+    notes = []
+    read_only = [layer.source.name for layer in labels.layers if not _is_editable(layer)]
+    if read_only:
+        for kind in kinds:
+            name = f"Training {kind.plural} (read-only copy)"
+            style = _copy_style(labels.legend, kind)
+            layers.append(Layer(name, path, crs, [style], table=kind.plural))
+        notes.append(
+            f"The project shows a read-only copy of {listed(read_only)}. "
+            "To edit labels in QGIS, save them as a GeoPackage and train on that."
+        )
+
+    warnings: list[str] = []
+    if edited_copies:
+        warnings.append(
+            Message(
+                f"This run did not read {listed(edited_copies)}, which may hold edits of yours "
+                "and is kept. If it does, copy them into your labels, or train on it with "
+                f"{Option('field', 'class')}. If not, delete it."
+            )
+        )
+    return LabelLayers(layers, notes, warnings)
 
 
-def _copy_style(legend: Legend, dimension: int) -> Element:
-    return styles.label_style(
-        legend, dimension, "class", {index: [name] for index, name in enumerate(legend.names)}
-    )
+def _copy_style(legend: Legend, kind: _Kind) -> Element:
+    spellings = {index: [name] for index, name in enumerate(legend.names)}
+    return styles.label_style(legend, kind.dimension, "class", spellings)
 
 
 def _is_editable(layer: LabelLayer) -> bool:
     return layer.source.path is not None and layer.source.path.suffix.lower() in _EDITABLE
 
 
-def _own_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Layer]:
-    source, field = layer.source, layer.field
+def _editable_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list[Layer]:
+    """A layer for each kind of geometry in one of the user's own files."""
+    source = layer.source
     assert source.path is not None
+    if source.features.crs:
+        crs = CRS.from_user_input(source.features.crs)
     table = layer_name(source.path, source.layer)
-    declared = pyogrio.read_info(source.path, layer=table)["geometry_type"]
-    cells = source.fields[field].astype(str).tolist() if field else [""] * len(layer.classes)
-    values: dict[int, list[str]] = {}
-    for index, cell in dict.fromkeys(zip(layer.classes.tolist(), cells, strict=True)):
-        if index >= 0:
-            values.setdefault(index, []).append(cell)
-    crs = CRS.from_user_input(source.features.crs) if source.features.crs else crs
-    dimensions, layers = shapely.get_dimensions(source.features.geometry.to_numpy()), []
-    for plural, (kind, dimension) in _KINDS.items():
-        if dimension in dimensions:
-            style = [styles.label_style(labels.legend, dimension, field, values)]
-            style += [styles.class_form(field)] if field else []
-            name = (
-                f"Training {plural}: {source.path.stem}"
-                if len(labels.layers) > 1
-                else f"Training {plural}"
-            )
-            only = None if kind in declared else kind
-            layers.append(Layer(name, source.path, crs, style, table, editable=True, geometry=only))
+    declared_type = pyogrio.read_info(source.path, layer=table)["geometry_type"]
+    dimensions = shapely.get_dimensions(source.features.geometry.to_numpy())
+    spellings = _spellings(layer)
+
+    layers = []
+    for kind in _KINDS:
+        if kind.dimension not in dimensions:
+            continue
+        name = f"Training {kind.plural}"
+        if len(labels.layers) > 1:
+            name += f": {source.path.stem}"
+        style = [styles.label_style(labels.legend, kind.dimension, layer.field, spellings)]
+        if layer.field:
+            style.append(styles.class_form(layer.field))
+        # QGIS must be told which kind to draw, unless the file declares that it has only this one.
+        geometry = None if kind.geometry_type in declared_type else kind.geometry_type
+        layers.append(Layer(name, source.path, crs, style, table, editable=True, geometry=geometry))
     return layers
+
+
+def _spellings(layer: LabelLayer) -> dict[int, list[str]]:
+    """The values in the class field that mean each class, by its index in the legend."""
+    if layer.field:
+        values = layer.source.fields[layer.field].astype(str).tolist()
+    else:
+        values = [""] * len(layer.classes)
+    distinct_pairs = dict.fromkeys(zip(layer.classes.tolist(), values, strict=True))
+    spellings: dict[int, list[str]] = {}
+    for class_index, value in distinct_pairs:
+        if class_index >= 0:
+            spellings.setdefault(class_index, []).append(value)
+    return spellings
 
 
 def _write_copy(
     path: Path, labels: Labels, doubts: Mapping[int, str], crs: CRS | None
-) -> list[str]:
-    """Write the labels with their doubts, and return the names of the file's layers."""
+) -> list[_Kind]:
+    """Write the labels with their doubts, a layer for each kind, and return the kinds."""
     places = labels.places
     assert places is not None
-    geometry, features = places.geometry.to_numpy(), places["feature"].to_numpy()
-    mapped_as = pa.array(map(doubts.get, range(len(places))), pa.string())
-    columns = {
-        "feature": pa.array(features if features.dtype.kind in "iu" else features.astype(str)),
-        "class": pa.array(np.array(labels.legend.names)[places["class_index"]]),
-        "mapped_as": mapped_as,
-        "doubtful": mapped_as.is_valid(),
-    }
-    rows, tables = pa.table(columns | {GEOMETRY: shapely.to_wkb(geometry)}), []
+    geometries = places.geometry.to_numpy()
+    feature_ids = places["feature"].to_numpy()
+    if not np.issubdtype(feature_ids.dtype, np.integer):
+        feature_ids = feature_ids.astype(str)
+    mapped_as = pa.array([doubts.get(row) for row in range(len(places))], pa.string())
+    rows = pa.table(
+        {
+            "feature": pa.array(feature_ids),
+            "class": pa.array(np.array(labels.legend.names)[places["class_index"]]),
+            "mapped_as": mapped_as,
+            "doubtful": mapped_as.is_valid(),
+            GEOMETRY: shapely.to_wkb(geometries),
+        }
+    )
+
+    dimensions = shapely.get_dimensions(geometries)
+    kinds = [kind for kind in _KINDS if kind.dimension in dimensions]
     with writing_geopackage(path) as scratch:
-        for table, (kind, dimension) in _KINDS.items():
-            if (chosen := shapely.get_dimensions(geometry) == dimension).any():
-                add_layer(
-                    scratch,
-                    table,
-                    rows.filter(chosen),
-                    kind,
-                    crs,
-                    _copy_style(labels.legend, dimension),
-                )
-                tables.append(table)
+        for kind in kinds:
+            rows_of_kind = rows.filter(dimensions == kind.dimension)
+            style = _copy_style(labels.legend, kind)
+            add_layer(scratch, kind.plural, rows_of_kind, kind.geometry_type, crs, style)
         seal(scratch)
-    return tables
+    return kinds

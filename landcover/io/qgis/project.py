@@ -1,4 +1,4 @@
-"""QGIS projects, such as the one beside a map. Their paths are relative, so that their folder can be moved."""
+"""Writing QGIS projects. Their paths are relative, so that their folder can be moved."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ _SMALLEST_OUTLINED_PIXEL_METRES = 0.001
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of a project. Its `style` is made of parts from `styles`."""
+
     name: str
     path: Path
     crs: CRS | None
@@ -42,12 +44,12 @@ class Layer:
 
 
 def qgis_project_files(map_path: Path) -> list[Path]:
-    """The project and its picture of the scene."""
+    """Return the paths of the project beside a map, and of its picture of the scene."""
     return [map_path.with_name(map_path.stem + ending) for ending in (".qgs", "-scene.tif")]
 
 
 def dated_picture_file(change_map: Path, date: str) -> Path:
-    """A change map's picture of the scene "before" or "after"."""
+    """Return the path of a change map's picture of the scene "before" or "after"."""
     return change_map.with_name(f"{change_map.stem}-{date}-scene.tif")
 
 
@@ -61,15 +63,17 @@ def write_qgis_project(
     labels: Sequence[Layer] = (),
     workers: int | None = None,
 ) -> Path:
-    """Write a project beside the map. The layers of `labels` go on top."""
+    """Write a project beside a map, with a picture of the scene, and return its path.
+
+    From top to bottom it has the layers of `labels`, the objects if they are a GeoPackage, the
+    confidence raster, the map and the scene.
+    """
     project, picture = qgis_project_files(map_path)
     grid = scene.grid
     layers = list(labels)
     if objects and objects.suffix.lower() == ".gpkg":
-        outlines, scale = (
-            styles.outline_style("#202020", 0.1),
-            grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES,
-        )
+        outlines = styles.outline_style("#202020", millimetres=0.1)
+        scale = grid.pixel_metres / _SMALLEST_OUTLINED_PIXEL_METRES
         layers.append(
             Layer("Objects", objects, grid.crs, [outlines], object_files.LAYER, min_scale=scale)
         )
@@ -84,6 +88,7 @@ def write_qgis_project(
 
 
 def write_picture(path: Path, scene: Scene, workers: int | None, name: str = "Scene") -> Layer:
+    """Write the scene as an 8-bit GeoTIFF in false colour, and return its layer."""
     colours = FalseColour.of(scene, SWIR_BANDS)
 
     def paint(tile: Window) -> tuple[Window, np.ndarray]:
@@ -100,6 +105,7 @@ def write_picture(path: Path, scene: Scene, workers: int | None, name: str = "Sc
 
 
 def picture_layer(path: Path, name: str) -> Layer:
+    """Return the layer of a file from `write_picture`. Its title names the three bands."""
     with open_raster(path) as dataset:
         title = f"{name} ({', '.join(filter(None, dataset.descriptions))})"
         return Layer(title, path, dataset.crs, [styles.composite_style((1, 2, 3), [(0, 255)] * 3)])
@@ -115,9 +121,12 @@ def write_project(
     root = Element("qgis", version=QGIS_VERSION, projectname=title)
     add(root, "title", title)
     _add_crs(add(root, "projectCrs"), grid.crs)
-    tree, stored = add(root, "layer-tree-group"), add(root, "projectlayers")
+    tree = add(root, "layer-tree-group")
+    definitions = add(root, "projectlayers")
     for number, layer in enumerate(layers):
-        _add_layer(tree, stored, f"landcover_layer_{number}", layer, folder or path.parent)
+        layer_id = f"landcover_layer_{number}"
+        _add_tree_node(tree, layer_id, layer)
+        _add_definition(definitions, layer_id, layer, folder or path.parent)
     canvas = add(root, "mapcanvas", name="theMapCanvas")
     _add_crs(add(canvas, "destinationsrs"), grid.crs)
     bounds = dict(zip(("xmin", "ymin", "xmax", "ymax"), grid.bounds, strict=True))
@@ -127,40 +136,42 @@ def write_project(
     _add_crs(add(root, "ProjectViewSettings/DefaultViewExtent", **bounds), grid.crs)
     properties = add(root, "properties")
     add(properties, "Paths/Absolute", "false", type="bool")
-    add(
-        properties, "SpatialRefSys/ProjectionsEnabled", 1, type="int"
-    )  # QGIS ignores the project's CRS without it
+    # QGIS ignores the project's CRS without this.
+    add(properties, "SpatialRefSys/ProjectionsEnabled", 1, type="int")
     write_text(path, xml_text(root))
 
 
-def _add_layer(tree: Element, stored: Element, key: str, layer: Layer, folder: Path) -> None:
-    source = _relative(layer.path, folder) + (f"|layername={layer.table}" if layer.table else "")
-    source += f"|geometrytype={layer.geometry}" if layer.geometry else ""
-    kind, provider = ("vector", "ogr") if layer.table else ("raster", "gdal")
-    checked = "Qt::Checked" if layer.shown else "Qt::Unchecked"
+def _add_tree_node(tree: Element, layer_id: str, layer: Layer) -> None:
     add(
         tree,
         "layer-tree-layer",
-        id=key,
+        id=layer_id,
         name=layer.name,
-        checked=checked,
+        checked="Qt::Checked" if layer.shown else "Qt::Unchecked",
         expanded=int(layer.shown),
     )
-    scales = {
-        "hasScaleBasedVisibilityFlag": int(layer.min_scale > 0),
-        "minScale": layer.min_scale,
-        "maxScale": 0,
-    }
+
+
+def _add_definition(definitions: Element, layer_id: str, layer: Layer, folder: Path) -> None:
+    source = _relative(layer.path, folder)
+    if layer.table:
+        source += f"|layername={layer.table}"
+    if layer.geometry:
+        source += f"|geometrytype={layer.geometry}"
     element = add(
-        stored, "maplayer", type=kind, labelsEnabled=1, readOnly=int(not layer.editable), **scales
+        definitions,
+        "maplayer",
+        type="vector" if layer.table else "raster",
+        labelsEnabled=1,
+        readOnly=int(not layer.editable),
+        hasScaleBasedVisibilityFlag=int(layer.min_scale > 0),
+        minScale=layer.min_scale,
+        maxScale=0,
     )
-    for tag, text in {
-        "id": key,
-        "datasource": source,
-        "layername": layer.name,
-        "provider": provider,
-    }.items():
-        add(element, tag, text)
+    add(element, "id", layer_id)
+    add(element, "datasource", source)
+    add(element, "layername", layer.name)
+    add(element, "provider", "ogr" if layer.table else "gdal")
     _add_crs(add(element, "srs"), layer.crs)
     if not layer.table:
         add(element, "noData/noDataList", bandNo=1, useSrcNoData=1)
@@ -171,12 +182,14 @@ def _add_crs(parent: Element, crs: CRS | None) -> None:
     element = add(parent, "spatialrefsys")
     if crs:
         add(element, "wkt", crs.to_wkt(version="WKT2_2019"))
-        if authority := crs.to_authority(confidence_threshold=100):
+        authority = crs.to_authority(confidence_threshold=100)
+        if authority:
             add(element, "authid", ":".join(authority))
 
 
 def _relative(path: Path, folder: Path) -> str:
-    path, folder = path.resolve(), folder.resolve()
-    if path.drive != folder.drive:
+    path = path.resolve()
+    folder = folder.resolve()
+    if path.drive != folder.drive:  # On Windows, no relative path leads to another drive.
         return path.as_posix()
     return f"./{Path(os.path.relpath(path, folder)).as_posix()}"

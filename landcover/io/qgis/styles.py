@@ -14,35 +14,48 @@ QGIS_VERSION = "3.22.0"
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
+_SYMBOL_KINDS = ("marker", "line", "fill")  # by the dimension of the geometry
+_MAGENTA = "#ff00ff"
 _CONFIDENCE_RAMP = {0: "#67001f", 40: "#d6404d", 70: "#fdc877", 100: "#ffffff"}
 
 
 def add(parent: Element, path: str, text: object = None, /, **attributes: object) -> Element:
-    """Nest the tags of `path`, such as "a/b", below `parent`. The last one gets the text and attributes."""
+    """Nest the tags of `path`, such as "a/b", below `parent`, and return the innermost.
+
+    That element gets the text and the attributes.
+    """
     for tag in path.split("/"):
         parent = SubElement(parent, tag)
     parent.attrib.update({name: str(value) for name, value in attributes.items()})
-    parent.text = None if text is None else str(text)
+    if text is not None:
+        parent.text = str(text)
     return parent
 
 
 def xml_text(root: Element) -> str:
+    """Return an element as indented XML. A character that XML forbids is replaced."""
     indent(root)
     return _NOT_IN_XML.sub("\ufffd", tostring(root, encoding="unicode")) + "\n"
 
 
 def qml(*style: Element) -> str:
+    """Return the text of a `.qml` file with the parts of one layer's style."""
     root = Element("qgis", version=QGIS_VERSION)
     root.extend(style)
     return f"{STYLE_MARK}\n{xml_text(root)}"
 
 
 def rgb(colour: str) -> tuple[int, ...]:
+    """Return the red, green and blue of a colour, each from 0 to 255.
+
+    >>> rgb("#1b7837")
+    (27, 120, 55)
+    """
     return tuple(bytes.fromhex(colour[1:]))
 
 
 def class_style(legend: Legend, clear: int | None = None) -> Element:
-    """The class whose code is `clear` lets the layers below show."""
+    """Return the style of a map. The class whose code is `clear` is transparent."""
     pipe, renderer = _raster_style("paletted", band=1)
     palette = add(renderer, "colorPalette")
     for land in legend.classes:
@@ -59,6 +72,7 @@ def class_style(legend: Legend, clear: int | None = None) -> Element:
 
 
 def confidence_style() -> Element:
+    """Return the style of a confidence raster: dark red at 0%, and white at 100%."""
     pipe, renderer = _raster_style(
         "singlebandpseudocolor", band=1, classificationMin=0, classificationMax=100
     )
@@ -75,7 +89,12 @@ def confidence_style() -> Element:
 
 
 def composite_style(bands: Sequence[int], limits: Sequence[Sequence[float]]) -> Element:
-    """Three bands, counted from 1, as red, green and blue, each stretched between its two `limits`."""
+    """Return the style of a colour composite.
+
+    Args:
+        bands: The bands to show as red, green and blue, counted from 1.
+        limits: For each of them, the values that are drawn darkest and brightest.
+    """
     channels = ("red", "green", "blue")
     numbers = {f"{channel}Band": band for channel, band in zip(channels, bands, strict=True)}
     pipe, renderer = _raster_style("multibandcolor", **numbers)
@@ -88,8 +107,10 @@ def composite_style(bands: Sequence[int], limits: Sequence[Sequence[float]]) -> 
 
 
 def object_style(legend: Legend) -> Element:
+    """Return the style that fills each object with the colour of its `class_code`."""
     renderer = Element("renderer-v2", type="categorizedSymbol", attr="class_code")
-    categories, symbols = add(renderer, "categories"), add(renderer, "symbols")
+    categories = add(renderer, "categories")
+    symbols = add(renderer, "symbols")
     for number, land in enumerate(legend.classes):
         add(categories, "category", symbol=number, value=land.code, label=land.name, render="true")
         # An edge of the fill's own colour hides the hairlines between neighbours.
@@ -100,6 +121,7 @@ def object_style(legend: Legend) -> Element:
 
 
 def outline_style(colour: str, millimetres: float) -> Element:
+    """Return the style of polygons with no fill, and an outline of this width."""
     renderer = Element("renderer-v2", type="singleSymbol")
     _symbol(
         add(renderer, "symbols"),
@@ -113,66 +135,74 @@ def outline_style(colour: str, millimetres: float) -> Element:
 
 
 def label_style(
-    legend: Legend, dimension: int, field: str | None, values: Mapping[int, Sequence[str]]
+    legend: Legend, dimension: int, field: str | None, spellings: Mapping[int, Sequence[str]]
 ) -> Element:
-    """Labels in their class's colour. `values` gives the spellings of each class in `field`; new ones are yellow."""
-    renderer = Element("renderer-v2", type="RuleRenderer")
-    rules, symbols = add(renderer, "rules", key="labels"), add(renderer, "symbols")
+    """Return the style that draws labels in their class's colour, and any other in yellow.
+
+    Args:
+        legend: The classes.
+        dimension: 0 for points, 1 for lines and 2 for polygons.
+        field: The class field, or None if all the labels are of one class.
+        spellings: The values in `field` that mean each class, by its index in the legend.
+    """
     entries = []
-    for index, spellings in sorted(values.items()):
-        literals = ", ".join(
-            "'" + text.replace("\\", "\\\\").replace("'", "''") + "'" for text in spellings
-        )
-        test = '"{}" IN ({})'.format(field.replace('"', '""'), literals) if field else "TRUE"
-        entries.append((legend.classes[index].name, legend.classes[index].colour, test))
-    for number, (name, colour, test) in enumerate([*entries, ("Other", "#ffff00", "ELSE")]):
-        add(rules, "rule", key=number, symbol=number, label=name, filter=test)
-        # A black and white casing shows on any ground, and on a map of the label's own colour.
-        if dimension == 1:
-            symbol = _symbol(symbols, number, "line", line_color="#ffffff", line_width=1.8)
-            _symbol_layer(symbol, "line", line_color="#000000", line_width=1.2)
-            _symbol_layer(symbol, "line", line_color=colour, line_width=0.6)
-        else:
-            kind = "fill" if dimension else "marker"
-            symbol = _symbol(
-                symbols,
-                number,
-                kind,
-                color=colour,
-                outline_color="#ffffff",
-                outline_width=0.9,
-                size=2,
-            )
-            _symbol_layer(
-                symbol, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2
-            )
+    for index, values in sorted(spellings.items()):
+        land = legend.classes[index]
+        entries.append((land.name, land.colour, _filter_for(field, values)))
+    entries.append(("Other", "#ffff00", "ELSE"))
+
+    renderer, rules, symbols = _rule_style()
+    for number, (name, colour, expression) in enumerate(entries):
+        add(rules, "rule", key=number, symbol=number, label=name, filter=expression)
+        _label_symbol(symbols, number, _SYMBOL_KINDS[dimension], colour)
     return renderer
 
 
-def doubt_style(dimension: int) -> Element:
-    """A heavy magenta edge around the labels that are `doubtful`, and nothing for the rest."""
-    renderer = Element("renderer-v2", type="RuleRenderer")
-    add(
-        add(renderer, "rules", key="labels"),
-        "rule",
-        key=0,
-        symbol=0,
-        label="Doubtful",
-        filter='"doubtful"',
-    )
-    edge = {"color": "0,0,0,0", "outline_color": "#ff00ff", "outline_width": 0.8, "size": 3.6}
-    if dimension == 1:  # to either side, so that its class still shows
-        symbol = _symbol(
-            add(renderer, "symbols"), 0, "line", line_color="#ff00ff", line_width=0.6, offset=0.9
-        )
-        _symbol_layer(symbol, "line", line_color="#ff00ff", line_width=0.6, offset=-0.9)
+def _filter_for(field: str | None, values: Sequence[str]) -> str:
+    """The QGIS expression that is true where `field` has one of these values."""
+    if not field:
+        return "TRUE"
+    escaped_field = field.replace('"', '""')
+    escaped_values = [value.replace("\\", "\\\\").replace("'", "''") for value in values]
+    literals = ", ".join(f"'{value}'" for value in escaped_values)
+    return f'"{escaped_field}" IN ({literals})'
+
+
+def _label_symbol(symbols: Element, number: int, kind: str, colour: str) -> None:
+    """A black and white edge shows on any scene, and on a map of the label's own colour."""
+    if kind == "line":
+        symbol = _symbol(symbols, number, kind, line_color="#ffffff", line_width=1.8)
+        _symbol_layer(symbol, kind, line_color="#000000", line_width=1.2)
+        _symbol_layer(symbol, kind, line_color=colour, line_width=0.6)
     else:
-        _symbol(add(renderer, "symbols"), 0, "fill" if dimension else "marker", **edge)
+        symbol = _symbol(
+            symbols, number, kind, color=colour, outline_color="#ffffff", outline_width=0.9, size=2
+        )
+        _symbol_layer(
+            symbol, kind, color=colour, outline_color="#000000", outline_width=0.3, size=2
+        )
+
+
+def doubt_style(dimension: int) -> Element:
+    """Return the style that draws a magenta edge around the labels that are `doubtful`.
+
+    `dimension` is 0 for points, 1 for lines and 2 for polygons. Other labels are not drawn.
+    """
+    renderer, rules, symbols = _rule_style()
+    add(rules, "rule", key=0, symbol=0, label="Doubtful", filter='"doubtful"')
+    kind = _SYMBOL_KINDS[dimension]
+    if kind == "line":  # The edge runs on either side, so that the line's class still shows.
+        symbol = _symbol(symbols, 0, kind, line_color=_MAGENTA, line_width=0.6, offset=0.9)
+        _symbol_layer(symbol, kind, line_color=_MAGENTA, line_width=0.6, offset=-0.9)
+    else:
+        _symbol(
+            symbols, 0, kind, color="0,0,0,0", outline_color=_MAGENTA, outline_width=0.8, size=3.6
+        )
     return renderer
 
 
 def drawing_style() -> list[Element]:
-    """For labels being drawn: outlines that show their `class`, and its form."""
+    """Return the style for labels being drawn: outlines with their `class`, and its form."""
     captions = Element("labeling", type="simple")
     text = add(
         captions, "settings/text-style", fieldName="class", fontSize=10, textColor="0,0,0,255"
@@ -182,14 +212,17 @@ def drawing_style() -> list[Element]:
 
 
 def class_form(field: str) -> Element:
-    """A form that offers the classes typed so far."""
+    """Return the form in which `field` offers the classes typed so far."""
     form = Element("fieldConfiguration")
     add(_widget(form, field, "UniqueValues"), "Option", name="Editable", type="bool", value="true")
     return form
 
 
 def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> list[Element]:
-    """For points to label: a ring that leaves its pixel in sight, a list of `names`, and no view of `hidden` fields."""
+    """Return the style for sample points: a ring that leaves its pixel in sight.
+
+    In the form, `field` is a list of the class `names`. The `hidden` fields are not shown.
+    """
     ring = Element("renderer-v2", type="singleSymbol")
     _symbol(
         add(ring, "symbols"),
@@ -200,13 +233,14 @@ def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> lis
         outline_width=0.5,
         size=4,
     )
-    form, table = Element("fieldConfiguration"), Element("attributetableconfig")
+    form = Element("fieldConfiguration")
     choices = add(_widget(form, field, "ValueMap"), "Option", name="map", type="List")
     # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.
     for name, value in [("(not labelled)", _QGIS_NULL), *zip(names, names, strict=True)]:
         add(add(choices, "Option", type="Map"), "Option", name=name, value=value, type="QString")
     for name in hidden:
         add(add(form, "field", name=name), "editWidget", type="Hidden")
+    table = Element("attributetableconfig")
     columns = add(table, "columns")
     for name in ("point", field, *hidden):
         add(columns, "column", name=name, type="field", width=-1, hidden=int(name in hidden))
@@ -219,7 +253,14 @@ def _widget(form: Element, field: str, kind: str) -> Element:
     return add(widget, "config/Option", type="Map")
 
 
+def _rule_style() -> tuple[Element, Element, Element]:
+    """An empty rule-based renderer, and its elements for the rules and for their symbols."""
+    renderer = Element("renderer-v2", type="RuleRenderer")
+    return renderer, add(renderer, "rules", key="labels"), add(renderer, "symbols")
+
+
 def _raster_style(kind: str, **attributes: object) -> tuple[Element, Element]:
+    """An empty raster style, and the renderer inside it."""
     pipe = Element("pipe")
     return pipe, add(pipe, "rasterrenderer", type=kind, opacity=1, alphaBand=-1, **attributes)
 
