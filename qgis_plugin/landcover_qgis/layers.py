@@ -1,4 +1,4 @@
-"""Layers and their files: where a layer's data lie, and how it is styled."""
+"""Working with layers: their files, their styles, and their order."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from qgis.core import (
     QgsFields,
     QgsMapLayer,
     QgsProcessingException,
+    QgsProject,
     QgsProviderRegistry,
     QgsVectorFileWriter,
 )
@@ -75,3 +76,19 @@ def set_source(layer: QgsMapLayer, source: str, load_style: bool = False) -> Non
         layer.loadDefaultStyle()
         layer.setOpacity(opacity)
     layer.triggerRepaint()
+
+
+def move_above(layer: QgsMapLayer, other: QgsMapLayer) -> None:
+    """Have the open project draw `layer` directly over `other`."""
+    root = QgsProject.instance().layerTreeRoot()
+    if root.hasCustomLayerOrder():
+        order = [listed for listed in root.customLayerOrder() if listed is not layer]
+        order.insert(order.index(other), layer)
+        root.setCustomLayerOrder(order)
+        return
+    node = root.findLayer(layer)
+    target = root.findLayer(other)
+    group = target.parent()
+    # The copy goes in first, since QGIS closes a layer that has no place in the tree.
+    group.insertChildNode(group.children().index(target), node.clone())
+    node.parent().removeChildNode(node)

@@ -5,10 +5,18 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProcessingLayerPostProcessorInterface
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsProject,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtXml import QDomDocument
 
 from . import layers
@@ -68,7 +76,19 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
             layer.loadDefaultStyle()
         else:
             layers.restyle(layer, self._style)
+        if isinstance(layer, QgsVectorLayer) and layer.isSpatial():
+            # Rasters of the same run may yet be loaded over it.
+            QTimer.singleShot(0, partial(_move_to_top_of_group, layer.id()))
         self._waiting.remove(self)
+
+
+def _move_to_top_of_group(layer_id: str) -> None:
+    node = QgsProject.instance().layerTreeRoot().findLayer(layer_id)
+    if node is None:
+        return
+    top_node = node.parent().findLayers()[0]
+    if top_node.layerId() != layer_id:
+        layers.move_above(node.layer(), top_node.layer())
 
 
 def write_column_types(table: Path) -> None:

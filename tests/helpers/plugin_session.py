@@ -193,4 +193,6 @@ def run_checks(path):
         except Exception:
             outcomes[name] = traceback.format_exc()
         (HERE / f"{Path(path).stem}.json").write_text(json.dumps(outcomes))
-    os._exit(0)  # QGIS would ask whether to save.
+    buttons = QMessageBox.StandardButton
+    with answering(buttons.Discard, buttons.Yes):
+        iface.actionExit().trigger()

@@ -1,7 +1,8 @@
 """Run by QGIS's own Python: open a file as QGIS would, render it, and describe it in JSON.
 
-Usage: qgis_probe.py FILE FOLDER [LAYER CLASS WKT]. Each layer is drawn to FOLDER/<number>.png, and the visible ones to
-all.png. The last three add a feature to a project's layer and save it; QGIS then ends without closing the file.
+Usage: qgis_probe.py FILE FOLDER [LAYER CLASS WKT]. Each layer is drawn to FOLDER/<number>.png,
+and the visible ones to all.png. The last three arguments add a feature to a project's layer and
+save it; QGIS then ends without closing the file.
 """
 
 import json

@@ -33,12 +33,14 @@ SESSIONS = Path(__file__).parent / "in_qgis"
 QGIS = shutil.which(os.environ.get("LANDCOVER_QGIS", "qgis"))
 DATA = "données d'été"
 SHORT = "--set", "search.iterations=1", "--set", "score.iterations=1", "--set", "score.folds=2"
-# With no news feed, QGIS asks nothing of the network.
+# With these settings, QGIS asks nothing of the network.
 SETTINGS = r"""
 [core]
 NewsFeed\httpsfeedqgisorg\disabled=true
 [app]
 news-feed\items\httpsfeedqgisorg\disabled=true
+[fonts]
+downloadMissingFonts=false
 [plugins]
 automatically-check-for-updates=false
 [plugin-manager]
@@ -98,6 +100,8 @@ def environment(folder, programs):
         "PATH": os.pathsep.join(map(str, path)),
         "QT_QPA_PLATFORM": "xcb",
         "PIP_NO_INDEX": "1",
+        "UV_OFFLINE": "1",
+        "PROJ_NETWORK": "OFF",
         "QGIS_CUSTOM_CONFIG_PATH": str(folder / "réglages de QGIS"),
         "PLUGIN_SESSION": str(folder),
         "PLUGIN_LIBRARIES": sysconfig.get_path("purelib"),
@@ -115,12 +119,13 @@ def run_qgis(folder, session):
     )
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x1024x24"]
     options = ["--nologo", "--noversioncheck", "--globalsettingsfile", folder / "settings.ini"]
-    subprocess.run(
+    ended = subprocess.run(
         [*screen, "timeout", "1800", QGIS, *options, "--code", folder / "start.py"],
         env=environment(folder, "python" if session == "set_up" else "current"),
         cwd=folder,
         check=False,
     )
+    (folder / f"{session}.exit").write_text(str(ended.returncode))
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +169,10 @@ def test_in_qgis(folder_after, session, check):
     outcome = outcomes.get(f"check_{check}", "QGIS ended before this check did")
     if outcome != "passed":
         pytest.fail(outcome, pytrace=False)
+
+
+def test_qgis_ends_cleanly_when_restarted_with_the_panel_open(folder_after):
+    assert (folder_after("restarted") / "restarted.exit").read_text() == "0"
 
 
 def test_the_maps_equal_the_commands(folder_after, cli, tmp_path):

@@ -160,10 +160,9 @@ def _editable_layers(layer: LabelLayer, labels: Labels, crs: CRS | None) -> list
 
 def _spellings(layer: LabelLayer) -> dict[int, list[str]]:
     """The values in the class field that mean each class, by its index in the legend."""
+    values = [""] * len(layer.classes)
     if layer.field:
         values = layer.source.fields[layer.field].astype(str).tolist()
-    else:
-        values = [""] * len(layer.classes)
     distinct_pairs = dict.fromkeys(zip(layer.classes.tolist(), values, strict=True))
     spellings: dict[int, list[str]] = {}
     for class_index, value in distinct_pairs:

@@ -163,7 +163,7 @@ def _class_item(value: Any, count: int, mapped_class: dict[str, Any] | None) -> 
     swatch.fill(QColor("transparent"))
     if mapped_class is not None:
         swatch.fill(QColor(mapped_class["colour"]))
-        if mapped_class["name"] != mapped_class["label"]:
+        if mapped_class["name"] not in (mapped_class["label"], title):
             title += f", shown as {mapped_class['name']}"
     item = QListWidgetItem(QIcon(swatch), f"{title} ({count})")
     item.setData(_CLASS_VALUE, value)

@@ -26,6 +26,7 @@ from qgis.core import (
 from qgis.gui import QgsMapToolCapture, QgsMapToolDigitizeFeature
 from qgis.PyQt.QtCore import QVariant
 from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtWidgets import QApplication
 
 from ..layers import new_geopackage
 
@@ -56,6 +57,8 @@ def show_as_outlines(layer: QgsVectorLayer, field: str) -> None:
     captions = QgsPalLayerSettings()
     captions.fieldName = field
     text_format = captions.format()
+    # The default font of some builds is not installed, and QGIS would try to download it.
+    text_format.setFont(QApplication.font())
     text_format.buffer().setEnabled(True)
     text_format.setSize(8)
     captions.setFormat(text_format)
@@ -83,7 +86,9 @@ def is_validation_sample(layer: QgsVectorLayer) -> bool:
 
 
 def class_counts(layer: QgsVectorLayer, field: str) -> Counter[Any]:
-    """Count the labels of each class, by its value in `field`."""
+    """Count the labels of each class, by its value in `field`, if there is such a field."""
+    if field not in layer.fields().names():
+        return Counter()
     request = _without_geometry().setSubsetOfAttributes([field], layer.fields())
     values = (feature[field] for feature in layer.getFeatures(request))
     return Counter(value for value in values if value not in (NULL, None, ""))

@@ -45,10 +45,24 @@ def current_classes(run: Run | None, class_field: str) -> list[dict[str, Any]]:
 
 def find_class(classes: list[dict[str, Any]], value: Any) -> dict[str, Any] | None:
     """Return the class that a value of the class field stands for."""
-    for land in classes:
-        if str(value).strip().casefold() == land["label"].casefold() or value == land["code"]:
-            return land
+    text = str(value).strip().casefold()
+    for key in ("label", "name", "code"):
+        for land in classes:
+            if text == str(land[key]).casefold():
+                return land
     return None
+
+
+def without_removed(
+    classes: list[dict[str, Any]], earlier_values: list[str], values: list[str]
+) -> list[dict[str, Any]]:
+    """Leave out the classes that had labels and now have none, as the command would warn of them.
+
+    `earlier_values` and `values` are those of the class field at the last run and now.
+    """
+    labelled_before = [find_class(classes, value) for value in earlier_values]
+    labelled_now = [find_class(classes, value) for value in values]
+    return [land for land in classes if land in labelled_now or land not in labelled_before]
 
 
 def as_setting(classes: list[dict[str, Any]]) -> str:

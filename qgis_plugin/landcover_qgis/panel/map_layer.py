@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from qgis.core import (
     QgsFillSymbolLayer,
-    QgsLayerTreeLayer,
     QgsMapLayer,
     QgsPalettedRasterRenderer,
     QgsProject,
@@ -54,11 +53,11 @@ def _bring_into_view(map_layer: QgsRasterLayer, labels: QgsVectorLayer) -> None:
         if layer is map_layer:
             break
         if layer is not labels and _covers(layer):
-            _move_above(map_layer, layer)
+            layers.move_above(map_layer, layer)
             break
     order = root.layerOrder()
     if labels in order and order.index(labels) > order.index(map_layer):
-        _move_above(labels, map_layer)
+        layers.move_above(labels, map_layer)
     root.findLayer(map_layer).setItemVisibilityCheckedParentRecursive(True)
 
 
@@ -76,18 +75,3 @@ def _covers(layer: QgsMapLayer) -> bool:
             elif isinstance(part, QgsFillSymbolLayer):
                 return True
     return False
-
-
-def _move_above(layer: QgsMapLayer, other: QgsMapLayer) -> None:
-    root = QgsProject.instance().layerTreeRoot()
-    if root.hasCustomLayerOrder():
-        order = [listed for listed in root.customLayerOrder() if listed is not layer]
-        order.insert(order.index(other), layer)
-        root.setCustomLayerOrder(order)
-        return
-    node: QgsLayerTreeLayer = root.findLayer(layer)
-    target = root.findLayer(other)
-    group = target.parent()
-    # The copy goes in first, since QGIS closes a layer that has no place in the tree.
-    group.insertChildNode(group.children().index(target), node.clone())
-    node.parent().removeChildNode(node)

@@ -12,7 +12,7 @@ from qgis.core import QgsProject
 
 from ..layers import file_of
 from ..snapshot import feature_numbers
-from . import legend
+from . import labelling, legend
 from .options_box import as_parameters
 from .state import Choices, Run
 
@@ -42,26 +42,21 @@ class MapRun:
 
     def __init__(self, choices: Choices, last: Run | None, folder: Path) -> None:
         project = QgsProject.instance()
+        labels = project.mapLayer(choices.labels_id)
+        class_counts = labelling.class_counts(labels, choices.class_field)
         self._last = last
         self._run = Run(
             choices=choices,
             scene_source=project.mapLayer(choices.scene_id).source(),
             map_file=str(_next_map_file(folder)),
             map_layer_id=last.map_layer_id if last else "",
+            class_values=[str(value) for value in class_counts],
         )
-
-        self._warnings = []
-        self._fixed_classes = legend.current_classes(last, choices.class_field)
-        if legend.is_in_settings(choices.options):
-            if last and self._fixed_classes and self._fixed_classes != last.classes:
-                self._warnings.append(_LEGEND_FROM_SETTINGS)
-            self._fixed_classes = []
-        elif last and legend.is_in_settings(last.choices.options):
-            self._fixed_classes = []  # That legend may have renamed classes.
+        self._warnings: list[str] = []
+        self._fixed_classes = self._classes_to_keep(last) if last else []
 
         # Ids change when edits are saved, so a label to check is found again by its geometry.
-        features = project.mapLayer(choices.labels_id).getFeatures()
-        geometries = {feature.id(): feature.geometry() for feature in features}
+        geometries = {feature.id(): feature.geometry() for feature in labels.getFeatures()}
         self._geometry_of = {
             number: geometries[feature_id]
             for feature_id, number in feature_numbers(geometries).items()
@@ -100,6 +95,17 @@ class MapRun:
         }
         classes = legend.with_labels(figures["classes"], self._fixed_classes)
         return replace(self._run, classes=classes, score=score)
+
+    def _classes_to_keep(self, last: Run) -> list[dict[str, Any]]:
+        """A legend in the user's settings goes before that of the last map."""
+        classes = legend.current_classes(last, self._run.choices.class_field)
+        if legend.is_in_settings(self._run.choices.options):
+            if classes and classes != last.classes:
+                self._warnings.append(_LEGEND_FROM_SETTINGS)
+            return []
+        if legend.is_in_settings(last.choices.options):
+            return []  # It may have renamed classes, whose names in the labels are then unknown.
+        return legend.without_removed(classes, last.class_values, self._run.class_values)
 
     def _only_labels_differ(self, last: Run) -> bool:
         choices = self._run.choices

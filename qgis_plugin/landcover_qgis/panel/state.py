@@ -6,7 +6,6 @@ import ast
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from ..layers import file_of
 _ENTRY = ("landcover", "panel")  # the scope and the key of the project's entry
 _FORMAT = 1
 _PROPERTY_OF_0_2_0 = "landcover/last_run"  # Release 0.2.0 kept a run with its label layer.
+_LITERAL = re.compile(r"\d+(\.\d+)?|True|False|\[('.*')?\]")
 # A line of an option that holds a path: PATH, NAME=PATH or PATH|layername=NAME.
 _PATH_IN_LINE = re.compile(r"^([^=/\\\n]*=)?((?:\.{0,2}|[A-Za-z]:)[/\\][^|\n]*)", re.MULTILINE)
 
@@ -44,6 +44,7 @@ class Run:
     map_layer_id: str = ""
     # Each class's code, name and colour, and under "label" what the labels call it.
     classes: list[dict[str, Any]] = field(default_factory=list)
+    class_values: list[str] = field(default_factory=list)  # those in the class field then
     score: dict[str, Any] = field(default_factory=dict)  # what `ScoreBox` shows
 
     @property
@@ -130,7 +131,7 @@ class ProjectState(QObject):
         scene_source, option_texts = stored["on"]
         options = {}
         for name, value in option_texts.items():
-            with suppress(ValueError, SyntaxError):  # Numbers and lists were stored as text too.
+            if _LITERAL.fullmatch(value):  # Numbers, flags and lists were stored as text too.
                 value = ast.literal_eval(value)
             if is_set(value):
                 options[name] = value

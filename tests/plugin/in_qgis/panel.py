@@ -176,6 +176,24 @@ def check_other_labels_get_a_map_of_their_own_on_top():
     assert panel().score_box.isVisible()
 
 
+def check_a_class_that_has_lost_its_labels_goes_quietly():
+    others = named("others")
+    panel().inputs_box.labels.setLayer(others)
+    before = palette(layer_of(DATA / "others-maps" / "map-1.tif"))
+    others.startEditing()
+    others.deleteFeatures([label.id() for label in others.getFeatures("label = 'developed'")])
+    del before["developed"]
+    assert palette(make_map(DATA / "others-maps" / "map-2.tif")) == before
+    assert "legend" not in panel().message.text()
+    others.rollBack()
+
+
+def check_a_legend_in_the_settings_goes_first():
+    set_option("SET", f"{SHORT}\nlegend.water.colour=#000080")
+    assert palette(make_map(DATA / "others-maps" / "map-3.tif"))["water"][1] == "#000080"
+    panel().inputs_box.labels.setLayer(named("labels"))
+
+
 def check_closing_the_study_area_does_not_choose_another():
     project.removeMapLayer(named("area"))
     assert not panel().options_box.wrappers["AREA"].parameterValue()

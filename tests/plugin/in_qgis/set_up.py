@@ -1,7 +1,9 @@
 """Finding and setting up `landcover`. No program is on the path, and pip has no network."""
 
 import os
+import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 from plugin_session import HERE, SCENE, install, panel, press, refusal
 from qgis.core import QgsApplication, QgsSettings
@@ -11,6 +13,10 @@ ENVIRONMENT = Path(QgsApplication.qgisSettingsDirPath(), "landcover", "environme
 
 def why_nothing_runs():
     return refusal("sample", MAP=SCENE, OUTPUT=str(HERE / "points.gpkg"))
+
+
+def which_but_uv(name):
+    return None if name == "uv" else shutil.which(name)
 
 
 def packages():
@@ -31,7 +37,8 @@ def check_an_outdated_landcover_is_named():
 
 
 def check_a_set_up_that_fails_says_so_and_does_not_count():
-    message = press(panel().set_up_box.set_up_button).message.text()
+    with patch("landcover_qgis.set_up.which", which_but_uv):
+        message = press(panel().set_up_box.set_up_button).message.text()
     assert "installing its libraries failed" in message, message
     assert "not installed" in why_nothing_runs()
 

@@ -13,6 +13,7 @@ from plugin_session import (
     SHORT,
     Dialog,
     install,
+    layer_names,
     layer_of,
     legend,
     picture,
@@ -34,6 +35,7 @@ from qgis.core import (
     QgsRasterLayer,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtWidgets import QApplication
 
 MAP = str(DATA / "my map.tif")
 MODEL = str(DATA / "my.model")
@@ -123,6 +125,8 @@ def check_prepare_loads_the_stack_and_the_labels_styled():
     done = run("prepare", SCENE=SCENE, OUTPUT=str(DATA / "prepared"))
     assert layer_of(done["STACK"]).renderer().redBand() > 3
     assert layer_of(done["LABELS"]).labeling().settings().fieldName == "class"
+    QApplication.processEvents()
+    assert layer_names() == ["labels", "stack"]
 
 
 def check_batch_loads_its_maps():
