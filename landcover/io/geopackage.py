@@ -24,7 +24,7 @@ _LAYERS = "SELECT table_name, description FROM gpkg_contents WHERE table_name !=
 
 @contextmanager
 def writing_geopackage(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for `add_layer`."""
+    """Yield a scratch path for `add_layer`, which replaces `path` once it is whole."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
     with replacing(path) as scratch:
@@ -50,7 +50,10 @@ def seal(path: Path) -> None:
 
 
 def is_untouched(path: Path) -> bool:
-    """Whether the layers are as they were sealed. SQLite also sees what an open QGIS has saved only to its journal."""
+    """Tell whether the layers are as they were sealed.
+
+    SQLite also sees the edits that an open QGIS has saved only to its journal.
+    """
     try:
         with closing(sqlite3.connect(path)) as database:
             sealed = dict(database.execute(_LAYERS))
@@ -63,9 +66,8 @@ def _digests(database: sqlite3.Connection) -> dict[str, str]:
     digests = {}
     for table, _ in database.execute(_LAYERS).fetchall():
         digest = hashlib.sha256()
-        for row in database.execute(
-            'SELECT * FROM "{}" ORDER BY rowid'.format(table.replace('"', '""'))
-        ):
+        escaped = table.replace('"', '""')
+        for row in database.execute(f'SELECT * FROM "{escaped}" ORDER BY rowid'):
             digest.update(repr(row).encode())
         digests[table] = f"Written by landcover: {digest.hexdigest()[:16]}"
     return digests
@@ -79,7 +81,10 @@ def add_layer(
     crs: CRS | None,
     *style: Element,
 ) -> None:
-    """`rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon"."""
+    """Add a layer to a GeoPackage, with any elements of a QGIS style.
+
+    `rows` has WKB in its column GEOMETRY, of a `kind` such as "Polygon".
+    """
     import pyogrio
 
     with ignoring(UserWarning, "'crs' was not provided"):
@@ -94,26 +99,32 @@ def add_layer(
             dataset_options={"VERSION": "1.2"},  # older QGIS warns of anything newer
             layer_options={"GEOMETRY_NAME": GEOMETRY},
         )
-    # GDAL builds the spatial index last, while it closes the file, where a failure may go unreported.
+    # GDAL builds the spatial index last, while it closes the file, and may not report a failure.
     if not pyogrio.read_info(path, layer=name)["capabilities"]["fast_spatial_filter"]:
         raise OSError(INCOMPLETE)
     if style:
-        entry = {
-            "f_table_catalog": "",
-            "f_table_schema": "",
-            "f_table_name": name,
-            "f_geometry_column": GEOMETRY,
-            "styleName": name,
-            "styleQML": qml(*style),
-            "styleSLD": "",
-            "useAsDefault": True,
-            "description": "",
-            "owner": "",
-            "ui": "",
-            "update_time": datetime.now(UTC).replace(
-                microsecond=0
-            ),  # QGIS sorts by it, and fails without it
-        }
-        pyogrio.write_arrow(
-            pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True
-        )
+        _add_style(path, name, qml(*style))
+
+
+def _add_style(path: Path, layer: str, style: str) -> None:
+    """Make a style the default of a layer, in the table where QGIS keeps styles."""
+    import pyogrio
+
+    entry = {
+        "f_table_catalog": "",
+        "f_table_schema": "",
+        "f_table_name": layer,
+        "f_geometry_column": GEOMETRY,
+        "styleName": layer,
+        "styleQML": style,
+        "styleSLD": "",
+        "useAsDefault": True,
+        "description": "",
+        "owner": "",
+        "ui": "",
+        # QGIS sorts by the time, and fails without it.
+        "update_time": datetime.now(UTC).replace(microsecond=0),
+    }
+    pyogrio.write_arrow(
+        pa.Table.from_pylist([entry]), path, layer="layer_styles", driver="GPKG", append=True
+    )

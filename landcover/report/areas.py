@@ -15,21 +15,25 @@ _MOST_ZONE_ROWS = 24
 
 
 def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> Table:
-    rows = zip(
-        [*legend.names, "(all mapped)"],
-        [*areas.hectares, areas.hectares.sum()],
-        [*areas.shares, 1],
-        strict=True,
-    )
-    cells = [[name, number(hectares, 1), percent(share)] for name, hectares, share in rows]
-    return Table(["Class", heading, "Share"], cells, [land.colour for land in legend.classes])
+    """Return the hectares and the share of each class, with their total in the last row."""
+    rows = [
+        [name, number(hectares, 1), percent(share)]
+        for name, hectares, share in zip(legend.names, areas.hectares, areas.shares, strict=True)
+    ]
+    rows.append(["(all mapped)", number(areas.hectares.sum(), 1), percent(1)])
+    colours = [land_class.colour for land_class in legend.classes]
+    return Table(["Class", heading, "Share"], rows, colours)
 
 
 def zone_summary(
     header: Sequence[str], zones: Sequence[Sequence[Sequence[str]]], text_columns: int = 2
 ) -> Iterator[str | Table]:
-    """A table of the rows of as many zones as fit a screen. The rows begin with the zone and, by default, the class."""
-    shown = max(sum(rows <= _MOST_ZONE_ROWS for rows in accumulate(map(len, zones))), 1)
+    """Yield a table of as many zones as fit a screen, and a note if there are more.
+
+    `zones` holds the rows of each zone. Their first `text_columns` are the zone and the class.
+    """
+    rows_so_far = accumulate(len(rows) for rows in zones)
+    shown = max(sum(count <= _MOST_ZONE_ROWS for count in rows_so_far), 1)
     yield Table(header, [row for rows in zones[:shown] for row in rows], text_columns=text_columns)
     if len(zones) > shown:
         yield Message(
@@ -38,14 +42,13 @@ def zone_summary(
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:
+    """Say how much of the scene is not mapped because of cloud, shadow or gaps."""
     imaged = areas.hectares.sum() + obscured.hectares.sum()
     parts = [
         f"{number(hectares, 1)} ha of {reason} ({percent(hectares / imaged)} of the scene)"
         for reason, hectares in zip(OBSCURED.values(), obscured.hectares, strict=True)
         if hectares
     ]
-    return (
-        f"Not mapped: {' and '.join(parts)}."
-        if parts
-        else "No ground was masked as cloud, shadow or gaps."
-    )
+    if not parts:
+        return "No ground was masked as cloud, shadow or gaps."
+    return f"Not mapped: {' and '.join(parts)}."

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _SCREEN_COLUMNS = 100
+_COLUMN_GAP = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,13 +38,14 @@ class Areas(Result):
 
     @property
     def table(self) -> DataFrame:
+        """A row for each class, or for each class of each zone."""
         import pandas as pd
 
         header, rows = self._rows()
         return pd.DataFrame(rows, columns=header).astype({"code": "Int64"})
 
     def _rows(self) -> tuple[list[str], list[list[Any]]]:
-        """No row is a total, so that any column can be summed."""
+        """Return the header and the rows. No row is a total, so any column can be summed."""
         header = ["code", "class", "pixels", "hectares", "share"]
         if not self.zones:
             return header, [list(row.values()) for row in self.areas.to_json(self.legend)]
@@ -55,12 +57,14 @@ class Areas(Result):
         return ["zone", *header], rows
 
     def _figures(self) -> dict[str, Any]:
-        zones = [
-            {"zone": name, "areas": areas.to_json(self.legend)}
-            for name, areas in self.zones.items()
-        ]
-        by_zone = {"zones": zones, "overlaps": self.overlaps} if zones else {}
-        return {"areas": self.areas.to_json(self.legend)} | by_zone
+        figures: dict[str, Any] = {"areas": self.areas.to_json(self.legend)}
+        if self.zones:
+            figures["zones"] = [
+                {"zone": name, "areas": areas.to_json(self.legend)}
+                for name, areas in self.zones.items()
+            ]
+            figures["overlaps"] = self.overlaps
+        return figures
 
     def _summary(self) -> Iterator[str | Table]:
         yield area_table(self.legend, self.areas)
@@ -70,16 +74,15 @@ class Areas(Result):
             yield from self._by_zone()
 
     def _by_zone(self) -> Iterator[str | Table]:
-        """With a column for each class, if those fit across a screen."""
+        """Give each class a column if those fit across a screen, and otherwise a row."""
         header = ["Hectares in", *self.legend.names]
         rows = [
-            [zone, *(number(one, 1) for one in areas.hectares)]
+            [zone, *(number(hectares, 1) for hectares in areas.hectares)]
             for zone, areas in self.zones.items()
         ]
-        if (
-            sum(max(map(len, column)) + 3 for column in zip(header, *rows, strict=True))
-            <= _SCREEN_COLUMNS
-        ):
+        columns = zip(header, *rows, strict=True)
+        width = sum(max(map(len, column)) + _COLUMN_GAP for column in columns)
+        if width <= _SCREEN_COLUMNS:
             return zone_summary(header, [[row] for row in rows], text_columns=1)
         return zone_summary(["Zone", "Class", "Hectares"], list(map(self._zone_rows, self.zones)))
 
@@ -88,7 +91,10 @@ class Areas(Result):
         return [[zone, row["name"], number(row["hectares"], 1)] for row in rows]
 
     def _next_steps(self) -> Iterator[str]:
-        yield "These are the areas as mapped. For error-adjusted areas with intervals, use `sample` and `assess`."
+        yield (
+            "These are the areas as mapped. "
+            "For error-adjusted areas with intervals, use `sample` and `assess`."
+        )
 
 
 def map_areas(
@@ -101,6 +107,7 @@ def map_areas(
     overwrite: bool = False,
     workers: int | None = None,
 ) -> Areas:
+    """Count the hectares of each class of a map, and write them to the CSV file `output`."""
     if output and output.suffix.lower() != ".csv":
         raise OutputError(f"The areas are written as a CSV table, so {output} must end in .csv.")
     class_map, notes = settle_classes(open_map(source, area), legend_entries or {})

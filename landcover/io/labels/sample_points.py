@@ -1,4 +1,7 @@
-"""The file of validation points. Its design is kept in ordinary fields, so that it survives a change of format."""
+"""The file of validation points.
+
+The design of the sample is kept in ordinary fields, so that it survives a change of format.
+"""
 
 from __future__ import annotations
 
@@ -18,28 +21,33 @@ from landcover.io.qgis.styles import sample_style
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-CLASS_FIELD, ZONE_FIELD = "class", "zone"
-STRATUM, HECTARES = DESIGN_FIELDS = ("design_stratum", "design_hectares")
+CLASS_FIELD = "class"
+ZONE_FIELD = "zone"
+STRATUM = "design_stratum"
+HECTARES = "design_hectares"
+DESIGN_FIELDS = (STRATUM, HECTARES)
 _SHAPEFILE_NAME_LENGTH = 10
-_LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)  # how one may begin
+# How the name of a GeoPackage's layer may begin.
+_LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)
 
 
 class Design(NamedTuple):
-    strata: (
-        np.ndarray
-    )  # of each point, as an index into `hectares`; -1 for a point that was added by hand
-    hectares: np.ndarray
-    zones: np.ndarray | None = None  # the name of each point's zone, which is only for the eye
+    """The strata from which a sample was drawn."""
+
+    strata: np.ndarray  # of each point, as an index into `hectares`; -1 if it was added by hand
+    hectares: np.ndarray  # of each stratum
+    zones: np.ndarray | None = None  # the name of each point's zone, which no estimate uses
 
 
 def point_fields(design: Design) -> dict[str, np.ndarray]:
-    return {
-        "point": np.arange(1, len(design.strata) + 1, dtype=np.int32),
-        CLASS_FIELD: np.full(len(design.strata), None),
-        **({} if design.zones is None else {ZONE_FIELD: design.zones}),
-        STRATUM: design.strata.astype(np.int32) + 1,
-        HECTARES: design.hectares[design.strata],
-    }
+    """Return the fields of a sample's points, with the class left empty."""
+    count = len(design.strata)
+    fields = {"point": np.arange(1, count + 1, dtype=np.int32), CLASS_FIELD: np.full(count, None)}
+    if design.zones is not None:
+        fields[ZONE_FIELD] = design.zones
+    fields[STRATUM] = design.strata.astype(np.int32) + 1
+    fields[HECTARES] = design.hectares[design.strata]
+    return fields
 
 
 def write_points(
@@ -62,34 +70,42 @@ def write_points(
 
 
 def labelling_style(names: Sequence[str]) -> list[Element]:
+    """Return the QGIS style of points to label, whose form offers the classes `names`."""
     return sample_style(CLASS_FIELD, names, hidden=DESIGN_FIELDS)
 
 
 def points_layer(path: Path) -> str:
+    """Return the name of the layer in a file of points."""
     return path.stem if _LAYER_NAME.match(path.stem) else "points"
 
 
 def read_design(fields: DataFrame, title: str) -> Design | None:
-    """The design recorded in the fields of a layer, if it has one."""
+    """Return the design that the fields of a layer record, or None if they record none."""
     import pandas as pd
 
-    present = {column_key(name)[:_SHAPEFILE_NAME_LENGTH]: name for name in fields.columns}
-    names = [present.get(name[:_SHAPEFILE_NAME_LENGTH]) for name in DESIGN_FIELDS]
-    if names[1] is None:
+    # A shapefile cuts the names of fields short.
+    by_short_name = {column_key(name)[:_SHAPEFILE_NAME_LENGTH]: name for name in fields.columns}
+    stratum_field = by_short_name.get(STRATUM[:_SHAPEFILE_NAME_LENGTH])
+    hectares_field = by_short_name.get(HECTARES[:_SHAPEFILE_NAME_LENGTH])
+    if hectares_field is None:
         return None
     damaged = InputError(
-        f"The design in {title} was changed, or two samples were merged: the fields {' and '.join(DESIGN_FIELDS)} are "
-        "incomplete or disagree. Restore them from the original, or delete both for plain counts."
+        f"The design in {title} was changed, or two samples were merged: the fields {STRATUM} and "
+        f"{HECTARES} are incomplete or disagree. Restore them from the original, or delete both "
+        "for plain counts."
     )
-    if None in names:
+    if stratum_field is None:
         raise damaged
-    values = fields[names].apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
-    drawn = ~np.isnan(values).all(axis=1)
-    if not (drawn.any() and np.isfinite(values[drawn]).all() and (values[drawn, 1] > 0).all()):
+    numbers = fields[[stratum_field, hectares_field]].apply(pd.to_numeric, errors="coerce")
+    values = numbers.to_numpy(float, na_value=np.nan)
+    was_drawn = ~np.isnan(values).all(axis=1)
+    point_strata, point_hectares = values[was_drawn].T
+    if not (was_drawn.any() and np.isfinite(values[was_drawn]).all() and point_hectares.min() > 0):
+        raise damaged
+    _, firsts, drawn_strata = np.unique(point_strata, return_index=True, return_inverse=True)
+    hectares = point_hectares[firsts]
+    if not np.allclose(point_hectares, hectares[drawn_strata]):
         raise damaged
     strata = np.full(len(fields), -1)
-    _, first, strata[drawn] = np.unique(values[drawn, 0], return_index=True, return_inverse=True)
-    hectares = values[drawn, 1][first]
-    if not np.allclose(values[drawn, 1], hectares[strata[drawn]]):
-        raise damaged
+    strata[was_drawn] = drawn_strata
     return Design(strata, hectares)
