@@ -13,20 +13,30 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 
 _USUAL_BANDS = ("nir", "red", "green")
-# For judging cover: SWIR parts bare, built and wet ground, sees through haze, and leaves plants green.
+# Best for interpreting land cover: SWIR separates bare, built-up and wet land, and is little
+# affected by haze. Vegetation appears green.
 SWIR_BANDS = ("swir1", "nir", "red")
-_SAMPLE_SIZE, _SAMPLE_TILES = 256, 24
+_SAMPLE_SIZE = 256  # pixels along the side of a tile
+_SAMPLE_TILES = 24
 
 
 def shown_bands(bands: tuple[str, ...], wanted: tuple[str, ...] = _USUAL_BANDS) -> list[str]:
-    """Those for red, green and blue."""
-    choices = wanted, tuple(name.replace("swir1", "swir2") for name in wanted), _USUAL_BANDS
-    return list(next((one for one in choices if set(one) <= set(bands)), (bands * 3)[2::-1]))
+    """Choose which of a scene's `bands` to show as red, green and blue: `wanted`, if possible."""
+    with_swir2 = tuple(name.replace("swir1", "swir2") for name in wanted)
+    for choice in (wanted, with_swir2, _USUAL_BANDS):
+        if set(choice) <= set(bands):
+            return list(choice)
+    first_three = (bands * 3)[:3]  # bands repeat if there are fewer than three
+    return list(reversed(first_three))
 
 
 @dataclass(frozen=True)
 class FalseColour:
-    """For red, green and blue: a band's index, its name, and the values shown as darkest and brightest."""
+    """A false-colour composite.
+
+    For each of red, green and blue it holds a band's index and name. `limits` is (3, 2): the values
+    that are shown darkest and brightest.
+    """
 
     bands: list[int]
     names: list[str]
@@ -55,7 +65,7 @@ class FalseColour:
 
     @classmethod
     def stretching(cls, bands: list[int], names: list[str], samples: np.ndarray) -> FalseColour:
-        """`samples` are (3, pixels)."""
+        """Stretch from the 2nd to the 98th percentile of `samples`, which are (3, pixels)."""
         low, high = np.percentile(samples, [2, 98], axis=1)
         return cls(bands, names, np.column_stack([low, np.where(high > low, high, low + 1)]))
 
@@ -64,7 +74,10 @@ class FalseColour:
         return f"Scene ({', '.join(self.names)})"
 
     def paint(self, values: np.ndarray) -> np.ndarray:
-        """uint8 (3, rows, cols) from 1 to 255, which leaves 0 for no-data."""
+        """Turn (bands, rows, cols) values into a uint8 (3, rows, cols) picture.
+
+        Its values run from 1 to 255, which leaves 0 for no-data.
+        """
         low, high = self.limits.T.astype(np.float32)[:, :, None, None]
         shown = values[self.bands].astype(np.float32, copy=False)
         shown -= low

@@ -15,9 +15,25 @@ from rasterio.transform import array_bounds
 
 from landcover.core.ground import GroundAreas, plane_hectares
 
+# Corners often lie on whole or half pixels. Rounding at this odd fraction of a pixel gives the
+# same row and column whatever the floating-point noise.
+_ROUNDING_OFFSET = 0.2371
+_ALIGNMENT_TOLERANCE = 0.02  # pixels
+
 
 class Window(NamedTuple):
-    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded. It may lie past a grid's edge."""
+    """A rectangle of pixels: rows `top` to `bottom` and columns `left` to `right`.
+
+    As in a slice, `bottom` and `right` are excluded. A window may reach past the edge of a grid.
+
+    >>> tile = Window(top=0, left=10, bottom=4, right=16)
+    >>> tile.shape
+    (4, 6)
+    >>> tile.pad(2)
+    Window(top=-2, left=8, bottom=6, right=18)
+    >>> tile.within(tile.pad(2))
+    (slice(2, 6, None), slice(2, 8, None))
+    """
 
     top: int
     left: int
@@ -26,6 +42,7 @@ class Window(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and of columns."""
         return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
 
     @property
@@ -38,34 +55,45 @@ class Window(NamedTuple):
         return (self.top, self.bottom), (self.left, self.right)
 
     def pad(self, pixels: int) -> Window:
+        """Return the window with a margin of `pixels` added on every side."""
         return Window(
             self.top - pixels, self.left - pixels, self.bottom + pixels, self.right + pixels
         )
 
     def shift(self, rows: int, cols: int) -> Window:
+        """Return the window moved down by `rows` and to the right by `cols`."""
         return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
 
     def intersect(self, other: Window) -> Window:
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        return Window(
-            top,
-            left,
-            max(min(self.bottom, other.bottom), top),
-            max(min(self.right, other.right), left),
-        )
+        """Return the pixels that both windows cover, which may be an empty window."""
+        top = max(self.top, other.top)
+        left = max(self.left, other.left)
+        bottom = min(self.bottom, other.bottom)
+        right = min(self.right, other.right)
+        return Window(top, left, max(bottom, top), max(right, left))
 
     def within(self, outer: Window) -> tuple[slice, slice]:
-        """Where this window lies in an array that covers `outer`."""
+        """Return the slices that cut this window out of an array that covers `outer`."""
         top, left, bottom, right = self.shift(-outer.top, -outer.left)
         return slice(top, bottom), slice(left, right)
 
     def holds(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Return True for each (row, column) position that lies in the window."""
         return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Shape, position and CRS as one comparable value."""
+    """The shape, position and CRS of a raster, as one value that can be compared.
+
+    Indexing a grid with a window gives the grid of that window.
+
+    >>> grid = Grid(100, 200, Affine(30, 0, 500_000, 0, -30, 4_000_000), CRS.from_epsg(32617))
+    >>> grid.pixel_hectares(grid.window)
+    0.09
+    >>> grid[Window(top=0, left=0, bottom=10, right=20)].bounds
+    (500000.0, 3999700.0, 500600.0, 4000000.0)
+    """
 
     height: int
     width: int
@@ -79,13 +107,19 @@ class Grid:
 
     @property
     def window(self) -> Window:
+        """The window that covers the whole grid."""
         return Window(0, 0, self.height, self.width)
 
     def inside(self, window: Window, area: Callable[[Window], np.ndarray] | None) -> np.ndarray:
-        """True for the pixels of `window` that lie on the grid, and in the study area if there is one."""
-        inside = np.zeros(window.shape, bool)
-        inside[window.intersect(self.window).within(window)] = True
-        return inside & area(window) if area else inside
+        """Return a (rows, cols) mask of the pixels of `window` that lie on the grid.
+
+        If `area` is given, it returns the mask of the study area, and pixels must lie in that too.
+        """
+        on_grid = np.zeros(window.shape, bool)
+        on_grid[window.intersect(self.window).within(window)] = True
+        if area:
+            return on_grid & area(window)
+        return on_grid
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -94,17 +128,25 @@ class Grid:
         return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
 
     def near_longitudes(self, x: np.ndarray) -> np.ndarray:
-        """For a grid in degrees: `x` moved by whole turns of the Earth to lie nearest to it."""
+        """Add or subtract multiples of 360°, so that the longitudes `x` lie nearest to the grid.
+
+        The grid must have a geographic CRS.
+        """
         assert self.crs
-        turn, (west, _, east, _) = math.tau / self.crs.units_factor[1], self.bounds
-        return x - turn * np.round((x - (west + east) / 2) / turn)
+        _, radians_per_unit = self.crs.units_factor
+        full_turn = math.tau / radians_per_unit
+        west, _, east, _ = self.bounds
+        centre = (west + east) / 2
+        return x - full_turn * np.round((x - centre) / full_turn)
 
     @property
     def ground_origin(self) -> tuple[int, int]:
-        """Row and column of the first pixel, counted from the origin of the CRS, so that cropping keeps them."""
+        """The row and column of the first pixel, counted from the origin of the CRS.
+
+        Counted this way, a pixel keeps its row and column when the scene is cropped.
+        """
         col, row = ~self.transform * (0.0, 0.0)
-        # Corners often lie on whole or half pixels, so the cut is put where rounding noise cannot cross it.
-        return math.floor(0.2371 - row), math.floor(0.2371 - col)
+        return math.floor(_ROUNDING_OFFSET - row), math.floor(_ROUNDING_OFFSET - col)
 
     @property
     def profile(self) -> dict[str, Any]:
@@ -117,23 +159,28 @@ class Grid:
         }
 
     def __getitem__(self, window: Window) -> Grid:
-        return Grid(
-            *window.shape, self.transform * Affine.translation(window.left, window.top), self.crs
-        )
+        height, width = window.shape
+        transform = self.transform * Affine.translation(window.left, window.top)
+        return Grid(height, width, transform, self.crs)
 
     def pixel_hectares(self, window: Window) -> np.ndarray | float:
-        """The ground that each pixel of `window` covers, as one number if they are all alike."""
+        """Return the area of each pixel of `window` in hectares, as a (rows, cols) array.
+
+        If all pixels of the grid have the same area, the result is that one number.
+        """
         if self._ground is None:
             return plane_hectares(self.transform, self.crs)
-        return self._ground.at(
-            np.arange(window.top, window.bottom), np.arange(window.left, window.right)
-        )
+        rows = np.arange(window.top, window.bottom)
+        cols = np.arange(window.left, window.right)
+        return self._ground.at(rows, cols)
 
     @property
     def pixel_metres(self) -> float:
-        """The side of a square that covers as much ground as the middle pixel."""
-        row, col = self.height // 2, self.width // 2
-        return math.sqrt(np.mean(self.pixel_hectares(Window(row, col, row + 1, col + 1))) * 1e4)
+        """The pixel size in metres: the side of a square with the area of the middle pixel."""
+        row = self.height // 2
+        col = self.width // 2
+        hectares = self.pixel_hectares(Window(row, col, row + 1, col + 1))
+        return math.sqrt(np.mean(hectares) * 1e4)
 
     @cached_property
     def _ground(self) -> GroundAreas | None:
@@ -151,17 +198,17 @@ class Grid:
         return cls(int(stored["height"]), int(stored["width"]), Affine(*stored["transform"]), crs)
 
 
-def same_grid(one: Grid, other: Grid) -> bool:
-    """Equal but for rounding: the corners are within a fiftieth of a pixel."""
-    corners = [(0, 0), (one.width, 0), (0, one.height)]
-    aligned = all(
-        math.dist(corner, ~one.transform * (other.transform * corner)) < 0.02 for corner in corners
-    )
-    return aligned and one.window == other.window and one.crs == other.crs
+def same_grid(grid: Grid, other: Grid) -> bool:
+    """Tell whether two grids have one shape and CRS, and corners within a fiftieth of a pixel."""
+    for corner in [(0, 0), (grid.width, 0), (0, grid.height)]:
+        other_corner = ~grid.transform * (other.transform * corner)
+        if not math.dist(corner, other_corner) < _ALIGNMENT_TOLERANCE:
+            return False
+    return grid.window == other.window and grid.crs == other.crs
 
 
 def place_on(grid: Grid, other: Grid) -> Window | None:
-    """The window of `grid` that `other` covers, if their pixels line up."""
+    """Return the window of `grid` that `other` covers, or None if their pixels do not line up."""
     col, row = ~grid.transform * (other.transform.c, other.transform.f)
     window = other.window.shift(round(row), round(col))
     return window if same_grid(grid[window], other) else None

@@ -1,4 +1,7 @@
-"""How much ground a pixel covers, in any CRS: measured on the WGS 84 ellipsoid at a few pixels, and interpolated."""
+"""The true area of a pixel, in any CRS.
+
+It is measured on the WGS 84 ellipsoid at a lattice of pixels, and interpolated between them.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,14 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-_SEMI_MAJOR = 6_378_137.0
+_SEMI_MAJOR = 6_378_137.0  # metres
 _ECCENTRICITY_SQUARED = 0.00669437999014
-# With no datum named, PROJ looks for no shift between datums, which would take time and change no area.
+# With no datum named, PROJ looks for no datum shift, which would take time and change no area.
 _LON_LAT = "+proj=longlat +ellps=WGS84"
-_NODE_METRES, _MOST_NODES = 10_000, 257
-# A projection that is this true, as UTM is within its zone, keeps the round figure that its users expect of a pixel.
+_NODE_METRES = 10_000  # the spacing of the lattice
+_MOST_NODES = 257  # along each side
+# If a projection distorts areas by less than this fraction, as UTM does within its zone, pixels
+# keep the nominal area that users expect, such as 0.09 ha.
 _TRUE_TO_AREA = 0.003
 _UTM_TRUE_EASTINGS = 110_000, 890_000
 
@@ -29,58 +34,62 @@ class GroundAreas(NamedTuple):
     def measure(
         cls, height: int, width: int, transform: Affine, crs: CRS | None
     ) -> GroundAreas | None:
-        """None where the area on the plane serves, or is all that can be known."""
-        if (
-            not crs
-            or not (crs.is_projected or crs.is_geographic)
-            or _within_utm_zone(height, width, transform, crs)
-        ):
+        """Measure a grid. Return None if the nominal area is accurate, or is all that is known."""
+        if not crs or not (crs.is_projected or crs.is_geographic):
             return None
-        metres = crs.units_factor[1] * (_SEMI_MAJOR if crs.is_geographic else 1)
-        rows = _nodes(height, np.hypot(transform.b, transform.e) * metres)
-        cols = _nodes(width, np.hypot(transform.a, transform.d) * metres)
+        if _within_utm_zone(height, width, transform, crs):
+            return None
+        _, metres_per_unit = crs.units_factor
+        if crs.is_geographic:  # the factor is in radians
+            metres_per_unit *= _SEMI_MAJOR
+        rows = _nodes(height, np.hypot(transform.b, transform.e) * metres_per_unit)
+        cols = _nodes(width, np.hypot(transform.a, transform.d) * metres_per_unit)
         hectares = measure_pixels(transform, crs, *np.meshgrid(rows, cols, indexing="ij"))
         on_earth = hectares > 0
         if not on_earth.any():
             return None
-        if crs.is_projected and np.allclose(
-            hectares[on_earth], plane_hectares(transform, crs), _TRUE_TO_AREA, 0
-        ):
-            return None
+        if crs.is_projected:
+            nominal = plane_hectares(transform, crs)
+            if np.allclose(hectares[on_earth], nominal, rtol=_TRUE_TO_AREA, atol=0):
+                return None
         return cls(rows, cols, np.where(on_earth, hectares, np.median(hectares[on_earth])))
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """(rows, cols) hectares."""
-        before, share = _between(self.rows, rows)
-        first = before.min()
-        across = np.array(
-            [np.interp(cols, self.cols, line) for line in self.hectares[first : before.max() + 2]]
-        )
-        return across[before - first] + share[:, None] * np.diff(across, axis=0)[before - first]
+        """Return the hectares of a (rows, cols) block of pixels, by bilinear interpolation."""
+        node_above, fraction = _between(self.rows, rows)
+        first_node = node_above.min()
+        node_rows = self.hectares[first_node : node_above.max() + 2]
+        across = np.array([np.interp(cols, self.cols, node_row) for node_row in node_rows])
+        above = node_above - first_node
+        return across[above] + fraction[:, None] * np.diff(across, axis=0)[above]
 
 
 def plane_hectares(transform: Affine, crs: CRS | None) -> float:
-    """A pixel's area on the projection's plane. A grid with no CRS is taken to be in metres."""
+    """Return a pixel's nominal area in hectares. A grid with no CRS is taken to be in metres."""
     metres = crs.units_factor[1] if crs and not crs.is_geographic else 1.0
     return float(abs(transform.determinant) * metres**2 / 1e4)
 
 
 def measure_pixels(transform: Affine, crs: CRS, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """The hectares of these pixels, NaN off the globe. Steps in space know no pole and no 180th meridian."""
+    """Return the hectares of the pixels at `rows` and `cols`, with NaN for those off the globe.
+
+    Geocentric coordinates are used, so the poles and the 180th meridian need no special case.
+    """
     step = 0.125  # of a pixel, each way from its centre
-    up, down, left, right = (
-        _in_space(
-            crs, *np.asarray(transform * (cols.ravel() + 0.5 + across, rows.ravel() + 0.5 + along))
-        )
-        for along, across in ((-step, 0), (step, 0), (0, -step), (0, step))
-    )
-    return (
-        np.linalg.norm(np.cross(down - up, right - left), axis=1) / (2 * step) ** 2 / 1e4
-    ).reshape(rows.shape)
+
+    def position(row_step: float, col_step: float) -> np.ndarray:
+        pixels = (cols.ravel() + 0.5 + col_step, rows.ravel() + 0.5 + row_step)
+        x, y = np.asarray(transform * pixels)
+        return _geocentric(crs, x, y)
+
+    downwards = position(step, 0) - position(-step, 0)
+    rightwards = position(0, step) - position(0, -step)
+    square_metres = np.linalg.norm(np.cross(downwards, rightwards), axis=1) / (2 * step) ** 2
+    return (square_metres / 1e4).reshape(rows.shape)
 
 
 def _within_utm_zone(height: int, width: int, transform: Affine, crs: CRS) -> bool:
-    """Most scenes are, and need no measuring."""
+    """Tell whether the grid lies within its UTM zone. Most scenes do, and need no measuring."""
     eastings = [(transform * (col, row))[0] for col in (0, width) for row in (0, height)]
     west, east = _UTM_TRUE_EASTINGS
     return (
@@ -91,7 +100,9 @@ def _within_utm_zone(height: int, width: int, transform: Affine, crs: CRS) -> bo
 
 
 def _nodes(pixels: int, pixel_metres: float) -> np.ndarray:
-    count = np.clip(pixels * pixel_metres // _NODE_METRES + 2, 2, min(max(pixels, 2), _MOST_NODES))
+    """Return the positions of the lattice's nodes along a side that is `pixels` long."""
+    most = min(max(pixels, 2), _MOST_NODES)
+    count = np.clip(pixels * pixel_metres // _NODE_METRES + 2, 2, most)
     return np.linspace(0, max(pixels - 1, 1), int(count))
 
 
@@ -102,8 +113,8 @@ def _between(nodes: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.n
     return before, steps - before
 
 
-def _in_space(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(n, 3) metres from the Earth's centre."""
+def _geocentric(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the (points, 3) geocentric coordinates of map coordinates, in metres."""
     lon, lat = _lon_lat(crs, x, y)
     lon, lat = np.radians(np.where(np.abs(lat) <= 90, [lon, lat], np.nan))
     radius = _SEMI_MAJOR / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
@@ -121,7 +132,8 @@ def _lon_lat(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     try:
         return np.array(transform(crs, _LON_LAT, x, y))
     except Exception:  # rasterio has no public class for GDAL's errors
-        # One point off the globe fails them all. pyproj marks just that one, but takes longer to import.
+        # In rasterio, one point off the globe fails them all. pyproj marks just that point, but
+        # takes longer to import.
         from pyproj import Transformer
         from pyproj.exceptions import ProjError
 
@@ -129,5 +141,5 @@ def _lon_lat(crs: CRS, x: np.ndarray, y: np.ndarray) -> np.ndarray:
             return np.array(
                 Transformer.from_crs(crs.to_wkt(), _LON_LAT, always_xy=True).transform(x, y)
             )
-        except ProjError:  # another planet
+        except ProjError:  # the CRS is not one of the Earth
             return np.full((2, len(x)), np.nan)

@@ -14,22 +14,33 @@ EMPTY_SPELLINGS = frozenset(
 
 
 def tidy(text: object) -> str:
-    """Composed accents, single spaces, and none of the invisible marks that pasting leaves."""
-    return " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(text))).split())
+    """Compose accents, make spaces single, and remove the invisible marks that pasting leaves."""
+    composed = unicodedata.normalize("NFC", str(text))
+    visible = re.sub("[\u200b\ufeff]", "", composed)
+    return " ".join(visible.split())
 
 
 def name_key(text: object) -> str:
-    """Equal for names that differ only by case, stray spaces, a final full stop or how their letters are stored."""
+    """Return a key for comparing names.
+
+    It ignores letter case, extra spaces, a final full stop and the Unicode form of the letters.
+    """
     return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
 
 
 def column_key(text: object) -> str:
-    """Equal also for `Land cover`, `land_cover` and `land-cover`."""
+    """Return a key like `name_key` that is also equal for `Land cover` and `land_cover`.
+
+    A hyphen counts as a space too.
+    """
     return re.sub(r"[ \-]", "_", name_key(text))
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is `wanted`, in any letter case unless that is ambiguous."""
+    """Return the name in `names` that has the `column_key` of `wanted`, or None.
+
+    An exact match wins. Without one, several matches raise an `InputError`.
+    """
     matches = [name for name in names if column_key(name) == column_key(wanted)]
     if wanted in matches:
         return wanted
@@ -41,12 +52,15 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
-    """Names for a message, cut short if there are many."""
-    names = [repr(str(name)) for name in names]
-    return ", ".join(names[:most]) + (
-        f" and {len(names) - most:,} more" if len(names) > most else ""
-    )
+    """Quote and join names for a message. Those after the first `most` are only counted."""
+    quoted = [repr(str(name)) for name in names]
+    text = ", ".join(quoted[:most])
+    if len(quoted) > most:
+        text += f" and {len(quoted) - most:,} more"
+    return text
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, such as "1 scene" or "1,200 scenes"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

@@ -1,4 +1,4 @@
-"""How long stages tell of their progress and time. Nothing is shown unless a caller installs a display."""
+"""Progress bars and timings of long stages. No bar is shown unless a caller sets `display`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 Step = TypeVar("Step")
-# Given a stage's name and number of steps, a display opens a bar and yields the call that advances it by one.
+# A display takes a stage's name and its number of steps. It opens a bar, and yields a function
+# that advances the bar by one step.
 Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
@@ -21,8 +22,9 @@ display: ContextVar[Display] = ContextVar("display", default=_no_display)
 
 
 def track(steps: Iterable[Step], stage: str | None, total: int) -> Iterator[Step]:
-    """Yield `steps`, with a bar named `stage`; None shows no bar."""
-    with (display.get() if stage else _no_display)(stage or "", total) as advance:
+    """Yield `steps` while a bar named `stage` counts up to `total`. With no name, show no bar."""
+    bar = display.get()(stage, total) if stage else _no_display("", total)
+    with bar as advance:
         for step in steps:
             yield step
             advance()
@@ -33,6 +35,7 @@ class Timings(dict[str, float]):
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Add the time that the `with` block takes to the stage `name`."""
         start = time.perf_counter()
         yield
         self[name] = round(self.get(name, 0.0) + time.perf_counter() - start, 4)

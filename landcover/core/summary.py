@@ -1,4 +1,4 @@
-"""How a result shows itself: the same sentences and tables on the terminal, at a prompt and in a notebook."""
+"""The summary of a result: the same sentences and tables in a terminal and in a notebook."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from typing import Any, NamedTuple
 
 
 class Detail(str):
-    """A note on the method's workings. The report and the JSON have it, and the summary does not."""
+    """A technical note. It appears in the report and the JSON, but not in the summary."""
 
 
 class Table(NamedTuple):
-    """The first rows get a swatch of `colours`. The columns after `text_columns` are figures, set to the right."""
+    """A table in a summary.
+
+    In HTML, each of the first rows gets a swatch from `colours`. The first `text_columns` columns
+    are aligned left. The others hold numbers and are aligned right.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -22,15 +26,17 @@ class Table(NamedTuple):
     text_columns: int = 1
 
     def text(self) -> str:
-        cells = [list(map(str, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        formats = [
-            f"{'<' if index < self.text_columns else '>'}{width}"
-            for index, width in enumerate(widths)
-        ]
-        return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in cells)
+        """Return the table as plain text, with its columns padded by spaces."""
+        rows = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        formats = []
+        for index, column in enumerate(zip(*rows, strict=True)):
+            alignment = "<" if index < self.text_columns else ">"
+            width = max(len(cell) for cell in column)
+            formats.append(f"{alignment}{width}")
+        return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
 
     def html(self) -> str:
+        """Return the table as HTML, with all text escaped."""
         swatches = [f'<span style="color: {escape(colour)}">■</span> ' for colour in self.colours]
         swatches += [""] * (len(self.rows) - len(swatches))
         body = "".join(
@@ -39,13 +45,13 @@ class Table(NamedTuple):
         return f"<table><thead>{self._row('th', self.header)}</thead><tbody>{body}</tbody></table>"
 
     def _row(self, tag: str, cells: Sequence[object], swatch: str = "") -> str:
-        texts = [swatch + escape(str(cells[0])), *(escape(str(cell)) for cell in cells[1:])]
-        sides = ["left" if index < self.text_columns else "right" for index in range(len(texts))]
-        row = (
-            f'<{tag} style="text-align: {side}">{text}</{tag}>'
-            for side, text in zip(sides, texts, strict=True)
-        )
-        return f"<tr>{''.join(row)}</tr>"
+        texts = [escape(str(cell)) for cell in cells]
+        texts[0] = swatch + texts[0]
+        row = ""
+        for index, text in enumerate(texts):
+            side = "left" if index < self.text_columns else "right"
+            row += f'<{tag} style="text-align: {side}">{text}</{tag}>'
+        return f"<tr>{row}</tr>"
 
 
 class Summarised:
@@ -71,29 +77,33 @@ class Summarised:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Summarised):
-    """What a command returns. A subclass gives its `_summary` and its `_figures`."""
+    """What a command returns.
+
+    A subclass defines `_summary`, for people to read, and `_figures`, for the JSON.
+    """
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     written: dict[str, Path] = field(default_factory=dict)  # by kind, such as "map"
 
     def summary(self) -> list[str | Table]:
-        """All that is shown of the result but its warnings, which a terminal keeps apart."""
-        wrote = [f"Wrote {', '.join(map(str, self.written.values()))}"] if self.written else []
-        return [*self.findings(), *wrote, *self._next_steps()]
+        """Return all that is shown of the result, except the warnings."""
+        parts = self.findings()
+        if self.written:
+            paths = ", ".join(str(path) for path in self.written.values())
+            parts = [*parts, f"Wrote {paths}"]
+        return [*parts, *self._next_steps()]
 
     def findings(self) -> list[str | Table]:
-        """The summary without what to type next, which would mean nothing in a dialog."""
-        return [
-            *self._shown([note for note in self.notes if not isinstance(note, Detail)]),
-            *self._summary(),
-        ]
+        """Return the summary without the files written and the commands to type next."""
+        notes = [note for note in self.notes if not isinstance(note, Detail)]
+        return [*self._shown(notes), *self._summary()]
 
     def shown_warnings(self) -> list[str]:
         return self._shown(self.warnings)
 
     def failure(self) -> str | None:
-        """What part of the work failed without raising. The command then exits with an error."""
+        """Describe any part of the work that failed, so that the command exits with an error."""
         return None
 
     def to_json(self) -> dict[str, Any]:

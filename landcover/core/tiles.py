@@ -17,7 +17,7 @@ TILE_SIZE = 1024
 
 
 def tiles_of(window: Window, size: int = TILE_SIZE) -> list[Window]:
-    """Tiles that cover `window` exactly, row by row."""
+    """Cut `window` into tiles of at most `size` pixels a side, listed row by row."""
     return [
         Window(top, left, top + size, left + size).intersect(window)
         for top in range(window.top, window.bottom, size)
@@ -26,16 +26,21 @@ def tiles_of(window: Window, size: int = TILE_SIZE) -> list[Window]:
 
 
 def count_workers(workers: int | None) -> int:
-    """The number asked for, or one for each core that this process may use."""
-    return workers or (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    """Return the number asked for, or else one for each core that this process may use."""
+    if workers:
+        return workers
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def stream(
     work: Callable[[Job], Result], jobs: Iterable[Job], workers: int | None
 ) -> Iterator[Result]:
-    """Do `work` on threads and yield the results in order, running only a few jobs ahead so that memory stays flat."""
+    """Call `work` for each job on threads, and yield the results in the order of the jobs.
+
+    At most two jobs for each worker are started ahead, so memory does not grow with their number.
+    """
     workers = count_workers(workers)
     if workers == 1:
         yield from map(work, jobs)
