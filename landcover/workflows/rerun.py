@@ -92,6 +92,8 @@ class Rerun(Sink):
         if paired is None:
             return "The scores cannot be compared, since no place was held out in both runs."
         low, high = paired.interval
+        if low == high == 0:
+            return "Judged by today's labels, the new map and the earlier one score the same."
         if low > 0:
             verdict = "better than"
         elif high < 0:
