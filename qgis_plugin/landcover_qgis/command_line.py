@@ -63,7 +63,8 @@ class CommandLine:
         self.snapshots: list[Snapshot] = []
 
         arguments = []
-        for option in command.options:
+        # The outputs come first, since a copy of the labels may be put beside them.
+        for option in sorted(command.options, key=lambda option: option.kind != "output"):
             if not values_of(parameters.get(option.name)):
                 continue
             if option.kind == "flag":
@@ -127,8 +128,22 @@ class CommandLine:
         request = QgsFeatureRequest()
         if selection is not None:
             request.setFilterFids(self._selected_ids(selection, option))
-        path = QgsProcessingUtils.generateTempFilename(f"{option.name.lower()}.gpkg")
-        self.snapshots.append(Snapshot(layer, request, Path(path)))
+        path = self._snapshot_path(option)
+        self.snapshots.append(Snapshot(layer, request, path))
+        return str(path)
+
+    def _snapshot_path(self, option: Option) -> Path:
+        """A QGIS project that the command writes will show the labels, so their copy must last."""
+        writes_project = self._algorithm.parameterAsBoolean(self._parameters, "QGIS", self._context)
+        if not (writes_project and option.name == "LABELS"):
+            return Path(QgsProcessingUtils.generateTempFilename(f"{option.name.lower()}.gpkg"))
+        map_file = Path(self.outputs["OUTPUT"])
+        taken = [snapshot.path for snapshot in self.snapshots]
+        path = map_file.with_name(f"{map_file.stem}-training.gpkg")
+        number = 1
+        while path.exists() or path in taken:  # An earlier copy may hold the user's edits.
+            number += 1
+            path = map_file.with_name(f"{map_file.stem}-training-{number}.gpkg")
         return path
 
     def _find_layer(self, value: Any, must_open: bool) -> QgsMapLayer | None:

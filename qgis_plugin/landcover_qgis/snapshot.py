@@ -72,6 +72,7 @@ class Snapshot:
             fields.append(field)
         features = list(self._source.getFeatures(self._request))
         numbers = feature_numbers(feature.id() for feature in features)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         writer = new_geopackage(self.path, fields, self._geometry_type, self._crs)
         try:
             for feature in features:

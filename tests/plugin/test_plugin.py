@@ -84,12 +84,14 @@ def write_data(folder):
     (folder / "settings.toml").write_text("seed = 3\n")
     with rasterio.open(runs.STACK) as scene:
         outlines = {
-            "area": shapely.box(*scene.bounds).buffer(-1500),
             "west": shapely.Point(scene.xy(300, 100)).buffer(500),
             "east": shapely.Point(scene.xy(300, 400)).buffer(500),
+            "area": shapely.box(*scene.bounds).buffer(-1500),
         }
         for name, outline in outlines.items():
-            geopandas.GeoSeries([outline], crs=scene.crs).to_file(folder / f"{name}.gpkg")
+            polygons = geopandas.GeoSeries([outline], crs=scene.crs)
+            polygons.to_file(folder / f"{name}.gpkg")
+            polygons.to_file(folder / "outlines.gpkg", layer=name)
 
 
 def environment(folder, programs):

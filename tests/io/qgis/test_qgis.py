@@ -1,4 +1,4 @@
-"""What real QGIS shows. LANDCOVER_QGIS_PYTHON names a Python that has it, by default the system's."""
+"""What real QGIS shows. LANDCOVER_QGIS_PYTHON names its Python, by default the system's."""
 
 import json
 import os

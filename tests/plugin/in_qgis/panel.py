@@ -153,6 +153,7 @@ def check_the_map_of_another_scene_is_not_hidden_and_marks_the_project():
     assert project.isDirty()
     set_option("AREA", area.id())
     set_option("OBJECT_SIZE", 9)
+    set_option("MASK", [str(DATA / "west.gpkg"), f"{DATA / 'outlines.gpkg'}|layername=east"])
     set_option("CONFIG", str(DATA / "settings.toml"))
     assert project.write()
     make_map(MAPS / "map-5.tif")

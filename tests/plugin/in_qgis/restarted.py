@@ -29,6 +29,8 @@ def assert_the_loop_carries_on(folder, next_map):
     (area,) = project.mapLayersByName("area")
     assert options["AREA"].parameterValue() == area.id()
     assert options["OBJECT_SIZE"].parameterValue() == 9
+    masks = [str(folder / "west.gpkg"), f"{folder / 'outlines.gpkg'}|layername=east"]
+    assert options["MASK"].parameterValue() == masks
     assert options["CONFIG"].parameterValue() == str(folder / "settings.toml")
     assert panel().inputs_box.scene.currentLayer().name() == "later"
     assert panel().score_box.score.isVisible()

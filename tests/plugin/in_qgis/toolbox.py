@@ -98,7 +98,9 @@ def check_a_layer_in_memory_replaces_the_open_map():
     shown = layer_of(MAP)
     shown.dataProvider().bandStatistics(1)  # GDAL saves these as it closes the file.
     given = {"SCENE": SCENE, "LABELS": labels.id(), "FIELD": "label", "SET": SHORT}
-    run("classify", **given, OUTPUT=MAP, OVERWRITE=True)
+    run("classify", **given, OUTPUT=MAP, OVERWRITE=True, QGIS=True)
+    written_project = (DATA / "my map.qgs").read_text(encoding="utf-8")
+    assert "<datasource>./my map-training.gpkg|" in written_project
     assert layer_of(MAP) is shown and shown.isValid() and "étang" in legend(shown)
     labels.rollBack()
     project.removeMapLayers([shown.id(), labels.id()])
@@ -152,6 +154,17 @@ def check_change_loads_its_map_and_takes_several_masks():
         inside = QgsVectorLayer(mask).extent().center()
         assert unmasked.dataProvider().sample(inside, 1)[1]
         assert not changes.dataProvider().sample(inside, 1)[1]
+
+
+def check_classify_takes_several_masks_and_a_named_layer():
+    masks = [str(DATA / "west.gpkg"), str(DATA / "east.gpkg")]
+    area = f"{DATA / 'outlines.gpkg'}|layername=area"
+    done = run("classify", SCENE=SCENE, MODEL=MODEL, MASK=masks, AREA=area, OUTPUT=TEMPORARY)
+    mapped = layer_of(done["OUTPUT"])
+    assert abs(mapped.extent().width() - QgsVectorLayer(area).extent().width()) < 2 * 28.5
+    for mask in masks:
+        _, has_class = mapped.dataProvider().sample(QgsVectorLayer(mask).extent().center(), 1)
+        assert not has_class
 
 
 def check_refine():
