@@ -1,4 +1,7 @@
-"""The `landcover` process. What is set here would be rude in a library, and saves a third of a second."""
+"""The `landcover` process.
+
+A library must not change these settings of its process. Here they save a third of a second.
+"""
 
 import gc
 import os
@@ -22,10 +25,9 @@ def run() -> None:
     compiling.owns_process = True
     compiling.preparations.append(_skip_blas_probe)
     for name in ("SIGTERM", "SIGHUP"):
-        if (
-            hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL
-        ):  # not under nohup
-            signal.signal(getattr(signal, name), _stop)
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice is respected
+            signal.signal(number, _stop)
     try:
         main(prog_name="landcover")
     finally:
@@ -33,13 +35,16 @@ def run() -> None:
 
 
 def _stop(number: int, _: object) -> None:
-    """Leave by way of every clean-up, which a second signal does not cut short."""
+    """Exit so that all clean-up runs. A second signal does not cut it short."""
     if not isinstance(sys.exception(), SystemExit):
         raise SystemExit(128 + number)
 
 
 def _skip_blas_probe() -> None:
-    """Numba imports scipy.linalg, a fifth of a second, only to learn whether np.convolve could use BLAS."""
+    """Keep numba from importing scipy.linalg, which takes a fifth of a second.
+
+    It would do so only to learn whether np.convolve could use BLAS.
+    """
     blas = "scipy.linalg.cython_blas"
     if blas not in sys.modules:
         sys.modules[blas] = None  # type: ignore[assignment]
@@ -50,7 +55,10 @@ def _skip_blas_probe() -> None:
 
 
 def _forget_other_installations() -> None:
-    """PostGIS and QGIS point these variables at their own data, which the PROJ and GDAL in a wheel cannot read."""
+    """Unset the variables that PostGIS and QGIS point at their own data.
+
+    The PROJ and GDAL in rasterio's wheel cannot read that data.
+    """
     rasterio = find_spec("rasterio")
     if rasterio and rasterio.origin and Path(rasterio.origin).with_name("proj_data").is_dir():
         for name in ("PROJ_LIB", "PROJ_DATA", "GDAL_DATA", "GDAL_DRIVER_PATH"):

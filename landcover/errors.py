@@ -113,6 +113,7 @@ class LandcoverError(Exception):
 
     Examples
     --------
+    >>> import landcover as lc
     >>> try:
     ...     lc.open_scene("missing.tif")
     ... except lc.LandcoverError as error:

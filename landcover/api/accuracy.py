@@ -50,10 +50,44 @@ def assess(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Assessment:
-    """Score a map against points, polygons or a raster, leaving out the pixels that it was trained on.
+    """Score a map against reference data. The pixels that it was trained on are left out.
 
-    `output` names an .html report, a .csv table or both. `design` declares how points not from `sample` were drawn.
-    `zones` adds the figures of each district, as `.zones`.
+    Parameters
+    ----------
+    map : path or DataArray
+        A raster of class codes.
+    reference : path, GeoDataFrame, a list of those, or DataArray
+        Points, lines, polygons or a raster with the true classes.
+    output : path or list of paths, optional
+        An .html report, a .csv table, or both.
+    design : {"stratified", "random"}, optional
+        How the points were drawn, if not by `sample`: at random within each class of this map, or
+        over all of it.
+    zones : path or GeoDataFrame, optional
+        The polygons of districts.
+    zone_field : str, optional
+        The field that names the zones.
+    area : path, GeoDataFrame or GeoSeries, optional
+        The polygons of a study area. All outside them is left out.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all functions take, such as `config` and `workers`. See `open_scene`.
+
+    Returns
+    -------
+    Assessment
+        Its `confusion` has the matrix, `kappa` and the other figures. For a random sample,
+        `weighted` has the area-weighted estimates. `zones` has the same for each district.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> assessment = lc.assess(
+    ...     "sample_scenes/raleigh/reference.tif", "sample_scenes/raleigh/points.gpkg", field="id"
+    ... )
+    >>> bool(assessment.confusion.kappa > 0.8)
+    True
     """
     from landcover.workflows.assess import assess_map
 
@@ -76,7 +110,52 @@ def sample(
     output: PathLike | None = None,
     **options: Unpack[SampleOptions],
 ) -> GeoDataFrame:
-    """Draw random points with which to validate a map."""
+    """Draw random points with which to validate a map.
+
+    The points are stratified by mapped class, and avoid the pixels that the map was trained on.
+    Fill in their column `class`, and give them to `assess`.
+
+    Parameters
+    ----------
+    map : path or DataArray
+        A raster of class codes.
+    count : int, optional
+        The number of points. Give either this or `standard_error`.
+    output : path, optional
+        A .gpkg in which to keep the points, to label them in QGIS.
+    standard_error : float, optional
+        The wanted standard error of the overall accuracy, such as 0.02.
+    expected_accuracy : float, default 0.7
+        A guess at the overall accuracy, for `standard_error`.
+    floor : int, optional
+        The fewest points of a class. By default it is up to 50.
+    zones : path or GeoDataFrame, optional
+        The polygons of districts.
+    zone_field : str, optional
+        The field that names the zones.
+    qgis : bool, default False
+        Write a QGIS project beside `output`.
+    scene : path or list of paths, optional
+        The scene on which that project shows the points.
+    area : path, GeoDataFrame or GeoSeries, optional
+        The polygons of a study area. All outside them is left out.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all functions take, such as `config` and `workers`. See `open_scene`.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A row for each point. With `zones`, each class of each district has points.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> points = lc.sample("sample_scenes/raleigh/reference.tif", 140)
+    >>> len(points)
+    140
+    """
     return draw_sample(map, count, output, **options).points
 
 

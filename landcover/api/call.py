@@ -1,4 +1,7 @@
-"""What every function of the API does first: read the settings, and accept a path or an object for each input."""
+"""What every function of the API does first: read the settings, and open the inputs.
+
+Each input may be a path, or an object such as a DataArray or a GeoDataFrame.
+"""
 
 from __future__ import annotations
 
@@ -70,14 +73,20 @@ class SceneOptions(Options, total=False):
 
 
 class Call:
-    """The context of one call."""
+    """One call of a function: its `config`, its claim on its outputs, and its inputs.
+
+    `options` are the keywords that the caller gave, and `accepted` is the TypedDict of those that
+    the function takes.
+    """
 
     def __init__(self, options: Mapping[str, Any], accepted: type = Options) -> None:
         if unknown := sorted(set(options) - set(accepted.__annotations__)):
             raise ConfigError(
-                f"There is no keyword {unknown[0]!r} here. Give other settings as config={{'section.key': value}}."
+                f"There is no keyword {unknown[0]!r} here. "
+                "Give other settings as config={'section.key': value}."
             )
-        self.config, self._options = _config_of(options), options
+        self.config = _config_of(options)
+        self._options = options
         config = options.get("config")
         self._config_file = as_path(config) if isinstance(config, str | os.PathLike) else None
         self._shows_progress = options.get("progress", False)
@@ -86,7 +95,8 @@ class Call:
     def __enter__(self) -> Call:
         self._stack.enter_context(one_run(self._config_file))
         if self._shows_progress:
-            self._stack.callback(progress.display.reset, progress.display.set(_count_steps))
+            token = progress.display.set(_count_steps)
+            self._stack.callback(progress.display.reset, token)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -133,21 +143,25 @@ class Call:
         return scene_of(source, self.config.scene, area)
 
     def scenes(self, sources: SceneLike | Sequence[SceneLike]) -> list[Scene]:
+        """Open several scenes, each with its masks, its other dates and its layers."""
         from landcover.io.scenes.opening import open_inputs
         from landcover.io.scenes.user_mask import SceneLabel
 
-        area, supplements = self.area(self._options.get("area")), self.supplements()
+        area = self.area(self._options.get("area"))
+        supplements = self.supplements()
         if (paths := only_paths(sources)) is not None:
             scenes = open_inputs(paths, self.config.scene, area)
         else:
-            scenes = [self._opened(source, area) for source in _several(sources)]
+            scenes = [self._opened(source, area) for source in as_list(sources)]
         supplements = supplements.for_run(map(SceneLabel.of, scenes)).opened(self.config.scene)
         return [supplements.add_to(scene, self.config.scene, len(scenes) > 1) for scene in scenes]
 
     def supplements(self) -> Supplements:
+        """Gather what the keywords add to a scene: masks, other dates and layers."""
         from landcover.io.scenes.supplements import Supplements
 
-        if not isinstance(layers := self._options.get("extra") or {}, Mapping):
+        layers = self._options.get("extra") or {}
+        if not isinstance(layers, Mapping):
             raise InputError('`extra` gives each layer a name, as extra={"elevation": "dem.tif"}.')
         return Supplements(
             masks=_masks(self._options.get("mask")),
@@ -157,13 +171,18 @@ class Call:
         )
 
     def _other_scenes(self, keyword: str) -> tuple[OtherScene, ...]:
-        """Each item of a list is a scene, so one that is a list of band files goes in a list of its own."""
-        return tuple(
-            self._opened(source, None) if (paths := only_paths(source)) is None else tuple(paths)
-            for source in _several(self._options.get(keyword))
-        )
+        """Give the scenes of a keyword. One that is a list of band files needs an outer list."""
+        scenes: list[OtherScene] = []
+        for source in as_list(self._options.get(keyword)):
+            paths = only_paths(source)
+            if paths is None:
+                scenes.append(self._opened(source, None))
+            else:
+                scenes.append(tuple(paths))
+        return tuple(scenes)
 
     def area(self, area: AreaLike | None) -> StudyArea | None:
+        """Accept a study area as a path or as polygons in memory."""
         if area is None or isinstance(area, str | os.PathLike):
             return optional_path(area)
         if not is_a(area, "geopandas", "GeoDataFrame", "GeoSeries"):
@@ -175,6 +194,7 @@ class Call:
         return AreaInMemory(area.geometry)
 
     def zones(self, zones: PathLike | GeoDataFrame | None, field: str | None) -> ZoneSource | None:
+        """Accept districts as a path or a GeoDataFrame, with the field that names them."""
         from landcover.io.zones import ZoneSource
 
         if zones is None:
@@ -190,6 +210,7 @@ class Call:
         return ZoneSource(zones, field)
 
     def map(self, source: MapLike, name: str = "map") -> Path | ClassMap:
+        """Accept a class map as a path or an array. Messages call an array by `name`."""
         if isinstance(source, str | os.PathLike):
             return as_path(source)
         from landcover.io.maps.arrays import map_of
@@ -197,6 +218,7 @@ class Call:
         return map_of(source, f"<{name} in memory>")
 
     def places(self, source: LabelsLike) -> LabelSource:
+        """Accept labels or reference data in any of their forms, without reading them."""
         if isinstance(source, list | tuple):
             return [
                 item if is_a(item, "geopandas", "GeoDataFrame") else as_path(item)
@@ -211,6 +233,7 @@ class Call:
         )
 
     def labels(self, source: LabelsLike, min_classes: int = 2) -> Labels:
+        """Read labels, which must have at least `min_classes` classes."""
         from landcover.io.labels.reading import read_labels
 
         return read_labels(
@@ -218,14 +241,17 @@ class Call:
         )
 
 
-def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+def as_list(given: Any) -> list[Any]:
+    """Give a list of what may be one value, several, or None."""
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _masks(given: MasksLike | None) -> tuple[Mask, ...]:
     from landcover.io.scenes.user_mask import list_masks
 
-    return list_masks([_mask(mask) for mask in _several(given) if mask is not None])
+    return list_masks([_mask(mask) for mask in as_list(given) if mask is not None])
 
 
 def _mask(mask: Any) -> StudyArea | Scene:
@@ -237,7 +263,8 @@ def _mask(mask: Any) -> StudyArea | Scene:
         return _layer(mask.astype("uint8") if mask.dtype == bool else mask)
     if not isinstance(mask, str | os.PathLike):
         raise InputError(
-            f"A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, not {type(mask).__name__}."
+            "A mask is a path, a GeoDataFrame, a GeoSeries or a DataArray, "
+            f"not {type(mask).__name__}."
         )
     return as_path(mask)
 
@@ -254,6 +281,7 @@ def _layer(layer: Any) -> Path | Scene:
 
 
 def as_path(path: PathLike) -> Path:
+    """Accept a path on disk, and refuse an address or any other object."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A path is wanted, as a str or a Path, not {type(path).__name__}.")
     if address := Address.parse(os.fspath(path)):
@@ -272,11 +300,13 @@ def as_paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 def as_model(given: ModelLike | None) -> Model | Path:
+    """Accept a model, its file or the result of `train`. A file is not read yet."""
     from landcover.model import Model
 
     if isinstance(given, str | os.PathLike):
         return as_path(given)
-    if isinstance(model := getattr(given, "model", given), Model):
+    model = getattr(given, "model", given)
+    if isinstance(model, Model):
         return model
     raise ModelError(
         f"A model is a Model, its file or the result of `train`, not {type(given).__name__}."
@@ -284,51 +314,55 @@ def as_model(given: ModelLike | None) -> Model | Path:
 
 
 def as_table(table: Any) -> Path | DataFrame:
+    """Accept a table as a path or a DataFrame, of which any geometry is dropped."""
     import pandas as pd
 
     if isinstance(table, str | os.PathLike):
         return as_path(table)
     if not isinstance(table, pd.DataFrame):
         raise InputError(
-            f"A table is a path or a DataFrame, not {type(table).__name__}. For arrays use AloSelector."
+            f"A table is a path or a DataFrame, not {type(table).__name__}. "
+            "For arrays use AloSelector."
         )
-    return pd.DataFrame(table.select_dtypes(exclude="geometry")) if hasattr(table, "crs") else table
+    if is_a(table, "geopandas", "GeoDataFrame"):
+        return pd.DataFrame(table.select_dtypes(exclude="geometry"))
+    return table
 
 
 def is_a(value: object, package: str, *kinds: str) -> bool:
-    """`isinstance` with no import: nothing can come from a package that is not loaded."""
-    return package in sys.modules and isinstance(
-        value, tuple(getattr(sys.modules[package], kind) for kind in kinds)
-    )
+    """Do `isinstance` with no import: nothing can come from a package that is not loaded."""
+    if package not in sys.modules:
+        return False
+    return isinstance(value, tuple(getattr(sys.modules[package], kind) for kind in kinds))
 
 
 def only_paths(source: Any) -> list[Location] | None:
-    """None unless `source` is a path, an address, one of pystac's items or collections, or a list of them."""
-    given = source if isinstance(source, list | tuple) else [source]
-    kept_elsewhere = (
-        isinstance(one, str | os.PathLike) or is_a(one, "pystac", "Item", "ItemCollection")
-        for one in given
-    )
-    return as_locations(given) if all(kept_elsewhere) else None
+    """Give the locations of paths, addresses and STAC items, or None if `source` holds an array."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(part, str | os.PathLike) or _is_stac(part) for part in sources):
+        return as_locations(sources)
+    return None
 
 
 def as_locations(source: Any) -> list[Location]:
-    found: list[Location] = []
-    for one in (
-        [source]
-        if isinstance(source, str | os.PathLike) or is_a(source, "pystac", "Item")
-        else source
-    ):
-        if is_a(one, "pystac", "Item", "ItemCollection"):
+    """Give the locations of a path, an address or a STAC item, or of an iterable of them."""
+    if isinstance(source, str | os.PathLike) or _is_stac(source):
+        source = [source]
+    locations: list[Location] = []
+    for part in source:
+        if _is_stac(part):
             from landcover.io.scenes.stac import items_in_memory
 
-            found += items_in_memory(one)
+            locations += items_in_memory(part)
+        elif isinstance(part, str | os.PathLike) and (address := Address.parse(os.fspath(part))):
+            locations.append(address)
         else:
-            found.append(
-                (isinstance(one, str | os.PathLike) and Address.parse(os.fspath(one)))
-                or as_path(one)
-            )
-    return found
+            locations.append(as_path(part))
+    return locations
+
+
+def _is_stac(value: object) -> bool:
+    return is_a(value, "pystac", "Item", "ItemCollection")
 
 
 def _config_of(options: Mapping[str, Any]) -> Config:
@@ -349,7 +383,7 @@ def _config_of(options: Mapping[str, Any]) -> Config:
 
 @contextmanager
 def _count_steps(stage: str, total: int) -> Iterator[Callable[[], None]]:
-    """One line that rewrites itself, which terminals and notebooks both show with no widgets."""
+    """Show progress on one line that rewrites itself, which needs no widget in a notebook."""
     done = -1
 
     def advance() -> None:

@@ -79,13 +79,53 @@ def classify(
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
 ) -> DataArray | Classification:
-    """Map a scene with a model, a model file or the result of `train`.
+    """Make a land-cover map of a scene, from a model or from labels.
 
-    Without `output`, the map is a georeferenced array of class codes, and `confidence=True` adds each pixel's
-    probability as its coordinate `confidence`. With `output`, the styled map is streamed to that file, and
-    `confidence` and `objects` name more files. With `labels` in place of a model, it trains first and writes the
-    report beside the map, and `save_model` names a file for the model. `like` is an earlier model, whose objects,
-    features and settings are used with no search; the result's `comparison` then says what the labels have changed.
+    Parameters
+    ----------
+    scene : path, list of paths, pystac.Item, DataArray or Dataset
+        A product, a stack, band files, an address or a STAC item, or an array.
+    model : Model, path, or the result of `train`
+        The model to apply. Give either this or `labels`.
+    output : path, optional
+        A .tif to which the styled map is streamed. Without it, the map is returned as an array.
+    labels : path, GeoDataFrame, a list of those, or DataArray
+        Points, lines or polygons with a class, or a raster of class codes.
+        A model is trained on them first, and a report is written beside `output`.
+    like : Model or path, optional
+        With `labels`: an earlier model, whose objects, features and settings are used with no
+        search. The result's `comparison` then says what the new labels have changed.
+    save_model : path, optional
+        With `labels`: a file in which to keep the trained model.
+    confidence : path or bool, optional
+        With `output`, a .tif for the probability of each pixel's class. Without `output`, True
+        adds it to the array as the coordinate `confidence`.
+    objects : path, optional
+        With `output`: a .gpkg for the objects and their classes.
+    qgis : bool, default False
+        With `output`: write a QGIS project beside the map.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all scenes take, such as `area`, `mask` and `config`. See `open_scene`.
+
+    Returns
+    -------
+    xarray.DataArray or Classification
+        Without `output`, a georeferenced array of (y, x) with class codes. With `output`, a result
+        that has the `written` files, the `mapped` areas and any `training`.
+
+    Examples
+    --------
+    The example of `train` makes the file raleigh.model.
+
+    >>> import landcover as lc
+    >>> land = lc.classify("sample_scenes/raleigh/stack.tif", "raleigh.model")
+    >>> land.shape
+    (443, 489)
+    >>> result = lc.classify("sample_scenes/raleigh/stack.tif", "raleigh.model", "map.tif")
+    >>> result.written["map"].name
+    'map.tif'
     """
     from landcover.workflows import classify as workflow
 
@@ -93,16 +133,20 @@ def classify(
     confidence_file = as_path(confidence) if isinstance(confidence, str | os.PathLike) else None
     if output is None and (confidence_file or objects or qgis):
         raise ConfigError(
-            "Files of confidence, objects and a QGIS project go beside a map file. Give `output` too."
+            "Files of confidence, objects and a QGIS project go beside a map file. "
+            "Give `output` too."
         )
     if output is not None and confidence and not confidence_file:
         raise ConfigError(
-            'With `output`, confidence goes to a file. Give its name, as confidence="confidence.tif".'
+            "With `output`, confidence goes to a file. "
+            'Give its name, as confidence="confidence.tif".'
         )
     with Call(options, SceneOptions) as call:
-        if earlier := None if like is None else loaded_model(like):
+        earlier = None
+        if like is not None:
             from landcover.training.retraining import settings_like
 
+            earlier = loaded_model(like)
             call.config = settings_like(earlier, call.config)
         opened = call.series(scene).stacked()
         if output is None:
@@ -165,7 +209,43 @@ def classify_many(
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
 ) -> BatchResult:
-    """Map many scenes or tiles into `folder`, as `landcover batch` does. Run it again to resume."""
+    """Map many scenes or tiles, as `landcover batch` does. Run it again to resume.
+
+    Parameters
+    ----------
+    inputs : path, list of paths or pystac.Item, or pystac.ItemCollection
+        Scenes, folders of scenes, patterns or STAC items.
+    model : Model, path, or the result of `train`
+        The model to apply.
+    folder : path
+        Where to put a map for each input, and the table areas.csv.
+    mosaic : path, optional
+        A .tif into which the maps are also joined.
+    crs : str, optional
+        The mosaic's CRS, such as "EPSG:32636". By default it is that of most pixels.
+    scheduler : str, optional
+        The address of a Dask cluster to run on. By default local threads are used.
+    overwrite : bool, default False
+        Make every map again, and replace other files that are in the way.
+    **options
+        The keywords that all scenes take, such as `area`, `mask` and `config`. See `open_scene`.
+
+    Returns
+    -------
+    BatchResult
+        What became of each input. One that fails does not stop the others.
+
+    Examples
+    --------
+    The example of `train` makes the file raleigh.model.
+
+    >>> import landcover as lc
+    >>> scenes = ["sample_scenes/raleigh/stack.tif"]
+    >>> len(lc.classify_many(scenes, "raleigh.model", "maps").to_json()["done"])
+    1
+    >>> len(lc.classify_many(scenes, "raleigh.model", "maps").to_json()["skipped"])
+    1
+    """
     from landcover.batch import run_batch
 
     with Call(options, SceneOptions) as call:

@@ -34,7 +34,39 @@ def areas(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Areas:
-    """The hectares of each class, in all and in each of `zones`. Its `.table` is a DataFrame, and `output` a .csv."""
+    """Add up the hectares of each class, in all and in each district.
+
+    Parameters
+    ----------
+    map : path or DataArray
+        A raster of class codes.
+    output : path, optional
+        A .csv with a row for each zone and class.
+    zones : path or GeoDataFrame, optional
+        The polygons of districts.
+    zone_field : str, optional
+        The field that names the zones.
+    area : path, GeoDataFrame or GeoSeries, optional
+        The polygons of a study area. All outside them is left out.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all functions take, such as `config` and `workers`. See `open_scene`.
+
+    Returns
+    -------
+    Areas
+        It has the `areas` of the whole map, those of the `zones` by name, and both as the
+        DataFrame `table`.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> result = lc.areas("sample_scenes/raleigh/reference.tif")
+    >>> forest = result.table[result.table["code"] == 5]
+    >>> round(forest["hectares"].item())  # 64,186 pixels of 28.5 m
+    5214
+    """
     from landcover.workflows.areas import map_areas
 
     with Call(options) as call:
@@ -83,10 +115,41 @@ def refine(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> DataArray | Refinement:
-    """Merge classes, as `{"green": ["forest", "grass"]}`, then join patches under `min_area` hectares to a neighbour.
+    """Merge a map's classes, and then apply a minimum mapping unit.
 
-    The classes in `spare` keep their small patches, and the config's legend renames and recolours. With `output`, a
-    .tif or a .gpkg of dissolved polygons, the result goes there instead of into an array.
+    A class is given by its name or its code. The config's legend renames and recolours classes.
+
+    Parameters
+    ----------
+    map : path or DataArray
+        A raster of class codes.
+    output : path, optional
+        A .tif for the map, or a .gpkg for a polygon of each patch.
+    merge : dict of str to list, optional
+        Each new class with the classes that it joins, such as ``{"green": ["forest", "grass"]}``.
+    min_area : float, optional
+        Patches smaller than this, in hectares, are joined to a neighbour.
+    spare : list, optional
+        Classes that keep their small patches.
+    area : path, GeoDataFrame or GeoSeries, optional
+        The polygons of a study area. All outside them is left out.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all functions take, such as `config` and `workers`. See `open_scene`.
+
+    Returns
+    -------
+    xarray.DataArray or Refinement
+        Without `output`, an array of (y, x) with class codes. With `output`, a result that has the
+        `areas` of that file.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> merged = lc.refine("sample_scenes/raleigh/reference.tif", merge={"woody": [4, 5]})
+    >>> len(lc.areas(merged).areas.hectares)
+    6
     """
     from landcover.workflows import refine as workflow
 

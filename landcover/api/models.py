@@ -33,17 +33,50 @@ def train(
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
 ) -> Training:
-    """Train on one scene or several, and score the result on held-out places. `output` keeps the model as a file.
+    """Train a model, and score it on labels that are held out.
 
-    `estimator` is a scikit-learn classifier with `predict_proba`, to stand in for the final SVM. A copy is fitted.
+    Parameters
+    ----------
+    scene : path, list of paths, pystac.Item, DataArray or Dataset
+        A product, a stack, band files, an address or a STAC item, or an array.
+        It may also be a list of scenes.
+    labels : path, GeoDataFrame, a list of those, or DataArray
+        Points, lines or polygons with a class, or a raster of class codes.
+    output : path, optional
+        A file in which to keep the model.
+    estimator : scikit-learn classifier, optional
+        A classifier with `predict_proba`, to use in place of the ensemble. A copy is fitted.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+    **options
+        The keywords that all scenes take, such as `area`, `mask` and `config`. See `open_scene`.
+
+    Returns
+    -------
+    Training
+        It has the `model`, its held-out `score`, and the `doubts`: labels that may be wrong.
+
+    Examples
+    --------
+    The config only keeps this example quick. Leave it out for a real map.
+
+    >>> import landcover as lc
+    >>> training = lc.train(
+    ...     "sample_scenes/raleigh/stack.tif",
+    ...     "sample_scenes/raleigh/polygons.gpkg",
+    ...     "raleigh.model",
+    ...     field="label",
+    ...     config={"search.iterations": 2, "score.enabled": False},
+    ... )
+    >>> len(training.model.legend.classes)
+    7
     """
     from landcover.workflows.train import train
 
     with Call(options, SceneOptions) as call:
-        scenes, places = call.scenes(scene), call.labels(labels)
         return train(
-            scenes,
-            places,
+            call.scenes(scene),
+            call.labels(labels),
             optional_path(output),
             call.config,
             estimator=estimator,
@@ -52,14 +85,57 @@ def train(
 
 
 def load_model(path: PathLike) -> Model:
-    """Open a model file. It holds no pickle, so this runs none of its author's code."""
+    """Open a model file. It holds no pickle, so this runs none of its author's code.
+
+    Parameters
+    ----------
+    path : path
+        A file from `train`, `save_model` or the command line, of this or an earlier release.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    The example of `train` makes the file raleigh.model.
+
+    >>> import landcover as lc
+    >>> model = lc.load_model("raleigh.model")
+    >>> isinstance(model, lc.Model)
+    True
+    """
     from landcover.io.model_file import load_model
 
     return load_model(as_path(path))
 
 
 def save_model(model: Model | Training, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write the file that `classify --model` reads. A model trained with an `estimator` cannot be saved."""
+    """Write a model to a file, which `load_model` and `classify` read.
+
+    Parameters
+    ----------
+    model : Model, or the result of `train`
+        The model. One that was trained with an `estimator` cannot be saved.
+    path : path
+        The file to write.
+    overwrite : bool, default False
+        Replace outputs that exist. An input is never replaced.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    The example of `train` makes the file raleigh.model.
+
+    >>> import landcover as lc
+    >>> model = lc.load_model("raleigh.model")
+    >>> lc.save_model(model, "copy.model")
+    >>> lc.load_model("copy.model").legend == model.legend
+    True
+    """
     from landcover.io.model_file import model_files, save_model
 
     with Call({}):
@@ -68,5 +144,6 @@ def save_model(model: Model | Training, path: PathLike, *, overwrite: bool = Fal
 
 
 def loaded_model(given: ModelLike | None) -> Model:
+    """Give the model itself, whether `given` is a model, its file or the result of `train`."""
     model = as_model(given)
     return load_model(model) if isinstance(model, os.PathLike) else model

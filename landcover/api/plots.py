@@ -32,7 +32,28 @@ MAX_OUTLINED_PIXELS = 2_000_000
 def plot_scene(
     scene: SceneLike, *, ax: Axes | None = None, **options: Unpack[SceneOptions]
 ) -> Axes:
-    """The scene in false colour: near infrared, red and green, so that vegetation is red."""
+    """Draw a scene in false colour: near infrared, red and green, so that vegetation is red.
+
+    Parameters
+    ----------
+    scene : path, list of paths, pystac.Item, DataArray or Dataset
+        A product, a stack, band files, an address or a STAC item, or an array.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    **options
+        The keywords that all scenes take, such as `area`, `mask` and `config`. See `open_scene`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, in the coordinates of the CRS.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> ax = lc.plot_scene("sample_scenes/raleigh/stack.tif")
+    >>> ax.figure.savefig("scene.png")
+    """
     with Call(options, SceneOptions) as call:
         opened = call.scene(scene)
         colours = FalseColour.of(opened)
@@ -52,7 +73,31 @@ def plot_objects(
     ax: Axes | None = None,
     colour: str = "yellow",
 ) -> Axes:
-    """The outlines of the objects from `segment`, or of a slice of them, over `scene` if it is given."""
+    """Draw the outlines of objects.
+
+    Parameters
+    ----------
+    objects : DataArray
+        The array that `segment` returns, or a slice of it, of at most two million pixels.
+    scene : path, list of paths, DataArray or Dataset, optional
+        A scene to draw under the outlines.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    colour : str, default "yellow"
+        The colour of the outlines.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, in the coordinates of the CRS.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> scene = lc.open_scene("sample_scenes/raleigh/stack.tif")[:, 100:200, 100:200]
+    >>> lc.plot_objects(lc.segment(scene), scene).get_title()
+    'Objects'
+    """
     from landcover.io.coordinates import upright
 
     if (
@@ -65,23 +110,29 @@ def plot_objects(
     objects, grid = upright(objects)
     if objects.size > MAX_OUTLINED_PIXELS:
         raise InputError(
-            f"The outlines of {objects.size:,} pixels are past the limit of {MAX_OUTLINED_PIXELS:,}, and too fine to "
-            "see. Plot a slice, such as objects[:200, :200]."
+            f"The outlines of {objects.size:,} pixels are past the limit of "
+            f"{MAX_OUTLINED_PIXELS:,}, and too fine to see. "
+            "Plot a slice, such as objects[:200, :200]."
         )
     ax = _axes(ax) if scene is None else plot_scene(scene, ax=ax)
     ids = np.pad(np.nan_to_num(objects.to_numpy().reshape(grid.window.shape)), 1)
-    upright_sides, level_sides = ids[1:-1, 1:] != ids[1:-1, :-1], ids[1:, 1:-1] != ids[:-1, 1:-1]
-    lines = []
-    for sides, along in ((upright_sides, (0, 1)), (level_sides, (1, 0))):
-        starts = np.argwhere(sides)[:, ::-1]
-        # One line broken by NaN draws far faster than a line for each side.
-        lines.append(
-            np.stack([starts, starts + along, np.full(starts.shape, np.nan)], 1).reshape(-1, 2)
-        )
-    ax.add_collection(
-        LineCollection(lines, colors=colour, linewidths=0.5, transform=_to_ground(grid, ax)), False
-    )
+    lines = [
+        _pixel_edges(ids[1:-1, 1:] != ids[1:-1, :-1], direction=(0, 1)),
+        _pixel_edges(ids[1:, 1:-1] != ids[:-1, 1:-1], direction=(1, 0)),
+    ]
+    outlines = LineCollection(lines, colors=colour, linewidths=0.5, transform=_to_ground(grid, ax))
+    ax.add_collection(outlines, autolim=False)
     return _frame(ax, grid, "Objects")
+
+
+def _pixel_edges(is_edge: np.ndarray, direction: tuple[int, int]) -> np.ndarray:
+    """Give the (x, y) points of a step in `direction` from each pixel corner where `is_edge`.
+
+    They form one line broken by NaN, which is drawn far faster than a line for each step.
+    """
+    starts = np.argwhere(is_edge)[:, ::-1]
+    breaks = np.full(starts.shape, np.nan)
+    return np.stack([starts, starts + direction, breaks], axis=1).reshape(-1, 2)
 
 
 def plot_map(
@@ -92,13 +143,39 @@ def plot_map(
     area: AreaLike | None = None,
     **options: Unpack[Options],
 ) -> Axes:
-    """A map in its colours, with a legend of its classes' names."""
+    """Draw a map in its colours.
+
+    Parameters
+    ----------
+    map : path or DataArray
+        A raster of class codes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    legend : bool, default True
+        Add a legend with the classes' names.
+    area : path, GeoDataFrame or GeoSeries, optional
+        The polygons of a study area. All outside them is left out.
+    **options
+        The keywords that all functions take, such as `config` and `workers`. See `open_scene`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, in the coordinates of the CRS.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> ax = lc.plot_map("sample_scenes/raleigh/reference.tif")
+    >>> len(ax.get_legend().get_texts())
+    7
+    """
     with Call(options) as call:
         opened = open_map(call.map(map), call.area(area))
         classes = opened.info.legend.classes
-        palette = np.array(
-            [*((*rgb(land.colour)[:3], 255) for land in classes), (0, 0, 0, 0)], np.uint8
-        )
+        colours = [(*rgb(land.colour)[:3], 255) for land in classes]
+        transparent = (0, 0, 0, 0)  # for no-data
+        palette = np.array([*colours, transparent], np.uint8)
 
         def paint(tile: Window, step: int) -> np.ndarray:
             return palette[opened.read(tile)[::step, ::step]]
@@ -108,7 +185,8 @@ def plot_map(
         swatches = [
             Patch(facecolor=land.colour, edgecolor="#777777", linewidth=0.5) for land in classes
         ]
-        names, columns = [as_plain(land.name) for land in classes], math.ceil(len(classes) / 20)
+        names = [as_plain(land.name) for land in classes]
+        columns = math.ceil(len(classes) / 20)
         ax.legend(
             swatches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns
         )
@@ -122,20 +200,20 @@ def _show(
     title: str,
     workers: int | None,
 ) -> Axes:
-    """`paint` gives the RGBA of every `step`th pixel of a tile."""
+    """Draw a raster by tiles. `paint(tile, step)` gives the RGBA of every `step`th pixel."""
     step = math.ceil(max(grid.window.shape) / MAX_SIDE)
     picture = np.zeros((math.ceil(grid.height / step), math.ceil(grid.width / step), 4), np.uint8)
     tiles = tiles_of(grid.window, step * math.ceil(1024 / step))
-    for tile, painted in zip(
-        tiles, stream(lambda tile: paint(tile, step), tiles, workers), strict=True
-    ):
-        picture[tile.top // step :, tile.left // step :][: len(painted), : painted.shape[1]] = (
-            painted
-        )
-    ax, extent = _axes(ax), (0, picture.shape[1] * step, len(picture) * step, 0)
+    painted_tiles = stream(lambda tile: paint(tile, step), tiles, workers)
+    for tile, painted in zip(tiles, painted_tiles, strict=True):
+        top = tile.top // step
+        left = tile.left // step
+        rows, cols, _ = painted.shape
+        picture[top : top + rows, left : left + cols] = painted
+    ax = _axes(ax)
     ax.imshow(
         picture,
-        extent=extent,
+        extent=(0, picture.shape[1] * step, picture.shape[0] * step, 0),
         origin="upper",
         interpolation="nearest",
         transform=_to_ground(grid, ax),
@@ -144,7 +222,9 @@ def _show(
 
 
 def _axes(ax: Axes | None) -> Axes:
-    return ax or pyplot.subplots(layout="compressed")[1]
+    if ax is None:
+        _, ax = pyplot.subplots(layout="compressed")
+    return ax
 
 
 def _to_ground(grid: Grid, ax: Axes) -> Transform:

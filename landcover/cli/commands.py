@@ -1,4 +1,4 @@
-"""Each command's arguments and help. They are named as the keywords of the API function that the command calls."""
+"""Each command's help and its arguments, which are named like its API function's keywords."""
 
 from __future__ import annotations
 
@@ -20,19 +20,23 @@ if TYPE_CHECKING:
 COMMANDS: dict[str, click.Command] = {}  # in the order of --help
 
 _zones = click.option(
-    "--zones", type=PATH, metavar="FILE", help="The polygons of districts, to go by each of them."
+    "--zones",
+    type=PATH,
+    metavar="FILE",
+    help="The polygons of districts, to treat each separately.",
 )
 _zone_field = click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
 
 
 def command(function: Callable[..., Any]) -> click.Command:
+    """Make a command of `function`, and list it under the function's name."""
     COMMANDS[function.__name__] = click.command(cls=Command)(function)
     return COMMANDS[function.__name__]
 
 
 @command
 @options.scene()
-@options.labels("Train on these labelled places.")
+@options.labels("Train on these labels.")
 @click.option("--model", type=PATH, metavar="MODEL", help="Apply this saved model instead.")
 @click.option(
     "--like",
@@ -69,7 +73,7 @@ def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given
 
 @command
 @options.scene()
-@options.labels("The labelled places.", required=True)
+@options.labels("The labels to train on.", required=True)
 @options.output("MODEL", "The model to write.")
 @options.field
 @options.layer
@@ -86,7 +90,7 @@ def train(**given: Any) -> Result:
 @click.option(
     "--model", type=PATH, metavar="MODEL", required=True, help="The saved model to apply."
 )
-@options.output("FOLDER", "Gets a map for each input, and areas.csv.", "folder")
+@options.output("FOLDER", "Where to put a map for each input, and areas.csv.", "folder")
 @click.option("--mosaic", type=WRITTEN, metavar="MAP.tif", help="Also join the maps into one.")
 @click.option(
     "--crs",
@@ -106,7 +110,8 @@ def train(**given: Any) -> Result:
 def batch(**given: Any) -> Result:
     """Classify many tiles or products, on one machine or a cluster.
 
-    INPUT is a scene, a folder of scenes or a pattern. Run it again to resume: maps that are up to date are skipped.
+    INPUT is a scene, a folder of scenes or a pattern. Run it again to resume: maps that are up to
+    date are skipped.
     """
     return lc.classify_many(**given)
 
@@ -114,7 +119,7 @@ def batch(**given: Any) -> Result:
 @command
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
-@options.labels("Labelled places of the first date, to say from what to what.")
+@options.labels("Labels for the first date, to say from which class to which.")
 @options.output("CHANGE.tif", "The change map. The report CHANGE.html goes beside it.")
 @options.field
 @options.layer
@@ -135,8 +140,8 @@ def batch(**given: Any) -> Result:
 def change(labels: tuple[Path, ...], **given: Any) -> Result:
     """Map what changed between two dates.
 
-    BEFORE and AFTER are two scenes, each a product or a stack, or else two class maps. With --labels it also writes
-    both dates' maps and the from-to table CHANGE.csv.
+    BEFORE and AFTER are two scenes, each a product or a stack, or else two class maps. With
+    --labels it also writes both dates' maps and the from-to table CHANGE.csv.
     """
     from landcover.core.memory import share_one_heap
 
@@ -158,7 +163,8 @@ def change(labels: tuple[Path, ...], **given: Any) -> Result:
 @click.option(
     "--design",
     type=click.Choice(["stratified", "random"], case_sensitive=False),
-    help="Declare that the points were drawn at random: within each class of this map, or over all of it.",
+    help="Declare that the points were drawn at random: within each class of this map, or over "
+    "all of it.",
 )
 @_zones
 @_zone_field
@@ -176,7 +182,8 @@ def change(labels: tuple[Path, ...], **given: Any) -> Result:
 def assess(**given: Any) -> Result:
     """Score a map against reference data.
 
-    Points from `landcover sample` also give area-weighted accuracy and error-adjusted areas, with 95% intervals.
+    Points from `landcover sample` also give area-weighted accuracy and error-adjusted areas, with
+    95% intervals.
     """
     return lc.assess(**given)
 
@@ -188,13 +195,13 @@ def assess(**given: Any) -> Result:
     "--standard-error",
     type=float,
     metavar="S",
-    help="Or the error wanted of overall accuracy, as 0.02.",
+    help="Or the wanted standard error of overall accuracy, such as 0.02.",
 )
 @click.option(
     "--expected-accuracy",
     type=float,
     metavar="SHARE",
-    help="A guess, for --standard-error.  [default: 0.7]",
+    help="A guess at the accuracy, for --standard-error.  [default: 0.7]",
 )
 @click.option(
     "--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]"
@@ -221,7 +228,8 @@ def assess(**given: Any) -> Result:
 def sample(scene: tuple[Path, ...], **given: Any) -> Result:
     """Draw random points with which to validate a map.
 
-    The sample is stratified by mapped class. Fill in the field `class` in QGIS, then run `landcover assess`.
+    The sample is stratified by mapped class. Fill in the field `class` in QGIS, then run
+    `landcover assess`.
     """
     from landcover.api.accuracy import draw_sample
 
@@ -343,7 +351,8 @@ def compare(**given: Any) -> Result:
 def prepare(**given: Any) -> Result:
     """Set a scene up for drawing labels in QGIS.
 
-    SCENE is a Landsat product, a stack, or one file for each band. Labels already in FOLDER are always kept.
+    SCENE is a Landsat product, a stack, or one file for each band. Labels already in FOLDER are
+    always kept.
     """
     return lc.prepare(**given)
 

@@ -1,4 +1,8 @@
-"""How another program, such as the QGIS plugin, runs the command: `landcover --describe` and `landcover --events`."""
+"""How another program, such as the QGIS plugin, runs the command.
+
+`landcover --describe` lists the commands and their options. `landcover --events` reports a run as
+lines of JSON.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,7 @@ _printing = threading.Lock()
 
 
 def describe(commands: Mapping[str, click.Command]) -> dict[str, Any]:
-    """Every command with its help and its parameters, from which a dialog can be built."""
+    """List every command with its help and its parameters, from which a dialog can be built."""
     described = {
         name: {
             "help": [
@@ -47,13 +51,10 @@ def describe(commands: Mapping[str, click.Command]) -> dict[str, Any]:
 def _describe_parameter(parameter: click.Parameter) -> dict[str, Any]:
     flags = parameter.opts if isinstance(parameter, click.Option) else []
     shown = flags[-1] if flags else parameter.human_readable_name.partition(".")[0]
-    kind = next((kind for base, kind in _KINDS.items() if isinstance(parameter.type, base)), "text")
-    if parameter.type is WRITTEN:
-        kind = "output"
     return {
         "name": shown.strip("-").replace("-", "_").upper(),
         "flags": flags,
-        "kind": "flag" if getattr(parameter, "is_flag", False) else kind,
+        "kind": _kind_of(parameter),
         "form": parameter.metavar or "",
         "choices": list(getattr(parameter.type, "choices", ())),
         "required": parameter.required,
@@ -62,17 +63,31 @@ def _describe_parameter(parameter: click.Parameter) -> dict[str, Any]:
     }
 
 
+def _kind_of(parameter: click.Parameter) -> str:
+    if getattr(parameter, "is_flag", False):
+        return "flag"
+    if parameter.type is WRITTEN:
+        return "output"
+    for base, kind in _KINDS.items():
+        if isinstance(parameter.type, base):
+            return kind
+    return "text"
+
+
 class Events(Terminal):
-    """Prints all that a terminal would show as lines of JSON, in which the options that a message names are data."""
+    """Prints all that a terminal would show, as lines of JSON.
+
+    The options that a message names are kept apart from its text, for the caller to spell.
+    """
 
     def show(self, result: Result) -> None:
         self.warn(result.shown_warnings())
-        summary = [
-            part
-            if isinstance(part, str)
-            else [list(map(_as_text, row)) for row in (part.header, *part.rows)]
-            for part in result.findings()
-        ]
+        summary: list[Any] = []
+        for part in result.findings():
+            if isinstance(part, str):
+                summary.append(part)
+            else:
+                summary.append([list(map(_as_text, row)) for row in (part.header, *part.rows)])
         _emit(
             "result",
             json=result.to_json(),
@@ -101,19 +116,22 @@ class Events(Terminal):
 
 
 def emit_error(error: click.ClickException) -> None:
+    """Report the error that ended a run."""
     text = error.message if isinstance(error.message, Message) else error.format_message()
-    if isinstance(error, click.UsageError) and error.ctx:  # whose flags are plain text
-        flags = "|".join(
-            flag for one in error.ctx.command.params for flag in one.opts if flag.startswith("--")
-        )
-        text = Message(
-            re.sub(rf"(?<!\S)'?({flags})(?![\w-])'?", lambda flag: f"{Option(flag[1][2:])}", text)
-        )
+    if isinstance(error, click.UsageError) and error.ctx:
+        # click names flags in plain text, so they are found and turned into options.
+        flags = [flag for parameter in error.ctx.command.params for flag in parameter.opts]
+        names = "|".join(flag.removeprefix("--") for flag in flags if flag.startswith("--"))
+        pattern = rf"(?<!\S)'?--({names})(?![\w-])'?"
+        text = Message(re.sub(pattern, lambda match: f"{Option(match[1])}", text))
     _emit("error", text=text)
 
 
 def stop_when_input_closes() -> None:
-    """The caller cancels in this way on any system, and no run outlives a caller that has crashed."""
+    """Stop the run when standard input is closed.
+
+    The caller can cancel in this way on any system, and no run outlives a caller that has crashed.
+    """
     # On Windows, a read that waits on descriptor 0 itself would hang the loading of libraries.
     watched = os.dup(0)
     with open(os.devnull) as nothing:  # noqa: PTH123

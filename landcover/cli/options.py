@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class _PathOrAddress(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        """An address stays text, since a Path would fold its slashes."""
-        return (
-            value if re.match(r"\w{2,}://|/vsi", str(value)) else super().convert(value, param, ctx)
-        )
+        """Leave an address as text, since a Path would fold its slashes."""
+        if re.match(r"\w{2,}://|/vsi", str(value)):
+            return value
+        return super().convert(value, param, ctx)
 
 
 PATH = _PathOrAddress(path_type=Path, readable=False)
-WRITTEN = click.Path(
-    path_type=Path, readable=False
-)  # of an output, which a dialog asks for in another way
+# The path of an output, which the plugin's dialogs ask for in another way.
+WRITTEN = click.Path(path_type=Path, readable=False)
 
 object_size = click.option(
     "--object-size", type=float, metavar="PIXELS", help="The wanted mean size of an object."
@@ -51,7 +46,8 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that
 
 def _named_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     files: dict[str, str] = {}
-    for name, _equals, file in (pair.partition("=") for pair in pairs):
+    for pair in pairs:
+        name, _equals, file = pair.partition("=")
         if not file:
             raise click.BadParameter(
                 f"{name!r} is not NAME=FILE. Give it as, for example, elevation=dem.tif."
@@ -62,7 +58,8 @@ def _named_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     return files
 
 
-# Of every command that reads a scene. Each has a keyword of the same name in `api.call.SceneOptions`.
+# The options of every command that reads a scene. Each has a keyword of the same name in
+# `api.call.SceneOptions`.
 _SCENE = (
     bands,
     area,
@@ -94,7 +91,8 @@ _SCENE = (
         multiple=True,
         metavar="NAME=FILE",
         callback=_named_files,
-        help="Add a layer, such as elevation=dem.tif, or a folder of its tiles; repeat it for more.",
+        help="Add a layer, such as elevation=dem.tif, or a folder of its tiles; repeat it for "
+        "more.",
     ),
 )
 COMMON = (
@@ -120,19 +118,21 @@ COMMON = (
 
 
 def scene(metavar: str = "SCENE...", keyword: str = "scene") -> Decorator:
-    """The scene, and the options that say how to read it."""
+    """Add the argument for a scene, and the options that say how to read it."""
     return combine(
         click.argument(keyword, metavar=metavar, type=PATH, nargs=-1, required=True), *_SCENE
     )
 
 
 def output(metavar: str, meaning: str, keyword: str = "output") -> Decorator:
+    """Add the required option -o, with `meaning` as its help. The command gets it as `keyword`."""
     return click.option(
         "-o", "--output", keyword, type=WRITTEN, required=True, metavar=metavar, help=meaning
     )
 
 
 def labels(meaning: str, required: bool = False) -> Decorator:
+    """Add the option --labels, whose help begins with `meaning`."""
     text = f"{meaning} A file or a folder; repeat it for more."
     return click.option(
         "--labels", type=PATH, multiple=True, required=required, metavar="FILE", help=text
@@ -140,6 +140,11 @@ def labels(meaning: str, required: bool = False) -> Decorator:
 
 
 def combine(*decorators: Decorator) -> Decorator:
-    return lambda function: functools.reduce(
-        lambda inner, decorate: decorate(inner), reversed(decorators), function
-    )
+    """Make one decorator that acts like these, written one above the other."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Failure(click.ClickException):
-    """Its message keeps the options that it names until it is shown."""
+    """An error whose message keeps the options that it names until it is shown."""
 
     def format_message(self) -> str:
         return spell(self.message)

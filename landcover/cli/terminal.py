@@ -20,13 +20,14 @@ from landcover.errors import spell
 
 
 class Terminal:
-    """Users' text is printed as it is, never read as markup."""
+    """Shows a run's progress and result. Users' text is printed as it is, never read as markup."""
 
     def __init__(self, as_json: bool, quiet: bool) -> None:
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
-        self._as_json, self._quiet = as_json, quiet
+        self._as_json = as_json
+        self._quiet = quiet
         self._out = Console(quiet=quiet, width=None if sys.stdout.isatty() else 120, **plain)
         self._err = Console(stderr=True, **plain)
         columns = (
@@ -48,18 +49,19 @@ class Terminal:
             self._bars.stop()
 
     def show(self, result: Result) -> None:
-        """Warnings come last, where they stay on the screen."""
+        """Print a result. Its warnings come last, where they stay on the screen."""
         if self._as_json:
             print(json.dumps(spelled(result.to_json()), allow_nan=False))
-        for part in () if self._as_json else result.summary():
-            self._out.print(
-                spell(part) if isinstance(part, str) else _drawn(part),
-                soft_wrap=isinstance(part, str),
-            )
+        else:
+            for part in result.summary():
+                if isinstance(part, str):
+                    self._out.print(spell(part), soft_wrap=True)
+                else:
+                    self._out.print(_drawn(part))
         self.warn(result.shown_warnings())
 
     def status(self, text: str) -> None:
-        """A word on what is going on, shown with the progress."""
+        """Say what is going on, where the progress is shown."""
         if not self._quiet:
             self._err.print(text, soft_wrap=True)
 
@@ -70,7 +72,8 @@ class Terminal:
     def _say_compiling(self) -> None:
         compiling.listeners.clear()
         self.status(
-            "Compiling for this computer. It takes up to a minute, and only the first time a step runs."
+            "Compiling for this computer. It takes up to a minute, and only the first time a step "
+            "runs."
         )
 
     @contextmanager
@@ -101,7 +104,7 @@ def _drawn(table: Table) -> RichTable:
 
 
 def spelled(value: Any, spelling: Callable[[str], Any] = spell) -> Any:
-    """`value` with every message in it spelled, by default as the command line names options."""
+    """Spell the options in every message within `value`, by default as the command line does."""
     if isinstance(value, dict):
         return {key: spelled(item, spelling) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Every setting, its default and its meaning, and the reading of a config file."""
+"""The config of a run, and how it is read from a file or from the command line."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -37,31 +37,60 @@ SHORTHANDS = {
     "fill_gaps": "map.fill_gaps",
 }
 
-# What each setting of "auto" becomes. The first value is for tables, and for labels scattered over the map or covering
-# it. The second is for hand-picked polygons or clusters of points, which show only the pure insides of a few places,
-# and whose counts say nothing of how common a class is.
+
+class _ByLabels(NamedTuple):
+    """What a setting of "auto" becomes, for the two kinds of labels."""
+
+    # Tables, and labels that are scattered over the map or cover it.
+    scattered: float
+    # Hand-picked polygons, or clusters of points. They show only the pure insides of a few sites,
+    # and their counts say nothing of how common a class is.
+    hand_picked: float
+
+
 AUTOMATIC = {
-    ("features", "surroundings"): (True, False),
-    ("balancing", "amount"): (200, 50),
-    ("search", "weight"): (0.9, 0.99),
-    ("search", "iterations"): (100, 100),
-    ("search", "max_rows"): (3000, 3000),
-    ("score", "iterations"): (15, 15),
-    ("svm", "rare_boost"): (0.3, 0.0),
-    ("svm", "mixtures"): (0.0, 2.0),
-    ("map", "smoothing"): (2.0, 4.0),
+    ("features", "surroundings"): _ByLabels(scattered=True, hand_picked=False),
+    ("balancing", "amount"): _ByLabels(scattered=200, hand_picked=50),
+    ("search", "weight"): _ByLabels(scattered=0.9, hand_picked=0.99),
+    ("search", "iterations"): _ByLabels(scattered=100, hand_picked=100),
+    ("search", "max_rows"): _ByLabels(scattered=3000, hand_picked=3000),
+    ("score", "iterations"): _ByLabels(scattered=15, hand_picked=15),
+    ("svm", "rare_boost"): _ByLabels(scattered=0.3, hand_picked=0.0),
+    ("svm", "mixtures"): _ByLabels(scattered=0.0, hand_picked=2.0),
+    ("map", "smoothing"): _ByLabels(scattered=2.0, hand_picked=4.0),
 }
-_FOR_SMALL_PLACES = {("map", "smoothing"): (2.0, 3.0)}
-# Where the band means and the trees vote too, the subset has too little say to repay a long search.
-_AMONG_COMPANIONS = {
-    ("search", "iterations"): (40, 40),
-    ("search", "max_rows"): (1000, 1000),
-    ("score", "iterations"): (2, 2),
+_FOR_SMALL_SITES = {("map", "smoothing"): _ByLabels(scattered=2.0, hand_picked=3.0)}
+# Where the band means and the trees vote too, the subset weighs too little to repay a long search.
+_IN_AN_ENSEMBLE = {
+    ("search", "iterations"): _ByLabels(scattered=40, hand_picked=40),
+    ("search", "max_rows"): _ByLabels(scattered=1000, hand_picked=1000),
+    ("score", "iterations"): _ByLabels(scattered=2, hand_picked=2),
 }
 
 
 class Config(Section):
-    """Every setting, by section, as docs/settings.md lists them. It is frozen: `load_config` makes a changed one."""
+    """Every setting, by section. docs/settings.md lists them with their defaults.
+
+    A config is frozen. `load_config` makes one from a file, or with some settings changed.
+
+    Parameters
+    ----------
+    seed : int, default 0
+        The seed of every random choice.
+    workers : int, optional
+        The number of cores to use. By default all are used.
+    scene, labels, segmentation, features, balancing, search, svm, score, map, compare : dict
+        The settings of each section that differ from the defaults.
+    legend : dict, optional
+        The name and colour of each class.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> config = lc.Config(search={"iterations": 20})
+    >>> config.search.iterations, config.seed
+    (20, 0)
+    """
 
     seed: int = Field(
         default=0, ge=0, lt=2**32, description="Seeds every random choice (`--seed`)."
@@ -88,7 +117,25 @@ class Config(Section):
 def load_config(
     path: Path | str | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Config:
-    """The defaults, then a TOML file, then `overrides` such as `{"search.iterations": 20}`."""
+    """Read settings: first the defaults, then a TOML file, and then `overrides`.
+
+    Parameters
+    ----------
+    path : path, optional
+        A TOML file with a table for each section.
+    overrides : dict, optional
+        Settings by dotted key.
+
+    Returns
+    -------
+    Config
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> lc.load_config(overrides={"search.iterations": 20}).search.iterations
+    20
+    """
     settings = _read_toml(Path(path)) if path else {}
     for key, value in (overrides or {}).items():
         *sections, name = key.split(".")
@@ -109,20 +156,24 @@ def load_config(
 
 
 def settle(
-    config: Config, hand_picked: bool, small_places: bool = False, companions: bool = False
+    config: Config, hand_picked: bool, small_sites: bool = False, in_ensemble: bool = False
 ) -> Config:
-    """The config with a value in place of each "auto"."""
-    automatic = (
-        AUTOMATIC
-        | (_FOR_SMALL_PLACES if small_places else {})
-        | (_AMONG_COMPANIONS if companions else {})
-    )
-    for (name, key), values in automatic.items():
-        section = getattr(config, name)
+    """Give the config with a value in place of each "auto".
+
+    `hand_picked` and `small_sites` describe the labels. `in_ensemble` says whether other
+    classifiers vote beside the SVM on the selected features.
+    """
+    automatic = dict(AUTOMATIC)
+    if small_sites:
+        automatic |= _FOR_SMALL_SITES
+    if in_ensemble:
+        automatic |= _IN_AN_ENSEMBLE
+    for (section_name, key), values in automatic.items():
+        section = getattr(config, section_name)
         if getattr(section, key) == "auto":
-            config = config.model_copy(
-                update={name: section.model_copy(update={key: values[hand_picked]})}
-            )
+            value = values.hand_picked if hand_picked else values.scattered
+            section = section.model_copy(update={key: value})
+            config = config.model_copy(update={section_name: section})
     return config
 
 
@@ -137,7 +188,7 @@ def shorthand_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `section.key=value` pairs. A value is TOML, or else plain text, so that words need no quotes."""
+    """Read `section.key=value` pairs. A value is TOML, or else text that needs no quotes."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -170,7 +221,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _setting_name(settings: Any, location: tuple[int | str, ...]) -> str:
-    """The part of pydantic's location that the user wrote."""
+    """Give the part of pydantic's location that the user wrote."""
     parts = []
     for part in location:
         if not isinstance(settings, dict) or part not in settings:
@@ -188,17 +239,14 @@ def _explain(name: str, complaints: list[Mapping[str, Any]]) -> str:
             complaint["msg"].removeprefix("Value error, ") for complaint in complaints
         )
         return f"Bad value {complaints[0]['input']!r} for {name}: {', or '.join(reasons)}."
-    known = [
-        f"{name.rpartition('.')[0]}.{key}"
-        for key in LegendEntry.model_fields
-        if name.startswith("legend.")
-    ]
+    known = []
+    if name.startswith("legend."):
+        entry = name.rpartition(".")[0]
+        known += [f"{entry}.{key}" for key in LegendEntry.model_fields]
     for section, values in Config().model_dump().items():
-        known += [
-            section,
-            *(f"{section}.{key}" for key in (values if isinstance(values, dict) else ())),
-        ]
-    close = difflib.get_close_matches(name.lower(), known, 1)
-    return f"Unknown setting {name}. " + (
-        f"Did you mean {close[0]}?" if close else "See docs/settings.md."
-    )
+        known.append(section)
+        if isinstance(values, dict):
+            known += [f"{section}.{key}" for key in values]
+    if close := difflib.get_close_matches(name.lower(), known, n=1):
+        return f"Unknown setting {name}. Did you mean {close[0]}?"
+    return f"Unknown setting {name}. See docs/settings.md."

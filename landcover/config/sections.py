@@ -18,12 +18,14 @@ from landcover.core.legend import MAX_CODE
 
 
 class Section(BaseModel):
-    """A table of settings. Each setting's description is its entry in the docs and in the example config."""
+    """A table of settings. Their descriptions go into the docs and the example config."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def one_of(names: Collection[str]) -> BeforeValidator:
+    """Accept one of `names`, in any letter case and with "-" for "_"."""
+
     def check(value: Any) -> str:
         name = str(value).strip().lower().replace("-", "_")
         if name not in names:
@@ -121,7 +123,8 @@ Positive = Annotated[float, Field(ge=1e-4, le=1e4)]
 class SegmentationSettings(Section):
     method: Annotated[str, one_of(("multiresolution", "slic", "felzenszwalb"))] = Field(
         default="multiresolution",
-        description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or `felzenszwalb`, which show seams.",
+        description="`multiresolution` (Baatz-Schäpe), or scikit-image's `slic` or "
+        "`felzenszwalb`, which show seams.",
     )
     object_size: float = Field(
         default=4, ge=2, le=1000, description="Wanted mean size in pixels (`--object-size`)."
@@ -142,7 +145,8 @@ class FeatureSettings(Section):
     shortlist: int = Field(
         default=36,
         ge=0,
-        description="The search chooses among this many, those that best part the classes alone; 0 is all.",
+        description="The search chooses among this many features: those that best separate the "
+        "classes on their own. With 0 it chooses among all.",
     )
     grey_levels: int = Field(default=16, ge=2, le=64, description="Grey levels for texture.")
 
@@ -171,12 +175,15 @@ class SearchSettings(Section):
         default=0, ge=0, le=1, description="The search stops once Z is this low."
     )
     stall: int = Field(
-        default=30, ge=0, description="It stops after this many iterations with no gain; 0 never."
+        default=30,
+        ge=0,
+        description="It stops after this many iterations with no gain; 0 turns this off.",
     )
     max_features: int = Field(
         default=24,
         ge=0,
-        description="The largest subset, though a map's always holds the band means; 0 sets no limit.",
+        description="The size of the largest subset; 0 sets no limit. A map's subset always holds "
+        "the band means.",
     )
     folds: int = Field(default=3, ge=2, le=20, description="Folds on which a subset is scored.")
     cost: Positive = Field(default=3, description="The SVM's C during the search.")
@@ -185,7 +192,7 @@ class SearchSettings(Section):
     )
     max_rows: Annotated[int, Field(ge=256, le=10_000)] | Literal["auto"] = Field(
         default="auto",
-        description="More rows are subsampled by class and place. `auto` is 1000 for maps.",
+        description="More rows are subsampled by class and site. `auto` is 1000 for maps.",
     )
 
 
@@ -196,41 +203,50 @@ class SvmSettings(Section):
         description="Values of gamma to tune over, times the number of features.",
     )
     decorrelate: bool = Field(
-        default=True, description="Even out the scatter within classes first. Maps only."
+        default=True,
+        description="Whiten the features by their covariance within classes first. Maps only.",
     )
     means_share: float = Field(
         default=0.67,
         ge=0,
         lt=1,
-        description="The say of a second SVM on the band means, which every subset then holds. "
+        description="The weight in the vote of a second SVM on the band means, which every subset "
+        "then holds. "
         "With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
     )
     trees_share: float = Field(
         default=0.4,
         ge=0,
         lt=1,
-        description="The say of extra trees against the two SVMs together. Maps only.",
+        description="The weight in the vote of extra trees, against the two SVMs together. Maps "
+        "only.",
     )
     mixtures: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto",
-        description="Blends of two samples added for each sample, up to 1,200, to stand for mixed pixels. Maps only.",
+        description="Blends of two samples added for each sample, up to 1,200, to stand for mixed "
+        "pixels. Maps only.",
     )
     thinning: float = Field(
         default=0.2,
         ge=0,
         le=1,
-        description="How far decisions may move as support vectors are dropped, for speed; 0 keeps all. Maps only.",
+        description="How far decisions may move as support vectors are dropped, for speed; 0 "
+        "keeps all. Maps only.",
     )
     rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
         default="auto",
-        description="Probabilities are multiplied by (largest class / this class) to this power, so that smoothing "
+        description="Probabilities are multiplied by (largest class / this class) to this power, "
+        "so that smoothing "
         "spares classes that balancing left small. Maps only.",
     )
     folds: int = Field(
-        default=10, ge=2, le=20, description="Folds for tuning; fewer where there are fewer places."
+        default=10,
+        ge=2,
+        le=20,
+        description="Folds for tuning; fewer where there are fewer sample sites.",
     )
     max_rows: int = Field(
-        default=4000, ge=256, le=10_000, description="More rows are subsampled by class and place."
+        default=4000, ge=256, le=10_000, description="More rows are subsampled by class and site."
     )
 
 
@@ -248,7 +264,8 @@ class ScoreSettings(Section):
 class MapSettings(Section):
     smoothing: Annotated[float, Field(ge=0, le=10)] | Literal["auto"] = Field(
         default="auto",
-        description="Deviation in pixels over which similar objects share probabilities.",
+        description="The standard deviation, in pixels, of the distance over which similar "
+        "objects share probabilities.",
     )
     keep_detail: bool = Field(
         default=True,
@@ -256,7 +273,8 @@ class MapSettings(Section):
     )
     kriging: bool = Field(
         default=True,
-        description="Put the map's errors at labels right on like ground nearby, in the labelled image.",
+        description="In the labelled image, correct the map's errors at labels, and on similar "
+        "land nearby.",
     )
     fill_gaps: bool = Field(
         default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`)."
@@ -266,12 +284,18 @@ class MapSettings(Section):
         description="Map a scene even if its values are unlike those that the model learned from.",
     )
     tile_size: int = Field(
-        default=384, ge=64, le=16_384, description="Pixels a side of the tiles worked on at once."
+        default=384,
+        ge=64,
+        le=16_384,
+        description="The side, in pixels, of the tiles in which a scene is mapped.",
     )
 
 
 class BalancingMethod(NamedTuple):
-    """Adds rows with `grow`, then removes rows with `clean`. Both name steps in `learning/resampling.py`."""
+    """A method adds rows with `grow`, and then removes rows with `clean`.
+
+    Both name steps in `learning/resampling.py`.
+    """
 
     label: str
     grow: str | None = None
@@ -281,23 +305,33 @@ class BalancingMethod(NamedTuple):
 
 SAMPLERS = {
     "none": BalancingMethod("No balancing"),
-    "random": BalancingMethod("Random over-sampling", "random"),
-    "smote": BalancingMethod("SMOTE", "smote", None, ("neighbours",)),
-    "borderline_smote": BalancingMethod("Borderline-SMOTE", "borderline", None, ("neighbours",)),
-    "adasyn": BalancingMethod("ADASYN", "adasyn", None, ("neighbours",)),
+    "random": BalancingMethod("Random over-sampling", grow="random"),
+    "smote": BalancingMethod("SMOTE", grow="smote", parameters=("neighbours",)),
+    "borderline_smote": BalancingMethod(
+        "Borderline-SMOTE", grow="borderline", parameters=("neighbours",)
+    ),
+    "adasyn": BalancingMethod("ADASYN", grow="adasyn", parameters=("neighbours",)),
     "kmeans_smote": BalancingMethod(
-        "K-Means SMOTE", "kmeans_smote", None, ("clusters", "neighbours")
+        "K-Means SMOTE", grow="kmeans_smote", parameters=("clusters", "neighbours")
     ),
-    "smote_enn": BalancingMethod("SMOTE + ENN", "smote", "enn", ("neighbours",)),
-    "smote_tomek": BalancingMethod("SMOTE + Tomek links", "smote", "tomek", ("neighbours",)),
-    "smote_ipf": BalancingMethod("SMOTE + IPF", "smote", "ipf", ("neighbours",)),
-    "kmfos": BalancingMethod("KMFOS", "clusters", "clni", ("clusters", "filter_neighbours")),
+    "smote_enn": BalancingMethod(
+        "SMOTE + ENN", grow="smote", clean="enn", parameters=("neighbours",)
+    ),
+    "smote_tomek": BalancingMethod(
+        "SMOTE + Tomek links", grow="smote", clean="tomek", parameters=("neighbours",)
+    ),
+    "smote_ipf": BalancingMethod(
+        "SMOTE + IPF", grow="smote", clean="ipf", parameters=("neighbours",)
+    ),
+    "kmfos": BalancingMethod(
+        "KMFOS", grow="clusters", clean="clni", parameters=("clusters", "filter_neighbours")
+    ),
     "kmfos_unfiltered": BalancingMethod(
-        "KMFOS without its filter", "clusters", None, ("clusters",)
+        "KMFOS without its filter", grow="clusters", parameters=("clusters",)
     ),
-    "instance_hardness": BalancingMethod("Instance hardness threshold", None, "hardness"),
+    "instance_hardness": BalancingMethod("Instance hardness threshold", clean="hardness"),
 }
-# The last three change how a classifier is fitted, not its rows, and so cannot balance a mapping run.
+# The last three change how a classifier is fitted, not its rows, so only `compare` has them.
 _COMPARED_METHODS = (*SAMPLERS, "balanced_bagging", "rusboost", "cost_sensitive")
 _COMPARED_CLASSIFIERS = (
     "naive_bayes",
@@ -324,7 +358,8 @@ class BalancingSettings(Section):
     )
     amount: Amount | Literal["auto"] = Field(
         default="auto",
-        description='Percent added to each smaller class, never past the largest; "full" raises each to it.',
+        description='Percent added to each smaller class, never past the largest; "full" raises '
+        "each to it.",
     )
     neighbours: Neighbours = Field(
         default=5, description="Neighbours that SMOTE and its variants interpolate towards."
@@ -347,11 +382,12 @@ class CompareSettings(Section):
     )
     folds: int = Field(default=5, ge=2, le=100, description="Folds in each repeat.")
     repeats: int = Field(
-        default=3, ge=1, le=100, description="Times that the rows are dealt into folds anew."
+        default=3, ge=1, le=100, description="How many times the rows are split into new folds."
     )
     measure: Annotated[str, one_of(("bal", "recall", "kappa", "macro_f1"))] = Field(
         default="bal",
-        description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or `macro_f1`.",
+        description="What methods are ranked and settings chosen by: `bal`, `recall`, `kappa` or "
+        "`macro_f1`.",
     )
     amount: Amount = Field(default="full", description="As `balancing.amount`, for the study.")
     neighbours: Several[Neighbours] = Field(
@@ -372,9 +408,11 @@ class CompareSettings(Section):
         description="Folds of the training rows on which a setting is chosen.",
     )
     standardise: bool = Field(
-        default=True, description="Scale features to mean 0 and deviation 1 on each training fold."
+        default=True,
+        description="Scale features to mean 0 and standard deviation 1 on each training fold.",
     )
     old_defaults: bool = Field(
         default=False,
-        description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper did.",
+        description="Give the classifiers the defaults of scikit-learn 0.19, as the KMFOS paper "
+        "did.",
     )

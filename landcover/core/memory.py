@@ -1,4 +1,7 @@
-"""glibc keeps what a thread frees in that thread's own heap, so a run of several passes adds up their peaks."""
+"""Reusing freed memory on Linux.
+
+glibc keeps what a thread frees in that thread's own heap, so the peaks of a run's passes add up.
+"""
 
 import ctypes
 import sys
@@ -7,7 +10,7 @@ _M_ARENA_MAX = -8
 
 
 def share_one_heap() -> None:
-    """Let the threads started from now on reuse what any other has freed. This holds for the whole process."""
+    """Let the threads started from now on, in the whole process, reuse what others have freed."""
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
 
 

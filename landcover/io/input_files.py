@@ -1,4 +1,7 @@
-"""Every file on disk that an input is read from: the sources of VRTs at any depth, headers, and a shapefile's parts."""
+"""Every file on disk that an input is read from.
+
+These include the sources of VRTs at any depth, headers, and the parts of a shapefile.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,8 @@ SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _MAPINFO = (".tab", ".dat", ".map", ".id", ".ind")
 _PARTS = dict.fromkeys(SHAPEFILE_PARTS[:3], SHAPEFILE_PARTS) | {".tab": _MAPINFO, ".mif": (".mid",)}
 _FOLDER_FORMATS = (".zarr", ".gdb")
-# Rasters that may have a header or a world file. Other kinds are not opened, since some hold addresses to follow.
+# Rasters that may have a header or a world file. Other kinds are not opened, since GDAL would
+# follow the addresses in some of them.
 _WITH_SIDE_FILES = (
     "",
     ".tif",
@@ -36,32 +40,32 @@ _SOURCE_TAGS = ("sourcefilename", "sourcedataset", "srcdatasource")
 
 
 def files_behind(inputs: Iterable[Path]) -> list[Path]:
-    """Those of `inputs` that are on disk, and all that they lead to, each once."""
-    found: dict[str, Path] = {}
+    """List those of `inputs` that are on disk, and all that they lead to, each once."""
+    by_real_path: dict[str, Path] = {}
     waiting = [split_layer(path).file for path in inputs]
     while waiting:
         path = waiting.pop()
-        if os.path.exists(path) and (real := os.path.realpath(path)) not in found:  # noqa: PTH110
-            found[real] = path
+        if not os.path.exists(path):  # noqa: PTH110
+            continue
+        real_path = os.path.realpath(path)
+        if real_path not in by_real_path:
+            by_real_path[real_path] = path
             # What cannot be read is reported by whoever reads it.
             with suppress(OSError, InputError, ElementTree.ParseError):
                 waiting += _parts_of(path)
-    return list(found.values())
+    return list(by_real_path.values())
 
 
 def _parts_of(path: Path) -> Iterable[Path]:
     ending = path.suffix.lower()
+    is_in_folder_format = any(part.endswith(_FOLDER_FORMATS) for part in path.parts)
     if path.is_dir():
-        return (
-            path.iterdir()
-            if any(part.endswith(_FOLDER_FORMATS) for part in path.parts)
-            else path.glob("*.shp")
-        )
+        return path.iterdir() if is_in_folder_format else path.glob("*.shp")
     if ending in _PARTS:
         return [
             path.with_suffix(spelt) for part in _PARTS[ending] for spelt in (part, part.upper())
         ]
-    if not path.is_file() or any(part.endswith(_FOLDER_FORMATS) for part in path.parts):
+    if not path.is_file() or is_in_folder_format:
         return []
     with path.open("rb") as file:
         if re.search(b"<(VRTDataset|OGRVRTDataSource)", file.read(1024)):
@@ -73,7 +77,10 @@ def _parts_of(path: Path) -> Iterable[Path]:
 
 
 def _vrt_sources(path: Path) -> Iterator[Path]:
-    """GDAL's own list stops at the first level, and leaves out masks and the sources of vector layers."""
+    """Yield the files that a VRT names.
+
+    GDAL's own list leaves out masks and the sources of vector layers.
+    """
     for element in ElementTree.parse(path).iter():
         if element.tag.lower() in _SOURCE_TAGS and element.text:
             flags = {name.lower(): value.lower() for name, value in element.items()}
@@ -84,7 +91,10 @@ def _vrt_sources(path: Path) -> Iterator[Path]:
 
 
 def _files_in_address(address: str, folder: Path) -> Iterator[Path]:
-    """The paths that an address may mean, as in `NETCDF:"a.nc":red`, `/vsizip/a.zip/b.tif` or `vrt://a.tif?bands=1`."""
+    """Yield the paths that one of GDAL's addresses may mean.
+
+    Examples are `NETCDF:"a.nc":red`, `/vsizip/a.zip/b.tif` and `vrt://a.tif?bands=1`.
+    """
     yield folder / address
     if quoted := re.search(r'"(.+)"', address):
         yield folder / quoted[1]

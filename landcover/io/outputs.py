@@ -33,16 +33,25 @@ _run: ContextVar[_Run] = ContextVar("run")
 
 @contextmanager
 def one_run(*inputs: Path | None) -> Iterator[_Run]:
-    """A command or call. The outputs that it checks are its own until it ends, and none may be one of `inputs`."""
+    """Mark the span of one command or call. Inside another run, this joins that run.
+
+    The outputs that the run checks are its own until it ends, and none may be one of `inputs`.
+    """
     with ExitStack() as stack:
-        if (run := _run.get(None)) is None:
-            stack.callback(_run.reset, _run.set(run := _Run([], set(), stack)))
+        run = _run.get(None)
+        if run is None:
+            run = _Run(inputs=[], claimed=set(), claims=stack)
+            token = _run.set(run)
+            stack.callback(_run.reset, token)
         run.inputs.extend(inputs)
         yield run
 
 
 def claim(outputs: Iterable[Path]) -> None:
-    """Keep other runs from `outputs` until this one ends. Refuse those that are taken or cannot be created."""
+    """Keep other runs from `outputs` until this one ends.
+
+    Raise an OutputError for one that another run holds, or that cannot be created.
+    """
     with one_run() as run:
         wanted = [path for path in outputs if path not in run.claimed]
         run.claims.enter_context(claiming(wanted))
@@ -52,8 +61,13 @@ def claim(outputs: Iterable[Path]) -> None:
 def check_outputs(
     outputs: Iterable[Path | None], inputs: Iterable[Path | None], overwrite: bool
 ) -> None:
-    """Claim outputs. Refuse one that is an input, is named twice, exists without `overwrite`, or cannot be created."""
-    paths, seen = list(filter(None, outputs)), set()
+    """Claim the outputs of a run before its work starts. None stands for no file.
+
+    Raise an OutputError for one that is an input, is named twice, exists without `overwrite`, or
+    cannot be created.
+    """
+    paths = [path for path in outputs if path]
+    seen = set()
     for path in paths:
         if path.resolve() in seen:
             raise OutputError(
@@ -66,18 +80,21 @@ def check_outputs(
 
 
 def refuse_existing(outputs: Iterable[Path], overwrite: bool) -> None:
+    """Raise an OutputError for an output that is a folder, or exists without `overwrite`."""
     for path in filter(os.path.exists, outputs):
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Give the name of a file to write.")
         if not overwrite:
             raise OutputError(
-                f"{path} already exists. Choose another name, or pass {Option('overwrite', True)} to replace it."
+                f"{path} already exists. "
+                f"Choose another name, or pass {Option('overwrite', True)} to replace it."
             )
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuse an output that is one of `inputs`, or a file behind one, under whatever name."""
-    if not (existing := list(filter(os.path.isfile, outputs))):
+    existing = list(filter(os.path.isfile, outputs))
+    if not existing:
         return
     from landcover.io.input_files import files_behind
 
@@ -86,7 +103,8 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> No
     for path in existing:
         if _identity(path) in sources:
             raise OutputError(
-                f"{path} is an input of this run, and inputs are never replaced. Choose another name."
+                f"{path} is an input of this run, and inputs are never replaced. "
+                "Choose another name."
             )
 
 
@@ -103,7 +121,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     try:
         # Not `mkdtemp`: on Windows, what is renamed out of its folder stays private to its author.
-        (folder := scratch_for(path)).mkdir(parents=True)
+        folder = scratch_for(path)
+        folder.mkdir(parents=True)
         try:
             # The usual ending stays off until the file is whole, unless the driver insists on it.
             scratch = folder / ("partial.gpkg" if path.suffix.lower() == ".gpkg" else "partial")
@@ -118,12 +137,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file, which appears only when it is whole."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def numbered_spare(path: Path) -> Path:
-    """The first of NAME-1, NAME-2 and so on that is free."""
+    """Give the first of NAME-1, NAME-2 and so on that is free."""
     spares = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
     return next(spare for spare in spares if not spare.exists())
 
@@ -135,12 +155,16 @@ def _rename(scratch: Path, path: Path) -> None:
         spare = numbered_spare(path)
         scratch.rename(spare)
         raise OutputError(
-            f"Cannot replace {path}; another program, such as QGIS, may have it open. The result is kept as {spare}."
+            f"Cannot replace {path}; another program, such as QGIS, may have it open. "
+            f"The result is kept as {spare}."
         ) from error
 
 
 def as_text(value: object) -> str:
-    """A cell: empty for None and NaN, and with an apostrophe before text that a spreadsheet would run as a formula."""
+    """Give the text of a table's cell, which is empty for None and NaN.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return ""
     text = str(value)
@@ -151,7 +175,7 @@ def as_text(value: object) -> str:
 
 
 def write_csv(path: Path, header: Sequence[object], rows: Iterable[Iterable[object]]) -> None:
-    """A CSV file that is safe to open in a spreadsheet."""
+    """Write a CSV file that is safe to open in a spreadsheet."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))

@@ -79,10 +79,32 @@ class ClusterOverSampler(BaseOverSampler):
 
 
 class KMFOS(BaseSampler):
-    """`ClusterOverSampler` with `n_clusters` (the paper's k), then `CLNI` with `n_neighbors` (its kn).
+    """Over-sample between clusters, and then filter noise, as an imbalanced-learn sampler.
 
-    The filter removes real and new rows of any class, but never a whole class. Distances are Euclidean, so
-    standardise the features first.
+    It is `ClusterOverSampler` followed by `CLNI`. The filter removes real and new rows of any
+    class, but never a whole class. Distances are Euclidean, so standardise the features first.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default "auto"
+        Which classes grow, and to what size, as in imbalanced-learn. By default every class grows
+        to the size of the largest.
+    n_clusters : int, default 5
+        The number of clusters in each class that grows: the paper's k.
+    n_neighbors : int, default 15
+        The number of neighbours that vote in the noise filter: the paper's kn.
+    random_state : int or RandomState, optional
+        The seed of the clusters and of the new rows.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> from sklearn.datasets import load_iris
+    >>> x, y = load_iris(return_X_y=True)
+    >>> x, y = x[:70], y[:70]  # 50 rows of one class, and 20 of another
+    >>> new_x, new_y = lc.KMFOS(random_state=0).fit_resample(x, y)
+    >>> int((new_y == 1).sum())
+    50
     """
 
     _sampling_type = "over-sampling"

@@ -25,21 +25,79 @@ from landcover.learning.validation import CrossValidation
 
 
 class AloSelector(SelectorMixin, BaseEstimator):
-    """Binary Ant Lion Optimization of a feature subset (Jayanthi and Sudha 2020), with their settings as defaults.
+    """Select features by binary Ant Lion Optimization, as a scikit-learn selector.
 
-    It minimises `weight` (1 − kappa) + (1 − `weight`) selected / total, where kappa is that of an RBF SVM on `folds`
-    folds of standardised features. NaN counts as the column's mean.
+    The defaults are the settings of Jayanthi and Sudha (2020). The search minimises
 
-    The parameters are the settings of the config's `[search]`, with 0 or None for no `stall` or `max_features`, and:
+        Z = weight (1 − kappa) + (1 − weight) selected / total
 
-    - `balancing`: a name from the config's `balancing.method`, or an imbalanced-learn sampler. It is applied to the
-      training side of each fold, so put a pipeline's own sampler after this step.
-    - `amount`: the percent that a named method adds to each smaller class; "full" raises each to the largest.
-    - `n_jobs`: threads. The result does not depend on them.
+    where kappa is that of an RBF SVM on folds of the standardised features. NaN counts as the
+    column's mean.
 
-    Fitting sets `support_` (a mask over the features), `frequency_` (the share of antlions that held each),
-    `objective_`, `history_` (the best and the mean objective after each iteration), `n_iter_`, `n_evaluations_` and
-    `stopped_by_`. The objective was minimised on these rows, so it is no estimate of accuracy.
+    Parameters
+    ----------
+    ants : int, default 30
+        The number of subsets that are proposed in each iteration.
+    antlions : int, default 20
+        The number of best subsets that are kept.
+    iterations : int, default 100
+        The search stops after this many.
+    weight : float, default 0.9
+        The weight of accuracy against the size of the subset, in Z.
+    crossover : float, default 0.7
+        The chance that an ant takes a bit from its antlion, and not from the best of all.
+    mutation : float, default 0.05
+        The chance that a bit flips, under the "binary" move.
+    move : {"binary", "walk"}, default "binary"
+        "binary" is the paper's move. Under "walk", the chance of a flip shrinks as the search goes.
+    good_enough : float, default 0
+        The search stops once Z is this low.
+    stall : int, optional
+        The search stops after this many iterations with no gain.
+    max_features : int, optional
+        The size of the largest subset.
+    folds : int, default 3
+        The number of folds on which a subset is scored.
+    cost : float, default 3
+        The SVM's C.
+    gamma : float, default 1
+        The SVM's gamma, times the number of selected features.
+    max_rows : int, default 3000
+        More rows than this are subsampled, by class and group.
+    balancing : str or imbalanced-learn sampler, default "smote"
+        A name that the setting `balancing.method` takes, or a sampler. It is applied to the
+        training side of each fold, so put a pipeline's own sampler after this step.
+    amount : int or "full", default 200
+        The percent that a named method adds to each smaller class. "full" raises each class to the
+        size of the largest.
+    random_state : int or RandomState, optional
+        The seed of the search and of the folds.
+    n_jobs : int, optional
+        The number of threads. The result does not depend on it.
+
+    Attributes
+    ----------
+    support_ : ndarray of bool, of shape (features,)
+        Whether each feature is selected.
+    frequency_ : ndarray of shape (features,)
+        The share of the antlions that held each feature.
+    objective_ : float
+        The best Z. It was minimised on these rows, so it is no estimate of accuracy.
+    history_ : ndarray
+        The best and the mean Z after each iteration.
+    n_iter_, n_evaluations_ : int
+        The numbers of iterations, and of subsets that were scored.
+    stopped_by_ : str
+        The rule that ended the search.
+
+    Examples
+    --------
+    >>> import landcover as lc
+    >>> from sklearn.datasets import load_iris
+    >>> x, y = load_iris(return_X_y=True)
+    >>> selector = lc.AloSelector(iterations=3, max_features=1, random_state=0)
+    >>> selector.fit_transform(x, y).shape
+    (150, 1)
     """
 
     def __init__(

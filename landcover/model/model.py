@@ -42,6 +42,26 @@ class Model(Summarised):
     """A classifier, the steps before and after it, and a record of what it learned from.
 
     Nothing is estimated again from the tile in hand, so a pixel gets the same class in any tile.
+    Get a model from `train` or `load_model`, and apply it with `classify`. Printing it gives a
+    summary.
+
+    Attributes
+    ----------
+    legend : Legend
+        Its `classes` have each class's code, name and colour.
+    feature_names : tuple of str
+        The features that the search selected.
+    record : dict
+        The version, the settings and the held-out score of its training.
+
+    Examples
+    --------
+    The example of `train` makes the file raleigh.model.
+
+    >>> import landcover as lc
+    >>> model = lc.load_model("raleigh.model")
+    >>> "forest" in [land.name for land in model.legend.classes]
+    True
     """
 
     signature: Signature

@@ -138,7 +138,8 @@ def test_every_scene_option_is_a_keyword_and_on_every_command_that_reads_a_scene
 
 
 def test_help_imports_nothing_heavy():
-    program = "import sys; from landcover.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    program = "import sys; from landcover.cli import main; "
+    program += "main(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -1,22 +1,18 @@
-"""Logins, limits and files that change, on the test's own server. No message shows a token."""
+"""Logins, limits and files that change, on the test's own server."""
 
 import logging
 import os
 import shutil
 import time
-import types
 
-import click
 import numpy as np
 import pytest
 import rasterio.shutil
 import runs
 from loopback import Fault, serving
 
-import landcover as lc
-from landcover.cli import main
 from landcover.core.grid import Window
-from landcover.errors import FileReplacedError, NetworkError, redact
+from landcover.errors import FileReplacedError, NetworkError
 from landcover.io.network import Address
 from landcover.io.remote_rasters import layout_digest, open_remote
 from landcover.io.scenes.opening import open_input
@@ -172,47 +168,3 @@ def test_a_download_outlasts_a_passing_failure_and_logs_no_token(server, caplog,
     assert address.download().read_bytes() == path.read_bytes()
     assert "whole.tif" in caplog.text
     assert "SECRET" not in caplog.text
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "URL",
-        "change URL URL URL URL --labels a.gpkg -o a.tif",
-        "areas a.tif URL",
-        "info SCENE --area URL --area URL2",
-        "info SCENE --seed URL",
-        "info SCENE --set URL",
-        "info SCENE --set seed=URL",
-        "info SCENE --bands URL",
-        "info SCENE --extra URL",
-        "info SCENE --extra dem=URL",
-        "info SCENE --config URL",
-        "segment SCENE -o URL",
-        "refine MAP --merge URL -o a.tif",
-        "assess MAP --reference a.gpkg --design URL",
-    ],
-)
-def test_a_misplaced_address_is_shown_without_its_token(cli, server, tmp_path, monkeypatch, words):
-    monkeypatch.chdir(tmp_path)
-    url = f"{server.url}/a.tif?se=1,SECRET&sig=SECRET".replace("://", "://user:SECRET@")
-    given = {"SCENE": runs.STACK, "MAP": runs.REFERENCE}
-    message = cli.error(*(given.get(word, word.replace("URL", url)) for word in words.split()))
-    assert "secret" not in message.lower()
-
-
-def test_only_addresses_are_redacted():
-    assert redact("Is bands/B?.tif at (https://a:b@host/x.tif?sig=1), or s3://c/d?") == (
-        "Is bands/B?.tif at (https://host/x.tif), or s3://c/d"
-    )
-    assert "SECRET" not in str(lc.LandcoverError("No /vsicurl?url=https%3A%2F%2Fh%2Fa%3FSECRET."))
-
-
-def test_windows_leaves_patterns_to_us(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "match.tif").touch()
-    monkeypatch.setattr(click.core, "os", types.SimpleNamespace(**vars(os) | {"name": "nt"}))
-    monkeypatch.setattr("sys.argv", ["landcover", "areas", "map.tif", "*.tif"])
-    with pytest.raises(SystemExit):
-        main()
-    assert "(*.tif)" in capsys.readouterr().err

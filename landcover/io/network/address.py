@@ -137,7 +137,7 @@ class Address:
         with http.get(self.href, self, request, patient) as response:
             headers = response.headers
             has_ranges = response.status_code == 206
-            if has_ranges:  # noqa: SIM108
+            if has_ranges:
                 # Only a connection that is read to its end is kept for the next request.
                 start = response.content
             else:

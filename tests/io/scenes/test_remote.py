@@ -1,4 +1,4 @@
-"""Scenes by address and as STAC items. Every address leads to the test's own server, which refuses to pass any on."""
+"""Scenes by address and as STAC items. Every address leads to the test's own server."""
 
 import json
 import logging
@@ -89,14 +89,13 @@ def collection(*items):
 
 
 def real_item(data, file, server, folder, rename=lambda name: name):
-    """A catalogue's item, with every asset that could be read moved to `folder` on the server."""
+    """A catalogue's item, with its assets moved to `folder` on the server."""
     item = json.loads((data / "stac" / file).read_text())
     item = item[0] if isinstance(item, list) else item
     for key, asset in item["assets"].items():
         asset.pop("alternate", None)
-        asset["href"] = (
-            f"{server.url}/{folder}/{rename(asset['href'].partition('?')[0].rpartition('/')[2]) or key}"
-        )
+        name = asset["href"].partition("?")[0].rpartition("/")[2]
+        asset["href"] = f"{server.url}/{folder}/{rename(name) or key}"
     return item
 
 
@@ -241,7 +240,7 @@ def test_a_passing_failure_is_outlasted(server, answer, after):
 
 @pytest.mark.parametrize("after", range(2, 7))
 def test_a_header_that_broke_off_leaves_no_holes(server, after):
-    """GDAL itself reads blocks whose offsets it lacks as no-data, and drops tags such as the bands' names."""
+    """GDAL itself reads blocks whose offsets it lacks as no-data, and drops tags."""
     rows, cols = np.indices((64, 64))
     values = np.stack([rows + 1, cols + 100]).astype(np.uint8).repeat(64, 1).repeat(64, 2)
     path, window = server.folder / "late.tif", Window(2400, 1200, 2410, 1210)
