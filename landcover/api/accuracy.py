@@ -171,9 +171,10 @@ def draw_sample(
         expected_accuracy = EXPECTED_ACCURACY
     with Call(options, SampleOptions) as call:
         scene = None
-        if options.get("scene") is not None:
+        source = options.get("scene")
+        if source is not None:
             # The area limits the points. The project shows the whole scene around them.
-            scene = Call({"config": call.config}).scene(options["scene"])
+            scene = Call({"config": call.config}).scene(source)
         return sample_map(
             call.map(map),
             SampleSize(

@@ -66,7 +66,7 @@ def test_windows_leaves_patterns_to_us(tmp_path, monkeypatch, capsys):
 def test_compare_expands_a_pattern_itself(cli, tmp_path):
     for name in ("a.csv", "b.csv"):
         rows = [f"{row},{row % 7},{'rare' if row < 10 else 'common'}" for row in range(40)]
-        (tmp_path / name).write_text("\n".join(["x,y,kind", *rows]))
+        (tmp_path / name).write_text("\n".join(["red,nir,kind", *rows]))
     quick = ["--set", "compare.methods=none,random", "--set", "compare.classifiers=naive_bayes"]
     cli.json("compare", tmp_path / "*.csv", "--target", "kind", "-o", tmp_path / "out", *quick)
     scores = (tmp_path / "out" / "scores.csv").read_text().splitlines()

@@ -137,11 +137,10 @@ class Address:
         with http.get(self.href, self, request, patient) as response:
             headers = response.headers
             has_ranges = response.status_code == 206
-            if has_ranges:
-                # Only a connection that is read to its end is kept for the next request.
-                start = response.content
-            else:
-                start = next(response.iter_content(_HEAD_BYTES), b"")
+            # A part is read to its end, since only then is the connection kept for the next
+            # request. A whole file is not.
+            pieces = response.iter_content(_HEAD_BYTES)
+            start = b"".join(pieces) if has_ranges else next(pieces, b"")
         length = headers.get("Content-Range", headers.get("Content-Length", ""))
         return HeadResponse(
             start=start[:_HEAD_BYTES],

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 from requests.adapters import Retry
+from requests.auth import HTTPBasicAuth
 
 from landcover.errors import NetworkError
 from landcover.io.network import failures, gdal
@@ -78,9 +79,9 @@ def _session(patient: bool) -> requests.Session:
     return _of_thread.session
 
 
-def _login_in(url: str) -> tuple[bytes, bytes] | None:
+def _login_in(url: str) -> HTTPBasicAuth | None:
     """Give the login that is written in `url`. requests itself would prefer one from .netrc."""
     parts = urlsplit(url)
     if parts.username is None:
         return None
-    return unquote(parts.username).encode(), unquote(parts.password or "").encode()
+    return HTTPBasicAuth(unquote(parts.username).encode(), unquote(parts.password or "").encode())
