@@ -6,7 +6,15 @@ import re
 
 import pandas as pd
 
-from landcover.core.names import EMPTY_SPELLINGS, column_key, counted, find_name, listed, tidy
+from landcover.core.names import (
+    EMPTY_SPELLINGS,
+    column_key,
+    counted,
+    find_name,
+    listed,
+    name_key,
+    tidy,
+)
 from landcover.errors import InputError, Message, Option
 
 NO_NAME = "(no name)"
@@ -102,11 +110,13 @@ def _tell_namesakes_apart(
     used = []
     for field in identifying:
         values = texts[field]
-        has_blank = values.str.lower().isin(EMPTY_SPELLINGS).groupby(zones).transform("any")
-        differs = values.groupby(zones).transform("nunique") > 1
+        keys = values.map({value: name_key(value) for value in values.unique()})
+        has_blank = keys.isin(EMPTY_SPELLINGS).groupby(zones).transform("any")
+        differs = keys.groupby(zones).transform("nunique") > 1
         differs &= ~has_blank & (names != NO_NAME)
         if differs.any():
-            zones = zones.mask(differs, zones + " (" + values + ")")
+            first_spellings = values.groupby(keys).transform("first")
+            zones = zones.mask(differs, zones + " (" + first_spellings + ")")
             used.append(field)
     if not used:
         return zones, f"Features with the same {name_field!r} are added up as one zone."

@@ -97,6 +97,7 @@ CODES = [11, 12, 21, 22]
         ({"district": DISTRICTS * 3, "province": PROVINCES * 3}, None, BY_PROVINCE),
         ({"kab": DISTRICTS * 3, "kab_code": CODES * 3, "id": range(12)}, "kab", BY_CODE),
         # These features are parts of one zone.
+        ({"name": DISTRICTS, "province": ["Norte", "Sur", "Sur", "NORTE."]}, None, DISTRICTS[:3]),
         (GADM, "NAME_1", ["Norte", "Sur"]),
         (COMMUNES, "NAME_1", ["Norte", "Sur"]),
         ({"province": list("aabc"), "code": CODES}, "province", list("abc")),
@@ -183,6 +184,13 @@ def test_polygons_as_a_csv_of_wkt(tmp_path, crs, spacing):
     pd.DataFrame({"WKT": wkt}).to_csv(tmp_path / "b.csv", index=False)
     assert area_image(tmp_path / "b.csv").sum() == 200
     assert polygon_mask(tmp_path / "b.csv", GRID)(GRID.window).sum() == 200
+
+
+def test_a_total_and_doubtful_numbers_beside_the_zones_do_no_harm(tmp_path):
+    first, second = strips(id=[1, 2]).to_wkt()["geometry"]
+    text = f'WKT,name,people\n"{first}",a,"12,000"\n"{second}",b,"3,400"\nTotal,,"15,400"\n'
+    (tmp_path / "a.csv").write_text(text)
+    assert zone_pixels(tmp_path / "a.csv") == {"a": 100, "b": 100}
 
 
 def test_a_geojson_mask_in_metres_that_does_not_say_so(tmp_path):

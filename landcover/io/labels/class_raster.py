@@ -48,7 +48,7 @@ class PlacedRaster(PlacedLabels):
         GDAL's warper approximates positions, so its result would depend on the window.
         """
         rows, cols = np.mgrid[window.top : window.bottom, window.left : window.right]
-        x, y = self.grid.transform * (cols.ravel() + 0.5, rows.ravel() + 0.5)
+        x, y = np.asarray(self.grid.transform * (cols.ravel() + 0.5, rows.ravel() + 0.5))
         source_grid = replace(self.source.info.grid, crs=self.crs)
         cols, rows = np.floor(to_pixels(x, y, self.grid.crs, source_grid))
         inside = source_grid.window.holds(rows, cols)

@@ -11,6 +11,7 @@ from landcover.core.names import EMPTY_SPELLINGS, listed, tidy
 from landcover.errors import InputError
 
 UNNAMED = "unnamed column"
+TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 # The apostrophe that stops a spreadsheet from running a cell as a formula.
 _FORMULA_GUARD = r"^'([=+\-@\t\r])"
 

@@ -87,6 +87,11 @@ def find_pairs(columns: Iterable[str]) -> list[Pair]:
     return pairs
 
 
+def coordinate_columns(columns: list[str]) -> list[str]:
+    """Return the columns of every pair."""
+    return [column for pair in find_pairs(columns) for column in pair.columns]
+
+
 def columns_of_split_angles(columns: list[str]) -> list[str]:
     """Return the columns of angles whose degrees and minutes lie in separate columns."""
     return [

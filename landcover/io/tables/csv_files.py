@@ -5,14 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from landcover.errors import InputError
 from landcover.io.tables.cells import UNNAMED, column_names, filled_cells, without_blanks
-from landcover.io.tables.header import HEAD_ROWS, Header, IsHeader, find_header
+from landcover.io.tables.header import HEAD_ROWS, Expected, Header, IsHeader, find_header
 from landcover.io.tables.limits import TableFile, check_shape, file_size
 from landcover.io.tables.numbers import has_comma_numbers, parse_numbers
 
@@ -24,18 +23,14 @@ _EXACT_FLOATS = (
     {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 )
 
-ChooseColumns = Callable[[list[str]], list[str]]
 
-
-def read_csv(
-    file: TableFile, is_header: IsHeader, with_minus_zero: ChooseColumns | None
-) -> pd.DataFrame:
-    """Read a table with any common separator and decimal mark. See `read_sheets`."""
+def read_csv(file: TableFile, expected: Expected) -> pd.DataFrame:
+    """Read a table with any common separator and decimal mark."""
     with file.open(encoding=_ENCODING, newline="") as text:
         head = text.read(_HEAD_CHARACTERS)
     if "\0" in head:
         raise InputError(f"{file} is not UTF-8 text. Save it again as CSV UTF-8.")
-    separator, header = _find_separator(head, is_header)
+    separator, header = _find_separator(head, expected.is_header)
     if not header.names:
         raise InputError(
             f"{file} has no columns. Give a table with a header, "
@@ -50,12 +45,13 @@ def read_csv(
     if header.title == "wpt":
         options["nrows"] = _waypoint_count(file, separator, header)
     # pandas would read -0 as the integer 0.
-    as_text = dict.fromkeys(with_minus_zero(names), str) if with_minus_zero else None
+    as_text = dict.fromkeys(expected.minus_zero_columns(names), str)
     table, texts = _read_cells(file, header, dtype=as_text or None, **options)
     if any(map(has_comma_numbers, texts.values())):
         # Now 1.234 may be a thousand and more, so no column can be left to the fast parser.
         table, texts = _read_cells(file, header, dtype=str, **options)
-    for name, cells in (texts | parse_numbers(texts, str(file))).items():
+    numbers = parse_numbers(texts, expected.numeric_columns(names), str(file))
+    for name, cells in (texts | numbers).items():
         table[name] = cells
 
     table = without_blanks(table)

@@ -17,7 +17,18 @@ from landcover.errors import InputError
 
 HEAD_ROWS = 200  # The header is looked for in so many rows.
 
-IsHeader = Callable[[list[str]], bool]  # whether a row has a column name that is expected
+IsHeader = Callable[[list[str]], bool]
+ChooseColumns = Callable[[list[str]], list[str]]
+
+
+class Expected(NamedTuple):
+    """What a caller looks for in a table. Each function is given the names of the columns."""
+
+    is_header: IsHeader  # whether a row has a name that marks the header
+    # The columns whose numbers are used, and so must have a clear decimal mark. By default, all.
+    numeric_columns: ChooseColumns = list
+    # The columns in which -0 must stay apart from 0.
+    minus_zero_columns: ChooseColumns = lambda names: []
 
 
 class Header(NamedTuple):

@@ -38,20 +38,15 @@ class _NumberColumn(NamedTuple):
             marks.add(",")
         return marks
 
-    def refuse_ambiguous(self, marks: set[str], name: str, title: str) -> None:
-        """Refuse a cell such as 1,234 unless the table shows exactly one decimal mark."""
+    def ambiguous_cells(self, marks: set[str]) -> pd.Series:
+        """Return the cells such as 1,234, unless the table shows exactly one decimal mark."""
         if len(marks) == 1:
-            return
+            return self.cells.iloc[:0]
         # With no sign of decimal commas, 1.234 has a decimal point.
         doubtful_marks = "[.,]" if marks else ","
-        fits_both = self.fits_point & self.fits_comma
-        ambiguous = self.cells[fits_both & self.cells.str.contains(doubtful_marks)]
-        if len(ambiguous):
-            raise InputError(
-                f"In {title}, row {ambiguous.index[0]}, column {name!r}, {ambiguous.iloc[0]} "
-                "could have a decimal mark or a thousands mark. "
-                "Save the table with decimal points and no thousands marks."
-            )
+        return self.cells[
+            self.fits_point & self.fits_comma & self.cells.str.contains(doubtful_marks)
+        ]
 
     def numbers(self, marks: set[str]) -> pd.Series:
         """Return the cells that are numbers, as floats."""
@@ -68,11 +63,14 @@ def has_comma_numbers(cells: pd.Series) -> bool:
     return bool(cells.str.fullmatch(f"{_WITH_POINT}|{_WITH_COMMA}").any())
 
 
-def parse_numbers(columns: dict[str, pd.Series], title: str) -> dict[str, pd.Series]:
+def parse_numbers(
+    columns: dict[str, pd.Series], needed: list[str], title: str
+) -> dict[str, pd.Series]:
     """Convert those columns of text, given without their empty cells, that mostly hold numbers.
 
     Stray words among the numbers stay as text, for the caller to name. A cell such as 1,234 is
     read with the decimal mark that the rest of its column shows, or else the rest of the table.
+    If neither does, a column among the `needed` ones is refused, and any other stays text.
     """
     number_columns = {}
     for name, texts in columns.items():
@@ -87,7 +85,15 @@ def parse_numbers(columns: dict[str, pd.Series], title: str) -> dict[str, pd.Ser
     parsed = {}
     for name, column in number_columns.items():
         marks = column_marks[name] or table_marks
-        column.refuse_ambiguous(marks, name, title)
+        ambiguous = column.ambiguous_cells(marks)
+        if len(ambiguous):
+            if name not in needed:
+                continue
+            raise InputError(
+                f"In {title}, row {ambiguous.index[0]}, column {name!r}, {ambiguous.iloc[0]} "
+                "could have a decimal mark or a thousands mark. "
+                "Save the table with decimal points and no thousands marks."
+            )
         parsed[name] = column.numbers(marks)
         word_rows = column.cells.index[~(column.fits_point | column.fits_comma)]
         if len(word_rows):

@@ -15,12 +15,15 @@ import shapely
 from landcover.core.names import column_key, listed
 from landcover.errors import InputError
 from landcover.io.projecting import WGS84, could_be_degrees
+from landcover.io.tables.cells import TOTAL
 from landcover.io.tables.coordinate_columns import (
     Pair,
     columns_of_split_angles,
+    coordinate_columns,
     find_pairs,
     words_of,
 )
+from landcover.io.tables.header import Expected
 from landcover.io.tables.positions import parse_place, refuse_unread
 from landcover.io.tables.reading import read_sheets
 
@@ -55,19 +58,20 @@ def read_point_tables(path: Path, sheet: str | None = None) -> dict[str, gpd.Geo
 
     Longitude and latitude are WGS 84, unless a column states their CRS.
     """
-    tables = read_sheets(path, _names_positions, sheet, with_minus_zero=columns_of_split_angles)
+    expected = Expected(
+        is_header=lambda row: bool(_position_columns(row)),
+        numeric_columns=coordinate_columns,
+        minus_zero_columns=columns_of_split_angles,
+    )
+    tables = read_sheets(path, expected, sheet)
     layers = {}
-    for name, table in tables.items():
+    for name, whole_table in tables.items():
         title = f"the sheet {name!r} of {path}" if name else str(path)
-        pairs = find_pairs(table.columns)
-        places = _from_geometry(table, title) or _from_coordinates(table, pairs, title)
+        position_columns = _position_columns(list(whole_table.columns))
+        table = _without_footer(whole_table, position_columns)
+        places = _from_geometry(table, title) or _from_coordinates(table, title)
         if places:
-            coordinates = {column for pair in pairs for column in pair.columns}
-            fields = [
-                column
-                for column in table
-                if column not in coordinates and not _is_geometry_column(column)
-            ]
+            fields = [column for column in table if column not in position_columns]
             layers[name] = gpd.GeoDataFrame(
                 _commonest_answers(table[fields]), geometry=places.shapes, crs=places.crs
             )
@@ -113,8 +117,15 @@ def _commonest_answers(fields: pd.DataFrame) -> pd.DataFrame:
     return fields
 
 
-def _names_positions(header: list[str]) -> bool:
-    return bool(find_pairs(header)) or any(map(_is_geometry_column, header))
+def _position_columns(names: list[str]) -> list[str]:
+    return [*coordinate_columns(names), *filter(_is_geometry_column, names)]
+
+
+def _without_footer(table: pd.DataFrame, position_columns: list[str]) -> pd.DataFrame:
+    """Drop a last row that has the word "Total" or its like in place of a position."""
+    if any(TOTAL.fullmatch(str(table[column].iloc[-1])) for column in position_columns):
+        return table.iloc[:-1].copy()
+    return table
 
 
 def _is_geometry_column(column: str) -> bool:
@@ -156,13 +167,13 @@ def _texts(cells: pd.Series, table: pd.DataFrame) -> np.ndarray:
     return cells.reindex(table.index).to_numpy(object, na_value=None)
 
 
-def _from_coordinates(table: pd.DataFrame, pairs: list[Pair], title: str) -> _Places | None:
+def _from_coordinates(table: pd.DataFrame, title: str) -> _Places | None:
     """Read pairs of columns, and columns that hold a whole position or outline in each cell.
 
     A form may ask for a point in one row and for an outline in the next, so each row takes the
     answer that it has.
     """
-    pairs = _best_pairs(table, pairs)
+    pairs = _best_pairs(table)
     answers = {pair.y["whole"]: pair.points(table, title) for pair in pairs}
     if pairs and not pairs[0].are_angles:
         shapes = _one_shape_per_row(answers, title)
@@ -186,14 +197,16 @@ def _from_coordinates(table: pd.DataFrame, pairs: list[Pair], title: str) -> _Pl
     return _Places(shapes, _crs_of_angles(table))
 
 
-def _best_pairs(table: pd.DataFrame, pairs: list[Pair]) -> list[Pair]:
+def _best_pairs(table: pd.DataFrame) -> list[Pair]:
     """Return the likeliest pair, or several if they are equally likely."""
 
     def rank(pair: Pair) -> tuple[bool, ...]:
         is_spelled_out = words_of(pair.x["whole"]) != ["e"]
         return not _is_incidental(pair.stem), is_spelled_out, not pair.stem, pair.are_angles
 
-    pairs = [pair for pair in pairs if not _WHERE_FORM_OPENED.fullmatch(pair.stem)]
+    pairs = [
+        pair for pair in find_pairs(table.columns) if not _WHERE_FORM_OPENED.fullmatch(pair.stem)
+    ]
     pairs = [pair for pair in pairs if table[pair.x["whole"]].notna().any()]
     best = max(map(rank, pairs), default=None)
     return [pair for pair in pairs if rank(pair) == best]

@@ -15,8 +15,8 @@ import pandas as pd
 from landcover.core.names import column_key, listed, tidy
 from landcover.errors import InputError
 from landcover.io.tables.cells import column_names
-from landcover.io.tables.csv_files import ChooseColumns, read_csv
-from landcover.io.tables.header import IsHeader
+from landcover.io.tables.csv_files import read_csv
+from landcover.io.tables.header import Expected
 from landcover.io.tables.limits import TableFile, check_bytes, check_shape, file_size
 from landcover.io.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
@@ -32,7 +32,7 @@ def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
     column of numbers with stray words keeps both, as objects.
     """
     keys = {column_key(name) for name in expect}
-    tables = read_sheets(path, lambda row: not keys.isdisjoint(map(column_key, row)))
+    tables = read_sheets(path, Expected(lambda row: not keys.isdisjoint(map(column_key, row))))
     if len(tables) == 1:
         return next(iter(tables.values()))
     sheets = []
@@ -50,15 +50,11 @@ def read_table(path: Path, expect: Collection[str] = ()) -> pd.DataFrame:
 
 
 def read_sheets(
-    path: Path,
-    is_header: IsHeader,
-    sheet: str | None = None,
-    with_minus_zero: ChooseColumns | None = None,
+    path: Path, expected: Expected, sheet: str | None = None
 ) -> dict[str, pd.DataFrame]:
     """Return tables as `read_table` does, by sheet. The sheet of a CSV or Parquet file is "".
 
     Of a workbook, these are the named `sheet`, or those with an expected header, or else all.
-    `with_minus_zero` chooses, from all names, the columns in which -0 must stay apart from 0.
     """
     path = Path(path)
     if path.suffix.lower() == ".numbers":
@@ -69,11 +65,11 @@ def read_sheets(
     with _opened(path) as file:
         check_bytes(file, file_size(file))
         if file.suffix.lower() in WORKBOOK_SUFFIXES:
-            tables = read_workbook(file, is_header, sheet)
+            tables = read_workbook(file, expected, sheet)
         elif path.suffix.lower() in _PARQUET_SUFFIXES:
             tables = {"": _read_parquet(path)}
         else:
-            tables = {"": read_csv(file, is_header, with_minus_zero)}
+            tables = {"": read_csv(file, expected)}
     tables = {name: table for name, table in tables.items() if not table.empty}
     if not tables:
         raise InputError(

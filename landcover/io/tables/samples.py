@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from landcover.core.legend import MAX_CLASSES
 from landcover.core.names import counted, find_name, listed, name_key
 from landcover.errors import InputError, Option
 from landcover.io.tables import row_groups
+from landcover.io.tables.cells import TOTAL
 from landcover.io.tables.class_column import ClassColumn
 from landcover.io.tables.feature_columns import (
     IDENTIFIER,
@@ -21,8 +21,6 @@ from landcover.io.tables.feature_columns import (
     why_no_feature,
 )
 from landcover.io.tables.reading import read_table
-
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ def _without_footer(table: pd.DataFrame, target: str, title: str) -> tuple[pd.Da
         last = table.iloc[-1]
         text = str(last[target]).strip()
         is_note = len(last) > 1 and last.notna().sum() == 1
-        if not (is_note or _TOTAL.fullmatch(text)):
+        if not (is_note or TOTAL.fullmatch(text)):
             break
         if (table[target] == last[target]).sum() != 1:
             break  # Other rows have this class too.

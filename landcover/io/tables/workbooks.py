@@ -14,7 +14,7 @@ import pandas as pd
 from landcover.core.names import find_name, listed
 from landcover.errors import InputError
 from landcover.io.tables.cells import column_names, filled_cells, without_blanks
-from landcover.io.tables.header import HEAD_ROWS, Header, IsHeader, find_header
+from landcover.io.tables.header import HEAD_ROWS, Expected, Header, find_header
 from landcover.io.tables.limits import TableFile, check_bytes, check_shape
 from landcover.io.tables.numbers import parse_numbers
 
@@ -26,23 +26,24 @@ _Merge = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its fi
 
 
 def read_workbook(
-    file: TableFile, is_header: IsHeader, wanted: str | None
+    file: TableFile, expected: Expected, wanted: str | None
 ) -> dict[str, pd.DataFrame]:
     """Return the sheets that have an expected header, or else all that hold a table."""
     sheets = _read_rows(file, wanted)
     headers = {}
     for name, rows in sheets.items():
         head = [[str(cell) for cell in row] for row in rows[:HEAD_ROWS]]
-        header = find_header(head, is_header)
+        header = find_header(head, expected.is_header)
         # No rows fit where the sheet is empty or a single column, such as a list of classes.
         if header.fitting_rows:
             headers[name] = header
-    expected = {name: header for name, header in headers.items() if header.is_expected}
-    may_be_notes = not expected and len(headers) > 1
+    marked = {name: header for name, header in headers.items() if header.is_expected}
+    may_be_notes = not marked and len(headers) > 1
     tables = {}
-    for name, header in (expected or headers).items():
+    for name, header in (marked or headers).items():
+        title = f"the sheet {name!r} of {file}"
         try:
-            tables[name] = _sheet_table(sheets[name], header, f"the sheet {name!r} of {file}")
+            tables[name] = _sheet_table(sheets[name], header, expected, title)
         except InputError:
             if not may_be_notes:
                 raise
@@ -120,7 +121,7 @@ def _ods_merges(archive: zipfile.ZipFile) -> defaultdict[str, list[_Merge]]:
     return merges
 
 
-def _sheet_table(rows: _Rows, header: Header, title: str) -> pd.DataFrame:
+def _sheet_table(rows: _Rows, header: Header, expected: Expected, title: str) -> pd.DataFrame:
     header.check(title)
     # A column may be named by a year or a band's number, which the workbook stores as a float.
     names = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in header.names]
@@ -131,6 +132,7 @@ def _sheet_table(rows: _Rows, header: Header, title: str) -> pd.DataFrame:
     for name in table.columns[~is_number.all()]:
         # A stored number has no doubtful decimal mark. A 0 stands in, so that it counts as one.
         texts[name] = filled_cells(table[name].mask(is_number[name], "0").astype(str))
-    for name, cells in (texts | parse_numbers(texts, title)).items():
+    numbers = parse_numbers(texts, expected.numeric_columns(list(table.columns)), title)
+    for name, cells in (texts | numbers).items():
         table[name] = table[name].where(is_number[name], cells.astype(object).reindex(table.index))
     return without_blanks(table.infer_objects())

@@ -71,7 +71,8 @@ def test_overlaps():
 
 
 def test_a_point_under_another_class_is_left_out():
-    # Column 0: a repeat under another class. 1: two spots in a pixel. 3: on a polygon of another class. 4: of its own.
+    # Column 0: a repeat under another class. 1: two spots in a pixel.
+    # 3: on a polygon of another class. 4: of its own.
     points = [Point(x, 0.5) for x in (0.5, 0.5, 1.2, 1.7, 3.5, 4.5)]
     placed = place([*points, box(3, 0, 5, 1)], list("abababb"))
     assert entries(placed) == [(0, 1, 0, 2), (0, 1, 1, 3), (0, 4, 1, 5), (0, 4, 1, 6)]

@@ -147,7 +147,10 @@ def test_layer_choice_ignores_styles(tmp_path, polygons, points):
 
 
 def test_kml_folders_as_classes(tmp_path):
-    mark = "<Placemark><name>Untitled</name><Point><coordinates>-78.7,35.7,9</coordinates></Point></Placemark>"
+    mark = (
+        "<Placemark><name>Untitled</name>"
+        "<Point><coordinates>-78.7,35.7,9</coordinates></Point></Placemark>"
+    )
     folders = "".join(
         f"<Folder><name>{name}</name>{mark * 2}</Folder>" for name in ("water", "forest")
     )

@@ -51,53 +51,126 @@ def assert_the_points(path, **settings):
 
 
 TABLES = {
-    "earth engine": {"system:index": SERIAL, "class": CLASS, ".geo": shapely.to_geojson(POINTS.geometry)},
+    "earth engine": {
+        "system:index": SERIAL,
+        "class": CLASS,
+        ".geo": shapely.to_geojson(POINTS.geometry),
+    },
     "earth engine without shapes": {
-        "class": CLASS, "latitude": LAT, "longitude": LON, ".geo": '{"type":"MultiPoint","coordinates":[]}',
+        "class": CLASS,
+        "latitude": LAT,
+        "longitude": LON,
+        ".geo": '{"type":"MultiPoint","coordinates":[]}',
     },
     "collect earth": {
-        "id": SERIAL, "location_srs": "EPSG:32722", "location_x": UTM.x, "location_y": UTM.y, "operator": WHO,
-        "land_use_category": np.tile(list("FWO"), N // 3), "land_use_category_label": CLASS,
+        "id": SERIAL,
+        "location_srs": "EPSG:32722",
+        "location_x": UTM.x,
+        "location_y": UTM.y,
+        "operator": WHO,
+        "land_use_category": np.tile(list("FWO"), N // 3),
+        "land_use_category_label": CLASS,
         "land_use_subdivision_label": WHO,
     },
     "collect earth online": {
-        "plotid": SERIAL // 4, "sampleid": SERIAL, "lon": LON, "lat": LAT, "email": WHO, "flagged": SERIAL > 30,
-        "imagery_title": WHO, "sample_geom": POINTS.geometry.to_wkt(), "pl_class": CODE[::-1], "What is here?": CLASS,
+        "plotid": SERIAL // 4,
+        "sampleid": SERIAL,
+        "lon": LON,
+        "lat": LAT,
+        "email": WHO,
+        "flagged": SERIAL > 30,
+        "imagery_title": WHO,
+        "sample_geom": POINTS.geometry.to_wkt(),
+        "pl_class": CODE[::-1],
+        "What is here?": CLASS,
     },
     "its plots": {"plotid": SERIAL, "center_lon": LON, "center_lat": LAT, "size_m": 30}
     | {f"Cover:{name}": np.where(name == CLASS, 80, 10) for name in NAMES},
-    "mapsource": {"Name": SERIAL, "Description": CLASS, "Type": "Waypoint", "Position": GEOPOINT, "Symbol": "Flag"},
-    "letters apart": {"Lat": -LAT, "N/S": "S", "Lon": -LON, "E/W": "W", "geo": "PA", "class": CLASS},
+    "mapsource": {
+        "Name": SERIAL,
+        "Description": CLASS,
+        "Type": "Waypoint",
+        "Position": GEOPOINT,
+        "Symbol": "Flag",
+    },
+    "letters apart": {
+        "Lat": -LAT,
+        "N/S": "S",
+        "Lon": -LON,
+        "E/W": "W",
+        "geo": "PA",
+        "class": CLASS,
+    },
     "initials": {"E": UTM.x, "N": UTM.y, "EPSG": 32722, "class": CLASS},
     "odk": {
-        "SubmissionDate": "2024-05-01", "site-gps-Latitude": LAT, "site-gps-Longitude": LON, "site-gps-Altitude": CODE,
-        "site-vegetation": CLASS, "meta-instanceID": UUID, "KEY": UUID, "SubmitterID": SERIAL % 2, "SubmitterName": WHO,
+        "SubmissionDate": "2024-05-01",
+        "site-gps-Latitude": LAT,
+        "site-gps-Longitude": LON,
+        "site-gps-Altitude": CODE,
+        "site-vegetation": CLASS,
+        "meta-instanceID": UUID,
+        "KEY": UUID,
+        "SubmitterID": SERIAL % 2,
+        "SubmitterName": WHO,
     },
     "odk geopoint": {"where": GEOPOINT, "class": CLASS},
     "kobo": {
-        "start-geopoint": GEOPOINT[0], "_start-geopoint_latitude": 1, "_start-geopoint_longitude": 2,
-        "Record your location": GEOPOINT, "_Record your location_latitude": LAT, "_Record your location_longitude": LON,
-        "enumerator": WHO, "plot/land_cover": CLASS, "_uuid": UUID, "_submitted_by": WHO, "_index": SERIAL,
+        "start-geopoint": GEOPOINT[0],
+        "_start-geopoint_latitude": 1,
+        "_start-geopoint_longitude": 2,
+        "Record your location": GEOPOINT,
+        "_Record your location_latitude": LAT,
+        "_Record your location_longitude": LON,
+        "enumerator": WHO,
+        "plot/land_cover": CLASS,
+        "_uuid": UUID,
+        "_submitted_by": WHO,
+        "_index": SERIAL,
     },
-    "survey123": {"ObjectID": SERIAL, "GlobalID": UUID, "Creator": WHO, "Vegetation": CLASS, "x": LON, "y": LAT},
+    "survey123": {
+        "ObjectID": SERIAL,
+        "GlobalID": UUID,
+        "Creator": WHO,
+        "Vegetation": CLASS,
+        "x": LON,
+        "y": LAT,
+    },
     "epicollect": {
-        "ec5_uuid": UUID, "created_by": WHO, "title": CLASS, "1_Land_cover": CLASS, "lat_2_Place": LAT,
-        "long_2_Place": LON, "accuracy_2_Place": SERIAL % 4, "UTM_Northing_2_Place": UTM.y.round(),
-        "UTM_Easting_2_Place": UTM.x.round(), "UTM_Zone_2_Place": "22M",
+        "ec5_uuid": UUID,
+        "created_by": WHO,
+        "title": CLASS,
+        "1_Land_cover": CLASS,
+        "lat_2_Place": LAT,
+        "long_2_Place": LON,
+        "accuracy_2_Place": SERIAL % 4,
+        "UTM_Northing_2_Place": UTM.y.round(),
+        "UTM_Easting_2_Place": UTM.x.round(),
+        "UTM_Zone_2_Place": "22M",
     },
     "utm": {"Zone": "22M", "Easting (m)": UTM.x, "Northing (m)": UTM.y, "class": CLASS},
     "seconds": {
-        "GPSLatitude": angles(LAT, "{d}°{m}'{s:.3f}\"S"), "GPSLongitude": angles(LON, "{d}° {m}′ {s:.3f}″ W"),
+        "GPSLatitude": angles(LAT, "{d}°{m}'{s:.3f}\"S"),
+        "GPSLongitude": angles(LON, "{d}° {m}′ {s:.3f}″ W"),
         "class": CLASS,
     },
-    "one cell": {"Position": np.char.add(angles(LAT, "S{d} {dm:.5f} "), angles(LON, "W{d} {dm:.5f}")), "class": CLASS},
-    "pasted": {"Coordinates": [f"{lat}, {lon}" for lon, lat in zip(LON, LAT, strict=True)], "class": CLASS},
+    "one cell": {
+        "Position": np.char.add(angles(LAT, "S{d} {dm:.5f} "), angles(LON, "W{d} {dm:.5f}")),
+        "class": CLASS,
+    },
+    "pasted": {
+        "Coordinates": [f"{lat}, {lon}" for lon, lat in zip(LON, LAT, strict=True)],
+        "class": CLASS,
+    },
     "unsigned": {"Latitude (°S)": -LAT, "Longitude (°W)": -LON, "class": CLASS},
     "parts": {
-        "lat_deg": 3, "lat_min": -LAT * 60 % 60, "lat_hem": "S", "lon_deg": -49, "lon_min": -LON * 60 % 60,
+        "lat_deg": 3,
+        "lat_min": -LAT * 60 % 60,
+        "lat_hem": "S",
+        "lon_deg": -49,
+        "lon_min": -LON * 60 % 60,
         "class": CLASS,
     },
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
@@ -222,7 +295,10 @@ def test_cells_merged_downwards_in_opendocument(tmp_path):
 
     def cell(value, more=""):
         kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
-        return f'<table:table-cell office:value-type="{kind}" {more}><text:p>{value}</text:p></table:table-cell>'
+        return (
+            f'<table:table-cell office:value-type="{kind}" {more}>'
+            f"<text:p>{value}</text:p></table:table-cell>"
+        )
 
     gap = '<table:table-cell table:number-columns-repeated="2"/>'
     rows = [
@@ -330,7 +406,10 @@ def test_gpx_waypoints_beside_a_track(tmp_path, tags):
     marks = "".join(
         f'<wpt lat="{y}" lon="{x}">{tags.format(name, n)}{rest}</wpt>' for n, y, x, name in ROWS
     )
-    track = '<trk><name>road</name><trkseg><trkpt lat="1" lon="2"/><trkpt lat="1" lon="3"/></trkseg></trk>'
+    track = (
+        "<trk><name>road</name>"
+        '<trkseg><trkpt lat="1" lon="2"/><trkpt lat="1" lon="3"/></trkseg></trk>'
+    )
     path = tmp_path / "a.gpx"
     path.write_text(
         f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{marks}{track}</gpx>',
@@ -472,6 +551,7 @@ def test_each_row_takes_its_answer_and_not_where_the_form_was_opened(tmp_path, o
         ("lat_deg,lat_min,lon,class\n-1,2.5,3.5,a\n0,13.2,3.5,b\n", "row 3.*saves -0 as 0"),
         ("x,y,utm_zone,class\n5e5,9e6,22M,a\n5e5,9e6,23M,b\n5e5,9e6,,b\n", "Row 4 .* no CRS"),
         ("wkt,x,y,class\nPOINT (1 2),1,2,a\nPOINT (1,1,2,b\n", "row 3, column 'wkt'"),
+        ('x,y,class\n"120,500","45,300",a\n', "decimal mark or a thousands mark"),
         ("geometry,class\npoints,a\n", "'points' is not a position"),
     ],
 )
