@@ -57,6 +57,11 @@ class SceneSettings(Section):
         description='Names of the bands in the file\'s order, with "-" for one to skip; '
         "or the bands to use, where the scene names its own (`--bands`).",
     )
+    sentinel2_offset: bool | None = Field(
+        default=None,
+        description="Whether Sentinel-2's numbers include the offset of 1,000. By default the "
+        "metadata or the darkest ground tell.",
+    )
     mask_clouds: bool = Field(
         default=True, description="Leave out cloud and shadow where a product has a quality band."
     )

@@ -20,8 +20,8 @@ from sklearn.metrics import cohen_kappa_score
 
 import landcover as lc
 from landcover.api.call import Call
-from landcover.io.scenes.arrays import ArrayDataset
-from landcover.io.scenes.bands import BandReader
+from landcover.io.scenes.discovery.arrays import ArraySource, array_bands
+from landcover.io.scenes.reading.band_reader import BandReader
 
 matplotlib.use("agg")
 
@@ -155,9 +155,9 @@ def test_an_array_gives_the_map_of_its_file(stack, training, mapped, form):
 
 
 def test_a_large_lazy_array_is_read_by_window(stack, training, mapped, monkeypatch):
-    monkeypatch.setattr("landcover.io.scenes.arrays._LOADED_BYTES", 0)
+    monkeypatch.setattr("landcover.io.scenes.discovery.arrays._LOADED_BYTES", 0)
     raster = lc.open_scene(stack).chunk(64) * 1
-    assert ArrayDataset(raster)._layers.chunks
+    assert array_bands(raster)[0][0].source.layers.chunks
     np.testing.assert_array_equal(lc.classify(raster, training), mapped)
 
 
@@ -182,7 +182,7 @@ def test_only_an_untouched_scene_is_read_from_its_file(stack):
     ):
         opened, pixels = values_of(changed)
         assert isinstance(opened.read, BandReader) and isinstance(
-            opened.read.layers[0].source.dataset, ArrayDataset
+            opened.read.layers[0].source, ArraySource
         )
         np.testing.assert_array_equal(np.where(pixels.valid, pixels.values, np.nan), changed)
         assert opened.grid.transform * (0.5, 0.5) == pytest.approx(
@@ -236,7 +236,7 @@ def test_a_product_is_opened_as_masked_reflectance(data):
         (lambda a: a.expand_dims(time=2), "2 steps along time"),
         (lambda a: a.isel(x=[0, 1, 5, 6]), "not evenly spaced"),
         (lambda a: a.sel(y=slice(0, 1e7)), "no pixels"),
-        (lambda a: a.drop_attrs()[::-1], 'bands="blue,green'),
+        (lambda a: a.drop_attrs()[::-1], r'bands="\?,\?'),
         (lambda a: xr.DataArray(a.values), "Rename its rows"),
         (lambda a: (a * 0.01 - 0.2).assign_attrs(a.attrs), "fill seems to be -0.2"),
         (lambda a: a.values, "not ndarray"),

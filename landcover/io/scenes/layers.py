@@ -18,8 +18,9 @@ from landcover.core.scene import Pixels, Read, Scene, Status
 from landcover.errors import InputError, Option
 from landcover.io.scenes.aligning import align
 from landcover.io.scenes.band_labels import band_called
-from landcover.io.scenes.bands import read_bands, scene_of_bands
+from landcover.io.scenes.bands import Band, read_bands
 from landcover.io.scenes.discovery.files import RASTER_ENDINGS, expand_patterns
+from landcover.io.scenes.reading.scenes import open_bands
 from landcover.io.scenes.sources import Source, list_folder
 
 _MAX_TILES = 5000
@@ -30,13 +31,22 @@ _LOWEST_GROUND = -9999  # this and less marks a void in a DEM, with or without a
 def open_layer(raster: Path | Source, name: str) -> Scene:
     """Open a raster of one band as a scene whose band is `name`. A 0 in it is a value."""
     source = raster if isinstance(raster, Source) else Source(raster)
-    bands = [band for band in read_bands(source) if not band.is_alpha]
+    bands = read_bands(source)
+    if not bands:
+        raise InputError(f"{source} holds several rasters. Extract one with gdal_translate.")
+    return layer_of(bands, name)
+
+
+def layer_of(all_bands: list[Band], name: str) -> Scene:
+    """Open the only band of a raster or an array, besides any alpha, under the name `name`."""
+    source = all_bands[0].source
+    bands = [band for band in all_bands if not band.is_alpha]
     if len(bands) != 1:
         raise InputError(
             f"{source} has {len(bands)} bands, and one is wanted. "
             "Extract it with gdal_translate -b."
         )
-    scene = scene_of_bands(source.name, {"red": replace(bands[0], blank=None)}, [])
+    scene = open_bands(source.name, {"red": replace(bands[0], blank=None)})
     return replace(scene, bands=(name,), metadata=scene.metadata.without_scaling())
 
 

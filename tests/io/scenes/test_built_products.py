@@ -14,7 +14,8 @@ from landcover.config.sections import SceneSettings
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Status
 from landcover.errors import InputError
-from landcover.io.scenes.bands import read_bands, scene_of_bands
+from landcover.io.scenes.bands import read_bands
+from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.finding import find_scenes
 from landcover.io.scenes.missions import registry
 from landcover.io.scenes.opening import open_input
@@ -255,8 +256,8 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
             return ProductFile("band", "TOY1", "TOY1", name.split(".")[1])
         return None
 
-    def open_product(metadata, sources, names, mask_clouds):
-        return scene_of_bands(
+    def describe_product(metadata, sources, names, mask_clouds):
+        return SceneDescription.of(
             "toy", {recognise(source.name).band: read_bands(source)[0] for source in sources}, []
         )
 
@@ -264,7 +265,7 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         NAME="Toy",
         SENSORS={"TOY": "Toy imager"},
         recognise=recognise,
-        open_product=open_product,
+        describe_product=describe_product,
         sensor_named=lambda texts: "TOY" if "toy" in texts[0] else None,
         read_band_numbers=lambda labels, sensor: (
             sensor and ([*REFLECTIVE_BANDS[::-1], None], "Toy")
@@ -272,7 +273,7 @@ def test_one_line_registers_another_mission(sample, tmp_path, monkeypatch):
         quality_rule=lambda label, seen, sensor: (
             (lambda classes: {C: classes == 9}) if label == "sky" else None
         ),
-        calibrate=lambda bands, sensor, clues: None,
+        calibrate=lambda bands, sensor, clues, masks: None,
         FOLDERS=(),
     )
     monkeypatch.setattr(registry, "MISSIONS", [*registry.MISSIONS, toy])

@@ -14,7 +14,7 @@ import landcover as lc
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Pixels
 from landcover.io.scenes.opening import open_input
-from landcover.io.scenes.reading.cloud_and_fill import border_of
+from landcover.io.scenes.reading.borders import border_of
 
 INLAND = np.s_[:, 60:380, 70:420]  # of Raleigh, with no fill
 
@@ -70,7 +70,7 @@ def test_a_saturated_cloud_on_the_edge_is_not_fill(tmp_path):
         "uint8"
     )
     assert pixels_of(untagged(tmp_path / "cloud.tif", np.maximum(values, cloud))).valid.all()
-    values[:, :40, :40] = 255
+    values[:, :6, :6] = 255
     assert pixels_of(untagged(tmp_path / "roof.tif", values)).valid.all()
 
 

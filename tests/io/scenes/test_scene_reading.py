@@ -25,8 +25,9 @@ from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes import chunks
-from landcover.io.scenes.discovery.finding import are_band_files, is_product
+from landcover.io.scenes.discovery.scene_files import are_band_files, is_one_scene
 from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.sources import Source
 from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -101,7 +102,7 @@ def test_products_give_the_usgs_formulas_in_every_form(
         folder / "*_B[1-7].*",
     ]:
         assert_same(whole(open_input(form)), pixels)
-    assert is_product(folder)
+    assert is_one_scene(folder)
 
 
 def test_level_2_factors_clouds_and_temperature(data):
@@ -180,8 +181,8 @@ def test_band_files_mask_their_union(data, clean):
     for source in (folder, folder / "*.tif", files):
         assert_same(whole(open_input(source)), whole(clean))
     assert (~whole(clean).valid).sum() == 81535
-    assert is_product(folder) and are_band_files(files)
-    assert not is_product(data / "sites/raleigh") and not is_product(data / "products")
+    assert is_one_scene(folder) and are_band_files(list(map(Source, files)))
+    assert not is_one_scene(data / "sites/raleigh") and not is_one_scene(data / "products")
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,7 @@ def test_band_names(write, names, file, option, order):
     path = write(np.arange(1, len(names) + 1, dtype="int16").reshape(-1, 1, 1), names, file)
     settings = with_bands(option) if option else None
     if order is None:
-        with pytest.raises(InputError, match="`bands`"):
+        with pytest.raises(InputError, match='bands="'):
             open_input(path, settings)
     else:
         assert (whole(open_input(path, settings)).values.ravel() - 1).tolist() == order

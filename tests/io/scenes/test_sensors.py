@@ -404,7 +404,7 @@ def test_quality_bands_mask_by_their_label_or_by_the_option(tmp_path, label, mea
         SceneSettings(bands=[*REFLECTIVE_BANDS, label]),
     )
     for scene in (open_input(named), open_input(unnamed, option)):
-        assert scene.bands == REFLECTIVE_BANDS and not scene.notes
+        assert scene.bands == REFLECTIVE_BANDS and all("offset" in note for note in scene.notes)
         np.testing.assert_array_equal(whole(scene).status, by_row(meanings.values()))
 
 
