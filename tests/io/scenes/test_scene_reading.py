@@ -28,6 +28,7 @@ from landcover.io.scenes import chunks
 from landcover.io.scenes.discovery.scene_files import are_band_files, is_one_scene
 from landcover.io.scenes.opening import open_input
 from landcover.io.scenes.sources import Source
+from landcover.series.series import Series
 from landcover.workflows.info import scene_info
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -255,7 +256,7 @@ def test_area_crops_and_masks_but_keeps_the_surroundings(clean, raleigh, tmp_pat
     crop = Window(50, 100, 150, 200)
     assert scene.grid == clean.grid[crop]
     assert_same(scene.read(scene.grid.window.pad(9)), clean.read(crop.pad(9)))
-    assert scene_info(scene).total == sum(range(101))
+    assert scene_info(Series((scene,))).total == sum(range(101))
     triangle.translate(1e5).to_file(tmp_path / "away.gpkg")
     with pytest.raises(InputError, match="covers no pixel"):
         open_input(raleigh / "stack.tif", area=tmp_path / "away.gpkg")
@@ -281,10 +282,10 @@ def test_gaps_are_short_enclosed_runs_of_fill(runs):
 
 def test_survey_reports_stripes_and_means(data, clean, raleigh):
     scene = open_input(data / STRIPED)
-    survey = scene_info(scene)
+    survey = scene_info(Series((scene,)))
     assert survey.striped and survey.pixels["fill"] == 17437
     assert "SLC-off" in repr(survey)
-    figures = json.loads(json.dumps(scene_info(clean).to_json()))
+    figures = json.loads(json.dumps(scene_info(Series((clean,))).to_json()))
     with rasterio.open(raleigh / "stack.tif") as file:
         assert figures["mean"]["nir"] == pytest.approx(file.read(4, masked=True).mean())
     assert figures["valid_pixels"] == 135092 and not figures["striped"]
