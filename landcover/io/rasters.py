@@ -23,10 +23,11 @@ _GDAL_CACHE_BYTES = 32 * 2**20
 
 @contextmanager
 def gdal_env() -> Iterator[None]:
-    """The context for all work with GDAL, whose block cache would otherwise grow to 5% of the machine's memory."""
+    """Set GDAL up for our work. Its block cache would otherwise grow to 5% of all memory."""
     settings = rasterio.Env(
         GDAL_CACHEMAX=_GDAL_CACHE_BYTES,
-        GDAL_DISABLE_READDIR_ON_OPEN="TRUE",  # look for sidecars by name, rather than list a folder of many tiles
+        # Look for side files by name, rather than list a folder of many tiles.
+        GDAL_DISABLE_READDIR_ON_OPEN="TRUE",
         CPL_VSIL_GZIP_WRITE_PROPERTIES="NO",
         GDAL_ONE_BIG_READ="NO",  # which would read what is missing from a raw file as zeros
         **gdal.settings(),
@@ -39,96 +40,108 @@ def gdal_env() -> Iterator[None]:
 
 @cache
 def _check_proj() -> None:
-    """With another installation's database, GDAL would misread every CRS. A library may not unset the variable."""
-    if names := [name for name in ("PROJ_DATA", "PROJ_LIB") if name in os.environ]:
-        try:
-            CRS.from_epsg(4326)
-        except CRSError as error:
-            raise InputError(
-                f"The variable {names[0]} points to {os.environ[names[0]]}, which holds no PROJ database that rasterio "
-                f"can read. Unset {' and '.join(names)} before Python starts, or before rasterio is imported."
-            ) from error
+    """Refuse another installation's PROJ database, with which GDAL would misread every CRS.
+
+    A library may not unset its user's variables.
+    """
+    names = [name for name in ("PROJ_DATA", "PROJ_LIB") if name in os.environ]
+    if not names:
+        return
+    try:
+        CRS.from_epsg(4326)
+    except CRSError as error:
+        raise InputError(
+            f"The variable {names[0]} points to {os.environ[names[0]]}, which holds no PROJ "
+            f"database that rasterio can read. Unset {' and '.join(names)} before Python starts, "
+            "or before rasterio is imported."
+        ) from error
 
 
 @contextmanager
 def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
-    """Yield a rasterio dataset. A failure to open or read it becomes an InputError that calls it `name`.
+    """Yield a rasterio dataset. A failure to open or read it becomes an InputError.
 
-    A string is an address that only GDAL understands, such as a part of an archive.
+    `path` is a string where only GDAL understands it, such as for a part of an archive. `name` is
+    what messages call the file.
     """
-    if isinstance(path, Path) and not path.exists():
-        raise InputError(f"{name or path} does not exist. Check the path.")
-    if (
-        isinstance(path, Path)
-        and path.suffix.lower() in (".json", ".geojson")
-        and path.name != "zarr.json"
-    ):
-        raise unreadable(
-            name or path, "JSON is no raster"
-        )  # GDAL would follow the addresses of a STAC item
+    name = name or str(path)
+    if isinstance(path, Path):
+        if not path.exists():
+            raise InputError(f"{name} does not exist. Check the path.")
+        if path.suffix.lower() in (".json", ".geojson") and path.name != "zarr.json":
+            # GDAL would follow the addresses of a STAC item.
+            raise unreadable(name, "JSON is no raster")
     is_remote = False
     gdal.transfer_log.clear()
     try:
         with gdal_env(), rasterio.open(path) as dataset:
             is_remote = draws_on_network(dataset)
             if dataset.driver == "ENVI":
-                _check_length(dataset, name or path)
+                _check_length(dataset, name)
             yield dataset
             if is_remote:
                 check_transfers()
     except RasterioError as error:
         if is_remote or gdal.mentions_address(gdal.full_text(error)):
-            raise gdal.failure(f"a remote source of {name or path}", error) from None
-        raise unreadable(name or path, error.__cause__ or error) from error
+            raise gdal.failure(f"a remote source of {name}", error) from None
+        raise unreadable(name, error.__cause__ or error) from error
 
 
 def check_transfers() -> None:
-    """Call this while a dataset is open, before keeping what was read: GDAL may have put no-data for what it lacked."""
+    """Raise if GDAL may have put no-data in place of what it could not fetch.
+
+    Call this while the dataset is open, before keeping what was read.
+    """
     if gdal.transfer_log.is_header_cut:
         raise RasterioError("a part of its header is missing")
 
 
 def draws_on_network(dataset: Any) -> bool:
-    definition = dataset.tags(ns="xml:VRT").get("xml:VRT", "") if dataset.driver == "VRT" else ""
-    return any(
-        map(
-            gdal.mentions_address,
-            [dataset.name, *re.findall(r"<Source(?:Filen|Dat)[^<]+", definition)],
-        )
-    )
+    """Tell whether an open dataset is on the network, or is a VRT with a source that is."""
+    places = [dataset.name]
+    if dataset.driver == "VRT":
+        definition = dataset.tags(ns="xml:VRT").get("xml:VRT", "")
+        places += re.findall(r"<Source(?:Filen|Dat)[^<]+", definition)
+    return any(map(gdal.mentions_address, places))
 
 
 def check_raw_sources(vrt: Any) -> None:
     """Refuse a VRT that draws, at any depth, on an ENVI file that is cut short."""
-    waiting, seen = list(vrt.files), set()
+    waiting = list(vrt.files)
+    checked = set()
     while waiting:
         file = Path(waiting.pop()).resolve()
-        has_header = file.suffix != ".hdr" and (
-            file.with_suffix(".hdr").is_file() or Path(f"{file}.hdr").is_file()
-        )
-        if file not in seen and file.is_file() and (has_header or file.suffix.lower() == ".vrt"):
-            seen.add(file)
-            with open_raster(file) as dataset:
-                waiting += dataset.files if dataset.driver == "VRT" else []
+        if file in checked or not file.is_file():
+            continue
+        if file.suffix.lower() == ".vrt" or _has_envi_header(file):
+            checked.add(file)
+            with open_raster(file) as dataset:  # which checks the length of an ENVI file
+                if dataset.driver == "VRT":
+                    waiting += dataset.files
 
 
-def _check_length(dataset: Any, name: object) -> None:
-    """GDAL fails on other raw formats that are cut short, but reads what an ENVI file lacks as zeros."""
-    header, file = dataset.tags(ns="ENVI"), Path(dataset.files[0])
-    if header.get("file_compression", "0") == "0" and file.is_file():
-        pixels = dataset.count * dataset.height * dataset.width
-        offset = header.get("header_offset", "")
-        needed = (int(offset) if offset.isdigit() else 0) + pixels * np.dtype(
-            dataset.dtypes[0]
-        ).itemsize
-        if (size := file.stat().st_size) < needed:
-            raise unreadable(
-                name, f"it has {size:,} of the {needed:,} bytes that its header describes"
-            )
+def _has_envi_header(file: Path) -> bool:
+    headers = [file.with_suffix(".hdr"), Path(f"{file}.hdr")]
+    return file not in headers and any(map(Path.is_file, headers))
+
+
+def _check_length(dataset: Any, name: str) -> None:
+    """Refuse an ENVI file that is cut short. GDAL would read what it lacks as zeros."""
+    header = dataset.tags(ns="ENVI")
+    file = Path(dataset.files[0])
+    if header.get("file_compression", "0") != "0" or not file.is_file():
+        return
+    needed = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
+    if header.get("header_offset", "").isdigit():
+        needed += int(header["header_offset"])
+    size = file.stat().st_size
+    if size < needed:
+        raise unreadable(name, f"it has {size:,} of the {needed:,} bytes that its header describes")
 
 
 def unreadable(name: object, reason: object) -> InputError:
+    """Return the error for a file that cannot be read, with the library's `reason`."""
     return InputError(
-        f"Cannot read {name}: the file is unreadable, being damaged, cut short or of another kind "
-        f"({str(reason).rstrip('.')}). Check it, or download it again."
+        f"Cannot read {name}: the file is unreadable, being damaged, cut short or of another "
+        f"kind ({str(reason).rstrip('.')}). Check it, or download it again."
     )
