@@ -192,7 +192,8 @@ class ChunkedRaster:
 
     def _open(self, stack: ExitStack) -> Any:
         dataset = stack.enter_context(self.source.open())
-        if dataset.driver == "VRT" and draws_on_network(dataset):
+        is_vrt = getattr(dataset, "driver", None) == "VRT"  # an array has no driver
+        if is_vrt and draws_on_network(dataset):
             stack.enter_context(unmodified_since(self.opened_at))
         return dataset
 
