@@ -272,12 +272,11 @@ def _mask(mask: Any) -> StudyArea | Scene:
 def _layer(layer: Any) -> Path | Scene:
     if not is_a(layer, "xarray", "DataArray"):
         return as_path(layer)
-    from landcover.io.scenes.arrays import ArrayDataset, ArraySource
-    from landcover.io.scenes.layers import open_layer
+    from landcover.io.scenes.discovery.arrays import array_bands
+    from landcover.io.scenes.layers import layer_of
 
-    return replace(
-        open_layer(ArraySource(Path("The array"), ArrayDataset(layer)), "layer"), files=()
-    )
+    bands, _ = array_bands(layer)
+    return replace(layer_of(bands, "layer"), files=())
 
 
 def as_path(path: PathLike) -> Path:

@@ -22,6 +22,8 @@ from landcover.io.scenes.bands import Names
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.arrays import describe_array
 from landcover.io.scenes.discovery.band_names import parse_band_option
+from landcover.io.scenes.discovery.describing import describe
+from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.discovery.offsets import settle, with_users_answer
 from landcover.io.scenes.opening import crop_to_area
 from landcover.io.scenes.reading.scenes import open_scene
@@ -33,17 +35,29 @@ _Raster = xr.DataArray | xr.Dataset
 
 def scene_of(raster: Any, settings: SceneSettings, area: StudyArea | None) -> Scene:
     """Open a DataArray or a Dataset as a scene, cropped to `area` if there is one."""
-    return scenes_of([raster], settings, area)[0]
+    return open_mixed_inputs([raster], settings, area)[0]
 
 
-def scenes_of(
-    rasters: Sequence[Any], settings: SceneSettings, area: StudyArea | None
+def open_mixed_inputs(
+    inputs: Sequence[Any], settings: SceneSettings, area: StudyArea | None
 ) -> list[Scene]:
-    """Open the arrays of one run. What must be inferred is inferred from all of them together."""
-    inputs = [_describe(raster, settings) for raster in rasters]
-    settled = iter(settle([given for given in inputs if isinstance(given, SceneDescription)]))
-    scenes = [given if isinstance(given, Scene) else open_scene(next(settled)) for given in inputs]
+    """Open the inputs of one run, each an array or the list of one scene's paths.
+
+    What must be inferred is inferred from all of them together.
+    """
+    described = [
+        describe(given, settings) if _is_list_of_places(given) else _describe(given, settings)
+        for given in inputs
+    ]
+    settled = iter(settle([entry for entry in described if isinstance(entry, SceneDescription)]))
+    scenes = [
+        entry if isinstance(entry, Scene) else open_scene(next(settled)) for entry in described
+    ]
     return [crop_to_area(scene, area) if area else scene for scene in scenes]
+
+
+def _is_list_of_places(given: Any) -> bool:
+    return isinstance(given, list) and all(isinstance(place, Location) for place in given)
 
 
 def _describe(raster: Any, settings: SceneSettings) -> SceneDescription | Scene:
