@@ -128,7 +128,7 @@ def test_the_api_heeds_claims_and_other_names_stay_free(polygon_run, tmp_path):
         with pytest.raises(OutputError, match="Another run is writing"):
             landcover.save_model(polygon_run.model, tmp_path / "a.model")
         landcover.save_model(polygon_run.model, tmp_path / "b.model")
-    assert [path.name for path in tmp_path.iterdir()] == ["b.model"]
+    assert {path.name for path in tmp_path.iterdir()} == {"b.model", "b.model.trained"}
 
 
 def test_scratch_has_the_permissions_of_any_new_folder(tmp_path):
