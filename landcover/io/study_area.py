@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -59,19 +58,22 @@ def outline_digest(area: StudyArea) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class _PolygonMask:
+class PolygonMask:
     """Gives the pixels that polygons cover in any window, also past the edge of the grid."""
 
     edges: Edges
     bounds: np.ndarray  # (polygons, 4) left, top, right and bottom, in pixels
+    notes: tuple[str, ...]  # for the summary, if the CRS of the polygons was inferred
     first_row: int = 0  # where the grid is cropped: the windows are counted from this pixel
     first_col: int = 0
 
     @classmethod
-    def of(cls, polygons: GeoSeries, grid: Grid) -> _PolygonMask:
+    def of(cls, polygons: GeoSeries, grid: Grid, notes: list[str]) -> PolygonMask:
+        """Return the mask of single polygons in the CRS of a grid."""
         from landcover.io.polygons import pixel_bounds, polygon_edges
 
-        return cls(polygon_edges(polygons.to_numpy(), None, grid), pixel_bounds(polygons, grid))
+        edges = polygon_edges(polygons.to_numpy(), None, grid)
+        return cls(edges, pixel_bounds(polygons, grid), tuple(notes))
 
     def __call__(self, window: Window) -> np.ndarray:
         window = window.shift(self.first_row, self.first_col)
@@ -90,17 +92,17 @@ class _PolygonMask:
         return Window(*(math.ceil(side - 0.5) for side in sides))
 
 
-def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], np.ndarray]]:
+def read_area(area: StudyArea, grid: Grid) -> tuple[Window, PolygonMask]:
     """Return the window of `grid` around a study area, and the area's mask.
 
     The mask is a function that takes any window of the cropped grid, and is True inside the area.
     """
     from landcover.io.polygons import describe_extents, place_polygons, reach_grid
 
-    polygons, _ = place_polygons(read_shapes(area), grid, f"the study area {area}")
+    polygons, notes = place_polygons(read_shapes(area), grid, f"the study area {area}")
     on_grid = polygons[reach_grid(polygons, grid)]
     if len(on_grid):
-        mask = _PolygonMask.of(on_grid, grid)
+        mask = PolygonMask.of(on_grid, grid, notes)
         crop = mask.window().intersect(grid.window)
         mask = replace(mask, first_row=crop.top, first_col=crop.left)
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
@@ -108,14 +110,14 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, Callable[[Window], n
     raise InputError(f"The study area {area} covers no pixel: {describe_extents(polygons, grid)}")
 
 
-def polygon_mask(mask: StudyArea, grid: Grid) -> Callable[[Window], np.ndarray] | None:
+def polygon_mask(mask: StudyArea, grid: Grid) -> PolygonMask | None:
     """Return a function that is True under the polygons in any window of `grid`.
 
     The result is None if the polygons miss the grid.
     """
     from landcover.io.polygons import place_polygons, reach_grid
 
-    polygons, _ = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
+    polygons, notes = place_polygons(read_shapes(mask), grid, f"the mask {mask}")
     if not reach_grid(polygons, grid).any():
         return None
-    return _PolygonMask.of(polygons, grid)
+    return PolygonMask.of(polygons, grid, notes)

@@ -186,6 +186,18 @@ def test_polygons_as_a_csv_of_wkt(tmp_path, crs, spacing):
     assert polygon_mask(tmp_path / "b.csv", GRID)(GRID.window).sum() == 200
 
 
+def test_the_summary_says_how_an_area_or_a_mask_with_no_crs_was_placed(cli, raleigh, tmp_path):
+    polygons = gpd.read_file(raleigh / "polygons.gpkg")[:1].to_crs(4326)
+    polygons.to_wkt().to_csv(tmp_path / "a.csv", index=False)
+    for command in (
+        ["areas", raleigh / "reference.tif", "--area"],
+        ["info", raleigh / "stack.tif", "--area"],
+        ["info", raleigh / "stack.tif", "--mask"],
+    ):
+        said = " ".join(cli.run(*command, tmp_path / "a.csv").output.split())
+        assert "taken as longitude and latitude" in said
+
+
 def test_a_total_and_doubtful_numbers_beside_the_zones_do_no_harm(tmp_path):
     first, second = strips(id=[1, 2]).to_wkt()["geometry"]
     text = f'WKT,name,people\n"{first}",a,"12,000"\n"{second}",b,"3,400"\nTotal,,"15,400"\n'

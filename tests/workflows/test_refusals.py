@@ -269,8 +269,9 @@ def test_a_model_refuses_another_level(cli, refused, data, tmp_path):
     )
 
 
-def test_a_study_area_among_several_layers_is_asked_for_on_its_own(cli, raleigh, tmp_path):
+def test_a_study_area_among_several_layers_is_asked_for_by_name(cli, raleigh, tmp_path):
     for layer in ("district", "fields"):
         geopandas.read_file(raleigh / "polygons.gpkg").to_file(tmp_path / "both.gpkg", layer=layer)
     said = cli.error("info", raleigh / "stack.tif", "--area", tmp_path / "both.gpkg")
-    assert "'district', 'fields'. Save the polygons in a file of its own." in said
+    assert "'district', 'fields'. Name one, as in" in said
+    assert "both.gpkg|layername=district" in said

@@ -88,6 +88,7 @@ def within(source: ClassMap, area: StudyArea) -> ClassMap:
         info=replace(source.info, grid=source.info.grid[crop]),
         read=read,
         area=inside,
+        notes=(*source.notes, *mask.notes),
         files=(*source.files, *area_files(area)),
         uncropped=source.uncropped or source,
     )

@@ -45,7 +45,7 @@ def _without_polygons(scene: Scene, polygons: StudyArea) -> Scene:
     scene = replace(scene, files=(*scene.files, *area_files(polygons)))
     if covers is None:
         return scene.with_notes(_misses(polygons.name))
-    scene = scene.wrap(lambda read: partial(_read_without, covers, read))
+    scene = scene.wrap(lambda read: partial(_read_without, covers, read)).with_notes(*covers.notes)
     return replace(scene, area=partial(_outside, covers, scene.area))
 
 

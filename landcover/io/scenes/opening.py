@@ -51,5 +51,6 @@ def open_inputs(
 
 def crop_to_area(scene: Scene, area: StudyArea) -> Scene:
     """Crop a scene to the polygons of `area`, or raise an InputError if they miss it."""
-    cropped = scene.crop(*read_area(area, scene.grid))
+    crop, mask = read_area(area, scene.grid)
+    cropped = scene.crop(crop, mask).with_notes(*mask.notes)
     return replace(cropped, files=(*scene.files, *area_files(area)))
