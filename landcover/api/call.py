@@ -152,7 +152,10 @@ class Call:
         if (paths := only_paths(sources)) is not None:
             scenes = open_inputs(paths, self.config.scene, area)
         else:
-            scenes = [self._opened(source, area) for source in as_list(sources)]
+            from landcover.io.scenes.arrays import open_mixed_inputs
+
+            inputs = [only_paths(source) or source for source in as_list(sources)]
+            scenes = open_mixed_inputs(inputs, self.config.scene, area)
         supplements = supplements.for_run(map(SceneLabel.of, scenes)).opened(self.config.scene)
         return [supplements.add_to(scene, self.config.scene, len(scenes) > 1) for scene in scenes]
 

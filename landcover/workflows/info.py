@@ -13,6 +13,7 @@ import numpy as np
 
 from landcover.core.grid import Grid, Window
 from landcover.core.progress import track
+from landcover.core.reflectance import count_negative, negative_warnings
 from landcover.core.scene import Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
 from landcover.core.summary import Result, Table
@@ -163,6 +164,7 @@ def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
         coverage.add(tile_coverage)
 
     stripes = counts.pop("stripes")
+    warnings = negative_warnings(scene.name, counts.pop("negative"), counts.pop("sampled"))
     if not scene.is_filled:
         del counts["filled"]
     means: dict[str, float | None] = {}
@@ -170,7 +172,7 @@ def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
         measured = coverage.pixels_of(band)
         means[band] = band_sum / measured if measured else None
     notes = [*scene.notes, *coverage.notes("A map predicts it there.")]
-    return SceneInfo(scene, dict(counts), means, stripes, notes=notes)
+    return SceneInfo(scene, dict(counts), means, stripes, notes=notes, warnings=warnings)
 
 
 def _count_tile(scene: Scene, tile: Window) -> tuple[dict[str, int], np.ndarray, np.ndarray]:
@@ -192,6 +194,9 @@ def _count_tile(scene: Scene, tile: Window) -> tuple[dict[str, int], np.ndarray,
     }
     counts = {kind: int(np.count_nonzero(is_kind)) for kind, is_kind in kinds.items()}
     counts["stripes"] = count_stripes(gaps)
+    sample = pixels.values[:, rows, cols][:, ::8, ::8][:, valid[::8, ::8]]
+    counts["sampled"] = sample.shape[1]
+    counts["negative"] = count_negative(scene.bands, sample)
     summed = inside if scene.area else True
     sums = pixels.values[:, rows, cols].sum(axis=(1, 2), dtype=np.float64, where=summed)
     seen = None if pixels.seen is None else pixels.seen[rows, cols]

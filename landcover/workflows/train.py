@@ -10,6 +10,7 @@ from typing import Any
 from landcover.assessment.areas import ClassAreas
 from landcover.config import Config
 from landcover.core.names import listed
+from landcover.core.reflectance import count_negative, negative_warnings
 from landcover.core.scene import Scene
 from landcover.core.summary import Detail, Result, Table
 from landcover.io.labels.reading import Labels
@@ -175,8 +176,22 @@ def train(
     return replace(
         training,
         notes=trained.notes + details,
-        warnings=[*warnings, *_class_warnings(training, takes_dates)],
+        warnings=[
+            *warnings,
+            *_reflectance_warnings(trained.model),
+            *_class_warnings(training, takes_dates),
+        ],
     )
+
+
+def _reflectance_warnings(model: Model) -> list[str]:
+    name = "The scene" if len(model.domain.scenes) == 1 else "A training scene"
+    for scene in model.domain.scenes:
+        values = scene.sample.values
+        negative = count_negative(model.signature.bands, values.T)
+        if warnings := negative_warnings(name, negative, len(values)):
+            return warnings
+    return []
 
 
 def _class_warnings(training: Training, takes_dates: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ import numpy as np
 from landcover.config.sections import SceneSettings
 from landcover.errors import Message, Option
 from landcover.io.scenes.description import SceneDescription
-from landcover.io.scenes.missions.mtd import OFFSET, QUANTIFICATION
+from landcover.io.scenes.missions.mtd import OFFSET, QUANTIFICATION, ROLES
 from landcover.io.scenes.offset_evidence import OffsetEvidence, OffsetQuestion
 from landcover.series.dates import date_in_name
 
@@ -39,9 +39,20 @@ class _Input:
 
 def with_users_answer(description: SceneDescription, settings: SceneSettings) -> SceneDescription:
     """Add what the settings say of the offset to a description that is not yet settled."""
-    if description.offset_question is None:
+    if settings.sentinel2_offset is None:
         return description
-    question = replace(description.offset_question, users_answer=settings.sentinel2_offset)
+    question = description.offset_question
+    if question is None:
+        # The user also overrules metadata that would be taken at their word.
+        bands = tuple(
+            name
+            for name, band in description.bands.items()
+            if name in ROLES.values() and band.scale == 1 / QUANTIFICATION
+        )
+        if description.metadata.sensor != "MSI" or not bands:
+            return description
+        question = OffsetQuestion(bands, OffsetEvidence(), is_stated=False)
+    question = replace(question, users_answer=settings.sentinel2_offset)
     return replace(description, offset_question=question)
 
 

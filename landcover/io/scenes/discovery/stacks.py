@@ -15,6 +15,7 @@ from landcover.io.scenes import band_labels
 from landcover.io.scenes.bands import Band, Names, describe_bands, read_bands
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.labelled_bands import LabelledBands, describe_labelled
+from landcover.io.scenes.missions import registry
 from landcover.io.scenes.reading.sampling import SPREAD_OUT, sample_numbers
 from landcover.io.scenes.sources import Source, Variable
 
@@ -77,11 +78,23 @@ def describe_band_files(
     labels = band_labels.file_labels(file_names)
     descriptions = [band.description for band in bands]
     if _information(descriptions) > _information(labels):
-        labels = [text or label for text, label in zip(descriptions, labels, strict=True)]
+        labels = list(map(_better_label, descriptions, labels))
     labelled = LabelledBands(
         f"The scene {name}", bands, labels, file_names, data_masks=data_masks, folder_name=name
     )
     return describe_labelled(name, labelled, given, mask_clouds)
+
+
+def _better_label(description: str, file_label: str) -> str:
+    """Prefer a band's description, unless it is a default "Band 1" and the name says more."""
+    name_says_more = (
+        _information([file_label]) > 0
+        or band_labels.is_derived(file_label)
+        or registry.quality_rule(file_label)
+    )
+    if name_says_more and band_labels.are_positions([description]):
+        return file_label
+    return description or file_label
 
 
 def read_band_file(source: Source) -> tuple[list[Band], list[Band]]:
