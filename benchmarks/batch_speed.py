@@ -1,4 +1,4 @@
-"""The speed of `batch`: its pixel rate beside `classify`, its memory over time, and the scheduler's cost for a task.
+"""The speed of `batch`: its pixel rate, its memory over time, and the scheduler's cost for a task.
 
     python benchmarks/batch_speed.py WORK [--tiny]
 
@@ -72,7 +72,7 @@ def pixel_rate(scene: Path, tiles: Path, model: Path, scratch: Path, repeats: in
 
 
 def memory(tiles: Path, model: Path, out: Path) -> float:
-    """Returns the seconds that `batch` takes for one tile. Client, scheduler and workers are one process."""
+    """Return the seconds for one tile, with client, scheduler and workers in one process."""
     count, start, samples = len(list(tiles.iterdir())), time.perf_counter(), []
     with psutil.Popen([*LANDCOVER, "batch", tiles, "--model", model, "-o", out, "--quiet"]) as run:
         while run.poll() is None:
@@ -113,7 +113,7 @@ def cluster(scratch: Path) -> Iterator[tuple[str, psutil.Popen]]:
 
 
 def task_cost(tiles: Path, model: Path, scratch: Path, tile_seconds: dict[int, float]) -> None:
-    """A process that spends c seconds on a task is fully busy with t / c cores whose tasks take t seconds."""
+    """At c seconds a task, a process can serve t / c cores whose tasks take t seconds."""
     with cluster(scratch) as (address, scheduler):
         processes = {"Scheduler": scheduler, "Client": psutil.Process()}
         before = [sum(process.cpu_times()[:2]) for process in processes.values()]

@@ -12,19 +12,13 @@ from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
 from landcover.config import Config
 from landcover.core.grid import Grid, Window
 from landcover.core.names import listed
-from landcover.core.scene import Metadata
 from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
+from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.files import Location
+from landcover.io.scenes.discovery.offsets import settle
 
 Paths = tuple[Location, ...]
-
-
-class SceneDescription(NamedTuple):
-    grid: Grid
-    files: tuple[Path, ...]
-    metadata: Metadata
-    inferred: dict[str, object]
 
 
 class Header(NamedTuple):
@@ -82,7 +76,7 @@ def plan(paths: dict[str, Paths], headers: dict[str, Header], recipe: str, reach
     `recipe` is the digest of the model and the settings, and `reach` is how many pixels past its
     edge a map reads. What the inputs leave open is decided here, once for all of them.
     """
-    descriptions = [header.description for header in headers.values()]
+    descriptions = settle([header.description for header in headers.values()])
     inputs = [
         Input(name, paths[name], description)
         for name, description in zip(headers, descriptions, strict=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from landcover.batch.folder import Folder, keeping_style
-from landcover.batch.jobs import Header, Input, Job, Paths, SceneDescription
+from landcover.batch.jobs import Header, Input, Job, Paths
 from landcover.batch.keys import read_contents
 from landcover.batch.marks import mark
 from landcover.batch.neighbours import WithMargins
@@ -27,7 +27,8 @@ from landcover.io.input_files import files_behind
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import side_files
 from landcover.io.outputs import write_text
-from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.discovery.describing import describe
+from landcover.io.scenes.reading.scenes import open_scene
 from landcover.io.scenes.sources import is_archive
 from landcover.io.scenes.supplements import Supplements
 from landcover.io.study_area import StudyArea, read_area
@@ -125,8 +126,7 @@ class TaskRunner:
         return self._write(job, self._scene(job), load, self.config.workers)
 
     def _header(self, paths: Paths) -> Header:
-        scene = open_input(paths, self.config.scene)
-        description = SceneDescription(scene.grid, scene.files, scene.metadata, {})
+        description = describe(paths, self.config.scene)
         contents = read_contents({*description.files, *files_behind(description.files)}, paths)
         # A description holds on to what it has unpacked from an archive, and a copy does not.
         return Header(deepcopy(description), contents, self._part_to_map(description.grid))
@@ -146,7 +146,7 @@ class TaskRunner:
         """Open an input for the model. With a study area, only the part inside must suit it."""
         with self._supplement_lock:
             supplements = self._open_supplements()
-        scene = open_input(source.paths, self.config.scene)
+        scene = open_scene(deepcopy(source.description))
         scene = supplements.add_to(scene, self.config.scene, one_of_many=True)
         accept_unfamiliar = self.config.map.accept_unfamiliar
         if not self.area:

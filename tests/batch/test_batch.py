@@ -398,7 +398,8 @@ def test_products_in_every_form(data, tmp_path, out):
 
 def test_a_script_needs_no_main_guard_nor_dask_and_prints_nothing(model_file, tiles, out, tmp_path):
     (tmp_path / "script.py").write_text(
-        "from pathlib import Path\nfrom landcover.batch import run_batch\nfrom landcover.config import Config\n"
+        "from pathlib import Path\nfrom landcover.batch import run_batch\n"
+        "from landcover.config import Config\n"
         f"run_batch(['tiles', 'missing.tif'], Path({str(model_file)!r}), Path('maps'), Config())\n"
         "import sys\nassert not {'dask', 'distributed'} & set(sys.modules)\n"
     )

@@ -1,4 +1,4 @@
-"""An output folder over many runs: whose maps it holds, and what a stopped or a second run finds there."""
+"""An output folder over many runs: whose maps it holds, and what a later run finds there."""
 
 import csv
 import os
@@ -121,7 +121,7 @@ def test_a_change_behind_nested_vrts_is_noticed(batch, tmp_path):
 
 
 def test_a_folder_of_release_0_1_0_resumes_and_is_guarded(batch, data, tmp_path, out):
-    """The archive is what 0.1.0 made of `year`'s tiles with the released model, and `--mosaic maps/all.tif`."""
+    """The archive is what 0.1.0 made of `year`'s tiles with its model, and their mosaic."""
     with zipfile.ZipFile(Path(__file__).with_name("batch-0.1.0.zip")) as archive:
         archive.extractall(tmp_path)
     model, before, old = (

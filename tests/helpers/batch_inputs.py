@@ -57,7 +57,7 @@ def cut(source, target, rows=None, cols=None, change=None, tags=None, **profile)
 
 
 def cut_up(source, folder, side):
-    """Cut a stack into `side` by `side` files named ROW_COLUMN.tif. Returns the inner borders' rows and columns."""
+    """Cut a stack into `side` by `side` files, ROW_COLUMN.tif. Return the inner borders."""
     with rasterio.open(source) as dataset:
         edges = [np.linspace(0, length, side + 1).astype(int).tolist() for length in dataset.shape]
     for row, rows in enumerate(pairwise(edges[0])):

@@ -25,7 +25,7 @@ SIDE = 41
 
 
 def restored(guest):
-    """Each pixel is an object. Context calls all class 0, and `guest` is each pixel's share of class 1."""
+    """Each pixel is an object of class 0 by context. `guest` is its share of class 1."""
     labels = np.arange(SIDE**2, dtype=np.int32).reshape(SIDE, SIDE)
     share = 0.05 + 0.9 * guest.reshape(-1, 1)
     evidence = np.hstack([1 - share, share]).astype("f4")
