@@ -50,7 +50,8 @@ def convert(
         )
     if any_units:
         return selected
-    scene_range = _describe_range(*np.percentile(spectra, (1, 99)), scene.metadata.units)
+    low, high = np.percentile(spectra, (1, 99))
+    scene_range = _describe_range(low, high, scene.metadata.units)
     model_range = _describe_range(*_reflective_range(signature), signature.units)
     raise ModelError(
         f"The values of {scene.name} ({scene_range}) lie far outside the range that the model was "

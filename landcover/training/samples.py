@@ -281,7 +281,7 @@ def _blocks(positions: Positions, grids: Sequence[Grid]) -> np.ndarray:
         in_scene = positions.scenes == index
         rows, cols = positions.centres[in_scene].T
         x, y = grid.transform * (cols, rows)
-        if first.crs and grid.crs and len(x):
+        if first.crs and grid.crs and in_scene.any():
             x, y = np.array(transform(grid.crs, first.crs, x, y))
         blocks[in_scene] = np.transpose(~first.transform * (x, y)) // BLOCK
     _, numbers = np.unique(blocks, axis=0, return_inverse=True)
