@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
 from landcover.core.grid import Grid, same_grid
@@ -62,7 +62,7 @@ def files_at(path: Path, names: Names) -> SceneFiles:
         return Rasters([Source(path)])
     if product := product_among(sources, path):
         return product
-    rasters = list(_scene_rasters(sources))
+    rasters = _scene_rasters(sources)
     if not rasters:
         raise InputError(
             f"{path} holds no {registry.mission_names()} product and no band files. Give the "
@@ -130,7 +130,7 @@ def is_one_scene(folder: Path) -> bool:
     rasters = rasters_among(sources)
     if rasters and is_stack(rasters[0]):
         return False
-    return are_band_files(list(_scene_rasters(sources)))
+    return are_band_files(_scene_rasters(sources))
 
 
 def are_band_files(sources: Sequence[Source]) -> bool:
@@ -170,9 +170,9 @@ def _cover_same_ground(first: Grid, other: Grid) -> bool:
     return first.crs == other.crs and edges_meet and first.transform.a != other.transform.a
 
 
-def _scene_rasters(sources: Sequence[Source]) -> Iterable[Source]:
+def _scene_rasters(sources: Sequence[Source]) -> list[Source]:
     """Return the rasters that are not our own maps. A band in both R10m and R20m counts once."""
-    rasters = {}
+    rasters: dict[tuple[PurePath, str], Source] = {}
     for source in rasters_among(sources):
         is_by_pixel_size = re.fullmatch(r"R\d0m", source.folder.name)
         folder = source.folder.parent if is_by_pixel_size else source.folder

@@ -51,7 +51,7 @@ def are_fractions(numbers: np.ndarray) -> bool:
 
 
 def _samples(
-    bands: Mapping[str, Band], masks: Sequence[Band], places: Iterable[tuple[int, int]], side: int
+    bands: Mapping[str, Band], masks: Sequence[Band], places: Iterable[tuple[int, ...]], side: int
 ) -> Iterator[np.ndarray]:
     description = SceneDescription.of("", bands, masks)
     reader = BandReader.of(description).unscaled()
