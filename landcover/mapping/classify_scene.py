@@ -120,6 +120,8 @@ def write_map(
         "scene": scene.name,
         **(provenance or {}),
     }
+    if model.has_unknown_labels_on(scene):
+        made_from["trained_unknown"] = True
     info = MapInfo(scene.grid, model.legend, model.trained, made_from)
     windows = tiles_of(scene.grid.window, config.map.tile_size)
     counter = CountSink()

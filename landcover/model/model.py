@@ -128,6 +128,10 @@ class Model(Summarised):
             "file, `assess` and `sample` cannot leave the labelled pixels out."
         ]
 
+    def has_unknown_labels_on(self, scene: Scene) -> bool:
+        """Return whether the side file is missing and the prepared `scene` may hold labels."""
+        return bool(self.missing_sites and find_shared_pixels(scene, self.domain))
+
     def warnings_for(self, scene: Scene) -> list[str]:
         """Return a warning if the side file is missing and the prepared `scene` was labelled."""
         if not self.missing_sites:

@@ -96,6 +96,14 @@ def test_the_labelled_scene_gets_a_warning(cli, tmp_path, point_run, polygon_run
     assert not (tmp_path / "map.tif.trained.json").exists()
 
 
+def test_assess_warns_that_it_cannot_leave_the_labels_out(cli, tmp_path, point_run, sent):
+    reference = "--reference", POINTS, "--field", "id"
+    run = runs.apply(cli, tmp_path, STACK, sent)
+    [warning] = warned(cli.json("assess", run.path, *reference))
+    assert "too high" in warning
+    assert not warned(cli.json("assess", point_run.path, "--reference", runs.POLYGONS))
+
+
 def test_a_model_and_its_side_file_can_be_renamed(cli, tmp_path, point_run, sent):
     shutil.copy(side_file(point_run.model), side_file(sent))
     run = runs.apply(cli, tmp_path, STACK, sent)

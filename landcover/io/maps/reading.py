@@ -207,6 +207,13 @@ def _trained_places(raster: CodeRaster) -> tuple[tuple[TrainedPlaces, ...], tupl
     if isinstance(mark, list):  # format 1 kept the places in the tag
         return tuple(map(TrainedPlaces.from_json, mark)), ()
     pixels = int(mark["pixels"])
+    if "trained_unknown" in json.loads(raster.tags.get(PROVENANCE_TAG, "{}")):
+        warning = (
+            "The map was made without its model's side file, which says where the model was "
+            "trained. So those pixels are not left out, and any score that counts them is too "
+            "high. Make the map again with the side file beside the model."
+        )
+        return (), (warning,)
     if not pixels:
         return (), ()
     try:
