@@ -353,7 +353,7 @@ def as_locations(source: Any) -> list[Location]:
     locations: list[Location] = []
     for part in source:
         if _is_stac(part):
-            from landcover.io.scenes.stac import items_in_memory
+            from landcover.io.scenes.discovery.stac import items_in_memory
 
             locations += items_in_memory(part)
         elif isinstance(part, str | os.PathLike) and (address := Address.parse(os.fspath(part))):

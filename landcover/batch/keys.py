@@ -21,7 +21,7 @@ from landcover.io.model_file import fingerprint
 from landcover.io.network import Address
 from landcover.io.remote_rasters import layout_digest
 from landcover.io.scenes.discovery.files import Location
-from landcover.io.scenes.stac import Item
+from landcover.io.scenes.discovery.stac import Item
 from landcover.io.scenes.supplements import Supplement
 from landcover.io.study_area import StudyArea, outline_digest
 from landcover.model import Model

@@ -26,7 +26,7 @@ from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import map_output, save_map
 from landcover.io.outputs import write_csv
 from landcover.io.qgis import project, styles
-from landcover.io.scenes.chunks import release_memory
+from landcover.io.scenes.reading.chunks import release_memory
 from landcover.report.beside_map import report_path, write_report
 from landcover.report.change import balance_table, change_page, transition_table
 from landcover.report.formats import command_line, number, percent

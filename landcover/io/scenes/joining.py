@@ -9,7 +9,7 @@ from landcover.core.band_names import is_imaged, undated
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
 from landcover.io.scenes.aligning import align, footprint, shows_any, why_unseen
-from landcover.io.scenes.chunks import keep_two_dates
+from landcover.io.scenes.reading.chunks import keep_two_dates
 from landcover.series.layers import Layer
 from landcover.series.series import Series
 from landcover.series.terrain import Sun, sun_at_overpass

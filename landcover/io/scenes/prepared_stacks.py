@@ -17,7 +17,7 @@ from landcover.core.band_names import is_imaged, undated
 from landcover.core.grid import Window
 from landcover.core.scene import NAN_BITS, Metadata, Pixels, Scene, Status
 from landcover.io.scenes.bands import read_bands
-from landcover.io.scenes.chunks import ChunkedRaster, chunk_shape
+from landcover.io.scenes.reading.chunks import ChunkedRaster, chunk_shape
 from landcover.io.scenes.sources import Source
 from landcover.series.series import Series
 

@@ -24,9 +24,9 @@ from landcover.core.scene import REFLECTIVE_BANDS, Status
 from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
-from landcover.io.scenes import chunks
 from landcover.io.scenes.discovery.scene_files import are_band_files, is_one_scene
 from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.reading import chunks
 from landcover.io.scenes.sources import Source
 from landcover.series.series import Series
 from landcover.workflows.info import scene_info

@@ -16,9 +16,8 @@ from landcover.config.sections import SceneSettings
 from landcover.core.names import listed
 from landcover.errors import InputError
 from landcover.io.network import Address, persisting
-from landcover.io.scenes import stac
 from landcover.io.scenes.description import SceneDescription
-from landcover.io.scenes.discovery import stacks
+from landcover.io.scenes.discovery import stac, stacks
 from landcover.io.scenes.discovery.band_names import parse_band_option
 from landcover.io.scenes.discovery.files import (
     RASTER_ENDINGS,

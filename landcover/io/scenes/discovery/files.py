@@ -11,7 +11,7 @@ from typing import TypeAlias
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name
 from landcover.io.rasters import open_raster
-from landcover.io.scenes import stac
+from landcover.io.scenes.discovery import stac
 from landcover.io.scenes.missions import registry
 from landcover.io.scenes.sources import ProductFile, Source, list_folder
 

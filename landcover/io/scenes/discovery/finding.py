@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from landcover.errors import InputError
 from landcover.io.network import Address
-from landcover.io.scenes import stac
+from landcover.io.scenes.discovery import stac
 from landcover.io.scenes.discovery.files import (
     BAND_KINDS,
     DOCUMENT_ENDINGS,

@@ -11,11 +11,11 @@ from landcover.errors import InputError
 from landcover.io.scenes.bands import Band, Names, first_reflective, read_bands
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery import stacks
+from landcover.io.scenes.discovery.stac import Item
 from landcover.io.scenes.discovery.stac_assets import QUALITY_KEYS
 from landcover.io.scenes.missions import registry, sentinel2
 from landcover.io.scenes.missions.products import Calibrated, choose_bands, product_description
 from landcover.io.scenes.sources import Asset
-from landcover.io.scenes.stac import Item
 
 
 def describe_item(item: Item, names: Names, mask_clouds: bool) -> SceneDescription:

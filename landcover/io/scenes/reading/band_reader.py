@@ -12,9 +12,9 @@ from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import Pixels, Status
 from landcover.errors import InputError, Option
 from landcover.io.scenes.bands import MAX_BANDS, Band, reflective_of
-from landcover.io.scenes.chunks import ChunkedRaster, CoarserRaster, chunk_shape
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.reading import borders, cloud_and_fill
+from landcover.io.scenes.reading.chunks import ChunkedRaster, CoarserRaster, chunk_shape
 
 
 class _BandGroup(NamedTuple):
