@@ -162,7 +162,7 @@ def object_rows(
         objects = Objects(patch, tile.labels, calibration.grey_cuts)
         rows, cols = (objects.centres[tile.claimed] + (tile.window.top, tile.window.left) + 0.5).T
         x, y = scene.grid.transform * (cols, rows)
-        columns: dict[str, np.ndarray] = {"object": tile.object_ids, "x": x, "y": y}
+        columns: dict[str, Any] = {"object": tile.object_ids, "x": x, "y": y}
         if features:
             table = measure(objects, features, tile.claimed)
             for feature, column in zip(features, table.T, strict=True):
