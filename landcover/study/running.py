@@ -1,4 +1,4 @@
-"""Running a study's trials on every core, skipping those in the journal, and tabulating their results."""
+"""Running the trials of a study that are not yet in its journal, and tabulating the results."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ from landcover.study.methods import Entrant
 from landcover.study.standings import MEASURES, measure
 from landcover.study.tables import StudyTable, derive_seed, digest_of
 from landcover.study.trial import Protocol, Trial, TrialResult
-from landcover.version import VERSION
+
+# The version of what a trial computes, which is part of each key in the journal. Change it only
+# when older results must not be mixed with new ones. Release 0.2.0 wrote this value.
+_TRIAL_VERSION = "0.1.0"
 
 
 class Slot(NamedTuple):
@@ -47,13 +50,15 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialRunner:
+    """Runs trials in worker processes. `measure` is the score by which inner folds choose."""
+
     protocol: Protocol
     measure: str
     seed: int
     workers: int | None
 
     def run(self, slots: Sequence[Slot], journal: Journal) -> tuple[list[TrialResult], int]:
-        """The outcome of each slot, and how many of them the journal held already."""
+        """Return the result of each slot, and how many of them the journal held already."""
         keys = [self._key(slot) for slot in slots]
         missing = [
             (key, slot) for key, slot in zip(keys, slots, strict=True) if journal.get(key) is None
@@ -65,9 +70,10 @@ class TrialRunner:
         return [TrialResult(**journal.get(key)) for key in keys], len(slots) - len(missing)
 
     def _key(self, slot: Slot) -> str:
-        """A digest of all that a trial depends on, and no more, so that a study can grow without starting again."""
-        table, entrant = slot.table, slot.entrant
-        versions = (VERSION, sklearn.__version__, imblearn.__version__)
+        """Hash all that a trial depends on, and no more, so that a study can be extended."""
+        table = slot.table
+        entrant = slot.entrant
+        versions = (_TRIAL_VERSION, sklearn.__version__, imblearn.__version__)
         judged_by = (self.measure, table.positive) if len(entrant.settings) > 1 else None
         fold = (digest_of(slot.held_out.tobytes()), self.seed, slot.repeat, slot.fold)
         return digest_of(
@@ -85,9 +91,8 @@ class TrialRunner:
                 parallel_config("loky", inner_max_num_threads=1),
                 warnings.catch_warnings(),
             ):
-                warnings.filterwarnings(
-                    "ignore", module="joblib"
-                )  # its advice on tasks cancelled by an interruption
+                # joblib gives advice about the tasks that an interruption cancels.
+                warnings.filterwarnings("ignore", module="joblib")
                 yield from Parallel(
                     workers, return_as="generator_unordered", max_nbytes=None, **ignore_ctrl_c
                 )(jobs)
@@ -99,7 +104,8 @@ class TrialRunner:
             ) from error
 
     def _job(self, slot: Slot) -> tuple[Trial, partial[float]]:
-        samples, held = slot.table.samples, slot.held_out
+        samples = slot.table.samples
+        held = slot.held_out
         trial = Trial(
             slot.entrant,
             self.protocol,
@@ -126,32 +132,32 @@ def _inner_score(
 def score_repeats(
     trials: list[tuple[Slot, TrialResult]], classifiers: Sequence[str]
 ) -> pd.DataFrame:
-    """Each repeat's predictions are pooled, since a fold may hold no row of a rare class."""
+    """Return a row of scores for each table, method, repeat and classifier.
+
+    The predictions of a repeat's folds are pooled, since a fold may hold no row of a rare class.
+    If any fold failed, the scores are NaN.
+    """
+
+    def repeat_of(trial: tuple[Slot, TrialResult]) -> tuple[StudyTable, str, int]:
+        slot, _ = trial
+        return slot.table, slot.entrant.name, slot.repeat
+
     rows = []
-    for (table, method, repeat), group in groupby(
-        trials, lambda t: (t[0].table, t[0].entrant.name, t[0].repeat)
-    ):
+    for (table, method, repeat), group in groupby(trials, repeat_of):
         folds = list(group)
         for classifier in classifiers:
             predicted = np.full(len(table.samples.y), -1)
             for slot, outcome in folds:
                 predicted[slot.held_out] = outcome.predictions.get(classifier, -1)
-            scores = (
-                table.score(predicted) if predicted.min() >= 0 else dict.fromkeys(MEASURES, np.nan)
-            )
-            rows.append(
-                {
-                    "table": table.name,
-                    "method": method,
-                    "classifier": classifier,
-                    "repeat": repeat + 1,
-                }
-                | scores
-            )
+            complete = predicted.min() >= 0
+            scores = table.score(predicted) if complete else dict.fromkeys(MEASURES, np.nan)
+            names = {"table": table.name, "method": method, "classifier": classifier}
+            rows.append({**names, "repeat": repeat + 1, **scores})
     return pd.DataFrame(rows)
 
 
 def list_failures(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
+    """Return a row for each fold and classifier that gave no prediction, with the reason."""
     rows = [
         (slot.table.name, slot.entrant.name, classifier, slot.repeat + 1, slot.fold + 1, reason)
         for slot, outcome in trials
@@ -161,6 +167,7 @@ def list_failures(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
 
 
 def list_notes(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
+    """Return a row for each table, method and note, with the number of folds that gave it."""
     counts = Counter(
         (slot.table.name, slot.entrant.name, note)
         for slot, outcome in trials
@@ -172,16 +179,12 @@ def list_notes(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
 
 
 def count_choices(trials: list[tuple[Slot, TrialResult]]) -> pd.DataFrame:
-    counts = Counter(
-        (
-            slot.entrant.name,
-            classifier,
-            ", ".join(f"{key} = {value}" for key, value in setting.items()),
-        )
-        for slot, outcome in trials
-        for classifier, setting in outcome.chosen.items()
-    )
-    rows = [
-        (*key, n) for key, n in sorted(counts.items(), key=lambda item: (item[0][:2], -item[1]))
-    ]
-    return pd.DataFrame(rows, columns=["method", "classifier", "setting", "folds"])
+    """Return how often inner folds chose each setting, most often first for each classifier."""
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for slot, outcome in trials:
+        for classifier, setting in outcome.chosen.items():
+            described = ", ".join(f"{key} = {value}" for key, value in setting.items())
+            counts[slot.entrant.name, classifier, described] += 1
+    rows = [(*key, folds) for key, folds in counts.most_common()]
+    choices = pd.DataFrame(rows, columns=["method", "classifier", "setting", "folds"])
+    return choices.sort_values(["method", "classifier"], kind="stable", ignore_index=True)

@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from landcover.config import load_config
 from landcover.errors import InputError, OutputError
 from landcover.learning.folds import assign_folds
+from landcover.study.journal import open_journal
 from landcover.study.methods import CLASSIFIERS, METHODS, list_entrants
 from landcover.study.tables import derive_seed
 from landcover.study.trial import Trial
@@ -267,3 +268,20 @@ def test_refusals_leave_nothing(tmp_path, tables, positive, message):
 def test_the_settings_offer_every_method_and_classifier():
     settings = load_config().compare
     assert (settings.methods, settings.classifiers) == (list(METHODS), list(CLASSIFIERS))
+
+
+def test_progress_that_release_0_2_0_saved_is_resumed(tmp_path, monkeypatch):
+    """The two trials are those that 0.2.0 saved for this table, with these libraries' versions."""
+    monkeypatch.setattr("sklearn.__version__", "1.7.0")
+    monkeypatch.setattr("imblearn.__version__", "0.14.0")
+    predictions = {
+        "12a6fea9bb8acf6323b569539033ac8b6ba332e19ed572ac518ffb0ce02cc8ce": [0, 1, 1, 1],
+        "ac7cb2bac4d681d50681ca2688519ea97fb415bea09e731ec18f7373310f9b02": [0, 0, 0, 1],
+    }
+    with open_journal(tmp_path / "progress.sqlite") as journal:
+        for key, classes in predictions.items():
+            result = {"predictions": {"naive_bayes": classes}}
+            journal.put(key, result | {"failures": {}, "chosen": {}, "notes": []})
+    table = pd.DataFrame({"a": np.arange(8) + 0.5, "class": list("xxxxyyyy")})
+    config = quick(methods="none", classifiers="naive_bayes", folds=2)
+    assert compare(table, "class", tmp_path, config).resumed == 2
