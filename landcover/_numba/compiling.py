@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept, and word that they are being compiled."""
+"""The cache of compiled kernels, and the notice that one is being compiled."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ owns_process = False
 
 
 def prepare_numba() -> None:
+    """Run the `preparations`, and make numba call the `listeners` when it starts to compile."""
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -38,36 +39,43 @@ def prepare_numba() -> None:
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
-    """Numba's cache of a kernel. Its own would notice changes to the kernel's file only."""
+    """Return a cache for a kernel that also notices changes in the code that it imports.
+
+    Numba's own cache notices changes in the kernel's file only.
+    """
     import numba
     from numba.core.caching import FunctionCache, IndexDataCacheFile
 
     try:
-        kept = FunctionCache(function)
+        function_cache = FunctionCache(function)
     except RuntimeError:  # it can write neither to the installation nor to the user's cache folder
         settings: Any = numba.config  # its attributes are made at run time
         settings.CACHE_DIR = str(_temporary_folder())
         if owns_process:
             os.environ["NUMBA_CACHE_DIR"] = settings.CACHE_DIR  # for worker processes
-        kept = FunctionCache(function)
-    kept._cache_file = IndexDataCacheFile(
-        kept.cache_path, kept._impl.filename_base, _fingerprint(function.__module__)
+        function_cache = FunctionCache(function)
+    function_cache._cache_file = IndexDataCacheFile(
+        function_cache.cache_path,
+        function_cache._impl.filename_base,
+        _fingerprint(function.__module__),
     )
-    return kept
+    return function_cache
 
 
 @cache
 def _fingerprint(name: str) -> str:
-    """A digest of all that is compiled into a module's kernels: its source, and our code and constants it imports."""
+    """Hash a module's source, its constants, and the source of our modules that it imports."""
     digest = hashlib.sha256(_source(name))
     for key, value in sorted(vars(sys.modules[name]).items()):
-        home = (
-            value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
-        )
-        if home != name and home.startswith("landcover."):
-            digest.update(_source(home))
+        if inspect.ismodule(value):
+            defined_in = value.__name__
+        else:
+            defined_in = getattr(value, "__module__", None) or ""
+        if defined_in != name and defined_in.startswith("landcover."):
+            digest.update(_source(defined_in))
         if key.isupper():
-            digest.update(repr(value.tolist() if hasattr(value, "tolist") else value).encode())
+            constant = value.tolist() if hasattr(value, "tolist") else value
+            digest.update(repr(constant).encode())
     return digest.hexdigest()
 
 
@@ -77,11 +85,16 @@ def _source(name: str) -> bytes:
 
 @cache
 def _temporary_folder() -> Path:
-    """The cache holds code, so a folder that lasts between runs is used only if it is this user's alone."""
+    """Return a folder for the cache in the system's temporary folder.
+
+    The cache holds code. So a folder that lasts between runs is used only if no other user can
+    reach it.
+    """
     if hasattr(os, "getuid"):
         folder = Path(tempfile.gettempdir(), f"landcover-kernels-{os.getuid()}")
         folder.mkdir(0o700, exist_ok=True)
-        if (found := folder.lstat()).st_uid == os.getuid() and not found.st_mode & 0o077:
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
             return folder
     folder = Path(tempfile.mkdtemp(prefix="landcover-kernels-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -1,7 +1,9 @@
 """Short float32 vectors for numba kernels, and the decorators that every kernel uses.
 
-Numba vectorises only long, simple loops. The hot loops here work on the six bands of one region, or search for a
-maximum, so they say which values travel together. LLVM maps a vector to whatever registers the processor has.
+Numba vectorises only long, simple loops. Our hot loops work on the six bands of one region, or
+search for a maximum, so they use explicit SIMD vectors. A lane is one element of a vector. LLVM
+maps a vector to whatever registers the processor has.
+
 Arithmetic operators work on vectors, with a scalar on either side. Nothing here checks bounds.
 """
 
@@ -22,6 +24,7 @@ prepare_numba()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function with numba on first use. It releases the GIL, and is cached on disk."""
     compiled: Any = njit(nogil=True, error_model="numpy")(function)
     compiled._cache = cache_for(function)
     return compiled
@@ -38,8 +41,9 @@ inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overlo
 
 Vector = Any  # exists only inside compiled code
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-# 2**x on [-0.5, 0.5], highest power first: the Chebyshev fit of degree 4, good to 4 parts in a million.
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+# The Chebyshev fit of 2**x on [-0.5, 0.5], highest power first. It is good to 4 parts in a million.
 _EXP2_POLYNOMIAL = (0.00966636852, 0.0559219758, 0.240223490, 0.693121045, 1.0)
 
 
@@ -56,6 +60,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+    """Emit code that copies a scalar into every lane. A vector is returned as it is."""
     if isinstance(kind, _Vector):
         return value
     empty = ir.Constant(ir.VectorType(_FLOAT, width), None)
@@ -66,12 +71,16 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any
 
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
-    data = context.make_array(kinds[0])(context, builder, values[0]).data
-    element = builder.gep(data, [context.cast(builder, values[1], kinds[1], types.intp)])
+    """Emit a pointer to a vector. `values` starts with an array and a flat index into it."""
+    array_type, index_type = kinds[:2]
+    array, index = values[:2]
+    data = context.make_array(array_type)(context, builder, array).data
+    element = builder.gep(data, [context.cast(builder, index, index_type, types.intp)])
     return builder.bitcast(element, ir.VectorType(_FLOAT, width).as_pointer())
 
 
 def _call(builder: Any, name: str, returns: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
+    """Emit a call of the LLVM intrinsic `name`, whose last argument is a vector."""
     signature = ir.FunctionType(returns, [value.type for value in values])
     function = cgutils.get_or_insert_function(
         builder.module, signature, f"llvm.{name}.v{values[-1].type.count}f32"
@@ -97,26 +106,31 @@ def _loader(width: int) -> Any:
 def _filler(width: int) -> Any:
     @intrinsic
     def fill(typing: Any, value: Any) -> Any:
-        return _Vector(width)(value), lambda context, builder, _, values: _widen(
-            context, builder, values[0], value, width
-        )
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _widen(context, builder, values[0], value, width)
+
+        return _Vector(width)(value), generate
 
     return fill
 
 
-# load8(array, i) is the 8 values from flat index i of a C-ordered float32 array; fill8(x) is 8 copies of x.
-load8, load16, fill8, fill16 = _loader(8), _loader(16), _filler(8), _filler(16)
+# load8(array, i) reads the 8 values from flat index i of a C-ordered float32 array.
+load8 = _loader(8)
+load16 = _loader(16)
+# fill8(x) is 8 copies of x.
+fill8 = _filler(8)
+fill16 = _filler(16)
 
 
 def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _address(context, builder, signature.args, values, vector.width), align=4
-        )
+        address = _address(context, builder, signature.args, values, vector.width)
+        builder.store(values[2], address, align=4)
 
     return (types.none(array, index, vector), generate) if _is_packed(array) else None
 
 
+# store(array, i, vector) writes a vector from flat index i on.
 store: Any = intrinsic(_store)
 
 
@@ -143,29 +157,26 @@ def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
             ]
         return context.make_tuple(builder, columns, parts)
 
-    return (
-        (columns(table, rows, types.int64), generate)
-        if _is_packed(table) and rows.dtype == types.int64
-        else None
-    )
+    if _is_packed(table) and rows.dtype == types.int64:
+        return columns(table, rows, types.int64), generate
+    return None
 
 
-# gather(array, starts, offset) reads 8 values at each of 16 flat indices, and gives them as 8 vectors of 16.
+# gather(array, starts, offset) reads 8 values at each of 16 flat indices. It returns them
+# transposed, as 8 vectors of 16.
 gather: Any = intrinsic(_gather)
 
 
 def _typed(emit: Callable[..., Any], kinds: tuple[Any, ...], returns: Any = None) -> Any:
-    """The signature and code of an operation on vectors, with any scalar among its arguments widened."""
+    """Return the signature and the code generator of an operation that widens its scalars."""
     vector = next(kind for kind in kinds if isinstance(kind, _Vector))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(
-            builder,
-            *(
-                _widen(context, builder, *pair, vector.width)
-                for pair in zip(values, kinds, strict=True)
-            ),
-        )
+        vectors = [
+            _widen(context, builder, value, kind, vector.width)
+            for value, kind in zip(values, kinds, strict=True)
+        ]
+        return emit(builder, *vectors)
 
     return (returns or vector)(*kinds), generate
 
@@ -182,9 +193,9 @@ def _define_operator(instruction: str, *operations: Callable[..., Any]) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
 
     def on_vectors(a, b):  # type: ignore[no-untyped-def]  # numba wants the two signatures equal
-        return (
-            (lambda a, b: apply(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
-        )
+        if isinstance(a, _Vector) or isinstance(b, _Vector):
+            return lambda a, b: apply(a, b)
+        return None
 
     for operation in operations:
         overload(operation, jit_options={"forceinline": True})(on_vectors)

@@ -1,4 +1,8 @@
-"""Sums over the pixels of objects. `labels` numbers objects from 0 and holds -1 where there is none."""
+"""Numba kernels that sum over the pixels of objects.
+
+`labels` is int32 (rows, cols). It numbers the objects from 0, and is -1 where there is none.
+`spectra` is a block of a `Patch`: float32 (rows, cols, LANES).
+"""
 
 import numpy as np
 
@@ -16,103 +20,115 @@ from landcover._numba.lanes import (
 )
 from landcover.core.patch import LANES, WEIGHT_LANE
 
-_OUTLINE_SUMS, _TEXTURE_MEASURES = 8, 8
+# The columns that `outline` returns. The last three are the second central moments.
+_PERIMETER, _TOP, _LEFT, _BOTTOM, _RIGHT, _ROW_ROW, _COL_COL, _ROW_COL, _OUTLINE_SUMS = range(9)
+_TEXTURE_MEASURES = 8
 _PAIR = 2 * LANES  # a spectrum and its differences, side by side
 
 
 @kernel
 def average(labels: np.ndarray, spectra: np.ndarray, count: int) -> tuple:
-    """Each object's mean spectrum, size and centre (row, column)."""
-    means, sizes = np.zeros((count, LANES), np.float32), np.empty(count, np.float32)
-    sums, centres = np.zeros((count, 2), np.int64), np.empty((count, 2))
+    """Return the mean spectrum, the size in pixels and the centre (row, column) of each object."""
+    means = np.zeros((count, LANES), np.float32)
+    sizes = np.empty(count, np.float32)
+    position_sums = np.zeros((count, 2), np.int64)
+    centres = np.empty((count, 2))
     height, width = labels.shape
     for row in range(height):
         for col in range(width):
             if labels[row, col] >= 0:
                 label = np.uint32(labels[row, col])
-                store(
-                    means,
-                    label * LANES,
-                    load8(means, label * LANES) + load8(spectra, (row * width + col) * LANES),
-                )
-                sums[label, 0] += row
-                sums[label, 1] += col
-    for each in range(count):
-        size = sizes[each] = means[each, WEIGHT_LANE]
-        store(means, each * LANES, load8(means, each * LANES) / size)
-        centres[each, 0], centres[each, 1] = (
-            sums[each, 0] / np.float64(size),
-            sums[each, 1] / np.float64(size),
-        )
+                spectrum = load8(spectra, (row * width + col) * LANES)
+                store(means, label * LANES, load8(means, label * LANES) + spectrum)
+                position_sums[label, 0] += row
+                position_sums[label, 1] += col
+    for index in range(count):
+        size = means[index, WEIGHT_LANE]
+        sizes[index] = size
+        store(means, index * LANES, load8(means, index * LANES) / size)
+        centres[index, 0] = position_sums[index, 0] / np.float64(size)
+        centres[index, 1] = position_sums[index, 1] / np.float64(size)
     return means, sizes, centres
 
 
 @kernel
 def scatter(labels: np.ndarray, spectra: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Summed squared deviations from each object's mean; taken after the mean, they need no float64."""
-    sums, flat = np.zeros_like(means), labels.reshape(-1)
-    for pixel in range(len(flat)):
-        if flat[pixel] >= 0:
-            deviation = load8(spectra, pixel * LANES) - load8(means, flat[pixel] * LANES)
-            store(
-                sums, flat[pixel] * LANES, load8(sums, flat[pixel] * LANES) + deviation * deviation
-            )
+    """Return the sums of squared deviations from each object's mean, as (objects, LANES).
+
+    The mean is subtracted before squaring, so float32 is precise enough.
+    """
+    sums = np.zeros_like(means)
+    flat_labels = labels.reshape(-1)
+    for pixel in range(len(flat_labels)):
+        if flat_labels[pixel] >= 0:
+            start = flat_labels[pixel] * LANES
+            deviation = load8(spectra, pixel * LANES) - load8(means, start)
+            store(sums, start, load8(sums, start) + deviation * deviation)
     return sums
 
 
 @kernel
 def outline(labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Rows of: perimeter, the box's top, left, bottom and right, and the central moments rr, cc and rc."""
+    """Return (objects, 8) in pixels: the perimeter, bounding box and second central moments."""
     sums = np.zeros((len(centres), _OUTLINE_SUMS), np.float32)
-    sums[:, 1:3] = np.inf
+    sums[:, _TOP : _LEFT + 1] = np.inf
     for row in range(labels.shape[0]):
         for col in range(labels.shape[1]):
             if labels[row, col] < 0:
                 continue
             label = np.uint32(labels[row, col])
-            joined = (labels[row - 1, col] == label) * (row > 0) + (
-                labels[row, col - 1] == label
-            ) * (col > 0)
-            down, across = np.float32(row - centres[label, 0]), np.float32(col - centres[label, 1])
-            sums[label, 0] += np.float32(4 - 2 * joined)
-            sums[label, 1], sums[label, 2] = (
-                min(sums[label, 1], np.float32(row)),
-                min(sums[label, 2], np.float32(col)),
-            )
-            sums[label, 3], sums[label, 4] = row + 1, max(sums[label, 4], np.float32(col + 1))
-            sums[label, 5] += down * down
-            sums[label, 6] += across * across
-            sums[label, 7] += down * across
+            joins_above = (labels[row - 1, col] == label) * (row > 0)
+            joins_left = (labels[row, col - 1] == label) * (col > 0)
+            down = np.float32(row - centres[label, 0])
+            across = np.float32(col - centres[label, 1])
+            # A pixel has four sides. Each join hides one of them, and one of the neighbour's.
+            sums[label, _PERIMETER] += np.float32(4 - 2 * (joins_above + joins_left))
+            sums[label, _TOP] = min(sums[label, _TOP], np.float32(row))
+            sums[label, _LEFT] = min(sums[label, _LEFT], np.float32(col))
+            sums[label, _BOTTOM] = row + 1
+            sums[label, _RIGHT] = max(sums[label, _RIGHT], np.float32(col + 1))
+            sums[label, _ROW_ROW] += down * down
+            sums[label, _COL_COL] += across * across
+            sums[label, _ROW_COL] += down * across
     return sums
 
 
 @kernel
-def borders(labels: np.ndarray, traits: np.ndarray) -> np.ndarray:
-    """Over each object's border with others: the sums of the neighbour's traits, then those of |own - neighbour's|.
+def borders(labels: np.ndarray, attributes: np.ndarray) -> np.ndarray:
+    """Sum along each object's border with other objects, giving (objects, 2 * LANES).
 
-    Lane WEIGHT_LANE of `traits` is 1, so its sum is the border's length.
+    The first half sums the neighbours' `attributes`, and the second their absolute differences
+    from the object's. Lane WEIGHT_LANE of `attributes` is 1, so its sum is the border's length.
     """
-    sums, (height, width) = np.zeros((len(traits), _PAIR), np.float32), labels.shape
-    found = np.empty((2 * width + 1, 2), np.int32)
+    sums = np.zeros((len(attributes), _PAIR), np.float32)
+    height, width = labels.shape
+    pairs = np.empty((2 * width + 1, 2), np.int32)
     for row in range(height):
         count = 0
         for col in range(width):
-            own = labels[row, col]
+            label = labels[row, col]
             for other in (labels[max(row - 1, 0), col], labels[row, max(col - 1, 0)]):
-                found[count, 0], found[count, 1] = own, other
-                count += (own != other) & (min(own, other) >= 0)
+                # Every pair is written, but only a border is counted. That avoids a slow branch.
+                pairs[count, 0] = label
+                pairs[count, 1] = other
+                count += (label != other) & (min(label, other) >= 0)
         for pair in range(count):
-            a, b = found[pair, 0], found[pair, 1]
-            step = magnitude(load8(traits, a * LANES) - load8(traits, b * LANES))
-            for own, other in ((a, b), (b, a)):
-                store(sums, own * _PAIR, load8(sums, own * _PAIR) + load8(traits, other * LANES))
-                store(sums, own * _PAIR + LANES, load8(sums, own * _PAIR + LANES) + step)
+            a = pairs[pair, 0]
+            b = pairs[pair, 1]
+            difference = magnitude(load8(attributes, a * LANES) - load8(attributes, b * LANES))
+            for label, other in ((a, b), (b, a)):
+                start = label * _PAIR
+                store(sums, start, load8(sums, start) + load8(attributes, other * LANES))
+                store(sums, start + LANES, load8(sums, start + LANES) + difference)
     return sums
 
 
 @kernel
 def quantise(spectra: np.ndarray, lane: int, cuts: np.ndarray) -> np.ndarray:
-    """The number of cuts at or below each value. `cuts` is padded with infinity to a multiple of 16."""
+    """Return the uint8 (rows, cols) grey levels of one band: the number of cuts up to each value.
+
+    `cuts` must be padded with infinity to a multiple of 16.
+    """
     grey = np.empty((spectra.shape[0], spectra.shape[1]), np.uint8)
     for row in range(grey.shape[0]):
         for col in range(grey.shape[1]):
@@ -127,151 +143,155 @@ def quantise(spectra: np.ndarray, lane: int, cuts: np.ndarray) -> np.ndarray:
 def cooccurrence(
     labels: np.ndarray, grey: np.ndarray, levels: int, sizes: np.ndarray
 ) -> np.ndarray:
-    """GLCM and GLDV measures, (8, objects), from the pairs of 8-neighbours inside each object.
+    """Return GLCM and GLDV measures, (8, objects), from the pairs of 8-neighbours in each object.
 
-    In order: contrast, dissimilarity, homogeneity, ASM, entropy, correlation, GLDV ASM and GLDV entropy.
+    They are contrast, dissimilarity, homogeneity, ASM, entropy, correlation, GLDV ASM and GLDV
+    entropy, in that order.
     """
     height, width = labels.shape
-    # Each object gets room for four pairs a pixel and one more, so that pairs are appended without a branch.
-    starts, room = np.empty(len(sizes), np.uint32), 0
-    for each in range(len(sizes)):
-        starts[each] = room
-        room += 4 * int(sizes[each]) + 1
-    ends, pairs = starts.copy(), np.empty(room, np.uint16)
+    # Each object gets room for four pairs a pixel and one spare. So every pair can be written and
+    # only the real ones counted, which avoids a slow branch.
+    starts = np.empty(len(sizes), np.uint32)
+    room = 0
+    for index in range(len(sizes)):
+        starts[index] = room
+        room += 4 * int(sizes[index]) + 1
+    ends = starts.copy()
+    pairs = np.empty(room, np.uint16)
     for row in range(height):
         above = np.uint32(max(row - 1, 0))
         for col in range(width):
             if labels[row, col] < 0:
                 continue
-            label, own = np.uint32(labels[row, col]), grey[row, col]
-            before, after, end = (
-                np.uint32(max(col - 1, 0)),
-                np.uint32(min(col + 1, width - 1)),
-                ends[label],
-            )
+            label = np.uint32(labels[row, col])
+            level = grey[row, col]
+            left = np.uint32(max(col - 1, 0))
+            right = np.uint32(min(col + 1, width - 1))
+            end = ends[label]
             for near_row, near_col, exists in (
-                (np.uint32(row), before, col > 0),
-                (above, before, (row > 0) & (col > 0)),
+                (np.uint32(row), left, col > 0),
+                (above, left, (row > 0) & (col > 0)),
                 (above, np.uint32(col), row > 0),
-                (above, after, (row > 0) & (col < width - 1)),
+                (above, right, (row > 0) & (col < width - 1)),
             ):
-                other = grey[near_row, near_col]
-                pairs[end] = min(own, other) << 6 | (max(own, other) - min(own, other))
+                near_level = grey[near_row, near_col]
+                lower = min(level, near_level)
+                pairs[end] = lower << 6 | (max(level, near_level) - lower)
                 end = np.uint32(end + (exists & (labels[near_row, near_col] == label)))
             ends[label] = end
     counts = np.arange(8 * int(sizes.max()) + 1)
     x_log_x = counts * np.log(np.maximum(counts, 1))
     closeness = 1 / (1 + np.arange(levels) ** 2)
-    cells, gaps = np.zeros(64 * levels, np.uint32), np.zeros(levels, np.uint32)
+    glcm = np.zeros(64 * levels, np.uint32)
+    gldv = np.zeros(levels, np.uint32)
     measures = np.empty((_TEXTURE_MEASURES, len(sizes)), np.float32)
-    for each in range(len(sizes)):
-        _summarise(
-            pairs[starts[each] : ends[each]], cells, gaps, x_log_x, closeness, measures, each
-        )
+    for index in range(len(sizes)):
+        object_pairs = pairs[starts[index] : ends[index]]
+        _summarise(object_pairs, glcm, gldv, x_log_x, closeness, measures, index)
     return measures
 
 
 @inlined
 def _summarise(
     pairs: np.ndarray,
-    cells: np.ndarray,
-    gaps: np.ndarray,
+    glcm: np.ndarray,
+    gldv: np.ndarray,
     x_log_x: np.ndarray,
     closeness: np.ndarray,
     measures: np.ndarray,
     label: int,
 ) -> None:
-    """A pair is its lower level times 64 plus its difference. `cells` and `gaps` come in and go out as zeros."""
+    """Write the texture measures of one object into `measures[:, label]`.
+
+    A pair is coded as its lower grey level times 64, plus the difference of its two levels.
+    `glcm` and `gldv` are scratch counts, which are all zero before and after the call.
+    """
     n = len(pairs)
     if n == 0:  # a lone pixel counts as flat
         for measure, value in enumerate((0, 0, 1, 1, 0, 1, 1, 0)):
             measures[measure, label] = value
         return
-    gap_sum = gap_squares = level_sum = level_squares = np.int64(0)
+    difference_sum = difference_squares = level_sum = level_squares = np.int64(0)
     homogeneity = 0.0
     for pair in pairs:
-        low, gap = np.int64(pair >> 6), np.int64(pair & 63)
-        cells[pair] += 1
-        gaps[np.uint32(gap)] += 1
-        gap_sum, gap_squares, homogeneity = (
-            gap_sum + gap,
-            gap_squares + gap * gap,
-            homogeneity + closeness[pair & 63],
-        )
-        level_sum, level_squares = (
-            level_sum + 2 * low + gap,
-            level_squares + low * low + (low + gap) * (low + gap),
-        )
-    cell_squares = gldv_squares = np.int64(0)
-    cell_logs = gldv_logs = 0.0
+        low = np.int64(pair >> 6)
+        difference = np.int64(pair & 63)
+        glcm[pair] += 1
+        gldv[np.uint32(difference)] += 1
+        difference_sum += difference
+        difference_squares += difference * difference
+        homogeneity += closeness[pair & 63]
+        level_sum = level_sum + 2 * low + difference
+        level_squares = level_squares + low * low + (low + difference) * (low + difference)
+    glcm_squares = gldv_squares = np.int64(0)
+    glcm_logs = gldv_logs = 0.0
     for pair in pairs:
-        # Counted in both orders, a pair fills two cells of the matrix, or one on the diagonal twice.
+        # The matrix is symmetric: a pair counts in two cells, or twice in one on the diagonal.
         diagonal = (pair & 63) == 0
-        count, copies, gap_count = (
-            np.int64(cells[pair]) << diagonal,
-            2 - diagonal,
-            np.int64(gaps[pair & 63]),
-        )
-        cells[pair] = gaps[pair & 63] = 0
-        cell_squares, cell_logs = (
-            cell_squares + copies * count * count,
-            cell_logs + copies * x_log_x[np.uint32(count)],
-        )
-        gldv_squares, gldv_logs = (
-            gldv_squares + gap_count * gap_count,
-            gldv_logs + x_log_x[np.uint32(gap_count)],
-        )
-    spread, share = (
-        2 * n * level_squares - level_sum * level_sum,
-        1 / n,
-    )  # spread is (2n)² times the variance
-    measures[0, label], measures[1, label] = gap_squares * share, gap_sum * share
-    measures[2, label], measures[3, label] = homogeneity * share, cell_squares * share * share / 4
-    measures[4, label] = (x_log_x[2 * n] - cell_logs) * share / 2
-    measures[5, label] = 1 - 2 * n * gap_squares / max(int(spread), 1)
-    measures[6, label], measures[7, label] = (
-        gldv_squares * share * share,
-        (x_log_x[n] - gldv_logs) * share,
-    )
+        count = np.int64(glcm[pair]) << diagonal
+        cells = 2 - diagonal
+        gldv_count = np.int64(gldv[pair & 63])
+        # Once a count is cleared, later pairs of the same kind add nothing.
+        glcm[pair] = 0
+        gldv[pair & 63] = 0
+        glcm_squares += cells * count * count
+        glcm_logs += cells * x_log_x[np.uint32(count)]
+        gldv_squares += gldv_count * gldv_count
+        gldv_logs += x_log_x[np.uint32(gldv_count)]
+    scaled_variance = 2 * n * level_squares - level_sum * level_sum  # (2n)² times the variance
+    share = 1 / n
+    measures[0, label] = difference_squares * share  # contrast
+    measures[1, label] = difference_sum * share  # dissimilarity
+    measures[2, label] = homogeneity * share
+    measures[3, label] = glcm_squares * share * share / 4  # ASM
+    measures[4, label] = (x_log_x[2 * n] - glcm_logs) * share / 2  # entropy
+    # Correlation.
+    measures[5, label] = 1 - 2 * n * difference_squares / max(int(scaled_variance), 1)
+    measures[6, label] = gldv_squares * share * share  # GLDV ASM
+    measures[7, label] = (x_log_x[n] - gldv_logs) * share  # GLDV entropy
 
 
 @kernel
 def gather_cells(spectra: np.ndarray, top: int, left: int, cells: np.ndarray) -> None:
-    """Add each pixel to its 2 × 2 cell: its spectrum, then its steps to the next row and column.
+    """Add each pixel to its 2 × 2 cell in `cells`, which is (rows, cols, 2 * LANES).
 
-    Lane WEIGHT_LANE of each half counts what was added. The first pixel lies `top`, `left` into the first cell.
+    A cell's first half sums the spectra. Its second half sums the absolute differences from the
+    pixels below and to the right. Lane WEIGHT_LANE of each half counts what was added. The first
+    pixel lies `top` rows and `left` columns from the corner of the first cell.
     """
     height, width = spectra.shape[:2]
     unit = np.zeros(LANES, np.float32)
     unit[WEIGHT_LANE] = 1
     for row in range(height):
         for col in range(width):
-            own, steps = load8(spectra, (row * width + col) * LANES), fill8(0)
+            spectrum = load8(spectra, (row * width + col) * LANES)
+            differences = fill8(0)
             for near_row, near_col, exists in (
                 (row + 1, col, row + 1 < height),
                 (row, col + 1, col + 1 < width),
             ):
                 if exists:
-                    step = magnitude(
-                        own - load8(spectra, (near_row * width + near_col) * LANES)
-                    ) + load8(unit, 0)
-                    steps += step * (
-                        spectra[row, col, WEIGHT_LANE] * spectra[near_row, near_col, WEIGHT_LANE]
-                    )
+                    neighbour = load8(spectra, (near_row * width + near_col) * LANES)
+                    difference = magnitude(spectrum - neighbour) + load8(unit, 0)
+                    near_weight = spectra[near_row, near_col, WEIGHT_LANE]
+                    differences += difference * (spectra[row, col, WEIGHT_LANE] * near_weight)
             at = (((row + top) >> 1) * cells.shape[1] + ((col + left) >> 1)) * _PAIR
-            store(cells, at, load8(cells, at) + own)
-            store(cells, at + LANES, load8(cells, at + LANES) + steps)
+            store(cells, at, load8(cells, at) + spectrum)
+            store(cells, at + LANES, load8(cells, at + LANES) + differences)
 
 
 @kernel
 def blur_cells(cells: np.ndarray) -> None:
-    """Weights 1, 2, 1 along both axes, in place, with nothing beyond the edge."""
+    """Blur in place with the weights 1, 2, 1 along both axes. Cells beyond the edge count as 0."""
     height, width = cells.shape[:2]
     above = np.zeros((width, _PAIR), np.float32)
     for row in range(height):
-        before, here = fill16(0), fill16(0)
+        # Three adjacent columns, each already blurred vertically.
+        before = fill16(0)
+        here = fill16(0)
         for col in range(width + 1):
-            at, after = (row * width + col) * _PAIR, fill16(0)
+            at = (row * width + col) * _PAIR
+            after = fill16(0)
             if col < width:
                 after = load16(above, col * _PAIR) + load16(cells, at) * 2
                 if row + 1 < height:
@@ -279,25 +299,23 @@ def blur_cells(cells: np.ndarray) -> None:
                 store(above, col * _PAIR, load16(cells, at))
             if col:
                 store(cells, at - _PAIR, before + here * 2 + after)
-            before, here = here, after
+            before = here
+            here = after
 
 
 @kernel
 def halve_cells(cells: np.ndarray) -> np.ndarray:
-    height, width = cells.shape[0] // 2, cells.shape[1] // 2
+    """Return the next level of the pyramid, in which each cell is the sum of 2 × 2 cells."""
+    height = cells.shape[0] // 2
+    width = cells.shape[1] // 2
     coarse = np.empty((height, width, _PAIR), np.float32)
     for row in range(height):
         for col in range(width):
-            upper, lower = (
-                (row * 4 * width + 2 * col) * _PAIR,
-                ((row * 4 + 2) * width + 2 * col) * _PAIR,
-            )
-            above = load16(cells, upper) + load16(cells, upper + _PAIR)
-            store(
-                coarse,
-                (row * width + col) * _PAIR,
-                above + load16(cells, lower) + load16(cells, lower + _PAIR),
-            )
+            upper = (row * 4 * width + 2 * col) * _PAIR
+            lower = ((row * 4 + 2) * width + 2 * col) * _PAIR
+            upper_sum = load16(cells, upper) + load16(cells, upper + _PAIR)
+            block_sum = upper_sum + load16(cells, lower) + load16(cells, lower + _PAIR)
+            store(coarse, (row * width + col) * _PAIR, block_sum)
     return coarse
 
 
@@ -305,20 +323,22 @@ def halve_cells(cells: np.ndarray) -> np.ndarray:
 def sample_cells(
     cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int
 ) -> np.ndarray:
-    """The weighted means of both halves of cells `side` pixels wide, interpolated at each centre."""
-    means, (height, width) = np.empty((len(centres), _PAIR), np.float32), cells.shape[:2]
+    """Interpolate cells of `side` pixels at each centre, giving (objects, 2 * LANES) means."""
+    means = np.empty((len(centres), _PAIR), np.float32)
+    height, width = cells.shape[:2]
     for label in range(len(centres)):
-        y, x = (
-            (centres[label, 0] + top + 0.5) / side - 0.5,
-            (centres[label, 1] + left + 0.5) / side - 0.5,
-        )
-        row, col = min(max(int(y), 0), height - 2), min(max(int(x), 0), width - 2)
+        y = (centres[label, 0] + top + 0.5) / side - 0.5
+        x = (centres[label, 1] + left + 0.5) / side - 0.5
+        row = min(max(int(y), 0), height - 2)
+        col = min(max(int(x), 0), width - 2)
         at = (row * width + col) * _PAIR
         below = at + width * _PAIR
         upper = load16(cells, at) * (col + 1 - x) + load16(cells, at + _PAIR) * (x - col)
         lower = load16(cells, below) * (col + 1 - x) + load16(cells, below + _PAIR) * (x - col)
         store(means, label * _PAIR, upper * (row + 1 - y) + lower * (y - row))
         for half in (0, LANES):
-            start, weight = label * _PAIR + half, means[label, half + WEIGHT_LANE]
-            store(means, start, load8(means, start) * (1 / weight if weight > 0 else 0.0))
+            start = label * _PAIR + half
+            weight = means[label, half + WEIGHT_LANE]
+            factor = 1 / weight if weight > 0 else 0.0
+            store(means, start, load8(means, start) * factor)
     return means

@@ -1,4 +1,4 @@
-"""Every feature: its name, family, unit, meaning and formula. Columns, docs and reports all come from here."""
+"""Every feature's name, family, unit, meaning and formula, for tables, docs and reports alike."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
 
-# Normalised differences: the bands added, the bands taken away, and what the index shows.
+# Normalised differences (a − b) / (a + b): the bands in a, those in b, and what the index shows.
 _INDICES = {
     "ndvi": (("nir",), ("red",), "green vegetation"),
     "ndwi": (("green",), ("nir",), "open water"),
@@ -45,8 +45,12 @@ _TEXTURES = {
 _RED_TEXTURES = ("glcm_contrast", "glcm_homogeneity", "glcm_entropy", "glcm_correlation")
 _SCALE_PIXELS = (2, 4, 11)  # about the standard deviation of each scale's weights
 
+_Formula = Callable[[Objects], np.ndarray]
+
 
 class Feature(NamedTuple):
+    """One feature. `compute` returns its value for each object, from the bands in `needs`."""
+
     name: str
     family: str  # "spectral", "textural" or "spatial"
     unit: str
@@ -57,9 +61,10 @@ class Feature(NamedTuple):
 
     @property
     def is_band_mean(self) -> bool:
-        """Of an image's band. A layer such as elevation is alike on a road and beside it, so it is no spectrum.
+        """Whether it is the mean of a spectral band.
 
-        The red edge is left out too: it so nearly repeats its neighbours that decorrelating it magnifies noise.
+        A layer such as elevation does not count, since it is the same on a road and beside it. Nor
+        does the red edge: it is so like the adjacent bands that decorrelating it magnifies noise.
         """
         if not self.name.startswith("mean_") or any(band in self.name for band in RED_EDGE_BANDS):
             return False
@@ -72,36 +77,42 @@ class Feature(NamedTuple):
 
 
 def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
-    """The features that these bands allow: 70 for the six reflective ones, and two more for each other band.
+    """List the features that these bands allow.
 
-    Each further date adds its own spectral features, and their changes since the first.
+    There are 70 for the six reflective bands, and two more for each other band. Each further date
+    adds its own spectral features, and their changes since the first date.
     """
-    first, *others = (
-        _of_one_date([name for name, own in map(undated, bands) if own == date + 1])
-        for date in range(count_dates(bands))
-    )
-    return [
-        *first,
-        *(feature for date, own in enumerate(others, 2) for feature in _on_date(own, date, first)),
-    ]
+    first = _of_one_date(_bands_on(bands, date=1))
+    features = list(first)
+    for date in range(2, count_dates(bands) + 1):
+        features += _on_date(_of_one_date(_bands_on(bands, date)), date, first)
+    return features
 
 
-def _on_date(own: Sequence[Feature], date: int, first: Sequence[Feature]) -> Iterator[Feature]:
+def _bands_on(bands: Sequence[str], date: int) -> list[str]:
+    return [name for name, band_date in map(undated, bands) if band_date == date]
+
+
+def _on_date(features: Sequence[Feature], date: int, first: Sequence[Feature]) -> Iterator[Feature]:
+    """Yield the spectral `features` on a later date, and their changes since the `first`."""
     comparable = {feature.name for feature in first if feature.is_of_colour}
-    for feature in (feature for feature in own if feature.family == "spectral"):
-        needs, then = (
-            [dated(band, date) for band in feature.needs],
-            partial(_later, feature.compute, date),
+    for feature in features:
+        if feature.family != "spectral":
+            continue
+        later = feature._replace(
+            name=dated(feature.name, date),
+            meaning=f"{feature.meaning}, on date {date}",
+            needs=[dated(band, date) for band in feature.needs],
+            compute=partial(_later, feature.compute, date),
         )
-        meaning = f"{feature.meaning}, on date {date}"
-        yield Feature(dated(feature.name, date), "spectral", feature.unit, meaning, needs, then)
+        yield later
         if feature.name in comparable:
-            name, change = (
-                dated(f"change_{feature.name.removeprefix('mean_')}", date),
-                partial(_change, feature, then),
+            yield feature._replace(
+                name=dated(f"change_{feature.name.removeprefix('mean_')}", date),
+                meaning=f"{feature.name} on date {date} less that on the first",
+                needs=[*feature.needs, *later.needs],
+                compute=partial(_change, feature, later.compute),
             )
-            meaning = f"{feature.name} on date {date} less that on the first"
-            yield Feature(name, "spectral", feature.unit, meaning, [*feature.needs, *needs], change)
 
 
 def _later(compute: Callable[[Objects], np.ndarray], date: int, objects: Objects) -> np.ndarray:
@@ -125,20 +136,27 @@ def _of_one_date(bands: Sequence[str]) -> list[Feature]:
 def measure(
     objects: Objects, features: Sequence[Feature], rows: np.ndarray | slice = slice(None)
 ) -> np.ndarray:
-    """float32 (objects, features), stored feature by feature; only the objects in `rows`."""
+    """Return the float32 (objects, features) table of the objects in `rows`.
+
+    In memory, the values of one feature lie together.
+    """
     table = np.empty((len(features), len(objects.sizes[rows])), np.float32)
-    for column, feature in zip(table, features, strict=True) if table.size else ():
-        column[:] = feature.compute(objects)[rows]
+    if table.size:
+        for column, feature in zip(table, features, strict=True):
+            column[:] = feature.compute(objects)[rows]
     return table.T
 
 
 def _spectral() -> Iterator[Feature]:
     for band in REFLECTIVE_BANDS:
         yield from _statistics(band)
-    for name, (added, taken, shows) in _INDICES.items():
-        meaning = f"Normalised difference of the means of {' + '.join(added)} and {' + '.join(taken)}: {shows}"
+    for name, (added, subtracted, shows) in _INDICES.items():
+        meaning = (
+            f"Normalised difference of the means of {' + '.join(added)} and "
+            f"{' + '.join(subtracted)}: {shows}"
+        )
         yield Feature(
-            name, "spectral", "ratio", meaning, added + taken, partial(_index, _means, name)
+            name, "spectral", "ratio", meaning, added + subtracted, partial(_index, _means, name)
         )
     for name, weights in TASSELED_CAP.items():
         meaning = f"Tasseled-cap {name} of the means"
@@ -181,73 +199,52 @@ def _textural() -> Iterator[Feature]:
 
 
 def _spatial() -> Iterator[Feature]:
-    for name, unit, meaning, needs, compute in (
-        ("area", "pixels", "Number of pixels", (), lambda objects: objects.sizes),
-        (
-            "shape_index",
-            "ratio",
-            "Perimeter over that of a square of the same area",
-            (),
-            _shape_index,
-        ),
-        (
-            "elongation",
-            "ratio",
-            "1 − short axis / long axis of the ellipse with the same moments",
-            (),
-            _elongation,
-        ),
-        ("box_fill", "ratio", "Share of its bounding box that the object fills", (), _box_fill),
-        ("neighbour_size", "ln pixels", "Mean log size of its neighbours", (), _neighbour_size),
-        (
-            "neighbour_rise_nir",
-            "band",
-            "Its nir mean less its neighbours'",
-            ["nir"],
-            _neighbour_rise,
-        ),
-        (
-            "neighbour_contrast_red",
-            "band",
-            "Mean absolute difference from its neighbours' red means",
-            ["red"],
-            partial(_difference, Objects.neighbours, "red"),
-        ),
-    ):
-        yield Feature(name, "spatial", unit, meaning, needs, compute)
-    for level, scale in enumerate(SCALES):
-        around, where = (
-            partial(_surroundings, level),
-            f"about {_SCALE_PIXELS[level]} pixels around its centre",
+    yield from _shape_and_neighbours()
+    for level in range(len(SCALES)):
+        yield from _of_surroundings(level)
+
+
+def _shape_and_neighbours() -> Iterator[Feature]:
+    def spatial(name: str, unit: str, compute: _Formula, meaning: str, *needs: str) -> Feature:
+        return Feature(name, "spatial", unit, meaning, needs, compute)
+
+    yield spatial("area", "pixels", _area, "Number of pixels")
+    meaning = "Perimeter over that of a square of the same area"
+    yield spatial("shape_index", "ratio", _shape_index, meaning)
+    meaning = "1 − short axis / long axis of the ellipse with the same moments"
+    yield spatial("elongation", "ratio", _elongation, meaning)
+    yield spatial("box_fill", "ratio", _box_fill, "Share of its bounding box that the object fills")
+    yield spatial("neighbour_size", "ln pixels", _neighbour_size, "Mean log size of its neighbours")
+    meaning = "Its nir mean less its neighbours'"
+    yield spatial("neighbour_rise_nir", "band", _neighbour_rise, meaning, "nir")
+    meaning = "Mean absolute difference from its neighbours' red means"
+    contrast = partial(_difference, Objects.neighbours, "red")
+    yield spatial("neighbour_contrast_red", "band", contrast, meaning, "red")
+
+
+def _of_surroundings(level: int) -> Iterator[Feature]:
+    around = partial(_surroundings, level)
+
+    def spatial(name: str, unit: str, compute: _Formula, meaning: str, *needs: str) -> Feature:
+        name = f"{SCALES[level]}_{name}"
+        meaning = f"{meaning}, about {_SCALE_PIXELS[level]} pixels around its centre"
+        return Feature(name, "spatial", unit, meaning, needs, compute, of_surroundings=True)
+
+    for band in ("green", "red", "nir", "swir1"):
+        yield spatial(band, "band", partial(_value, around, band), f"Mean of {band}", band)
+    for name in ("ndvi", "mndwi"):
+        added, subtracted, _ = _INDICES[name]
+        yield spatial(
+            name, "ratio", partial(_index, around, name), name.upper(), *added, *subtracted
         )
-        for band in ("green", "red", "nir", "swir1"):
-            compute = partial(_value, around, band)
-            yield Feature(
-                f"{scale}_{band}",
-                "spatial",
-                "band",
-                f"Mean of {band}, {where}",
-                [band],
-                compute,
-                True,
-            )
-        for name in ("ndvi", "mndwi"):
-            bands, compute = _INDICES[name][0] + _INDICES[name][1], partial(_index, around, name)
-            yield Feature(
-                f"{scale}_{name}",
-                "spatial",
-                "ratio",
-                f"{name.upper()}, {where}",
-                bands,
-                compute,
-                True,
-            )
-        for band in ("blue", "nir", "swir1"):
-            meaning = f"Mean step in {band} between adjacent pixels, {where}"
-            compute = partial(_difference, around, band)
-            yield Feature(
-                f"{scale}_roughness_{band}", "spatial", "band", meaning, [band], compute, True
-            )
+    for band in ("blue", "nir", "swir1"):
+        meaning = f"Mean step in {band} between adjacent pixels"
+        roughness = partial(_difference, around, band)
+        yield spatial(f"roughness_{band}", "band", roughness, meaning, band)
+
+
+def _area(objects: Objects) -> np.ndarray:
+    return objects.sizes
 
 
 def _means(objects: Objects) -> np.ndarray:
@@ -271,16 +268,15 @@ def _texture(band: str, which: int, objects: Objects) -> np.ndarray:
 
 
 def _normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Magnitudes in the divisor keep this within ±1 where reflectance is negative; 0 / 0 is 0."""
+    """Return (a − b) / (|a| + |b|), which stays within ±1 for negative reflectance. 0 / 0 is 0."""
     return (a - b) / np.maximum(np.abs(a) + np.abs(b), np.finfo(np.float32).tiny)
 
 
 def _index(source: Callable[[Objects], np.ndarray], name: str, objects: Objects) -> np.ndarray:
-    added, taken = (
-        np.add.reduce([_value(source, band, objects) for band in bands])
-        for bands in _INDICES[name][:2]
-    )
-    return _normalised_difference(added, taken)
+    added, subtracted, _ = _INDICES[name]
+    a = np.add.reduce([_value(source, band, objects) for band in added])
+    b = np.add.reduce([_value(source, band, objects) for band in subtracted])
+    return _normalised_difference(a, b)
 
 
 def _weighted(weights: Sequence[float], objects: Objects) -> np.ndarray:
@@ -293,14 +289,17 @@ def _band_range(objects: Objects) -> np.ndarray:
 
 
 def _shape_index(objects: Objects) -> np.ndarray:
-    return objects.outlines()[0] / (4 * np.sqrt(objects.sizes))
+    perimeter = objects.outlines()[0]
+    return perimeter / (4 * np.sqrt(objects.sizes))
 
 
 def _elongation(objects: Objects) -> np.ndarray:
-    rr, cc, rc = objects.outlines()[5:]
-    # A pixel is a unit square, with a moment of 1/12 of its own.
-    middle, swing = (rr + cc) / 2 + objects.sizes / 12, np.sqrt(((rr - cc) / 2) ** 2 + rc**2)
-    return 1 - np.sqrt(np.maximum(middle - swing, 0) / (middle + swing))
+    row_row, col_col, row_col = objects.outlines()[5:]
+    # The squared axes are proportional to the eigenvalues of the moments, `middle` ± `offset`.
+    # A pixel is a unit square, and so adds a moment of 1/12 of its own.
+    middle = (row_row + col_col) / 2 + objects.sizes / 12
+    offset = np.sqrt(((row_row - col_col) / 2) ** 2 + row_col**2)
+    return 1 - np.sqrt(np.maximum(middle - offset, 0) / (middle + offset))
 
 
 def _box_fill(objects: Objects) -> np.ndarray:

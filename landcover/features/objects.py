@@ -1,4 +1,4 @@
-"""The objects of one patch, and the sums over their pixels that features share. Each is computed when first used."""
+"""The objects of one patch, and the statistics that features share, each computed on first use."""
 
 from __future__ import annotations
 
@@ -15,19 +15,21 @@ from landcover.features import _kernels
 
 TEXTURE_BANDS = ("nir", "red")
 MAX_GREY_LEVELS = 64
-# Columns of `neighbours` and `surroundings`: a block's lanes, then differences in the same lanes.
-LOG_SIZE, DIFFERENCES = SPARE_LANE, LANES
-# Surroundings come from a pyramid of cells, fixed on the ground, that are 2, 4 and 8 pixels wide.
+# The columns of `neighbours` and `surroundings` are a block's lanes, and then, from DIFFERENCES
+# on, the differences in the same lanes.
+LOG_SIZE = SPARE_LANE
+DIFFERENCES = LANES
+# Surroundings come from an image pyramid whose cells are 2, 4 and 8 pixels wide. The cells are
+# aligned with the origin of the CRS, so that they are the same in every tile.
 SCALES = ("near", "middle", "wide")
 _WIDEST_CELL = 2 ** len(SCALES)
-_BLURS = (1, 1, 3)
-SURROUNDINGS_REACH = (
-    43  # pixels from an object's centre: 12 to interpolate, 24 + 4 + 2 of blur and 1 for a step
-)
+_BLURS = (1, 1, 3)  # passes at each level
+# Pixels from an object's centre: 12 to interpolate, 24 + 4 + 2 of blur and 1 for a difference.
+SURROUNDINGS_REACH = 43
 
 
 def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
-    """For each texture band, the values that divide the patches' pixels into equally full grey levels."""
+    """Return the quantiles of each texture band that cut it into `levels` equally full levels."""
     shares = np.arange(1, levels) / levels
     cuts = {}
     for band in TEXTURE_BANDS:
@@ -36,24 +38,30 @@ def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
     return cuts
 
 
-def _once(method: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    """Unlike `cached_property` before Python 3.12, this takes no lock that other tiles' threads would wait on."""
+def _cached(method: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """Cache a method's result for each set of arguments.
+
+    Before Python 3.12, `cached_property` takes a lock that the threads of other tiles wait on.
+    """
 
     @wraps(method)
-    def remembered(self: Objects, *arguments: Any) -> np.ndarray:
+    def cached(self: Objects, *arguments: Any) -> np.ndarray:
         key = method.__name__, *arguments
-        if key not in self._known:
-            self._known[key] = method(self, *arguments)
-        return self._known[key]
+        if key not in self._cache:
+            self._cache[key] = method(self, *arguments)
+        return self._cache[key]
 
-    return remembered
+    return cached
 
 
 class Objects:
-    """`labels` numbers the objects from 0, with -1 elsewhere, as wherever the patch is not valid.
+    """The image objects of a patch.
 
-    `means` is (objects, LANES) like the patch's spectra; `sizes` is in pixels; `centres` is (objects, 2), in the
-    patch's rows and columns.
+    `labels` is int32 (rows, cols). It numbers the objects from 0, and is -1 elsewhere, including
+    all pixels that are not valid. `cuts` comes from `grey_cuts`.
+
+    `means` is (objects, LANES), in the lanes and units of the patch's spectra. `sizes` is in
+    pixels. `centres` is (objects, 2), in the patch's rows and columns.
     """
 
     def __init__(
@@ -63,78 +71,94 @@ class Objects:
             raise ValueError(
                 f"labels must be int32 {patch.valid.shape}, got {labels.dtype} {labels.shape}."
             )
-        self.patch, self.layout, self.labels, self._cuts = patch, patch.layout, labels, cuts
+        self.patch = patch
+        self.layout = patch.layout
+        self.labels = labels
+        self._cuts = cuts
         self.count = int(labels.max()) + 1
         self.means, self.sizes, self.centres = _kernels.average(labels, patch.spectra, self.count)
-        self._known: dict[tuple[Any, ...], np.ndarray] = {("_block_means", 0): self.means}
+        self._cache: dict[tuple[Any, ...], np.ndarray] = {("_block_means", 0): self.means}
         self._date = 1
 
     def on(self, date: int) -> Objects:
-        """The same objects, with `means`, `mean` and `deviation` taken on another date."""
+        """Return the same objects, with `means`, `mean` and `deviation` on `date`, from 1."""
         other = copy(self)
-        other.means, other._date = self._block_means(date - 1), date
+        other.means = self._block_means(date - 1)
+        other._date = date
         return other
 
     def mean(self, band: str) -> np.ndarray:
+        """Return the mean of a band in each object, as (objects,)."""
         band = dated(band, self._date)
         return self._block_means(self.layout.block(band))[:, self.layout.lane(band)]
 
     def deviation(self, band: str) -> np.ndarray:
+        """Return the standard deviation of a band in each object, as (objects,)."""
         band = dated(band, self._date)
         return self._block_deviations(self.layout.block(band))[:, self.layout.lane(band)]
 
-    @_once
+    @_cached
     def _block_means(self, block: int) -> np.ndarray:
         return _kernels.average(self.labels, self.patch.blocks[block], self.count)[0]
 
-    @_once
+    @_cached
     def _block_deviations(self, block: int) -> np.ndarray:
         scatter = _kernels.scatter(self.labels, self.patch.blocks[block], self._block_means(block))
         return np.sqrt(scatter / self.sizes[:, None])
 
-    @_once
+    @_cached
     def outlines(self) -> np.ndarray:
-        """Rows of: perimeter; the box's top, left, bottom and right; the central moments rr, cc and rc."""
+        """Return (8, objects) measures of shape, in pixels.
+
+        They are the perimeter; the top, left, bottom and right of the bounding box; and the
+        second central moments row × row, column × column and row × column.
+        """
         return _kernels.outline(self.labels, self.centres).T
 
-    @_once
+    @_cached
     def neighbours(self) -> np.ndarray:
-        """Means along each object's border: the neighbours' traits, then their DIFFERENCES from its own.
+        """Return means along each object's border, as (objects, 2 * LANES).
 
-        Traits are the mean spectrum, with the logarithm of size in lane LOG_SIZE. An object that touches no other is
-        its own neighbour.
+        First come the neighbours' attributes: the mean spectrum, with the logarithm of the size in
+        lane LOG_SIZE. Then come their absolute DIFFERENCES from the object's. An object that
+        touches no other is its own neighbour.
         """
-        traits = self.means.copy()
-        traits[:, LOG_SIZE] = np.log(self.sizes)
-        sums = _kernels.borders(self.labels, traits)
+        attributes = self.means.copy()
+        attributes[:, LOG_SIZE] = np.log(self.sizes)
+        sums = _kernels.borders(self.labels, attributes)
         alone = sums[:, WEIGHT_LANE] == 0
-        sums[alone, :DIFFERENCES] = traits[alone]
+        sums[alone, :DIFFERENCES] = attributes[alone]
         return sums / sums[:, WEIGHT_LANE, None]
 
-    @_once
+    @_cached
     def texture(self, band: str) -> np.ndarray:
+        """Return the (8, objects) texture measures of a band: see `_kernels.cooccurrence`."""
         cuts = self._cuts[band]
         if len(cuts) >= MAX_GREY_LEVELS:
             raise ValueError(
                 f"At most {MAX_GREY_LEVELS} grey levels are possible, got {len(cuts) + 1}."
             )
-        padded = np.array([*cuts, *[np.inf] * (-len(cuts) % 16)], np.float32)
-        grey = _kernels.quantise(
-            self.patch.blocks[self.layout.block(band)], self.layout.lane(band), padded
-        )
+        padding = [np.inf] * (-len(cuts) % 16)
+        block = self.patch.blocks[self.layout.block(band)]
+        padded_cuts = np.array([*cuts, *padding], np.float32)
+        grey = _kernels.quantise(block, self.layout.lane(band), padded_cuts)
         return _kernels.cooccurrence(self.labels, grey, len(cuts) + 1, self.sizes)
 
-    @_once
+    @_cached
     def surroundings(self, level: int) -> np.ndarray:
-        """Weighted means around each centre: the spectrum, then the DIFFERENCES between adjacent pixels."""
-        return _kernels.sample_cells(self._cells(level), 2 << level, self.centres, *self._inset())
+        """Return weighted means around each centre at `SCALES[level]`, as (objects, 2 * LANES).
+
+        First comes the spectrum, and then the DIFFERENCES between adjacent pixels.
+        """
+        cell_side = 2 ** (level + 1)
+        return _kernels.sample_cells(self._cells(level), cell_side, self.centres, *self._inset())
 
     def _inset(self) -> tuple[int, int]:
-        """How far the first pixel lies into the pyramid, which has a spare cell on each side to interpolate from."""
+        """Return the row and column of the first pixel in the pyramid, which has a margin."""
         top, left = self.patch.origin
         return _WIDEST_CELL + top % _WIDEST_CELL, _WIDEST_CELL + left % _WIDEST_CELL
 
-    @_once
+    @_cached
     def _cells(self, level: int) -> np.ndarray:
         if level:
             cells = _kernels.halve_cells(self._cells(level - 1))

@@ -16,9 +16,10 @@ def keep_nearest(
     distances: np.ndarray,
     nearest: np.ndarray,
 ) -> None:
-    """Offer the rows from `left` on as neighbours of the rows from `top` on, whose lists are kept sorted.
+    """Try the rows of `x` from `left` on as neighbours of the rows from `top` on.
 
-    `bounds[i, j]` is at most the squared distance between the rows `top + i` and `left + j` of `x`.
+    `bounds[i, j]` is a lower bound of the squared distance between rows `top + i` and `left + j`.
+    `nearest` and their squared `distances`, both (rows, k), are updated and kept sorted.
     """
     last = nearest.shape[1] - 1
     for i in range(bounds.shape[0]):
@@ -26,10 +27,10 @@ def keep_nearest(
         for start in range(0, bounds.shape[1], _RUN):
             run = bounds[i, start : start + _RUN]
             limit = np.float32(distances[row, last])
-            hopeful = False
+            any_near = False
             for j in range(len(run)):
-                hopeful |= run[j] <= limit
-            if not hopeful:
+                any_near |= run[j] <= limit
+            if not any_near:
                 continue
             for j in range(len(run)):
                 other = left + start + j
@@ -40,11 +41,10 @@ def keep_nearest(
                     distance += (x[row, feature] - x[other, feature]) ** 2
                 if distance >= distances[row, last]:
                     continue
-                place = last
-                while place and distances[row, place - 1] > distance:
-                    distances[row, place], nearest[row, place] = (
-                        distances[row, place - 1],
-                        nearest[row, place - 1],
-                    )
-                    place -= 1
-                distances[row, place], nearest[row, place] = distance, other
+                rank = last
+                while rank and distances[row, rank - 1] > distance:
+                    distances[row, rank] = distances[row, rank - 1]
+                    nearest[row, rank] = nearest[row, rank - 1]
+                    rank -= 1
+                distances[row, rank] = distance
+                nearest[row, rank] = other

@@ -31,14 +31,19 @@ def balance(
     names: Sequence[str] | None = None,
     strict: bool = False,
 ) -> Balanced:
-    """Resample finite training rows `x` (rows, features), whose classes `y` are indices into `names`.
+    """Resample training rows so that the classes are more equal in size.
 
-    `amount` is the percent added to each smaller class, never past the largest; None or "full" raises each to the
-    largest.
+    The rows that are kept come first, in order and unchanged. No class is lost: the numbers of
+    neighbours and clusters are reduced to fit a small class, with a warning. It is safe to call
+    from several threads.
 
-    The rows that are kept come first, in order and unchanged. No class is lost: neighbours and clusters are
-    reduced to fit a small class, with a warning. Where the method cannot work at all, SMOTE or no filter stands in,
-    with a warning; `strict` raises a `TrainingError` instead. Safe to call from several threads.
+    Args:
+        x: Finite values, (rows, features).
+        y: The class of each row, as an index into `names`.
+        amount: The percent added to each smaller class, but never past the size of the largest.
+            None or "full" raises each class to that size.
+        strict: Raise a `TrainingError` where the method cannot work at all. Otherwise SMOTE, or
+            no filter, is used instead, with a warning.
     """
     if method not in SAMPLERS:
         raise TrainingError(
@@ -50,12 +55,12 @@ def balance(
     resampling = Resampling(
         SAMPLERS[method], neighbours, clusters, filter_neighbours, seed, names, strict
     )
-    return Balanced(
-        *resampling.apply(x, y, _wanted_rows(np.bincount(y), amount)), resampling.warnings
-    )
+    x, y = resampling.apply(x, y, _wanted_rows(np.bincount(y), amount))
+    return Balanced(x, y, resampling.warnings)
 
 
 def _wanted_rows(counts: np.ndarray, amount: int | str | None) -> np.ndarray:
     if isinstance(amount, str | None):
         return np.full_like(counts, counts.max())
-    return np.minimum(counts + (counts * amount + 50) // 100, counts.max())
+    added = (counts * amount + 50) // 100  # rounded to the nearest row
+    return np.minimum(counts + added, counts.max())

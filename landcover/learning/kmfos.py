@@ -1,7 +1,7 @@
 """KMFOS: cluster-based over-sampling with filtering, for any number of classes.
 
-Gong, Jiang and Jiang (2019), IEEE Access 7, doi:10.1109/ACCESS.2019.2945858. The paper has two classes; here each
-smaller class is raised on its own.
+Gong, Jiang and Jiang (2019), IEEE Access 7, doi:10.1109/ACCESS.2019.2945858. The paper has two
+classes. Here, each smaller class is over-sampled separately.
 """
 
 from __future__ import annotations
@@ -20,18 +20,19 @@ from landcover.learning.noise_filters import CLNI, check_counts, dense
 
 
 def count_distinct(rows: np.ndarray) -> int:
+    """Count the different rows of a (rows, features) table."""
     return len({row.tobytes() for row in rows + 0.0})  # the sum turns −0 into 0
 
 
 def pair_counts(sizes: np.ndarray, n_new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every pair of clusters i < j, and the rows it gives: (nᵢ + nⱼ) / ((k − 1)·N⁺) · N.
+    """Return each pair of clusters i < j, and its number of new rows.
 
-    The shares are rounded by largest remainder, so that they add up to N, which is `n_new`.
+    That number is (nᵢ + nⱼ) / ((k − 1)·N⁺) · N, where n are the k `sizes`, N⁺ is their sum, and N
+    is `n_new`. The numbers are rounded by largest remainder, so that they add up to N.
     """
     first, second = np.triu_indices(len(sizes), 1)
-    counts, remainders = np.divmod(
-        (sizes[first] + sizes[second]) * n_new, (len(sizes) - 1) * sizes.sum()
-    )
+    numerators = (sizes[first] + sizes[second]) * n_new
+    counts, remainders = np.divmod(numerators, (len(sizes) - 1) * sizes.sum())
     counts[np.argsort(-remainders, kind="stable")[: n_new - counts.sum()]] += 1
     return first, second, counts
 
@@ -39,9 +40,10 @@ def pair_counts(sizes: np.ndarray, n_new: int) -> tuple[np.ndarray, np.ndarray, 
 class ClusterOverSampler(BaseOverSampler):
     """KMFOS without its filter (algorithm 1, steps 1 and 2).
 
-    K-means splits a class into `n_clusters` (the paper's k), or as many as it has distinct rows. A new row is
-    nⱼ/(nᵢ + nⱼ)·p + nᵢ/(nᵢ + nⱼ)·q, with p drawn from cluster i and q from cluster j, so it lies nearer the smaller
-    cluster. A class of one cluster is copied. The original rows come first in the result.
+    K-means splits a class into `n_clusters` (the paper's k), or as many as it has distinct rows.
+    A new row is nⱼ/(nᵢ + nⱼ)·p + nᵢ/(nᵢ + nⱼ)·q, with p drawn from cluster i and q from cluster j.
+    So it lies nearer to the smaller cluster. The rows of a class with one cluster are copied. The
+    original rows come first in the result.
     """
 
     def __init__(
@@ -55,26 +57,34 @@ class ClusterOverSampler(BaseOverSampler):
         check_counts(self, "n_clusters")
         random = check_random_state(self.random_state)
         x = dense(X)
-        rows, labels = [x], [y]
+        rows = [x]
+        labels = [y]
         for label, n_new in self.sampling_strategy_.items():
             if n_new:
                 new = self._new_rows(x[y == label].astype(np.float64), n_new, random)
-                rows.append((new if x.dtype.kind == "f" else new.round()).astype(x.dtype))
+                if x.dtype.kind != "f":
+                    new = new.round()
+                rows.append(new.astype(x.dtype))
                 labels.append(np.full(n_new, label, y.dtype))
         x = np.concatenate(rows)
-        return type(X)(x) if sparse.issparse(X) else x, np.concatenate(labels)
+        if sparse.issparse(X):
+            x = type(X)(x)
+        return x, np.concatenate(labels)
 
     def _new_rows(self, rows: np.ndarray, n_new: int, random: np.random.RandomState) -> np.ndarray:
         k = min(self.n_clusters, count_distinct(rows))
         with one_openmp_thread():
             cluster = KMeans(k, n_init=1, random_state=random).fit(rows).labels_
-        sizes = np.unique(cluster, return_counts=True)[1]
+        _, sizes = np.unique(cluster, return_counts=True)
         if len(sizes) == 1:
             return rows[random.randint(len(rows), size=n_new)]
-        by_cluster, starts = rows[np.argsort(cluster, kind="stable")], np.cumsum(sizes) - sizes
+        by_cluster = rows[np.argsort(cluster, kind="stable")]
+        starts = np.cumsum(sizes) - sizes
         first, second, counts = pair_counts(sizes, n_new)
-        i, j = np.repeat(first, counts), np.repeat(second, counts)
-        p, q = (by_cluster[starts[side] + random.randint(sizes[side])] for side in (i, j))
+        i = np.repeat(first, counts)
+        j = np.repeat(second, counts)
+        p = by_cluster[starts[i] + random.randint(sizes[i])]
+        q = by_cluster[starts[j] + random.randint(sizes[j])]
         return p + (sizes[i] / (sizes[i] + sizes[j]))[:, None] * (q - p)
 
 
@@ -124,9 +134,9 @@ class KMFOS(BaseSampler):
         self.random_state = random_state
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
-        grower = ClusterOverSampler(
+        over_sampler = ClusterOverSampler(
             sampling_strategy=self.sampling_strategy,
             n_clusters=self.n_clusters,
             random_state=self.random_state,
         )
-        return CLNI(n_neighbors=self.n_neighbors).fit_resample(*grower.fit_resample(X, y))
+        return CLNI(n_neighbors=self.n_neighbors).fit_resample(*over_sampler.fit_resample(X, y))

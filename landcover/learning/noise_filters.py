@@ -1,4 +1,4 @@
-"""Filters that remove rows whose class looks wrong, as imbalanced-learn samplers: CLNI, IPF and SMOTE with IPF."""
+"""Samplers for imbalanced-learn that remove rows whose class looks wrong: CLNI and IPF."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from landcover.learning.neighbours import nearest_others
 
 
 def check_counts(sampler: BaseSampler, *names: str) -> None:
+    """Raise an error unless the named parameters of `sampler` are positive whole numbers."""
     for name in names:
         check_scalar(getattr(sampler, name), name, Integral, min_val=1)
 
@@ -27,23 +28,27 @@ def dense(x: Any) -> np.ndarray:
 
 
 def spare_lost_classes(keep: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`keep` with every row restored of the classes that would vanish, and those classes."""
+    """Restore, in the mask `keep`, each class that would vanish. Also returns those classes."""
     lost = np.setdiff1d(y, y[keep])
     return keep | np.isin(y, lost), lost
 
 
 class _NoiseFilter(BaseCleaningSampler):
-    """After `fit_resample`, `sample_indices_` are the rows kept, and `spared_classes_` those left whole to survive."""
+    """The base of the noise filters.
+
+    After `fit_resample`, `sample_indices_` holds the rows that were kept. `spared_classes_` holds
+    the classes that were left unfiltered, because all their rows looked like noise.
+    """
 
     @abstractmethod
     def _find_noise(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """A flag for each row; `y` holds class indices."""
+        """Return a mask of the noisy rows. `y` holds class indices."""
 
     def _fit_resample(self, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
-        noise = self._find_noise(dense(X), np.unique(y, return_inverse=True)[1])
-        keep, self.spared_classes_ = spare_lost_classes(
-            ~(noise & np.isin(y, list(self.sampling_strategy_))), y
-        )
+        _, class_indices = np.unique(y, return_inverse=True)
+        noise = self._find_noise(dense(X), class_indices)
+        removed = noise & np.isin(y, list(self.sampling_strategy_))
+        keep, self.spared_classes_ = spare_lost_classes(~removed, y)
         self.sample_indices_ = np.flatnonzero(keep)
         return X[self.sample_indices_], y[self.sample_indices_]
 
@@ -54,10 +59,10 @@ class _NoiseFilter(BaseCleaningSampler):
 
 
 class CLNI(_NoiseFilter):
-    """Closest-list noise identification, as KMFOS uses it (Gong, Jiang and Jiang 2019, algorithm 1, step 3).
+    """Closest-list noise identification (Gong, Jiang and Jiang 2019, algorithm 1, step 3).
 
-    A row is noise when one other class outnumbers its own among its `n_neighbors` nearest rows. A tie keeps it.
-    All rows are judged at once, so the result does not depend on an order of removal.
+    A row is noise when one other class outnumbers its own among its `n_neighbors` nearest rows. A
+    tie keeps it. All rows are judged at once, so the result does not depend on an order of removal.
     """
 
     def __init__(self, *, sampling_strategy: Any = "all", n_neighbors: int = 15) -> None:
@@ -76,9 +81,10 @@ class CLNI(_NoiseFilter):
 class IPF(_NoiseFilter):
     """The iterative-partitioning filter of Khoshgoftaar and Rebours (2007), with majority voting.
 
-    Each round grows a tree on each of `n_partitions` parts of the rows, and removes the rows that most trees get
-    wrong. It ends after `patience` rounds in a row that each remove under `tolerance` of the original rows.
-    The trees are scikit-learn's, split by entropy with two rows a leaf, in place of C4.5.
+    Each round grows a tree on each of `n_partitions` parts of the rows, and removes the rows that
+    most trees get wrong. It ends after `patience` successive rounds that each remove less than
+    `tolerance` of the original rows. In place of C4.5, the trees are scikit-learn's, split by
+    entropy, with at least two rows in a leaf.
     """
 
     def __init__(
@@ -104,23 +110,26 @@ class IPF(_NoiseFilter):
         random = check_random_state(self.random_state)
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=random)
         x = x.astype(np.float32)
-        noise, quiet_rounds = np.zeros(len(y), bool), 0
+        noise = np.zeros(len(y), bool)
+        quiet_rounds = 0
         while quiet_rounds < self.patience and np.count_nonzero(~noise) >= self.n_partitions:
             rows = random.permutation(np.flatnonzero(~noise))
-            rows = rows[
-                np.argsort(y[rows], kind="stable")
-            ]  # dealt out class by class, so that parts are stratified
+            # Sorting by class makes the parts stratified.
+            rows = rows[np.argsort(y[rows], kind="stable")]
             parts = (rows[start :: self.n_partitions] for start in range(self.n_partitions))
             remaining = x[rows]
             errors = sum(tree.fit(x[part], y[part]).predict(remaining) != y[rows] for part in parts)
-            found = rows[errors > self.n_partitions / 2]
-            noise[found] = True
-            quiet_rounds = quiet_rounds + 1 if len(found) < self.tolerance * len(y) else 0
+            misclassified = rows[errors > self.n_partitions / 2]
+            noise[misclassified] = True
+            if len(misclassified) < self.tolerance * len(y):
+                quiet_rounds += 1
+            else:
+                quiet_rounds = 0
         return noise
 
 
 class SMOTEIPF(BaseSampler):
-    """SMOTE with `k_neighbors`, then `IPF` on all rows (Sáez, Luengo, Stefanowski and Herrera 2015)."""
+    """SMOTE followed by `IPF` on all rows (Sáez, Luengo, Stefanowski and Herrera 2015)."""
 
     _sampling_type = "over-sampling"
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # its two steps check their own

@@ -1,6 +1,7 @@
 """The steps behind `balance`, fitted to the size of each class.
 
-imbalanced-learn takes a fifth of a default run to load, so `samplers` is imported only for steps other than SMOTE.
+Loading imbalanced-learn takes a fifth of a default run. So `samplers` is imported only for steps
+other than SMOTE.
 """
 
 from __future__ import annotations
@@ -16,16 +17,22 @@ from landcover.core.summary import Detail
 from landcover.errors import TrainingError
 from landcover.learning.neighbours import nearest_others
 
-# Why a step can add nothing to a class. imbalanced-learn's own messages advise on options that we do not offer.
+# Why a step may add nothing to a class. imbalanced-learn's messages name options that we lack.
 _OBSTACLES = {
     "borderline": "none of its rows lies on a border with another class",
-    "adasyn": "it has no neighbours of another class, or needs so few rows that every share rounds to none",
+    "adasyn": (
+        "it has no neighbours of another class, "
+        "or needs so few rows that every share rounds to none"
+    ),
     "kmeans_smote": "no cluster holds enough distinct rows of it",
 }
 
 
 def smote(rows: np.ndarray, count: int, neighbours: int, seed: int) -> np.ndarray:
-    """`count` rows, each between one of `rows` and a neighbour, drawn as imbalanced-learn draws them."""
+    """Return `count` new rows, each on the line between one of `rows` and a neighbour of it.
+
+    The random draws are those of imbalanced-learn. With no `neighbours`, rows are copied.
+    """
     rng = np.random.RandomState(seed)
     nearest = nearest_others(rows, neighbours) if neighbours else np.arange(len(rows))[:, None]
     starts, ranks = np.divmod(rng.randint(nearest.size, size=count), nearest.shape[1])
@@ -35,6 +42,8 @@ def smote(rows: np.ndarray, count: int, neighbours: int, seed: int) -> np.ndarra
 
 @dataclass
 class Resampling:
+    """One run of a balancing method: over-sampling, then cleaning. See `balance` for the fields."""
+
     method: BalancingMethod
     neighbours: int
     clusters: int
@@ -62,30 +71,30 @@ class Resampling:
         self, step: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(y)
-        # Classes that need the same sampler share one call, which costs more than the sampling on small tables.
+        # Classes that need the same sampler share one call. On small tables, the call costs more
+        # than the sampling.
         calls: dict[tuple[str, int], dict[int, int]] = defaultdict(dict)
         parts = [(x, y)]
         for label, total in enumerate(wanted.tolist()):
             if not 0 < counts[label] < total:
                 continue
-            fitted, size = self._fit_to_class(step, x[y == label], label)
-            if fitted in _OBSTACLES:
-                if new := self._try_class(fitted, size, x, y, label, total):
+            class_step, size = self._fit_to_class(step, x[y == label], label)
+            if class_step in _OBSTACLES:
+                new = self._try_class(class_step, size, x, y, label, total)
+                if new:
                     parts.append(new)
                     continue
-                self._give_up(
-                    f"cannot raise {self._describe(label, counts[label])}: {_OBSTACLES[step]}",
-                    "SMOTE",
-                )
-                fitted = "smote"
-            calls[fitted, size][label] = total
-        parts += [self._new_rows(*call, x, y, totals) for call, totals in calls.items()]
-        return np.concatenate([part[0] for part in parts]), np.concatenate(
-            [part[1] for part in parts]
-        )
+                described = self._describe(label, counts[label])
+                self._give_up(f"cannot raise {described}: {_OBSTACLES[step]}", substitute="SMOTE")
+                class_step = "smote"
+            calls[class_step, size][label] = total
+        for (class_step, size), totals in calls.items():
+            parts.append(self._new_rows(class_step, size, x, y, totals))
+        x_parts, y_parts = zip(*parts, strict=True)
+        return np.concatenate(x_parts), np.concatenate(y_parts)
 
     def _fit_to_class(self, step: str, rows: np.ndarray, label: int) -> tuple[str, int]:
-        """The step that this class allows, and its number of neighbours or clusters."""
+        """Return the step that this class allows, and its number of neighbours or clusters."""
         if step == "random":
             return step, 0
         subject = f"{self.method.label}: {self._describe(label, len(rows))}"
@@ -93,10 +102,14 @@ class Resampling:
             from landcover.learning.kmfos import count_distinct
 
             distinct = count_distinct(rows)
-            asked, allowed, unit = self.clusters, distinct, "clusters"
+            asked = self.clusters
+            allowed = distinct
+            unit = "clusters"
         else:
             distinct = len(rows)
-            asked, allowed, unit = self.neighbours, distinct - 1, "neighbours"
+            asked = self.neighbours
+            allowed = distinct - 1
+            unit = "neighbours"
         if distinct == 1:
             self.warnings.append(
                 Detail(f"{subject} has one distinct row, so it was copied, with no {unit}.")
@@ -113,6 +126,7 @@ class Resampling:
     def _try_class(
         self, step: str, size: int, x: np.ndarray, y: np.ndarray, label: int, total: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return new rows and their classes that raise one class to `total`, or None on failure."""
         count = int(np.count_nonzero(y == label))
         try:
             with np.errstate(all="ignore"):
@@ -120,11 +134,11 @@ class Resampling:
         except (RuntimeError, ValueError):
             if step != "kmeans_smote" or size == 1:
                 return None
-            # It needs its neighbours within one cluster.
+            # K-Means SMOTE needs all the neighbours to lie in one cluster, so try with fewer.
             self.warnings.append(
                 Detail(
-                    f"{self.method.label}: {self._describe(label, count)} has no cluster that allows {size} "
-                    f"neighbours, so they were reduced to {size // 2}."
+                    f"{self.method.label}: {self._describe(label, count)} has no cluster that "
+                    f"allows {size} neighbours, so they were reduced to {size // 2}."
                 )
             )
             return self._try_class(step, size // 2, x, y, label, total)
@@ -146,16 +160,17 @@ class Resampling:
         return np.concatenate(made), np.repeat(list(counts), list(counts.values())).astype(y.dtype)
 
     def _clean(self, x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Which rows stay. `counts` are the classes' sizes before any row was added."""
-        labels, dense = np.unique(y, return_inverse=True)  # the hardness threshold indexes by class
-        if self.method.clean == "hardness" and np.bincount(dense).min() < 2:
-            label = labels[np.bincount(dense).argmin()]
+        """Return a mask of the rows that stay. `counts` are the classes' original sizes."""
+        # The hardness threshold needs class numbers with no gaps.
+        labels, class_indices = np.unique(y, return_inverse=True)
+        if self.method.clean == "hardness" and np.bincount(class_indices).min() < 2:
+            label = labels[np.bincount(class_indices).argmin()]
             self._give_up(f"cannot cross-validate {self._describe(label, 1)}", "No balancing")
             return np.ones(len(y), bool)
         from landcover.learning.samplers import kept_rows
 
         keep, spared = kept_rows(
-            str(self.method.clean), self.filter_neighbours, self.seed, x, dense
+            str(self.method.clean), self.filter_neighbours, self.seed, x, class_indices
         )
         for label in labels[spared]:
             self.warnings.append(

@@ -1,4 +1,4 @@
-"""The balancing steps that run on imbalanced-learn: its samplers, and ours that follow its interface."""
+"""The balancing steps that use imbalanced-learn's samplers, or ours with the same interface."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ def new_rows(
     y: np.ndarray,
     totals: dict[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that raise classes to their `totals`. `size` is the step's number of neighbours or clusters."""
+    """Return the new rows, and their classes, that raise each class in `totals` to its total.
+
+    `size` is the step's number of neighbours or clusters.
+    """
     shared = {"sampling_strategy": totals, "random_state": seed}
     match step:
         case "random":
@@ -32,8 +35,8 @@ def new_rows(
         case "adasyn":
             sampler = ADASYN(n_neighbors=size, **shared)
         case "kmeans_smote":
-            # The library asks for a cluster that the class dominates, which a rare class seldom has.
-            # Here a cluster serves if the class is at least as common in it as in the whole table.
+            # The library asks for a cluster that the class dominates, which a rare class seldom
+            # has. Here it is enough that the class is as common in it as in the whole table.
             sampler = KMeansSMOTE(
                 k_neighbors=size,
                 kmeans_estimator=min(clusters, len(y)),
@@ -49,7 +52,10 @@ def new_rows(
 def kept_rows(
     step: str, neighbours: int, seed: int, x: np.ndarray, y: np.ndarray
 ) -> tuple[np.ndarray, list[int]]:
-    """A mask of the rows that a noise filter keeps, and the classes left unfiltered. `y` skips no number."""
+    """Return a mask of the rows that a noise filter keeps, and the classes left unfiltered.
+
+    The class numbers in `y` must have no gaps.
+    """
     match step:
         case "enn":
             cleaner = EditedNearestNeighbours(

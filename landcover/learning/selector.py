@@ -142,7 +142,7 @@ class AloSelector(SelectorMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Search for the subset. Rows with one value in `groups` stay on one side of every fold."""
+        """Search for the subset. Rows with the same value in `groups` stay in one fold."""
         config = self._config()
         settings = config.search
         x, y = validate_data(
@@ -157,8 +157,11 @@ class AloSelector(SelectorMixin, BaseEstimator):
         if groups is not None:
             check_consistent_length(y, groups)
             groups = _numbered(column_or_1d(groups))
-        seed, groups = self._seed(), loosen_lone_groups(y, groups)
-        x, rows = Scaling.of(x)(x), subsample(y, groups, int(settings.max_rows), seed)
+        seed = self._seed()
+        groups = loosen_lone_groups(y, groups)
+        scaling = Scaling.of(x)
+        x = scaling(x)
+        rows = subsample(y, groups, int(settings.max_rows), seed)
         if len(rows) < len(y):
             warnings.warn(
                 f"The search uses max_rows={self.max_rows} of the {len(y)} rows.", stacklevel=2
@@ -171,29 +174,27 @@ class AloSelector(SelectorMixin, BaseEstimator):
             lambda x, y: self._balance(x, y, config, seed),
             seed,
         )
-        found = search(folds, settings, seed, effective_n_jobs(self.n_jobs), stage=None)
-        self.support_, self.frequency_, self.objective_ = (
-            found.support,
-            found.frequency,
-            found.objective,
-        )
-        self.history_, self.n_iter_ = found.history, len(found.history) - 1
-        self.n_evaluations_, self.stopped_by_ = found.evaluations, found.stopped_by
+        result = search(folds, settings, seed, effective_n_jobs(self.n_jobs), stage=None)
+        self.support_ = result.support
+        self.frequency_ = result.frequency
+        self.objective_ = result.objective
+        self.history_ = result.history
+        self.n_iter_ = len(result.history) - 1
+        self.n_evaluations_ = result.evaluations
+        self.stopped_by_ = result.stopped_by
         return self
 
     def _config(self) -> Config:
-        """The parameters, checked as the config's are. A bad one raises a ValueError that names it."""
+        """Check the parameters as a config. A bad one raises a ValueError that names it."""
         given = {
             name: value
             for name, value in self.get_params().items()
             if name in SearchSettings.model_fields
         }
         given |= {"stall": self.stall or 0, "max_features": self.max_features or 0}
-        method = (
-            "none"
-            if self.balancing is None or hasattr(self.balancing, "fit_resample")
-            else self.balancing
-        )
+        method = self.balancing
+        if method is None or hasattr(method, "fit_resample"):
+            method = "none"
         config = Config.model_validate(
             {"search": given, "balancing": {"method": method, "amount": self.amount}}
         )
@@ -212,7 +213,8 @@ class AloSelector(SelectorMixin, BaseEstimator):
             if sampler.get_params().get("random_state", seed) is None:
                 sampler.set_params(random_state=seed)
             return sampler.fit_resample(x, y)
-        return balance(x, y, **config.balancing.model_dump(), seed=seed)[:2]
+        balanced = balance(x, y, **config.balancing.model_dump(), seed=seed)
+        return balanced.x, balanced.y
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -220,12 +222,14 @@ class AloSelector(SelectorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.input_tags.allow_nan = True, True
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
 def _numbered(groups: np.ndarray) -> np.ndarray:
-    if (groups != groups).any():
+    if (groups != groups).any():  # only NaN differs from itself
         raise ValueError("groups has missing values. Give every row a group.")
-    return np.unique(groups, return_inverse=True)[1]
+    _, numbers = np.unique(groups, return_inverse=True)
+    return numbers

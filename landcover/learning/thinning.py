@@ -1,4 +1,4 @@
-"""Nearly the same SVM on fewer support vectors, since a map's time grows with their number."""
+"""Reducing an SVM's support vectors, since the time to make a map grows with their number."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from landcover.learning.svm import Svm
 
-# Squared distances, in the kernel's space, within which a vector counts as spanned by those that are kept.
+# A vector is dropped if its squared distance from the span of those kept, in the kernel's feature
+# space, is at most the slack. The largest slack that keeps the error small enough is used.
 _SLACKS = (0.4, 0.25, 0.15, 0.1, 0.04, 0.01)
 _RIDGE = 1e-6
 
@@ -22,7 +23,8 @@ THREAD_POOLS = ThreadpoolController()
 def thin(svm: Svm, error: float) -> Svm:
     """Drop vectors that others of their class nearly span, and refit the weights by projection.
 
-    For each pair of classes, the decisions on its support vectors move by at most `error`, as a root mean square.
+    For each pair of classes, the decision values at its support vectors change by at most `error`,
+    as a root mean square. If no vector can go within that, the SVM is returned as it is.
     """
     support = svm.support.astype(np.float64)
     blocks = [np.arange(start, end) for start, end in pairwise(svm.starts)]
@@ -39,19 +41,17 @@ def thin(svm: Svm, error: float) -> Svm:
         ]
         weights = np.zeros_like(svm.weights)
         for first, second in combinations(range(len(blocks)), 2):
-            few, every = np.r_[kept[first], kept[second]], np.r_[blocks[first], blocks[second]]
-            kernel, at = (
-                _kernel(support[few], support[every], svm.gamma),
-                np.searchsorted(every, few),
-            )
-            wanted = decisions[first][every, second] + decisions[second][every, first]
-            fitted = np.linalg.solve(kernel[:, at] + _RIDGE * np.eye(len(few)), wanted[at])
+            kept_rows = np.concatenate([kept[first], kept[second]])
+            all_rows = np.concatenate([blocks[first], blocks[second]])
+            kernel = _kernel(support[kept_rows], support[all_rows], svm.gamma)
+            at = np.searchsorted(all_rows, kept_rows)
+            wanted = decisions[first][all_rows, second] + decisions[second][all_rows, first]
+            fitted = np.linalg.solve(kernel[:, at] + _RIDGE * np.eye(len(kept_rows)), wanted[at])
             if np.mean((fitted @ kernel - wanted) ** 2) > error**2:
                 break
-            weights[kept[first], second], weights[kept[second], first] = np.split(
-                fitted, [len(kept[first])]
-            )
-        else:
+            weights[kept[first], second] = fitted[: len(kept[first])]
+            weights[kept[second], first] = fitted[len(kept[first]) :]
+        else:  # every pair of classes is within the error
             used = np.concatenate(kept)
             return replace(
                 svm,
@@ -63,7 +63,7 @@ def thin(svm: Svm, error: float) -> Svm:
 
 
 def _kernel(rows: np.ndarray, others: np.ndarray, gamma: float) -> np.ndarray:
-    """In place, since scikit-learn's `rbf_kernel` is slow to load and spends most of its time on checks."""
+    """Return the RBF kernel matrix. scikit-learn's is slow to load, and slowed by its checks."""
     powers = (2 * gamma * rows) @ others.T
     powers -= gamma * (rows**2).sum(1)[:, None]
     powers -= gamma * (others**2).sum(1)
@@ -71,6 +71,9 @@ def _kernel(rows: np.ndarray, others: np.ndarray, gamma: float) -> np.ndarray:
 
 
 def _rank(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Vectors in the order of a pivoted Cholesky factorisation, and what each adds to the span of those before."""
+    """Order vectors by a pivoted Cholesky factorisation.
+
+    Returns the order, and each vector's squared distance from the span of those before it.
+    """
     factor, pivots, rank, _ = dpstrf(kernel, tol=_SLACKS[-1])
     return pivots[:rank] - 1, factor.diagonal()[:rank] ** 2

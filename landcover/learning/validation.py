@@ -1,4 +1,4 @@
-"""Cross-validated kappa of an SVM on any subset of the features, and the tuning of its C and gamma."""
+"""Cross-validated kappa of an SVM on any subset of features, and the tuning of C and gamma."""
 
 from __future__ import annotations
 
@@ -26,7 +26,11 @@ class Evaluation(NamedTuple):
 
 
 class CrossValidation:
-    """Folds of standardised rows, with whole groups. Only the training side of a fold is balanced."""
+    """Cross-validation folds, prepared once so that many subsets of features can be scored.
+
+    `x` is (rows, features), standardised. Rows of one group stay in one fold. Only the training
+    rows of a fold are balanced.
+    """
 
     def __init__(
         self,
@@ -38,19 +42,23 @@ class CrossValidation:
         seed: int,
     ) -> None:
         y = np.unique(y, return_inverse=True)[1]
-        self.n_features, self._classes = x.shape[1], int(y.max()) + 1
+        self.n_features = x.shape[1]
+        self._classes = int(y.max()) + 1
         fold_of = assign_folds(y, groups, n_folds, seed)
-        blocks, truths = [], []
+        blocks: list[np.ndarray] = []
+        truths = []
         for fold in np.unique(fold_of):
             tested = fold_of == fold
             fit_x, fit_y = balancer(x[~tested], y[~tested])
-            blocks += [*(fit_x[fit_y == own] for own in range(self._classes)), x[tested]]
+            blocks.extend(fit_x[fit_y == label] for label in range(self._classes))
+            blocks.append(x[tested])
             truths.append(y[tested])
         self.n_folds = len(truths)
         self._columns, self._real, starts = lay_out(blocks)
-        self._layout = np.lib.stride_tricks.sliding_window_view(starts, self._classes + 2)[
-            :: self._classes + 1
-        ].copy()
+        # A row for each fold: where each of its blocks starts, and where the last one ends.
+        blocks_per_fold = self._classes + 1
+        windows = np.lib.stride_tricks.sliding_window_view(starts, blocks_per_fold + 1)
+        self._layout = windows[::blocks_per_fold].copy()
         self._truth = np.zeros(len(self._real), np.int64)
         for start, truth in zip(self._layout[:, -2], truths, strict=True):
             self._truth[start : start + len(truth)] = truth
@@ -62,35 +70,39 @@ class CrossValidation:
         cost: float,
         gamma: float,
         start: Evaluation | None = None,
-        bars: np.ndarray | None = None,
+        min_kappas: np.ndarray | None = None,
     ) -> Evaluation:
-        """Score the features at the indices `chosen`, giving up after a fold whose kappa is below its bar.
+        """Score the features at the indices `chosen`.
 
-        `gamma` is divided by the number of features. `start` is a finished evaluation whose C was at most `cost`.
+        `gamma` is divided by the number of features. `start` is a finished evaluation to
+        warm-start from, whose C was at most `cost`. `min_kappas` holds the lowest acceptable kappa
+        after each fold: below it, the remaining folds are skipped.
         """
         if not hasattr(self._scratch, "cache"):
-            # Kept between evaluations, since fresh memory costs more than the kernel rows that fill it.
+            # It is reused, since fresh memory costs more than the kernel rows that fill it.
             self._scratch.cache = np.empty(cache_size(self._layout[:, :-1]), np.float32)
-        weights = (
-            start.weights.copy()
-            if start
-            else np.zeros((len(self._real), self._classes), np.float32)
-        )
-        bars = np.full(self.n_folds, -np.inf) if bars is None else bars
-        settings = float(cost), gamma / len(chosen), TOLERANCE
-        folds = self._columns, self._real, self._truth, self._layout
-        return Evaluation(
-            _kernels.race(*folds, chosen, settings, bars, weights, self._scratch.cache), weights
-        )
+        if start:
+            weights = start.weights.copy()
+        else:
+            weights = np.zeros((len(self._real), self._classes), np.float32)
+        if min_kappas is None:
+            min_kappas = np.full(self.n_folds, -np.inf)
+        settings = (float(cost), gamma / len(chosen), TOLERANCE)
+        folds = (self._columns, self._real, self._truth, self._layout)
+        cache = self._scratch.cache
+        kappas = _kernels.cross_validate(*folds, chosen, settings, min_kappas, weights, cache)
+        return Evaluation(kappas, weights)
 
     def importance(self, chosen: np.ndarray, cost: float, gamma: float) -> np.ndarray:
-        """The kappa lost when each chosen feature is left out."""
-        whole = self.run(chosen, cost, gamma)
+        """Return the kappa that is lost when each chosen feature is left out."""
+        with_all = self.run(chosen, cost, gamma)
         if len(chosen) == 1:
-            return whole.kappas[-1:]
-        return whole.kappas[-1] - [
-            self.run(chosen[chosen != one], cost, gamma, whole).kappas[-1] for one in chosen
+            return with_all.kappas[-1:]
+        kappas_without = [
+            self.run(chosen[chosen != feature], cost, gamma, start=with_all).kappas[-1]
+            for feature in chosen
         ]
+        return with_all.kappas[-1] - kappas_without
 
 
 def tune(
@@ -100,13 +112,18 @@ def tune(
     gammas: Sequence[float],
     workers: int | None,
 ) -> tuple[float, float]:
-    """The pair with the best kappa, averaged with its neighbours on the grid, since one cell's is noisy."""
-    costs, gammas = sorted(costs), sorted(gammas)
+    """Return the best C and gamma by a grid search.
+
+    One cell's kappa is noisy, so it is first averaged with those of its neighbours on the grid.
+    """
+    costs = sorted(costs)
+    gammas = sorted(gammas)
     if len(costs) == len(gammas) == 1:
         return costs[0], gammas[0]
 
     def along_costs(gamma: float) -> list[float]:
-        kappas, evaluation = [], None
+        kappas = []
+        evaluation = None
         for cost in costs:
             evaluation = validation.run(chosen, cost, gamma, evaluation)
             kappas.append(evaluation.kappas[-1])
@@ -115,5 +132,5 @@ def tune(
     grid = np.pad(list(stream(along_costs, gammas, workers)), 1, "edge")
     grid = grid[:-2] + 2 * grid[1:-1] + grid[2:]
     grid = grid[:, :-2] + 2 * grid[:, 1:-1] + grid[:, 2:]
-    gamma, cost = np.unravel_index(grid.argmax(), grid.shape)
-    return costs[cost], gammas[gamma]
+    best_gamma, best_cost = np.unravel_index(grid.argmax(), grid.shape)
+    return costs[best_cost], gammas[best_gamma]

@@ -15,7 +15,9 @@ from landcover.report.page import render
 from landcover.study.methods import CLASSIFIERS
 from landcover.study.standings import ALPHA, MEASURES, RankTest, Standings, effect_level
 
-_INK, _FILL, _ACCENT = "#1d2521", "#bcdcc9", "#b4501a"
+_INK = "#1d2521"
+_FILL = "#bcdcc9"
+_ACCENT = "#b4501a"
 
 
 def score_text(value: float) -> str:
@@ -25,17 +27,19 @@ def score_text(value: float) -> str:
 def ranking_table(
     standings: Standings, labels: Mapping[str, str] | None = None
 ) -> tuple[list[str], list[list[str]]]:
-    """The header and rows of the ranking, with methods under their `labels` or else as a config names them."""
+    """Return the ranking's header and rows. Without `labels`, methods have their config names."""
     header = ["Method", "Mean rank", *(CLASSIFIERS[name] for name in standings.by_table)]
-    return header, [
-        [labels[method] if labels else method, number(mean_rank, 2), *map(score_text, means)]
-        for method, mean_rank, *means in standings.ranking.itertuples()
-    ]
+    rows = []
+    for method, mean_rank, *means in standings.ranking.itertuples():
+        label = labels[method] if labels else method
+        rows.append([label, number(mean_rank, 2), *map(score_text, means)])
+    return header, rows
 
 
 def comparison_page(
     standings: Standings, labels: Mapping[str, str], failures: pd.DataFrame, **context: Any
 ) -> str:
+    """Return the report as HTML. `context` holds the other values that its template shows."""
     reasons = failures.drop_duplicates(["table", "method", "repeat", "fold", "reason"])
     return render(
         "comparison.html",
@@ -51,31 +55,29 @@ def comparison_page(
 
 
 def _section(standings: Standings, classifier: str, labels: Mapping[str, str]) -> dict[str, Any]:
-    test, best, by_table = (
-        standings.tests.get(classifier),
-        standings.best(classifier),
-        standings.by_table[classifier],
-    )
+    """Return the table and the diagram of one classifier, for the template."""
+    test = standings.tests.get(classifier)
+    best = standings.best(classifier)
+    by_table = standings.by_table[classifier]
     scores = standings.scores[standings.scores["classifier"] == classifier]
     means = scores.groupby(["method", "table"])[list(MEASURES)].mean()
     header = ["Method", *MEASURES.values()]
     rows = {
-        m: [labels[m], *map(score_text, means.loc[m].mean(skipna=False))] for m in by_table.columns
+        method: [labels[method], *map(score_text, means.loc[method].mean(skipna=False))]
+        for method in by_table.columns
     }
     order = np.argsort(test.mean_ranks if test else -by_table.mean().to_numpy(), kind="stable")
     section = {"name": CLASSIFIERS[classifier], "test": test, "best": labels[best]}
     if test:
         header += ["Mean rank", "Cliff's delta"]
-        for (method, delta), mean_rank in zip(
-            standings.effects(classifier, best).items(), test.mean_ranks, strict=True
-        ):
-            effect = (
-                "" if method == best or np.isnan(delta) else f"{delta:.2f} ({effect_level(delta)})"
-            )
+        deltas = standings.effects(classifier, best)
+        for (method, delta), mean_rank in zip(deltas.items(), test.mean_ranks, strict=True):
+            effect = ""
+            if method != best and not np.isnan(delta):
+                effect = f"{delta:.2f} ({effect_level(delta)})"
             rows[method] += [number(mean_rank, 2), effect]
-        section["diagram"] = embed(
-            _critical_difference_diagram(test, [labels[m] for m in by_table.columns])
-        )
+        names = [labels[method] for method in by_table.columns]
+        section["diagram"] = embed(_critical_difference_diagram(test, names))
     return section | {
         "header": header,
         "rows": [rows[method] for method in by_table.columns[order]],
@@ -83,8 +85,9 @@ def _section(standings: Standings, classifier: str, labels: Mapping[str, str]) -
 
 
 def _box_plots(standings: Standings, labels: Mapping[str, str]) -> Figure:
-    """One panel a classifier. A box spans the tables, or the repeats where there is one table."""
-    methods, scores = standings.ranking.index, standings.scores
+    """Draw a panel for each classifier. A box spans the tables, or the repeats of a lone table."""
+    methods = standings.ranking.index
+    scores = standings.scores
     figure = Figure((10, 1 + 0.27 * len(methods)), layout="constrained")
     panels = figure.subplots(1, len(standings.by_table), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (classifier, values) in zip(panels, standings.by_table.items(), strict=True):
@@ -118,8 +121,9 @@ def _box_plots(standings: Standings, labels: Mapping[str, str]) -> Figure:
 
 
 def _critical_difference_diagram(test: RankTest, names: list[str]) -> Figure:
-    """Demšar's diagram: methods hang from an axis of mean rank, and bars join those that do not differ."""
-    count, spans = len(names), test.alike()
+    """Draw Demšar's diagram: methods on an axis of mean rank, with bars that join those alike."""
+    count = len(names)
+    spans = test.alike()
     first_line = 0.9 + 0.4 * len(spans)
     depth = first_line + (count + 1) // 2
     figure = Figure((10, 0.9 + 0.21 * depth))
@@ -131,12 +135,18 @@ def _critical_difference_diagram(test: RankTest, names: list[str]) -> Figure:
     axes.spines[["left", "right", "bottom"]].set_visible(False)
     line: dict[str, Any] = {"color": _INK, "linewidth": 0.8, "clip_on": False}
     for place, method in enumerate(np.argsort(test.mean_ranks, kind="stable")):
-        left, mean_rank = place < count / 2, test.mean_ranks[method]
-        level = first_line + (place if left else count - 1 - place)
-        edge = 1 - 0.02 * count if left else 1.02 * count
+        mean_rank = test.mean_ranks[method]
+        if place < count / 2:  # the better half is named on the left
+            level = first_line + place
+            edge = 1 - 0.02 * count
+            alignment = "right"
+        else:
+            level = first_line + (count - 1 - place)
+            edge = 1.02 * count
+            alignment = "left"
         axes.plot([mean_rank, mean_rank, edge], [0, level, level], **line)
         text = f" {names[method]} ({mean_rank:.2f}) "
-        axes.text(edge, level, text, ha="right" if left else "left", va="center", fontsize=9)
+        axes.text(edge, level, text, ha=alignment, va="center", fontsize=9)
     for index, span in enumerate(spans):
         level = 0.5 + 0.4 * index
         axes.plot(

@@ -14,12 +14,15 @@ _DOTS_PER_INCH = 160
 
 
 def as_plain(text: str) -> str:
-    """Users' text for a figure's label, with its dollar signs kept from starting mathtext."""
+    """Escape the dollar signs in users' text, which matplotlib would read as mathematics."""
     return text.replace("$", r"\$")
 
 
 def embed(figure: Figure) -> str:
-    """The figure as a PNG data URI. Pass users' text through `as_plain`, or set it with `parse_math=False`."""
+    """Return the figure as a PNG data URI.
+
+    Pass users' text in it through `as_plain`, or set it with `parse_math=False`.
+    """
     picture = io.BytesIO()
     with warnings.catch_warnings():
         # The page's own text shows names in scripts that matplotlib's font lacks.

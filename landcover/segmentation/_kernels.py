@@ -1,8 +1,10 @@
-"""Baatz-Schäpe merging in rounds: every pair of regions that are each other's cheapest neighbour merges at once.
+"""Numba kernels for Baatz-Schäpe region merging.
 
-Regions are numbered in the order of their first pixels, and each border is one edge from the lower number to the
-higher. Cropping keeps that order, and ties go by position on the ground, so a region's fate depends only on the
-pixels near it.
+In each round, all pairs of regions that are each other's cheapest neighbour merge at once.
+
+Regions are numbered in the order of their first pixels. Each border is one edge, from the lower
+number to the higher. Cropping keeps that order, and ties are broken by map position. So what
+happens to a region depends only on the pixels near it, and tiles agree where they overlap.
 """
 
 import numpy as np
@@ -24,19 +26,24 @@ from landcover._numba.lanes import (
 )
 from landcover.core.patch import BLOCK_BANDS, LANES, WEIGHT_LANE
 
-# Columns of a region's row. The box is held as -top, -left, bottom, right, so that the box of a union is a maximum.
-SIZE, PERIMETER, HETEROGENEITY, SALT, BOX, SPECTRA = 0, 1, 2, 3, 4, LANES
-# From SPECTRA on, each block of bands has its means, then its scatter (summed squared deviations). WEIGHT_LANE of the
-# means counts the pixels at which the block has data.
-SCATTER, BLOCK = LANES, 2 * LANES
-_BARRED = np.int64(2**63 - 1)
-_INFINITY_BITS = 0x7F800000
-_BATCH = 128
+# The columns of a region's row. HASH is a hash of its first pixel's position, for breaking ties.
+# BOX starts four columns, -top, -left, bottom and right, so that the box of a union is a maximum.
+SIZE, PERIMETER, HETEROGENEITY, HASH, BOX = range(5)
+SPECTRA = LANES
+# From SPECTRA on, each block of bands has its means and then its scatter (summed squared
+# deviations). WEIGHT_LANE of the means counts the pixels at which the block has data.
+SCATTER = LANES
+BLOCK = 2 * LANES
+# The columns of an edge: its two regions, and the length of their border in pixels.
+_LOWER, _HIGHER, _LENGTH = range(3)
+_BARRED = np.int64(2**63 - 1)  # the key of a merge that is not allowed
+_INFINITY_BITS = 0x7F800000  # of a float32
+_BATCH = 128  # edges, few enough to stay in the first-level cache
 
 
 @inlined
 def _row_width(blocks: tuple) -> int:
-    """A tuple's length is part of its type, so each number of blocks is compiled with constant offsets."""
+    """Return the length of a region's row. It is a constant, since a tuple's length is one."""
     return SPECTRA + BLOCK * len(blocks)
 
 
@@ -49,10 +56,13 @@ def _unite(
     shared: Vector,
     weights: tuple,
 ) -> tuple:
-    """For 16 pairs of regions, given by where their rows start: what the union of each pair would be.
+    """Work out the unions of 16 pairs of regions, without merging them.
 
-    Returns its heterogeneity, the cost of making it, the size of its smaller part and the longer side of its box.
+    `first` and `second` hold where the regions' rows start, and `shared` the lengths of their
+    borders. Returns each union's heterogeneity, the cost of making it, the size of its smaller
+    part and the longer side of its bounding box.
     """
+    colour_weight, compactness_weight, smoothness_weight = weights
     size_a, perimeter_a, heterogeneity_a, _, top_a, left_a, bottom_a, right_a = gather(
         regions, first, SIZE
     )
@@ -63,53 +73,47 @@ def _unite(
     colour = fill16(0)  # the sum over bands of pixels × deviation
     for block in range(len(blocks)):
         at = SPECTRA + block * BLOCK
-        means_a, means_b = gather(regions, first, at), gather(regions, second, at)
-        scatter_a, scatter_b = (
-            gather(regions, first, at + SCATTER),
-            gather(regions, second, at + SCATTER),
-        )
-        seen, product = (
-            means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE],
-            means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE],
-        )
+        means_a = gather(regions, first, at)
+        means_b = gather(regions, second, at)
+        scatter_a = gather(regions, first, at + SCATTER)
+        scatter_b = gather(regions, second, at + SCATTER)
+        pixels = means_a[WEIGHT_LANE] + means_b[WEIGHT_LANE]
+        product = means_a[WEIGHT_LANE] * means_b[WEIGHT_LANE]
         for band in range(BLOCK_BANDS):
             step = means_a[band] - means_b[band]
-            colour += root((scatter_a[band] + scatter_b[band]) * seen + step * step * product)
-    height, width = (
-        greater(top_a, top_b) + greater(bottom_a, bottom_b),
-        greater(left_a, left_b) + greater(right_a, right_b),
-    )
-    shape = (perimeter_a + perimeter_b - shared * 2) * (
-        root(size) * weights[1] + size * weights[2] / ((height + width) * 2)
-    )
-    heterogeneity = colour * weights[0] + shape
-    return (
-        heterogeneity,
-        heterogeneity - (heterogeneity_a + heterogeneity_b),
-        lesser(size_a, size_b),
-        greater(height, width),
-    )
+            colour += root((scatter_a[band] + scatter_b[band]) * pixels + step * step * product)
+    height = greater(top_a, top_b) + greater(bottom_a, bottom_b)
+    width = greater(left_a, left_b) + greater(right_a, right_b)
+    perimeter = perimeter_a + perimeter_b - shared * 2
+    compactness = root(size) * compactness_weight
+    smoothness = size * smoothness_weight / ((height + width) * 2)
+    shape = perimeter * (compactness + smoothness)
+    heterogeneity = colour * colour_weight + shape
+    cost = heterogeneity - (heterogeneity_a + heterogeneity_b)
+    return heterogeneity, cost, lesser(size_a, size_b), greater(height, width)
 
 
 @inlined
 def _absorb(
     blocks: tuple, regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float
 ) -> None:
+    """Merge region `b` into region `a`. `shared` is the length of their border."""
     row_width = _row_width(blocks)
     for block in range(len(blocks)):
         at = SPECTRA + block * BLOCK
-        own, other = a * row_width + at, b * row_width + at
-        seen_a, seen_b = regions[a, at + WEIGHT_LANE], regions[b, at + WEIGHT_LANE]
-        share, step = (
-            seen_b / max(seen_a + seen_b, np.float32(1)),
-            load8(regions, other) - load8(regions, own),
-        )
-        scatter = load8(regions, own + SCATTER) + load8(regions, other + SCATTER)
-        store(regions, own + SCATTER, scatter + step * step * (seen_a * share))
-        store(regions, own, load8(regions, own) + step * share)
-        regions[a, at + WEIGHT_LANE] = seen_a + seen_b
+        start_a = a * row_width + at
+        start_b = b * row_width + at
+        pixels_a = regions[a, at + WEIGHT_LANE]
+        pixels_b = regions[b, at + WEIGHT_LANE]
+        share = pixels_b / max(pixels_a + pixels_b, np.float32(1))
+        step = load8(regions, start_b) - load8(regions, start_a)
+        scatter = load8(regions, start_a + SCATTER) + load8(regions, start_b + SCATTER)
+        store(regions, start_a + SCATTER, scatter + step * step * (pixels_a * share))
+        store(regions, start_a, load8(regions, start_a) + step * share)
+        regions[a, at + WEIGHT_LANE] = pixels_a + pixels_b
     regions[a, PERIMETER] += regions[b, PERIMETER] - (shared + shared)
-    regions[a, SIZE], regions[a, HETEROGENEITY] = regions[a, SIZE] + regions[b, SIZE], heterogeneity
+    regions[a, SIZE] += regions[b, SIZE]
+    regions[a, HETEROGENEITY] = heterogeneity
     for side in range(BOX, SPECTRA):
         regions[a, side] = max(regions[a, side], regions[b, side])
 
@@ -127,7 +131,9 @@ def seed_regions(
 ) -> tuple:
     """Make each valid pixel a region. Returns the numbers of regions and edges."""
     height, width = valid.shape
-    row_width, salts = _row_width(blocks), regions.view(np.uint32)
+    _, compactness_weight, smoothness_weight = weights
+    row_width = _row_width(blocks)
+    hashes = regions.view(np.uint32)
     count = edge_count = 0
     for row in range(height):
         for col in range(width):
@@ -137,32 +143,28 @@ def seed_regions(
             labels[row, col] = count
             for block in range(len(blocks)):
                 at = count * row_width + SPECTRA + block * BLOCK
-                store(
-                    regions,
-                    at,
-                    load8(blocks[block], (row * width + col) * LANES) * load8(gains, block * LANES),
-                )
+                spectrum = load8(blocks[block], (row * width + col) * LANES)
+                store(regions, at, spectrum * load8(gains, block * LANES))
                 store(regions, at + SCATTER, fill8(0))
-            regions[count, SIZE], regions[count, PERIMETER] = 1, 4
-            regions[count, HETEROGENEITY] = 4 * weights[1] + weights[2]
+            regions[count, SIZE] = 1
+            regions[count, PERIMETER] = 4
+            regions[count, HETEROGENEITY] = 4 * compactness_weight + smoothness_weight
             mixed = ((row + origin[0]) * 0x9E3779B1 + (col + origin[1]) * 0x85EBCA77) & 0xFFFFFFFF
             mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF
-            salts[count, SALT] = (mixed ^ (mixed >> 12)) * 0x297A2D39 >> 7
-            regions[count, BOX], regions[count, BOX + 1] = -row, -col
-            regions[count, BOX + 2], regions[count, BOX + 3] = row + 1, col + 1
+            hashes[count, HASH] = (mixed ^ (mixed >> 12)) * 0x297A2D39 >> 7
+            regions[count, BOX] = -row
+            regions[count, BOX + 1] = -col
+            regions[count, BOX + 2] = row + 1
+            regions[count, BOX + 3] = col + 1
             if row and valid[row - 1, col]:
-                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = (
-                    labels[row - 1, col],
-                    count,
-                    1,
-                )
+                edges[edge_count, _LOWER] = labels[row - 1, col]
+                edges[edge_count, _HIGHER] = count
+                edges[edge_count, _LENGTH] = 1
                 edge_count += 1
             if col and valid[row, col - 1]:
-                edges[edge_count, 0], edges[edge_count, 1], edges[edge_count, 2] = (
-                    count - 1,
-                    count,
-                    1,
-                )
+                edges[edge_count, _LOWER] = count - 1
+                edges[edge_count, _HIGHER] = count
+                edges[edge_count, _LENGTH] = 1
                 edge_count += 1
             count += 1
     return count, edge_count
@@ -177,126 +179,164 @@ def merge_cheapest(
     limits: tuple,
     keys: np.ndarray,
     best: np.ndarray,
-    into: np.ndarray,
+    new_numbers: np.ndarray,
 ) -> int:
-    """One round of merging. `into` gets each region's new number; returns how many regions are left."""
+    """Do one round of merging, and return how many regions are left.
+
+    `new_numbers` receives each region's new number. `keys` and `best` are scratch arrays.
+    """
     threshold, min_size, max_side = limits
-    row_width, salts = _row_width(blocks), regions.view(np.uint32)
+    row_width = _row_width(blocks)
+    hashes = regions.view(np.uint32)
     for region in range(len(regions)):
-        best[region], into[region] = _BARRED - 1, region
-    # Edges go in batches small enough to stay in the first-level cache.
-    first, second, numbers = (
-        np.zeros(_BATCH, np.int64),
-        np.zeros(_BATCH, np.int64),
-        np.zeros(_BATCH, np.float32),
-    )
+        best[region] = _BARRED - 1
+        new_numbers[region] = region
+
+    # Give each edge a key that sorts by cost, and find the lowest key of each region.
+    first = np.zeros(_BATCH, np.int64)
+    second = np.zeros(_BATCH, np.int64)
+    numbers = np.zeros(_BATCH, np.float32)  # border lengths, which are then replaced by costs
     bits = numbers.view(np.int32)
     for start in range(0, len(edges), _BATCH):
         batch = edges[start : start + _BATCH]
         for edge in range(len(batch)):
-            first[edge], second[edge] = batch[edge, 0] * row_width, batch[edge, 1] * row_width
-            numbers[edge] = batch[edge, 2]
+            first[edge] = batch[edge, _LOWER] * row_width
+            second[edge] = batch[edge, _HIGHER] * row_width
+            numbers[edge] = batch[edge, _LENGTH]
         for at in range(0, len(batch), 16):
             _, cost, smaller, side = _unite(
                 blocks, regions, first[at:], second[at:], load16(numbers, at), weights
             )
-            allowed = where_above(
-                min_size, smaller, cost, where_above(threshold, cost, cost, np.inf)
-            )
-            store(numbers, at, where_above(side, max_side, np.inf, allowed))
+            # A merge that is not allowed costs infinity.
+            cost_if_cheap = where_above(threshold, cost, cost, np.inf)
+            cost_if_allowed = where_above(min_size, smaller, cost, cost_if_cheap)
+            store(numbers, at, where_above(side, max_side, np.inf, cost_if_allowed))
         for edge in range(len(batch)):
-            a, b, cost_bits = (
-                np.uint32(batch[edge, 0]),
-                np.uint32(batch[edge, 1]),
-                np.int64(bits[edge]),
-            )
-            # One integer that sorts by cost and then by a hash of the two places on the ground.
-            key = (cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)) << 32 | np.int64(
-                salts[a, SALT] ^ salts[b, SALT]
-            )
-            key = _BARRED if cost_bits == _INFINITY_BITS else key
-            keys[np.uint64(start + edge)], best[a], best[b] = (
-                key,
-                min(best[a], key),
-                min(best[b], key),
-            )
-    # Gathering the mutual choices first keeps unpredictable branches out of the loops.
+            a = np.uint32(batch[edge, _LOWER])
+            b = np.uint32(batch[edge, _HIGHER])
+            cost_bits = np.int64(bits[edge])
+            # With the bits of negative costs flipped, the integers sort as the floats do.
+            sortable_cost = cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)
+            key = sortable_cost << 32 | np.int64(hashes[a, HASH] ^ hashes[b, HASH])
+            if cost_bits == _INFINITY_BITS:
+                key = _BARRED
+            keys[np.uint64(start + edge)] = key
+            best[a] = min(best[a], key)
+            best[b] = min(best[b], key)
+
+    # List, at the start of `keys`, the edges that are the best of both their regions. Listing them
+    # first keeps unpredictable branches out of the loops.
     pairs = 0
     for edge in range(len(edges)):
-        key, keys[pairs] = keys[edge], edge
-        pairs += (key == best[np.uint32(edges[edge, 0])]) & (key == best[np.uint32(edges[edge, 1])])
+        key = keys[edge]
+        keys[pairs] = edge
+        best_of_lower = key == best[np.uint32(edges[edge, _LOWER])]
+        best_of_higher = key == best[np.uint32(edges[edge, _HIGHER])]
+        pairs += best_of_lower & best_of_higher
+
+    # Merge those pairs, 16 at a time.
     for start in range(0, pairs, 16):
         chosen = keys[start : min(start + 16, pairs)]
         for lane, edge in enumerate(chosen):
-            first[lane], second[lane] = edges[edge, 0] * row_width, edges[edge, 1] * row_width
-            numbers[lane] = edges[edge, 2]
-        store(numbers, 16, _unite(blocks, regions, first, second, load16(numbers, 0), weights)[0])
+            first[lane] = edges[edge, _LOWER] * row_width
+            second[lane] = edges[edge, _HIGHER] * row_width
+            numbers[lane] = edges[edge, _LENGTH]
+        heterogeneity, _, _, _ = _unite(blocks, regions, first, second, load16(numbers, 0), weights)
+        store(numbers, 16, heterogeneity)
         for lane, edge in enumerate(chosen):
-            a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-            if (
-                best[a] != _BARRED and best[b] != _BARRED
-            ):  # or else two edges of one region had the very same key
-                best[a], best[b], into[b] = _BARRED, _BARRED, a
+            a = np.uint32(edges[edge, _LOWER])
+            b = np.uint32(edges[edge, _HIGHER])
+            # Two edges of a region may have the same key, but it merges only once in a round.
+            if best[a] != _BARRED and best[b] != _BARRED:
+                best[a] = _BARRED
+                best[b] = _BARRED
+                new_numbers[b] = a
                 _absorb(blocks, regions, a, b, numbers[lane], numbers[16 + lane])
+
+    # Move the remaining regions to the front, and renumber.
     count = 0
     for region in range(len(regions)):
         for part in range(0, row_width, LANES):
             store(regions, count * row_width + part, load8(regions, region * row_width + part))
-        target = np.uint32(into[region])
-        into[region] = count
-        into[region] = into[target]
+        # The target is the region itself, or else the earlier region that absorbed it.
+        target = np.uint32(new_numbers[region])
+        new_numbers[region] = count
+        new_numbers[region] = new_numbers[target]
         count += target == region
     return count
 
 
 @kernel
 def rejoin_edges(
-    edges: np.ndarray, into: np.ndarray, count: int, spare: np.ndarray, ends: np.ndarray
+    edges: np.ndarray, new_numbers: np.ndarray, count: int, spare: np.ndarray, ends: np.ndarray
 ) -> int:
-    """Renumber the edges, and join those that now lie between the same two regions. Returns how many are left."""
+    """Renumber the edges and join those between the same two regions. Returns how many are left.
+
+    `count` is the number of regions. `spare` and `ends` are scratch arrays.
+    """
+    # Renumber, and drop the edges that now lie inside a region.
     ends[: count + 1] = 0
     kept = 0
     for edge in range(len(edges)):
-        a, b = into[np.uint32(edges[edge, 0])], into[np.uint32(edges[edge, 1])]
-        edges[kept, 0], edges[kept, 1], edges[kept, 2] = min(a, b), max(a, b), edges[edge, 2]
+        a = new_numbers[np.uint32(edges[edge, _LOWER])]
+        b = new_numbers[np.uint32(edges[edge, _HIGHER])]
+        length = edges[edge, _LENGTH]
+        edges[kept, _LOWER] = min(a, b)
+        edges[kept, _HIGHER] = max(a, b)
+        edges[kept, _LENGTH] = length
         ends[np.uint32(min(a, b) + 1)] += a != b
         kept += a != b
+
+    # Sort the edges into `spare` by their lower region, with a counting sort.
     for region in range(count):
         ends[region + 1] += ends[region]
     for edge in range(kept):
-        a = np.uint32(edges[edge, 0])
-        place = np.uint32(ends[a])
-        spare[place, 0], spare[place, 1], spare[place, 2] = a, edges[edge, 1], edges[edge, 2]
+        a = np.uint32(edges[edge, _LOWER])
+        position = np.uint32(ends[a])
+        spare[position, _LOWER] = a
+        spare[position, _HIGHER] = edges[edge, _HIGHER]
+        spare[position, _LENGTH] = edges[edge, _LENGTH]
         ends[a] += 1
-    # The edges are now sorted by lower region, so one is a repeat if its higher region was seen in the same run.
+
+    # In a run of edges with one lower region, an edge is a repeat if its higher region was seen.
     last_seen = ends
     last_seen[:count] = -1
-    joined, run_start, run = 0, 0, -1
+    joined = 0
+    run_start = 0
+    run_region = -1
     for edge in range(kept):
-        a, b = spare[edge, 0], np.uint32(spare[edge, 1])
-        run_start, run = run_start if a == run else joined, a
+        a = spare[edge, _LOWER]
+        b = np.uint32(spare[edge, _HIGHER])
+        run_start = run_start if a == run_region else joined
+        run_region = a
         repeat = last_seen[b] >= run_start
-        place = np.uint32(last_seen[b] if repeat else joined)
-        edges[joined, 0], edges[joined, 1], edges[joined, 2] = a, b, 0
-        edges[place, 2] += spare[edge, 2]
-        last_seen[b] = place
+        position = np.uint32(last_seen[b] if repeat else joined)
+        edges[joined, _LOWER] = a
+        edges[joined, _HIGHER] = b
+        edges[joined, _LENGTH] = 0
+        edges[position, _LENGTH] += spare[edge, _LENGTH]
+        last_seen[b] = position
         joined += not repeat
     return joined
 
 
 @kernel
 def label_connected(marks: np.ndarray, labels: np.ndarray) -> int:
-    """Number the 4-connected patches of equal, non-negative marks in the order of their first pixels."""
+    """Label the 4-connected areas of equal, non-negative marks. Returns how many there are.
+
+    The method is union-find, and the root of an area is its first pixel.
+    """
     height, width = marks.shape
-    marked, parent = marks.reshape(-1), labels.reshape(-1)
+    marked = marks.reshape(-1)
+    parent = labels.reshape(-1)
     for row in range(height):
         for col in range(width):
             pixel = row * width + col
-            parent[pixel] = (
-                parent[pixel - 1] if col and marked[pixel - 1] == marked[pixel] else pixel
-            )
+            joins_left = col > 0 and marked[pixel - 1] == marked[pixel]
+            parent[pixel] = parent[pixel - 1] if joins_left else pixel
             if row and marked[pixel - width] == marked[pixel]:
-                a, b = pixel, pixel - width
+                a = pixel
+                b = pixel - width
                 while parent[a] != a:
                     a = parent[a]
                 while parent[b] != b:
@@ -318,13 +358,14 @@ def label_connected(marks: np.ndarray, labels: np.ndarray) -> int:
 def claim_objects(
     labels: np.ndarray, free: np.ndarray, core: tuple, last_id: int, ids: np.ndarray
 ) -> np.ndarray:
-    """Write new ids over the free objects that touch the core. Returns their labels, in the order of their ids."""
+    """Give new ids to the `free` objects that touch the `core` window, and write them into `ids`.
+
+    The ids follow `last_id`. Returns the labels of these objects, in the order of their ids.
+    """
     top, left, bottom, right = core
-    id_of, claimed, count = (
-        np.zeros(labels.max() + 2, np.uint32),
-        np.empty(labels.max() + 1, np.int64),
-        0,
-    )
+    id_of = np.zeros(labels.max() + 2, np.uint32)
+    claimed = np.empty(labels.max() + 1, np.int64)
+    count = 0
     for row in range(top, bottom):
         for col in range(left, right):
             label = labels[row, col]

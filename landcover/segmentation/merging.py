@@ -10,7 +10,7 @@ import numpy as np
 from landcover.core.patch import LANES, WEIGHT_LANE, in_lanes
 from landcover.segmentation import _kernels
 
-_LARGEST_KEPT = 500_000  # pixels
+_LARGEST_KEPT = 500_000  # pixels; the workspace of a larger patch is not kept for reuse
 _kept = threading.local()
 
 
@@ -27,61 +27,71 @@ def merge_regions(
     max_side: int,
     origin: tuple[int, int] = (0, 0),
 ) -> np.ndarray:
-    """Label the objects of a patch's `blocks` of bands, from 0 in raster order; -1 where not `valid`.
+    """Merge pixels into objects, and return their int32 (rows, cols) labels.
 
-    Two neighbours merge when each is the other's cheapest and the cost, on bands multiplied by `gains`, is below
-    `scale` squared. A region under `min_size` pixels merges at any cost. `rounds` and `max_side`, the longest side
-    of an object's box, bound how far a pixel's influence reaches. `origin` places the first pixel on the ground.
-    Each block has its own gains, and adds to the cost only over the pixels at which it has data.
+    Labels count from 0 in raster order, and are -1 where a pixel is not `valid`. Two neighbouring
+    regions merge when each is the other's cheapest choice and the cost is below `scale` squared.
+
+    Args:
+        blocks: Blocks of bands from a `Patch`. A block adds to the cost only where it has data.
+        gains: For each block, the factors by which its bands are multiplied.
+        shape: The weight of shape against colour, from 0 to 1.
+        compactness: The weight of compactness against smoothness, from 0 to 1.
+        rounds: The most rounds of merging.
+        min_size: A region with fewer pixels merges at any cost.
+        max_side: The longest side of an object's bounding box, in pixels. With `rounds`, it limits
+            how far a pixel's influence reaches.
+        origin: The `Grid.ground_origin` of the first pixel, which is used to break ties.
     """
     lane_gains = np.array([in_lanes(block_gains) for block_gains in gains])
-    if any(block.shape != (*valid.shape, LANES) for block in blocks) or lane_gains.shape != (
-        len(blocks),
-        LANES,
-    ):
-        raise ValueError(
-            f"Each block must be {(*valid.shape, LANES)} and have a gain for each band."
-        )
+    block_shape = (*valid.shape, LANES)
+    blocks_fit = all(block.shape == block_shape for block in blocks)
+    if not blocks_fit or lane_gains.shape != (len(blocks), LANES):
+        raise ValueError(f"Each block must be {block_shape} and have a gain for each band.")
     lane_gains[:, WEIGHT_LANE] = 1
-    weights = tuple(map(np.float32, (1 - shape, shape * compactness, shape * (1 - compactness))))
-    limits = tuple(map(np.float32, (scale**2, min_size, max_side)))
-    pixels = np.count_nonzero(valid)
-    labels = np.empty(valid.shape, np.int32)
-    regions, edges, spare, best = _workspace(
-        int(pixels), _kernels.SPECTRA + _kernels.BLOCK * len(blocks)
+    weights = (
+        np.float32(1 - shape),  # colour
+        np.float32(shape * compactness),  # compactness
+        np.float32(shape * (1 - compactness)),  # smoothness
     )
+    limits = (np.float32(scale**2), np.float32(min_size), np.float32(max_side))
+    pixels = int(np.count_nonzero(valid))
+    labels = np.empty(valid.shape, np.int32)
+    row_width = _kernels.SPECTRA + _kernels.BLOCK * len(blocks)
+    regions, edges, spare, best = _workspace(pixels, row_width)
     keys = spare.reshape(-1).view(np.int64)
     count, edge_count = _kernels.seed_regions(
         blocks, valid, lane_gains, origin, weights, labels, regions, edges
     )
     renumberings = []
     for _ in range(rounds):
-        into = np.empty(count, np.int32)
+        new_numbers = np.empty(count, np.int32)
         count = _kernels.merge_cheapest(
-            blocks, regions[:count], edges[:edge_count], weights, limits, keys, best, into
+            blocks, regions[:count], edges[:edge_count], weights, limits, keys, best, new_numbers
         )
-        if count == len(into):
+        if count == len(new_numbers):  # nothing merged
             break
         edge_count = _kernels.rejoin_edges(
-            edges[:edge_count], into, count, spare, best.view(np.int32)
+            edges[:edge_count], new_numbers, count, spare, best.view(np.int32)
         )
-        renumberings.append(into)
+        renumberings.append(new_numbers)
     final = np.arange(count, dtype=np.int32)
-    for into in reversed(renumberings):
-        final = final.take(into)
+    for new_numbers in reversed(renumberings):
+        final = final.take(new_numbers)
+    # The label -1 picks the entry that is appended, and so stays -1.
     return np.append(final, np.int32(-1)).take(labels)
 
 
 def _workspace(pixels: int, row_width: int) -> tuple[np.ndarray, ...]:
-    """Regions, edges, spare edges and best keys. A thread keeps them: fresh memory costs a tenth of the time."""
+    """Return scratch arrays for regions, edges, spare edges and each region's best key.
+
+    Each thread reuses its arrays, since fresh memory costs a tenth of the time.
+    """
     arrays = getattr(_kept, "arrays", None)
     if arrays is None or len(arrays[0]) < pixels or arrays[0].shape[1] != row_width:
         edges, spare = np.empty((2, 2 * pixels, 3), np.int32)
-        arrays = (
-            np.empty((pixels, row_width), np.float32),
-            edges,
-            spare,
-            np.empty(pixels + 1, np.int64),
-        )
+        regions = np.empty((pixels, row_width), np.float32)
+        best = np.empty(pixels + 1, np.int64)
+        arrays = (regions, edges, spare, best)
         _kept.arrays = arrays if pixels <= _LARGEST_KEPT else None
     return arrays

@@ -1,4 +1,7 @@
-"""Finished pieces of a long run, kept so that it can resume. SQLite undoes a write that was cut short."""
+"""The finished trials of a study, kept so that it can resume.
+
+The file is an SQLite database, so a write that is interrupted does no damage.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +18,15 @@ FORMAT_VERSION = 1
 
 
 class Journal:
+    """JSON values, stored by key."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def get(self, key: str) -> Any:
         """The value stored under `key`, or None."""
         row = self._database.execute("SELECT value FROM finished WHERE key = ?", (key,)).fetchone()
-        return row and json.loads(row[0])
+        return json.loads(row[0]) if row else None
 
     def put(self, key: str, value: Any) -> None:
         self._database.execute(
@@ -42,12 +47,14 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 database.executescript(
                     f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; "
-                    "CREATE TABLE IF NOT EXISTS finished (key TEXT PRIMARY KEY, value TEXT NOT NULL); COMMIT;"
+                    "CREATE TABLE IF NOT EXISTS finished "
+                    "(key TEXT PRIMARY KEY, value TEXT NOT NULL); COMMIT;"
                 )
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version != FORMAT_VERSION:
                 raise OutputError(
-                    f"{path} holds saved progress in format {version}, not {FORMAT_VERSION}. {remedy}"
+                    f"{path} holds saved progress in format {version}, not {FORMAT_VERSION}. "
+                    f"{remedy}"
                 )
             yield Journal(database)
     except (sqlite3.Error, json.JSONDecodeError) as error:

@@ -35,7 +35,7 @@ _ENSEMBLE_MEMBERS = 10
 
 
 class Entrant(NamedTuple):
-    """One row of the ranking: a method with one setting, or with several that inner folds choose from."""
+    """One row of the ranking: a method with one setting, or with several to choose from."""
 
     method: str
     settings: tuple[dict[str, int], ...]
@@ -53,7 +53,11 @@ class Entrant(NamedTuple):
 def list_entrants(
     methods: Sequence[str], grid: Mapping[str, Sequence[int]], choose: bool
 ) -> list[Entrant]:
-    """Each method over its part of `grid`: as one entrant if inner folds are to `choose`, or else one a setting."""
+    """List each method with the combinations of its parameters' values in `grid`.
+
+    If inner folds are to `choose` among them, a method is one entrant. Otherwise each combination
+    is an entrant of its own.
+    """
     entrants = []
     for method in methods:
         keys = METHODS[method].parameters
@@ -72,15 +76,17 @@ def list_entrants(
 def fit_classifier(
     name: str, method: str, x: np.ndarray, y: np.ndarray, old_defaults: bool, seed: int
 ) -> Any:
-    """Fit with scikit-learn's defaults, or with those of its version 0.19, which the KMFOS paper used."""
+    """Fit the classifier `name`, with the weights or the ensemble that `method` asks for.
+
+    `old_defaults` uses the defaults of scikit-learn 0.19, as the KMFOS paper did.
+    """
     classifier = _classifier(name, old_defaults, len(np.unique(y)), seed)
     if method == "cost_sensitive":
         return classifier.fit(x, y, sample_weight=compute_sample_weight("balanced", y))
     if method not in ("balanced_bagging", "rusboost"):
         return classifier.fit(x, y)
-    if (
-        name == "random_forest"
-    ):  # the members share the trees out, so the ensemble is as large as one forest
+    if name == "random_forest":
+        # The members share the trees, so that the ensemble is as large as one forest.
         classifier.set_params(n_estimators=classifier.n_estimators // _ENSEMBLE_MEMBERS)
     if method == "rusboost":
         return RUSBoostClassifier(
@@ -105,9 +111,8 @@ def _classifier(name: str, old_defaults: bool, n_classes: int, seed: int) -> Any
             return RandomForestClassifier(10 if old_defaults else 100, random_state=seed)
         case "svm":
             return SVC(gamma="auto" if old_defaults else "scale")
-        case "logistic_regression" if (
-            old_defaults and n_classes == 2
-        ):  # liblinear now takes two classes only
+        # liblinear, the old default, now takes two classes only.
+        case "logistic_regression" if old_defaults and n_classes == 2:
             return LogisticRegression(solver="liblinear", random_state=seed)
         case "logistic_regression":
             return LogisticRegression(max_iter=1000)
@@ -116,7 +121,10 @@ def _classifier(name: str, old_defaults: bool, n_classes: int, seed: int) -> Any
 
 
 class _Boostable(ClassifierMixin, BaseEstimator):
-    """Rescales weights to a mean of 1. Boosting's add up to 1, which would shrink an SVM's or a regression's C."""
+    """A classifier whose sample weights are rescaled to a mean of 1.
+
+    The weights in boosting add up to 1, which would shrink the C of an SVM or a regression.
+    """
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

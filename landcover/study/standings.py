@@ -1,4 +1,7 @@
-"""The study's measures and what they add up to: Friedman's test, Nemenyi's difference (Demšar 2006), Cliff's delta."""
+"""The measures of a study, and the ranking of its methods.
+
+The tests are Friedman's and Nemenyi's (Demšar 2006), and the effect size is Cliff's delta.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,9 @@ MEASURES = {
 
 
 def measure(confusion: Confusion, positive: int | None) -> dict[str, float]:
-    """Each of `MEASURES`. The first three set `positive` against the rest, or with None average over all classes.
+    """Return each of `MEASURES`.
 
+    The first three are those of the class `positive`, or with None their means over all classes.
     `bal` is 1 − √((1 − recall)² + false-alarm rate²) / √2 (Gong, Jiang and Jiang 2019, eq. 3).
     """
     recall = confusion.producers
@@ -43,7 +47,7 @@ _EFFECT_LEVELS = ("negligible", "small", "medium", "large")
 
 
 def rank(scores: np.ndarray) -> np.ndarray:
-    """Ranks along the last axis, 1 for the highest score. Ties share their mean rank, and NaN comes last."""
+    """Rank along the last axis, with 1 for the highest. Ties share a mean rank, and NaN is last."""
     # Rounding keeps equal scores tied that were summed in another order.
     return stats.rankdata(np.where(np.isnan(scores), np.inf, -scores.round(12)), axis=-1)
 
@@ -63,22 +67,30 @@ class RankTest:
 
     @classmethod
     def of(cls, scores: np.ndarray) -> RankTest:
-        """Friedman's test on `scores` (tables, methods), corrected for ties. Unlike scipy's, it takes two methods."""
+        """Run Friedman's test on `scores`, (tables, methods), with the correction for ties.
+
+        Unlike scipy's, it also works with only two methods.
+        """
         n_tables, n_methods = scores.shape
         ranks = rank(scores)
         centred = ranks - (n_methods + 1) / 2
         spread = (centred**2).sum()
-        statistic = (
-            float((n_methods - 1) * (centred.sum(axis=0) ** 2).sum() / spread) if spread else 0.0
-        )
+        statistic = 0.0
+        if spread:
+            statistic = float((n_methods - 1) * (centred.sum(axis=0) ** 2).sum() / spread)
         p_value = float(stats.chi2.sf(statistic, n_methods - 1))
         return cls(ranks.mean(axis=0), statistic, p_value, critical_difference(n_methods, n_tables))
 
     def alike(self) -> list[tuple[float, float]]:
-        """The spans of mean rank within which no two methods differ; one span if Friedman's test finds nothing."""
+        """Return the spans of mean rank within which no two methods differ significantly.
+
+        If Friedman's test is not significant, one span covers all methods.
+        """
         ranks = np.sort(self.mean_ranks)
         reach = self.critical_difference if self.p_value < ALPHA else np.inf
-        ends, starts = np.unique(np.searchsorted(ranks, ranks + reach) - 1, return_index=True)
+        last_within_reach = np.searchsorted(ranks, ranks + reach) - 1
+        # Of the spans with the same end, the one that starts first holds the others.
+        ends, starts = np.unique(last_within_reach, return_index=True)
         return [
             (ranks[start], ranks[end])
             for start, end in zip(starts, ends, strict=True)
@@ -87,37 +99,44 @@ class RankTest:
 
 
 def cliffs_delta(first: np.ndarray, second: np.ndarray) -> float:
-    """How often a value of `first` exceeds one of `second`, less how often it falls short. NaNs are left out."""
+    """Return how often a value of `first` exceeds one of `second`, minus how often it is less.
+
+    Both are shares of all pairs. NaNs are left out.
+    """
     signs = np.sign(np.subtract.outer(first, second).round(12))
     return np.nan if np.isnan(signs).all() else float(np.nanmean(signs))
 
 
 def effect_level(delta: float) -> str:
+    """Name the size of a Cliff's delta, from "negligible" to "large"."""
     return _EFFECT_LEVELS[bisect_right(_EFFECT_BOUNDS, abs(delta))]
 
 
 @dataclass(frozen=True, eq=False)
 class Standings:
-    """`scores` has a row for each table, method, classifier and repeat, with NaN where a fold of it failed."""
+    """The scores of a study, and the ranking of its methods by `measure`.
+
+    `scores` has a row for each table, method, classifier and repeat, with NaN where a fold failed.
+    """
 
     scores: pd.DataFrame
     measure: str
 
     @cached_property
     def by_table(self) -> dict[str, pd.DataFrame]:
-        """For each classifier, the mean of the whole repeats: a row for each table and a column for each method."""
-        return {
-            str(classifier): scores.groupby(["table", "method"], sort=False)[self.measure]
-            .mean()
-            .unstack(sort=False)
-            for classifier, scores in self.scores.groupby("classifier", sort=False)
-        }
+        """For each classifier, the (tables, methods) mean scores of the complete repeats."""
+        by_classifier = {}
+        for classifier, scores in self.scores.groupby("classifier", sort=False):
+            means = scores.groupby(["table", "method"], sort=False)[self.measure].mean()
+            by_classifier[str(classifier)] = means.unstack(sort=False)
+        return by_classifier
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """Methods, best first: the `mean_rank` over tables and classifiers, then each classifier's mean score.
+        """The methods, best first, with their `mean_rank` and each classifier's mean score.
 
-        Where a method has no score on some table it ranks last there, and its mean, being of other tables, is NaN.
+        The rank is a mean over tables and classifiers. A method with no score on some table ranks
+        last there. Its mean score is then NaN, since it could not be compared with the others.
         """
         ranking = pd.DataFrame(
             {name: means.mean(skipna=False) for name, means in self.by_table.items()}
@@ -135,6 +154,7 @@ class Standings:
         }
 
     def best(self, classifier: str) -> str:
+        """Return the method with the best mean rank for one classifier."""
         means = self.by_table[classifier]
         return str(means.columns[np.argmin(rank(means.to_numpy()).mean(axis=0))])
 

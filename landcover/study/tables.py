@@ -22,6 +22,8 @@ MAX_SVM_ROWS = 200_000  # once balanced; one fit on more takes hours, and a stud
 
 @dataclass(frozen=True, eq=False)
 class StudyTable:
+    """A labelled table, with its positive class and its folds."""
+
     name: str
     samples: Samples
     positive: int | None  # None averages over all classes
@@ -34,10 +36,13 @@ class StudyTable:
     @cached_property
     def digest(self) -> str:
         samples = self.samples
-        parts = [samples.x, samples.y] + ([] if samples.groups is None else [samples.groups])
+        parts = [samples.x, samples.y]
+        if samples.groups is not None:
+            parts.append(samples.groups)
         return digest_of([digest_of(part.tobytes()) for part in parts], samples.classes)
 
     def score(self, predicted: np.ndarray) -> dict[str, float]:
+        """Return the study's measures for a prediction of every row."""
         return measure(
             Confusion.of(predicted, self.samples.y, len(self.samples.classes)), self.positive
         )
@@ -46,17 +51,21 @@ class StudyTable:
 def prepare_table(
     name: str, samples: Samples, positive: Sequence[str], config: Config
 ) -> StudyTable:
-    settings, counts = config.compare, np.bincount(samples.y)
-    if "svm" in settings.classifiers and counts.max() * len(counts) > MAX_SVM_ROWS:
+    """Check that a table can be studied, find its positive class, and draw its folds."""
+    settings = config.compare
+    counts = np.bincount(samples.y)
+    balanced_rows = counts.max() * len(counts)
+    if "svm" in settings.classifiers and balanced_rows > MAX_SVM_ROWS:
         raise InputError(
-            f"The table {name} would have {counts.max() * len(counts):,} rows once balanced, past the SVM's limit of "
-            f"{MAX_SVM_ROWS:,}. Use a sample of its rows, or leave svm out of compare.classifiers."
+            f"The table {name} would have {balanced_rows:,} rows once balanced, "
+            f"past the SVM's limit of {MAX_SVM_ROWS:,}. "
+            "Use a sample of its rows, or leave svm out of compare.classifiers."
         )
-    if np.count_nonzero(_places_by_class(samples) > 1) < 2:
+    if np.count_nonzero(_groups_by_class(samples) > 1) < 2:
         unit = "rows" if samples.groups is None else "groups"
         raise InputError(
-            f"The table {name} cannot be cross-validated: two of its classes need at least two {unit} each. "
-            f"Add more {unit}."
+            f"The table {name} cannot be cross-validated: "
+            f"two of its classes need at least two {unit} each. Add more {unit}."
         )
     seeds = (derive_seed(config.seed, repeat) for repeat in range(settings.repeats))
     folds = (assign_folds(samples.y, samples.groups, settings.folds, seed) for seed in seeds)
@@ -64,32 +73,34 @@ def prepare_table(
     return StudyTable(name, samples, _find_positive(name, samples, positive), numbered)
 
 
-def _places_by_class(samples: Samples) -> np.ndarray:
+def _groups_by_class(samples: Samples) -> np.ndarray:
     """For each class, its number of groups, or of rows where there are no groups."""
-    return (
-        np.bincount(samples.y)
-        if samples.groups is None
-        else count_groups(samples.y, samples.groups)
-    )
+    if samples.groups is None:
+        return np.bincount(samples.y)
+    return count_groups(samples.y, samples.groups)
 
 
 def _find_positive(name: str, samples: Samples, wanted: Sequence[str]) -> int | None:
     classes = samples.classes
-    if not wanted:  # the rarer of two classes, and of equals the later, such as 1 or "yes"
-        return 1 - int(np.bincount(samples.y)[::-1].argmin()) if len(classes) == 2 else None
-    found = [
-        index for index, label in enumerate(classes) if name_key(label) in map(name_key, wanted)
-    ]
-    if len(found) != 1:
+    if not wanted:
+        if len(classes) != 2:
+            return None
+        # Take the rarer class. Of equals take the later, such as 1 or "yes".
+        first_count, second_count = np.bincount(samples.y)
+        return 0 if first_count < second_count else 1
+    wanted_keys = {name_key(label) for label in wanted}
+    matches = [index for index, label in enumerate(classes) if name_key(label) in wanted_keys]
+    if len(matches) != 1:
         raise InputError(
-            f"{Option('positive')} must name one class of each table, but names {len(found) or 'none'} "
-            f"of {name}, whose classes "
-            f"are {listed(classes)}. Repeat {Option('positive')} if the tables spell the class differently."
+            f"{Option('positive')} must name one class of each table, "
+            f"but names {len(matches) or 'none'} of {name}, whose classes are {listed(classes)}. "
+            f"Repeat {Option('positive')} if the tables spell the class differently."
         )
-    return found[0]
+    return matches[0]
 
 
 def describe_table(table: StudyTable) -> dict[str, object]:
+    """Return how a table was read and split, for the summary and the report."""
     samples = table.samples
     return {
         "table": table.name,
@@ -104,24 +115,30 @@ def describe_table(table: StudyTable) -> dict[str, object]:
 
 
 def table_warnings(table: StudyTable, n_folds: int) -> list[str]:
-    samples, warnings = table.samples, list(table.samples.warnings)
+    """Return the reader's warnings, and those about too few rows or groups for `n_folds`."""
+    samples = table.samples
+    warnings = list(samples.warnings)
     unit = "row" if samples.groups is None else "group"
     if table.n_folds < n_folds:
         warnings.append(
-            f"The table {table.name} has too few {unit}s for {n_folds} folds, so it has {table.n_folds}."
+            f"The table {table.name} has too few {unit}s for {n_folds} folds, "
+            f"so it has {table.n_folds}."
         )
-    if lone := [samples.classes[index] for index in np.flatnonzero(_places_by_class(samples) == 1)]:
+    lone = [samples.classes[index] for index in np.flatnonzero(_groups_by_class(samples) == 1)]
+    if lone:
         warnings.append(
-            f"The table {table.name} has only one {unit} of {listed(lone)}, so no method can find it when it is held "
-            f"out. Add more {unit}s."
+            f"The table {table.name} has only one {unit} of {listed(lone)}, "
+            f"so no method can find it when it is held out. Add more {unit}s."
         )
     return warnings
 
 
 def derive_seed(*numbers: int) -> int:
+    """Mix several numbers into one random seed."""
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
 def digest_of(*parts: object) -> str:
+    """Return the SHA-256 of some bytes, or of the `repr` of other values."""
     content = parts[0] if isinstance(parts[0], bytes) else repr(parts).encode()
     return hashlib.sha256(content).hexdigest()

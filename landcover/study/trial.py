@@ -22,7 +22,10 @@ from landcover.study.methods import CLASSIFIERS, Entrant, fit_classifier
 
 @dataclass(frozen=True)
 class Protocol:
-    """Everything besides the table, the fold and the method that a trial's outcome depends on."""
+    """All that a trial's result depends on, besides the table, the fold and the method.
+
+    Its `repr` is part of each key in the journal, so a new name or field makes studies start again.
+    """
 
     classifiers: tuple[str, ...]
     amount: int | None = None
@@ -33,7 +36,7 @@ class Protocol:
 
 @dataclass
 class TrialResult:
-    """By classifier: the class predicted for each test row, or why there is none; and the setting chosen."""
+    """For each classifier: the class of each test row or why it failed, and the setting chosen."""
 
     predictions: dict[str, list[int]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
@@ -43,7 +46,7 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Trial:
-    """One method on one fold. The test rows' classes are left out, so they cannot leak into any choice."""
+    """One method on one fold. It lacks the test rows' classes, so they cannot leak into it."""
 
     entrant: Entrant
     protocol: Protocol
@@ -55,28 +58,36 @@ class Trial:
     seed: int
 
     def run(self, score: Callable[[np.ndarray, np.ndarray], float]) -> TrialResult:
-        """`score(predicted, true)` judges the settings on inner folds, where the entrant has several."""
-        settings, classifiers = self.entrant.settings, self.protocol.classifiers
+        """Predict the test rows with every classifier.
+
+        If the entrant has several settings, each classifier uses the one with the best
+        `score(predicted, true)` on inner folds.
+        """
+        settings = self.entrant.settings
+        classifiers = self.protocol.classifiers
         if len(settings) == 1:
             return self._predict(settings[0], classifiers)
-        best = np.array([self._inner_scores(setting, score) for setting in settings]).argmax(axis=0)
+        inner_scores = np.array([self._inner_scores(setting, score) for setting in settings])
+        best = inner_scores.argmax(axis=0)  # a setting for each classifier
         outcome = TrialResult()
         for index in np.unique(best):
-            served = [
+            choosers = [
                 name for name, choice in zip(classifiers, best, strict=True) if choice == index
             ]
-            part = self._predict(settings[index], served)
+            part = self._predict(settings[index], choosers)
             outcome.predictions |= part.predictions
             outcome.failures |= part.failures
-            outcome.chosen |= dict.fromkeys(served, settings[index])
+            outcome.chosen |= dict.fromkeys(choosers, settings[index])
             outcome.notes += part.notes
         return outcome
 
     def _inner_scores(
         self, setting: dict[str, int], score: Callable[[np.ndarray, np.ndarray], float]
     ) -> list[float]:
-        """For each classifier, the score of its pooled predictions, or −∞ if it failed on any inner fold."""
-        x, y, classifiers = self.train_x, self.train_y, self.protocol.classifiers
+        """Score each classifier's pooled predictions, with −∞ if it failed on any inner fold."""
+        x = self.train_x
+        y = self.train_y
+        classifiers = self.protocol.classifiers
         folds = assign_folds(y, self.train_groups, self.protocol.inner_folds, self.seed)
         pooled = {name: np.full(len(y), -1) for name in classifiers}
         for fold in np.unique(folds):
@@ -119,7 +130,7 @@ class Trial:
     def _prepare(
         self, setting: dict[str, int]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
-        """The resampled training rows, their classes, the test rows on the same scale, and the sampler's warnings."""
+        """Return the balanced training rows, their classes, the scaled test rows, and warnings."""
         if len(np.unique(self.train_y)) < 2:
             raise TrainingError("The training rows of this fold hold fewer than two classes.")
         scaling = make_pipeline(

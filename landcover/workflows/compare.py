@@ -31,7 +31,10 @@ from landcover.study.standings import MEASURES, Standings
 from landcover.study.tables import describe_table, prepare_table, table_warnings
 from landcover.study.trial import Protocol
 
-SCORES, FAILURES, REPORT, PROGRESS = "scores.csv", "failures.csv", "report.html", "progress.sqlite"
+SCORES = "scores.csv"
+FAILURES = "failures.csv"
+REPORT = "report.html"
+PROGRESS = "progress.sqlite"
 
 TableSource: TypeAlias = Path | str | pd.DataFrame
 
@@ -43,9 +46,8 @@ class Comparison(Result):
     standings: Standings  # with `scores`, `ranking` and `tests`
     tables: pd.DataFrame  # how each table was read and split
     failures: pd.DataFrame  # a row for each fold and classifier with no prediction, and the reason
-    reductions: (
-        pd.DataFrame
-    )  # for each table and method, what was reduced to fit, and on how many folds
+    # For each table and method: what was reduced to fit a small class, and on how many folds.
+    reductions: pd.DataFrame
     choices: pd.DataFrame  # how often inner folds chose each setting
     labels: dict[str, str]  # each method's name in prose
     resumed: int  # trials taken from an earlier run
@@ -53,26 +55,20 @@ class Comparison(Result):
 
     def _figures(self) -> dict[str, Any]:
         standings = self.standings
-        tests = {
-            classifier: {
+        tests = {}
+        for classifier, test in standings.tests.items():
+            methods = standings.by_table[classifier].columns
+            tests[classifier] = {
                 "statistic": test.statistic,
                 "p_value": test.p_value,
                 "critical_difference": test.critical_difference,
-                "mean_ranks": dict(
-                    zip(
-                        standings.by_table[classifier].columns,
-                        test.mean_ranks.tolist(),
-                        strict=True,
-                    )
-                ),
+                "mean_ranks": dict(zip(methods, test.mean_ranks.tolist(), strict=True)),
             }
-            for classifier, test in standings.tests.items()
-        }
+        # Going through pandas' JSON turns NaN into null.
+        ranking = json.loads(standings.ranking.reset_index().to_json(orient="records"))
         return {
             "measure": standings.measure,
-            "ranking": json.loads(
-                standings.ranking.reset_index().to_json(orient="records")
-            ),  # NaN becomes null
+            "ranking": ranking,
             "tests": tests,
             "tables": self.tables.to_dict("records"),
             "failures": len(self.failures),
@@ -85,18 +81,17 @@ class Comparison(Result):
 
         standings = self.standings
         for table in self.tables.to_dict("records"):
-            folds = f"{table['folds']} folds" + (
-                f" of {table['groups']:,} whole groups" if table["groups"] else ""
-            )
-            sought = (
-                f"positive class {table['positive']}"
-                if table["positive"]
-                else f"{len(table['classes'])} classes"
-            )
-            yield f"{table['table']}: {table['rows']:,} rows, {table['features']} features, {sought}, {folds}"
-            if dropped := ", ".join(
-                f"{name} ({reason})" for name, reason in table["dropped"].items()
-            ):
+            folds = f"{table['folds']} folds"
+            if table["groups"]:
+                folds += f" of {table['groups']:,} whole groups"
+            if table["positive"]:
+                classes = f"positive class {table['positive']}"
+            else:
+                classes = f"{len(table['classes'])} classes"
+            size = f"{table['rows']:,} rows, {table['features']} features"
+            yield f"{table['table']}: {size}, {classes}, {folds}"
+            dropped = ", ".join(f"{name} ({reason})" for name, reason in table["dropped"].items())
+            if dropped:
                 yield f"  left out: {dropped}"
         if self.resumed:
             yield f"Trials taken from an earlier run: {self.resumed:,}"
@@ -105,7 +100,8 @@ class Comparison(Result):
         for classifier, test in standings.tests.items():
             yield (
                 f"{CLASSIFIERS[classifier]}: {standings.best(classifier)} ranks first; "
-                f"Friedman p = {test.p_value:.2g}, critical difference {test.critical_difference:.2f}"
+                f"Friedman p = {test.p_value:.2g}, "
+                f"critical difference {test.critical_difference:.2f}"
             )
 
 
@@ -118,13 +114,19 @@ def compare(
     positive: str | Sequence[str] = (),
     overwrite: bool = False,
 ) -> Comparison:
-    """Score every method with every classifier on repeated folds of `tables`, which a mapping can name.
+    """Score every balancing method with every classifier, on repeated folds of `tables`.
 
-    `positive` names the class to detect, or one for each way that the tables spell it. With `output`, that folder
-    gets the scores, the report, and the progress from which an interrupted run resumes.
+    Args:
+        tables: Files or data frames. A mapping gives them names.
+        target: The column that holds the class.
+        output: A folder for the scores, the report, and the progress from which an interrupted
+            run resumes.
+        positive: The class to detect, or one name for each way that the tables spell it.
     """
-    config, timings = config or Config(), Timings()
-    settings, sources = config.compare, _name_sources(tables)
+    config = config or Config()
+    timings = Timings()
+    settings = config.compare
+    sources = _name_sources(tables)
     if output:
         inputs = [source for source in sources.values() if isinstance(source, Path)]
         check_outputs([output / SCORES, output / FAILURES, output / REPORT], inputs, overwrite)
@@ -146,31 +148,31 @@ def compare(
         for repeat, folds in enumerate(table.folds)
         for fold in range(folds.max() + 1)
     ]
-    amount = None if settings.amount == "full" else settings.amount
     protocol = Protocol(
-        tuple(settings.classifiers),
-        amount,
-        settings.standardise,
-        settings.old_defaults,
-        settings.inner_folds,
+        classifiers=tuple(settings.classifiers),
+        amount=None if settings.amount == "full" else settings.amount,
+        standardise=settings.standardise,
+        old_defaults=settings.old_defaults,
+        inner_folds=settings.inner_folds,
     )
-    with timings.stage("trials"), open_journal(output and output / PROGRESS) as journal:
-        outcomes, resumed = TrialRunner(
-            protocol, settings.measure, config.seed, config.workers
-        ).run(slots, journal)
+    runner = TrialRunner(protocol, settings.measure, config.seed, config.workers)
+    journal_path = output / PROGRESS if output else None
+    with timings.stage("trials"), open_journal(journal_path) as journal:
+        outcomes, resumed = runner.run(slots, journal)
 
     trials = list(zip(slots, outcomes, strict=True))
-    failures, notes = list_failures(trials), list_notes(trials)
+    failures = list_failures(trials)
+    notes = list_notes(trials)
     warnings = [warning for table in studied for warning in table_warnings(table, settings.folds)]
     comparison = Comparison(
-        Standings(score_repeats(trials, settings.classifiers), settings.measure),
-        pd.DataFrame(map(describe_table, studied)),
-        failures,
-        notes,
-        count_choices(trials),
-        {entrant.name: entrant.label for entrant in entrants},
-        resumed,
-        timings,
+        standings=Standings(score_repeats(trials, settings.classifiers), settings.measure),
+        tables=pd.DataFrame([describe_table(table) for table in studied]),
+        failures=failures,
+        reductions=notes,
+        choices=count_choices(trials),
+        labels={entrant.name: entrant.label for entrant in entrants},
+        resumed=resumed,
+        timings=timings,
         warnings=warnings + _trial_warnings(failures, notes),
         written={"scores": output / SCORES, "report": output / REPORT} if output else {},
     )
@@ -197,7 +199,8 @@ def _name_sources(
         for n, source in enumerate(sources, 1)
     ]
     files = [source.resolve() for source in sources if isinstance(source, Path)]
-    if twice := [str(file) for file in files if files.count(file) > 1]:
+    twice = [str(file) for file in files if files.count(file) > 1]
+    if twice:
         raise InputError(
             f"{twice[0]} is given twice, which would count it twice in the ranking. Give it once."
         )
@@ -217,8 +220,8 @@ def _trial_warnings(failures: pd.DataFrame, notes: pd.DataFrame) -> list[str]:
         )
     if len(notes):
         warnings.append(
-            f"Some fits on {listed(notes['table'].unique())} came with notes, which the report lists. "
-            f"The first: {notes['note'].iloc[0]}"
+            f"Some fits on {listed(notes['table'].unique())} came with notes, "
+            f"which the report lists. The first: {notes['note'].iloc[0]}"
         )
     return warnings
 

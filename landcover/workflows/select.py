@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError
 from landcover.io.tables.samples import Samples
 from landcover.learning.alo import Search
+from landcover.learning.classifier import Classifier
 from landcover.training.fitting import Learner
 from landcover.training.labelling import Votes
 from landcover.training.recipe import Recipe
@@ -24,7 +25,11 @@ from landcover.training.scoring import finite, hold_out
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Result):
-    """The `selected` columns, the `search`, and held-out matrices: `confusion` and `on_all_features`."""
+    """The result of `select`: the `selected` columns, and the `search` that chose them.
+
+    `confusion` is the held-out confusion matrix of the subset, and `on_all_features` is that of
+    all the columns.
+    """
 
     columns: list[str]
     search: Search
@@ -37,6 +42,7 @@ class Selection(Result):
 
     @property
     def selected(self) -> list[str]:
+        """The names of the chosen columns."""
         return [
             name for name, chosen in zip(self.columns, self.search.support, strict=True) if chosen
         ]
@@ -68,81 +74,94 @@ class Selection(Result):
             if kept or share >= 0.1
         ]
         yield Table(["Feature", "Chosen", "Among the antlions"], rows, text_columns=2)
-        yield f"Chose {len(self.selected)} of {len(ranked)} features, after {search.evaluations:,} evaluations."
+        yield (
+            f"Chose {len(self.selected)} of {len(ranked)} features, "
+            f"after {search.evaluations:,} evaluations."
+        )
         if self.confusion and self.on_all_features:
-            subset, whole = self.confusion.kappa, self.on_all_features.kappa
-            yield f"Held-out kappa: {subset:.3f} with the subset, {whole:.3f} with all features."
+            yield (
+                f"Held-out kappa: {self.confusion.kappa:.3f} with the subset, "
+                f"{self.on_all_features.kappa:.3f} with all features."
+            )
         yield self.score_method
 
 
+class _Score(NamedTuple):
+    """The held-out confusion matrices, if there are any, and a sentence on how they were made."""
+
+    method: str
+    on_subset: Confusion | None = None
+    on_all_features: Confusion | None = None
+    warnings: Sequence[str] = ()
+
+
 def select(samples: Samples, config: Config, test: Samples | None = None) -> Selection:
-    """Search all rows. The score comes from `test` if there is one, and else from outer folds."""
+    """Search for features on all rows, and score them on `test`, or else on outer folds."""
     if not config.search.enabled:
         raise ConfigError(
             "`select` runs the search, but search.enabled is false. Leave that setting out."
         )
     config = settle(config, hand_picked=False)
-    timings, learner = (
-        Timings(),
-        Learner(config, samples.classes, Recipe.for_table(len(samples.columns))),
-    )
-    x, y = samples.x, samples.y
-    fit = learner.fit(x, y, samples.groups, timings)
+    timings = Timings()
+    learner = Learner(config, samples.classes, Recipe.for_table(len(samples.columns)))
+    fit = learner.fit(samples.x, samples.y, samples.groups, timings)
     assert fit.search
-    warnings, subset, whole = [*samples.warnings, *fit.warnings], None, None
-    method = "There is no held-out score, since score.enabled is false."
     with timings.stage("score"):
         if test:
-            fits = (
-                fit,
-                learner.fit_on(np.ones(x.shape[1], bool), x, y, samples.groups, config.svm.folds),
+            all_features = np.ones(len(samples.columns), bool)
+            fit_on_all = learner.fit_on(
+                all_features, samples.x, samples.y, samples.groups, config.svm.folds
             )
-            subset, whole = (
-                Confusion.of(
-                    one.classifier.probabilities(test.x).argmax(1), test.y, len(samples.classes)
-                )
-                for one in fits
-            )
-            method, warnings = (
+            score = _Score(
                 f"Scored on the {len(test.y):,} rows of the test table.",
-                warnings + test.warnings,
+                on_subset=_confusion(fit.classifier, test, len(samples.classes)),
+                on_all_features=_confusion(fit_on_all.classifier, test, len(samples.classes)),
+                warnings=test.warnings,
             )
         elif config.score.enabled:
-            rows = np.arange(len(y))
-            groups = rows if samples.groups is None else samples.groups
-            votes = Votes(rows, y, groups, np.ones(len(y), int))
-            score = hold_out(
-                learner,
-                (x, y, groups),
-                votes,
-                lambda fits, _: [one.classifier.probabilities(x) for one in fits],
-            )
-            unit = "row" if samples.groups is None else "group"
-            method = (
-                f"There is no held-out score: a class needs two {unit}s for one to be held out."
-            )
-            if score:
-                subset, whole = score.confusion, score.on_all_features
-                method = (
-                    f"Held out by {unit}, in {score.folds} folds; each runs a search of its own."
-                )
-                if lone := [samples.classes[index] for index in score.unscored]:
-                    warnings.append(
-                        f"The score leaves out {listed(lone)}: a class needs two {unit}s."
-                    )
-    notes = learner.notes(len(y))
+            score = _score_on_outer_folds(learner, samples)
+        else:
+            score = _Score("There is no held-out score, since score.enabled is false.")
     dropped = [
         f"The column {name!r} is not a feature: {why}." for name, why in samples.dropped.items()
     ]
     return Selection(
-        samples.columns,
-        fit.search,
-        subset,
-        whole,
-        method,
-        samples.dropped,
-        samples.classes,
-        timings,
-        notes=notes,
-        warnings=dropped + warnings,
+        columns=samples.columns,
+        search=fit.search,
+        confusion=score.on_subset,
+        on_all_features=score.on_all_features,
+        score_method=score.method,
+        dropped=samples.dropped,
+        classes=samples.classes,
+        timings=timings,
+        notes=learner.notes(len(samples.y)),
+        warnings=[*dropped, *samples.warnings, *fit.warnings, *score.warnings],
     )
+
+
+def _confusion(classifier: Classifier, test: Samples, n_classes: int) -> Confusion:
+    predicted = classifier.probabilities(test.x).argmax(axis=1)
+    return Confusion.of(predicted, test.y, n_classes)
+
+
+def _score_on_outer_folds(learner: Learner, samples: Samples) -> _Score:
+    rows = np.arange(len(samples.y))
+    groups = rows if samples.groups is None else samples.groups
+    unit = "row" if samples.groups is None else "group"
+    votes = Votes(rows, samples.y, groups, np.ones(len(rows), int))
+    score = hold_out(
+        learner,
+        (samples.x, samples.y, groups),
+        votes,
+        lambda fits, _: [fit.classifier.probabilities(samples.x) for fit in fits],
+    )
+    if not score:
+        return _Score(
+            f"There is no held-out score: a class needs two {unit}s for one to be held out."
+        )
+    warnings = []
+    unscored = [samples.classes[index] for index in score.unscored]
+    if unscored:
+        warnings.append(f"The score leaves out {listed(unscored)}: a class needs two {unit}s.")
+    method = f"Held out by {unit}, in {score.folds} folds; each runs a search of its own."
+    return _Score(method, score.confusion, score.on_all_features, warnings)

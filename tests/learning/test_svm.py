@@ -3,12 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import runs
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
+import landcover as lc
+from landcover.features import catalogue
 from landcover.learning._kernels import vote
 from landcover.learning.classifier import Classifier, Member, Projection, Scaling
 from landcover.learning.folds import assign_folds
@@ -16,13 +21,11 @@ from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
 from landcover.learning.validation import CrossValidation, tune
 
-TABLES = [
-    "remote_sensing/raleigh_objects",
-    "remote_sensing/statlog_landsat",
-    "remote_sensing/urban_land_cover_testing",
-    "defect/aeeem_JDT",  # two classes
-    "defect/nasa_PC1",
-]
+SAMPLE_TABLES = ["objects", "forest or not", "pixels"]
+# These add what the sample scene lacks: 147 features in nine classes, and very skewed features.
+PUBLIC_TABLES = ["remote_sensing/urban_land_cover_testing", "defect/nasa_PC1"]
+ROWS = 1200
+FOREST = 5  # its code in the reference map
 
 
 def predict(svm, x):
@@ -34,14 +37,42 @@ def unbalanced(x, y):
     return x, y
 
 
-@pytest.fixture(scope="module", params=TABLES)
-def table(request, data):
-    rows = pd.read_csv(data / "tables" / f"{request.param}.csv").sample(frac=1, random_state=0)[
-        :1200
-    ]
-    return scale(rows.drop(columns="class").to_numpy(float)), np.unique(
-        rows["class"], return_inverse=True
-    )[1]
+@pytest.fixture(scope="module")
+def sample_objects():
+    """The features of random objects of the sample scene, with the reference map's class."""
+    objects = lc.measure(runs.STACK).sample(ROWS, random_state=0)
+    with rasterio.open(runs.REFERENCE) as reference:
+        codes = [code for (code,) in reference.sample(zip(objects["x"], objects["y"], strict=True))]
+    features = pd.DataFrame(objects[[feature.name for feature in catalogue()]])
+    return features.assign(**{"class": codes})
+
+
+def sample_pixels():
+    """The bands of random 2 × 2 windows of the sample scene, with the reference map's class."""
+    bands = runs.stack_values()
+    codes = runs.read(runs.REFERENCE)
+    usable = runs.valid_pixels() & (codes > 0)
+    whole_windows = np.argwhere(sliding_window_view(usable, (2, 2)).all(axis=(2, 3)))
+    corners = np.random.default_rng(0).choice(whole_windows, ROWS, replace=False)
+    windows = [bands[:, row : row + 2, col : col + 2].ravel() for row, col in corners]
+    return pd.DataFrame(windows).assign(**{"class": codes[*corners.T]})
+
+
+@pytest.fixture(scope="module", params=SAMPLE_TABLES + PUBLIC_TABLES)
+def table(request):
+    """Standardised features, and classes numbered from 0."""
+    if request.param in PUBLIC_TABLES:
+        path = request.getfixturevalue("data") / "tables" / f"{request.param}.csv"
+        rows = pd.read_csv(path).sample(frac=1, random_state=0)[:ROWS]
+    elif request.param == "pixels":
+        rows = sample_pixels()
+    else:
+        rows = request.getfixturevalue("sample_objects")
+    labels = rows["class"]
+    if request.param == "forest or not":
+        labels = labels == FOREST
+    _, y = np.unique(labels, return_inverse=True)
+    return scale(rows.drop(columns="class").to_numpy(float)), y
 
 
 def svc_by_fold(x, y, folds, cost):
@@ -85,7 +116,8 @@ def test_cross_validation_agrees_with_svc_cold_and_warm(table, start):
 
 @pytest.mark.parametrize("warm", [False, True])
 def test_the_searchs_solver_agrees_with_svc_row_by_row(table, warm):
-    # A trial reports only kappa, so each fold is given the same rows to train on, and SVC's guesses as its truth.
+    # A trial reports only kappa, so each fold is given the same rows to train on, and SVC's guesses
+    # as its truth.
     x, y = table
     chosen, fit_x, fit_y = np.arange(0, x.shape[1], 2), x[::2], y[::2]
     guesses = SVC(C=10, gamma="auto").fit(fit_x[:, chosen], fit_y).predict(x[:, chosen])
@@ -123,7 +155,7 @@ def test_probabilities_couple_svcs_decisions(table):
 def test_a_trial_stops_at_the_first_bar_that_it_misses(table):
     x, y = table
     validation, chosen = CrossValidation(x, y, None, 3, unbalanced, 0), np.arange(8)
-    kappas = validation.run(chosen, 3, 1, bars=np.array([-1.0, 1, -1])).kappas
+    kappas = validation.run(chosen, 3, 1, min_kappas=np.array([-1.0, 1, -1])).kappas
     assert np.array_equal(
         kappas, [*validation.run(chosen, 3, 1).kappas[:2], np.nan], equal_nan=True
     )
