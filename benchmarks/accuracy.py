@@ -1,6 +1,9 @@
-"""The accuracy benchmark: our maps beside a per-pixel forest's, over five seeds. Results are kept in the work folder.
+"""The accuracy benchmark: our maps beside a per-pixel forest's, over five seeds.
 
-python benchmarks/accuracy.py WORK [peer] [default] [planted] [variants] [gaps] [tables] [--first-seed N]
+Results are kept in the work folder.
+
+python benchmarks/accuracy.py WORK [peer] [default] [planted] [variants] [gaps] [tables]
+    [--first-seed N]
 """
 
 import argparse
@@ -103,7 +106,9 @@ def run_planted(case: Case, host: int, guest: int, seed: int | None, work: Path)
 
 
 def run_gaps(case: Case, seed: int, work: Path) -> dict:
-    """Real SLC-off stripes, mirrored to size, laid over Raleigh; trained and mapped with and without them."""
+    """Real SLC-off stripes, mirrored to size, laid over Raleigh; trained and mapped with and
+    without them.
+    """
     stripes = (
         lc.open_scene(SHARED / "data" / "products" / "LE71940552012363ASN01")[0].isnull().to_numpy()
     )

@@ -14,7 +14,8 @@ import landcover as lc
 
 SHARED = Path(__file__).parents[2] / "shared"
 SITES = SHARED / "data" / "sites"
-# A case is a site and its labels: the site's own file, labels drawn from its reference map, or half of its own.
+# A case is a site and its labels: the site's own file, labels drawn from its reference map, or half
+# of its own.
 CASES = (
     "raleigh points",
     "raleigh polygons",
@@ -89,7 +90,9 @@ def make_case(name: str, seed: int, folder: Path) -> Case:
 
 
 def _drawn(name: str, rng: np.random.Generator, reference: Path) -> gpd.GeoDataFrame:
-    """Random points, or pure squares: so many of each class, or 40 in proportion to the classes' areas."""
+    """Random points, or pure squares: so many of each class, or 40 in proportion to the classes'
+    areas.
+    """
     with rasterio.open(reference) as source:
         truth, transform, crs = source.read(1, masked=True).filled(0), source.transform, source.crs
     kind, _, count = name.partition("-")
@@ -115,7 +118,10 @@ def _drawn(name: str, rng: np.random.Generator, reference: Path) -> gpd.GeoDataF
 
 
 def _write_halves(site: str, case: Case, rng: np.random.Generator | None) -> None:
-    """Every other label of each class trains, in the file's order or shuffled. The rest are the reference."""
+    """Every other label of each class trains, in the file's order or shuffled.
+
+    The rest are the reference.
+    """
     file, labels, field = _LABELLED[site]
     scene = lc.open_scene(SITES / site / file, bands=_BAND_OPTIONS.get(site))
     shape, transform, crs = scene.rio.shape, scene.rio.transform(), scene.rio.crs

@@ -1,10 +1,10 @@
 """Reproduces the figures of docs/compare.md.
 
-    python benchmarks/balancing_study.py run TABLES RESULTS     the studies, smallest tables first; resumes
+    python benchmarks/balancing_study.py run TABLES RESULTS     the studies, small first; resumes
     python benchmarks/balancing_study.py tables RESULTS         the page's tables, as Markdown
     python benchmarks/balancing_study.py speed TABLES           timings, for a quiet machine
 
-TABLES is a folder with `defect/*.csv` and `remote_sensing/*.csv`, whose label is the column `class`.
+TABLES is a folder with `defect/*.csv` and `remote_sensing/*.csv`, labelled in the column `class`.
 """
 
 from __future__ import annotations
@@ -109,7 +109,10 @@ def _show_defect(scores: pd.DataFrame) -> None:
 
 
 def _show_paper(scores: pd.DataFrame) -> None:
-    """The paper does not say how it used its grid, so two readings are shown. Both pass over failed settings."""
+    """The paper does not say how it used its grid, so two readings are shown.
+
+    Both pass over failed settings.
+    """
     scores = scores.assign(method=scores["method"].str.split().str[0])
     by_method = scores.groupby(["table", "method", "classifier"], sort=False)[["bal", "recall"]]
     best = scores.sort_values("bal", ascending=False, kind="stable").drop_duplicates(
@@ -153,7 +156,9 @@ def _show_questions(title: str, scores: pd.DataFrame) -> None:
 
 
 def _verdict(standings: Standings, classifier: str, ours: str) -> str:
-    """Its place, and Cliff's delta against its best rival; a star where Nemenyi's test tells the two apart."""
+    """Its place, and Cliff's delta against its best rival; a star where Nemenyi's test tells the
+    two apart.
+    """
     test = standings.tests[classifier]
     ranks = pd.Series(test.mean_ranks, standings.by_table[classifier].columns)
     rival = ranks.drop(ours).idxmin()

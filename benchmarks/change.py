@@ -1,4 +1,6 @@
-"""`change` on real and made pairs: `python benchmarks/change.py accuracy`, or `speed` for whole scenes."""
+"""`change` on real and made pairs: `python benchmarks/change.py accuracy`, or `speed` for whole
+scenes.
+"""
 
 import argparse
 import resource
@@ -100,7 +102,8 @@ def with_labels(folder: Path) -> None:
     masks = [date.with_stem(f"{date.stem}_fmask") for date in dates]
     seasons = lc.change(*dates, output, labels=CLEARINGS["Chiapas"][1], mask=masks, **OPTIONS)
     print(
-        f"\nChiapas, wet to dry season: {seasons.changed_share:.1%} of the clear ground changes class."
+        f"\nChiapas, wet to dry season: {seasons.changed_share:.1%} "
+        "of the clear ground changes class."
     )
 
 

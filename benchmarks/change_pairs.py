@@ -1,4 +1,7 @@
-"""Second dates with known change, made from real scenes. Run it to write the one in `sample_scenes/` again."""
+"""Second dates with known change, made from real scenes.
+
+Run it to write the one in `sample_scenes/` again.
+"""
 
 from pathlib import Path
 
@@ -73,7 +76,9 @@ def in_another_season(
     flooded: float,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """`after` with its green `stable` ground ripened field by field, and that share of the fields `flooded` instead."""
+    """`after` with its green `stable` ground ripened field by field, and that share of the fields
+    `flooded` instead.
+    """
     first, second = ((date[3] - date[2]) / (date[3] + date[2]) for date in (before, after))
     crop = (
         np.interp(first, np.percentile(first, [45, 75]), [0, 1])

@@ -14,7 +14,9 @@ ZONES = 1000
 
 
 def write_zones(map_path: Path, path: Path) -> Path:
-    """Voronoi cells with a corner every four pixels, in longitude and latitude as districts often come."""
+    """Voronoi cells with a corner every four pixels, in longitude and latitude as districts often
+    come.
+    """
     with rasterio.open(map_path) as dataset:
         bounds, crs, pixel = dataset.bounds, dataset.crs, dataset.res[0]
     centres = shapely.multipoints(

@@ -1,4 +1,5 @@
-"""Both mistakes of the check on unfamiliar scenes, on every public site: `python benchmarks/familiarity.py`.
+"""Both mistakes of the check on unfamiliar scenes, on every public site: `python
+benchmarks/familiarity.py`.
 
 The check needs no classifier, and here it is given no labels, so it knows less than a model's does.
 """

@@ -1,8 +1,10 @@
-"""Every command, and its twin in the Python API, on inputs of 1, 10 and 100 times a small scene's size.
+"""Every command, and its twin in the Python API, on inputs of 1, 10 and 100 times a small scene's
+size.
 
     python benchmarks/interfaces.py WORK [SCALE ...]
 
-Each figure is one whole process, start-up included, with a short search. Scenes are made once and kept in WORK.
+Each figure is one whole process, start-up included, with a short search. Scenes are made once
+and kept in WORK.
 """
 
 import argparse
@@ -32,7 +34,9 @@ compare = { methods = ["none", "smote", "kmfos"], classifiers = ["naive_bayes"],
 
 
 class Job(NamedTuple):
-    """In `command` and `call`, the names of `inputs` stand for their values, and OUT for a path with this `ending`."""
+    """In `command` and `call`, the names of `inputs` stand for their values, and OUT for a path
+    with this `ending`.
+    """
 
     name: str
     source: str  # the input that grows
@@ -260,7 +264,8 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
     print(
-        f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, the table {ROWS} rows and the sample {POINTS} points."
+        f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, "
+        f"the table {ROWS} rows and the sample {POINTS} points."
     )
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
         inputs = make_inputs(Scenes(args.work), Path(scratch), args.scales)

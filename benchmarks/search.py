@@ -1,4 +1,5 @@
-"""The feature search beside the same search written plainly on scikit-learn, and beside simpler selectors.
+"""The feature search beside the same search written plainly on scikit-learn, and beside simpler
+selectors.
 
 python benchmarks/search.py WORK [speed] [scale] [quality] [rivals]
 """
@@ -35,7 +36,8 @@ URBAN, URBAN_TEST = (
     TABLES / "urban_land_cover_testing.csv",
 )
 EVALUATIONS = 3020
-# In a whole run of the plain search, the mean evaluation costs this share of one among the first 50.
+# In a whole run of the plain search, the mean evaluation costs this share of one among the first
+# 50.
 LATER_EVALUATIONS = 0.92
 
 
@@ -92,7 +94,9 @@ def rescored(x: np.ndarray, y: np.ndarray, mask: np.ndarray) -> float:
 
 
 def quality(work: Path) -> None:
-    """The plain search has a fixed seed, so both searches get the rows and columns in five shuffled orders."""
+    """The plain search has a fixed seed, so both searches get the rows and columns in five shuffled
+    orders.
+    """
     samples, scores = read_samples(URBAN, "class"), []
     for seed in range(5):
         rng = np.random.default_rng(seed)
@@ -109,7 +113,9 @@ def quality(work: Path) -> None:
 
 
 def rivals(work: Path) -> None:
-    """Each selector sees the training rows only; the filters keep as many features as the binary move did."""
+    """Each selector sees the training rows only; the filters keep as many features as the binary
+    move did.
+    """
     print_header("Other selectors", ["table", "selector", "Z", "features", "held-out kappa"])
     for table in (URBAN, RALEIGH, STATLOG):
         runs = pd.DataFrame([row for seed in range(5) for row in _contest(table, seed)])

@@ -40,7 +40,10 @@ LANDSAT_LIKE = {
     "red_clover": "blue,green,red,nir,swir1,swir2",
     "leipzig": "blue,green,red,nir,swir1",
 }
-METADATA = "<a><PRODUCT_START_TIME>2021-07-08</PRODUCT_START_TIME><PROCESSING_BASELINE>05.00</PROCESSING_BASELINE></a>"
+METADATA = (
+    "<a><PRODUCT_START_TIME>2021-07-08</PRODUCT_START_TIME>"
+    "<PROCESSING_BASELINE>05.00</PROCESSING_BASELINE></a>"
+)
 
 
 def grown(side: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -72,7 +75,9 @@ def write(path: Path, values: np.ndarray, step: int = 1, block: int = 1024) -> N
 
 
 def build(work: Path, side: int) -> dict[str, Path]:
-    """The same ground as a Landsat product and as Sentinel-2 ones in both formats, in the providers' blocks."""
+    """The same ground as a Landsat product and as Sentinel-2 ones in both formats, in the
+    providers' blocks.
+    """
     scenes = {
         name: work / f"{name.replace(' ', '')}-{side}"
         for name in ("Landsat", "GeoTIFF", "JPEG 2000")
@@ -100,12 +105,16 @@ def build(work: Path, side: int) -> dict[str, Path]:
 
 
 def speed(work: Path, side: int, workers: int | None) -> None:
-    """Each command is a process of its own, since a child's peak memory starts from its parent's. Unix only."""
+    """Each command is a process of its own, since a child's peak memory starts from its parent's.
+
+    Unix only.
+    """
     subprocess.run([sys.executable, __file__, work, "build", "--side", str(side)], check=True)
     command, first = [sys.executable, "-m", "landcover"], None
     options = ["--overwrite", *(["--workers", str(workers)] if workers else [])]
     print(
-        "| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second | Of Landsat's rate | By CPU time |"
+        "| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second "
+        "| Of Landsat's rate | By CPU time |"
     )
     for name, scene in build(work, side).items():
         model = work / ("landsat.model" if name == "Landsat" else "sentinel2.model")
@@ -144,7 +153,9 @@ def speed(work: Path, side: int, workers: int | None) -> None:
 
 
 def accuracy(halves: int) -> None:
-    """Half of each class's labels train, drawn anew with each seed, and the pixels under the others are scored."""
+    """Half of each class's labels train, drawn anew with each seed, and the pixels under the others
+    are scored.
+    """
     config = lc.load_config(None, {"score.enabled": False})
     for site, file, labels in (
         ("red_clover", "2021-07-08.tif", "polygons.gpkg"),
@@ -173,8 +184,10 @@ def accuracy(halves: int) -> None:
                 scores[half, column] = 100 * np.mean(classes[truth > 0] == truth[truth > 0])
         gain = scores[:, 1] - scores[:, 0]
         print(
-            f"{site}: {scores[:, 0].mean():.1f}% with Landsat's bands and {scores[:, 1].mean():.1f}% with all; "
-            f"the gain is {gain.mean():.1f} +- {gain.std(ddof=1) / np.sqrt(halves):.1f} (standard error), "
+            f"{site}: {scores[:, 0].mean():.1f}% with Landsat's bands "
+            f"and {scores[:, 1].mean():.1f}% with all; "
+            f"the gain is {gain.mean():.1f} "
+            f"+- {gain.std(ddof=1) / np.sqrt(halves):.1f} (standard error), "
             f"and by half {gain.round(1).tolist()}",
             flush=True,
         )

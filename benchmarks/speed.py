@@ -1,9 +1,10 @@
-"""The speed benchmark: whole-process wall time and peak memory, with default settings, beside the peer in one run.
+"""The speed benchmark: whole-process wall time and peak memory, with default settings, beside the
+peer in one run.
 
     python benchmarks/speed.py WORK [SECTION ...]
 
-The peer is a scikit-learn forest on every pixel. Scenes are made once and kept in WORK, which needs about 6 GB. Models
-are trained anew. Use a quiet machine.
+The peer is a scikit-learn forest on every pixel. Scenes are made once and kept in WORK, which
+needs about 6 GB. Models are trained anew. Use a quiet machine.
 """
 
 import argparse

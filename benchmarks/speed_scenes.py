@@ -1,4 +1,7 @@
-"""The scenes of the speed benchmarks: real ones grown to any size, in the forms that users bring. All are cached."""
+"""The scenes of the speed benchmarks: real ones grown to any size, in the forms that users bring.
+
+All are cached.
+"""
 
 import shutil
 import sys
@@ -18,13 +21,15 @@ sys.path.append(str(SHARED / "tools"))
 from grow_scene import grow
 
 Shape = tuple[int, int]
-# Given a block's pixels and the numbers of its rows and columns, the pixels to write in their place.
+# Given a block's pixels and the numbers of its rows and columns, the pixels to write in their
+# place.
 Change = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 RALEIGH = SITES / "raleigh"
 BAND_NUMBERS = (1, 2, 3, 4, 5, 7)
 _TILT = np.radians(12)
-# Landsat 7's gaps recur every 32 rows, and widen from nothing along the path's middle to 14 pixels at its edges.
+# Landsat 7's gaps recur every 32 rows, and widen from nothing along the path's middle to 14 pixels
+# at its edges.
 _STRIPE_PERIOD, _WIDEST_GAP = 32, 14
 _BLOCK_ROWS = 256
 
@@ -44,7 +49,8 @@ class Scenes:
         """Raleigh's reference, mirrored as its scene is."""
 
         def make(path: Path) -> None:
-            # `grow` mirrors the valid interior, which must be the scene's and not the reference's own.
+            # `grow` mirrors the valid interior, which must be the scene's and not the reference's
+            # own.
             with (
                 rasterio.open(RALEIGH / "stack.tif") as scene,
                 rasterio.open(RALEIGH / "reference.tif") as reference,
@@ -89,13 +95,18 @@ class Scenes:
         )
 
     def strips(self, shape: Shape) -> Path:
-        """In LZW, since Deflate would find the mirroring in a row and leave a tenth of a real scene to decode."""
+        """In LZW, since Deflate would find the mirroring in a row and leave a tenth of a real scene
+        to decode.
+        """
         return self._changed(
             "strips", shape, lambda pixels, *_: pixels, tiled=False, blockysize=1, compress="lzw"
         )
 
     def archive(self, shape: Shape, ending: str) -> Path:
-        """Band files, compressed in a `.tar` and plain in a `.tar.gz`. Tiles hide the mirroring from gzip."""
+        """Band files, compressed in a `.tar` and plain in a `.tar.gz`.
+
+        Tiles hide the mirroring from gzip.
+        """
         zipped = ending == ".tar.gz"
         layout = {"compress": None} if zipped else {}
         mode: Any = {"mode": "w:gz", "compresslevel": 1} if zipped else {"mode": "w"}

@@ -1,4 +1,7 @@
-"""Timing whole processes, and printing the results as Markdown. Peak memory needs Linux or macOS."""
+"""Timing whole processes, and printing the results as Markdown.
+
+Peak memory needs Linux or macOS.
+"""
 
 import json
 import os
@@ -14,13 +17,15 @@ from landcover.core.tiles import count_workers
 
 LANDCOVER = (sys.executable, "-m", "landcover")
 
-# A child's peak memory starts from its parent's, so the command is started by a bare interpreter and not by this one.
+# A child's peak memory starts from its parent's, so the command is started by a bare interpreter
+# and not by this one.
 _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 code = subprocess.call(sys.argv[2:])
 with open(sys.argv[1], "w") as figures:
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=figures)
+    seconds = time.perf_counter() - start
+    print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=figures)
 sys.exit(code)
 """
 _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -53,7 +58,8 @@ def timed(*command: object, repeats: int = 1) -> Timed:
 
 def print_machine() -> None:
     print(
-        f"{platform.system()} {platform.machine()}, {count_workers(None)} cores, Python {platform.python_version()}, "
+        f"{platform.system()} {platform.machine()}, {count_workers(None)} cores, "
+        f"Python {platform.python_version()}, "
         f"load {os.getloadavg()[0]:.1f} at the start, {time.strftime('%Y-%m-%d')}."
     )
 

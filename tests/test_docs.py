@@ -1,4 +1,6 @@
-"""The manual says what the code does: its tables are current, its links lead somewhere and its commands run."""
+"""The manual says what the code does: its tables are current, its links lead somewhere and its
+commands run.
+"""
 
 import re
 import runpy

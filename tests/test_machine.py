@@ -1,4 +1,6 @@
-"""What differs between users' computers: other installations, and kernels compiled by an earlier release."""
+"""What differs between users' computers: other installations, and kernels compiled by an earlier
+release.
+"""
 
 import json
 import os
@@ -40,7 +42,10 @@ def test_the_command_ignores_the_proj_of_another_installation(cli, foreign, vari
 
 
 def test_the_library_names_a_foreign_proj(foreign):
-    script = f"import landcover as lc\ntry: lc.info({str(STACK)!r})\nexcept lc.LandcoverError as error: print(error)"
+    script = (
+        f"import landcover as lc\ntry: lc.info({str(STACK)!r})\n"
+        "except lc.LandcoverError as error: print(error)"
+    )
     assert "Unset PROJ_DATA" in python("-c", script, PROJ_DATA=foreign)
 
 
@@ -80,7 +85,8 @@ def test_kernels_are_compiled_again_only_when_what_they_use_changes(tmp_path):
     (package / "constants.py").write_text("STEP = 1\n")
     (package / "probe.py").write_text(
         "from landcover.constants import STEP\nfrom landcover._numba.lanes import kernel\n"
-        "@kernel\ndef step(): return STEP\nprint(step(), 'cached' if step.stats.cache_hits else 'compiled')"
+        "@kernel\ndef step(): return STEP\n"
+        "print(step(), 'cached' if step.stats.cache_hits else 'compiled')"
     )
 
     def run_after(file, addition):

@@ -18,7 +18,8 @@ from landcover.core.places import TrainedPlaces, trained_mask
 
 seeds = st.integers(0, 2**32 - 1)
 
-# Tables 1 and 2 of the paper on SMOTE and binary Ant Lion selection, which put the reference in rows.
+# Tables 1 and 2 of the paper on SMOTE and binary Ant Lion selection, which put the reference in
+# rows.
 ALL_FEATURES = [
     [1426, 34, 14, 53, 11, 33],
     [26, 121, 2, 8, 4, 20],

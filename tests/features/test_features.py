@@ -140,7 +140,8 @@ def test_tasseled_cap_is_orthonormal():
 def test_texture_of_haralicks_example():
     patch = patch_of([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]])
     texture = Objects(patch, np.zeros((4, 4), np.int32), {"nir": [1, 2, 3]}).texture("nir")[:, 0]
-    # Four directions pooled, 84 counts: contrast, dissimilarity, homogeneity, ASM, entropy, correlation, then GLDV's.
+    # Four directions pooled, 84 counts: contrast, dissimilarity, homogeneity, ASM, entropy,
+    # correlation, then GLDV's.
     expected = [0.928571, 0.642857, 0.707143, 0.109694, 2.340669, 0.528430, 0.397959, 0.992282]
     assert texture == pytest.approx(expected, abs=2e-6)
 

@@ -24,7 +24,9 @@ FLAGS = (
 
 
 class Page(HTMLParser):
-    """The document as the browser built it: its `texts`, its `tags` and the addresses of its `links`."""
+    """The document as the browser built it: its `texts`, its `tags` and the addresses of its
+    `links`.
+    """
 
     def __init__(self, html):
         super().__init__()
@@ -41,7 +43,9 @@ class Page(HTMLParser):
 
 
 def open_page(path):
-    """Load a report, and check that it stands alone: no script but the viewer's, nothing fetched or refused."""
+    """Load a report, and check that it stands alone: no script but the viewer's, nothing fetched or
+    refused.
+    """
     run = chromium(path, "--dump-dom", "--enable-logging=stderr")
     page = Page(run.stdout)
     assert "h1" in page.tags

@@ -32,7 +32,9 @@ class Run(NamedTuple):
 
 
 def train_and_map(cli, folder, scene, labels, *options):
-    """`train`, then `classify --model`: the map of `classify --labels`, without the time that its report takes."""
+    """`train`, then `classify --model`: the map of `classify --labels`, without the time that its
+    report takes.
+    """
     model = Path(folder) / "trained.model"
     trained = cli.json("train", scene, "--labels", labels, "-o", model, "--overwrite", *options)
     return apply(cli, folder, scene, model, *options)._replace(json=trained)

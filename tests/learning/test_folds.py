@@ -8,7 +8,9 @@ seeds, fold_counts = st.integers(0, 10**6), st.integers(2, 10)
 
 
 def places(seed, mixed=False):
-    """Classes and groups of rows: two to six classes with one to nine groups each, of very unequal sizes."""
+    """Classes and groups of rows: two to six classes with one to nine groups each, of very unequal
+    sizes.
+    """
     rng = np.random.default_rng(seed)
     classes = np.repeat(np.arange(6), rng.integers(1, 10, 6) * (np.arange(6) < rng.integers(2, 7)))
     groups = rng.permutation(

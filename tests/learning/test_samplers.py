@@ -38,8 +38,9 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_counts_and_weights_by_hand():
-    # Clusters of 1, 2 and 3 rows at 0, 30 and 100, and N = 30 − 6 = 24. A pair gives (nᵢ + nⱼ) / (2·6) · 24 rows:
-    # 6 at 2/3·0 + 1/3·30 = 10, 8 at 3/4·0 + 1/4·100 = 25, and 10 at 3/5·30 + 2/5·100 = 58.
+    # Clusters of 1, 2 and 3 rows at 0, 30 and 100, and N = 30 − 6 = 24. A pair gives (nᵢ + nⱼ) /
+    # (2·6) · 24 rows: 6 at 2/3·0 + 1/3·30 = 10, 8 at 3/4·0 + 1/4·100 = 25, and 10 at 3/5·30 +
+    # 2/5·100 = 58.
     x = np.array([0, 30, 30, 100, 100, 100, *range(500, 530)], float)[:, None]
     y = np.repeat([1, 0], [6, 30])
     new_x, new_y = ClusterOverSampler(n_clusters=3, random_state=0).fit_resample(x, y)
@@ -71,7 +72,8 @@ def test_clni_removes_the_outvoted_and_keeps_ties():
 
 
 def test_clni_needs_one_class_to_outnumber_a_row():
-    # Each "a" sees two of its own, two "b" and two "c". Each "b" and "c" is outvoted, but is all of its class.
+    # Each "a" sees two of its own, two "b" and two "c". Each "b" and "c" is outvoted, but is all of
+    # its class.
     clni = CLNI(n_neighbors=6)
     _, y = clni.fit_resample(np.arange(7.0)[:, None], np.array(list("aaabbcc")))
     assert "".join(y) == "aaabbcc"

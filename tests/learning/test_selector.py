@@ -38,7 +38,7 @@ def test_planted_features_are_found_with_any_number_of_threads(planted):
 
 
 def test_groups_keep_copies_from_scoring_each_other():
-    """Classes are random, so kappa is near 1 only if copies of a row lie on both sides of a fold."""
+    """Classes are random, so kappa is near 1 only if copies of a row lie in different folds."""
     random, groups = np.random.default_rng(0), np.repeat(np.arange(60), 6)
     x, y = random.normal(size=(60, 8))[groups], random.integers(2, size=60)[groups]
     selector = AloSelector(**SMALL, weight=1, gamma=20)

@@ -61,7 +61,7 @@ def page(run):
 
 @pytest.fixture
 def old_run(run, raleigh, tmp_path):
-    """A copy of the run's map and report, and the command that maps over them from the saved model."""
+    """A copy of the run's map and report, and the command that replaces them from its model."""
     for name in ("map.tif", "map.html"):
         shutil.copy(run[0] / name, tmp_path)
     return (

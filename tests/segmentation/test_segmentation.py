@@ -32,7 +32,7 @@ def merged(patch, bands=6, **settings):
 
 
 def mutual_best_fit(patch, scale, shape, compactness, rounds, min_size, max_side):
-    """Baatz-Schäpe merging from its definition, with every figure counted afresh from the pixels."""
+    """Baatz-Schäpe merging from its definition, with every figure counted from the pixels."""
     labels = np.where(patch.valid, np.arange(patch.valid.size).reshape(patch.valid.shape), -1)
 
     def heterogeneity(mask):
@@ -65,14 +65,17 @@ def mutual_best_fit(patch, scale, shape, compactness, rounds, min_size, max_side
 
 
 def assert_partition(labels, valid):
-    """Objects are 4-connected, cover exactly the valid pixels, and are numbered as their first pixels come."""
+    """Objects are 4-connected, cover exactly the valid pixels, and are numbered as their first
+    pixels come.
+    """
     assert np.array_equal(labels >= 0, valid)
     assert np.array_equal(labels + 1, label(labels, background=-1, connectivity=1))
 
 
 @pytest.mark.parametrize(("pixels", "cost"), [([10, 20], 9.024264), ([0.010, 0.020], 0.033264)])
 def test_merge_cost_of_two_pixels(pixels, cost):
-    # 0.9 × colour (2 × the deviation) + 0.1 × 0.5 × compactness (6√2 − 8); smoothness does not change.
+    # 0.9 × colour (2 × the deviation) + 0.1 × 0.5 × compactness (6√2 − 8); smoothness does not
+    # change.
     patch = patch_of([pixels])
     assert merged(patch, bands=1, scale=np.sqrt(cost - 2e-5)).tolist() == [[0, 1]]
     assert merged(patch, bands=1, scale=np.sqrt(cost + 2e-5)).tolist() == [[0, 0]]

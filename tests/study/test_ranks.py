@@ -61,7 +61,8 @@ def test_effect_levels_start_at_the_papers_bounds():
 
 
 def test_measures_by_hand():
-    # 7 of 10 defects are found, and 40 of 100 clean rows raise an alarm: bal = 1 − √(0.3² + 0.4²) / √2.
+    # 7 of 10 defects are found, and 40 of 100 clean rows raise an alarm: bal = 1 − √(0.3² + 0.4²) /
+    # √2.
     scores = measure(Confusion(np.array([[60, 3], [40, 7]])), positive=1)
     assert [scores["recall"], scores["false_alarm_rate"], scores["bal"]] == pytest.approx(
         [0.7, 0.4, 1 - 0.5 / 2**0.5]

@@ -105,7 +105,10 @@ def test_a_sample_of_a_district_does_not_speak_for_the_whole_map(site, tmp_path)
 
 @pytest.mark.parametrize("width", [100, 50])
 def test_a_sample_that_0_1_0_drew_on_web_mercator(tmp_path, width):
-    """It drew every pixel with one chance, and recorded hectares on the plane. Here the north is truly class 2."""
+    """It drew every pixel with one chance, and recorded hectares on the plane.
+
+    Here the north is truly class 2.
+    """
     path = write_map(tmp_path / "map.tif", np.ones((200, 100)), MERCATOR, NAMES[:2])
     rows, cols = np.mgrid[2:200:5, 2:width:5].reshape(2, -1)
     fields = {

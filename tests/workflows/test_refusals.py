@@ -32,7 +32,9 @@ def refused(cli, tmp_path):
 
 
 def changed_model(source, path, change):
-    """`change` gets the description and the first machine's arrays by name, and alters them in place."""
+    """`change` gets the description and the first machine's arrays by name, and alters them in
+    place.
+    """
     with zipfile.ZipFile(source) as archive:
         contents = {name: archive.read(name) for name in archive.namelist()}
     stored = json.loads(contents.pop("model.json"))

@@ -150,7 +150,10 @@ def test_ctrl_c_stops_the_search_cleanly(exported):
         "--json",
     )
     # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-    program = "import signal, landcover.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
+    program = (
+        "import signal, landcover.cli as c; "
+        "signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
+    )
     command = [sys.executable, "-c", program, "select", exported, "--target", "class", *endless]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

@@ -49,7 +49,9 @@ def save(features, path):
 
 @pytest.fixture(scope="module")
 def site(raleigh, tmp_path_factory):
-    """Raleigh's land classes as the truth, a map of them that lies two pixels off, and a labelled sample of it."""
+    """Raleigh's land classes as the truth, a map of them that lies two pixels off, and a labelled
+    sample of it.
+    """
     folder = tmp_path_factory.mktemp("site")
     with rasterio.open(raleigh / "reference.tif") as dataset:
         truth, grid = dataset.read(1, masked=True).filled(0), Grid.of(dataset)
@@ -91,7 +93,8 @@ def test_points_with_no_design_are_only_counted(cli, raleigh):
     assert "rows are the map, columns the reference" in cli.run(*command).stdout
     declared = cli.json(*command, "--design", "random")
     assert declared["overall_accuracy"] == result["overall_accuracy"]
-    # No point falls on mapped agriculture, so the map is one stratum, and weighting changes nothing.
+    # No point falls on mapped agriculture, so the map is one stratum, and weighting changes
+    # nothing.
     assert declared["area_weighted"]["overall_accuracy"] == pytest.approx(
         result["overall_accuracy"]
     )

@@ -127,7 +127,8 @@ def write_noise(path):
         write(grid.window, np.random.default_rng(0).integers(256, size=(1024, 1024)))
 
 folder, (soft, hard) = Path(sys.argv[1]), resource.getrlimit(resource.RLIMIT_FSIZE)
-cases = {"map.tif": write_map, "noise.tif": write_noise} | {f"o.{e}": write_objects for e in ("gpkg", "csv", "parquet")}
+cases = {"map.tif": write_map, "noise.tif": write_noise}
+cases |= {f"o.{e}": write_objects for e in ("gpkg", "csv", "parquet")}
 for name, write in cases.items():
     write(folder / "whole" / name)
     size = (folder / "whole" / name).stat().st_size

@@ -1,4 +1,4 @@
-"""Band roles, units and cloud, in the forms in which providers and other programs hand scenes out."""
+"""Band roles, units and cloud, in the forms in which providers and programs deliver scenes."""
 
 import gc
 import pickle
@@ -84,9 +84,11 @@ def zipped(folder):
         "20200104_B2 20200104_B3 20200104_B4 20200104_B5 20200104_B6 20200104_B7",
         "medianB2 medianB3 medianB4 medianB5 medianB6 medianB7 B4_stdDev B5_B4",
         "TM1 TM2 TM3 TM4 TM5 TM7",
-        "blue_mean green_mean red_mean nir_mean swir_1_mean swir_2_mean red_variance nir_red_ratio green_ndvi",
+        "blue_mean green_mean red_mean nir_mean swir_1_mean swir_2_mean "
+        "red_variance nir_red_ratio green_ndvi",
         "nbart_blue nbart_green nbart_red nbart_nir_1 nbart_swir_2 nbart_swir_3",
-        "Red_River_blue Red_River_green Red_River_red Red_River_nir Red_River_swir1 Red_River_swir2",
+        "Red_River_blue Red_River_green Red_River_red Red_River_nir "
+        "Red_River_swir1 Red_River_swir2",
         "blue green red nir08 swir16 swir22 green_cover red_max NIRv",
         "B2 B3 B4 B8 B11 B12 B1 B9",
         "B02_20m B03_20m B04_20m B8A_20m B11_20m B12_20m",
