@@ -14,6 +14,7 @@ from landcover.core.reflectance import count_negative, negative_warnings
 from landcover.core.scene import Scene
 from landcover.core.summary import Detail, Result, Table
 from landcover.io.labels.reading import Labels
+from landcover.io.labels.sample_points import has_design
 from landcover.io.model_file import model_files, save_model
 from landcover.io.outputs import check_outputs
 from landcover.model import NOT_MEASURED, Model
@@ -178,6 +179,7 @@ def train(
         notes=trained.notes + details,
         warnings=[
             *warnings,
+            *_sample_warnings(labels),
             *_reflectance_warnings(trained.model),
             *_class_warnings(training, takes_dates),
         ],
@@ -192,6 +194,15 @@ def _reflectance_warnings(model: Model) -> list[str]:
         if warnings := negative_warnings(name, negative, len(values)):
             return warnings
     return []
+
+
+def _sample_warnings(labels: Labels) -> Iterator[str]:
+    for layer in labels.layers:
+        if has_design(layer.source.fields):
+            yield (
+                f"{layer.source.name} is a validation sample. Since the model was trained on it, "
+                "draw a new sample to assess this model's maps."
+            )
 
 
 def _class_warnings(training: Training, takes_dates: bool) -> Iterator[str]:

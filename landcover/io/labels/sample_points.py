@@ -79,14 +79,23 @@ def points_layer(path: Path) -> str:
     return path.stem if _LAYER_NAME.match(path.stem) else "points"
 
 
+def has_design(fields: DataFrame) -> bool:
+    """Tell whether a layer's fields are those of a validation sample."""
+    return _design_field(fields, HECTARES) is not None
+
+
+def _design_field(fields: DataFrame, name: str) -> str | None:
+    # A shapefile cuts the names of fields short.
+    by_short_name = {column_key(field)[:_SHAPEFILE_NAME_LENGTH]: field for field in fields.columns}
+    return by_short_name.get(name[:_SHAPEFILE_NAME_LENGTH])
+
+
 def read_design(fields: DataFrame, title: str) -> Design | None:
     """Return the design that the fields of a layer record, or None if they record none."""
     import pandas as pd
 
-    # A shapefile cuts the names of fields short.
-    by_short_name = {column_key(name)[:_SHAPEFILE_NAME_LENGTH]: name for name in fields.columns}
-    stratum_field = by_short_name.get(STRATUM[:_SHAPEFILE_NAME_LENGTH])
-    hectares_field = by_short_name.get(HECTARES[:_SHAPEFILE_NAME_LENGTH])
+    stratum_field = _design_field(fields, STRATUM)
+    hectares_field = _design_field(fields, HECTARES)
     if hectares_field is None:
         return None
     damaged = InputError(
