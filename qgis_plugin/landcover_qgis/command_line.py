@@ -20,7 +20,7 @@ from qgis.PyQt.QtCore import QVariant
 
 from . import layers
 from .parameters import Command, Option
-from .snapshot import Snapshot, is_as_saved
+from .snapshot import Snapshot, saved_source
 
 _LAYER_DESTINATIONS = ("rasterDestination", "vectorDestination")
 
@@ -122,8 +122,9 @@ class CommandLine:
             raise QgsProcessingException(
                 f"The layer “{layer.name()}” has lost its file. Repair its data source."
             )
-        if selection is None and is_as_saved(layer):
-            return str(file)
+        source = saved_source(layer)
+        if selection is None and source is not None:
+            return source
 
         request = QgsFeatureRequest()
         if selection is not None:

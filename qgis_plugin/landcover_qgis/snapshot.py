@@ -20,18 +20,25 @@ from .layers import file_of, new_geopackage
 from .process import Cancelled
 
 
-def is_as_saved(layer: QgsVectorLayer) -> bool:
-    """Tell whether the command would find in the layer's file just what QGIS shows."""
+def saved_source(layer: QgsVectorLayer) -> str | None:
+    """Return the source in which the command finds just what QGIS shows, if there is one."""
     path = file_of(layer)
     provider = layer.dataProvider()
     if path is None or layer.isModified() or layer.subsetString():
-        return False
+        return None
     if layer.crs() != provider.crs() or layer.fields().names() != provider.fields().names():
-        return False
+        return None
+    if path.suffix.lower() == ".shp":
+        return str(path)
     # In other formats, the command may find other fields or feature ids than QGIS does.
-    if path.suffix.lower() == ".gpkg":
-        return len(provider.subLayers()) <= 1
-    return path.suffix.lower() == ".shp"
+    if path.suffix.lower() != ".gpkg":
+        return None
+    _, *options = layer.source().split("|")
+    if len(options) == 1 and options[0].startswith("layername="):
+        return f"{path}|{options[0]}"
+    if not options and len(provider.subLayers()) <= 1:
+        return str(path)
+    return None
 
 
 def feature_numbers(feature_ids: Iterable[int]) -> dict[int, int]:

@@ -181,7 +181,12 @@ def run_checks(path):
     faulthandler.enable(sys.__stderr__)  # to show where QGIS crashes
     outcomes = {}
     iface.mainWindow().resize(1270, 1000)
-    for name, check in runpy.run_path(path).items():
+    try:
+        checks = runpy.run_path(path)
+    except Exception:  # QGIS would wait in a dialog.
+        traceback.print_exc(file=sys.__stderr__)
+        os._exit(1)
+    for name, check in checks.items():
         if not name.startswith("check_"):
             continue
         try:

@@ -25,7 +25,7 @@ from .widgets import PlainLabel, button, row
 _WIDTH_IN_CHARACTERS = 54
 _SAMPLE_QUESTION = (
     "These labels are a validation sample. A map that is trained on them can no longer be "
-    "assessed with them: its accuracy would seem higher than it is.\n\nTrain on them anyway?"
+    "assessed with them, so you would have to label a new sample.\n\nTrain on them anyway?"
 )
 
 

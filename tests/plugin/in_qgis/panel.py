@@ -241,6 +241,7 @@ def check_a_validation_sample_is_trained_on_only_after_a_question():
     assert "validation sample" in questions[0] and not (HERE / "rounds" / "map-11.tif").exists()
     with answering(QMessageBox.StandardButton.Yes):
         make_map(HERE / "rounds" / "map-11.tif")
+    assert "is a validation sample" in panel().message.text()
 
 
 def check_open_prepares_a_scene_for_labelling():

@@ -158,13 +158,14 @@ def check_change_loads_its_map_and_takes_several_masks():
 
 def check_classify_takes_several_masks_and_a_named_layer():
     masks = [str(DATA / "west.gpkg"), str(DATA / "east.gpkg")]
-    area = f"{DATA / 'outlines.gpkg'}|layername=area"
-    done = run("classify", SCENE=SCENE, MODEL=MODEL, MASK=masks, AREA=area, OUTPUT=TEMPORARY)
+    area = project.addMapLayer(QgsVectorLayer(f"{DATA / 'outlines.gpkg'}|layername=area"))
+    done = run("classify", SCENE=SCENE, MODEL=MODEL, MASK=masks, AREA=area.id(), OUTPUT=TEMPORARY)
     mapped = layer_of(done["OUTPUT"])
-    assert abs(mapped.extent().width() - QgsVectorLayer(area).extent().width()) < 2 * 28.5
+    assert abs(mapped.extent().width() - area.extent().width()) < 2 * 28.5
     for mask in masks:
         _, has_class = mapped.dataProvider().sample(QgsVectorLayer(mask).extent().center(), 1)
         assert not has_class
+    project.removeMapLayer(area)
 
 
 def check_refine():
