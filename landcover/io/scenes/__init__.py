@@ -1,1 +1,4 @@
-"""Finding a scene's files, naming its bands, masking its cloud and reading its pixels."""
+"""From inputs to scenes.
+
+`discovery` turns inputs into descriptions, by the rules in `missions`. `reading` opens them.
+"""

@@ -132,6 +132,17 @@ def test_another_image_in_the_run_keeps_its_own_offset(tmp_path, pattern, column
         assert last_pixel(open_scene(description)) == expected / 1e4
 
 
+def test_the_clear_dates_of_a_series_speak_for_the_hazy_ones(data, tmp_path):
+    """All 118 dates are without the offset, and many are wholly under cloud or haze."""
+    for path in sorted((data / "sites/flanders_2018_s2/dates").glob("*.tif")):
+        with rasterio.open(path) as file:
+            write(tmp_path / path.name, file.read([1, 2, 3, 4]))
+    write(tmp_path / "2023-07-01.tif", cover(FOREST + 1000))
+    offsets = {found.name: found.metadata.offset[0] for found in discover([tmp_path])}
+    assert offsets.pop("2023-07-01") == -0.1
+    assert list(offsets.values()) == [0] * 118
+
+
 def test_where_nothing_shows_the_offset_no_reflectance_is_claimed_until_the_user_says(tmp_path):
     path = write(tmp_path / "a.tif", cover(DESERT + 1000))
     scene = open_input(path)

@@ -1,26 +1,28 @@
 """Settling, once for all inputs of a run, whether Sentinel-2's numbers include their offset.
 
 The tiles of one image share one answer, from all their pixels. Another date or another place may
-come from another provider, and so has an answer of its own.
+come from another provider, and so has an answer of its own, unless a series outweighs it.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from landcover.config.sections import SceneSettings
 from landcover.errors import Message, Option
 from landcover.io.scenes.description import SceneDescription
-from landcover.io.scenes.missions.mtd import OFFSET, QUANTIFICATION, ROLES
+from landcover.io.scenes.missions.mtd import FIRST_DAY_WITH_OFFSET, OFFSET, QUANTIFICATION, ROLES
 from landcover.io.scenes.offset_evidence import OffsetEvidence, OffsetQuestion
 from landcover.series.dates import date_in_name
 
 _SETTING = "scene.sentinel2_offset"
+_DARK_DATES_FOR_EACH_BRIGHT = 3
 
 
 class _Answer(Enum):
@@ -35,6 +37,11 @@ class _Input:
     position: int
     description: SceneDescription
     question: OffsetQuestion
+
+
+class _Image(NamedTuple):
+    tiles: list[_Input]
+    answer: _Answer
 
 
 def with_users_answer(description: SceneDescription, settings: SceneSettings) -> SceneDescription:
@@ -64,18 +71,56 @@ def settle(descriptions: Sequence[SceneDescription]) -> list[SceneDescription]:
         for position, description in enumerate(descriptions)
         if description.offset_question
     ]
-    for acquisition in _acquisitions(in_question):
-        images = _images(acquisition)
-        answers = [_answer(image) for image in images]
-        # An image that shows nothing follows the others of its date, if they all agree.
-        known = set(answers) - {_Answer.UNKNOWN}
-        common = known.pop() if len(known) == 1 else _Answer.UNKNOWN
-        for image, answer in zip(images, answers, strict=True):
-            for tile in image:
-                settled[tile.position] = _apply(
-                    tile, common if answer is _Answer.UNKNOWN else answer
-                )
+    answered = [image for inputs in _acquisitions(in_question) for image in _answer_images(inputs)]
+    for image in _follow_other_dates(answered):
+        for tile in image.tiles:
+            settled[tile.position] = _apply(tile, image.answer)
     return settled
+
+
+def _answer_images(acquisition: Sequence[_Input]) -> list[_Image]:
+    """Answer each image of one date. One that shows nothing follows the others, if they agree."""
+    images = [_Image(tiles, _answer(tiles)) for tiles in _touching_groups(acquisition)]
+    known = {image.answer for image in images} - {_Answer.UNKNOWN}
+    if len(known) != 1:
+        return images
+    (answer,) = known
+    return [image._replace(answer=answer) for image in images]
+
+
+def _follow_other_dates(images: Sequence[_Image]) -> list[_Image]:
+    """Let the clear dates of a series speak for those under cloud or haze.
+
+    Haze over a whole image looks like the offset, whereas dark ground proves that there is none.
+    Only dates on the same side of the offset's introduction are compared.
+    """
+    counts = Counter((_era(image), image.answer) for image in images)
+    followed = []
+    for image in images:
+        era = _era(image)
+        dark = counts[era, _Answer.NOT_INCLUDED]
+        bright = counts[era, _Answer.INCLUDED]
+        answer = image.answer
+        if era and answer in (_Answer.INCLUDED, _Answer.UNKNOWN):
+            if dark >= _DARK_DATES_FOR_EACH_BRIGHT * max(bright, 1):
+                answer = _Answer.NOT_INCLUDED
+            elif bright > 1 and dark == 0:
+                answer = _Answer.INCLUDED
+        followed.append(image._replace(answer=answer))
+    return followed
+
+
+def _era(image: _Image) -> str | None:
+    """Tell if an image is from before the offset or after. None keeps it out of any series."""
+    tile = image.tiles[0]
+    date = _date(tile)
+    if date is None or tile.question.is_stated or tile.question.is_whole_product:
+        return None
+    return "before" if date < FIRST_DAY_WITH_OFFSET else "after"
+
+
+def _date(given: _Input) -> str | None:
+    return given.description.metadata.date or date_in_name(given.description.name)
 
 
 def _acquisitions(inputs: Sequence[_Input]) -> Iterator[list[_Input]]:
@@ -101,10 +146,8 @@ def _grouped(inputs: Sequence[_Input], key: Callable[[_Input], Hashable]) -> lis
 def _acquisition_key(given: _Input) -> Hashable:
     if given.question.is_whole_product:
         return given.position
-    description = given.description
-    date = description.metadata.date or date_in_name(description.name)
-    crs = description.grid.crs
-    return date, crs.to_wkt() if crs else None, given.question.is_stated
+    crs = given.description.grid.crs
+    return _date(given), crs.to_wkt() if crs else None, given.question.is_stated
 
 
 def _folder(given: _Input) -> Hashable:
@@ -132,7 +175,7 @@ def _repeats_ground(inputs: Sequence[_Input]) -> bool:
     return False
 
 
-def _images(inputs: Sequence[_Input]) -> list[list[_Input]]:
+def _touching_groups(inputs: Sequence[_Input]) -> list[list[_Input]]:
     """Group the inputs that touch, directly or through others."""
     bounds = np.array([given.description.grid.bounds for given in inputs])
     pixel_size = abs(inputs[0].description.grid.transform.a)

@@ -20,6 +20,7 @@ from landcover.io.scenes.bands import (
 )
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.missions.mtd import (
+    FIRST_DAY_WITH_OFFSET,
     OFFSET,
     QUANTIFICATION,
     ROLES,
@@ -52,7 +53,6 @@ FOLDERS: tuple[str, ...] = (
 )
 USUAL_BANDS = (*REFLECTIVE_BANDS, *RED_EDGE_BANDS)
 
-_FIRST_DAY_WITH_OFFSET = "20220125"
 _FILE = re.compile(
     r"(?:L2A_)?(?P<tile>T\d\d[A-Z]{3}_(?P<day>\d{8})T\d{6})"
     r"_(?P<layer>B\d[\dA]|SCL|TCI|AOT|WVP|PVI)(?:_(?P<metres>\d0)M)?\.(?:JP2|TIFF?)"
@@ -163,7 +163,7 @@ def _offset_named(clues: str) -> int | None:
     if baseline:
         return baseline_offset(baseline[1] or baseline[2])
     day = re.search(r"t\d\d[a-z]{3}_(\d{8})t\d{6}_b", clues)
-    return OFFSET if day and day[1] >= _FIRST_DAY_WITH_OFFSET else None
+    return OFFSET if day and day[1] >= FIRST_DAY_WITH_OFFSET.replace("-", "") else None
 
 
 def _level_named(clues: str) -> str | None:
