@@ -64,7 +64,7 @@ class Resampling:
             x, y = self._grow(self.method.grow, x, y, wanted)
         if self.method.clean:
             keep = self._clean(x, y, counts)
-            x, y = x[keep], y[keep]
+            return x[keep], y[keep]
         return x, y
 
     def _grow(

@@ -332,8 +332,10 @@ def label_connected(marks: np.ndarray, labels: np.ndarray) -> int:
     for row in range(height):
         for col in range(width):
             pixel = row * width + col
-            joins_left = col > 0 and marked[pixel - 1] == marked[pixel]
-            parent[pixel] = parent[pixel - 1] if joins_left else pixel
+            if col and marked[pixel - 1] == marked[pixel]:
+                parent[pixel] = parent[pixel - 1]
+            else:
+                parent[pixel] = pixel
             if row and marked[pixel - width] == marked[pixel]:
                 a = pixel
                 b = pixel - width
