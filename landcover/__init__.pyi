@@ -16,6 +16,7 @@ from .api.scenes import measure as measure
 from .api.scenes import open_scene as open_scene
 from .api.scenes import prepare as prepare
 from .api.scenes import segment as segment
+from .api.searching import search as search
 from .api.tables import compare as compare
 from .api.tables import select as select
 from .config import Config as Config

@@ -344,6 +344,42 @@ def compare(**given: Any) -> Result:
 
 
 @command
+@click.option(
+    "--area", type=PATH, required=True, metavar="FILE", help="The polygons of the study area."
+)
+@options.period(required=True)
+@click.option(
+    "--collection",
+    metavar="NAME",
+    help="landsat, sentinel2 or hls; or with --api, any collection's id.  [default: landsat]",
+)
+@click.option(
+    "--api",
+    type=click.UNPROCESSED,  # plain text would lose the key that a service may need
+    metavar="URL",
+    help="The STAC API to ask.  [default: Microsoft's Planetary Computer]",
+)
+@click.option(
+    "--max-cloud",
+    type=float,
+    metavar="PERCENT",
+    help="Leave out scenes with more cloud than this.  [default: keep all]",
+)
+@options.output("ITEMS.json", "The STAC items of the scenes.")
+@options.overwrite
+@with_common_options
+def search(collection: str | None, **given: Any) -> Result:
+    """Find the scenes of a place and a period.
+
+    It asks a STAC API, and fetches no pixels. Give ITEMS.json to `landcover composite` or
+    `landcover classify`.
+    """
+    if collection is not None:
+        given["collection"] = collection
+    return lc.search(**given)
+
+
+@command
 @options.scene()
 @options.output("FOLDER", "Where to put the stack, the label layer and the project.", "folder")
 @options.overwrite

@@ -131,6 +131,20 @@ def output(metavar: str, meaning: str, keyword: str = "output") -> Decorator:
     )
 
 
+def period(required: bool = False) -> Decorator:
+    """Add the options --from and --to, which `Period.parse` reads."""
+    return combine(
+        click.option(
+            "--from",
+            "from_",
+            required=required,
+            metavar="DAY",
+            help="The first day, month or year, such as 2012-06-01, 2012-06 or 2012.",
+        ),
+        click.option("--to", required=required, metavar="DAY", help="The last day, month or year."),
+    )
+
+
 def labels(meaning: str, required: bool = False) -> Decorator:
     """Add the option --labels, whose help begins with `meaning`."""
     text = f"{meaning} A file or a folder; repeat it for more."

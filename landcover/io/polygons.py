@@ -97,14 +97,18 @@ def _infer_crs(shapes: gpd.GeoSeries, grid: Grid, title: str) -> Any:
     return fitting_crs(corners, grid, reaches_grid, title, "Save the polygons with their CRS.")
 
 
+def with_short_edges(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
+    """Cut long edges into pieces, since a straight edge is a curve in another CRS."""
+    west, south, east, north = shapes.total_bounds
+    extent = max(east - west, north - south)
+    if extent > 0:
+        return shapes.segmentize(extent / _PIECES_PER_EXTENT)
+    return shapes
+
+
 def _polygons_in_grid_crs(shapes: gpd.GeoSeries, grid: Grid) -> gpd.GeoSeries:
     if shapes.crs and grid.crs and not shapes.crs.equals(grid.crs.to_wkt()):
-        # A long straight edge is a curve in another CRS.
-        west, south, east, north = shapes.total_bounds
-        extent = max(east - west, north - south)
-        if extent > 0:
-            shapes = shapes.segmentize(extent / _PIECES_PER_EXTENT)
-        shapes = shapes.to_crs(grid.crs.to_wkt())
+        shapes = with_short_edges(shapes).to_crs(grid.crs.to_wkt())
     shapes = shapes[np.isfinite(shapes.bounds).all(axis=1)].explode()
     corners, owners = shapely.get_coordinates(shapes.to_numpy(), return_index=True)
     corners[:, 0] = wrap_longitudes(corners[:, 0], grid, owners)

@@ -27,7 +27,17 @@ from .loading import LayersToLoad, write_column_types
 from .parameters import Command
 from .process import Cancelled
 
-COMMANDS = ("prepare", "classify", "batch", "change", "refine", "areas", "sample", "assess")
+COMMANDS = (
+    "search",
+    "prepare",
+    "classify",
+    "batch",
+    "change",
+    "refine",
+    "areas",
+    "sample",
+    "assess",
+)
 _WITH_REPORT = ("classify", "change")  # The report of `assess` is its output.
 _WITH_LAYER_TO_LABEL = ("prepare", "sample")
 _LAYER_ENDINGS = (".tif", ".tiff", ".gpkg", ".csv")

@@ -37,6 +37,7 @@ _FIELD_OF = {"FIELD": ("LABELS", "REFERENCE"), "ZONE_FIELD": ("ZONES",)}
 _SHOWN_FIRST = {"LABELS", "REFERENCE", "FIELD", "COUNT"}
 _ONLY_FOR_TERMINALS = {"JSON", "QUIET"}
 _ADVANCED = {
+    "API",
     "BANDS",
     "CONFIG",
     "CRS",
@@ -58,6 +59,7 @@ _ADVANCED = {
 # A dialog has its own ways to take several values.
 _ADVICE_ON_REPEATING = re.compile(r"[;,] repeat [^.]*| (May be repeated|Repeat it)[^.]*\.")
 _TITLES = {
+    "API": "STAC API",
     "AREA": "Study area",
     "CONFIG": "Settings file",
     "COUNT": "Number of points",
@@ -66,6 +68,7 @@ _TITLES = {
     "FIELD": "Class field",
     "INPUT": "Scenes",
     "LIKE": "Train like model",
+    "MAX_CLOUD": "Most cloud in percent",
     "MERGE": "Merge classes",
     "MIN_AREA": "Minimum area in hectares",
     "OBJECT_SIZE": "Object size in pixels",

@@ -34,7 +34,8 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "train"])
+# The example of `search` needs a server, and runs in tests/search.
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("train", "search")])
 def test_the_example_runs_as_shown(folder, name):
     with chdir(folder):
         run_examples(name)

@@ -47,6 +47,7 @@ class Server:
                 "has_ranges": has_ranges,
                 "expiry": expiry,
                 "seen": [],
+                "posted": [],
             }
         )
         self._pipe.recv()
@@ -55,6 +56,12 @@ class Server:
     def requests(self):
         self._pipe.send({})
         return self._pipe.recv()["seen"]
+
+    @property
+    def posted(self):
+        """The JSON body of each POST request."""
+        self._pipe.send({})
+        return self._pipe.recv()["posted"]
 
     @property
     def strays(self):
@@ -111,6 +118,12 @@ class _Handler(BaseHTTPRequestHandler):
             content = content[start : int(span[2]) + 1]
             headers["Content-Range"] = f"bytes {start}-{start + len(content) - 1}/{size}"
         return self.answer(206 if span else 200, content, headers, cut=failure == "cut")
+
+    def do_POST(self):
+        """Answer as to a GET, and keep the body on record."""
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.state["posted"].append(json.loads(body))
+        self.do_GET()
 
     do_HEAD = do_PUT = do_CONNECT = do_GET
 

@@ -134,7 +134,7 @@ class Address:
         from landcover.io.network import http
 
         request = {"Range": f"bytes=0-{size - 1}", "Accept-Encoding": "identity"}
-        with http.get(self.href, self, request, patient) as response:
+        with http.request(self.href, self, request, patient) as response:
             headers = response.headers
             has_ranges = response.status_code == 206
             # A part is read to its end, since only then is the connection kept for the next
@@ -204,7 +204,7 @@ class Address:
     def _pieces(self) -> Iterator[bytes]:
         from landcover.io.network import http
 
-        with http.get(self.href, self) as response:
+        with http.request(self.href, self) as response:
             pieces = response.iter_content(_PIECE_BYTES)
             start = next(pieces, b"")
             if _WEB_PAGE.match(start):

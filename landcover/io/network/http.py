@@ -6,6 +6,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -39,17 +40,23 @@ def retry_policy(patient: bool = True) -> Retry:
 
 
 @contextmanager
-def get(
-    url: str, name: object, headers: dict[str, str] | None = None, patient: bool = True
+def request(
+    url: str,
+    name: object,
+    headers: dict[str, str] | None = None,
+    patient: bool = True,
+    body: dict[str, Any] | None = None,
 ) -> Iterator[requests.Response]:
-    """Yield a response whose body is still to be read.
+    """Yield a response whose body is still to be read. A `body` is posted as JSON.
 
     A failure, also while the body is read, becomes a NetworkError that calls the address `name`.
     The words of requests are not passed on, since they quote the whole address.
     """
     try:
-        with _session(patient).get(
+        with _session(patient).request(
+            "GET" if body is None else "POST",
             url,
+            json=body,
             headers=headers,
             auth=_login_in(url),
             timeout=gdal.setting("GDAL_HTTP_CONNECTTIMEOUT"),
@@ -66,7 +73,12 @@ def get(
             "certificates, name their file in the variable CURL_CA_BUNDLE."
         ) from None
     except (requests.RequestException, ValueError) as error:
-        raise failures.broken_transfer(name, isinstance(error, requests.Timeout)) from None
+        raise failures.broken_transfer(name, _timed_out(error)) from None
+
+
+def _timed_out(error: Exception) -> bool:
+    """Tell a timeout from other failures. After retries, requests reports it as one of those."""
+    return isinstance(error, requests.Timeout) or "timed out" in str(error)
 
 
 def _session(patient: bool) -> requests.Session:

@@ -35,7 +35,7 @@ _LEVEL = re.compile(r"(?i)(?<![a-z0-9])(?:s2msi|msil|l)([12])(?:[ac]|tp|g[ts]|s[
 # Earth Search's first collection of Sentinel-2, and Digital Earth Africa's copy of it.
 _COLLECTIONS_WITH_DOUBTFUL_OFFSET = ("sentinel-2-l2a", "s2_l2a")
 _USUAL_ROLES = (*sentinel2.USUAL_BANDS, *QUALITY_KEYS)
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def items_of(document: Any, origin: Path | Address | None, follow_links: bool = 
 
     try:
         items = _items_of(document, origin, follow_links)
-    except (pystac.STACError, pystac.STACTypeError, *_MALFORMED) as error:
+    except (pystac.STACError, pystac.STACTypeError, *MALFORMED) as error:
         # pystac's own words would quote the document, and so its tokens.
         lacks = f" ({error} is missing)" if isinstance(error, KeyError) else ""
         raise InputError(
@@ -173,7 +173,7 @@ def _parse(record: dict[str, Any]) -> pystac.Item:
             Address.parse(asset.href)
             if role_of(key, asset, item):
                 stac_assets.stated_coding(asset)
-        except _MALFORMED:
+        except MALFORMED:
             malformed.append(key)
         else:
             item.add_asset(key, asset)
@@ -195,7 +195,7 @@ def _role_of_malformed(key: str, fields: Any, item: pystac.Item) -> str | None:
 
     try:
         return role_of(key, pystac.Asset.from_dict({**fields, "href": ""}), item)
-    except _MALFORMED:
+    except MALFORMED:
         return role_of(key, pystac.Asset(""), item)
 
 
