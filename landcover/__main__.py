@@ -21,6 +21,7 @@ def run() -> None:
     gc.set_threshold(200_000, 20, 20)
     from landcover._numba import compiling
     from landcover.cli import main
+    from landcover.cli.stopping import end_soon_after_a_signal
 
     compiling.owns_process = True
     compiling.preparations.append(_skip_blas_probe)
@@ -28,6 +29,7 @@ def run() -> None:
         number = getattr(signal, name, None)  # Windows has no SIGHUP
         if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice is respected
             signal.signal(number, _stop)
+    end_soon_after_a_signal()
     try:
         main(prog_name="landcover")
     finally:

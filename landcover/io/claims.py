@@ -32,6 +32,8 @@ _LOCK_FILE = "lock"
 _NAMES_FILE = "claimed"
 _REMOVAL_TRIES = 20
 
+_held_folders: set[Path] = set()  # by this process
+
 
 class _Holder(NamedTuple):
     """The run that made a folder."""
@@ -83,6 +85,18 @@ def temporary_folder() -> Iterator[Path]:
         yield folder
 
 
+def remove_own_folders() -> None:
+    """Remove this process's claims and unfinished files, just before it ends with no clean-up.
+
+    What is still open on Windows stays, and the next run clears it.
+    """
+    for folder in list(_held_folders):
+        with suppress(OSError):
+            _clear_scratch(_hidden_in(folder.parent), _names_claimed_in(folder))
+        if os.name != "nt":  # or the list of names would go, and the open lock file would stay
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path]:
     """Claim outputs in one folder until `stack` closes, and return those that another run holds.
 
@@ -122,6 +136,8 @@ def _claim(stack: ExitStack, folder: Path, wanted: dict[str, Path]) -> list[Path
 def _holding(folder: Path, names: Iterable[str]) -> Iterator[None]:
     """Lock `folder`, list `names` in it, and remove it afterwards."""
     with ExitStack() as stack:
+        _held_folders.add(folder)
+        stack.callback(_held_folders.discard, folder)
         stack.callback(_remove, folder)
         try:
             stack.enter_context(_lock_of(folder))
@@ -134,7 +150,7 @@ def _holding(folder: Path, names: Iterable[str]) -> Iterator[None]:
 
 def _clear_if_abandoned(folder: Path) -> _Holder:
     """Remove `folder` if the run that made it has ended, and say what is known of that run."""
-    names = os.fsdecode((folder / _NAMES_FILE).read_bytes()).split("/")
+    names = _names_claimed_in(folder)
     try:
         with _lock_of(folder):
             pass
@@ -142,6 +158,10 @@ def _clear_if_abandoned(folder: Path) -> _Holder:
         return _Holder(is_alive=True, names=names)
     _remove(folder)
     return _Holder(is_alive=False, names=names)
+
+
+def _names_claimed_in(folder: Path) -> list[str]:
+    return os.fsdecode((folder / _NAMES_FILE).read_bytes()).split("/")
 
 
 def _lock_of(folder: Path) -> BaseFileLock:

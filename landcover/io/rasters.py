@@ -76,6 +76,8 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
     try:
         with gdal_env(), rasterio.open(path) as dataset:
             is_remote = draws_on_network(dataset)
+            if is_remote:
+                gdal.network_was_used.set()
             if dataset.driver == "ENVI":
                 _check_length(dataset, name)
             yield dataset

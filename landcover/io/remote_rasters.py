@@ -34,6 +34,7 @@ def open_remote(address: Address) -> Iterator[Any]:
     So does a file that was replaced since the address was first used, which shows at the latest
     when the block ends. From a server that cannot send a part, the whole file is downloaded.
     """
+    gdal.network_was_used.set()
     head = address.head_response
     if head and not head.has_ranges and not head.is_web_page:
         with open_raster(address.download(), str(address)) as dataset:

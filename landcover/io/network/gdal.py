@@ -42,6 +42,9 @@ _CUT_HEADER = re.compile(
     "|Can ?not read TIFF directory|Failed to read direc"
 )
 
+# Once this is set, a thread may be waiting for a server, where Ctrl+C cannot reach it.
+network_was_used = threading.Event()
+
 
 def settings() -> dict[str, str]:
     """Give the network settings for `rasterio.Env` that the user has not set."""

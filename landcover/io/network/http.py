@@ -52,6 +52,7 @@ def request(
     A failure, also while the body is read, becomes a NetworkError that calls the address `name`.
     The words of requests are not passed on, since they quote the whole address.
     """
+    gdal.network_was_used.set()
     try:
         with _session(patient).request(
             "GET" if body is None else "POST",
