@@ -18,7 +18,7 @@ import numpy as np
 from landcover.matching.pairs import Match, PoorMatch, match_pairs
 from landcover.matching.spectral_match import SpectralMatch
 
-_MOST_PAIRS = 4096  # in one fit
+MOST_PAIRS = 4096  # in one fit
 _SWEEPS = 3
 
 
@@ -46,12 +46,16 @@ class SolvedMatch(NamedTuple):
 
 
 def solve_overlaps(
-    overlaps: Sequence[Overlap], fixed: Collection[str], reference_spread: np.ndarray
+    overlaps: Sequence[Overlap],
+    fixed: Collection[str],
+    reference_spread: np.ndarray,
+    anchored: Collection[str] = (),
 ) -> dict[str, SolvedMatch | PoorMatch]:
     """Return the match of each image that overlaps a fixed or a matched one, by its key.
 
-    `reference_spread` is the `robust_spread` of the fixed images. The result does not depend on
-    the order of `overlaps`.
+    `reference_spread` is the `robust_spread` of the fixed images. An `anchored` image that can be
+    matched to the fixed ones keeps that match, even on a loop. The result does not depend on the
+    order of `overlaps`.
     """
     sides: dict[str, list[_Side]] = defaultdict(list)
     for overlap in sorted(overlaps, key=lambda overlap: sorted((overlap.first, overlap.second))):
@@ -59,7 +63,7 @@ def solve_overlaps(
         sides[overlap.second].append(_Side(overlap.first, overlap.in_second, overlap.in_first))
     network = _Network(sides, set(fixed), reference_spread)
     network.spread()
-    network.close_loops()
+    network.close_loops(anchored)
     return {**network.poor, **network.solved}
 
 
@@ -91,10 +95,15 @@ class _Network:
                     self.solved[image] = result
                     ring.add(image)
 
-    def close_loops(self) -> None:
+    def close_loops(self, anchored: Collection[str]) -> None:
         """Fit the images on loops again, each to all its neighbours there, and then the rest."""
-        on_loops = self._images_on_loops()
-        allowed = self._fixed | set(on_loops)
+        settled = self._fixed | {
+            image
+            for image, match in self.solved.items()
+            if image in anchored and self._fixed.issuperset(match.neighbours)
+        }
+        on_loops = self._images_on_loops(settled)
+        allowed = settled | set(on_loops)
         for image in on_loops:
             result = self._search(image, allowed)
             if isinstance(result, SolvedMatch):
@@ -108,19 +117,19 @@ class _Network:
                 self._refit(image)
                 moved.add(image)
 
-    def _images_on_loops(self) -> list[str]:
-        """Peel off images with one neighbour until none is left. The fixed ones always stay."""
+    def _images_on_loops(self, settled: set[str]) -> list[str]:
+        """Peel off images with one neighbour until none is left. The `settled` ones stay."""
         remaining = self._fixed | self.solved.keys()
         waiting = list(self.solved)
         while waiting:
             image = waiting.pop()
-            if image in self._fixed or image not in remaining:
+            if image in settled or image not in remaining:
                 continue
             neighbours = {side.neighbour for side in self._sides[image]} & remaining
             if len(neighbours) <= 1 or neighbours <= self._fixed:
                 remaining.remove(image)
                 waiting += neighbours
-        return [image for image in self.solved if image in remaining]
+        return [image for image in self.solved if image in remaining and image not in settled]
 
     def _search(
         self, image: str, allowed: Collection[str] | None = None
@@ -140,11 +149,13 @@ class _Network:
         return result
 
     def _search_in(self, image: str, indexes: Sequence[int]) -> SolvedMatch | PoorMatch:
-        share = _MOST_PAIRS // len(indexes)
+        share = MOST_PAIRS // len(indexes)
         sides = [self._sides[image][index] for index in indexes]
         sizes = [min(len(side.own_values), share) for side in sides]
         reference, values = self._pairs(sides, sizes)
-        order = np.random.default_rng(0).permutation(len(values))
+        order = np.arange(len(values))
+        if len(sides) > 1:
+            order = np.random.default_rng(0).permutation(order)
         match = match_pairs(reference[order], values[order], self._reference_spread)
         if not isinstance(match, Match):
             return match
