@@ -16,6 +16,7 @@ from landcover.io.study_area import StudyArea, read_shapes
 
 _WORLD = shapely.box(-180, -90, 180, 90)
 _MOST_VERTICES_SENT = 100  # few enough for the address of a GET request
+_MOST_BOXES_JOINED = 1000  # joining more is slow, and seldom gives few vertices
 _FINEST_STEP = 1 / 64  # in degrees, which is under 2 km
 
 
@@ -64,9 +65,10 @@ class Place:
         while True:
             widened = np.hstack([np.floor(bounds[:, :2] / step), np.ceil(bounds[:, 2:] / step)])
             boxes = shapely.box(*np.unique(widened * step, axis=0).T)
-            outline = shapely.union_all(boxes).intersection(_WORLD).simplify(0)
-            if shapely.get_num_coordinates(outline) <= _MOST_VERTICES_SENT:
-                return shapely.geometry.mapping(shapely.orient_polygons(outline))
+            if len(boxes) <= _MOST_BOXES_JOINED:
+                outline = shapely.union_all(boxes).intersection(_WORLD).simplify(0)
+                if shapely.get_num_coordinates(outline) <= _MOST_VERTICES_SENT:
+                    return shapely.geometry.mapping(shapely.orient_polygons(outline))
             step *= 2
 
     def meets(self, footprint: shapely.Geometry) -> bool:
