@@ -4,7 +4,7 @@ benchmarks/familiarity.py`.
 The check needs no classifier, and here it is given no labels, so it knows less than a model's does.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,8 +17,7 @@ from landcover.core.scene import Pixels
 from landcover.core.tiles import tiles_of
 from landcover.errors import ModelError
 from landcover.io.scenes.opening import open_input
-from landcover.model.conversion import convert
-from landcover.model.judgement import find_objection
+from landcover.model import LabelSites, Model
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 
@@ -59,24 +58,33 @@ def part(scene, window=None, change=None, striped=False, moved=False):
         grid = replace(grid, transform=grid.transform * Affine.translation(20_000.5, 0))
 
     def read(wanted):
-        return Pixels(values[:, *wanted.within(grid.window)], status[wanted.within(grid.window)])
+        pixels = Pixels.blank(len(values), wanted)
+        common = wanted.intersect(grid.window)
+        if not common.empty:
+            pixels.values[:, *common.within(wanted)] = values[:, *common.within(grid.window)]
+            pixels.status[common.within(wanted)] = status[common.within(grid.window)]
+        return pixels
 
     return replace(scene, grid=grid, read=read)
 
 
-def refuser(scene):
+def judge_of(scene):
     reflective = len(Signature.of(scene, np.zeros((1, len(scene.bands)))).reflective)
     domain = TrainingDomain.of([scene], np.empty((0, reflective)), np.empty(0), 1)
     signature = Signature.of(scene, domain.values)
 
-    def refuses(other):
-        try:
-            converted = convert(other, signature, domain.scenes)
-            return find_objection(converted, signature, domain) is not None
-        except ModelError:
-            return True
+    # `prepare` needs none of the other parts.
+    unused = dict.fromkeys(["calibration", "columns", "classifier", "smoothing", "keep_detail"])
+    model = Model(signature, domain, legend=None, record={}, sites=LabelSites(), **unused)
 
-    return refuses
+    def judge(other):
+        try:
+            prepared = model.prepare(other)
+        except ModelError:
+            return "refused"
+        return "matched" if prepared.matches else "as it is"
+
+    return judge
 
 
 def pieces(scene, across):
@@ -85,13 +93,13 @@ def pieces(scene, across):
 
 
 def trials(scene, dates):
-    """Each kind of input, and whether it was refused."""
+    """Each kind of input, and what became of it."""
     height, width = scene.grid.window.shape
     rows, cols = height // 2, width // 2
     quarters = [
         Window(top, left, top + rows, left + cols) for top in (0, rows) for left in (0, cols)
     ]
-    whole = refuser(scene)
+    whole = judge_of(scene)
     yield "good: the scene, striped, or moved", whole(scene)
     yield "good: the scene, striped, or moved", whole(part(scene, striped=True))
     yield "good: the scene, striped, or moved", whole(part(scene, moved=True))
@@ -103,7 +111,7 @@ def trials(scene, dates):
     for date in dates:
         yield "another date: same ground", whole(date)
     for own, opposite in zip(quarters, reversed(quarters), strict=True):
-        quarter = refuser(part(scene, own))
+        quarter = judge_of(part(scene, own))
         for window in quarters + pieces(scene, 4) + pieces(scene, 8):
             if window.intersect(own).empty:
                 yield "good: other tiles", quarter(part(scene, window))
@@ -118,17 +126,17 @@ def main():
     for site, names in SCENES.items():
         settings = SceneSettings(bands=BANDS.get(site))
         scene, *dates = (part(open_input(SITES / site / name, settings)) for name in names)
-        for kind, refused in trials(scene, dates):
-            results[kind][site].append(refused)
+        for kind, outcome in trials(scene, dates):
+            results[kind][site].append(outcome)
     for kind, sites in sorted(results.items()):
-        every = np.concatenate(list(sites.values()))
-        odd = {
-            site: found
-            for site, found in sites.items()
-            if (any(found) if "good" in kind else not all(found))
-        }
-        where = ", ".join(f"{site} {sum(found)}/{len(found)}" for site, found in odd.items())
-        print(f"{kind:36} refused {every.sum():3} of {len(every):4}  {where}")
+        counts = Counter(outcome for outcomes in sites.values() for outcome in outcomes)
+        wrong = []
+        for site, outcomes in sites.items():
+            # A good input must be mapped as it is, and no other input may be.
+            count = sum((outcome == "as it is") != ("good" in kind) for outcome in outcomes)
+            if count:
+                wrong.append(f"{site} {count}/{len(outcomes)}")
+        print(f"{kind:36} {dict(sorted(counts.items()))}  wrong: {', '.join(wrong) or 'none'}")
 
 
 if __name__ == "__main__":

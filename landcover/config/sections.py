@@ -284,6 +284,11 @@ class MapSettings(Section):
     fill_gaps: bool = Field(
         default=False, description="Give SLC-off gaps a class from both sides (`--fill-gaps`)."
     )
+    match: bool = Field(
+        default=True,
+        description="Match a scene of another date to the training scenes, and overlapping scenes "
+        "to each other, by the unchanged land that they share.",
+    )
     accept_unfamiliar: bool = Field(
         default=False,
         description="Map a scene even if its values are unlike those that the model learned from.",

@@ -142,6 +142,7 @@ class Scene:
         is_filled: Whether other dates fill its gaps, so that `read` may give FILLED.
         parts: The dates and layers of a stack. A single acquisition has none.
         completed_by: The predictor that gives the values which a stack lacks, once it has one.
+        matches: The `DateMatch` of each date that is read through one.
     """
 
     name: str
@@ -155,6 +156,7 @@ class Scene:
     is_filled: bool = False
     parts: tuple[StackPart, ...] = ()
     completed_by: object = None
+    matches: tuple[Any, ...] = ()
 
     def inside(self, window: Window) -> np.ndarray:
         """Return True for the pixels of `window` that are on the grid and in the study area."""

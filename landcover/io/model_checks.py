@@ -11,6 +11,7 @@ from landcover.core.band_names import count_dates
 from landcover.core.legend import MAX_CLASSES, MAX_CODE
 from landcover.core.patch import BLOCK_BANDS
 from landcover.features.objects import MAX_GREY_LEVELS
+from landcover.matching.scene_match import DateMatch, bands_by_date
 from landcover.model import Model
 from landcover.series.prediction import KINDS, BandPredictor
 
@@ -63,6 +64,8 @@ def _check_domain(model: Model) -> None:
             scene.sample.values.shape == (count, len(model.signature.bands)),
             _finite(scene.sample.values),
         )
+        for match in scene.matches:
+            _check_match(match, model.signature.bands)
     known = model.domain.known
     if known:
         bands = len(model.signature.reflective)
@@ -73,6 +76,20 @@ def _check_domain(model: Model) -> None:
             _finite(known.spectra, known.metric),
             _positive(known.reach, len(known.reach)),
         )
+
+
+def _check_match(match: DateMatch, model_bands: tuple[str, ...]) -> None:
+    spectral = match.spectral
+    assert spectral
+    bands = len(bands_by_date(model_bands).get(match.date, ()))
+    _require(
+        "matches",
+        bands > 0,
+        spectral.matrix.shape == spectral.to_clusters.shape == (bands, bands),
+        spectral.offset.shape == (bands,),
+        spectral.centres.shape == spectral.shifts.shape == (len(spectral.centres), bands),
+        _finite(*vars(spectral).values()),
+    )
 
 
 def _check_sites(model: Model) -> None:

@@ -21,6 +21,8 @@ from landcover.errors import ModelError
 from landcover.features.objects import TEXTURE_BANDS
 from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
 from landcover.learning.kriging import Kriging
+from landcover.matching.scene_match import DateMatch
+from landcover.matching.spectral_match import SpectralMatch
 from landcover.model import Calibration, Correction, Folds, LabelSites, Model
 from landcover.model.known_spectra import KnownSpectra
 from landcover.model.signature import Signature
@@ -36,6 +38,7 @@ _PROJECTION_ARRAYS = {"centre": "<f8", "spread": "<f8", "projection": "<f4"}
 _KNOWN_ARRAYS = {"spectra": "<f4", "metric": "<f4", "reach": "<f4"}
 _RELATION_ARRAYS = {"shares": "<f8", "means": "<f8", "covariance": "<f8"}
 _SAMPLE_ARRAYS = {"places": "<i4", "values": "<f4"}
+_MATCH_ARRAYS = dict.fromkeys(("matrix", "offset", "to_clusters", "centres", "shifts"), "<f4")
 _CORRECTION_ARRAYS = {"values": "<f4", "places": "<i4", "spectra": "<f4", "weights": "<f4"}
 _FOLD_ARRAYS = {"marks": "<f8", "numbers": "i1", "guesses": "i1"}
 
@@ -222,7 +225,10 @@ def _pack_scene(scene: TrainingScene, folder: str, contents: Contents) -> dict[s
     texts = {name: getattr(scene.metadata, name) for name in _METADATA_TEXTS}
     sun = scene.metadata.sun and [float(angle) for angle in scene.metadata.sun]
     pixel_size = scene.pixel_size and float(scene.pixel_size)
-    return {**texts, "sun": sun, "pixel_size": pixel_size, "grid": scene.grid.to_json()}
+    described = {**texts, "sun": sun, "pixel_size": pixel_size, "grid": scene.grid.to_json()}
+    for match in scene.matches:
+        contents.put(f"{folder}_match{match.date}", vars(match.spectral), _MATCH_ARRAYS)
+    return described | {"matches": [match.to_json() for match in scene.matches]}
 
 
 def _unpack_scene(stored: dict[str, Any], folder: str, contents: Contents) -> TrainingScene:
@@ -232,7 +238,15 @@ def _unpack_scene(stored: dict[str, Any], folder: str, contents: Contents) -> Tr
     if stored.get("sun"):
         elevation, azimuth = stored["sun"]
         metadata["sun"] = (float(elevation), float(azimuth))
+    matches = []
+    for match in stored.get("matches", ()):
+        date = int(match["date"])
+        spectral = SpectralMatch(**contents.get(f"{folder}_match{date}", _MATCH_ARRAYS))
+        matches.append(
+            DateMatch(spectral, str(match["matched_to"]), float(match["correlation"]), date)
+        )
     return TrainingScene(
+        matches=tuple(matches),
         metadata=Metadata(**metadata),
         pixel_size=stored["pixel_size"] and float(stored["pixel_size"]),
         sample=PixelSample(Grid.from_json(stored["grid"]), **contents.get(folder, _SAMPLE_ARRAYS)),

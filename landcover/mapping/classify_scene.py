@@ -26,6 +26,7 @@ from landcover.mapping.classified_tile import ClassifiedTile
 from landcover.mapping.classify_tile import classify_tile
 from landcover.mapping.sinks import ArraySink, CountSink, ObjectSink, confidence_file, object_file
 from landcover.mapping.summary import Mapped, summarise
+from landcover.matching.scene_match import matches_json
 from landcover.model import Model
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def classify(
 
     `confidence` and `objects` are further files to write. Every tile also goes to each of `sinks`.
     """
-    scene = model.prepare(scene, config.map.accept_unfamiliar)
+    scene = model.prepare(scene, config.map.accept_unfamiliar, match=config.map.match)
     outputs: list[Output] = [nullcontext(sink) for sink in sinks]
     if confidence:
         has_filled_pixels = _has_filled_pixels(scene, config)
@@ -120,6 +121,9 @@ def write_map(
         "scene": scene.name,
         **(provenance or {}),
     }
+    matches = matches_json(scene)
+    if matches:
+        made_from["matches"] = matches
     if model.has_unknown_labels_on(scene):
         made_from["trained_unknown"] = True
     info = MapInfo(scene.grid, model.legend, model.trained, made_from)

@@ -16,6 +16,7 @@ from landcover.core.stripes import is_striped
 from landcover.errors import Message, Option
 from landcover.io.maps.class_map import MapInfo
 from landcover.mapping.classified_tile import TileCounts
+from landcover.matching.scene_match import matches_json
 from landcover.model import Model
 
 # The shares of a map from which unfamiliar pixels get a note, and a warning.
@@ -23,7 +24,7 @@ _UNFAMILIAR_NOTED = 0.01
 _UNFAMILIAR_WARNED = 0.1
 
 _TRAINING_SECTIONS = ("segmentation", "features", "balancing", "search", "svm", "map")
-_USED_IN_MAPPING = ("fill_gaps", "tile_size", "accept_unfamiliar")
+_USED_IN_MAPPING = ("fill_gaps", "tile_size", "match", "accept_unfamiliar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Mapped:
     unfamiliar_share: float  # of the mapped pixels
     filled_pixels: int  # from other dates
     predicted_pixels: int  # that some date or layer lacks
+    matches: list[dict[str, Any]]  # one for each date that was matched to another image
     notes: list[str]
     warnings: list[str]
     timings: Timings
@@ -51,6 +53,7 @@ class Mapped:
             "unfamiliar_share": self.unfamiliar_share,
             "filled_pixels": self.filled_pixels,
             "predicted_pixels": self.predicted_pixels,
+            "matches": self.matches,
             "areas": self.areas.to_json(self.legend),
             **obscured_json(self.obscured),
             "notes": self.notes,
@@ -105,6 +108,7 @@ def summarise(
         unfamiliar_share=unfamiliar_share,
         filled_pixels=counts.filled_pixels,
         predicted_pixels=counts.predicted_pixels,
+        matches=matches_json(scene),
         notes=notes,
         warnings=warnings + absent_classes(model, counts.areas),
         timings=timings,

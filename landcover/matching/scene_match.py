@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,21 @@ from landcover.core.grid import Window
 from landcover.core.scene import Pixels, Read, Scene
 from landcover.matching.spectral_match import SpectralMatch
 
-Matches = Mapping[int, SpectralMatch]  # by the number of the date; other dates stay as they are
+
+class DateMatch(NamedTuple):
+    """The match of one date of a scene, and where it came from."""
+
+    spectral: SpectralMatch | None  # None if the date is known to need none
+    matched_to: str  # completes "The scene was matched to ..."
+    correlation: float  # between a band's two dates on unchanged land, as the mean over the bands
+    date: int = 1  # its number in a stack
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "date": self.date,
+            "matched_to": self.matched_to,
+            "correlation": round(self.correlation, 3),
+        }
 
 
 def bands_by_date(bands: Sequence[str]) -> dict[int, list[int]]:
@@ -30,18 +45,35 @@ def bands_by_date(bands: Sequence[str]) -> dict[int, list[int]]:
     return indexes
 
 
-def matched_scene(scene: Scene, matches: Matches) -> Scene:
-    """Return the scene with matched values. Call it before a stack is completed."""
-    if not matches:
-        return scene
+def matched_scene(scene: Scene, matches: Sequence[DateMatch]) -> Scene:
+    """Return the scene with matched values, and a note on each match.
+
+    Call it before a stack is completed.
+    """
+    scene = replace(scene, matches=(*scene.matches, *matches))
     indexes = bands_by_date(scene.bands)
     bit_of_band = {band: part.bit for part in scene.parts for band in part.bands}
-    steps = [
-        (indexes[date], bit_of_band.get(scene.bands[indexes[date][0]]), match)
-        for date, match in matches.items()
-    ]
-    matched = scene.wrap(lambda read: partial(_read_matched, read, steps))
-    return replace(matched, metadata=scene.metadata.without_scaling())
+    steps = []
+    notes = []
+    for match in matches:
+        if not match.spectral:
+            continue
+        bands = indexes[match.date]
+        steps.append((bands, bit_of_band.get(scene.bands[bands[0]]), match.spectral))
+        subject = f"Date {match.date}" if len(indexes) > 1 else "The scene"
+        notes.append(
+            f"{subject} was matched to {match.matched_to}, by the unchanged land that they share "
+            f"(correlation {match.correlation:.2f})."
+        )
+    if not steps:
+        return scene
+    matched = scene.wrap(lambda read: partial(_read_matched, read, steps)).with_notes(*notes)
+    return replace(matched, metadata=scene.metadata.without_scaling(), completed_by=None)
+
+
+def matches_json(scene: Scene) -> list[dict[str, Any]]:
+    """Describe the matches that change the scene's values, for the JSON and a map's provenance."""
+    return [match.to_json() for match in scene.matches if match.spectral]
 
 
 def _read_matched(

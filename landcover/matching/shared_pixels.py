@@ -50,12 +50,17 @@ def is_same_image(reference: np.ndarray, values: np.ndarray, spread: np.ndarray)
 
     `spread` is each band's standard deviation in the whole reference scene.
     """
-    differences = (values - reference) / spread
-    if np.mean((np.abs(differences) < 1e-4).all(axis=1)) >= _EQUAL_SHARE:
+    if equal_share(reference, values, spread) >= _EQUAL_SHARE:
         return True
+    differences = (values - reference) / spread
     is_close = np.median(np.abs(differences), axis=0) <= _SAME_SCATTER
     is_unbiased = np.abs(np.median(differences, axis=0)) <= _SAME_BIAS
     return bool((is_close & is_unbiased).all())
+
+
+def equal_share(reference: np.ndarray, values: np.ndarray, spread: np.ndarray) -> float:
+    """Return the share of the (pixels, bands) that are equal in every band, but for rounding."""
+    return float(np.mean((np.abs(values - reference) < 1e-4 * spread).all(axis=1)))
 
 
 def _read_at(scene: Scene, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A trained model, what it learned from, and how it prepares a scene for mapping.
 
-`Model.prepare` is the one entry. It calls `needed_dates`, `conversion` and `judgement` in turn.
+`Model.prepare` is the one entry. It calls `needed_dates`, `conversion`, `comparison` and
+`judgement` in turn.
 """
 
 from landcover.model.label_sites import Correction, Folds, LabelSites, MissingSites

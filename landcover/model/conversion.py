@@ -11,7 +11,7 @@ from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
 from landcover.errors import ModelError, Option
 from landcover.model.signature import Signature
-from landcover.model.training_scene import TrainingScene, pixel_metres
+from landcover.model.training_scene import TrainingScene
 
 _LEVEL_NAMES = {"L1": "Level 1 (top of atmosphere)", "L2": "Level 2 (surface reflectance)"}
 _MAX_PIXEL_RATIO = 1.4  # lets 25 m stand for 30 m, but not 20 m
@@ -22,34 +22,49 @@ _TOO_BRIGHT = 3.5
 _TOO_DARK = 1 / 150
 
 
-def convert(
+def select_bands(
+    scene: Scene, signature: Signature, training_scenes: Sequence[TrainingScene]
+) -> Scene:
+    """Return `scene` with the bands of `signature`, in that order.
+
+    Raise a ModelError if it lacks a band, or if its pixel size is that of no training scene.
+    """
+    _check_bands(scene, signature)
+    _check_pixel_size(scene, training_scenes)
+    return without_needless_scaling(scene.select(signature.bands), signature)
+
+
+def without_needless_scaling(scene: Scene, signature: Signature) -> Scene:
+    """Return the stored numbers of a stack with scale tags, if those suit a model of numbers."""
+    unscaled = scene.unscaled() if signature.units is None else None
+    if not unscaled or _has_model_units(_sample_spectra(scene, signature), signature):
+        return scene
+    if not _has_model_units(_sample_spectra(unscaled, signature), signature):
+        return scene
+    return unscaled.with_notes(
+        "The scene's scale tags were not applied, since the model was trained on unscaled numbers."
+    )
+
+
+def check_values(
     scene: Scene,
     signature: Signature,
     training_scenes: Sequence[TrainingScene],
     any_units: bool = False,
 ) -> Scene:
-    """Return `scene` with the bands of `signature`, in that order and in those units.
+    """Return a scene that has no match, with a note on each small difference in its metadata.
 
-    Raise a ModelError if it lacks a band, or if its processing level or pixel size is that of no
-    training scene. Values in other units are refused too, unless `any_units` is true.
+    Raise a ModelError if its processing level is not the model's. Values in other units are
+    refused too, unless `any_units` is true.
     """
-    _check_bands(scene, signature)
+    training_scenes = [trained for trained in training_scenes if not trained.match_of(1)]
     _check_level(scene, training_scenes)
-    _check_pixel_size(scene, training_scenes)
-    selected = scene.select(signature.bands).with_notes(*_metadata_notes(scene, training_scenes))
-    spectra = _sample_spectra(selected, signature)
-    if _has_model_units(spectra, signature):
-        return selected
-
-    # A model of plain numbers suits a stack that stores the same numbers and adds scale tags.
-    unscaled = selected.unscaled() if signature.units is None else None
-    if unscaled and _has_model_units(_sample_spectra(unscaled, signature), signature):
-        return unscaled.with_notes(
-            "The scene's scale tags were not applied, "
-            "since the model was trained on unscaled numbers."
-        )
+    scene = scene.with_notes(*_metadata_notes(scene, training_scenes))
     if any_units:
-        return selected
+        return scene
+    spectra = _sample_spectra(scene, signature)
+    if _has_model_units(spectra, signature):
+        return scene
     low, high = np.percentile(spectra, (1, 99))
     scene_range = _describe_range(low, high, scene.metadata.units)
     model_range = _describe_range(*_reflective_range(signature), signature.units)
@@ -70,7 +85,8 @@ def convert_together(scenes: Sequence[Scene]) -> list[Scene]:
             signature = Signature.of(scene, sample.values)
             reference = [TrainingScene.of(scene, sample)]
             others = [*scenes[:index], *scenes[index + 1 :]]
-            return [scene, *(convert(other, signature, reference) for other in others)]
+            others = [select_bands(other, signature, reference) for other in others]
+            return [scene, *(check_values(other, signature, reference) for other in others)]
     raise no_valid_pixels(scenes[0])
 
 
@@ -105,16 +121,12 @@ def _check_level(scene: Scene, training_scenes: Sequence[TrainingScene]) -> None
 
 
 def _check_pixel_size(scene: Scene, training_scenes: Sequence[TrainingScene]) -> None:
-    size = pixel_metres(scene.grid)
-    trained_sizes = [trained.pixel_size for trained in training_scenes if trained.pixel_size]
-    if not size or not trained_sizes:
-        return
-    nearest = min(trained_sizes, key=lambda trained: max(size / trained, trained / size))
-    if not 1 / _MAX_PIXEL_RATIO <= size / nearest <= _MAX_PIXEL_RATIO:
+    nearest = min(training_scenes, key=lambda trained: trained.size_ratio(scene.grid))
+    if nearest.size_ratio(scene.grid) > _MAX_PIXEL_RATIO:
         raise ModelError(
-            f"The model was trained at a pixel size of {nearest:.4g} m, but that of {scene.name} "
-            f"is {size:.4g} m, which changes texture and shape. "
-            "Resample the scene, or train a model on it."
+            f"The model was trained at a pixel size of {nearest.pixel_size:.4g} m, but that of "
+            f"{scene.name} is {scene.grid.pixel_metres:.4g} m, which changes texture and shape. "
+            "Resample the scene, or train a model on it, alone or with the earlier scenes."
         )
 
 

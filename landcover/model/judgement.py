@@ -1,11 +1,10 @@
-"""Judging whether a scene is like the training scenes, so that the model's map can be trusted.
+"""Judging whether the dates and layers that were not matched can be mapped as they are.
 
 Every scene here already has the model's bands and units.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,88 +12,105 @@ import numpy as np
 from landcover.core.grid import Grid, place_on
 from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
-from landcover.model.known_spectra import KnownSpectra
+from landcover.matching.pairs import LEAST_PAIRS
+from landcover.matching.scene_match import DateMatch, bands_by_date
+from landcover.model.comparison import Comparison
+from landcover.model.known_spectra import FAR, ORDINARY
+from landcover.model.mistakes import likely_mistake
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
-from landcover.model.training_scene import SharedPixels
 
 _PIXELS_JUDGED = 400
-# Changes in the values of the same pixels, in standard deviations of a band:
-_SAME_IMAGE = 0.15  # within this, the scene is the training image
-_MAX_SHIFT = 0.75  # past this, the scene is refused
-# Distances to the nearest known spectrum, in the steps of `KnownSpectra`:
-_CLOSE = 1.6  # a pixel within this is surely known
-_ORDINARY = 2.0  # a scene whose median is within this is familiar
-_FAR = 5.0  # a scene whose median is past this is unfamiliar
-_GAINS_TRIED = 2 ** (np.r_[-24:-1, 2:25] / 12)
+# The shift of the shared pixels past which a scene is refused, in standard deviations of a band:
+_MAX_SHIFT = 0.2
+_MAX_SHIFT_UNMATCHED = 0.75  # where the user has turned matching off
+_CLOSE = 1.6  # steps of `KnownSpectra`; a pixel within this is surely known
 _SCENE_SIDE = 8000  # pixels; tiles that are further apart are not parts of one image
 
 
-def find_shared_pixels(scene: Scene, domain: TrainingDomain) -> list[SharedPixels]:
-    """Return the pixels that `scene` shares with each training scene that it overlaps."""
-    shared = [trained.shared_pixels(scene) for trained in domain.scenes]
-    return [pixels for pixels in shared if pixels is not None]
+def objection_on_shared_land(comparison: Comparison, bands: Sequence[str]) -> str | None:
+    """Say how a date that has no match differs where the model was trained, if it does."""
+    for date, compared in comparison.dates.items():
+        pairs = compared.pairs
+        if compared.is_trusted or not pairs:
+            continue
+        if compared.poor and len(pairs.in_scene) >= LEAST_PAIRS:
+            is_refused = not pairs.agree
+        else:
+            is_refused = pairs.shifts.max() > (
+                _MAX_SHIFT if compared.poor else _MAX_SHIFT_UNMATCHED
+            )
+        if not is_refused:
+            continue
+        changes = _describe_changes(
+            [bands[index] for index in bands_by_date(bands)[date]],
+            before=np.median(pairs.in_training, axis=0),
+            after=np.median(pairs.in_scene, axis=0),
+            sizes=pairs.shifts,
+        )
+        objection = f"on the land that the model was trained on, {changes}"
+        if compared.poor:
+            return f"{objection}. It cannot be matched, since {compared.poor}"
+        return objection
+    return None
 
 
-def is_training_image(shared: Sequence[SharedPixels], signature: Signature) -> bool:
-    """Return whether the scene's values equal those of a training scene where they overlap."""
-    tolerance = _SAME_IMAGE * _band_deviations(signature)
-    for pixels in shared:
-        change = np.median(np.abs(pixels.in_scene - pixels.in_training), axis=0)
-        if (change <= tolerance).all():
-            return True
-    return False
+def notes_on_unmatched(comparison: Comparison) -> Iterator[str]:
+    """Yield a note for each date that shares land with a training scene, but has no match."""
+    for date, compared in comparison.dates.items():
+        if compared.poor and compared.pairs:
+            subject = "The scene" if len(comparison.dates) == 1 else f"Date {date}"
+            yield (
+                f"{subject} was not matched to {compared.pairs.trained.title}, "
+                f"since {compared.poor}."
+            )
 
 
-def find_objection(scene: Scene, signature: Signature, domain: TrainingDomain) -> str | None:
-    """Say how a scene differs from the training scenes, or return None if it may be mapped."""
-    shared = find_shared_pixels(scene, domain)
-    if is_training_image(shared, signature):
+def objection_by_values(
+    scene: Scene, signature: Signature, domain: TrainingDomain, comparison: Comparison
+) -> str | None:
+    """Say how the bands that the shared land does not vouch for differ from those in training."""
+    dates = bands_by_date(scene.bands)
+    judged = []
+    for date, compared in comparison.dates.items():
+        if not compared.is_trusted:
+            judged += dates[date]
+    if not comparison.has_same_layers:
+        imaged = {index for indexes in dates.values() for index in indexes}
+        judged += [index for index in range(len(scene.bands)) if index not in imaged]
+    if not judged:
         return None
     values = PixelSample.of(scene, _PIXELS_JUDGED).values
     if not len(values):
         return None
-    return (
-        _objection_on_overlap(shared, values, signature, domain)
-        or _objection_by_spectra(scene, values, signature, domain)
-        or _objection_by_ranges(scene, values, signature, domain)
-    )
+
+    if domain.known and signature.reflective[0] in judged:
+        objection = _objection_by_spectra(scene, values, signature, domain)
+        if objection:
+            return objection
+        judged = [index for index in judged if index not in signature.reflective]
+    return _objection_by_ranges(scene, values, signature, domain, judged)
 
 
-def _objection_on_overlap(
-    shared: Sequence[SharedPixels], values: np.ndarray, signature: Signature, domain: TrainingDomain
-) -> str | None:
-    """Object if the values have shifted where the scene overlaps the training scenes."""
-    # The area may now look like a training scene that it does not overlap.
-    if len(shared) < len(domain.scenes):
+def borrowed_match(scene: Scene, signature: Signature, domain: TrainingDomain) -> DateMatch | None:
+    """Return the match of a training scene that suits a scene which shares no land with any.
+
+    So a model that learned from two sensors or seasons maps either, also on other land.
+    """
+    if not domain.known or not any(trained.match_of(1) for trained in domain.scenes):
         return None
-
-    def band_shifts(pixels: SharedPixels) -> np.ndarray:
-        shift = np.median(pixels.in_scene - pixels.in_training, axis=0)
-        return np.abs(shift) / _band_deviations(signature)
-
-    nearest = min(shared, key=lambda pixels: band_shifts(pixels).max())
-    shifts = band_shifts(nearest)
-    if shifts.max() <= _MAX_SHIFT:
+    values = PixelSample.of(scene, _PIXELS_JUDGED).values[:, bands_by_date(scene.bands)[1]]
+    if not len(values):
         return None
-    # The cover of a small area may truly have changed, but then its pattern has changed too.
-    covers_most = min(pixels.overlap for pixels in shared) > 0.5
-    band = shifts.argmax()
-    if not covers_most and not _same_pattern(
-        nearest.in_training[:, band], nearest.in_scene[:, band]
-    ):
-        return None
-    changes = _describe_changes(
-        signature.bands,
-        before=np.median(nearest.in_training, axis=0),
-        after=np.median(nearest.in_scene, axis=0),
-        sizes=shifts,
-    )
-    objection = f"on the ground that the model was trained on, {changes}"
-    mistake = domain.known and _likely_mistake(values[:, signature.reflective], domain.known)
-    if mistake:
-        return f"{objection}; {mistake}"
-    return objection
+    same_day = [trained for trained in domain.scenes if trained.has_day_of(scene)]
+    distances = []
+    matches = [trained.match_of(1) for trained in same_day or domain.scenes]
+    for match in matches:
+        spectra = values
+        if match and match.spectral:
+            spectra = match.spectral.apply(values.T).T
+        distances.append(np.median(domain.known.steps(spectra[:, signature.reflective])))
+    return matches[np.argmin(distances)]
 
 
 def _objection_by_spectra(
@@ -102,11 +118,10 @@ def _objection_by_spectra(
 ) -> str | None:
     """Object if most of the scene's spectra are far from all known spectra."""
     known = domain.known
-    if known is None:
-        return None
+    assert known
     spectra = values[:, signature.reflective]
     steps = known.steps(spectra)
-    if np.median(steps) <= _ORDINARY:
+    if np.median(steps) <= ORDINARY:
         return None
     trained_median = np.median(known.spectra, axis=0)
     scene_median = np.median(spectra, axis=0)
@@ -115,14 +130,14 @@ def _objection_by_spectra(
     is_other_tile = _is_other_tile(scene, domain)
     if is_other_tile and _is_water(signature.bands, trained_median, scene_median):
         return None
-    mistake = _likely_mistake(spectra, known)
+    mistake = likely_mistake(spectra, known)
     if mistake:
         return f"{mistake}, and {changes}"
 
     unfamiliar_share = np.mean(known.familiarity(spectra) < 1)
     close_share = np.mean(steps <= _CLOSE)
-    if np.median(steps) > _FAR and close_share < 0.02:
-        unfamiliar_share = max(unfamiliar_share, np.mean(steps > _FAR))
+    if np.median(steps) > FAR and close_share < 0.02:
+        unfamiliar_share = max(unfamiliar_share, np.mean(steps > FAR))
     if unfamiliar_share <= 0.5:
         return None
     if any(_is_small_crop(scene.grid, trained.grid) for trained in domain.scenes):
@@ -142,17 +157,22 @@ def _objection_by_spectra(
 
 
 def _objection_by_ranges(
-    scene: Scene, values: np.ndarray, signature: Signature, domain: TrainingDomain
+    scene: Scene,
+    values: np.ndarray,
+    signature: Signature,
+    domain: TrainingDomain,
+    judged: Sequence[int],
 ) -> str | None:
-    """Judge each band that has no known spectra by its range."""
+    """Judge the bands with the indexes `judged`, which have no known spectra, by their ranges."""
     # Elevation and the like may differ more on another tile of the training image.
     is_other_tile = _is_other_tile(scene, domain)
     margin = 4 if is_other_tile else 1
     outside_shares = _outside_range(values, signature, margin).mean(axis=0)
-    for index, band in enumerate(signature.bands):
+    for index in sorted(judged):
+        band = signature.bands[index]
         low = signature.low[index]
         high = signature.high[index]
-        if low == high or (domain.known and index in signature.reflective):
+        if low == high:
             continue
         least, most = np.percentile(values[:, index], (1, 99))
         far_smaller = least < most and max(-least, most) < max(-low, high) / 50
@@ -165,46 +185,6 @@ def _objection_by_ranges(
                 f"against {low:.4g} to {high:.4g} in training"
             )
     return None
-
-
-def _likely_mistake(spectra: np.ndarray, known: KnownSpectra) -> str | None:
-    """Name the wrong gain, offset or band order whose undoing makes the spectra familiar."""
-    distance, mistake = min(
-        (np.median(known.steps(corrected)), description)
-        for corrected, description in _undo_mistakes(spectra, known.spectra)
-    )
-    times_closer = np.median(known.steps(spectra)) / max(distance, 1e-6)
-    if (distance <= _ORDINARY and times_closer >= 2) or (distance <= _FAR and times_closer >= 3):
-        return mistake
-    return None
-
-
-def _undo_mistakes(spectra: np.ndarray, known: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
-    """Yield the spectra with each common mistake undone, and a description of that mistake."""
-    for gain in _GAINS_TRIED:
-        yield spectra / gain, f"its values look about {gain:.2g} times as large as they should"
-    for offset in np.median(spectra, axis=0) - np.median(known, axis=0):
-        direction = "high" if offset > 0 else "low"
-        yield spectra - offset, f"its values look about {abs(offset):.3g} too {direction}"
-    bands = np.arange(spectra.shape[1])
-    orders = [np.roll(bands, 1), np.roll(bands, -1), bands[::-1]]
-    for first, second in itertools.combinations(bands, 2):
-        swapped = bands.copy()
-        swapped[[first, second]] = [second, first]
-        orders.append(swapped)
-    for order in orders:
-        yield spectra[:, order], "its bands look to be in another order than their names say"
-
-
-def _band_deviations(signature: Signature) -> np.ndarray:
-    """Estimate each band's standard deviation from its 1st and 99th percentiles."""
-    return np.maximum(np.subtract(signature.high, signature.low) / 5, 1e-12)
-
-
-def _same_pattern(before: np.ndarray, after: np.ndarray) -> bool:
-    if len(before) < 16 or np.ptp(before) == 0 or np.ptp(after) == 0:
-        return False
-    return bool(np.corrcoef(before, after)[0, 1] > 0.9)
 
 
 def _is_small_crop(grid: Grid, trained: Grid) -> bool:

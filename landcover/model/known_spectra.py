@@ -16,6 +16,10 @@ _NOISE = 0.003
 _NEIGHBOUR = 5
 _MIN_REACH = 3.5  # steps
 _MAX_REACH = 9.0
+# A scene whose median distance is within the first number of steps is familiar. Past the second
+# it is not.
+ORDINARY = 2.0
+FAR = 5.0
 _STAGES = (8, 40, 200)  # numbers of known spectra after which the search may stop
 _BLOCK = 256
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,14 +14,23 @@ from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
-from landcover.model.conversion import convert
-from landcover.model.judgement import find_objection, find_shared_pixels, is_training_image
+from landcover.matching.scene_match import DateMatch, matched_scene, matches_json
+from landcover.model.comparison import Comparison, compare
+from landcover.model.conversion import check_values, select_bands
+from landcover.model.judgement import (
+    borrowed_match,
+    notes_on_unmatched,
+    objection_by_values,
+    objection_on_shared_land,
+)
 from landcover.model.label_sites import Correction, LabelSites, MissingSites
 from landcover.model.needed_dates import describe_dates, with_needed_dates, wrong_order
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 from landcover.segmentation import Segmenter
 from landcover.series.prediction import BandPredictor, complete
+
+_ACCEPT = Option("map.accept_unfamiliar", True)
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is "
@@ -79,64 +88,109 @@ class Model(Summarised):
     former_name: str | None = None  # its fingerprint, if it was first saved in an earlier format
 
     def prepare(
-        self, scene: Scene, accept_unfamiliar: bool = False, *, judge: bool = True
+        self,
+        scene: Scene,
+        accept_unfamiliar: bool = False,
+        *,
+        match: bool = True,
+        solved: Sequence[DateMatch] = (),
+        judge: bool = True,
     ) -> Scene:
         """Return `scene` as the model must read it, or raise a ModelError that says why not.
 
-        The scene gets the model's dates, bands and units. A value that a date or a layer lacks is
-        predicted as it was in training. The result is then compared with the training scenes.
+        The scene gets the model's dates and bands. Each date is matched to a training scene with
+        which it shares land. A value that a date or a layer lacks is then predicted as it was in
+        training. What has no match must be like the training scenes as it is.
 
         `accept_unfamiliar` turns the refusal of an unfamiliar scene into a note.
-        `judge=False` skips the comparison, for a scene that is itself being trained on.
+        `match=False` fits no match. A training scene still gets the one that it had in training.
+        `solved` are matches that were found elsewhere, as through overlaps. They are trusted.
+        `judge=False` refuses no unfamiliar scene, for one that is itself being trained on.
         """
-        scene = with_needed_dates(scene, self.signature)
-        scene = complete(scene, self.relation)
-        scene = convert(scene, self.signature, self.domain.scenes, any_units=accept_unfamiliar)
+        scene = self.select_inputs(scene)
+        if judge:
+            scene = self._check_order(scene, accept_unfamiliar)
+        settled_dates = [settled.date for settled in (*scene.matches, *solved)]
+        comparison = compare(scene, self.domain.scenes, match, skipped_dates=settled_dates)
+        first_date = comparison.dates.get(1)
+        matches = [*solved, *comparison.matches]
+        if first_date and not first_date.pairs:
+            borrowed = borrowed_match(scene, self.signature, self.domain)
+            if borrowed:
+                matches.append(borrowed)
+        scene = matched_scene(scene, matches)
+        if self.relation:
+            scene = complete(scene, self.relation)
+        if not any(used.date == 1 for used in scene.matches):
+            any_units = accept_unfamiliar or bool(first_date and first_date.is_same)
+            scene = check_values(scene, self.signature, self.domain.scenes, any_units)
         if not judge:
             return scene
-        return self._judge(scene, accept_unfamiliar).with_notes(*self._notes_for(scene))
+        scene = self._judge(scene, comparison, accept_unfamiliar)
+        if self.missing_sites and comparison.overlaps and not comparison.is_training_image:
+            return scene.with_notes(
+                "The scene overlaps the area that the model was trained on. Without the model's "
+                "side file, `assess` and `sample` cannot leave the labelled pixels out."
+            )
+        return scene
 
-    def _judge(self, scene: Scene, accept_unfamiliar: bool) -> Scene:
-        accept = Option("map.accept_unfamiliar", True)
+    def select_inputs(self, scene: Scene) -> Scene:
+        """Return `scene` with the model's dates and bands, not yet matched or completed."""
+        scene = with_needed_dates(scene, self.signature)
+        if not self.relation:
+            scene = complete(scene)
+        return select_bands(scene, self.signature, self.domain.scenes)
+
+    def compare(self, scene: Scene, fit: bool = True) -> Comparison:
+        """Compare what `select_inputs` gave with the training scenes, on the land that they share.
+
+        With `fit=False`, no new match is fitted.
+        """
+        return compare(scene, self.domain.scenes, fit)
+
+    def _check_order(self, scene: Scene, accept_unfamiliar: bool) -> Scene:
         swapped_dates = self.relation and wrong_order(scene, self.signature, self.relation)
-        if swapped_dates:
-            if accept_unfamiliar:
-                return scene.with_notes(f"{swapped_dates} They were mapped all the same.")
-            raise ModelError(f"{swapped_dates} Swap them, or if they are right give {accept}.")
+        if not swapped_dates:
+            return scene
+        if accept_unfamiliar:
+            return scene.with_notes(f"{swapped_dates} They were mapped all the same.")
+        raise ModelError(f"{swapped_dates} Swap them, or if they are right give {_ACCEPT}.")
 
-        objection = find_objection(scene, self.signature, self.domain)
+    def _judge(self, scene: Scene, comparison: Comparison, accept_unfamiliar: bool) -> Scene:
+        objection = objection_on_shared_land(comparison, scene.bands)
+        if objection:
+            remedy = (
+                "Mask any cloud, give a file that shares more unchanged land with the training "
+                "scene, or train a model on this one."
+            )
+            if not any(date.poor for date in comparison.dates.values()):
+                remedy = f"To match it, give {Option('map.match', True)}."
+        else:
+            scene = scene.with_notes(*notes_on_unmatched(comparison))
+            objection = objection_by_values(scene, self.signature, self.domain, comparison)
+            remedy = (
+                "Check its units and band order. If it is of another season or place, map it with "
+                "`landcover batch` beside scenes that link it to a training scene by their "
+                "overlaps, or train a model on it, alone or with the earlier scenes."
+            )
         if objection is None:
             return scene
         finding = f"{scene.name} is unlike what the model learned from: {objection}."
         if accept_unfamiliar:
             return scene.with_notes(f"{finding} It was mapped all the same.")
-        raise ModelError(
-            f"{finding} Check its units and band order. If it is of another season or place, "
-            "train a model on it, alone or with the earlier scenes. "
-            f"To map it as it is, give {accept}."
-        )
-
-    def _notes_for(self, scene: Scene) -> list[str]:
-        """Return a note if the side file is missing and `scene` is another image of its area."""
-        if not self.missing_sites:
-            return []
-        shared = find_shared_pixels(scene, self.domain)
-        if not shared or is_training_image(shared, self.signature):
-            return []
-        return [
-            "The scene overlaps the area that the model was trained on. Without the model's side "
-            "file, `assess` and `sample` cannot leave the labelled pixels out."
-        ]
+        raise ModelError(f"{finding} {remedy} To map it as it is, give {_ACCEPT}.")
 
     def has_unknown_labels_on(self, scene: Scene) -> bool:
         """Return whether the side file is missing and the prepared `scene` may hold labels."""
-        return bool(self.missing_sites and find_shared_pixels(scene, self.domain))
+        return bool(self.missing_sites and self.compare(scene, fit=False).overlaps)
 
     def warnings_for(self, scene: Scene) -> list[str]:
         """Return a warning if the side file is missing and the prepared `scene` was labelled."""
-        if not self.missing_sites:
+        if not self.missing_sites or not self.compare(scene, fit=False).is_training_image:
             return []
-        if not is_training_image(find_shared_pixels(scene, self.domain), self.signature):
+        # Another date may equal the labelled image once it is matched.
+        recorded = [match.to_json() for trained in self.domain.scenes for match in trained.matches]
+        if any(match not in recorded for match in matches_json(scene)):
             return []
         return [
             f"{self.missing_sites.reason} This is the image that was labelled, so the map lacks "

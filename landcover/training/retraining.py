@@ -20,7 +20,7 @@ from landcover.training.samples import Samples, TrainingData
 from landcover.training.scoring import NEW, EarlierFolds, Score, compare_kappas
 
 _INHERITED_SECTIONS = ("segmentation", "features", "balancing", "search", "svm", "score", "map")
-_NOT_INHERITED = ("fill_gaps", "accept_unfamiliar", "tile_size")
+_NOT_INHERITED = ("fill_gaps", "match", "accept_unfamiliar", "tile_size")
 _SAME_CENTRE = 0.01  # pixels
 
 

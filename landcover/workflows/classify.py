@@ -126,10 +126,10 @@ def train_and_map(
     if like:
         from landcover.workflows.rerun import Rerun
 
-        for_earlier = like.prepare(scene, judge=False)
+        for_earlier = like.prepare(scene, match=config.map.match, judge=False)
         comparison = Rerun(for_earlier, like, model.legend, training.paired, config)
     if scene.parts:  # so that the picture has the values that the model predicts
-        scene = model.prepare(scene, judge=False)
+        scene = model.prepare(scene, match=config.map.match, judge=False)
 
     previews = Previews(scene)
     sinks = [previews, comparison] if comparison else [previews]

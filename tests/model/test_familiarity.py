@@ -71,22 +71,31 @@ def test_distances_are_scipys(bands, count, seed):
     )
 
 
-@pytest.mark.parametrize("east", [0, 100_000])
 @pytest.mark.parametrize("slip", SLIPS)
-def test_changed_values_are_refused_on_any_ground(model, tmp_path, slip, east):
+def test_changed_values_are_refused_on_other_land(model, tmp_path, slip):
     with pytest.raises(ModelError, match=f"{UNLIKE}.*{slip}"):
-        model.prepare(open_input(copy(tmp_path / "changed.tif", SLIPS[slip], east=east)))
+        model.prepare(open_input(copy(tmp_path / "changed.tif", SLIPS[slip], east=100_000)))
 
 
-def test_small_tiles_of_a_brightened_scene_are_refused(model, tmp_path):
-    scene = open_input(copy(tmp_path / "bright.tif", lambda values: values * 1.25))
+@pytest.mark.parametrize("slip", SLIPS)
+def test_on_the_same_land_they_are_undone_unless_matching_is_off(model, tmp_path, slip):
+    scene = open_input(copy(tmp_path / "changed.tif", SLIPS[slip]))
+    true_values = open_input(STACK).read(MIDDLE).values
+    errors = model.prepare(scene).read(MIDDLE).values - true_values
+    assert (np.abs(errors).mean(axis=(1, 2)) < 0.1 * true_values.std(axis=(1, 2))).all()
+    with pytest.raises(ModelError, match=f"{UNLIKE}.*map.match"):
+        model.prepare(scene, match=False)
+
+
+def test_small_files_of_a_brightened_scene_are_refused(model, tmp_path):
     for window in tiles_of(MIDDLE, 60):
-        with pytest.raises(ModelError, match=UNLIKE):
-            model.prepare(crop(scene, window))
+        path = copy(tmp_path / "bright.tif", lambda values: values * 1.25, window)
+        with pytest.raises(ModelError, match=f"{UNLIKE}.*only .* sampled pixels"):
+            model.prepare(open_input(path))
 
 
 def test_a_refusal_leaves_nothing_and_one_setting_lifts_it(cli, point_run, tmp_path):
-    scene = copy(tmp_path / "bright.tif", SLIPS["about 2 times"], MIDDLE)
+    scene = copy(tmp_path / "bright.tif", SLIPS["about 2 times"], MIDDLE, east=100_000)
     said = cli.error("classify", scene, "--model", point_run.model, "-o", tmp_path / "map.tif")
     assert "map.accept_unfamiliar" in said and list(tmp_path.iterdir()) == [scene]
     with pytest.raises(lc.LandcoverError, match=UNLIKE):
@@ -99,7 +108,7 @@ def test_a_refusal_leaves_nothing_and_one_setting_lifts_it(cli, point_run, tmp_p
 
 def test_in_a_batch_it_fails_alone(cli, point_run, tmp_path):
     good = copy(tmp_path / "good.tif", window=Window(120, 120, 200, 200))
-    bad = copy(tmp_path / "bad.tif", SLIPS["about 2 times"], Window(120, 200, 200, 280))
+    bad = copy(tmp_path / "bad.tif", SLIPS["about 2 times"], Window(120, 200, 200, 280), 100_000)
     result = cli.run(
         "batch",
         good,
@@ -177,7 +186,9 @@ def test_a_model_knows_all_of_every_training_scene(tmp_path):
         assert model.prepare(open_input(source))
         assert lc.classify(moved, model).attrs["unfamiliar_share"] < 0.03
     with pytest.raises(ModelError, match=UNLIKE):
-        model.prepare(open_input(copy(tmp_path / "shifted.tif", SLIPS["another order"])))
+        model.prepare(
+            open_input(copy(tmp_path / "shifted.tif", SLIPS["another order"], east=100_000))
+        )
 
 
 def test_an_unfamiliar_part_is_counted_and_less_sure_in_any_tiles(model, tmp_path):
@@ -235,7 +246,7 @@ def test_another_season_and_an_offset(data, tmp_path):
     raised = runs.write_like(
         tmp_path / "raised.tif", runs.stack_values(wet) + 1000, wet, transform=elsewhere
     )
-    for scene in (dry, moved, raised):
+    for scene in (moved, raised):
         with pytest.raises(ModelError, match=UNLIKE):
             model.prepare(open_input(scene))
     assert all(both.prepare(open_input(scene)) for scene in (wet, dry, moved))
