@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, overload
 
 from landcover.api.call import (
@@ -36,6 +37,7 @@ def classify(
     output: PathLike,
     *,
     confidence: PathLike | None = None,
+    probabilities: PathLike | None = None,
     objects: PathLike | None = None,
     qgis: bool = False,
     overwrite: bool = False,
@@ -51,6 +53,7 @@ def classify(
     like: ModelLike | None = None,
     save_model: PathLike | None = None,
     confidence: PathLike | None = None,
+    probabilities: PathLike | None = None,
     objects: PathLike | None = None,
     qgis: bool = False,
     overwrite: bool = False,
@@ -63,6 +66,7 @@ def classify(
     output: None = None,
     *,
     confidence: bool = False,
+    probabilities: bool = False,
     **options: Unpack[SceneOptions],
 ) -> DataArray: ...
 def classify(
@@ -74,6 +78,7 @@ def classify(
     like: ModelLike | None = None,
     save_model: PathLike | None = None,
     confidence: PathLike | bool | None = None,
+    probabilities: PathLike | bool | None = None,
     objects: PathLike | None = None,
     qgis: bool = False,
     overwrite: bool = False,
@@ -100,6 +105,10 @@ def classify(
     confidence : path or bool, optional
         With `output`, a .tif for the probability of each pixel's class. Without `output`, True
         adds it to the array as the coordinate `confidence`.
+    probabilities : path or bool, optional
+        With `output`, a .tif with a band for each class, which holds its probability. Without
+        `output`, True returns those as an array of (band, y, x), with the map as the coordinate
+        `class`.
     objects : path, optional
         With `output`: a .gpkg for the objects and their classes.
     qgis : bool, default False
@@ -123,6 +132,9 @@ def classify(
     >>> land = lc.classify("sample_scenes/raleigh/stack.tif", "raleigh.model")
     >>> land.shape
     (443, 489)
+    >>> scene = "sample_scenes/raleigh/stack.tif"
+    >>> lc.classify(scene, "raleigh.model", probabilities=True).sel(band="forest").shape
+    (443, 489)
     >>> result = lc.classify("sample_scenes/raleigh/stack.tif", "raleigh.model", "map.tif")
     >>> result.written["map"].name
     'map.tif'
@@ -130,16 +142,12 @@ def classify(
     from landcover.workflows import classify as workflow
 
     _check_training_options(model, labels, like, save_model, output)
-    confidence_file = as_path(confidence) if isinstance(confidence, str | os.PathLike) else None
-    if output is None and (confidence_file or objects or qgis):
+    confidence_file = _raster_file("confidence", confidence, output)
+    probability_file = _raster_file("probabilities", probabilities, output)
+    if output is None and (confidence_file or probability_file or objects or qgis):
         raise ConfigError(
-            "Files of confidence, objects and a QGIS project go beside a map file. "
+            "Files of confidence, probabilities, objects and a QGIS project go beside a map file. "
             "Give `output` too."
-        )
-    if output is not None and confidence and not confidence_file:
-        raise ConfigError(
-            "With `output`, confidence goes to a file. "
-            'Give its name, as confidence="confidence.tif".'
         )
     with Call(options, SceneOptions) as call:
         earlier = None
@@ -154,7 +162,7 @@ def classify(
             from landcover.mapping.classify_scene import classify_in_memory
 
             array, mapped = classify_in_memory(
-                opened, loaded_model(model), call.config, bool(confidence)
+                opened, loaded_model(model), call.config, bool(confidence), bool(probabilities)
             )
             array.attrs |= {"notes": " ".join(mapped.notes), "warnings": " ".join(mapped.warnings)}
             return aligned(array, scene)
@@ -165,6 +173,7 @@ def classify(
             optional_path(save_model),
             qgis,
             overwrite,
+            probabilities=probability_file,
         )
         if labels is None:
             return workflow.apply_model(opened, as_model(model), outputs, call.config)
@@ -172,6 +181,20 @@ def classify(
         return workflow.train_and_map(
             opened, call.labels(labels), outputs, call.config, earlier, like_file
         )
+
+
+def _raster_file(
+    keyword: str, value: PathLike | bool | None, output: PathLike | None
+) -> Path | None:
+    """Return the file that `confidence` or `probabilities` names. True asks for an array."""
+    if isinstance(value, str | os.PathLike):
+        return as_path(value)
+    if value and output is not None:
+        raise ConfigError(
+            f"With `output`, `{keyword}` goes to a file. "
+            f'Give its name, as {keyword}="{keyword}.tif".'
+        )
+    return None
 
 
 def _check_training_options(

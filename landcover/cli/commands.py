@@ -52,6 +52,12 @@ def command(function: Callable[..., Any]) -> click.Command:
     "--confidence", type=WRITTEN, metavar="FILE.tif", help="Write each pixel's confidence."
 )
 @click.option(
+    "--probabilities",
+    type=WRITTEN,
+    metavar="FILE.tif",
+    help="Write each pixel's probability of every class.",
+)
+@click.option(
     "--objects", type=WRITTEN, metavar="FILE.gpkg", help="Write the objects with their classes."
 )
 @click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")

@@ -37,6 +37,8 @@ def _check_classifier(model: Model) -> None:
     _require("classes", 1 < len(classes) == len(set(classes) & set(range(class_count))))
     _require("class weights", len(classifier.boosts) == class_count, _positive(classifier.boosts))
     _require("ensemble weights", _positive([member.share for member in classifier.members]))
+    if model.temperature_scaling:
+        _require("temperature and floor", model.temperature_scaling.is_valid())
 
 
 def _check_legend(model: Model) -> None:

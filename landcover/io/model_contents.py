@@ -21,6 +21,7 @@ from landcover.errors import ModelError
 from landcover.features.objects import TEXTURE_BANDS
 from landcover.learning.classifier import MACHINES, Classifier, Member, Projection, Scaling
 from landcover.learning.kriging import Kriging
+from landcover.learning.temperature import TemperatureScaling
 from landcover.matching.scene_match import DateMatch
 from landcover.matching.spectral_match import SpectralMatch
 from landcover.model import Calibration, Correction, Folds, LabelSites, Model
@@ -105,6 +106,7 @@ def pack_model(model: Model) -> Contents:
         spectral=model.classifier.spectral,
         smoothing=float(model.smoothing),
         keep_detail=model.keep_detail,
+        temperature_scaling=_pack_temperature(model.temperature_scaling),
         legend=model.legend.to_json(),
         record=model.record,
         former_name=model.former_name,
@@ -143,6 +145,7 @@ def unpack_model(contents: Contents) -> Model:
         record=dict(stored["record"]),
         sites=LabelSites(),
         relation=relation,
+        temperature_scaling=_unpack_temperature(stored.get("temperature_scaling"), members[0]),
         former_name=stored["former_name"] and str(stored["former_name"]),
     )
 
@@ -217,6 +220,19 @@ def _unpack_member(stored: dict[str, Any], folder: str, contents: Contents) -> M
     machine_type = MACHINES[stored["kind"]]
     machine = machine_type(**contents.get(folder, machine_type.ARRAYS), **numbers)
     return Member(np.array(stored["columns"], int), projection, machine, float(stored["share"]))
+
+
+def _pack_temperature(scaling: TemperatureScaling | None) -> dict[str, float] | None:
+    if scaling is None:
+        return None
+    return {"temperature": scaling.temperature, "floor": scaling.floor}
+
+
+def _unpack_temperature(stored: dict[str, Any] | None, member: Member) -> TemperatureScaling | None:
+    if stored is None:
+        return None
+    classes = tuple(member.machine.classes.tolist())
+    return TemperatureScaling(float(stored["temperature"]), float(stored["floor"]), classes)
 
 
 def _pack_scene(scene: TrainingScene, folder: str, contents: Contents) -> dict[str, Any]:

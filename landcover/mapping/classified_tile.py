@@ -11,11 +11,15 @@ from landcover.assessment.areas import ClassAreas
 from landcover.core.grid import Window
 from landcover.core.sinks import MapTile
 from landcover.core.stripes import MAX_GAP
+from landcover.learning.temperature import TemperatureScaling
 from landcover.mapping import smoothing
 
 # The values of `ClassifiedTile.filled`. The less is known of a pixel, the higher its value.
 FROM_DATE = 1
 ACROSS_GAP = 2
+
+# A pixel's probabilities are whole multiples of 1 / _STEPS, which float32 adds up exactly.
+_STEPS = 2**14
 
 
 class ClassifiedObjects(NamedTuple):
@@ -24,8 +28,15 @@ class ClassifiedObjects(NamedTuple):
     window: Window  # the tile with its halo
     labels: np.ndarray  # (rows, cols) over `window`: each pixel's object, or -1
     features: np.ndarray  # (objects, features): those that the model's search chose
-    probabilities: np.ndarray  # (objects, classes), in the legend's order
+    probabilities: np.ndarray  # (objects, classes), in the legend's order; not calibrated
     familiarity: np.ndarray  # (objects,): 1 for a spectrum like those in training, else less
+    temperature_scaling: TemperatureScaling | None = None  # the model's
+
+    def calibrated(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return (rows, classes) `probabilities` as users get them: calibrated, if the model is."""
+        if self.temperature_scaling is None:
+            return probabilities
+        return self.temperature_scaling(probabilities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +77,23 @@ class ClassifiedTile(MapTile):
 
         The result is float32 (rows, cols), from 0 to 1, and NaN where there is no class.
         """
-        winners = self.probabilities.argmax(axis=1)
-        by_row = self.probabilities[np.arange(len(winners)), winners] * self._familiarity()
+        probabilities = self.objects.calibrated(self.probabilities)
+        winners = probabilities.argmax(axis=1)
+        by_row = probabilities[np.arange(len(winners)), winners] * self._familiarity()
         return np.append(by_row, np.nan).astype(np.float32).take(self.rows)
+
+    def pixel_probabilities(self) -> np.ndarray:
+        """Return float32 (classes, rows, cols) probabilities, and NaN where there is no class.
+
+        Those of a pixel add up to exactly 1, and that of its class is larger than every other.
+        """
+        probabilities = self.objects.calibrated(self.probabilities)
+        # All are rounded down, with a step to spare. The class gets the rest, which settles a tie.
+        steps = np.floor(probabilities * (_STEPS - 1))
+        winners = self.probabilities.argmax(axis=1)
+        steps[np.arange(len(winners)), winners] += _STEPS - steps.sum(axis=1)
+        by_class = np.pad(steps.T / _STEPS, ((0, 0), (0, 1)), constant_values=np.nan)
+        return by_class.astype(np.float32, copy=False).take(self.rows, axis=1)
 
     def _familiarity(self) -> np.ndarray:
         """Return a value for each row. A gap is as familiar as the objects on its sides."""

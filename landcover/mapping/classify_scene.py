@@ -24,7 +24,14 @@ from landcover.io.maps.writing import map_output
 from landcover.io.model_file import fingerprint
 from landcover.mapping.classified_tile import ClassifiedTile
 from landcover.mapping.classify_tile import classify_tile
-from landcover.mapping.sinks import ArraySink, CountSink, ObjectSink, confidence_file, object_file
+from landcover.mapping.sinks import (
+    ArraySink,
+    CountSink,
+    ObjectSink,
+    confidence_file,
+    object_file,
+    probability_file,
+)
 from landcover.mapping.summary import Mapped, summarise
 from landcover.matching.scene_match import matches_json
 from landcover.model import Model
@@ -50,10 +57,12 @@ def classify(
     confidence: Path | None = None,
     objects: Path | None = None,
     sinks: Sequence[Sink] = (),
+    probabilities: Path | None = None,
 ) -> Mapped:
     """Map a scene to a file, or to an array of its shape. The caller has checked the paths.
 
-    `confidence` and `objects` are further files to write. Every tile also goes to each of `sinks`.
+    `confidence`, `objects` and `probabilities` are further files to write. Every tile also goes to
+    each of `sinks`.
     """
     scene = model.prepare(scene, config.map.accept_unfamiliar, match=config.map.match)
     outputs: list[Output] = [nullcontext(sink) for sink in sinks]
@@ -62,18 +71,24 @@ def classify(
         outputs.append(confidence_file(confidence, scene, has_filled_pixels, config.workers))
     if objects:
         outputs.append(object_file(objects, scene, model))
+    if probabilities:
+        outputs.append(probability_file(probabilities, scene, model.legend, config.workers))
     make_tile = partial(classify_tile, scene, model, fill_gaps=config.map.fill_gaps)
-    return write_map(scene, model, make_tile, output, config, outputs, stage="Classifying")
+    mapped = write_map(scene, model, make_tile, output, config, outputs, stage="Classifying")
+    if confidence or probabilities:
+        mapped.notes.append(model.calibration_note)
+    return mapped
 
 
 def classify_in_memory(
-    scene: Scene, model: Model, config: Config, confidence: bool
+    scene: Scene, model: Model, config: Config, confidence: bool, probabilities: bool = False
 ) -> tuple[DataArray, Mapped]:
     """Return a scene's map as an array of class codes, and its summary.
 
     With `confidence`, the array has that as a coordinate, and `filled` too if pixels may be filled.
+    With `probabilities`, the array holds those, and the map is its coordinate `class`.
     """
-    from landcover.io.maps.arrays import to_array
+    from landcover.io.maps.arrays import to_array, to_probability_array
 
     shape = scene.grid.window.shape
     codes = np.empty(shape, model.legend.dtype)
@@ -86,12 +101,19 @@ def classify_in_memory(
     if confidence and _has_filled_pixels(scene, config):
         filled = np.empty(shape, bool)
         sinks.append(ArraySink(filled, attrgetter("filled")))
+    if probabilities:
+        by_class = np.empty((len(model.legend.classes), *shape), np.float32)
+        sinks.append(ArraySink(by_class, ClassifiedTile.pixel_probabilities))
 
     mapped = classify(scene, model, codes, config, sinks=sinks)
+    if confidence or probabilities:
+        mapped.notes.append(model.calibration_note)
     array = to_array(mapped.info, codes, confidences)
     array = array.assign_attrs(unfamiliar_share=mapped.unfamiliar_share)
     if filled is not None:
         array = array.assign_coords(filled=(("y", "x"), filled))
+    if probabilities:
+        array = to_probability_array(mapped.info, by_class, array)
     return array, mapped
 
 

@@ -56,7 +56,9 @@ def classify_tile(
     # 5. Give each pixel the class of its object.
     features = table[:, : len(model.feature_names)]
     familiarity = _familiarity(scene, model, objects)
-    classified = ClassifiedObjects(window, objects.labels, features, probabilities, familiarity)
+    classified = ClassifiedObjects(
+        window, objects.labels, features, probabilities, familiarity, model.temperature_scaling
+    )
     return paint(scene, tile, objects, classified, fill_gaps)
 
 

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from landcover.core.grid import Window
+from landcover.core.legend import Legend
 from landcover.core.scene import Scene
 from landcover.core.sinks import Sink
-from landcover.io.maps.writing import writing_confidence
+from landcover.io.maps.writing import writing_confidence, writing_probabilities
 from landcover.mapping.classified_tile import ClassifiedObjects, ClassifiedTile, TileCounts
 from landcover.mapping.stitching import Stitcher
 from landcover.model import Model
@@ -43,7 +44,7 @@ class CountSink(Sink):
 
 
 class ArraySink(Sink):
-    """Fills an array in memory, of the scene's shape, with `layer(tile)` of each tile."""
+    """Fills an array of (rows, cols) or (bands, rows, cols) with `layer(tile)` of each tile."""
 
     def __init__(self, array: np.ndarray, layer: Callable[[ClassifiedTile], np.ndarray]) -> None:
         self._array = array
@@ -54,7 +55,7 @@ class ArraySink(Sink):
 
     def add(self, tile: tuple[Window, np.ndarray]) -> None:
         window, values = tile
-        self._array[window.top : window.bottom, window.left : window.right] = values
+        self._array[..., window.top : window.bottom, window.left : window.right] = values
 
 
 class ConfidenceSink(Sink):
@@ -78,6 +79,29 @@ def confidence_file(
     """Open a raster of confidence. With `has_filled_pixels`, a second band marks those pixels."""
     with writing_confidence(path, scene.grid, workers, gaps=has_filled_pixels) as write:
         yield ConfidenceSink(write)
+
+
+class ProbabilitySink(Sink):
+    """Writes each pixel's probability of every class."""
+
+    def __init__(self, write: Callable[[Window, np.ndarray], None]) -> None:
+        self._write = write
+
+    def prepare(self, tile: ClassifiedTile) -> tuple[Window, np.ndarray]:
+        return tile.window, tile.pixel_probabilities()
+
+    def add(self, tile: tuple[Window, np.ndarray]) -> None:
+        window, probabilities = tile
+        self._write(window, probabilities)
+
+
+@contextmanager
+def probability_file(
+    path: Path, scene: Scene, legend: Legend, workers: int | None
+) -> Iterator[ProbabilitySink]:
+    """Open a raster with a band of probabilities for each class."""
+    with writing_probabilities(path, scene.grid, legend, workers) as write:
+        yield ProbabilitySink(write)
 
 
 class ObjectSink(Sink):
@@ -110,7 +134,8 @@ class ObjectSink(Sink):
 
         ranking = np.argsort(-objects.probabilities[rows], axis=1, kind="stable")
         best = ranking[:, 0]
-        confidence = objects.probabilities[rows, best] * objects.familiarity[rows]
+        probabilities = objects.calibrated(objects.probabilities[rows])
+        confidence = probabilities.max(axis=1) * objects.familiarity[rows]
         features = objects.features[rows].T.astype(np.float32)
         names = np.array(self._model.legend.names, object)
         columns = {

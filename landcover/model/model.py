@@ -14,6 +14,7 @@ from landcover.core.summary import Summarised, Table
 from landcover.errors import ModelError, Option
 from landcover.features import Feature, catalogue
 from landcover.learning.classifier import Classifier
+from landcover.learning.temperature import TemperatureScaling
 from landcover.matching.scene_match import DateMatch, matched_scene, matches_json
 from landcover.model.comparison import Comparison, compare
 from landcover.model.conversion import check_values, select_bands
@@ -31,6 +32,7 @@ from landcover.segmentation import Segmenter
 from landcover.series.prediction import BandPredictor, complete
 
 _ACCEPT = Option("map.accept_unfamiliar", True)
+MIN_CALIBRATED = 50  # held-out samples, below which the probabilities are not calibrated
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is "
@@ -85,6 +87,7 @@ class Model(Summarised):
     sites: LabelSites  # empty if `missing_sites` is set
     missing_sites: MissingSites | None = None
     relation: BandPredictor | None = None  # between its dates and layers, if it has any
+    temperature_scaling: TemperatureScaling | None = None  # None if it is not calibrated
     former_name: str | None = None  # its fingerprint, if it was first saved in an earlier format
 
     def prepare(
@@ -239,6 +242,20 @@ class Model(Summarised):
             return "Agreement with the labels (held-out kappa)"
         return "Held-out kappa"
 
+    @property
+    def calibration_note(self) -> str:
+        """A sentence that says whether its probabilities and confidence are calibrated."""
+        if self.temperature_scaling:
+            return "Probabilities and confidence are calibrated on held-out labels."
+        if self.hand_picked:
+            reason = "hand-picked labels cannot show how often the map is right"
+        else:
+            reason = f"that needs a held-out score from {MIN_CALIBRATED} random points or more"
+        return (
+            f"Probabilities and confidence are not calibrated: {reason}. "
+            "They rank pixels, but are not the chance of being right."
+        )
+
     def _summary(self) -> Iterator[str | Table]:
         classes = self.legend.classes
         kappa = self.record.get("kappa")
@@ -258,5 +275,6 @@ class Model(Summarised):
         segmenter = self.calibration.segmenter
         yield f"Objects: {segmenter.method}, about {segmenter.object_size:g} pixels"
         yield f"Features: {', '.join(self.feature_names)}"
+        yield self.calibration_note
         if self.missing_sites:
             yield f"{self.missing_sites.reason} Other scenes are mapped the same without it."

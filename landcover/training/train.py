@@ -15,7 +15,9 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
+from landcover.learning.temperature import TemperatureScaling
 from landcover.model import Correction, LabelSites, Model
+from landcover.model.model import MIN_CALIBRATED
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
 from landcover.training import local_maps
@@ -150,7 +152,26 @@ def _build_model(
         record=_record(data, score),
         sites=LabelSites(data.account.trained, fitted.corrections, folds),
         relation=prepared.relation,
+        temperature_scaling=_calibrate_probabilities(data, score, classifier.classes),
     )
+
+
+def _calibrate_probabilities(
+    data: TrainingData, score: Score | None, classes: np.ndarray
+) -> TemperatureScaling | None:
+    """Fit the probabilities to the held-out predictions, if those stand for the whole map."""
+    if score is None or data.design.hand_picked:
+        return None
+    votes = data.samples.votes
+    is_held_out = score.sample_folds[votes.objects] >= 0
+    votes = votes.take(is_held_out & np.isin(votes.classes, classes))
+    if len(votes.objects) < MIN_CALIBRATED:
+        return None
+    # Every group counts the same, or a few polygons added as fixes would outweigh the points.
+    _, groups = np.unique(data.samples.groups[votes.objects], return_inverse=True)
+    weights = votes.pixels / np.bincount(groups, votes.pixels)[groups]
+    probabilities = score.probabilities[votes.objects]
+    return TemperatureScaling.fit(probabilities, votes.classes, weights, tuple(classes.tolist()))
 
 
 def _record(data: TrainingData, score: Score | None) -> dict[str, Any]:

@@ -39,12 +39,14 @@ class Outputs:
     model: Path | None = None
     qgis: bool = False
     overwrite: bool = False
+    probabilities: Path | None = None
 
     def named(self) -> dict[str, Path]:
         """Return the paths that were given, by their keys in a result's `written`."""
         paths = {
             "map": self.map,
             "confidence": self.confidence,
+            "probabilities": self.probabilities,
             "objects": self.objects,
             "model": self.model,
         }
@@ -62,6 +64,9 @@ class Outputs:
         if self.confidence:
             check_geotiff_name(self.confidence)
             paths += confidence_files(self.confidence)
+        if self.probabilities:
+            check_geotiff_name(self.probabilities)
+            paths.append(self.probabilities)
         if self.objects:
             from landcover.io.maps.object_files import check_format
 
@@ -170,7 +175,16 @@ def apply_model(
 def _write_map(
     scene: Scene, model: Model, outputs: Outputs, config: Config, sinks: Sequence[Sink] = ()
 ) -> Mapped:
-    mapped = classify(scene, model, outputs.map, config, outputs.confidence, outputs.objects, sinks)
+    mapped = classify(
+        scene,
+        model,
+        outputs.map,
+        config,
+        confidence=outputs.confidence,
+        objects=outputs.objects,
+        sinks=sinks,
+        probabilities=outputs.probabilities,
+    )
     remove_own_report(outputs.map)
     return mapped
 

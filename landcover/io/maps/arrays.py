@@ -41,6 +41,19 @@ def to_array(
     return array
 
 
+def to_probability_array(
+    info: MapInfo, probabilities: np.ndarray, class_map: xr.DataArray
+) -> xr.DataArray:
+    """Wrap (classes, rows, cols) probabilities, with a band named after each class.
+
+    The array gets the coordinates of `class_map`, and that map as the coordinate `class`.
+    """
+    names = tuple(info.legend.names)
+    array = on_grid(probabilities, info.grid, np.nan, bands=names, long_name=names)
+    array = array.assign_coords(class_map.coords).rename("probability")
+    return array.assign_coords({"code": ("band", info.legend.codes), "class": class_map.variable})
+
+
 def map_of(array: object, name: str = "<map in memory>") -> ClassMap:
     """Open a DataArray of class codes as a map, without copying it."""
     if not isinstance(array, xr.DataArray):

@@ -1,7 +1,8 @@
-"""Writing a class map, its side files and its confidence."""
+"""Writing a class map, its side files, its confidence and its probabilities."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -129,6 +130,19 @@ def writing_confidence(
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent
+
+
+def writing_probabilities(
+    target: Path, grid: Grid, legend: Legend, workers: int | None = None
+) -> AbstractContextManager[WriteWindow]:
+    """Yield `write(window, probabilities)`, which takes (classes, rows, cols) with NaN for none.
+
+    Each band is named after its class, and a tag lists the bands' class codes.
+    """
+    tags = {"LANDCOVER_PROBABILITIES": json.dumps(legend.codes.tolist())}
+    return writing_raster(
+        target, grid, "float32", np.nan, bands=legend.names, tags=tags, workers=workers
+    )
 
 
 def _write_array(target: np.ndarray, window: Window, values: np.ndarray) -> None:

@@ -172,13 +172,14 @@ def is_picture(name: str) -> bool:
 
 
 def is_result(path: Path) -> bool:
-    """Tell whether `path` is a map or a confidence raster that landcover made."""
+    """Tell whether `path` is a map that landcover made, or its confidence or probabilities."""
     if path.suffix.lower() not in (".tif", ".tiff"):
         return False
     try:
         with open_raster(path) as dataset:
             is_confidence = dataset.descriptions[:1] == ("confidence_percent",)
-            return is_confidence or "LANDCOVER_LEGEND" in dataset.tags()
+            tags = dataset.tags()
+            return is_confidence or "LANDCOVER_LEGEND" in tags or "LANDCOVER_PROBABILITIES" in tags
     except InputError:
         return False
 
