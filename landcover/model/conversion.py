@@ -8,7 +8,7 @@ import numpy as np
 
 from landcover.core.band_names import TERRAIN, is_imaged
 from landcover.core.pixel_sample import PixelSample
-from landcover.core.scene import REFLECTIVE_BANDS, Scene, no_valid_pixels
+from landcover.core.scene import REFLECTIVE_BANDS, Scene
 from landcover.errors import ModelError, Option
 from landcover.model.signature import Signature
 from landcover.model.training_scene import TrainingScene
@@ -73,21 +73,6 @@ def check_values(
         f"trained on ({model_range}), and no metadata say how to convert them. "
         "Give the scene in the model's units, or train a model on this scene."
     )
-
-
-def convert_together(scenes: Sequence[Scene]) -> list[Scene]:
-    """Give training scenes the bands and units of the first that has data, and put it first."""
-    if len(scenes) == 1:
-        return list(scenes)
-    for index, scene in enumerate(scenes):
-        sample = PixelSample.of(scene, _PIXELS_SAMPLED)
-        if len(sample.values):
-            signature = Signature.of(scene, sample.values)
-            reference = [TrainingScene.of(scene, sample)]
-            others = [*scenes[:index], *scenes[index + 1 :]]
-            others = [select_bands(other, signature, reference) for other in others]
-            return [scene, *(check_values(other, signature, reference) for other in others)]
-    raise no_valid_pixels(scenes[0])
 
 
 def _check_bands(scene: Scene, signature: Signature) -> None:

@@ -9,16 +9,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from landcover.config import Config
 from landcover.core.legend import Legend
 from landcover.core.progress import Timings
 from landcover.core.scene import Scene
 from landcover.model import Calibration
-from landcover.model.conversion import convert_together
 from landcover.series.prediction import BandPredictor, complete_together
 from landcover.training.fitting import Fit, Learner
 from landcover.training.local_maps import probabilities_as_mapped
 from landcover.training.samples import Samples, TrainingData
 from landcover.training.scoring import EarlierFolds, Paired, Score, hold_out
+from landcover.training.several_scenes import bring_together
 
 
 class PreparedScenes(NamedTuple):
@@ -26,6 +27,7 @@ class PreparedScenes(NamedTuple):
 
     scenes: list[Scene]
     relation: BandPredictor | None  # predicts what a date or a layer lacks; None for one date
+    order: Sequence[int] = (0,)  # where each stood among the scenes as they were given
 
 
 class Validation(NamedTuple):
@@ -47,10 +49,10 @@ class Plan:
     def warnings(self) -> list[str]:
         return []
 
-    def prepare_scenes(self, scenes: Sequence[Scene], workers: int | None) -> PreparedScenes:
-        """Give all the scenes the same dates, bands and units."""
-        completed, relation = complete_together(scenes, workers)
-        return PreparedScenes(convert_together(completed), relation)
+    def prepare_scenes(self, scenes: Sequence[Scene], config: Config) -> PreparedScenes:
+        """Give all the scenes the same dates, bands and units, and match those that overlap."""
+        matched = bring_together(scenes, config.map.match, config.workers)
+        return PreparedScenes(*complete_together(matched, config.workers))
 
     def fit(self, learner: Learner, samples: Samples, timings: Timings) -> Fit:
         """Search for the features, and fit the classifier."""

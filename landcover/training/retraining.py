@@ -44,9 +44,11 @@ class LikeModel(Plan):
             "Put the model's own side file beside it."
         ]
 
-    def prepare_scenes(self, scenes: Sequence[Scene], workers: int | None) -> PreparedScenes:
-        """Give the scenes the earlier model's dates, bands and units."""
-        prepared = [self.earlier.prepare(scene, judge=False) for scene in scenes]
+    def prepare_scenes(self, scenes: Sequence[Scene], config: Config) -> PreparedScenes:
+        """Give the scenes the earlier model's dates, bands and units, and match them to it."""
+        prepared = [
+            self.earlier.prepare(scene, match=config.map.match, judge=False) for scene in scenes
+        ]
         return PreparedScenes(prepared, self.earlier.relation)
 
     def fit(self, learner: Learner, samples: Samples, timings: Timings) -> Fit:

@@ -28,6 +28,7 @@ from landcover.training.recipe import Recipe
 from landcover.training.retraining import LikeModel, record_folds
 from landcover.training.samples import Samples, TrainingData, collect_samples
 from landcover.training.scoring import Paired, Score, finite
+from landcover.training.several_scenes import training_order
 from landcover.version import VERSION
 
 if TYPE_CHECKING:
@@ -73,7 +74,10 @@ def train(
     timings = Timings()
 
     with timings.stage("objects"):
-        prepared = plan.prepare_scenes(scenes, config.workers)
+        order = training_order(scenes, labels)
+        prepared = plan.prepare_scenes([scenes[index] for index in order], config)._replace(
+            order=order
+        )
         data = collect_samples(prepared.scenes, labels, config, plan.calibration)
     fitted = _fit(plan, data, labels.legend, estimator, timings)
     with timings.stage("score"):
@@ -81,7 +85,7 @@ def train(
     with timings.stage("objects"):  # it samples the scenes' pixels
         model = _build_model(prepared, data, fitted, validation.score, labels.legend)
 
-    return _gather_results(model, plan, prepared.scenes, labels, data, fitted, validation, timings)
+    return _gather_results(model, plan, prepared, labels, data, fitted, validation, timings)
 
 
 class _Fitted(NamedTuple):
@@ -197,7 +201,7 @@ def _record(data: TrainingData, score: Score | None) -> dict[str, Any]:
 def _gather_results(
     model: Model,
     plan: Plan,
-    scenes: Sequence[Scene],
+    prepared: PreparedScenes,
     labels: Labels,
     data: TrainingData,
     fitted: _Fitted,
@@ -209,7 +213,7 @@ def _gather_results(
     class_count = len(labels.legend.classes)
     group_counts = count_groups(y, groups)
     probabilities = score.probabilities if score else fitted.probabilities
-    scene_notes = dict.fromkeys(note for scene in scenes for note in scene.notes)
+    scene_notes = dict.fromkeys(note for scene in prepared.scenes for note in scene.notes)
     return Trained(
         model=model,
         config=data.config,
@@ -222,7 +226,7 @@ def _gather_results(
         score=score,
         paired=validation.paired,
         held_out_by=data.samples.held_out_by,
-        scene_kappas=_scene_kappas(score, data.samples, scenes),
+        scene_kappas=_scene_kappas(score, data.samples, prepared),
         doubts=find_doubts(probabilities, data.samples.votes, labels),
         notes=[*scene_notes, *labels.notes, *data.account.notes, *fitted.learner.notes(len(y))],
         warnings=[*plan.warnings, *labels.warnings, *data.account.warnings, *fitted.fit.warnings],
@@ -231,11 +235,11 @@ def _gather_results(
 
 
 def _scene_kappas(
-    score: Score | None, samples: Samples, scenes: Sequence[Scene]
+    score: Score | None, samples: Samples, prepared: PreparedScenes
 ) -> dict[str, float | None]:
-    """Return the held-out kappa of each scene's labels, by the scene's name."""
-    names = [scene.name for scene in scenes]
-    scene_of_vote = samples.positions.scenes[samples.votes.objects]
+    """Return the held-out kappa of each scene's labels, by its name and in the given order."""
+    names = [prepared.scenes[index].name for index in np.argsort(prepared.order)]
+    scene_of_vote = np.array(prepared.order)[samples.positions.scenes[samples.votes.objects]]
     kappas: dict[str, float | None] = {}
     for index, name in enumerate(names):
         key = name if names.count(name) == 1 else f"{name} ({index + 1})"

@@ -19,7 +19,7 @@ from landcover.io.scenes.opening import open_input
 from landcover.matching.contacts import find_contacts
 from landcover.matching.footprints import Footprint, touching_pairs
 from landcover.matching.region import match_scenes
-from landcover.matching.scene_match import matched_scene
+from landcover.matching.scene_match import DateMatch, matched_scene
 
 GRID = Grid(1, 1, Affine(30, 0, 500_010, 0, -30, 4_000_020), CRS.from_epsg(32617))
 
@@ -44,7 +44,8 @@ def test_a_chain_of_hazy_strips_gets_its_values_back():
     results = solve(*strips)
     assert [result.through for result in results] == [(), ("0",), ("1",)]
     whole = strips[2].grid.window
-    matched = matched_scene(strips[2], results[2].matches).read(whole).values
+    match = DateMatch(results[2].matches[1], "the second strip", results[2].correlation)
+    matched = matched_scene(strips[2], [match]).read(whole).values
     assert np.abs(matched - tile(windows[2]).read(whole).values).mean() < 0.2
 
 

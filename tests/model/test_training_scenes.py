@@ -38,7 +38,7 @@ def model(scene, tmp_path_factory):
 
 
 def test_each_scene_is_recorded(model, scene):
-    first, second = model.domain.scenes
+    second, first = model.domain.scenes  # the one with more labels leads
     assert (first.metadata.date, first.metadata.sun) == ("2000-05-01", (55.0, 130.0))
     assert first.grid == scene.grid
     assert first.describe() == "TM, 28.5 m pixels"
