@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from landcover.cli.assisting import assist
 from landcover.cli.commands import COMMANDS
 from landcover.errors import redact
 from landcover.version import VERSION
@@ -83,7 +84,7 @@ def _describe(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 @click.group(
     cls=_Commands,
-    commands=COMMANDS,
+    commands=COMMANDS | {"assist": assist},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(VERSION, prog_name="landcover")

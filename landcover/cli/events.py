@@ -88,7 +88,7 @@ class Events(Terminal):
                 summary.append(part)
             else:
                 summary.append([list(map(_as_text, row)) for row in (part.header, *part.rows)])
-        _emit(
+        emit(
             "result",
             json=result.to_json(),
             summary=summary,
@@ -96,11 +96,11 @@ class Events(Terminal):
         )
 
     def status(self, text: str) -> None:
-        _emit("status", text=text)
+        emit("status", text=text)
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            _emit("warning", text=warning)
+            emit("warning", text=warning)
 
     @contextmanager
     def _bar(self, stage: str, total: int) -> Iterator[Callable[[], None]]:
@@ -109,7 +109,7 @@ class Events(Terminal):
         def advance() -> None:
             nonlocal done
             done += 1
-            _emit("progress", stage=stage, done=done, total=total)
+            emit("progress", stage=stage, done=done, total=total)
 
         advance()
         yield advance
@@ -124,7 +124,7 @@ def emit_error(error: click.ClickException) -> None:
         names = "|".join(flag.removeprefix("--") for flag in flags if flag.startswith("--"))
         pattern = rf"(?<!\S)'?--({names})(?![\w-])'?"
         text = Message(re.sub(pattern, lambda match: f"{Option(match[1])}", text))
-    _emit("error", text=text)
+    emit("error", text=text)
 
 
 def stop_when_input_closes() -> None:
@@ -147,7 +147,8 @@ def stop_when_input_closes() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _emit(event: str, **fields: Any) -> None:
+def emit(event: str, **fields: Any) -> None:
+    """Print one event as a line of JSON."""
     line = json.dumps({"event": event, **spelled(fields, _as_data)}, allow_nan=False)
     with _printing:
         print(line, flush=True)
