@@ -59,7 +59,7 @@ def assess(
     reference : path, GeoDataFrame, a list of those, or DataArray
         Points, lines, polygons or a raster with the true classes.
     output : path or list of paths, optional
-        An .html report, a .csv table, or both.
+        Any of an .html report, a .csv table, and a .gpkg of the zones with their figures.
     design : {"stratified", "random"}, optional
         How the points were drawn, if not by `sample`: at random within each class of this map, or
         over all of it.

@@ -41,7 +41,7 @@ def areas(
     map : path or DataArray
         A raster of class codes.
     output : path, optional
-        A .csv with a row for each zone and class.
+        A .csv with a row for each zone and class, or a .gpkg of the zones with their hectares.
     zones : path or GeoDataFrame, optional
         The polygons of districts.
     zone_field : str, optional

@@ -42,7 +42,7 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
 
     file = source.features if isinstance(source.features, Path) else None
     title = str(file or "<zones in memory>")
-    features, notes = _read_features(source)
+    features, notes = read_zone_features(source)
     feature_names, name_notes = name_zones(fields_of(features), source.field, title)
     notes += name_notes
     feature_zones, unique_names = feature_names.factorize()
@@ -82,7 +82,7 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
     return Zones([*names, NO_ZONE], runs, tuple(area_files(file)), notes, warnings)
 
 
-def _read_features(source: ZoneSource) -> tuple[GeoDataFrame, list[str]]:
+def read_zone_features(source: ZoneSource) -> tuple[GeoDataFrame, list[str]]:
     """Return the features, and a note if their layer was chosen by the zones' field."""
     from landcover.io.vectors import layer_with_field, read_vector
 

@@ -16,6 +16,7 @@ from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.study_area import StudyArea
+from landcover.io.zone_layer import is_zone_layer, write_zone_layer
 from landcover.io.zones import ZoneSource, ZoneTally, read_zones
 from landcover.report.areas import area_table, zone_summary
 from landcover.report.formats import number
@@ -107,9 +108,12 @@ def map_areas(
     overwrite: bool = False,
     workers: int | None = None,
 ) -> Areas:
-    """Count the hectares of each class of a map, and write them to the CSV file `output`."""
-    if output and output.suffix.lower() != ".csv":
-        raise OutputError(f"The areas are written as a CSV table, so {output} must end in .csv.")
+    """Count the hectares of each class of a map, and write them as a table or a layer of zones."""
+    writes_layer = output is not None and is_zone_layer(output, zones)
+    if output and not writes_layer and output.suffix.lower() != ".csv":
+        raise OutputError(
+            f"{output} must end in .csv for a table, or in .gpkg for a layer of zones."
+        )
     class_map, notes = settle_classes(open_map(source, area), legend_entries or {})
     districts = read_zones(zones, class_map.info.grid) if zones else None
     check_outputs([output], [*class_map.files, *(districts.files if districts else ())], overwrite)
@@ -127,7 +131,14 @@ def map_areas(
         )
     else:
         result = Areas(legend, class_map.scan("Counting", workers), {}, [], notes=notes)
-    if output:
+    if output and zones and writes_layer:
+        figures = {
+            zone: {f"{row['name']} mapped ha": row["hectares"] for row in areas.to_json(legend)}
+            for zone, areas in result.zones.items()
+        }
+        write_zone_layer(output, zones, figures)
+        result.written["zones"] = output
+    elif output:
         write_csv(output, *result._rows())
         result.written["table"] = output
     return result

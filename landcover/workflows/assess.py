@@ -25,8 +25,9 @@ from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import training_warnings
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea
+from landcover.io.zone_layer import is_zone_layer, write_zone_layer
 from landcover.io.zones import ZoneSource, ZoneTally, read_zones
-from landcover.report.assessment.figures import assessment_json, assessment_table
+from landcover.report.assessment.figures import assessment_json, assessment_table, zone_fields
 from landcover.report.assessment.summary import assessment_summary, describe_left_out
 from landcover.validation import designs
 from landcover.validation.counting import ConfusionTally
@@ -67,16 +68,18 @@ def assess_map(
     area: StudyArea | None = None,
     overwrite: bool = False,
 ) -> Assessment:
-    """Score a map, and write each of `outputs` as a report or a table.
+    """Score a map, and write each of `outputs` as a report, a table or a layer of zones.
 
     `design` declares how the points of a reference that records no design were drawn.
     """
     config = config or load_config()
     for output in outputs:
+        if is_zone_layer(output, zones):
+            continue
         if output.suffix.lower() not in (".html", ".htm", ".csv"):
             raise OutputError(
                 f"Cannot tell what to write to {output}. "
-                "End it in .html for a report or .csv for a table."
+                "End it in .html for a report, .csv for a table or .gpkg for a layer of zones."
             )
     parts = _expand_folders(reference)
     reference = parts[0] if len(parts) == 1 else parts
@@ -98,6 +101,9 @@ def assess_map(
         result.written[str(output)] = output
         if output.suffix.lower() == ".csv":
             write_csv(output, *assessment_table(result))
+        elif zones and is_zone_layer(output, zones):
+            fields = {name: zone_fields(zone) for name, zone in result.zones.items()}
+            write_zone_layer(output, zones, fields)
         else:
             from landcover.report.assessment.page import assessment_page
 

@@ -33,6 +33,27 @@ def assessment_table(result: MapAccuracy) -> tuple[list[str], list[list[Any]]]:
     return header, [[row.get(key) for key in header] for row in rows]
 
 
+def zone_fields(zone: MapAccuracy) -> Figures:
+    """Return a zone's accuracy and each class's hectares, as the fields of a layer of zones."""
+    figures = _figures(zone)
+    weighted = figures["area_weighted"]
+    fields = {"samples": figures["samples"]}
+    if weighted:
+        fields["accuracy"] = weighted["overall_accuracy"]
+        fields["accuracy low 95"] = weighted["overall_accuracy_low_95"]
+        fields["accuracy high 95"] = weighted["overall_accuracy_high_95"]
+    else:
+        fields["unweighted accuracy"] = figures["overall_accuracy"]
+    for index, name in enumerate(zone.names):
+        fields[f"{name} mapped ha"] = figures["classes"][index]["mapped_hectares"]
+        if weighted:
+            estimates = weighted["classes"][index]
+            fields[f"{name} estimated ha"] = estimates["hectares"]
+            fields[f"{name} low 95 ha"] = estimates["hectares_low_95"]
+            fields[f"{name} high 95 ha"] = estimates["hectares_high_95"]
+    return fields
+
+
 def _figures(result: MapAccuracy) -> Figures:
     classes = [
         {
