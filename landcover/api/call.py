@@ -117,17 +117,18 @@ class Call:
         scene = self._opened(source, self.area(self._options.get("area")))
         return supplements.series(scene, self.config.scene)
 
-    def pair(
+    def dates(
         self, sources: Sequence[SceneLike], mask: MasksLike | None, area: AreaLike | None
     ) -> list[Scene]:
-        """Open the two dates of a change map, each with its masks. `area` crops the first."""
+        """Open the dates of a change map, each with its masks. `area` crops the first."""
         from landcover.io.scenes.masking import apply_masks
         from landcover.io.scenes.prepared_stacks import as_series
-        from landcover.io.scenes.user_mask import SceneLabel, masks_of_pair
+        from landcover.io.scenes.user_mask import SceneLabel, masks_of_dates
 
-        before, after = sources
-        scenes = [self._opened(before, self.area(area)), self._opened(after, None)]
-        masks_by_scene = masks_of_pair(_masks(mask), [SceneLabel.of(scene) for scene in scenes])
+        first, *later = sources
+        scenes = [self._opened(first, self.area(area))]
+        scenes += [self._opened(source, None) for source in later]
+        masks_by_scene = masks_of_dates(_masks(mask), [SceneLabel.of(scene) for scene in scenes])
         return [
             apply_masks(as_series(scene).scenes[0], masks, self.config.scene.cloud_values)
             for scene, masks in zip(scenes, masks_by_scene, strict=True)

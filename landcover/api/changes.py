@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 from landcover.api.call import (
     AreaLike,
     Call,
     LabelsLike,
     MapLike,
+    MasksLike,
     Options,
     PathLike,
     SceneLike,
@@ -22,38 +25,44 @@ from landcover.api.call import (
 from landcover.errors import ConfigError, InputError, Option
 
 if TYPE_CHECKING:
-    from xarray import DataArray
+    from xarray import Dataset
 
-    from landcover.workflows.change import Change
+    from landcover.workflows.change_outputs import Outputs
+    from landcover.workflows.change_result import Change
+
+DateLike: TypeAlias = "SceneLike | MapLike"
 
 
 def change(
-    before: SceneLike | MapLike,
-    after: SceneLike | MapLike,
-    output: PathLike,
+    before: DateLike | Sequence[DateLike],
+    after: DateLike | None = None,
+    output: PathLike | None = None,
     *,
     labels: LabelsLike | None = None,
-    mask: AreaLike | DataArray | Sequence[AreaLike | DataArray] | None = None,
+    mask: MasksLike | None = None,
     area: AreaLike | None = None,
     qgis: bool = False,
     overwrite: bool = False,
     **options: Unpack[Options],
-) -> Change:
-    """Map where the land changed between two scenes, or compare two class maps.
+) -> Change | Dataset:
+    """Map where and when the land changed, from the scenes or the class maps of two dates or more.
 
     Parameters
     ----------
     before, after : path, list of paths, DataArray or Dataset
-        Two scenes, or two class maps. A raster of one band is taken as a class map.
-    output : path
-        A .tif for the change map. The report is written beside it.
+        Two scenes, or two class maps. A raster of one band is taken as a class map, unless `bands`
+        names it. For a series, leave out `after`, and give as `before` a list of the dates in
+        their order, or an array with a `time` axis.
+    output : path, optional
+        A .tif for the change map. The report and the other files are written beside it.
+        Without it, the maps are returned as arrays.
     labels : path, GeoDataFrame, a list of those, or DataArray
-        Points, lines or polygons with a class, or a raster of class codes.
-        They are optional, and are for the first scene. With them the result also says from which
-        class to which the land changed, and both dates' maps are written.
+        Points, lines or polygons with a class, or a raster of class codes. They are optional.
+        With them the result also says from which class to which the land changed, and has a map
+        of each date. They are for the first date, unless a field `date` or `year` names another.
     mask : path, GeoDataFrame, GeoSeries, DataArray or a list of those, optional
         Cloud or polygons to leave out. A mask whose name has a scene's date goes with that scene.
-        Of other masks, give one for both dates, or one for each.
+        Of other masks, give one for all dates, or one for each.
     area : path, GeoDataFrame or GeoSeries, optional
         The polygons of a study area. All outside them is left out.
     qgis : bool, default False
@@ -66,7 +75,11 @@ def change(
     Returns
     -------
     Change
-        It has the `changed_hectares`, the `transitions` between classes and the `written` files.
+        With `output`. It has the `changed_hectares`, the `transitions` between classes and the
+        `written` files.
+    Dataset
+        Without `output`. It has the map `change`, and for scenes its `strength`. A series also has
+        `when` and `uncertain`. With labels, `classes` has a map for each `date`.
 
     Examples
     --------
@@ -80,33 +93,77 @@ def change(
     ... )
     >>> bool(result.changed_hectares > 0)
     True
-    """
-    from landcover.io.maps.reading import open_map
-    from landcover.workflows import change as workflow
 
+    A series, as arrays. Here the land changes on the third date.
+
+    >>> names = ["stack", "stack", "simulated_later"]
+    >>> maps = lc.change([f"sample_scenes/raleigh/{name}.tif" for name in names])
+    >>> int(maps["when"].max())
+    3
+    """
+    from landcover.workflows.change_outputs import Outputs
+
+    dates = _dates(before) if after is None else [before, after]
     with Call(options) as call:
-        outputs = workflow.Outputs(as_path(output), qgis, overwrite)
-        is_map = [_is_map(before), _is_map(after)]
-        masks = as_list(mask)
-        if not any(is_map):
-            first, second = call.pair([before, after], masks, area)
-            places = None if labels is None else call.labels(labels)
-            return workflow.compare_scenes(first, second, places, outputs, call.config)
-        if not all(is_map):
-            call.scene(after if is_map[0] else before)  # which may be no scene either
-            which = "first" if is_map[0] else "second"
-            raise InputError(
-                f"The {which} date has one band, as a class map has, and the other has more. "
-                "Give two scenes or two class maps."
-            )
-        if labels is not None or any(mask is not None for mask in masks):
-            option = Option("mask" if labels is None else "labels")
-            raise ConfigError(
-                f"Class maps are compared as they are. Leave out {option}, or give two scenes."
-            )
-        earlier = open_map(call.map(cast("MapLike", before), "first map"), call.area(area))
-        later = open_map(call.map(cast("MapLike", after), "second map"))
-        return workflow.compare_maps(earlier, later, outputs, call.config)
+        if output is not None:
+            outputs = Outputs(as_path(output), qgis, overwrite)
+            return _compare(call, dates, outputs, labels, mask, area)
+        if qgis:
+            raise ConfigError(f"A QGIS project goes beside the map. Give {Option('output')} too.")
+        from landcover.workflows.change_arrays import as_dataset
+
+        with TemporaryDirectory(prefix="landcover-") as folder:
+            outputs = Outputs(Path(folder, "change.tif"), has_report=False)
+            return as_dataset(_compare(call, dates, outputs, labels, mask, area))
+
+
+def _dates(series: Any) -> list[Any]:
+    """Return the dates of a list, or of an array with a time axis."""
+    dates = as_list(series)
+    if is_a(series, "xarray", "DataArray", "Dataset"):
+        axes = [axis for axis in ("time", "date") if axis in series.dims]
+        if axes:
+            dates = [series.isel({axes[0]: index}) for index in range(series.sizes[axes[0]])]
+    if len(dates) < 2:
+        raise InputError("Change takes two dates or more. Give `before` and `after`, or a list.")
+    return dates
+
+
+def _compare(
+    call: Call,
+    dates: list[Any],
+    outputs: Outputs,
+    labels: LabelsLike | None,
+    mask: MasksLike | None,
+    area: AreaLike | None,
+) -> Change:
+    from landcover.io.maps.reading import open_map
+    from landcover.workflows.change import compare_maps, compare_scenes
+
+    names_one_band = len(call.config.scene.bands or ()) == 1
+    is_map = [not names_one_band and _is_map(date) for date in dates]
+    masks = as_list(mask)
+    if not any(is_map):
+        scenes = call.dates(dates, masks, area)
+        places = None if labels is None else call.labels(labels)
+        return compare_scenes(scenes, places, outputs, call.config)
+    if not all(is_map):
+        call.scene(dates[is_map.index(False)])  # which may be no scene either
+        raise InputError(
+            f"Date {is_map.index(True) + 1} has one band, as a class map has, and date "
+            f"{is_map.index(False) + 1} has more. Give two scenes or two class maps, or a longer "
+            "series of one kind."
+        )
+    if labels is not None or any(mask is not None for mask in masks):
+        option = Option("mask" if labels is None else "labels")
+        raise ConfigError(
+            f"Class maps are compared as they are. Leave out {option}, or give the scenes."
+        )
+    maps = []
+    for number, date in enumerate(dates, start=1):
+        source = call.map(cast("MapLike", date), f"map {number}")
+        maps.append(open_map(source, call.area(area) if number == 1 else None))
+    return compare_maps(maps, outputs, call.config)
 
 
 def _is_map(source: Any) -> bool:

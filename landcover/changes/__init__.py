@@ -1,1 +1,1 @@
-"""Where the ground changed between two dates, and from what to what."""
+"""Where the ground changed over two dates or more, when, and from what to what."""

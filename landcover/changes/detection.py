@@ -1,131 +1,280 @@
-"""Finding the objects that changed more than season, haze and sensor explain."""
+"""Finding, date by date, the objects that changed more than season, haze and sensor explain.
+
+Each pixel has a baseline: an earlier date that showed it in its present state. A new date is
+compared with the baseline, which is how a date under cloud is bridged.
+"""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from landcover.changes.no_change import NoChangeModel
-from landcover.changes.pair import Pair
-from landcover.config import Config
-from landcover.core.grid import Window
-from landcover.core.legend import LandClass, Legend
-from landcover.core.patch import Patch
-from landcover.errors import InputError
-from landcover.io.maps.class_map import ClassMap, MapInfo
-from landcover.segmentation import Segmenter, calibrate
+from landcover.changes.comparisons import NO_DATE, Comparisons, departures, present_dates
+from landcover.changes.cover_types import GREATEST_FACTOR, LEAST_FACTOR
+from landcover.changes.no_change import contrast
+from landcover.core.patch import BLOCK_BANDS, LANES, Patch
+from landcover.core.stripes import MAX_GAP, find_gaps
+from landcover.io.maps.strength import LIKELY_CHANGE, THRESHOLD
 
-UNCHANGED = LandClass(1, "unchanged", "#e6e6e6")
-CHANGED = LandClass(2, "changed", "#d7301f")
-
-_WINDOW_SIDE = 96  # pixels
-_SAMPLED_WINDOWS = 120
-_CALIBRATION_WINDOWS = 10  # of those, for the segmenters
-_FITTED_PIXELS = 50_000
-_FEWEST_PIXELS = 200
-# The weights of a pixel and of each neighbour in a Gaussian blur of about 0.7 pixels.
-_BLUR_MIDDLE = np.float32(0.58)
-_BLUR_SIDE = np.float32(0.21)
-# Distances are capped at this multiple of the limit of unchanged ground. Otherwise the blur would
-# carry a strong change on to the ground beside it.
-_CEILING = 2.4
+_STRONG = 2.5  # thresholds; such a departure needs no other date to confirm it
+# Ground that may be changing slowly keeps its baseline for up to this many dates, so that small
+# steps can add up.
+_OLDEST_BASELINE = 4
 
 
-@dataclass(frozen=True)
+class ChangedObjects(NamedTuple):
+    """The objects that changed on one date."""
+
+    labels: np.ndarray  # int32 (rows, cols), from 0; -1 on other ground
+    baselines: np.ndarray  # (objects,): the date that each was compared with
+    before: np.ndarray  # (objects, LANES): its mean spectrum on that date
+    has_returned: np.ndarray  # (objects,): it looks again as it did before its first change
+
+
+class Step(NamedTuple):
+    """What one date shows of a window. The masks and `strength` are (rows, cols)."""
+
+    date: int
+    compared: np.ndarray  # with an earlier date, itself or through a neighbour
+    changed: np.ndarray
+    strength: np.ndarray  # on the scale of the strength raster; 0 where nothing was compared
+    objects: ChangedObjects
+    # The flat positions of the pixels in gaps, and of the neighbour that each of them follows.
+    gaps: np.ndarray
+    neighbours: np.ndarray
+
+
+class _Members(NamedTuple):
+    """The pixels of some objects."""
+
+    pixels: np.ndarray  # flat positions in the window
+    objects: np.ndarray  # of each pixel, from 0
+    total: int  # the number of objects
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Average a value of each pixel by object. NaN is left out, and no value gives NaN."""
+        is_known = ~np.isnan(values)
+        counts = np.bincount(self.objects, is_known, self.total)
+        sums = np.bincount(self.objects, np.where(is_known, values, 0), self.total)
+        return np.divide(sums, counts, out=np.full(self.total, np.nan), where=counts > 0)
+
+    def only(self, chosen: np.ndarray) -> _Members:
+        """Keep the objects for which `chosen` is True, and number them anew."""
+        kept = chosen[self.objects]
+        numbers = np.cumsum(chosen) - 1
+        return _Members(self.pixels[kept], numbers[self.objects[kept]], int(chosen.sum()))
+
+
 class Detector:
-    """Tells changed objects from unchanged ones.
+    """Follows one window through the dates. `patches` has that window of each date."""
 
-    It is fitted on a sample before the first tile, so a pixel gets the same answer in any tile.
-    """
+    def __init__(self, comparisons: Comparisons, patches: Sequence[Patch]) -> None:
+        self._comparisons = comparisons
+        self._patches = patches
+        self._shape = patches[0].valid.shape
+        # From here on, an image is flat.
+        self._spectra = [patch.spectra.reshape(-1, LANES) for patch in patches]
+        self._seen = [patch.valid.ravel() for patch in patches]
+        self._contrasts = [
+            contrast(patch, gains).ravel()
+            for patch, gains in zip(patches, comparisons.gains, strict=True)
+        ]
+        self._baseline = np.where(self._seen[0], np.int16(0), np.int16(NO_DATE))
+        self._earlier_baseline = np.full_like(self._baseline, NO_DATE)  # since the last change
+        self._origin = np.full_like(self._baseline, NO_DATE)  # the baseline of the first change
 
-    no_change: NoChangeModel
-    before_segmenter: Segmenter
-    after_segmenter: Segmenter
-    ceiling: float  # of a pixel's distance from `no_change`
-    threshold: float  # an object has changed if its mean departure is above this
+    def steps(self) -> Iterator[Step]:
+        """Yield what each date after the first shows."""
+        bridges_gaps = len(self._patches) > 2 and self._comparisons.has_gaps
+        striped = find_gaps(self._patches[0].status) if bridges_gaps else None
+        for date in range(1, len(self._patches)):
+            step = self._compare(date)
+            if striped is not None:
+                patch = self._patches[date]
+                gaps = find_gaps(patch.status)
+                step = _across_gaps(step, gaps | (striped & patch.valid))
+                striped |= gaps
+            if date + 1 < len(self._patches):
+                self._advance(step)
+            yield step
 
-    @classmethod
-    def fit(cls, pair: Pair, config: Config) -> Detector:
-        """Learn from random windows what unchanged ground looks like on both dates."""
-        sample = list(islice(pair.sample(_WINDOW_SIDE, config.seed), _SAMPLED_WINDOWS))
-        before_patches = [before for before, _ in sample]
-        after_patches = [after for _, after in sample]
-        pixels = sum(int(patch.valid.sum()) for patch in before_patches)
-        if pixels < _FEWEST_PIXELS:
-            raise InputError(
-                f"{pair.before.name} and {pair.after.name} have {pixels} valid pixels in common, "
-                f"and it takes {_FEWEST_PIXELS} to learn how the dates relate. "
-                "Give larger scenes, or dates with less cloud."
-            )
-        step = math.ceil(pixels / _FITTED_PIXELS)
-        before_spectra = _every_nth_spectrum(before_patches, step)
-        after_spectra = _every_nth_spectrum(after_patches, step)
-        no_change = NoChangeModel.fit(before_spectra, after_spectra, config.seed)
-        distances = no_change.distances(before_spectra[None], after_spectra[None])
+    def _compare(self, date: int) -> Step:
+        distances, usual = self._distances(date)
+        compared = ~np.isnan(distances).reshape(self._shape)
+        scores = departures(distances.reshape(self._shape), compared)
 
-        settings: dict[str, Any] = config.segmentation.model_dump() | {"method": "multiresolution"}
-        detector = cls(
-            no_change,
-            before_segmenter=calibrate(before_patches[:_CALIBRATION_WINDOWS], **settings),
-            after_segmenter=calibrate(after_patches[:_CALIBRATION_WINDOWS], **settings),
-            ceiling=_CEILING * no_change.limit(distances),
-            threshold=np.inf,
+        # Only an object that holds a high score can have a high mean, so the rest is not segmented.
+        candidates = _widened(_widened(scores > 1 / GREATEST_FACTOR)) & compared
+        members = self._segment(date, candidates)
+        scores = scores.ravel()
+        object_scores = members.mean(scores[members.pixels])
+        scores[members.pixels] = object_scores[members.objects]
+
+        may_have_changed = object_scores > 1 / GREATEST_FACTOR
+        members = members.only(may_have_changed)
+        object_scores = object_scores[may_have_changed]
+        baselines, before, after = self._mean_spectra(date, members)
+        is_near_threshold = object_scores < 1 / LEAST_FACTOR
+        for baseline in present_dates(baselines):
+            chosen = is_near_threshold & (baselines == baseline)
+            comparison = self._comparisons.between(baseline, date)
+            assert comparison
+            object_scores[chosen] *= comparison.cover_types.factors(before[chosen], after[chosen])
+        scores[members.pixels] = object_scores[members.objects]
+
+        has_changed = object_scores > 1
+        if len(self._patches) > 2:
+            is_weak = has_changed & (members.mean(distances[members.pixels]) < _STRONG)
+            has_changed[is_weak] = self._lasts(date, members.only(is_weak))
+        members = members.only(has_changed)
+        labels = np.full(self._shape, -1, np.int32)
+        labels.flat[members.pixels] = members.objects
+        from_origin = self._mean_distances(members, self._origin[members.pixels], date)
+        objects = ChangedObjects(
+            labels, baselines[has_changed], before[has_changed], has_returned=from_origin <= 1
         )
-        departures = [detector._departures(before, after)[before.valid] for before, after in sample]
-        return replace(detector, threshold=no_change.limit(np.concatenate(departures)))
+        strength = np.maximum(scores - usual, 0) * np.float32(THRESHOLD / (1 - usual))
+        strength = strength.reshape(self._shape) * compared
+        no_pixels = np.empty(0, np.intp)
+        return Step(date, compared, labels >= 0, strength, objects, no_pixels, no_pixels)
 
-    def changed(self, before: Patch, after: Patch) -> np.ndarray:
-        """Return (rows, cols) int16: 1 on changed objects, 0 on others and -1 on no-data."""
-        if not before.valid.any():
-            return np.full(before.valid.shape, -1, np.int16)
-        objects = self._objects(before, after) + 1  # so that no-data is object 0
-        excess = self._departures(before, after) - self.threshold
-        is_changed = np.bincount(objects.ravel(), weights=excess.ravel()) > 0
-        return np.append(-1, is_changed[1:]).astype(np.int16).take(objects)
+    def _distances(self, date: int) -> tuple[np.ndarray, float]:
+        """Return each pixel's distance from its baseline in thresholds, and their usual value.
 
-    def map(self, pair: Pair) -> ClassMap:
-        """Return the map of unchanged and changed ground, which is worked out as it is read."""
+        A pixel that cannot be compared has NaN.
+        """
+        baselines = np.where(self._seen[date], self._baseline, np.int16(NO_DATE))
+        distances = np.full(baselines.shape, np.nan, np.float32)
+        usual = 0.0
+        for baseline in present_dates(baselines):
+            comparison = self._comparisons.between(baseline, date)
+            if comparison is None:
+                continue
+            is_chosen = baselines == baseline
+            # Most pixels have the date before as their baseline, and need not be gathered.
+            pixels: np.ndarray | slice = slice(None)
+            if baseline < date - 1:
+                pixels = np.flatnonzero(is_chosen)
+            tolerance = comparison.no_change.edge_tolerance(
+                self._contrasts[baseline][pixels], self._contrasts[date][pixels]
+            )
+            values = comparison.distances(
+                self._spectra[baseline][pixels], self._spectra[date][pixels]
+            )
+            distances[pixels] = np.where(is_chosen[pixels], values / tolerance, distances[pixels])
+            usual = comparison.usual
+        return distances, usual
 
-        def read(window: Window) -> np.ndarray:
-            around = window.pad(3 * self.before_segmenter.max_side)
-            changed = self.changed(*pair.read(around))[window.within(around)]
-            return np.where(pair.before.inside(window), changed, np.int16(-1))
-
-        provenance = {
-            "before": pair.before.name,
-            "after": pair.after.name,
-            "threshold": self.threshold,
-        }
-        info = MapInfo(pair.before.grid, Legend((UNCHANGED, CHANGED)), provenance=provenance)
-        return ClassMap("the change map", info, read, pair.before.area)
-
-    def _objects(self, before: Patch, after: Patch) -> np.ndarray:
-        """Segment both dates together, so that an edge in either date separates objects."""
-        first = self.before_segmenter
-        second = self.after_segmenter
+    def _segment(self, date: int, ground: np.ndarray) -> _Members:
+        """Segment a date together with the one before, so that an edge in either one counts."""
+        pixels = np.flatnonzero(ground)
+        if not len(pixels):
+            return _Members(pixels, pixels, 0)
+        second = self._comparisons.segmenters[date]
+        assert second
+        first = self._comparisons.segmenters[date - 1] or second
         joint = replace(
             first, gains=first.gains + second.gains, scale=(first.scale + second.scale) / 2
         )
-        return joint(before._replace(blocks=(before.spectra, after.spectra)))
+        blocks = (self._patches[date - 1].spectra, self._patches[date].spectra)
+        labels = joint(self._patches[date]._replace(blocks=blocks, valid=ground))
+        objects = labels.take(pixels).astype(np.intp)
+        return _Members(pixels, objects, int(objects.max()) + 1)
 
-    def _departures(self, before: Patch, after: Patch) -> np.ndarray:
-        """Return each pixel's distance from no change, lightly blurred over the valid ground."""
-        distances = self.no_change.distances(before.spectra, after.spectra)
-        distances = distances / self.no_change.edge_tolerance(before, after)
-        distances = np.minimum(distances, np.float32(self.ceiling))
-        weights = before.valid.astype(np.float32)
-        return _blur(distances * weights) / np.maximum(_blur(weights), np.float32(1e-6))
+    def _mean_spectra(
+        self, date: int, members: _Members
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each object's commonest baseline, and its mean spectrum then and on `date`."""
+        pixel_baselines = self._baseline[members.pixels]
+        votes = np.bincount(
+            members.objects * date + pixel_baselines, minlength=members.total * date
+        )
+        baselines = votes.reshape(members.total, date).argmax(axis=1)
+        before = np.zeros((members.total, LANES), np.float32)
+        after = np.zeros_like(before)
+        for baseline in present_dates(baselines):
+            used = (pixel_baselines == baseline) & (baselines[members.objects] == baseline)
+            objects = members.objects[used]
+            sizes = np.maximum(np.bincount(objects, minlength=members.total), 1)
+            for means, source in ((before, baseline), (after, date)):
+                spectra = self._spectra[source].take(members.pixels[used], axis=0)
+                for band in range(BLOCK_BANDS):
+                    means[:, band] += np.bincount(objects, spectra[:, band], members.total) / sizes
+        return baselines, before, after
+
+    def _lasts(self, date: int, members: _Members) -> np.ndarray:
+        """Tell whether other dates confirm each object's weak departure.
+
+        The next clear date must differ from the baseline too, and be more like this date. And this
+        date must also differ from the baseline before. A date that does not exist is no objection.
+        """
+        following = np.full(len(members.pixels), NO_DATE)
+        for later in range(len(self._patches) - 1, date, -1):
+            following[self._seen[later][members.pixels]] = later
+        baseline_to_next = self._mean_distances(members, self._baseline[members.pixels], following)
+        now_to_next = self._mean_distances(members, date, following)
+        earlier_to_now = self._mean_distances(members, self._earlier_baseline[members.pixels], date)
+        reverts = baseline_to_next <= 1
+        is_other_change = now_to_next > (1 + baseline_to_next) / 2
+        baseline_was_odd = earlier_to_now <= 1
+        return ~(reverts | is_other_change | baseline_was_odd)
+
+    def _mean_distances(
+        self, members: _Members, dates: np.ndarray | int, other_dates: np.ndarray | int
+    ) -> np.ndarray:
+        distances = self._comparisons.distances(self._spectra, members.pixels, dates, other_dates)
+        return members.mean(distances)
+
+    def _advance(self, step: Step) -> None:
+        """Make this date the baseline of the pixels that it shows in their present state."""
+        seen = self._seen[step.date]
+        changed = step.changed.ravel()
+        strength = step.strength.ravel()
+        is_first_change = changed & (self._origin == NO_DATE)
+        self._origin[is_first_change] = self._baseline[is_first_change]
+
+        may_be_changing = (strength > LIKELY_CHANGE) | (self._origin != NO_DATE)
+        is_recent = self._baseline > max(step.date - _OLDEST_BASELINE, NO_DATE)
+        is_outlier = (strength > THRESHOLD) & (self._baseline != NO_DATE)
+        stays = is_outlier | (may_be_changing & is_recent & step.compared.ravel())
+        moves = seen & ~stays
+        self._earlier_baseline = np.where(moves, self._baseline, self._earlier_baseline)
+        self._baseline[moves] = step.date
+
+        self._earlier_baseline[changed] = NO_DATE
+        self._baseline[changed] = np.where(seen[changed], step.date, NO_DATE)
 
 
-def _every_nth_spectrum(patches: list[Patch], step: int) -> np.ndarray:
-    return np.concatenate([patch.spectra[patch.valid][::step] for patch in patches])
+def margin_of(comparisons: Comparisons) -> int:
+    """Return the pixels around a tile that decide its objects and the neighbours of its gaps."""
+    margin = 3 * max(segmenter.max_side for segmenter in comparisons.segmenters if segmenter)
+    if len(comparisons.segmenters) > 2 and comparisons.has_gaps:
+        margin += MAX_GAP
+    return margin
 
 
-def _blur(image: np.ndarray) -> np.ndarray:
-    padded = np.pad(image, 1)
-    vertical = _BLUR_MIDDLE * padded[1:-1] + _BLUR_SIDE * (padded[:-2] + padded[2:])
-    return _BLUR_MIDDLE * vertical[:, 1:-1] + _BLUR_SIDE * (vertical[:, :-2] + vertical[:, 2:])
+def _across_gaps(step: Step, in_gap: np.ndarray) -> Step:
+    """Let the pixels of narrow gaps follow the nearest pixel that was compared.
+
+    Bridged in time alone, the stripes of Landsat 7 would stay dry in a lake that fills.
+    """
+    from scipy import ndimage
+
+    in_gap = in_gap & ~step.compared
+    if not (in_gap.any() and step.compared.any()):
+        return step
+    lengths, nearest = ndimage.distance_transform_edt(~step.compared, return_indices=True)
+    gaps = np.flatnonzero(in_gap & (lengths <= MAX_GAP))
+    neighbours = np.ravel_multi_index(nearest.reshape(2, -1)[:, gaps], in_gap.shape)
+    for image in (step.compared, step.changed, step.strength):
+        image.flat[gaps] = image.flat[neighbours]
+    return step._replace(gaps=gaps, neighbours=neighbours)
+
+
+def _widened(mask: np.ndarray) -> np.ndarray:
+    """Add each pixel's four neighbours to a mask."""
+    padded = np.pad(mask, 1)
+    return mask | padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]

@@ -58,7 +58,7 @@ class NoChangeModel(NamedTuple):
     forward: Regressions
     backward: Regressions
     varying_bands: float  # their number, averaged over the two dates
-    edge_gains: np.ndarray  # float32 (2, LANES): the weight of each date's bands in an edge
+    edge_weight: float  # of a pixel's `contrast`, in the tolerance on an edge
 
     @classmethod
     def fit(cls, before: np.ndarray, after: np.ndarray, seed: int) -> NoChangeModel:
@@ -68,10 +68,7 @@ class NoChangeModel(NamedTuple):
         varying_bands = np.count_nonzero([first.gains, second.gains]) / 2
         squared_differences = ((first.standardised - second.standardised) ** 2).sum(axis=1)
         usual_square = np.median(squared_differences) + varying_bands * _TOLERANCE**2
-        usual_difference = np.sqrt(usual_square or 1)
-        edge_gains = np.array(
-            [in_lanes(date.gains * _EDGE_TOLERANCE / usual_difference) for date in (first, second)]
-        )
+        edge_weight = float(_EDGE_TOLERANCE**2 / (usual_square or 1))
         unchanged = np.ones(len(before), bool)
         for round_index in range(_ROUNDS):
             by_cluster = round_index >= _GLOBAL_ROUNDS
@@ -79,7 +76,7 @@ class NoChangeModel(NamedTuple):
                 forward=_regress(first, second, unchanged, by_cluster),
                 backward=_regress(second, first, unchanged, by_cluster),
                 varying_bands=varying_bands,
-                edge_gains=edge_gains,
+                edge_weight=edge_weight,
             )
             distances = model.distances(before[None], after[None])[0]
             unchanged = distances <= model.limit(distances)
@@ -93,14 +90,13 @@ class NoChangeModel(NamedTuple):
         squares = self.forward.squares(before, after) + self.backward.squares(after, before)
         return np.sqrt(squares / np.float32(2 * max(self.varying_bands, 1)))
 
-    def edge_tolerance(self, before: Patch, after: Patch) -> np.ndarray:
-        """Return a (rows, cols) divisor for the distances, which is 1 on uniform ground.
+    def edge_tolerance(self, before_contrast: np.ndarray, after_contrast: np.ndarray) -> np.ndarray:
+        """Return a divisor for the distances, which is 1 on uniform ground.
 
         On an edge that both dates have, a difference in focus or resampling explains more.
         """
-        before_contrast = _contrast(before.spectra, before.valid, self.edge_gains[0])
-        after_contrast = _contrast(after.spectra, after.valid, self.edge_gains[1])
-        return np.sqrt(1 + np.minimum(before_contrast, after_contrast))
+        shared_contrast = np.minimum(before_contrast, after_contrast)
+        return np.sqrt(1 + np.float32(self.edge_weight) * shared_contrast)
 
     def limit(self, distances: np.ndarray) -> float:
         """Return the greatest distance that unchanged ground has.
@@ -112,6 +108,23 @@ class NoChangeModel(NamedTuple):
 
         quantile, median = chdtri(max(self.varying_bands, 1), [1 - _QUANTILE, 0.5])
         return max(float(np.median(distances) * np.sqrt(quantile / median)), _LEAST_LIMIT)
+
+
+def standardisation(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each band's centre, and the gain that gives it a standard deviation of 1.
+
+    `spectra` is (pixels, LANES). The gain is 0 for a band that is absent or constant.
+    """
+    values = spectra[:, :BLOCK_BANDS].astype(np.float64)
+    low, centres, high = np.percentile(values, [2.5, 50, 97.5], axis=0)
+    # This estimate of the standard deviation is not inflated by a few clouds.
+    spread = np.where(high > low, (high - low) / _DEVIATIONS_IN_95, values.std(axis=0))
+    return centres, np.divide(1, spread, out=np.zeros(BLOCK_BANDS), where=spread > 0)
+
+
+def contrast(patch: Patch, gains: np.ndarray) -> np.ndarray:
+    """Return how sharp an edge each pixel lies on. `gains` come from `standardisation`."""
+    return _contrast(patch.spectra, patch.valid, in_lanes(gains))
 
 
 class _ClusteredDate(NamedTuple):
@@ -128,10 +141,7 @@ class _ClusteredDate(NamedTuple):
         from scipy.cluster.vq import kmeans2
 
         values = spectra[:, :BLOCK_BANDS].astype(np.float64)
-        low, centres, high = np.percentile(values, [2.5, 50, 97.5], axis=0)
-        # This estimate of the standard deviation is not inflated by a few clouds.
-        spread = np.where(high > low, (high - low) / _DEVIATIONS_IN_95, values.std(axis=0))
-        gains = np.divide(1, spread, out=np.zeros(BLOCK_BANDS), where=spread > 0)
+        centres, gains = standardisation(spectra)
         standardised = (values - centres) * gains
 
         # The pixels are half whitened, so that clusters separate colours and not only brightness.

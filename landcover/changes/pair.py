@@ -1,10 +1,10 @@
-"""Two dates on one grid, read with the same sharpness."""
+"""Two dates on one grid, and how to give them the same sharpness."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from landcover.io.scenes.aligning import align, footprint
 
 # Most of a small study area may have changed, so at least this many pixels a side are sampled.
 _LEAST_SAMPLED_SIDE = 512
-_COARSER = 1.1  # the ratio of pixel sizes from which the second date counts as coarser
+COARSER = 1.1  # the ratio of pixel sizes from which the second date counts as coarser
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,41 +36,41 @@ class Pair:
             raise InputError(
                 f"{before.name} and {after.name} do not overlap. Give two dates of the same ground."
             )
-        is_coarser = after.grid.pixel_metres > _COARSER * before.grid.pixel_metres
+        is_coarser = after.grid.pixel_metres > COARSER * before.grid.pixel_metres
         coarse_grid = after.grid if is_coarser and not nearest else None
         return cls(before, replace(aligned, area=before.area), coarse_grid)
 
     def reflective(self) -> Pair:
         """Return the pair with only its reflective bands."""
-        return replace(self, before=_reflective(self.before), after=_reflective(self.after))
-
-    def read(self, window: Window) -> tuple[Patch, Patch]:
-        """Read both dates. In both patches, `valid` is the ground that both dates show."""
-        before = Patch.read(self._comparable_before, window)
-        after = Patch.read(self.after, window)
-        common = before.valid & after.valid
-        return before._replace(valid=common), after._replace(valid=common)
+        return replace(self, before=reflective(self.before), after=reflective(self.after))
 
     def sample(self, size: int, seed: int) -> Iterator[tuple[Patch, Patch]]:
         """Read the windows of `size` pixels a side that hold common ground, in random order.
 
-        The windows of a small study area also cover the ground around it.
+        In both patches, `valid` is the ground that both dates show.
         """
-        whole = self.before.grid.window
-        margin = max(_LEAST_SAMPLED_SIDE - max(whole.shape), 0) // 2
-        windows = tiles_of(whole.pad(margin), size)
-        for index in np.random.default_rng(seed).permutation(len(windows)):
-            before, after = self.read(windows[index])
-            if before.valid.any():
-                yield before, after
+        for window in random_windows(self.before.grid, size, seed):
+            before = Patch.read(self.before, window)
+            after = Patch.read(self.after, window)
+            common = before.valid & after.valid
+            if common.any():
+                yield before._replace(valid=common), after._replace(valid=common)
 
-    @cached_property
-    def _comparable_before(self) -> Scene:
-        """The first date, with no finer detail than the second. Lost detail is not change."""
-        if self.coarse_grid is None:
-            return self.before
-        blurred = align(averaged(self.before, self.coarse_grid), self.before.grid)
-        return self.before.wrap(partial(_BlurredReader, blurred))
+
+def random_windows(grid: Grid, size: int, seed: int) -> list[Window]:
+    """Return the windows of `size` pixels a side that cover a grid, in random order.
+
+    The windows of a small study area also cover the ground around it.
+    """
+    margin = max(_LEAST_SAMPLED_SIDE - max(grid.window.shape), 0) // 2
+    windows = tiles_of(grid.window.pad(margin), size)
+    return [windows[index] for index in np.random.default_rng(seed).permutation(len(windows))]
+
+
+def blurred(scene: Scene, coarse_grid: Grid) -> Scene:
+    """Return a scene on its own grid, with no finer detail than `coarse_grid` holds."""
+    without_detail = align(averaged(scene, coarse_grid), scene.grid)
+    return scene.wrap(partial(_BlurredReader, without_detail))
 
 
 def averaged(scene: Scene, coarse_grid: Grid) -> Scene:
@@ -79,16 +79,21 @@ def averaged(scene: Scene, coarse_grid: Grid) -> Scene:
     return align(widened, coarse_grid)
 
 
-def no_common_ground(before_name: str, after_name: str, has_area: bool) -> InputError:
-    """Return the error for two dates that never show the same pixel."""
+class NoCommonGroundError(InputError):
+    """The dates never show the same pixel."""
+
+
+def no_common_ground(names: Sequence[str], has_area: bool) -> NoCommonGroundError:
+    """Return the error for dates of which no two show the same pixel."""
     where = " in the study area" if has_area else ""
-    return InputError(
-        f"{before_name} and {after_name} have no valid pixel in common{where}: "
+    return NoCommonGroundError(
+        f"{', '.join(names[:-1])} and {names[-1]} have no valid pixel in common{where}: "
         "wherever one has data, the other is no-data or cloud. Choose other dates."
     )
 
 
-def _reflective(scene: Scene) -> Scene:
+def reflective(scene: Scene) -> Scene:
+    """Return a scene with only the bands that are compared."""
     return scene.select([band for band in scene.bands if band in REFLECTIVE_BANDS])
 
 

@@ -106,7 +106,7 @@ def _edge_correlation(pair: Pair) -> np.ndarray:
         for before, after in islice(pair.sample(_WINDOW_SIDE, seed=0), _WINDOW_COUNT)
     ]
     if not cross_spectra:
-        raise no_common_ground(pair.before.name, pair.after.name, pair.before.area is not None)
+        raise no_common_ground([pair.before.name, pair.after.name], pair.before.area is not None)
     cross_spectrum = np.sum(cross_spectra, axis=0)
     # This is halfway to phase correlation: the peak is sharp, but noise gets less weight.
     whitened = cross_spectrum / (np.sqrt(np.abs(cross_spectrum)) + 1e-9)

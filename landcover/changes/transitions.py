@@ -1,20 +1,28 @@
-"""From what to what: two class maps as a from-to table and a map of transitions."""
+"""From what to what: from-to tables, and the legends of the maps of change."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from landcover.changes.detection import UNCHANGED
-from landcover.core.grid import Window
-from landcover.core.legend import LandClass, Legend, default_colours
-from landcover.core.sinks import MapTile, Sink
+from landcover.changes.dates import Date
+from landcover.core.legend import LandClass, Legend, customary_shades, default_colours
 from landcover.errors import InputError
-from landcover.io.maps.class_map import ClassMap, MapInfo
 
+UNCHANGED = LandClass(1, "unchanged", "#e6e6e6")
+CHANGED = LandClass(2, "changed", "#d7301f")
+CERTAINTY = Legend(
+    (UNCHANGED, LandClass(2, "date certain", "#3b7dd8"), LandClass(3, "date uncertain", "#f28e1c"))
+)
+_RETURNED_COLOUR = "#00a3a3"
+# Vivid reds and purples, which no common class has. The largest loss takes the first.
+_LOSS_COLOURS = ("#e6007e", "#ff3b00", "#8a00d4", "#8f0038", "#ff7ad9", "#4b0082")
+# From the earliest date to the latest, the colours run from blue through magenta to orange.
+_DATE_RAMP = np.array([(13, 8, 135), (126, 3, 168), (214, 40, 110), (248, 149, 20)])
 FROM_TO_HEADING = "from \\ to (ha)"  # in the table's first cell
 _MAX_TRANSITIONS = 16_000  # the sieve keeps a class in 14 bits
 
@@ -68,14 +76,34 @@ class FromTo:
                 f"The maps have {len(occurring):,} different transitions, past the limit of "
                 f"{_MAX_TRANSITIONS:,}. Merge some classes with `landcover refine --merge`."
             )
-        # The largest choose first among the customary shades of their new class.
+        # The largest choose first: among the colours of loss, or the shades of their new class.
         occurring.sort(key=lambda transition: -transition.hectares)
-        new_names = [transition.after.name for transition in occurring]
-        colours = default_colours(new_names, taken=[UNCHANGED.colour, "#ffffff"])
-        return sorted(
-            transition._replace(colour=colour)
-            for transition, colour in zip(occurring, colours, strict=True)
-        )
+        losses = [transition for transition in occurring if self._is_loss(transition)]
+        loss_colours = dict(zip(losses, _LOSS_COLOURS, strict=False))
+        others = [transition for transition in occurring if transition not in loss_colours]
+        taken = [UNCHANGED.colour, "#ffffff", _RETURNED_COLOUR, *loss_colours.values()]
+        new_names = [transition.after.name for transition in others]
+        colours = loss_colours | dict(zip(others, default_colours(new_names, taken), strict=True))
+        return sorted(transition._replace(colour=colour) for transition, colour in colours.items())
+
+    @property
+    def returned(self) -> LandClass:
+        """The class of the change map for ground that changed, and ended as it began."""
+        n_classes = len(self.legend.classes)
+        code = UNCHANGED.code + n_classes * (n_classes - 1) + 1
+        return LandClass(code, "changed and changed back", _RETURNED_COLOUR)
+
+    def _is_loss(self, transition: Transition) -> bool:
+        return transition.before in self._watched and transition.after not in self._watched
+
+    @cached_property
+    def _watched(self) -> set[LandClass]:
+        """The classes whose loss stands out: the forests, or else the class that shrank most."""
+        forest_shades = customary_shades("forest")
+        classes = self.legend.classes
+        forests = {land for land in classes if customary_shades(land.name) == forest_shades}
+        net_loss = self.hectares.sum(axis=1) - self.hectares.sum(axis=0)
+        return forests or {classes[net_loss.argmax()]}
 
     def with_totals(self) -> tuple[list[str], list[tuple[str, list[float]]]]:
         """Return a header, and a name and hectares for each row. The last row and column sum."""
@@ -88,51 +116,11 @@ class FromTo:
         return [FROM_TO_HEADING, *names, "total"], rows
 
 
-def tabulate(before: ClassMap, after: ClassMap, workers: int | None) -> FromTo:
-    """Cross-tabulate two maps that share a grid and a legend."""
-    counter = _FromToCounter(after)
-    before.scan("Comparing", workers, [counter])
-    return FromTo(before.info.legend, counter.hectares[1:, 1:])
-
-
-class _FromToCounter(Sink):
-    """Takes the tiles of the earlier map. The first row and column are for no-data."""
-
-    def __init__(self, after: ClassMap) -> None:
-        self._after = after
-        self._size = len(after.info.legend.classes) + 1
-        self.hectares = np.zeros((self._size, self._size))
-
-    def prepare(self, tile: MapTile) -> np.ndarray:
-        rows = tile.classes.astype(np.intp) + 1
-        columns = self._after.read(tile.window) + 1
-        cells = (rows * self._size + columns).ravel()
-        pixel_hectares = self._after.info.grid.pixel_hectares(tile.window)
-        if isinstance(pixel_hectares, np.ndarray):
-            return np.bincount(cells, weights=pixel_hectares.ravel(), minlength=self._size**2)
-        return np.bincount(cells, minlength=self._size**2) * pixel_hectares
-
-    def add(self, cell_hectares: np.ndarray) -> None:
-        self.hectares += cell_hectares.reshape(self.hectares.shape)
-
-
-def transition_map(
-    before: ClassMap, after: ClassMap, table: FromTo, provenance: dict[str, object]
-) -> ClassMap:
-    """Return the change map, whose classes are `UNCHANGED` and the transitions that occur.
-
-    Its training pixels are those of both maps.
-    """
-    index_of_class = {land: index for index, land in enumerate(table.legend.classes)}
-    # No-data is -1 in a map, and so takes the last row or column.
-    lookup = np.pad(np.zeros(table.hectares.shape, np.int16), (0, 1), constant_values=-1)
-    for index, transition in enumerate(table.transitions, start=1):
-        lookup[index_of_class[transition.before], index_of_class[transition.after]] = index
-
-    def read(window: Window) -> np.ndarray:
-        return lookup[before.read(window), after.read(window)]
-
-    legend = Legend((UNCHANGED, *(transition.land for transition in table.transitions)))
-    trained = (*before.info.trained, *after.info.trained)
-    info = MapInfo(before.info.grid, legend, trained, provenance)
-    return ClassMap("the change map", info, read, before.area)
+def when_legend(dates: Sequence[Date]) -> Legend:
+    """Return the legend of the map of dates: 1 never changed, or else the date's number."""
+    positions = np.linspace(0, len(_DATE_RAMP) - 1, len(dates) - 1)
+    stops = np.arange(len(_DATE_RAMP))
+    channels = np.column_stack([np.interp(positions, stops, levels) for levels in _DATE_RAMP.T])
+    colours = [f"#{rgb.tobytes().hex()}" for rgb in channels.astype(np.uint8)]
+    later = map(LandClass, range(2, len(dates) + 1), [date.title for date in dates[1:]], colours)
+    return Legend((UNCHANGED._replace(name="never changed"), *later))

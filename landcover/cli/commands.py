@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -125,7 +125,8 @@ def batch(**given: Any) -> Result:
 @command
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
-@options.labels("Labels for the first date, to say from which class to which.")
+@click.argument("later", type=PATH, nargs=-1)
+@options.labels("Labels, to say from which class to which. They may have a date or a year.")
 @options.output("CHANGE.tif", "The change map. The report CHANGE.html goes beside it.")
 @options.field
 @options.layer
@@ -137,22 +138,25 @@ def batch(**given: Any) -> Result:
     multiple=True,
     metavar="FILE|FOLDER",
     help="Cloud or polygons to leave out. A raster whose name has a scene's date goes with that "
-    "scene. Give any other once for both dates, or once for each.",
+    "scene. Give any other once for all dates, or once for each.",
 )
 @click.option("--qgis", is_flag=True, help="Write the QGIS project CHANGE.qgs.")
 @options.object_size
 @options.overwrite
 @with_common_options
-def change(labels: tuple[Path, ...], **given: Any) -> Result:
-    """Map what changed between two dates.
+def change(
+    before: Path, after: Path, later: tuple[Path, ...], labels: tuple[Path, ...], **given: Any
+) -> Result:
+    """Map what changed over two dates or more, and when.
 
-    BEFORE and AFTER are two scenes, each a product or a stack, or else two class maps. With
-    --labels it also writes both dates' maps and the from-to table CHANGE.csv.
+    The dates are scenes, each a product, a stack or a composite, or else class maps. They are
+    used in the order given. With --labels it also writes each date's map and the from-to tables.
     """
     from landcover.core.memory import share_one_heap
 
     share_one_heap()
-    return lc.change(labels=labels or None, **given)
+    result = lc.change([before, after, *later], labels=labels or None, **given)
+    return cast("Result", result)  # since there is an output
 
 
 @command

@@ -95,8 +95,12 @@ class LabelSettings(Section):
         default=None,
         description="The CRS of labels that state none, such as a CSV of points: `EPSG:32617`.",
     )
+    date_field: str | None = Field(
+        default=None,
+        description="In `change`, the field that gives each label's date, if not `date` or `year`.",
+    )
 
-    @field_validator("field", "layer", "crs", mode="before")
+    @field_validator("field", "layer", "crs", "date_field", mode="before")
     @classmethod
     def _number_as_text(cls, value: object) -> object:
         """`crs = 32617` and a field named 2020 need no quotes."""

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
+from landcover.assessment.areas import ClassAreas
+from landcover.changes.dates import Date
+from landcover.changes.tallies import Totals
 from landcover.changes.transitions import FromTo, Transition
-from landcover.core.legend import LandClass
+from landcover.core.grid import Grid
+from landcover.core.legend import LandClass, Legend
 from landcover.core.summary import Result, Table
-from landcover.io.maps.class_map import MapInfo
+from landcover.report.area_chart import AreaChart
 from landcover.report.formats import number, percent
 from landcover.report.page import render
 from landcover.report.previews import Frame, Picture
@@ -21,6 +28,14 @@ class _PictureLegend(NamedTuple):
     classes: Sequence[LandClass]
     pictures: Sequence[int]  # the positions of the pictures that it explains
     unlisted: int = 0  # classes that are too small to be listed
+
+
+class _Stop(NamedTuple):
+    """A position of the slider of dates, and the positions of the pictures that it shows."""
+
+    title: str
+    left: int
+    right: int
 
 
 def transition_table(from_to: FromTo, limit: int | None = None) -> Table:
@@ -52,46 +67,97 @@ def balance_table(from_to: FromTo) -> Table:
     return Table(["Hectares", "Before", "Lost", "Gained", "After"], rows, _class_colours(from_to))
 
 
+def date_table(dates: Sequence[Date], legend: Legend, areas: Sequence[ClassAreas]) -> Table:
+    """Return the hectares of each class on each date."""
+    rows = [
+        [name, *(number(date_areas.hectares[index], 1) for date_areas in areas)]
+        for index, name in enumerate(legend.names)
+    ]
+    colours = [land.colour for land in legend.classes]
+    return Table(["Hectares", *(date.title for date in dates)], rows, colours)
+
+
+def step_table(dates: Sequence[Date], totals: Totals) -> Table:
+    """Return the hectares that changed since the date before, and those that a date lacks."""
+    changed = ["", *(number(hectares, 1) for hectares in totals.steps)]
+    rows = [
+        [date.title, date_changed, number(bridged, 1)]
+        for date, date_changed, bridged in zip(dates, changed, totals.bridged, strict=True)
+    ]
+    return Table(["Date", "Changed (ha)", "Hidden and bridged (ha)"], rows)
+
+
 def change_page(
     result: Result,
     map_name: str,
-    info: MapInfo,
+    grid: Grid,
     *,
-    change_picture: Picture,
+    dates: Sequence[Date],
+    totals: Totals,
+    change_pictures: list[tuple[Picture, Legend]],
     scene_pictures: list[Picture],
     date_pictures: list[Picture],
     from_to: FromTo | None,
+    steps: Sequence[FromTo],
 ) -> str:
     """Return the report of a `Change` as HTML.
 
-    `info` describes the change map. `date_pictures` show each date's classes, and like `from_to`
-    they exist only if there are classes.
+    `change_pictures` begin with that of the change map. `date_pictures` show each date's classes,
+    and like `from_to` and `steps` they exist only if there are classes.
     """
-    pictures = [change_picture, *scene_pictures, *date_pictures]
-    legends = [_PictureLegend("Change", info.legend.classes, pictures=[0])]
+    pictures = [*(picture for picture, _ in change_pictures), *scene_pictures, *date_pictures]
+    first_scene = len(change_pictures)
+    first_map = first_scene + len(scene_pictures)
+    legends = [
+        _PictureLegend(picture.title, legend.classes, pictures=[index])
+        for index, (picture, legend) in enumerate(change_pictures)
+    ]
+    # The slider shows each date's scene beside its map, or whichever there is beside the change.
+    stops = [
+        _Stop(
+            date.title,
+            left=first_scene + index,
+            right=first_map + index if scene_pictures and date_pictures else 0,
+        )
+        for index, date in enumerate(dates)
+    ]
     tables = {}
+    step_tables = []
+    chart = None
+    if len(dates) > 2:
+        tables["steps"] = step_table(dates, totals)
     if from_to:
+        unchanged, *others = legends[0].classes
         largest = [transition.land for transition in _largest(from_to, _TRANSITIONS_IN_LEGEND)]
-        unchanged = info.legend.classes[0]
+        returned = others[len(from_to.transitions) :]
         unlisted = len(from_to.transitions) - len(largest)
-        date_positions = range(len(pictures) - len(date_pictures), len(pictures))
-        legends = [
-            _PictureLegend("Change", [unchanged, *largest], pictures=[0], unlisted=unlisted),
-            _PictureLegend("Classes", from_to.legend.classes, pictures=date_positions),
+        legends[0] = _PictureLegend("Change", [unchanged, *largest, *returned], [0], unlisted)
+        legends.append(
+            _PictureLegend("Classes", from_to.legend.classes, range(first_map, len(pictures)))
+        )
+        hectares = np.array([areas.hectares for areas in totals.dates])
+        chart = AreaChart.of(dates, from_to.legend, hectares)
+        tables["balance"] = balance_table(from_to)
+        tables["from_to"] = _from_to_table(from_to)
+        tables["transitions"] = transition_table(from_to)
+    if from_to and len(dates) > 2:
+        tables["dates"] = date_table(dates, from_to.legend, totals.dates)
+        step_tables = [
+            (f"From {before.title} to {after.title}", _from_to_table(step))
+            for (before, after), step in zip(pairwise(dates), steps, strict=True)
         ]
-        tables = {
-            "balance": balance_table(from_to),
-            "from_to": _from_to_table(from_to),
-            "transitions": transition_table(from_to),
-        }
     return render(
         "change.html",
         result=result,
         map_name=map_name,
-        frame=Frame.of(info.grid),
+        frame=Frame.of(grid),
         pictures=pictures,
         legends=legends,
+        stops=stops,
+        opening=(first_scene, 0),
+        chart=chart,
         tables=tables,
+        step_tables=step_tables,
     )
 
 

@@ -42,9 +42,12 @@ class Picture(NamedTuple):
     is_map: bool
 
 
-def preview_step(grid: Grid) -> int:
-    """Return n, where a picture shows every nth row and column to keep its size within a limit."""
-    return math.ceil(max(grid.height, grid.width) / _LONGEST_SIDE)
+def preview_step(grid: Grid, scale: float = 1) -> int:
+    """Return n, where a picture shows every nth row and column to keep its size within a limit.
+
+    `scale` multiplies that limit.
+    """
+    return math.ceil(max(grid.height, grid.width) / (_LONGEST_SIDE * scale))
 
 
 class Previews(Sink):
@@ -54,9 +57,9 @@ class Previews(Sink):
     kept as this sink is given its tiles.
     """
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, step: int | None = None) -> None:
         self._scene = scene
-        self._step = preview_step(scene.grid)
+        self._step = step or preview_step(scene.grid)
         reflective = tuple(band for band in scene.bands if band in REFLECTIVE_BANDS)
         self._names = shown_bands(reflective or scene.bands)
         self._bands = [scene.bands.index(name) for name in self._names]

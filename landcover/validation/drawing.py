@@ -36,8 +36,13 @@ class DrawnSample(NamedTuple):
     counts: np.ndarray  # the pixels that were drawn
 
 
-def draw_by_class(class_map: ClassMap, size: SampleSize, config: Config) -> DrawnSample:
-    """Draw in one pass over the map, with its classes as the strata."""
+def draw_by_class(
+    class_map: ClassMap, size: SampleSize, config: Config, weights: np.ndarray
+) -> DrawnSample:
+    """Draw in one pass over the map, with its classes as the strata.
+
+    Points are shared by each class's area times its entry in `weights`.
+    """
     n_classes = len(class_map.info.legend.classes)
     most = np.full(n_classes, max(size.points, size.floor or USUAL_FLOOR))
     drawing = _Drawing(class_map, None, most, config.seed)
@@ -45,12 +50,12 @@ def draw_by_class(class_map: ClassMap, size: SampleSize, config: Config) -> Draw
     hectares = areas.hectares[None]
     available = (areas.pixels - drawing.trained_pixels)[None]
     _check_available(class_map, areas, available)
-    counts = size.share(hectares, available)
+    counts = size.share(hectares * weights, available)
     return DrawnSample(drawing.candidates.best(counts.ravel()), areas, hectares, available, counts)
 
 
 def draw_by_zone(
-    class_map: ClassMap, tally: ZoneTally, size: SampleSize, config: Config
+    class_map: ClassMap, tally: ZoneTally, size: SampleSize, config: Config, weights: np.ndarray
 ) -> DrawnSample:
     """Draw with each class of each zone as a stratum, and fill `tally` with the zones' areas.
 
@@ -64,7 +69,7 @@ def draw_by_zone(
     hectares = tally.hectares[:, 1:]
     available = untrained.pixels[:, 1:]
     _check_available(class_map, areas, available)
-    counts = size.share(hectares, available)
+    counts = size.share(hectares * weights, available)
     drawing = _Drawing(class_map, tally.zones, counts.ravel(), config.seed)
     class_map.scan("Drawing points", config.workers, [drawing])
     return DrawnSample(drawing.candidates.best(counts.ravel()), areas, hectares, available, counts)

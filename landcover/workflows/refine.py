@@ -19,6 +19,7 @@ from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, Message, Option, OutputError
 from landcover.io.maps.background import class_entries, without_background
 from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.companions import saved_as
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import (
     INHERITED_WARNINGS,
@@ -96,7 +97,7 @@ def refine(
             areas = save_patches(refined, output, config.workers)
             written = {"polygons": output}
         else:
-            areas = save_map(refined, output, "Writing the map", config.workers)
+            areas = save_map(saved_as(refined, output), output, "Writing the map", config.workers)
             remove_own_report(output)
             written = {"map": output}
     legend = class_map.info.legend

@@ -29,6 +29,7 @@ from landcover.io.zones import ZoneSource, ZoneTally, read_zones
 from landcover.report.areas import zone_summary
 from landcover.report.formats import command_line, number
 from landcover.validation.drawing import DrawnSample, draw_by_class, draw_by_zone
+from landcover.validation.missed_change import Strata
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -127,40 +128,43 @@ def sample_map(
 ) -> ValidationSample:
     """Draw a stratified random sample. Each class of the map, in each zone, is a stratum.
 
-    With `qgis`, a project beside the points shows them on the `scene`.
+    On a change map, likely missed change is one more. With `qgis`, a project beside the points
+    shows them on the `scene`.
     """
     config = config or load_config()
     _check_request(output, qgis, scene)
     class_map, map_warnings = settle_classes(open_map(source, area), config.legend)
     grid = class_map.info.grid
-    legend = class_map.info.legend
+    class_names = class_map.info.legend.names
     districts = read_zones(zones, grid) if zones else None
     project = SampleProject.beside(output, class_map, scene) if qgis and output else None
     inputs = [file for part in (class_map, districts, scene) if part for file in part.files]
     check_outputs([output, *(project.files if project else ())], inputs, overwrite)
 
+    strata = Strata.of(class_map, config.workers)
+    legend = strata.map.info.legend
     by_zone = {}
     zone_warnings = []
     if districts:
-        tally = ZoneTally(districts, class_map)
-        drawn = draw_by_zone(class_map, tally, size, config)
+        tally = ZoneTally(districts, strata.map)
+        drawn = draw_by_zone(strata.map, tally, size, config, strata.weights)
         for index, (name, zone_areas) in enumerate(tally.areas.items()):
             by_zone[name] = ZoneSample(zone_areas, drawn.counts[index])
         zone_warnings = tally.warnings
     else:
-        drawn = draw_by_class(class_map, size, config)
+        drawn = draw_by_class(strata.map, size, config, strata.weights)
     xy, design = _shuffled_points(drawn, grid, districts, config.seed)
 
     trained = drawn.areas.pixels - drawn.available.sum(axis=0)
-    warnings = [*training_warnings(class_map), *map_warnings]
+    warnings = [*training_warnings(class_map), *map_warnings, *strata.warnings]
     warnings += _trained_share_warnings(legend, trained, drawn.areas)
     warnings += zone_warnings
     written = {}
     if output:
-        write_points(output, xy, grid.crs, design, legend.names)
+        write_points(output, xy, grid.crs, design, class_names)
         written["points"] = output
     if project:
-        written["project"] = project.write(grid, legend.names, config.workers)
+        written["project"] = project.write(grid, class_names, config.workers)
         warnings += project.warnings
     return ValidationSample(
         legend=legend,

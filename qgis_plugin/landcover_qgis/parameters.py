@@ -29,7 +29,7 @@ from .installation import DESCRIPTION
 
 # An input that is not listed is asked for as a file.
 _RASTERS = {"SCENE", "BEFORE", "AFTER", "MAP"}
-_SEVERAL_RASTERS = {"INPUT", "FILL_FROM", "WITH"}
+_SEVERAL_RASTERS = {"INPUT", "FILL_FROM", "LATER", "WITH"}
 _VECTORS = {"LABELS", "AREA", "ZONES"}
 _RASTERS_OR_VECTORS = {"REFERENCE", "MASK"}
 # The layers whose fields a parameter offers.
@@ -67,6 +67,7 @@ _TITLES = {
     "EXTRA": "Extra layers",
     "FIELD": "Class field",
     "INPUT": "Scenes",
+    "LATER": "Later dates, in their order",
     "LIKE": "Train like model",
     "MAX_CLOUD": "Most cloud in percent",
     "MERGE": "Merge classes",

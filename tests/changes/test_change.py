@@ -276,7 +276,7 @@ def test_the_report_and_the_project_show_both_dates(labelled):
     page = browser.open_page(path.with_suffix(".html"))
     assert page.tags.count("img") == 5 and f"{result['changed_hectares']:,.1f} ha" in page.texts
     sources = [one.text for one in ElementTree.parse(path.with_suffix(".qgs")).iter("datasource")]
-    assert len(sources) == 5 and all((path.parent / source).is_file() for source in sources)
+    assert len(sources) == 6 and all((path.parent / source).is_file() for source in sources)
 
 
 def test_a_sample_of_change_is_labelled_on_both_dates(cli, labelled, tmp_path):

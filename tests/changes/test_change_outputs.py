@@ -34,7 +34,10 @@ def contents(folder):
 def test_a_run_without_labels_removes_what_the_labels_gave(folder):
     lc.change(STACK, LATER, folder / "change.tif", overwrite=True)
     names = sorted(path.name for path in folder.iterdir())
-    assert names == ["change.html", "change.qml", "change.tif", "change.tif.aux.xml"]
+    assert names == [
+        *("change-strength.qml", "change-strength.tif"),
+        *("change.html", "change.qml", "change.tif", "change.tif.aux.xml"),
+    ]
 
 
 def test_inputs_and_the_users_own_files_stay(folder):
@@ -53,7 +56,7 @@ def test_a_failed_run_leaves_the_earlier_outputs(folder, monkeypatch):
         raise KeyboardInterrupt
 
     earlier = contents(folder)
-    monkeypatch.setattr("landcover.workflows.change.write_report", interrupt)
+    monkeypatch.setattr("landcover.workflows.change.write_change_report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         lc.change(STACK, LATER, folder / "change.tif", overwrite=True)
     assert contents(folder) == earlier
@@ -63,7 +66,7 @@ def test_a_killed_run_leaves_nothing_that_blocks_the_next(labelled, tmp_path):
     maps = [str(labelled / "change-before.tif"), str(labelled / "change-after.tif")]
     script = (
         "import os, sys, landcover, landcover.workflows.change as change;"
-        "change.write_report = lambda *_: os._exit(9);"
+        "change.write_change_report = lambda *_: os._exit(9);"
         "landcover.change(*sys.argv[1:])"
     )
     killed = subprocess.run([sys.executable, "-c", script, *maps, tmp_path / "change.tif"])

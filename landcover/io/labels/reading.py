@@ -73,7 +73,8 @@ class Labels:
     warnings: list[str]
     skipped: dict[str, int]  # features, by reason: "no class" or "no geometry"
     files: tuple[Path, ...]
-    # A row for each single polygon, line or point: `feature`, `class_index` and `geometry`.
+    # A row for each single polygon, line or point: `feature`, `class_index` and `geometry`, and
+    # the `position` of its feature among those of all `layers`.
     places: GeoDataFrame | None
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
@@ -225,7 +226,11 @@ def _from_features(
         )
     owners = parts.features[is_labelled]
     places = gpd.GeoDataFrame(
-        {"feature": features.index[owners].to_numpy(), "class_index": feature_classes[owners]},
+        {
+            "feature": features.index[owners].to_numpy(),
+            "position": owners,
+            "class_index": feature_classes[owners],
+        },
         geometry=parts.shapes[is_labelled],
         crs=features.crs,
     )

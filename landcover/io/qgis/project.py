@@ -49,7 +49,7 @@ def qgis_project_files(map_path: Path) -> list[Path]:
 
 
 def dated_picture_file(change_map: Path, date: str) -> Path:
-    """Return the path of a change map's picture of the scene "before" or "after"."""
+    """Return the path of a change map's picture of one date, such as "before" or "2005"."""
     return change_map.with_name(f"{change_map.stem}-{date}-scene.tif")
 
 

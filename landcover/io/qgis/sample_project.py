@@ -14,6 +14,7 @@ from landcover.core.scene import Scene
 from landcover.errors import Message, Option
 from landcover.io.labels.sample_points import labelling_style, points_layer
 from landcover.io.maps.class_map import ClassMap
+from landcover.io.maps.companions import Companions
 from landcover.io.qgis.project import (
     Layer,
     dated_picture_file,
@@ -41,7 +42,8 @@ class SampleProject(NamedTuple):
             return cls(points, scene, pictures={})
         map_file = class_map.files[0]
         _, scene_picture = qgis_project_files(map_file)
-        candidates = {
+        # The latest date goes on top. A change map of release 0.2.0 does not name its pictures.
+        candidates = dict(reversed(Companions.of(class_map).pictures.items())) or {
             "Scene after": dated_picture_file(map_file, "after"),
             "Scene before": dated_picture_file(map_file, "before"),
             "Scene": scene_picture,

@@ -17,6 +17,7 @@ _QGIS_NULL = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
 _SYMBOL_KINDS = ("marker", "line", "fill")  # by the dimension of the geometry
 _MAGENTA = "#ff00ff"
 _CONFIDENCE_RAMP = {0: "#67001f", 40: "#d6404d", 70: "#fdc877", 100: "#ffffff"}
+_STRENGTH_RAMP = {0: "#ffffff", 50: "#fee090", 100: "#e6007e", 254: "#2d004b"}
 
 
 def add(parent: Element, path: str, text: object = None, /, **attributes: object) -> Element:
@@ -73,17 +74,28 @@ def class_style(legend: Legend, clear: int | None = None) -> Element:
 
 def confidence_style() -> Element:
     """Return the style of a confidence raster: dark red at 0%, and white at 100%."""
+    return _ramp_style(_CONFIDENCE_RAMP)
+
+
+def strength_style() -> Element:
+    """Return the style of the strength of change: white at 0%, and magenta at the threshold."""
+    return _ramp_style(_STRENGTH_RAMP)
+
+
+def _ramp_style(colours: Mapping[int, str]) -> Element:
+    """`colours` has the colour of some percentages, from 0 upward."""
+    highest = max(colours)
     pipe, renderer = _raster_style(
-        "singlebandpseudocolor", band=1, classificationMin=0, classificationMax=100
+        "singlebandpseudocolor", band=1, classificationMin=0, classificationMax=highest
     )
     ramp = add(
         renderer,
         "rastershader/colorrampshader",
         colorRampType="INTERPOLATED",
         minimumValue=0,
-        maximumValue=100,
+        maximumValue=highest,
     )
-    for percent, colour in _CONFIDENCE_RAMP.items():
+    for percent, colour in colours.items():
         add(ramp, "item", value=percent, color=colour, alpha=255, label=f"{percent}%")
     return pipe
 

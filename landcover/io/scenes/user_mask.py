@@ -128,16 +128,17 @@ def common_masks(
     return unpaired
 
 
-def masks_of_pair(masks: Sequence[Mask], scenes: Sequence[SceneLabel]) -> list[list[Mask]]:
-    """Return the masks of each of the two dates of a change map.
+def masks_of_dates(masks: Sequence[Mask], scenes: Sequence[SceneLabel]) -> list[list[Mask]]:
+    """Return the masks of each of the dates of a change map.
 
-    Of the masks that have no scene's date, one goes with both dates, and two go with one each.
+    Of the masks that have no scene's date, one goes with all dates. As many as there are dates go
+    with one each.
     """
     paired = [masks_of_date(masks, scene) for scene in scenes]
     common = common_masks(masks, scenes, main_scenes=len(scenes))
-    if len(common) > len(scenes):
+    if len(common) not in (0, 1, len(scenes)):
         raise ConfigError(
-            f"Give {Option('mask')} once for both dates, or once for each in their order, or put "
+            f"Give {Option('mask')} once for all dates, or once for each in their order, or put "
             "each scene's date in the names of its masks."
         )
     if len(common) == len(scenes):

@@ -159,6 +159,12 @@
     button.addEventListener("click", () => zoomBy(ZOOMS[button.value]));
   }
   for (const chooser of choosers) chooser.addEventListener("change", choose);
+  find(".dates input")?.addEventListener("input", (event) => {
+    const stop = event.target.list.options[event.target.value].dataset;
+    for (const chooser of choosers) chooser.value = stop[chooser.name];
+    find(".dates output").value = stop.title;
+    choose();
+  });
   // After Back, a browser may restore the lists' values without a "change" event.
   window.addEventListener("pageshow", choose);
 
