@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
+from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.scene import Scene
 from landcover.core.sinks import MapTile, Sink
+from landcover.core.tiles import tiles_of
 from landcover.mapping.classify_tile import classify_tile
 from landcover.model import Model
 from landcover.report.formats import percent
@@ -17,6 +19,10 @@ from landcover.training.retraining import indices_in
 from landcover.training.scoring import Paired, finite
 
 _TRANSITIONS_SHOWN = 3
+# Mapping a large scene again with the earlier model would double the time, so a sample of its tiles
+# is compared.
+_PIXELS_COMPARED_WHOLE = 1_000_000
+_TILES_FOR_EACH_COMPARED = 8
 
 
 class Transition(NamedTuple):
@@ -28,7 +34,7 @@ class Transition(NamedTuple):
 
 
 class Rerun(Sink):
-    """Compares each tile of the new map with the earlier model's map of it.
+    """Compares the tiles of the new map with the earlier model's map of them.
 
     The earlier model has prepared `scene`. `legend` is the new model's, and `paired` has both
     models' scores on the sample sites that both held out.
@@ -43,14 +49,28 @@ class Rerun(Sink):
         self._legend = legend
         self._new_index = indices_in(legend, earlier, config)
         self._fill_gaps = config.map.fill_gaps
+        self._tile_size = config.map.tile_size
+        grid = scene.grid
+        self._is_sampled = (
+            grid.height * grid.width > _PIXELS_COMPARED_WHOLE
+            and len(tiles_of(grid.window, self._tile_size)) > _TILES_FOR_EACH_COMPARED
+        )
         # A row for each earlier class, and a column for each new one.
         self._pixels = np.zeros((len(earlier.legend.classes), len(legend.classes)), np.int64)
 
     def prepare(self, tile: MapTile) -> np.ndarray:
+        if not self._is_compared(tile.window):
+            return np.zeros_like(self._pixels)
         before = classify_tile(self._scene, self._earlier, tile.window, self._fill_gaps).classes
         in_both = (before >= 0) & (tile.classes >= 0)
         cells = before[in_both].astype(int) * len(self._legend.classes) + tile.classes[in_both]
         return np.bincount(cells, minlength=self._pixels.size).reshape(self._pixels.shape)
+
+    def _is_compared(self, window: Window) -> bool:
+        """Choose tiles in a slanting lattice, so that they are spread over the scene."""
+        row = window.top // self._tile_size
+        col = window.left // self._tile_size
+        return not self._is_sampled or (3 * row + col) % _TILES_FOR_EACH_COMPARED == 0
 
     def add(self, pixels: np.ndarray) -> None:
         self._pixels += pixels
@@ -79,13 +99,16 @@ class Rerun(Sink):
         return f"{self._describe_map()} {self._describe_score()}"
 
     def _describe_map(self) -> str:
+        if not self._pixels.any():
+            return "The maps could not be compared."
+        compared = "a sample of the map" if self._is_sampled else "the map"
         if not self.transitions:
-            return "The map is unchanged."
+            return f"{compared.capitalize()} is unchanged."
         largest = ", ".join(
             f"{before} to {after} {percent(share)}"
             for before, after, share in self.transitions[:_TRANSITIONS_SHOWN]
         )
-        return f"{percent(self.changed_share)} of the map changed: most of all {largest}."
+        return f"{percent(self.changed_share)} of {compared} changed: most of all {largest}."
 
     def _describe_score(self) -> str:
         paired = self.paired
@@ -112,6 +135,7 @@ class Rerun(Sink):
         paired = self.paired
         return {
             "changed_share": self.changed_share,
+            "is_sampled": self._is_sampled,
             "transitions": [
                 {"from": before, "to": after, "share": share}
                 for before, after, share in self.transitions

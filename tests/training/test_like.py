@@ -142,3 +142,17 @@ def test_a_date_that_is_all_cloud_is_predicted_as_with_a_model(cli, tmp_path):
     changed = np.mean((codes != expected)[codes >= 0])
     assert result["comparison"]["changed_share"] == pytest.approx(changed)
     assert runs.kappa(codes) > 0.55
+
+
+def test_a_large_scene_is_compared_on_a_sample_of_its_tiles(first, tmp_path):
+    folder, right, _, _ = first
+    large = runs.write_like(tmp_path / "large.tif", np.tile(runs.stack_values(), (1, 2, 3)))
+    lc.classify(large, model=folder / "a.model", output=tmp_path / "old.tif")
+    result = lc.classify(
+        large, labels=right, output=tmp_path / "new.tif", like=folder / "a.model", config=QUICK
+    )
+    old = read(tmp_path / "old.tif")
+    changed = (old != read(tmp_path / "new.tif"))[old > 0].mean()
+    comparison = result.to_json()["comparison"]
+    assert comparison["is_sampled"] and "of a sample of the map" in comparison["text"]
+    assert comparison["changed_share"] == pytest.approx(changed, rel=0.25)
