@@ -1,6 +1,7 @@
 """The `landcover` process.
 
-A library must not change these settings of its process. Here they save a third of a second.
+A library must not change these settings of its process. Here they save a third of a second at
+the start, and a tenth of the time after it.
 """
 
 import gc
@@ -22,7 +23,9 @@ def run() -> None:
     from landcover._numba import compiling
     from landcover.cli import main
     from landcover.cli.stopping import end_soon_after_a_signal
+    from landcover.core.memory import reuse_freed_memory
 
+    reuse_freed_memory()
     compiling.owns_process = True
     compiling.preparations.append(_skip_blas_probe)
     for name in ("SIGTERM", "SIGHUP"):

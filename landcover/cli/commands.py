@@ -152,9 +152,6 @@ def change(
     The dates are scenes, each a product, a stack or a composite, or else class maps. They are
     used in the order given. With --labels it also writes each date's map and the from-to tables.
     """
-    from landcover.core.memory import share_one_heap
-
-    share_one_heap()
     result = lc.change([before, after, *later], labels=labels or None, **given)
     return cast("Result", result)  # since there is an output
 
