@@ -33,6 +33,10 @@ class Folder:
     def ledger(self) -> Path:
         return self.private / "maps.json"
 
+    @property
+    def overlaps(self) -> Path:
+        return self.private / "overlaps"
+
     def map(self, name: str) -> Path:
         return self.path / f"{name}.tif"
 

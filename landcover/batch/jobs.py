@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from landcover.batch.keys import Contents, place_of
+from landcover.batch.keys import Contents, match_digest, place_of
 from landcover.batch.marks import digest
-from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
+from landcover.batch.neighbours import Neighbourhood, date_in_path, find_neighbours
 from landcover.config import Config
 from landcover.core.grid import Grid, Window
 from landcover.core.names import listed
@@ -17,6 +18,8 @@ from landcover.errors import InputError
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.discovery.offsets import settle
+from landcover.matching.footprints import Footprint, product_of
+from landcover.matching.scene_match import DateMatch
 
 Paths = tuple[Location, ...]
 
@@ -36,6 +39,27 @@ class Input:
     name: str
     paths: Paths = field(compare=False)
     description: SceneDescription = field(compare=False)
+    stamp: str = field(compare=False)  # changes with its files, or with how the run reads them
+    footprint: Footprint = field(compare=False)
+    # The rest is what matching has found. A date with no entry is left to the model.
+    matches: tuple[DateMatch, ...] = field(default=(), compare=False)
+    image: str | None = field(default=None, compare=False)  # the same for tiles of one image
+    poor: str | None = field(default=None, compare=False)  # why it has no match
+
+    @property
+    def is_labelled_image(self) -> bool:
+        """Whether it is known to be a tile of a training image that needs no match."""
+        return bool(self.matches) and not any(match.spectral for match in self.matches)
+
+    @property
+    def matched_stamp(self) -> str:
+        """A digest that also changes with its match."""
+        if self.poor:
+            return digest(self.stamp, "poor match")
+        matches = [
+            (match.date, match_digest(match.spectral)) for match in self.matches if match.spectral
+        ]
+        return digest(self.stamp, matches) if matches else self.stamp
 
 
 class Job(NamedTuple):
@@ -47,6 +71,7 @@ class Job(NamedTuple):
     identity: str  # a digest of what the input holds
     crop: Window  # the part of the input to map
     neighbours: dict[Window, Input]  # that lend their margins, by their windows on the input's grid
+    other_keys: tuple[str, ...] = ()  # a finished map with one of these is as good, or better
 
     @property
     def name(self) -> str:
@@ -70,61 +95,84 @@ class Plan(NamedTuple):
     warnings: list[str]
 
 
-def plan(paths: dict[str, Paths], headers: dict[str, Header], recipe: str, reach: int) -> Plan:
-    """Make a job for each input that has land to map. Both dictionaries are by input name.
-
-    `recipe` is the digest of the model and the settings, and `reach` is how many pixels past its
-    edge a map reads. What the inputs leave open is decided here, once for all of them.
-    """
+def settled_inputs(paths: dict[str, Paths], headers: dict[str, Header]) -> list[Input]:
+    """Return the inputs that have a header. What they leave open is decided here, once for all."""
     descriptions = settle([header.description for header in headers.values()])
-    inputs = [
-        Input(name, paths[name], description)
-        for name, description in zip(headers, descriptions, strict=True)
-    ]
-    stamps = {source: _stamp(source, headers[source.name]) for source in inputs}
-    neighbourhoods = find_neighbours([_footprint(source) for source in inputs], reach)
+    inputs = []
+    for (name, header), description in zip(headers.items(), descriptions, strict=True):
+        stamp = header.contents.stamp
+        if description.inferred:
+            stamp = digest(stamp, description.inferred)
+        path = Path(str(paths[name][0]))
+        metadata = description.metadata
+        date = metadata.date or date_in_path(path)
+        footprint = Footprint(
+            f"{path.parent.name}/{name}", description.grid, date, product_of(metadata)
+        )
+        inputs.append(Input(name, paths[name], description, stamp, footprint))
+    return inputs
+
+
+def plan(
+    inputs: Sequence[Input],
+    absent: Sequence[Input],
+    headers: dict[str, Header],
+    recipes: Sequence[str],
+    reach: int,
+) -> Plan:
+    """Make a job for each input that has land to map.
+
+    Args:
+        inputs: Those of this run.
+        absent: Those of earlier runs only. A map that has read their margins is kept.
+        headers: By input name.
+        recipes: The digest of the model and the settings, and then any that will do as well.
+        reach: How many pixels past its edge a map reads.
+    """
+    neighbourhoods = find_neighbours([source.footprint for source in inputs], reach)
+    known = [*inputs, *absent]
+    with_absent = neighbourhoods
+    if absent:
+        with_absent = find_neighbours([source.footprint for source in known], reach)
+    stamps = {source: source.matched_stamp for source in known}
+
+    def lenders(neighbourhood: Neighbourhood, crop: Window) -> dict[Window, Input]:
+        return {
+            window: known[index]
+            for window, index in neighbourhood.lenders.items()
+            if not window.intersect(crop.pad(reach)).empty
+        }
+
+    def key(recipe: str, source: Input, neighbours: dict[Window, Input]) -> str:
+        margins = [(window, stamps[neighbour]) for window, neighbour in neighbours.items()]
+        return digest(recipe, stamps[source], margins)
 
     jobs = []
     assumed = []
     doubtful = []
-    for source, neighbourhood in zip(inputs, neighbourhoods, strict=True):
+    for source, neighbourhood, fuller in zip(inputs, neighbourhoods, with_absent, strict=False):
         header = headers[source.name]
         if not isinstance(header.crop, Window):
             continue
-        window_read = header.crop.pad(reach)
-        neighbours = {
-            window: inputs[index]
-            for window, index in neighbourhood.lenders.items()
-            if not window.intersect(window_read).empty
-        }
-        margins = [(window, stamps[neighbour]) for window, neighbour in neighbours.items()]
+        neighbours = lenders(neighbourhood, header.crop)
+        own_key = key(recipes[0], source, neighbours)
+        other_keys = {key(recipe, source, lenders(fuller, header.crop)) for recipe in recipes}
         job = Job(
             input=source,
-            key=digest(recipe, stamps[source], margins),
+            key=own_key,
             place=place_of(source.paths),
             identity=header.contents.identity,
             crop=header.crop,
             neighbours=neighbours,
+            other_keys=tuple(other_keys - {own_key}),
         )
         jobs.append(job)
-        if neighbours and neighbourhood.date_assumed:
+        images = {neighbour.image for neighbour in neighbours.values()}
+        if neighbourhood.date_assumed and source.image in images:
             assumed.append(source.name)
         if neighbourhood.date_doubtful:
             doubtful.append(source.name)
     return Plan(jobs, _assumed_note(assumed), _doubtful_warning(doubtful))
-
-
-def _stamp(source: Input, header: Header) -> str:
-    """Return a digest that changes with an input's files, or with how the run reads them."""
-    if source.description.inferred:
-        return digest(header.contents.stamp, source.description.inferred)
-    return header.contents.stamp
-
-
-def _footprint(source: Input) -> Footprint:
-    path = Path(str(source.paths[0]))
-    date = source.description.metadata.date or date_in_path(path)
-    return Footprint(f"{path.parent.name}/{source.name}", source.description.grid, date)
 
 
 def _assumed_note(names: list[str]) -> list[str]:

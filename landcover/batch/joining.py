@@ -24,6 +24,12 @@ from landcover.io.maps.class_map import MapInfo
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import map_output
 from landcover.io.outputs import numbered_spare
+from landcover.mapping.agreement import (
+    OverlapCounter,
+    PairAgreement,
+    describe_agreement,
+    name_disagreeing,
+)
 from landcover.mapping.mosaic import Part, mosaic_grid, mosaic_of
 from landcover.version import VERSION
 
@@ -36,6 +42,7 @@ class Joined(NamedTuple):
     """What the summary says of a mosaic."""
 
     areas: ClassAreas
+    overlaps: list[PairAgreement]
     notes: list[str]
     warnings: list[str]
 
@@ -82,7 +89,9 @@ def write_mosaic(path: Path, jobs: Sequence[Job], crs: CRS | None, runner: TaskR
     if not runner.overwrite:
         refuse_fewer_maps(path, keys)
     jobs, warnings = _with_position(sorted(jobs, key=lambda job: job.name), crs)
-    parts = [Part(folder.map(job.name), folder.confidence(job.name), job.grid) for job in jobs]
+    parts = [
+        Part(job.name, folder.map(job.name), folder.confidence(job.name), job.grid) for job in jobs
+    ]
     grid = mosaic_grid([part.grid for part in parts], crs)
 
     first = open_map(parts[0].map).info
@@ -90,14 +99,18 @@ def write_mosaic(path: Path, jobs: Sequence[Job], crs: CRS | None, runner: TaskR
     provenance |= mark(folder=place_of([folder.path]), parts=keys)
     info = MapInfo(grid, first.legend, runner.model.trained, provenance)
     workers = runner.config.workers
+    counter = OverlapCounter(len(info.legend.classes))
     with keeping_style(path, not runner.overwrite), map_output(path, info, workers) as sink:
-        areas = mosaic_of(parts, info).scan("Joining the mosaic", workers, [sink])
+        areas = mosaic_of(parts, info, counter).scan("Joining the mosaic", workers, [sink])
         if not runner.overwrite:
             _refuse_less_land(path, keys, grid, float(areas.hectares.sum()), workers)
     write_areas(areas_file(path), info.legend, path.stem, areas)
     note_mosaic(folder, keys, path)
 
-    notes: list[str] = []
+    overlaps = counter.pairs()
+    labelled = {job.name for job in jobs if job.input.is_labelled_image}
+    warnings += name_disagreeing(overlaps, info.legend, labelled)
+    notes = describe_agreement(overlaps)
     warped = [job.name for job in jobs if place_on(grid, job.grid) is None]
     if warped and not crs:
         note = (
@@ -107,7 +120,7 @@ def write_mosaic(path: Path, jobs: Sequence[Job], crs: CRS | None, runner: TaskR
         )
         notes.append(Message(note))
     # The land between the inputs is not counted as unmapped.
-    return Joined(ClassAreas(areas.pixels, areas.hectares), notes, warnings)
+    return Joined(ClassAreas(areas.pixels, areas.hectares), overlaps, notes, warnings)
 
 
 def _with_position(jobs: list[Job], crs: CRS | None) -> tuple[list[Job], list[str]]:

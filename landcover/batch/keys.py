@@ -24,6 +24,7 @@ from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.discovery.stac import Item
 from landcover.io.scenes.supplements import Supplement
 from landcover.io.study_area import StudyArea, outline_digest
+from landcover.matching.spectral_match import SpectralMatch
 from landcover.model import Model
 
 # The first keys of this format began with the version of landcover, and had these scene settings.
@@ -48,29 +49,45 @@ class _Sample(NamedTuple):
     version: object  # a file's time, or what a server gives in its place
 
 
-def recipe_digest(
-    model: Model, config: Config, area: StudyArea | None, supplements: Sequence[Supplement]
-) -> str:
-    """Return a digest of all that the maps of a run depend on, except their inputs."""
-    model_name = fingerprint(model)
-    if model_name is None:
-        raise ModelError(
-            "Only a model that can be saved can run in a batch. Train one with the default SVM."
-        )
-    scene_settings = config.scene.model_dump(include=_FIRST_SCENE_SETTINGS)
-    scene_settings |= config.scene.model_dump(exclude_defaults=True)
-    parts = [
-        _FIRST_VERSION,
-        model_name,
-        scene_settings,
-        config.map.fill_gaps,
-        config.map.accept_unfamiliar,
-        outline_digest(area) if area else [],
-        *((supplement.role, _stamp_of(supplement)) for supplement in supplements),
-    ]
-    if model.missing_sites:  # these maps lack the corrections near labels
-        parts.append("without the sample sites")
-    return digest(*parts)
+class Recipes(NamedTuple):
+    """Digests of all that a run's results depend on, except their inputs."""
+
+    of_maps: list[str]  # the one for new maps, and then any that a map with no match may have
+    of_pixels: str  # that are read for matching
+
+    @classmethod
+    def of(
+        cls, model: Model, config: Config, area: StudyArea | None, supplements: Sequence[Supplement]
+    ) -> Recipes:
+        stamps = [(supplement.role, _stamp_of(supplement)) for supplement in supplements]
+        model_name = fingerprint(model)
+        if model_name is None:
+            raise ModelError(
+                "Only a model that can be saved can run in a batch. Train one with the default SVM."
+            )
+        scene_settings = config.scene.model_dump(include=_FIRST_SCENE_SETTINGS)
+        scene_settings |= config.scene.model_dump(exclude_defaults=True)
+        parts = [
+            _FIRST_VERSION,
+            model_name,
+            scene_settings,
+            config.map.fill_gaps,
+            config.map.accept_unfamiliar,
+            outline_digest(area) if area else [],
+            *stamps,
+        ]
+        if model.missing_sites:  # these maps lack the corrections near labels
+            parts.append("without the sample sites")
+        of_maps = [digest(*parts)]
+        if not config.map.match:
+            of_maps.insert(0, digest(*parts, "not matched"))
+        return cls(of_maps, of_pixels=digest(model_name, scene_settings, stamps))
+
+
+def match_digest(match: SpectralMatch) -> str:
+    """Return a digest of a match's numbers."""
+    numbers = b"".join(array.tobytes() for array in vars(match).values())
+    return hashlib.sha256(numbers).hexdigest()[:16]
 
 
 def _stamp_of(supplement: Supplement) -> str:

@@ -31,7 +31,7 @@ def mark(**fields: object) -> dict[str, Mark]:
 
 
 def read_mark(path: Path) -> Mark:
-    """Return the fields that were given to `mark`, and the file's `model` and `version`.
+    """Return the fields that were given to `mark`, and the file's `model`, `version` and `matches`.
 
     The result is empty for a file that is missing, or that `batch` did not make.
     """
@@ -40,6 +40,6 @@ def read_mark(path: Path) -> Mark:
             tags = dataset.tags()
         provenance = json.loads(tags["LANDCOVER_PROVENANCE"])
         made_by = {"model": provenance.get("model"), "version": tags.get("LANDCOVER_VERSION")}
-        return dict(provenance["batch"], **made_by)
+        return dict(provenance["batch"], matches=provenance.get("matches", []), **made_by)
     except (InputError, LookupError, TypeError, ValueError):
         return {}

@@ -17,24 +17,13 @@ import numpy as np
 from landcover.core.grid import Grid, Window, place_on
 from landcover.core.scene import Pixels, Read
 from landcover.errors import LandcoverError, NetworkError
+from landcover.matching.footprints import Footprint, dates_differ
 from landcover.series.dates import date_in_name
 
 _YEAR = re.compile(r"(?<!\d)(?:197[2-9]|19[89]\d|20\d\d)(?!\d)")  # since the first Landsat
 _YEAR_AND_DAY = re.compile(r"(?<!\d)(?P<year>19[7-9]\d|20\d\d)(?P<day>\d{3})(?!\d)")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _PHASES = 50  # the parts into which a pixel's width is cut, to find grids that may line up
-
-
-class Footprint(NamedTuple):
-    """Where and when an input was imaged."""
-
-    name: str
-    grid: Grid
-    date: str | None  # YYYY-MM-DD, or only YYYY
-
-    @property
-    def has_day(self) -> bool:
-        return self.date is not None and len(self.date) > len("YYYY")
 
 
 @dataclass
@@ -93,7 +82,7 @@ def find_neighbours(tiles: Sequence[Footprint], reach: int) -> list[Neighbourhoo
                 possible = [
                     other
                     for other in lattice.indices[beside]
-                    if not _dates_differ(tile, tiles[other])
+                    if not dates_differ(tile, tiles[other])
                 ]
                 if not possible:
                     continue
@@ -111,8 +100,8 @@ def _lattices(tiles: Sequence[Footprint]) -> list[_Lattice]:
     lattices = []
     by_phase: dict[int, list[_Lattice]] = defaultdict(list)
     for index, tile in enumerate(tiles):
-        if tile.grid.crs is None and tile.grid.transform.is_identity:
-            continue  # it has no position
+        if not tile.has_position:
+            continue
         # Only grids whose corners lie at about the same fraction of a pixel can line up.
         phase = 0
         if tile.grid.crs and tile.grid.crs.is_projected:
@@ -150,12 +139,6 @@ def _cells(window: Window, side: int) -> Iterator[tuple[int, int]]:
     rows = range(window.top // side, (window.bottom - 1) // side + 1)
     cols = range(window.left // side, (window.right - 1) // side + 1)
     return product(rows, cols)
-
-
-def _dates_differ(first: Footprint, second: Footprint) -> bool:
-    if first.date is None or second.date is None:
-        return False
-    return not (first.date.startswith(second.date) or second.date.startswith(first.date))
 
 
 def _of_same_image(tile: Footprint, candidates: dict[int, Footprint]) -> int | None:

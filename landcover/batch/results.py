@@ -16,7 +16,9 @@ from landcover.core.progress import Timings
 from landcover.core.summary import Result, Table
 from landcover.errors import LandcoverError, Message
 from landcover.io.outputs import write_csv
+from landcover.mapping.agreement import PairAgreement
 from landcover.report.areas import area_table, describe_obscured
+from landcover.report.formats import number
 
 State = Literal["done", "skipped", "empty", "failed"]
 STATES: tuple[State, ...] = get_args(State)
@@ -32,6 +34,7 @@ class InputResult(NamedTuple):
     areas: ClassAreas | None = None  # of its map, if it has one
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    matches: tuple[dict[str, Any], ...] = ()  # as its map's provenance has them
     # The rest is known only of a map that this run made.
     unfamiliar_share: float | None = None
     obscured: ClassAreas | None = None
@@ -44,6 +47,14 @@ class InputResult(NamedTuple):
         return cls("failed", f"Unexpected error: {error}")
 
 
+class DateAreas(NamedTuple):
+    """The areas in the maps of one date."""
+
+    date: str  # or else the name of an input
+    inputs: list[str]
+    areas: ClassAreas
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class BatchResult(Result):
     """The `outcomes` and `maps` of a batch. A bad input is among `inputs("failed")`."""
@@ -51,7 +62,10 @@ class BatchResult(Result):
     legend: Legend
     outcomes: dict[str, InputResult]  # by input, as the user knows it
     maps: dict[str, Path]  # of the inputs that are done or skipped
-    areas: ClassAreas  # of the mosaic if there is one, or else the sum over the maps
+    # Of the mosaic, or else the sum over the maps. None if that would add dates of one place.
+    areas: ClassAreas | None
+    dates: list[DateAreas]  # empty unless the maps show one place on several dates
+    overlaps: list[PairAgreement]  # of the maps in the mosaic
     mosaic_error: str | None
     timings: Timings
 
@@ -69,6 +83,8 @@ class BatchResult(Result):
                 obscured.append(outcome.obscured)
         if not any(part.pixels.any() for part in obscured):
             return []
+        if self.dates:
+            return ["Cloud, shadow or gaps hide land in some maps, and it is not in these areas."]
         text = describe_obscured(reduce(add, areas), reduce(add, obscured))
         return [f"{text} That is in the {counted(len(areas), 'map')} made by this run."]
 
@@ -88,7 +104,10 @@ class BatchResult(Result):
         return Message(*texts) or None
 
     def _summary(self) -> Iterator[str | Table]:
-        if self.maps:
+        if self.dates:
+            yield "The maps show the same land on several dates, so their areas are not added up."
+            yield self._date_table()
+        if self.maps and self.areas:
             counted_in = "the mosaic" if "mosaic" in self.written else "all maps"
             yield area_table(self.legend, self.areas, f"Hectares in {counted_in}")
         yield from self.describe_obscured()
@@ -102,9 +121,24 @@ class BatchResult(Result):
                 rows += [(name, state, self.outcomes[name].reason) for name in names]
         yield Table(["Input", "Result", "Reason"], rows, text_columns=3)
         yield ", ".join(f"{len(self.inputs(state)):,} {state}" for state in STATES)
+        matched = [outcome for outcome in self.outcomes.values() if outcome.matches]
+        if matched:
+            yield f"Matched to the model by shared land: {counted(len(matched), 'input')}."
         yield f"{self.written['areas'].parent} has {counted(len(self.maps), 'map')}."
         if self.mosaic_error:
             yield Message("No mosaic was made. ", self.mosaic_error)
+
+    def _date_table(self) -> Table:
+        rows = [
+            [date.date, *(number(hectares, 1) for hectares in date.areas.hectares)]
+            for date in self.dates
+        ]
+        return Table(["Hectares on", *self.legend.names], rows)
+
+    def _areas_json(self, areas: ClassAreas | None) -> list[dict[str, Any]]:
+        keys = ("code", "name", "pixels", "hectares")
+        rows = area_rows(self.legend, areas) if areas else ()
+        return [dict(zip(keys, row, strict=True)) for row in rows]
 
     def _shown(self, messages: list[str]) -> list[str]:
         if len(messages) <= _LISTED:
@@ -117,8 +151,6 @@ class BatchResult(Result):
     def _figures(self) -> dict[str, Any]:
         outcomes = self.outcomes.items()
         done = {name: self.outcomes[name] for name in self.inputs("done")}
-        area_keys = ("code", "name", "pixels", "hectares")
-        rows = area_rows(self.legend, self.areas)
         return {
             **{state: self.inputs(state) for state in STATES},
             "reasons": {name: outcome.reason for name, outcome in outcomes if outcome.reason},
@@ -129,8 +161,13 @@ class BatchResult(Result):
                 for name, outcome in outcomes
                 if outcome.obscured
             },
+            "matches": {name: list(outcome.matches) for name, outcome in outcomes if outcome.areas},
             "maps": {name: str(path) for name, path in self.maps.items()},
-            "areas": [dict(zip(area_keys, row, strict=True)) for row in rows],
+            "areas": self._areas_json(self.areas),
+            "dates": [
+                date._asdict() | {"areas": self._areas_json(date.areas)} for date in self.dates
+            ],
+            "overlaps": [pair.to_json() for pair in self.overlaps],
             "files": {key: str(path) for key, path in self.written.items()},
             "mosaic_error": self.mosaic_error,
             "timings": self.timings,

@@ -41,7 +41,7 @@ def resume(
     # A map of format 1 does not name its input, so only its pixels can show whose it is.
     outcomes = {}
     of_format_1 = [job for job in jobs if marks[job.name].get("format") == 1]
-    for name, agrees in run_for_each(pool, "reproduces", of_format_1, _COMPARING).items():
+    for name, agrees in run_for_each(pool, "reproduces_unmatched", of_format_1, _COMPARING).items():
         if isinstance(agrees, Exception):
             outcomes[name] = InputResult.failure(agrees)
         elif agrees:
@@ -57,6 +57,18 @@ def resume(
         if isinstance(outcome, InputResult):  # a map that cannot be read is made again
             outcomes[name] = outcome
     return outcomes, foreign
+
+
+def with_finished_keys(folder: Folder, jobs: Sequence[Job], match: bool) -> list[Job]:
+    """Return the jobs, each with the key of its finished map if that is among its other keys."""
+    chosen = []
+    for job in jobs:
+        key = next((key for key in job.other_keys if folder.holds(job.name, key)), None)
+        if key and (match or not read_mark(folder.map(job.name))["matches"]):
+            chosen.append(job._replace(key=key))
+        else:
+            chosen.append(job)
+    return chosen
 
 
 def _last_place(entry: LedgerEntry, map_mark: Mark) -> str | None:

@@ -11,14 +11,16 @@ from rasterio.crs import CRS
 
 from landcover.assessment.areas import ClassAreas
 from landcover.batch import dispatch, joining
+from landcover.batch.dates import areas_by_date
 from landcover.batch.folder import Folder, is_batch_map
-from landcover.batch.jobs import Header, Job, Plan, plan
-from landcover.batch.keys import recipe_digest
+from landcover.batch.jobs import Header, Job, Plan, plan, settled_inputs
+from landcover.batch.keys import Recipes
 from landcover.batch.ledger import LedgerEntry, update_ledger
+from landcover.batch.linking import Linked, link_inputs
 from landcover.batch.marks import Mark
 from landcover.batch.pool import Pool, open_threads
 from landcover.batch.results import BatchResult, InputResult, area_rows, is_area_table
-from landcover.batch.resuming import resume
+from landcover.batch.resuming import resume, with_finished_keys
 from landcover.batch.work import TaskRunner
 from landcover.config import Config
 from landcover.core.names import counted, listed, name_key
@@ -86,11 +88,11 @@ def run_batch(
     runner = TaskRunner(
         model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite
     )
-    recipe = recipe_digest(model, config, area, each_supplement)
+    recipes = Recipes.of(model, config, area, each_supplement)
     timings = Timings()
     with timings.stage("maps"), _open_pool(runner, scheduler) as pool:
         try:
-            run_plan, outcomes = _make_maps(pool, runner, scenes, recipe, outputs)
+            run_plan, outcomes = _make_maps(pool, runner, scenes, recipes, outputs, timings)
         finally:
             runner.stopped.set()
 
@@ -106,6 +108,7 @@ def run_batch(
     warnings = _grouped({name: outcome.warnings for name, outcome in outcomes.items()})
     warnings += _other_models(out, marks, model) + run_plan.warnings
     mosaic_error = None
+    overlaps = []
     if mosaic:
         try:
             with timings.stage("mosaic"):
@@ -114,6 +117,7 @@ def run_batch(
             mosaic_error = error.message
         else:
             areas = joined.areas
+            overlaps = joined.overlaps
             notes += joined.notes
             warnings += joined.warnings
             written |= {"mosaic": mosaic, "mosaic_areas": joining.areas_file(mosaic)}
@@ -122,12 +126,17 @@ def run_batch(
         warnings += joining.retire_mosaics(out, mapped, redone)
     if mapped:
         warnings += absent_classes(model, areas)
+    has_mosaic = "mosaic" in written
+    dates, warnings_on_dates = areas_by_date(mapped, areas_by_name, has_mosaic)
+    warnings += warnings_on_dates
 
     return BatchResult(
         legend=model.legend,
         outcomes={str(scenes[name].shown): outcome for name, outcome in outcomes.items()},
         maps={str(scenes[name].shown): out.map(name) for name in areas_by_name},
-        areas=areas,
+        areas=areas if has_mosaic or not dates else None,
+        dates=dates,
+        overlaps=overlaps,
         written=written,
         mosaic_error=mosaic_error,
         notes=notes,
@@ -200,7 +209,12 @@ def _open_pool(runner: TaskRunner, scheduler: str | None) -> AbstractContextMana
 
 
 def _make_maps(
-    pool: Pool, runner: TaskRunner, scenes: dict[str, FoundScene], recipe: str, outputs: list[Path]
+    pool: Pool,
+    runner: TaskRunner,
+    scenes: dict[str, FoundScene],
+    recipes: Recipes,
+    outputs: list[Path],
+    timings: Timings,
 ) -> tuple[Plan, dict[str, InputResult]]:
     """Bring the map of every input up to date. Return the plan, and each input's outcome."""
     paths = {name: absolute(scene.paths) for name, scene in scenes.items()}
@@ -216,12 +230,28 @@ def _make_maps(
     protect_inputs(outputs, files)
     outcomes |= _outside_study_area(headers)
 
-    run_plan = plan(paths, headers, recipe, margin_read(runner.model, runner.config.map.fill_gaps))
+    model = runner.model
+    settings = runner.config.map
+    linked = Linked(settled_inputs(paths, headers))
+    if settings.match:
+        with timings.stage("matches"):
+            linked = link_inputs(
+                pool, linked.inputs, model, runner.folder, recipes.of_pixels, runner.overwrite
+            )
+    reach = margin_read(model, settings.fill_gaps)
+    run_plan = plan(linked.inputs, linked.absent, headers, recipes.of_maps, reach)
+    outcomes = linked.failures | outcomes
+
     kept: set[str] = set()
     if not runner.overwrite:
-        resumed, kept = resume(pool, runner.folder, paths, run_plan.jobs)
+        finished = with_finished_keys(runner.folder, run_plan.jobs, settings.match)
+        resumed, kept = resume(pool, runner.folder, paths, finished)
         outcomes |= resumed
         kept |= {name for name, outcome in resumed.items() if outcome.state == "skipped"}
+        for index, job in enumerate(finished):
+            if job.name in kept:
+                run_plan.jobs[index] = job
+    linked.store(runner.folder)
 
     # All outdated maps go first, so that even a run that is stopped leaves no mix of old and new.
     for name in scenes:

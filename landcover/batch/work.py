@@ -22,7 +22,7 @@ from landcover.batch.tiles import BatchTile, kept_confidence
 from landcover.config import Config
 from landcover.core.grid import Grid, Window, same_grid
 from landcover.core.scene import Pixels, Read, Scene
-from landcover.errors import InputError, LandcoverError
+from landcover.errors import InputError, LandcoverError, ModelError, Option
 from landcover.io.input_files import files_behind
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.writing import side_files
@@ -36,6 +36,7 @@ from landcover.mapping.classified_tile import TileCounts
 from landcover.mapping.classify_scene import EmptyMapError, write_map
 from landcover.mapping.classify_tile import classify_tile
 from landcover.mapping.summary import absent_classes
+from landcover.matching.contacts import Places, Readings, read_places
 from landcover.model import Model
 
 _OPEN_SCENES = 256  # a few rows of tiles, so that each is not opened again for every neighbour
@@ -80,6 +81,10 @@ class TaskRunner:
                 headers.append(InputResult.failure(error))
         return headers
 
+    def read_overlaps(self, source: Input, wanted: Sequence[Places]) -> Readings:
+        """Read the pixels by which an input is matched, whatever the study area."""
+        return read_places(self.model.select_inputs(self._open_whole(source)), wanted)
+
     def recount(self, job: Job) -> InputResult:
         """Count the areas of a finished map. Reading all of it also shows that it is whole."""
         path = self.folder.map(job.name)
@@ -89,7 +94,15 @@ class TaskRunner:
         for file, text in side_files(path, info).items():
             if not file.exists():  # a run was killed just after it renamed the map
                 write_text(file, text)
-        return InputResult("skipped", "Its map is up to date.", areas)
+        matches = tuple(info.provenance.get("matches", ()))
+        return InputResult("skipped", "Its map is up to date.", areas, matches=matches)
+
+    def reproduces_unmatched(self, job: Job) -> bool:
+        """Tell the same as `reproduces`, of a map from a release that matched no scenes."""
+        settings = self.config.map.model_copy(update={"match": False, "accept_unfamiliar": True})
+        return replace(self, config=self.config.model_copy(update={"map": settings})).reproduces(
+            job
+        )
 
     def reproduces(self, job: Job) -> bool:
         """Tell whether the input gives the map that has its name, on the most varied tile."""
@@ -142,23 +155,45 @@ class TaskRunner:
             return InputError(error.message)  # without its cause, which may not be picklable
         return crop
 
-    def _prepare(self, source: Input) -> Scene:
-        """Open an input for the model. With a study area, only the part inside must suit it."""
+    def _open_whole(self, source: Input) -> Scene:
         with self._supplement_lock:
             supplements = self._open_supplements()
         scene = open_scene(deepcopy(source.description))
-        scene = supplements.add_to(scene, self.config.scene, one_of_many=True)
-        accept_unfamiliar = self.config.map.accept_unfamiliar
+        return supplements.add_to(scene, self.config.scene, one_of_many=True)
+
+    def _prepare(self, source: Input) -> Scene:
+        """Open an input for the model. With a study area, only the part inside must suit it."""
+        scene = self._open_whole(source)
         if not self.area:
-            return self.model.prepare(scene, accept_unfamiliar)
+            return self._matched(source, scene)
         try:
             crop, mask = self._read_area(self.area, scene.grid)
         except InputError:  # it lies outside the study area, and only lends its margin
-            return self.model.prepare(scene, accept_unfamiliar)
-        part = self.model.prepare(scene.crop(crop, mask), accept_unfamiliar)
+            return self._matched(source, scene)
+        part = self._matched(source, scene.crop(crop, mask))
         # Undo the crop, since the neighbours' windows are on the grid of the whole input.
         whole = replace(part, area=None).crop(scene.grid.window.shift(-crop.top, -crop.left))
         return replace(whole, grid=scene.grid)
+
+    def _matched(self, source: Input, scene: Scene) -> Scene:
+        """Prepare a scene with its input's match, or refuse it if that match is poor."""
+        settings = self.config.map
+        if not settings.match:
+            return self.model.prepare(scene, settings.accept_unfamiliar, match=False)
+        if source.poor:
+            finding = (
+                f"{scene.name} cannot be matched to the scenes that it overlaps: {source.poor}."
+            )
+            if not settings.accept_unfamiliar:
+                raise ModelError(
+                    f"{finding} Mask any cloud, add a scene that shares more unchanged land with "
+                    "it, or train the model on this scene too. To map it as it is, give "
+                    f"{Option('map.accept_unfamiliar', True)}."
+                )
+            scene = scene.with_notes(f"{finding} It was mapped all the same.")
+        return self.model.prepare(
+            scene, settings.accept_unfamiliar, match=not source.poor, solved=source.matches
+        )
 
     def _open(self, source: Input) -> Scene:
         if not is_archive(source.paths[0]):
@@ -191,7 +226,7 @@ class TaskRunner:
             raise LandcoverError("The run was stopped.")
         neighbours = [beside.shift(-job.crop.top, -job.crop.left) for beside in job.neighbours]
         tile = classify_tile(scene, self.model, window, self.config.map.fill_gaps, neighbours)
-        return BatchTile.of(tile)
+        return BatchTile.of(tile, self.model.signature)
 
     def _write(
         self, job: Job, scene: Scene, make_tile: Callable[[Window], BatchTile], workers: int | None
@@ -216,6 +251,7 @@ class TaskRunner:
             areas=mapped.areas,
             notes=tuple(mapped.notes),
             warnings=tuple(text for text in mapped.warnings if text not in of_absent_classes),
+            matches=tuple(mapped.matches),
             unfamiliar_share=mapped.unfamiliar_share,
             obscured=mapped.obscured,
             filled_pixels=mapped.filled_pixels,

@@ -30,6 +30,7 @@ class ClassifiedObjects(NamedTuple):
     features: np.ndarray  # (objects, features): those that the model's search chose
     probabilities: np.ndarray  # (objects, classes), in the legend's order; not calibrated
     familiarity: np.ndarray  # (objects,): 1 for a spectrum like those in training, else less
+    brightness: np.ndarray  # (objects,): the mean of the band with the shortest waves
     temperature_scaling: TemperatureScaling | None = None  # the model's
 
     def calibrated(self, probabilities: np.ndarray) -> np.ndarray:

@@ -57,7 +57,13 @@ def classify_tile(
     features = table[:, : len(model.feature_names)]
     familiarity = _familiarity(scene, model, objects)
     classified = ClassifiedObjects(
-        window, objects.labels, features, probabilities, familiarity, model.temperature_scaling
+        window=window,
+        labels=objects.labels,
+        features=features,
+        probabilities=probabilities,
+        familiarity=familiarity,
+        brightness=objects.means[:, objects.layout.lane(scene.bands[0])],
+        temperature_scaling=model.temperature_scaling,
     )
     return paint(scene, tile, objects, classified, fill_gaps)
 
@@ -75,4 +81,5 @@ def _no_objects(model: Model, window: Window, objects: Objects) -> ClassifiedObj
         features=np.empty((0, len(model.feature_names))),
         probabilities=np.empty((0, len(model.legend.classes))),
         familiarity=np.empty(0),
+        brightness=np.empty(0),
     )

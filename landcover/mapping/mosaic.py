@@ -1,7 +1,7 @@
 """One map made of many.
 
-In an overlap, observed land wins over filled land, and then the more confident class wins. No-data
-never covers data.
+In an overlap, clear land wins over cloud that no mask has caught, observed land wins over filled
+land, and then the more confident class wins. No-data never covers data.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,17 +25,33 @@ from landcover.errors import ConfigError, Option, OutputError
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.io.rasters import gdal_env, open_raster
 from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE
+from landcover.mapping.agreement import OverlapCounter
 
 _WARP_TOLERANCE = 0.001  # pixels
 _UNMAPPED = np.iinfo(np.int16).min  # below any level of confidence
+# Brightness is that of the band with the shortest waves. So many steps span its range in training.
+BRIGHTNESS_STEPS = 32
+_CLOUD_STEPS = 16  # a pixel that is so much brighter than in another map is taken for cloud
+_CLOUD_PENALTY = 1024  # more than any two levels of confidence differ by
 
 
 class Part(NamedTuple):
-    """One map of a mosaic, with its raster of levels of confidence."""
+    """One map of a mosaic, with its raster of levels of confidence and of brightness."""
 
+    name: str
     map: Path
     confidence: Path
     grid: Grid
+
+
+class _Layer(NamedTuple):
+    """One part on a tile of the mosaic. The arrays cover `window`."""
+
+    name: str
+    window: Window
+    classes: np.ndarray  # each pixel's index in the legend, or -1
+    levels: np.ndarray
+    brightness: np.ndarray | None  # the maps of release 0.2.0 have none
 
 
 def parse_crs(text: str | CRS) -> CRS:
@@ -86,8 +102,11 @@ def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
     return whole
 
 
-def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
-    """Return the parts as one map on `info.grid`. A tie goes to the earlier part."""
+def mosaic_of(parts: Sequence[Part], info: MapInfo, overlaps: OverlapCounter) -> ClassMap:
+    """Return the parts as one map on `info.grid`. A tie goes to the earlier part.
+
+    Each window that is read adds its overlaps to `overlaps`.
+    """
     grid = info.grid
     legend = info.legend
     boxes = [_box(grid, part.grid) for part in parts]
@@ -95,26 +114,58 @@ def mosaic_of(parts: Sequence[Part], info: MapInfo) -> ClassMap:
     index_of_code = np.full(np.iinfo(legend.dtype).max + 1, -1, np.int16)
     index_of_code[legend.codes] = np.arange(len(legend.classes))
 
+    def read_layer(part: Part, window: Window, overlaps_another: bool) -> _Layer:
+        [codes] = _read(part.map, part.grid, grid[window])
+        classes = index_of_code.take(codes)
+        if not overlaps_another:
+            return _Layer(part.name, window, classes, np.zeros_like(classes), None)
+        bands = _read(part.confidence, part.grid, grid[window])
+        return _Layer(part.name, window, classes, bands[0], bands[1] if len(bands) > 1 else None)
+
     def join(tile: Window) -> np.ndarray:
         in_rows = (tops < tile.bottom) & (bottoms > tile.top)
         in_cols = (lefts < tile.right) & (rights > tile.left)
         near = np.flatnonzero(in_rows & in_cols).tolist()
-        codes = np.full(tile.shape, legend.nodata, legend.dtype)
-        best_levels = np.full(tile.shape, _UNMAPPED, np.int16)
+        layers = []
         for index in near:
-            part = parts[index]
             window = boxes[index].intersect(tile)
-            part_codes = _read(part.map, part.grid, grid[window])
-            levels: np.ndarray | int = 0  # confidence is read only where maps overlap
-            if any(other != index and not boxes[other].intersect(window).empty for other in near):
-                levels = _read(part.confidence, part.grid, grid[window])
-            in_tile = window.within(tile)
-            wins = (part_codes != legend.nodata) & (levels > best_levels[in_tile])
-            np.copyto(codes[in_tile], part_codes, where=wins)
-            np.copyto(best_levels[in_tile], levels, where=wins)
-        return index_of_code.take(codes)
+            others = (boxes[other].intersect(window) for other in near if other != index)
+            layers.append(read_layer(parts[index], window, any(not box.empty for box in others)))
+        for first, second in combinations(layers, 2):
+            _compare(first, second, overlaps)
+        return _best_classes(layers, tile)
 
     return ClassMap("the mosaic", info, join, files=tuple(part.map for part in parts))
+
+
+def _compare(first: _Layer, second: _Layer, overlaps: OverlapCounter) -> None:
+    shared = first.window.intersect(second.window)
+    if not shared.empty:
+        in_first = first.classes[shared.within(first.window)]
+        in_second = second.classes[shared.within(second.window)]
+        overlaps.add((first.name, second.name), in_first, in_second)
+
+
+def _best_classes(layers: Sequence[_Layer], tile: Window) -> np.ndarray:
+    """Give each pixel of `tile` the class of the layer that wins there."""
+    darkest = np.full(tile.shape, np.iinfo(np.int16).max, np.int16)
+    for layer in layers:
+        if layer.brightness is not None:
+            so_far = darkest[layer.window.within(tile)]
+            np.minimum(so_far, layer.brightness, out=so_far, where=layer.classes >= 0)
+
+    classes = np.full(tile.shape, -1, np.int16)
+    best_levels = np.full(tile.shape, _UNMAPPED, np.int16)
+    for layer in layers:
+        in_tile = layer.window.within(tile)
+        levels = layer.levels
+        if layer.brightness is not None:
+            is_cloud = layer.brightness - _CLOUD_STEPS > darkest[in_tile]
+            levels = levels - is_cloud * np.int16(_CLOUD_PENALTY)
+        wins = (layer.classes >= 0) & (levels > best_levels[in_tile])
+        np.copyto(classes[in_tile], layer.classes, where=wins)
+        np.copyto(best_levels[in_tile], levels, where=wins)
+    return classes
 
 
 def _reprojected(grid: Grid, crs: CRS) -> Grid:
@@ -156,10 +207,10 @@ def _box(target: Grid, grid: Grid) -> Window:
 
 
 def _read(path: Path, grid: Grid, target: Grid) -> np.ndarray:
-    """Read a raster of `grid` onto `target`, by nearest neighbour if the pixels do not line up."""
+    """Read all bands of a raster of `grid` onto `target`, if need be by nearest neighbour."""
     with open_raster(path) as dataset:
         window = place_on(grid, target)
         if window:
-            return dataset.read(1, window=window.ranges)
+            return dataset.read(window=window.ranges)
         with WarpedVRT(dataset, tolerance=_WARP_TOLERANCE, **target.profile) as warped:
-            return warped.read(1)
+            return warped.read()

@@ -12,6 +12,7 @@ from rasterio.crs import CRS
 from rasterio.warp import transform
 
 from landcover.core.grid import Grid
+from landcover.core.scene import Metadata
 
 # The columns and rows of points around a grid, as shares of its width and height.
 _OUTLINE = shapely.get_coordinates(shapely.box(0, 0, 1, 1).segmentize(1 / 8))
@@ -24,7 +25,7 @@ class Footprint(NamedTuple):
     name: str
     grid: Grid
     date: str | None  # YYYY-MM-DD, or only YYYY
-    sensor: str | None = None
+    product: str = ""  # see `product_of`
 
     @property
     def has_day(self) -> bool:
@@ -33,6 +34,11 @@ class Footprint(NamedTuple):
     @property
     def has_position(self) -> bool:
         return bool(self.grid.crs) or not self.grid.transform.is_identity
+
+
+def product_of(metadata: Metadata) -> str:
+    """Return the sensor, level and units. Scenes of one day that differ in them are two images."""
+    return f"{metadata.sensor} {metadata.level} {metadata.units}"
 
 
 def dates_differ(first: Footprint, second: Footprint) -> bool:
@@ -74,11 +80,11 @@ def shared_land(grid: Grid, other: Grid) -> shapely.Geometry:
 
 
 def overpasses(footprints: Sequence[Footprint]) -> Iterator[list[str]]:
-    """Yield the names of each group of nearby scenes that state one day and one sensor."""
+    """Yield the names of each group of nearby scenes that state one day and one product."""
     by_day = defaultdict(list)
     for footprint in footprints:
         if footprint.has_day and _is_on_earth(footprint.grid.crs):
-            by_day[footprint.date, footprint.sensor].append(footprint)
+            by_day[footprint.date, footprint.product].append(footprint)
     for of_one_day in by_day.values():
         if len(of_one_day) == 1:
             continue

@@ -19,7 +19,7 @@ from landcover.matching.contacts import (
     places_by_scene,
     read_places,
 )
-from landcover.matching.footprints import Footprint
+from landcover.matching.footprints import Footprint, product_of
 from landcover.matching.images import Comparison, group_into_images
 from landcover.matching.overlaps import MOST_PAIRS, Overlap, SolvedMatch, solve_overlaps
 from landcover.matching.pairs import LEAST_PAIRS, PoorMatch
@@ -48,7 +48,7 @@ def match_scenes(
     image is named by the index of one of its scenes.
     """
     footprints = [
-        Footprint(str(index), scene.grid, scene.metadata.date, scene.metadata.sensor)
+        Footprint(str(index), scene.grid, scene.metadata.date, product_of(scene.metadata))
         for index, scene in enumerate(scenes)
     ]
     contacts = find_contacts(footprints, {})
@@ -58,7 +58,7 @@ def match_scenes(
         return read_places(scenes[int(name)], wanted[name])
 
     readings = dict(zip(wanted, stream(read, list(wanted), workers), strict=True))
-    solution = match_region(footprints, contacts, readings, {"0"}, reference, scenes[0].bands)
+    solution = match_region(footprints, contacts, readings, {"0": {}}, reference, scenes[0].bands)
     return [solution[footprint.name] for footprint in footprints]
 
 
@@ -71,7 +71,7 @@ def match_region(
     footprints: Sequence[Footprint],
     contacts: Sequence[Contact],
     readings: Mapping[str, Readings],
-    fixed: Collection[str],
+    fixed: Mapping[str, Mapping[int, SpectralMatch]],
     reference: np.ndarray,
     bands: Sequence[str],
     sampled: Collection[str] = (),
@@ -82,7 +82,8 @@ def match_region(
         footprints: All the scenes.
         contacts: What `find_contacts` gave. One that lacks a reading is left out.
         readings: What was read in each scene, by its name.
-        fixed: The names of the scenes that have the wanted spectra.
+        fixed: The scenes whose readings have the wanted spectra, by name. If one got them through
+            matches, these are given by date, and the other tiles of its image get them too.
         reference: Some valid pixels of the fixed scenes, as (pixels, bands).
         bands: The names of the bands. Each date of a stack is solved by itself.
         sampled: The names of the fixed scenes that are known by a sample of all their land.
@@ -93,13 +94,26 @@ def match_region(
             footprints = [footprint._replace(date=None) for footprint in footprints]
         comparisons = _compare(contacts, readings, indexes)
         spread = robust_spread(reference[:, indexes])
-        image_of = _name_fixed_images(group_into_images(footprints, comparisons, spread), fixed)
+        recorded = {name: matches[date] for name, matches in fixed.items() if date in matches}
+        as_recorded = [_through(part, None, recorded.get(part.first)) for part in comparisons]
+        image_of = _name_fixed_images(group_into_images(footprints, as_recorded, spread), fixed)
         fixed_images = {image_of[name] for name in fixed}
+        of_tiles = {
+            name: recorded[image]
+            for name, image in image_of.items()
+            if image in recorded and name not in fixed
+        }
+        comparisons = [
+            _through(part, of_tiles.get(part.first), of_tiles.get(part.second))
+            for part in comparisons
+        ]
         overlaps, anchored = _overlaps_of_images(comparisons, image_of, sampled)
         solved = solve_overlaps(overlaps, fixed_images, spread, anchored)
         for name, image in image_of.items():
             is_linked = image in fixed_images or image in solved
             so_far = solution.get(name, SceneMatch(image, is_linked, {}))
+            if name in of_tiles:
+                so_far = so_far._replace(matches={**so_far.matches, date: of_tiles[name]})
             solution[name] = _with_date(so_far, date, solved.get(image))
     return solution
 
@@ -118,6 +132,17 @@ def _compare(
                 Comparison(first, second, in_first[:, columns], in_second[:, columns], abuts)
             )
     return comparisons
+
+
+def _through(
+    comparison: Comparison, first: SpectralMatch | None, second: SpectralMatch | None
+) -> Comparison:
+    """Return a comparison with each scene's values matched, if it has a match."""
+    if first:
+        comparison = comparison._replace(in_first=first.apply(comparison.in_first.T).T)
+    if second:
+        comparison = comparison._replace(in_second=second.apply(comparison.in_second.T).T)
+    return comparison
 
 
 def _name_fixed_images(image_of: dict[str, str], fixed: Collection[str]) -> dict[str, str]:
@@ -142,13 +167,16 @@ def _overlaps_of_images(
             by_images[min(first, second), max(first, second)].append(comparison)
 
     overlaps = []
-    anchored = set()
+    anchors: dict[str, str] = {}
     for (first, second), parts in by_images.items():
         of_samples = [part for part in parts if part.first in sampled]
         shown = sum(len(part.clear_pairs()[0]) / len(part.in_first) for part in of_samples)
         if shown > 0.5:
             parts = of_samples
-            anchored.add(image_of[parts[0].second])
+            # Two training scenes of one place may be of unlike dates, and must not be mixed.
+            anchor = image_of[parts[0].first]
+            if anchors.setdefault(image_of[parts[0].second], anchor) != anchor:
+                continue
         pairs = [part.clear_pairs() for part in parts]
         for index, part in enumerate(parts):
             if image_of[part.first] != first:
@@ -160,7 +188,7 @@ def _overlaps_of_images(
             in_second = in_second[order]
         if len(in_first) >= LEAST_PAIRS:
             overlaps.append(Overlap(first, second, in_first, in_second))
-    return overlaps, anchored
+    return overlaps, set(anchors)
 
 
 def _with_date(match: SceneMatch, date: int, solved: SolvedMatch | PoorMatch | None) -> SceneMatch:
