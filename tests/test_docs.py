@@ -64,6 +64,8 @@ def test_the_commands_of_a_page_run_as_shown(page, cli, tmp_path, monkeypatch):
     for folder in ("sample_scenes", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
+    for script in re.findall(r"^python (sample_scenes/\S+)", text(page), re.MULTILINE):
+        runpy.run_path(script)
     for words in commands(page):
         result = cli.run(*words)
         assert result.exit_code == 0, f"{words}\n{result.output}"

@@ -47,9 +47,13 @@ class Input:
     poor: str | None = field(default=None, compare=False)  # why it has no match
 
     @property
+    def is_matched(self) -> bool:
+        return any(match.spectral for match in self.matches)
+
+    @property
     def is_labelled_image(self) -> bool:
         """Whether it is known to be a tile of a training image that needs no match."""
-        return bool(self.matches) and not any(match.spectral for match in self.matches)
+        return bool(self.matches) and not self.is_matched
 
     @property
     def matched_stamp(self) -> str:
@@ -136,11 +140,11 @@ def plan(
         with_absent = find_neighbours([source.footprint for source in known], reach)
     stamps = {source: source.matched_stamp for source in known}
 
-    def lenders(neighbourhood: Neighbourhood, crop: Window) -> dict[Window, Input]:
+    def lenders(source: Input, neighbourhood: Neighbourhood, crop: Window) -> dict[Window, Input]:
         return {
             window: known[index]
             for window, index in neighbourhood.lenders.items()
-            if not window.intersect(crop.pad(reach)).empty
+            if not window.intersect(crop.pad(reach)).empty and _lends(known[index], source, window)
         }
 
     def key(recipe: str, source: Input, neighbours: dict[Window, Input]) -> str:
@@ -154,9 +158,11 @@ def plan(
         header = headers[source.name]
         if not isinstance(header.crop, Window):
             continue
-        neighbours = lenders(neighbourhood, header.crop)
+        neighbours = lenders(source, neighbourhood, header.crop)
         own_key = key(recipes[0], source, neighbours)
-        other_keys = {key(recipe, source, lenders(fuller, header.crop)) for recipe in recipes}
+        other_keys = {
+            key(recipe, source, lenders(source, fuller, header.crop)) for recipe in recipes
+        }
         job = Job(
             input=source,
             key=own_key,
@@ -173,6 +179,14 @@ def plan(
         if neighbourhood.date_doubtful:
             doubtful.append(source.name)
     return Plan(jobs, _assumed_note(assumed), _doubtful_warning(doubtful))
+
+
+def _lends(neighbour: Input, source: Input, window: Window) -> bool:
+    """Tell whether a neighbour on `window` is read. One with another match must touch the input."""
+    has_match = source.is_matched or neighbour.is_matched
+    if neighbour.image == source.image or not has_match:
+        return True
+    return not window.intersect(source.footprint.grid.window.pad(1)).empty
 
 
 def _assumed_note(names: list[str]) -> list[str]:

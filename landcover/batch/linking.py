@@ -163,8 +163,11 @@ def _with_match(source: Input, match: SceneMatch, trained: Mapping[str, Training
     source = replace(source, image=match.image, poor=match.poor)
     if not match.is_linked:
         return source
-    titles = [trained[name].title if name in trained else name for name in match.through]
-    matched_to = listed(list(dict.fromkeys(titles)), 3) if titles else ""
+    titles = [trained[name].title for name in match.through if name in trained]
+    neighbours = [name for name in match.through if name not in trained]
+    if neighbours:
+        titles.append(listed(neighbours, 3))
+    matched_to = " and ".join(dict.fromkeys(titles))
     solved = {1: DateMatch(None, matched_to, 1.0)}
     for date, spectral in match.matches.items():
         solved[date] = DateMatch(spectral, matched_to, match.correlation or 1.0, date)

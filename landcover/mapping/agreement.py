@@ -93,7 +93,7 @@ def describe_agreement(pairs: Sequence[PairAgreement]) -> list[str]:
     if len(large) > 1:
         worst = min(large, key=lambda pair: pair.agreement)
         note += (
-            f" Of {counted(len(large), 'overlap')}, that of {worst.first} and {worst.second} "
+            f" Of {counted(len(large), 'overlap')}, that of {worst.first!r} and {worst.second!r} "
             f"agrees least ({worst.agreement:.0%})."
         )
     return [note]
@@ -127,11 +127,14 @@ def name_disagreeing(
         worst = min(its_pairs, key=lambda pair: pair.agreement)
         shares = worst.class_shares
         index = int(np.abs(shares[0] - shares[1]).argmax())
-        suspects = name if doubt(name) > doubt(worst.second) else f"{name} and {worst.second}"
+        suspects = [name]
+        if doubt(name) == doubt(worst.second):
+            suspects.append(worst.second)
+        others = listed([pair.second for pair in its_pairs], 3)
         warnings.append(
-            f"{name} disagrees with {listed([pair.second for pair in its_pairs], 3)}. It has the "
-            f"class of {worst.second} on {worst.agreement:.0%} of their overlap, and maps "
-            f"{shares[0, index]:.0%} of that as {legend.names[index]}, against "
-            f"{shares[1, index]:.0%}. Look at {suspects} for cloud, another season or real change."
+            f"{name!r} disagrees with {others}. It has the class of {worst.second!r} on "
+            f"{worst.agreement:.0%} of their overlap, and maps {shares[0, index]:.0%} of that as "
+            f"{legend.names[index]}, against {shares[1, index]:.0%}. Look at {listed(suspects)} "
+            "for cloud, another season or real change."
         )
     return warnings

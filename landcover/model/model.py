@@ -124,7 +124,7 @@ class Model(Summarised):
         scene = matched_scene(scene, matches)
         if self.relation:
             scene = complete(scene, self.relation)
-        if any(used.date == 1 for used in scene.matches):
+        if any(used.date == 1 and used.spectral for used in scene.matches):
             scene = scene.with_metadata(units=self.signature.units)
         else:
             any_units = accept_unfamiliar or bool(first_date and first_date.is_same)

@@ -19,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import Transformer
 from rasterio.crs import CRS
+from scipy.ndimage import maximum_filter
 
 from landcover.batch import run_batch
 from landcover.batch.neighbours import Footprint, date_in_path, find_neighbours
@@ -213,7 +214,7 @@ def test_bad_inputs_stop_nothing_and_leave_no_stale_map(cli, model_file, tiles, 
     cut(
         shutil.copy(tiles / "1_0.tif", tmp_path),
         tiles / "1_0.tif",
-        change=lambda values: values * np.uint16(200),
+        change=lambda values: values[:, ::-1] * np.uint16(200),
     )
     cut(shutil.copy(tiles / "1_1.tif", tmp_path), tiles / "1_1.tif", change=np.zeros_like)
     (tiles / "=text.tif").write_text("not a raster")
@@ -310,6 +311,10 @@ def test_overlaps_go_to_the_more_confident_class(raleigh, model, tmp_path, out):
     )
     run_batch(inputs, model, out, Config(), mosaic=tmp_path / "all.tif")
     joined, lead = read(tmp_path / "all.tif"), np.where(a == 0, -100, sure_a.astype(int) - sure_b)
+    # Where one is far brighter than the other, it is taken for cloud.
+    blue_a, blue_b = (read(path).astype(int) for path in inputs)
+    is_cloud_like = maximum_filter(np.abs(blue_a - blue_b) * (a > 0), 5) > 25
+    lead[is_cloud_like] = 0
     assert ((a != b) & (lead > 1)).any() and np.array_equal(joined[lead > 1], a[lead > 1])
     assert np.array_equal(joined[lead < -1], b[lead < -1]) and joined.all()
     rows = table(tmp_path / "all-areas.csv")

@@ -14,7 +14,7 @@ import pytest
 import rasterio.shutil
 import shapely
 from affine import Affine
-from batch_inputs import cut, cut_up, quick_model, read, stamps
+from batch_inputs import cut, cut_up, hazy, quick_model, read, stamps
 from runs import SITE, STACK
 
 from landcover.batch import run_batch
@@ -27,6 +27,7 @@ from landcover.io.claims import claiming
 from landcover.io.maps.reading import open_map
 
 COLUMNS = {"west": (150, 230), "east": (230, 310)}
+LATER = hazy(0.9, 15)
 
 
 def year(folder, names=COLUMNS, change=None):
@@ -73,7 +74,7 @@ def batch(out):
 
 
 def test_another_years_maps_are_replaced_only_on_request(batch, tmp_path, out):
-    first, second = year(tmp_path / "2020"), year(tmp_path / "2021", change=flipped)
+    first, second = year(tmp_path / "2020"), year(tmp_path / "2021", change=LATER)
     assert (first / "west.tif").stat().st_size == (second / "west.tif").stat().st_size
     batch(first)
     before = contents(out)
@@ -96,7 +97,7 @@ def test_a_moved_folder_resumes_and_an_edit_there_is_redone(batch, tmp_path):
     assert states(batch(moved)) == {"skipped"}
     with pytest.raises(OutputError, match="another input"):
         batch(year(tmp_path / "tiles", change=flipped))
-    assert states(batch(year(moved, change=flipped))) == {"done"}
+    assert states(batch(year(moved, change=LATER))) == {"done"}
 
 
 def test_large_files_are_told_apart_by_samples(tmp_path):
@@ -286,7 +287,7 @@ def test_a_mosaic_is_never_left_stale_nor_replaced_by_another_folders(batch, tmp
     with pytest.raises(OutputError, match="already exists"):
         batch(year(tmp_path / "2021", change=flipped), tmp_path / "other/maps", mosaic=mosaic)
     assert states(batch(tiles)) == {"skipped"} and mosaic.read_bytes() == old
-    assert "all-outdated-1.tif" in " ".join(batch(year(tiles, change=flipped)).warnings)
+    assert "all-outdated-1.tif" in " ".join(batch(year(tiles, change=LATER)).warnings)
     assert (tmp_path / "all-outdated-1.tif").read_bytes() == old
     assert not mosaic.exists() and not (tmp_path / "all-areas.csv").exists()
 
@@ -317,7 +318,8 @@ def test_a_stopped_run_ends_its_tasks_at_their_next_tile(tmp_path, out, monkeypa
     monkeypatch.setattr("landcover.batch.dispatch.classify_jobs", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run_batch(STACK, quick_model(SITE, "id"), out, load_config(None, {"map.tile_size": 64}))
-    assert len(tiles) == 1 and not out.exists()
+    assert len(tiles) == 1
+    assert {path.parent.name for path in out.rglob("*") if path.is_file()} == {"overlaps"}
 
 
 def test_the_local_pool_opens_no_port_and_holds_few_tasks():

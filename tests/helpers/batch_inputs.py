@@ -56,6 +56,16 @@ def cut(source, target, rows=None, cols=None, change=None, tags=None, **profile)
     return target
 
 
+def hazy(contrast, haze):
+    """Return a `change` that makes another date: less contrast, and a haze that is most in blue."""
+    added = haze * np.array([1, 0.8, 0.7, 0.4, 0.2, 0.1])[:, None, None]
+
+    def change(values):
+        return np.where(values > 0, (contrast * values + added).round(), 0).astype(values.dtype)
+
+    return change
+
+
 def cut_up(source, folder, side):
     """Cut a stack into `side` by `side` files, ROW_COLUMN.tif. Return the inner borders."""
     with rasterio.open(source) as dataset:

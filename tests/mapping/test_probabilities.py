@@ -101,7 +101,7 @@ def test_ties_and_near_ties_go_to_the_mapped_class(scaling):
     rows = np.array([[0.5, 0.5, 0, 0], [0.5, just_over, 0, 0], [0, 0, 1, 0]], np.float32)
     window = Window(0, 0, 1, 4)
     labels = np.array([[0, 1, 2, -1]])
-    objects = ClassifiedObjects(window, labels, rows, rows, np.ones(3), scaling)
+    objects = ClassifiedObjects(window, labels, rows, rows, np.ones(3), np.zeros(3), scaling)
     tile = ClassifiedTile(window, labels, objects, labels, rows, None, labels * 0, None)
     pixels = tile.pixel_probabilities()[:, 0].T
     assert pixels[0, 0] > pixels[0, 1]
