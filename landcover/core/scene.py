@@ -106,6 +106,7 @@ class Metadata:
     # numbers are the values, or where they cannot be recovered from the values.
     scale: tuple[float, ...] = ()
     offset: tuple[float, ...] = ()
+    period: tuple[str, str] | None = None  # a composite's first and last day; `date` is its middle
 
     def without_scaling(self) -> Metadata:
         """Return the metadata of a scene whose stored numbers cannot be recovered."""
@@ -119,6 +120,8 @@ class Metadata:
             "LEVEL": self.level,
             "DATE": self.date,
         }
+        if self.period:
+            fields["PERIOD"] = "/".join(self.period)
         if self.sun:
             elevation, azimuth = self.sun
             fields |= {"SUN_ELEVATION": str(elevation), "SUN_AZIMUTH": str(azimuth)}

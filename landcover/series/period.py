@@ -6,8 +6,11 @@ import calendar
 import datetime
 import re
 from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
 from typing import TypeAlias
 
+from landcover.core.band_names import MAX_DATES
 from landcover.errors import ConfigError, Option
 
 # A day, a month or a year. A number is a year.
@@ -81,6 +84,40 @@ class Period:
         day = datetime.date.fromisoformat(str(day)[:10])
         return (self.start or day) <= day <= (self.end or day)
 
+    @property
+    def ends(self) -> tuple[datetime.date, datetime.date]:
+        """The first and the last day of a period that has both."""
+        assert self.start
+        assert self.end
+        return self.start, self.end
+
+    @property
+    def days(self) -> int:
+        start, end = self.ends
+        return (end - start).days + 1
+
+    @property
+    def middle(self) -> datetime.date:
+        start, _ = self.ends
+        return start + datetime.timedelta((self.days - 1) // 2)
+
+    def split(self, count: int) -> list[Period]:
+        """Cut the period into `count` seasons of equal length, give or take a day.
+
+        >>> [str(season) for season in Period.parse(2012, 2012).split(2)]
+        ['from 2012-01-01 to 2012-07-01', 'from 2012-07-02 to 2012-12-31']
+        """
+        check_seasons(count)
+        if count > self.days:
+            raise ConfigError(
+                f"The period {self} is too short for {count} seasons. "
+                f"Give fewer in {Option('seasons')}."
+            )
+        start, _ = self.ends
+        starts = [start + datetime.timedelta(self.days * n // count) for n in range(count + 1)]
+        one_day = datetime.timedelta(1)
+        return [Period(first, following - one_day) for first, following in pairwise(starts)]
+
     def __str__(self) -> str:
         if self.start and self.end:
             return f"from {self.start} to {self.end}"
@@ -89,6 +126,15 @@ class Period:
         if self.end:
             return f"up to {self.end}"
         return "at any time"
+
+
+def check_seasons(count: object) -> None:
+    """Refuse a number of seasons that a stack cannot hold."""
+    if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_DATES:
+        raise ConfigError(
+            f"{Option('seasons')} is {count!r}. Give a whole number from 1 to the limit of "
+            f"{MAX_DATES}."
+        )
 
 
 def _first_and_last_day(given: DayLike, option: Option) -> tuple[datetime.date, datetime.date]:

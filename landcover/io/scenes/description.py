@@ -82,3 +82,9 @@ def read_sun(elevation: object, azimuth: object) -> tuple[float, float] | None:
     if 0 < elevation_degrees <= 90 and abs(azimuth_degrees) <= 360:
         return elevation_degrees, azimuth_degrees
     return None
+
+
+def read_period(tag: str | None) -> tuple[str, str] | None:
+    """Parse the period of a composite as `Metadata.tags` writes it."""
+    start, _, end = (tag or "").partition("/")
+    return (start, end) if end else None

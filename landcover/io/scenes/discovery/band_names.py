@@ -57,9 +57,10 @@ def parse_band_option(given: Sequence[str] | None) -> Names:
                 f"{Option('bands')} names {name} twice. "
                 "Give each band a name of its own, or - to skip it."
             )
-    if set(names).isdisjoint(REFLECTIVE_BANDS):
+    if set(names).isdisjoint(REFLECTIVE_BANDS) and not any(map(is_derived, filter(None, names))):
         raise InputError(
-            f"{Option('bands')} must name at least one of {', '.join(REFLECTIVE_BANDS)}."
+            f"{Option('bands')} must name at least one of {', '.join(REFLECTIVE_BANDS)}, "
+            "or an index such as ndvi."
         )
     return names
 
@@ -154,7 +155,8 @@ class Naming:
         return given
 
     def _from_labels(self, keep_extras: bool) -> Names:
-        if set(self._roles).isdisjoint(REFLECTIVE_BANDS):
+        is_our_index = keep_extras and all(self.labels)
+        if set(self._roles).isdisjoint(REFLECTIVE_BANDS) and not is_our_index:
             return self._in_landsat_order()
         names = [self._name(position, keep_extras) for position in range(len(self.labels))]
         is_explained = self.numbering or self._has_wavelengths

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.io.scenes import band_labels
 from landcover.io.scenes.bands import NO_QUALITY_BAND, Band, Names, reflective_of
-from landcover.io.scenes.description import SceneDescription, read_sun
+from landcover.io.scenes.description import SceneDescription, read_period, read_sun
 from landcover.io.scenes.discovery.band_names import USUAL_EXTRAS, Naming
 from landcover.io.scenes.missions import landsat_quality, registry
 from landcover.io.scenes.missions.products import Calibrated
@@ -105,6 +105,7 @@ def describe_labelled(
         sensor=tags.get("LANDCOVER_SENSOR") or calibrated.sensor,
         level=tags.get("LANDCOVER_LEVEL") or calibrated.level,
         date=tags.get("LANDCOVER_DATE") or None,
+        period=read_period(tags.get("LANDCOVER_PERIOD")),
         sun=read_sun(tags.get("LANDCOVER_SUN_ELEVATION"), tags.get("LANDCOVER_SUN_AZIMUTH")),
     )
 
@@ -117,11 +118,14 @@ def _calibrate(
     masks: Sequence[Band],
 ) -> Calibrated:
     calibrated = Calibrated(bands, units=None)
+    reflective = reflective_of(bands)
+    if not reflective:
+        return calibrated  # an index
     if not stack.is_prepared:
         tags = [f"{key}={value}" for key, value in stack.sensor_tags.items()]
         clues = [name, *(band.source.name for band in stack.bands), *stack.labels, *tags]
         calibrated = registry.calibrate(bands, sensor, " ".join(clues).lower(), masks) or calibrated
-    bands_say_so = all(band.is_reflectance for band in reflective_of(bands).values())
+    bands_say_so = all(band.is_reflectance for band in reflective.values())
     if bands_say_so or stack.tags.get("LANDCOVER_UNITS") == "reflectance":
         return replace(calibrated, units="reflectance")
     return calibrated

@@ -1,0 +1,358 @@
+"""The compiled loops of a composite. They check no bounds, so only compositor.py calls them.
+
+`cube` is float32 (dates, bands, pixels) and `grades` is uint8 (dates, pixels). The pixels are the
+rows of a block, laid end to end. Scratch arrays are (dates, LANES), for one group of pixels.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from landcover._numba.lanes import (
+    Vector,
+    exp2,
+    fill16,
+    greater,
+    inlined,
+    kernel,
+    lesser,
+    load16,
+    store,
+    where_above,
+)
+from landcover.core.stripes import MAX_GAP
+from landcover.series.compositing.levels import MIDDLE_END, MIDDLE_START, MOST_GAIN
+
+LANES = 16
+# The grades of a view. A pixel uses only its best views, and FILLED counts as CLEAR there.
+UNSEEN = 0
+DOUBTFUL = 1
+FILLED = 2
+CLEAR = 3
+
+_UNUSED = 1e9  # stands for the day of a view that is not used
+_NONE = -1e30  # stands for the value of a neighbour in time that does not exist
+# Cloud is this many times as bright as the views before and after it, and as the usual ground.
+_CLOUD_OVER_NEIGHBOURS = 2.0
+_CLOUD_OVER_GROUND = 3.0
+# Shadow leaves this share of the near infrared. What is darker still is water.
+_SHADOW_MOST = 0.55
+_SHADOW_LEAST = 0.2
+_COLUMN_STEP = 3  # pixels between the columns in which a stripe's neighbours are sought
+_DEPTH_STEP = 2  # rows between the two neighbours on one side of a stripe
+_REFERENCES_TRIED = 3
+
+
+class Recipe(NamedTuple):
+    """What `combine` needs to know of the dates that show a block. They are counted from 0."""
+
+    dates: np.ndarray  # the index of each in the cube, in the order of time
+    days: np.ndarray  # float32: the day of each
+    network: np.ndarray  # (comparisons, 2): the pairs that a sorting network compares
+    centres: np.ndarray  # float32: the middle day of each season
+    falloffs: np.ndarray  # float32: a view's weight is 2 ** -(falloff * days from the centre²)
+    levels: np.ndarray  # float32 (bands, dates): the dates' levels, in rising order
+    level_order: np.ndarray  # (bands, dates): the date that each of those belongs to
+    targets: np.ndarray  # float32 (seasons, bands): the level that every pixel is scaled to
+    visible: int  # the band in which cloud is sought, or -1 to seek no cloud or shadow
+    infrared: int
+    usual_visible: float  # the median of the ground in that band
+
+
+@kernel
+def combine(
+    cube: np.ndarray, grades: np.ndarray, recipe: Recipe, first: int, last: int, out: np.ndarray
+) -> None:
+    """Composite the pixels from `first` to `last` into `out`, which is (seasons, bands, pixels).
+
+    Both are multiples of LANES. A pixel with no view gets NaN.
+    """
+    count = len(recipe.dates)
+    seasons, bands, out_pixels = out.shape
+    cube_pixels = cube.shape[2]
+    ranks = np.empty((count, LANES), np.float32)
+    used_days = np.empty_like(ranks)
+    values = np.empty_like(ranks)
+    days = np.empty_like(ranks)
+    weights = np.empty((seasons, count, LANES), np.float32)
+    nearest = np.empty((seasons, LANES), np.float32)
+    totals = np.empty_like(nearest)
+
+    for pixel in range(first, last, LANES):
+        for date in range(count):
+            row = grades[recipe.dates[date]]
+            for lane in range(LANES):
+                ranks[date, lane] = min(row[np.uintp(pixel + lane)], FILLED)
+        if recipe.visible >= 0:
+            _doubt_spikes(cube, pixel, recipe, ranks, values, days)
+        _keep_best(ranks, recipe.days, used_days)
+        _weigh(used_days, recipe, nearest, weights, totals)
+
+        for band in range(bands):
+            for date in range(count):
+                start = (recipe.dates[date] * bands + band) * cube_pixels + pixel
+                store(values, date * LANES, load16(cube, start))
+                store(days, date * LANES, load16(used_days, date * LANES))
+            _sort(values, days, recipe.network)
+            for season in range(seasons):
+                total = load16(totals, season * LANES)
+                median = _median(values, days, recipe, season, nearest, total)
+                gain = _gain(weights, recipe, season, band, total)
+                result = where_above(total, 0, median * gain, np.nan)
+                store(out, (season * bands + band) * out_pixels + pixel, result)
+
+
+@inlined
+def _doubt_spikes(
+    cube: np.ndarray,
+    pixel: int,
+    recipe: Recipe,
+    ranks: np.ndarray,
+    visible_before: np.ndarray,
+    infrared_before: np.ndarray,
+) -> None:
+    """Lower the rank of views that are cloud or shadow beside the views before and after them."""
+    _, bands, pixels = cube.shape
+    last_visible = fill16(_NONE)
+    last_infrared = fill16(_NONE)
+    for date in range(len(ranks)):
+        start = recipe.dates[date] * bands * pixels + pixel
+        store(visible_before, date * LANES, last_visible)
+        store(infrared_before, date * LANES, last_infrared)
+        rank = load16(ranks, date * LANES)
+        visible = load16(cube, start + recipe.visible * pixels)
+        infrared = load16(cube, start + recipe.infrared * pixels)
+        last_visible = where_above(rank, DOUBTFUL, visible, last_visible)
+        last_infrared = where_above(rank, DOUBTFUL, infrared, last_infrared)
+
+    next_visible = fill16(_NONE)
+    next_infrared = fill16(_NONE)
+    for date in range(len(ranks) - 1, -1, -1):
+        start = recipe.dates[date] * bands * pixels + pixel
+        rank = load16(ranks, date * LANES)
+        visible = load16(cube, start + recipe.visible * pixels)
+        infrared = load16(cube, start + recipe.infrared * pixels)
+        visible_beside = greater(load16(visible_before, date * LANES), next_visible)
+        # This is _NONE for the first and the last view, which are thus never shadow.
+        infrared_beside = lesser(load16(infrared_before, date * LANES), next_infrared)
+
+        # Each margin is above 0 only if all its conditions hold.
+        cloud = visible - _CLOUD_OVER_NEIGHBOURS * visible_beside
+        cloud = lesser(cloud, visible - _CLOUD_OVER_GROUND * recipe.usual_visible)
+        cloud = lesser(cloud, infrared - infrared_beside)
+        shadow = _SHADOW_MOST * infrared_beside - infrared
+        shadow = lesser(shadow, infrared - _SHADOW_LEAST * infrared_beside)
+        shadow = lesser(shadow, visible_beside - visible)
+        rank = where_above(greater(cloud, shadow), 0, lesser(rank, DOUBTFUL), rank)
+        store(ranks, date * LANES, rank)
+        next_visible = where_above(rank, DOUBTFUL, visible, next_visible)
+        next_infrared = where_above(rank, DOUBTFUL, infrared, next_infrared)
+
+
+@inlined
+def _keep_best(ranks: np.ndarray, days: np.ndarray, used_days: np.ndarray) -> None:
+    """Give each pixel's views of the highest rank their day, and all others _UNUSED."""
+    best = fill16(DOUBTFUL)
+    for date in range(len(ranks)):
+        best = greater(best, load16(ranks, date * LANES))
+    for date in range(len(ranks)):
+        rank = load16(ranks, date * LANES)
+        store(used_days, date * LANES, where_above(best, rank, _UNUSED, days[date]))
+
+
+@inlined
+def _weight(day: Vector, recipe: Recipe, season: int, nearest: Vector) -> Vector:
+    """Weigh a view by a Gaussian in time. The nearest view weighs 1, however far it is."""
+    distance = day - recipe.centres[season]
+    gaussian = exp2(recipe.falloffs[season] * (nearest - distance * distance))
+    return where_above(day, _UNUSED / 2, 0, gaussian)
+
+
+@inlined
+def _weigh(
+    used_days: np.ndarray,
+    recipe: Recipe,
+    nearest: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Find each season's squared distance to the nearest view, its weights, and their total."""
+    count = len(used_days)
+    for season in range(len(totals)):
+        least = fill16(np.inf)
+        for date in range(count):
+            distance = load16(used_days, date * LANES) - recipe.centres[season]
+            least = lesser(least, distance * distance)
+        total = fill16(0)
+        for date in range(count):
+            weight = _weight(load16(used_days, date * LANES), recipe, season, least)
+            store(weights, (season * count + date) * LANES, weight)
+            total += weight
+        store(nearest, season * LANES, least)
+        store(totals, season * LANES, total)
+
+
+@inlined
+def _sort(values: np.ndarray, days: np.ndarray, network: np.ndarray) -> None:
+    """Sort each pixel's values, and take their days along."""
+    for step in range(len(network)):
+        low = network[step, 0] * LANES
+        high = network[step, 1] * LANES
+        low_value = load16(values, low)
+        high_value = load16(values, high)
+        low_day = load16(days, low)
+        high_day = load16(days, high)
+        store(values, low, lesser(low_value, high_value))
+        store(values, high, greater(low_value, high_value))
+        store(days, low, where_above(low_value, high_value, high_day, low_day))
+        store(days, high, where_above(low_value, high_value, low_day, high_day))
+
+
+@inlined
+def _median(
+    values: np.ndarray,
+    days: np.ndarray,
+    recipe: Recipe,
+    season: int,
+    nearest: np.ndarray,
+    total: Vector,
+) -> Vector:
+    """Return the mean of the sorted values that hold the middle of the weight."""
+    start = MIDDLE_START * total
+    end = MIDDLE_END * total
+    least = load16(nearest, season * LANES)
+    cumulated = fill16(0)
+    taken = start
+    weighted_sum = fill16(0)
+    for date in range(len(values)):
+        cumulated += _weight(load16(days, date * LANES), recipe, season, least)
+        reached = lesser(greater(cumulated, start), end)
+        weighted_sum += (reached - taken) * load16(values, date * LANES)
+        taken = reached
+    return weighted_sum / (end - start)
+
+
+@inlined
+def _gain(weights: np.ndarray, recipe: Recipe, season: int, band: int, total: Vector) -> Vector:
+    """Return the season's level, divided by the same median of the levels of a pixel's views."""
+    count = len(recipe.dates)
+    start = MIDDLE_START * total
+    end = MIDDLE_END * total
+    cumulated = fill16(0)
+    taken = start
+    weighted_sum = fill16(0)
+    for place in range(count):
+        cumulated += load16(weights, (season * count + recipe.level_order[band, place]) * LANES)
+        reached = lesser(greater(cumulated, start), end)
+        weighted_sum += (reached - taken) * recipe.levels[band, place]
+        taken = reached
+    gain = recipe.targets[season, band] * (end - start) / weighted_sum
+    return lesser(greater(gain, 1 / MOST_GAIN), MOST_GAIN)
+
+
+@kernel
+def fill_stripes(
+    cube: np.ndarray, grades: np.ndarray, date: int, gaps: np.ndarray, references: np.ndarray
+) -> None:
+    """Fill the `gaps` of one date, which are bool (rows, cols), and grade them FILLED.
+
+    A gap takes the values of the pixels above and below it that are most like it on another date.
+    `references` lists the other dates, the nearest in time first. Only CLEAR views are read, so
+    several dates can be filled at once.
+    """
+    height, width = gaps.shape
+    neighbours = np.empty(12, np.intp)  # in three columns, on two sides, at two depths
+    distances = np.empty(len(neighbours), np.float32)
+    sums = np.empty(cube.shape[1], np.float32)
+    for row in range(height):
+        for col in range(width):
+            if not gaps[row, col]:
+                continue
+            pixel = row * width + col
+            count = _find_neighbours(grades[date], height, width, row, col, neighbours, distances)
+            tried = 0
+            for reference in references:
+                if grades[reference, pixel] != CLEAR:
+                    continue
+                total = _add_neighbours(
+                    cube, grades, date, reference, pixel, neighbours, distances, count, sums
+                )
+                if total > 0:
+                    for band in range(len(sums)):
+                        cube[date, band, pixel] = sums[band] / total
+                    grades[date, pixel] = FILLED
+                tried += 1
+                if total > 0 or tried == _REFERENCES_TRIED:
+                    break
+
+
+@inlined
+def _find_neighbours(
+    grades: np.ndarray,
+    height: int,
+    width: int,
+    row: int,
+    col: int,
+    neighbours: np.ndarray,
+    distances: np.ndarray,
+) -> int:
+    """List clear pixels on both sides of a gap, with their distances, and return their number."""
+    count = 0
+    for column in range(col - _COLUMN_STEP, col + _COLUMN_STEP + 1, _COLUMN_STEP):
+        if not 0 <= column < width:
+            continue
+        for direction in (-1, 1):
+            taken = 0
+            reach = 1
+            while taken < 2 and reach <= MAX_GAP and 0 <= row + direction * reach < height:
+                neighbour = (row + direction * reach) * width + column
+                if grades[neighbour] != CLEAR:
+                    reach += 1
+                    continue
+                neighbours[count] = neighbour
+                distances[count] = reach + abs(column - col)
+                count += 1
+                taken += 1
+                reach += _DEPTH_STEP
+    return count
+
+
+@inlined
+def _add_neighbours(
+    cube: np.ndarray,
+    grades: np.ndarray,
+    date: int,
+    reference: int,
+    pixel: int,
+    neighbours: np.ndarray,
+    distances: np.ndarray,
+    count: int,
+    sums: np.ndarray,
+) -> float:
+    """Sum the neighbours' weighted predictions of each band, and return the total weight."""
+    bands = len(sums)
+    size = 0.0
+    for band in range(bands):
+        sums[band] = 0
+        size += abs(cube[reference, band, pixel])
+    total = 0.0
+    for index in range(count):
+        neighbour = neighbours[index]
+        if grades[reference, neighbour] != CLEAR:
+            continue
+        difference = 0.0
+        for band in range(bands):
+            difference += abs(cube[reference, band, pixel] - cube[reference, band, neighbour])
+        unlikeness = 0.02 + difference / (size + 1e-6)
+        weight = 1 / (unlikeness * unlikeness * distances[index])
+        total += weight
+        for band in range(bands):
+            value = cube[date, band, neighbour]
+            reference_value = cube[reference, band, neighbour]
+            detail = cube[reference, band, pixel] - reference_value
+            if reference_value > max(value, 0):  # darker ground, as under a flood, has less detail
+                detail *= max(value, 0) / reference_value
+            sums[band] += weight * (value + detail)
+    return total
