@@ -130,6 +130,10 @@ class InputError(LandcoverError):
     """A scene, label file, table or map is missing, unreadable, ambiguous or past a limit."""
 
 
+class SeriesLimitError(InputError):
+    """A series has too many scenes or dates."""
+
+
 class NetworkError(InputError):
     """An address on the network could not be read."""
 

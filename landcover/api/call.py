@@ -16,7 +16,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from landcover.config import Config, load_config, shorthand_settings
 from landcover.core import progress
-from landcover.errors import ConfigError, InputError, ModelError, Option
+from landcover.errors import (
+    ConfigError,
+    InputError,
+    ModelError,
+    NetworkError,
+    Option,
+    SeriesLimitError,
+)
 from landcover.io.network import Address
 from landcover.io.outputs import one_run
 
@@ -35,6 +42,7 @@ if TYPE_CHECKING:
     from landcover.io.study_area import StudyArea
     from landcover.io.zones import ZoneSource
     from landcover.model import Model
+    from landcover.series.period import Period
     from landcover.series.series import Series
     from landcover.workflows.train import Training
 
@@ -111,11 +119,42 @@ class Call:
 
         return complete(scene)
 
-    def series(self, source: SceneLike) -> Series:
-        """Open a scene with its masks, its other dates and its layers."""
+    def series(self, source: SceneLike, period: Period | None = None) -> Series:
+        """Open a scene with its masks, its other dates and its layers.
+
+        What is not one scene, but has several dates, is opened as by `time_series`.
+        """
         supplements = self.supplements()
-        scene = self._opened(source, self.area(self._options.get("area")))
+        area = self.area(self._options.get("area"))
+        try:
+            scene = self._opened(source, area)
+        except NetworkError:
+            raise
+        except InputError as error:
+            from landcover.io.scenes.dates import find_dates, open_dates
+            from landcover.series.period import Period
+
+            settings = self.config.scene
+            period = period or Period()
+            try:
+                found = find_dates(_series_inputs(source), settings, supplements, period)
+            except SeriesLimitError:
+                raise
+            except InputError:
+                raise error from error.__cause__
+            if not found.are_several_dates:
+                raise
+            return open_dates(found, settings, supplements, area, period, self.config.workers)
         return supplements.series(scene, self.config.scene)
+
+    def time_series(self, source: SceneLike | Sequence[SceneLike], period: Period) -> Series:
+        """Open the dates within `period` as a series, with their masks and any layers."""
+        from landcover.io.scenes.dates import open_dates
+
+        area = self.area(self._options.get("area"))
+        inputs = _series_inputs(source)
+        settings = self.config.scene
+        return open_dates(inputs, settings, self.supplements(), area, period, self.config.workers)
 
     def dates(
         self, sources: Sequence[SceneLike], mask: MasksLike | None, area: AreaLike | None
@@ -250,6 +289,13 @@ def as_list(given: Any) -> list[Any]:
     if isinstance(given, list | tuple):
         return list(given)
     return [] if given is None else [given]
+
+
+def _series_inputs(source: Any) -> list[Any]:
+    """Give the locations and the arrays in `source`, in whatever lists they come."""
+    if isinstance(source, list | tuple | Iterator):
+        return [given for part in source for given in _series_inputs(part)]
+    return only_paths(source) or [source]
 
 
 def _masks(given: MasksLike | None) -> tuple[Mask, ...]:

@@ -41,6 +41,12 @@ layer = click.option("--layer", metavar="NAME", help="The layer to read, in a fi
 target = click.option(
     "--target", required=True, metavar="COLUMN", help="The column that holds the class."
 )
+seasons = click.option(
+    "--seasons",
+    type=int,
+    metavar="N",
+    help="Cut the period into N parts, and make each one cloud-free date.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
 

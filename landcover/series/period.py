@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from landcover.core.band_names import MAX_DATES
 from landcover.errors import ConfigError, Option
+from landcover.series.dates import date_in_name
 
 # A day, a month or a year. A number is a year.
 DayLike: TypeAlias = str | int | datetime.date
@@ -126,6 +127,19 @@ class Period:
         if self.end:
             return f"up to {self.end}"
         return "at any time"
+
+
+def period_of_name(name: str) -> Period | None:
+    """Return the day in a name, or else the day, the month or the year that is all of the name.
+
+    >>> print(period_of_name("scene_20120630"), "and", period_of_name("2012"))
+    from 2012-06-30 to 2012-06-30 and from 2012-01-01 to 2012-12-31
+    """
+    text = date_in_name(name) or name
+    try:
+        return Period.parse(text, text)
+    except ConfigError:
+        return None
 
 
 def check_seasons(count: object) -> None:

@@ -59,8 +59,9 @@ _NUMBER = re.compile(
     r"(0?8a(?![a-z])|\d{1,3}(?!\d))(_vcid_[12])?"
 )
 # Words of a layer that is computed from bands, or describes one, and so is not a band itself.
+_INDEX = r"m?nd[a-z]{1,3}\d?|[a-z]{0,3}(?<!mo)vi\d?|nbr\d?|bsi|nirv"
 _DERIVED = re.compile(
-    r"m?nd[a-z]{1,3}\d?|[a-z]{0,3}(?<!mo)vi\d?|nbr\d?|bsi|ci|nirv|index|ratio|diff(erence)?|"
+    rf"{_INDEX}|ci|index|ratio|diff(erence)?|"
     r"minus|over|pca?|std(dev)?|stdev|sd|var(iance)?|count|range|amp(litude)?|phase|trend|rmse|"
     r"contrast|ent(ropy)?|asm|idm|corr|diss|savg|glcm|texture|conf(idence)?|prob(ability)?|"
     r"uncertainty|zenith|azimuth|angle|detector|footprint"
@@ -108,6 +109,16 @@ def is_derived(label: str) -> bool:
     """Tell whether a label is that of an index, a ratio, a spread, a texture or an angle."""
     words = [*plain(label).split("_"), *re.split(r"[\W_]+", label.lower())]
     return any(map(_DERIVED.fullmatch, words))
+
+
+def index_called(label: str) -> str | None:
+    """Return the spectral index that a label or a file's name speaks of.
+
+    >>> index_called("MOD13Q1_NDVI_2012-06-09.tif"), index_called("red")
+    ('ndvi', None)
+    """
+    words = re.findall(r"[a-z]+(?:\d(?!\d))?", label.lower())
+    return next((word for word in words if re.fullmatch(_INDEX, word)), None)
 
 
 def is_data_mask(label: str) -> bool:

@@ -91,7 +91,9 @@ def with_common_bands(
             "Give dates of one kind."
         )
     dropped = dict.fromkeys(band for scene in kept for band in scene.bands if band not in shared)
-    notes = [f"Bands not used, since some dates lack them: {', '.join(dropped)}."] if dropped else []
+    notes = (
+        [f"Bands not used, since some dates lack them: {', '.join(dropped)}."] if dropped else []
+    )
     return [scene.with_bands({band: scene.bands[band] for band in shared}) for scene in kept], notes
 
 

@@ -100,7 +100,7 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
     for tile in tiles:
         if bool(tile.grid.crs) != bool(first.grid.crs):
             raise InputError(f"Only one of {first.name} and {tile.name} has a CRS. Assign it.")
-        place = place_on(first.grid, tile.grid) or _window_around(tile.grid, first.grid)
+        place = place_on(first.grid, tile.grid) or window_around(tile.grid, first.grid)
         if place in tile_at:
             raise InputError(
                 f"{tile_at[place].name} and {tile.name} cover the same area, so they are not "
@@ -124,7 +124,7 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
     )
 
 
-def _window_around(tile: Grid, grid: Grid) -> Window:
+def window_around(tile: Grid, grid: Grid) -> Window:
     """Return the window of `grid` that holds `tile`. It may lie past the grid's edge."""
     west, south, east, north = tile.bounds
     if tile.crs != grid.crs:

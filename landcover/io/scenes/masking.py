@@ -22,7 +22,7 @@ def apply_masks(scene: Scene, masks: Sequence[Mask], cloud_values: Collection[in
         if mask.has_date or mask.goes_with(SceneLabel.of(scene)):
             scene = scene.with_notes(f"The mask {mask.source.name} is used for {scene.name}.")
         if mask.is_raster:
-            scene = _under_cloud(scene, mask.statuses(cloud_values))
+            scene = under_cloud(scene, mask.statuses(cloud_values))
         else:
             assert not isinstance(mask.source, Scene)
             scene = _without_polygons(scene, mask.source)
@@ -31,7 +31,8 @@ def apply_masks(scene: Scene, masks: Sequence[Mask], cloud_values: Collection[in
     return replace(scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND))
 
 
-def _under_cloud(scene: Scene, statuses: Scene) -> Scene:
+def under_cloud(scene: Scene, statuses: Scene) -> Scene:
+    """Return `scene` with the cloud and shadow of a mask that `Mask.statuses` has opened."""
     aligned = align(statuses, scene.grid, nearest=True)
     scene = scene.wrap(lambda read: partial(_read_clouded, aligned.read, read))
     scene = replace(scene, files=(*scene.files, *statuses.files)).with_notes(*statuses.notes)

@@ -23,7 +23,7 @@ from landcover.io.scenes.reading.sampling import BRIGHTEST_REFLECTANCE
 from landcover.io.scenes.sources import Source
 
 # A lazy array up to this size is computed once, since its chunks may be far larger than a tile.
-_LOADED_BYTES = 256 * 2**20
+LOADED_BYTES = 256 * 2**20
 _BAND_DIMS = ("band", "bands", "variable", "channel")
 _LISTS_OF_ALL_BANDS = ("long_name", "units", "scales", "offsets", "nodatavals")
 _BANDS_COMPARED = 4
@@ -35,6 +35,10 @@ class ArraySource(Source):
     """The bands of an array, as (y, x) variables named 1, 2 and so on. `path` is only a name."""
 
     layers: xr.Dataset
+
+    # All arrays have one name, so each equals only itself.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def open(self) -> AbstractContextManager[ArraySource]:
         return nullcontext(self)
@@ -56,10 +60,10 @@ class _Calibration(NamedTuple):
 
 
 def describe_array(
-    raster: xr.DataArray | xr.Dataset, given: Names, mask_clouds: bool
+    raster: xr.DataArray | xr.Dataset, given: Names, mask_clouds: bool, loads: bool = True
 ) -> SceneDescription:
     """Describe an array of one date. `given` holds the names of `bands=`, if any."""
-    bands, notes = array_bands(raster)
+    bands, notes = array_bands(raster, loads)
     name = str(raster.attrs.get("scene", "the array"))
     labelled = label_stack(bands, _tags(raster), given)
     description = describe_labelled(name, labelled, given, mask_clouds).with_notes(*notes)
@@ -72,20 +76,30 @@ def describe_array(
     return replace(description, files=())
 
 
-def array_bands(raster: xr.DataArray | xr.Dataset) -> tuple[list[Band], list[str]]:
-    """Describe every band of an array, and return notes on how its attributes were read."""
+def array_bands(
+    raster: xr.DataArray | xr.Dataset, loads: bool = True
+) -> tuple[list[Band], list[str]]:
+    """Describe every band of an array, and return notes on how its attributes were read.
+
+    With `loads`, a small lazy array is computed. Without, its bands count as remote, so that a
+    series fetches them once, chunk by chunk.
+    """
     raster, grid = upright(raster)  # type: ignore[type-var]
     stated_unit = str(raster.attrs.get("LANDCOVER_UNITS", ""))
     if isinstance(raster, xr.Dataset):
         raster = raster[[name for name, layer in raster.items() if {"y", "x"} <= set(layer.dims)]]
-    if raster.nbytes <= _LOADED_BYTES:
+    if loads and raster.nbytes <= LOADED_BYTES:
         raster = raster.compute()
     labels, layers = _split(raster)
     variables = {index: layer.variable for index, layer in enumerate(layers, start=1)}
     source = ArraySource(Path("The array"), xr.Dataset(variables))
     check_size(source, grid, len(layers))
     nodata = _nodata(layers[0])
-    if nodata is not None and np.isfinite(nodata) and not layers[0].encoding:
+    chunks = None if loads else layers[0].chunks
+    block = (TILE_SIZE, TILE_SIZE)
+    if chunks:
+        block = (max(chunks[0]), max(chunks[1]))
+    elif nodata is not None and np.isfinite(nodata) and not layers[0].encoding:
         _check_fill(source.layers, nodata)
 
     bands = []
@@ -98,13 +112,14 @@ def array_bands(raster: xr.DataArray | xr.Dataset) -> tuple[list[Band], list[str
             index=index,
             grid=grid,
             dtype=layer.dtype.name,
-            block=(TILE_SIZE, TILE_SIZE),
+            block=block,
             description=label.strip(),
             unit=calibration.unit,
             scale=calibration.scale,
             offset=calibration.offset,
             nodata=_nodata(layer),
             wavelength=nanometres(label, _statements(layer)),
+            is_remote=bool(chunks),
         )
         bands.append(band)
     return bands, list(dict.fromkeys(notes))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from landcover.errors import InputError, Option
+from landcover.errors import InputError, Option, SeriesLimitError
 from landcover.io.archives import is_hidden
 from landcover.io.network import Address
 from landcover.io.scenes import band_labels
@@ -70,7 +70,7 @@ def check_series_size(dates: Collection[object]) -> None:
     """Refuse a series past the limits. `dates` holds the date of each scene."""
     count = len(set(dates))
     if count > MAX_SERIES_DATES or len(dates) > MAX_SERIES_SCENES:
-        raise InputError(
+        raise SeriesLimitError(
             f"The series has {len(dates):,} scenes on {count:,} dates, past the limit of "
             f"{MAX_SERIES_SCENES:,} scenes and {MAX_SERIES_DATES:,} dates. "
             f"Choose a shorter period with {Option('from_')} and {Option('to')}."

@@ -97,7 +97,9 @@ def describe_dates(
     outcomes = stream(_try_describing, wanted, workers)
     descriptions = []
     undated = []
-    for scene, outcome in zip(wanted, track(outcomes, "Opening the dates", len(wanted)), strict=True):
+    for scene, outcome in zip(
+        wanted, track(outcomes, "Opening the dates", len(wanted)), strict=True
+    ):
         if isinstance(outcome, InputError):
             passed_over.add_broken(scene.name, outcome)
         elif outcome.metadata.date:
@@ -152,7 +154,9 @@ def _in_files(scene: DatedScene, settings: SceneSettings, is_alone: bool) -> Ite
             cube = []  # describing it says what is wrong
         for date in cube:
             describe_date = partial(_describe_cube_date, date, settings)
-            yield Candidate(f"{date.date} in {source.name}", period_of_name(date.date), describe_date)
+            yield Candidate(
+                f"{date.date} in {source.name}", period_of_name(date.date), describe_date
+            )
         if cube:
             return
     is_remote = any(

@@ -92,7 +92,7 @@ def describe_labelled(
     masks = [replace(band, floor=0, nodata=None) for band in data_masks]
     cloud_notes: list[str] = []
     if mask_clouds and quality_bands:
-        usable, cloud_notes = _read_quality_bands(quality_bands, bands, sensor)
+        usable, cloud_notes = read_quality_bands(quality_bands, bands, sensor)
         masks += usable
     elif mask_clouds and not stack.is_prepared:
         cloud_notes = [NO_QUALITY_BAND]
@@ -131,7 +131,7 @@ def _calibrate(
     return calibrated
 
 
-def _read_quality_bands(
+def read_quality_bands(
     labelled: Sequence[tuple[str, Band]], bands: Mapping[str, Band], sensor: str | None
 ) -> tuple[list[Band], list[str]]:
     """Return the quality bands that can mask cloud, each with its rule, and notes on doubts."""

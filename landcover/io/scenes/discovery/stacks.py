@@ -38,9 +38,19 @@ def describe_stack(source: Source, name: str, given: Names, mask_clouds: bool) -
             for address in subdatasets
         ]
         return _describe_variables(source, variables, name, given, tags, mask_clouds)
+    if time_dimension(tags) and len(bands) not in (1, len(given)):
+        raise InputError(f"{source} has several dates. Make one scene with `landcover composite`.")
     description = describe_labelled(name, label_stack(bands, tags, given), given, mask_clouds)
     # The parts of a file in an archive are only temporary copies.
     return description.with_files(*parts) if type(source) is Source else description
+
+
+def time_dimension(tags: Mapping[str, str]) -> str | None:
+    """Return the name of a netCDF variable's axis of time, from the tags that GDAL gives it."""
+    for name in tags.get("NETCDF_DIM_EXTRA", "").strip("{}").split(","):
+        if " since " in tags.get(f"{name}#units", ""):
+            return name
+    return None
 
 
 def label_stack(bands: Sequence[Band], tags: Mapping[str, str], given: Names) -> LabelledBands:

@@ -43,12 +43,10 @@ _MOST_COMPRESSED_BANDS = 16  # with more, GDAL's cache may drop a block before i
 class _Folder:
     """A temporary folder that lasts as long as any copy in it is in use."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        if path is None:
-            clean_up = ExitStack()
-            weakref.finalize(self, clean_up.close)
-            path = clean_up.enter_context(temporary_folder())
-        self.path = path
+    def __init__(self) -> None:
+        clean_up = ExitStack()
+        weakref.finalize(self, clean_up.close)
+        self.path = clean_up.enter_context(temporary_folder())
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,9 @@ def with_local_copies(
                 transfers[key].indexes.append(band.index)
     _check_space(folder.path, list(transfers.values()))
     outcomes = stream(_try_copying, transfers.values(), TRANSFERS)
-    errors = dict(zip(transfers, track(outcomes, "Fetching the dates", len(transfers)), strict=True))
+    errors = dict(
+        zip(transfers, track(outcomes, "Fetching the dates", len(transfers)), strict=True)
+    )
 
     def moved(band: Band) -> Band:
         transfer = transfers[band.source, band.dtype]
