@@ -45,6 +45,7 @@ TARGETS = {
     "red_clover": "0.98 / 0.05",
 }
 HAZE = np.array([1.5, 1, 0.8, 0.4, 0.2, 0.1])  # added, in standard deviations of each band
+WATER = np.array([1, 1, 0.9, 0.5, 0.4, 0.4])
 
 
 @functools.cache
@@ -195,27 +196,31 @@ def plant(scene, case, covers, by_copying):
         white = np.nanmean(values, axis=(1, 2)) + 8 * np.nanstd(values, axis=(1, 2))
         opacity = random.uniform(0.5, 1, count) if by_copying else 0.5
         values[:, case.where] += opacity * (white[:, None] - values[:, case.where])
-    elif by_copying:
-        values[:, case.where] = random.choice(values[:, covers[case.becomes]], count, axis=1)
     else:
-        old = values[:, case.where].mean(axis=1)
-        values[:, case.where] += (values[:, covers[case.becomes]].mean(axis=1) - old)[:, None]
+        new = values[:, covers["bare"]]
+        if case.becomes == "water":  # not every site has any, so its darkest land is darkened
+            land = values[:, is_clear(scene)]
+            new = land[:, np.argsort(land[3] + land[4])[:200]] * WATER[:, None]
+        if by_copying:
+            values[:, case.where] = random.choice(new, count, axis=1)
+        else:
+            old = values[:, case.where].mean(axis=1)
+            values[:, case.where] += (new.mean(axis=1) - old)[:, None]
     if case.name.startswith("only forest"):
         values[:, ~covers["forest"]] = np.nan
     return scene.copy(data=values)
 
 
 def covers_of(before, after, first):
-    """Pick the greenest large class as forest, the reddest as bare, and the darkest as water."""
+    """Pick the greenest large class as forest, and the reddest as bare land."""
     clear = is_clear(before) & is_clear(after)
     masks = [clear & (first == code) for code in np.unique(first[clear])]
     spectra = np.array([before.values[:, mask].mean(axis=1) for mask in masks])
-    _, _, red, nir, swir1, _ = spectra.T
+    _, _, red, nir, _, _ = spectra.T
     is_large = np.array([mask.sum() > 0.1 * clear.sum() for mask in masks])
     return {
         "forest": masks[np.argmax((nir - red) / (nir + red) + is_large)],
         "bare": masks[red.argmax()],
-        "water": masks[swir1.argmin()],
     }
 
 
@@ -245,7 +250,7 @@ def change(options):
             cells = []
             for by_copying in (True, False):
                 unhazed = plant(before, case, covers, by_copying)
-                second = plant(after, case, covers, by_copying) if site in PAIRS else hazy(unhazed)
+                second = plant(after, case, covers, by_copying)
                 kept = kept_share(case, second, model, forest_code)
                 if kept is None:
                     cells.append("refused")

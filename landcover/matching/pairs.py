@@ -12,10 +12,13 @@ import numpy as np
 
 from landcover.matching.spectral_match import SpectralMatch, weigh_pixels
 from landcover.matching.statistics import (
+    kmeans,
     regress,
     robust_spread,
     spread_and_correlation,
+    squared_distances,
     weighted_covariance,
+    weighted_mean,
 )
 from landcover.matching.unchanged import find_unchanged
 
@@ -24,6 +27,9 @@ LEAST_PAIRS = 100
 _LEAST_UNCHANGED = 0.3  # of the pixels in the fit; 1.0 to 0.4
 _LEAST_CORRELATION = 0.35  # between a band's two dates, as the mean over the bands; 0.95 to 0.45
 _LEAST_VARIETY = 0.5  # of the whole scene's variance; a strip has 0.7 or more, one cover 0.1 to 0.5
+_LEAST_COVERAGE = 0.8  # see `_coverage`; nearly all strips have 0.85 or more, one cover 0.3 to 0.76
+_KINDS = 8
+_LEAST_RIVAL = 0.1  # of the pixels; real pairs leave out 0.04 or less
 # The Mahalanobis distance between two groups of pixels that changed differently. Cutting one
 # Gaussian in half gives 2.7.
 _DISTINCT_GROUPS = 4.5
@@ -45,8 +51,20 @@ class PoorMatch(NamedTuple):
     reason: str
 
 
+_TWO_PARTS = PoorMatch(
+    "two parts of the shared land changed differently, and either could be cloud or real change"
+)
+_ONE_COVER = PoorMatch(
+    "the unchanged land that they share has too few kinds of cover to tell haze or a season from "
+    "real change"
+)
+
+
 def match_pairs(
-    reference: np.ndarray, values: np.ndarray, reference_spread: np.ndarray
+    reference: np.ndarray,
+    values: np.ndarray,
+    reference_spread: np.ndarray,
+    whole_reference: np.ndarray | None = None,
 ) -> Match | PoorMatch:
     """Fit the match that takes `values` to `reference`.
 
@@ -55,17 +73,19 @@ def match_pairs(
         values: The same pixels on the other date, in any units.
         reference_spread: The `robust_spread` of the whole reference scene. It shows whether the
             shared pixels hold only a part of that scene's covers.
+        whole_reference: (pixels, bands) from all over that scene, in random order, if they are
+            known. They show the same more surely.
     """
     if len(values) < LEAST_PAIRS:
         return PoorMatch(f"only {len(values)} sampled pixels are clear on both dates")
     reference = reference.astype(np.float64)
     values = values.astype(np.float64)
+    if whole_reference is not None and _coverage(reference, whole_reference) < _LEAST_COVERAGE:
+        return _ONE_COVER
     unchanged = find_unchanged(reference, values)
     in_group = _choose_group(reference, values, unchanged)
     if in_group is None:
-        return PoorMatch(
-            "two parts of the shared land changed differently, and either could be real change"
-        )
+        return _TWO_PARTS
     unchanged *= in_group
     if unchanged.sum() < LEAST_PAIRS / 4:
         return PoorMatch("nearly all of the shared land has changed, or lies under cloud")
@@ -74,10 +94,9 @@ def match_pairs(
     if unchanged.sum() < _LEAST_UNCHANGED * weights.sum() or correlation < _LEAST_CORRELATION:
         return PoorMatch("most of the shared land has changed, or lies under cloud")
     if _variety(reference / reference_spread, weights) < _LEAST_VARIETY:
-        return PoorMatch(
-            "the unchanged land that they share has too few kinds of cover to tell haze or a "
-            "season from real change"
-        )
+        return _ONE_COVER
+    if _has_rival(reference / reference_spread, values / reference_spread, weights):
+        return _TWO_PARTS
     return Match(SpectralMatch.fit(reference, values, weights), weights, correlation)
 
 
@@ -89,6 +108,43 @@ def _band_correlation(reference: np.ndarray, values: np.ndarray, weights: np.nda
 def _variety(spectra: np.ndarray, weights: np.ndarray) -> float:
     """Return the mean variance of the bands."""
     return float(weighted_covariance(spectra, weights).diagonal().mean())
+
+
+def _coverage(shared: np.ndarray, whole: np.ndarray) -> float:
+    """Return the share of a scene's kinds of cover that its `shared` pixels hold, from 0 to 1.
+
+    A kind is a spectral cluster. It counts in full from half of its share in the whole scene.
+    """
+    spread = robust_spread(whole)
+    centres, members = kmeans(whole / spread, _KINDS)
+    nearest = squared_distances(shared / spread, centres).argmin(axis=1)
+    shares = np.bincount(nearest, minlength=len(centres)) / len(shared)
+    return float(np.minimum(2 * shares / members.mean(axis=0), 1).mean())
+
+
+def _has_rival(reference: np.ndarray, values: np.ndarray, weights: np.ndarray) -> bool:
+    """Tell whether the pixels that the fit leaves out may be the unchanged ones.
+
+    A veil of cloud over most of the land keeps its pattern, and so passes for haze. The clear land
+    is then left out. Unlike a real change, it has kept its pattern too, holds many covers, and is
+    darker or has moved less. Both arrays are in standard deviations of the reference scene.
+    """
+    is_left_out = weights < 0.5
+    if is_left_out.sum() < max(LEAST_PAIRS / 2, _LEAST_RIVAL * len(weights)):
+        return False
+    moves = values - reference
+    move_of_fit = weighted_mean(moves, weights)
+    reference = reference[is_left_out]
+    values = values[is_left_out]
+    unchanged = find_unchanged(reference, values)
+    if unchanged.sum() < _LEAST_UNCHANGED * _LEAST_RIVAL * len(weights):
+        return False
+    has_pattern = _band_correlation(reference, values, unchanged) >= _LEAST_CORRELATION
+    if not has_pattern or _variety(reference, unchanged) < _LEAST_VARIETY:
+        return False
+    move_of_rival = weighted_mean(moves[is_left_out], unchanged)
+    is_darker = (move_of_rival < move_of_fit).all()
+    return bool(is_darker or np.linalg.norm(move_of_rival) < np.linalg.norm(move_of_fit) / 2)
 
 
 def _choose_group(

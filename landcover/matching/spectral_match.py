@@ -22,6 +22,7 @@ _NOISE = 0.01  # of a band's variance; it keeps the match from magnifying the se
 # number of bands differs only by its season. It counts in the fit, or fields that have ripened
 # would be left out, and would then be mapped as another class.
 _SEASONAL_DISTANCE = 8
+_CROWDED = (0.07, 0.12)  # of the pixels, near that limit; real pairs have up to the first share
 _CLUSTERS = 24
 _PIXELS_OF_A_CLUSTER = 100
 _CLUSTER_ROUNDNESS = 0.3  # added to each variance, so that minor axes do not rule the clusters
@@ -92,8 +93,12 @@ def weigh_pixels(reference: np.ndarray, values: np.ndarray, unchanged: np.ndarra
     errors = (reference - _fit_linear(reference, values, unchanged).apply(values)) / spread
     bands = len(spread)
     scatter = weighted_covariance(errors, unchanged) + 1e-4 * np.eye(bands)
-    distances = (errors @ np.linalg.inv(scatter) * errors).sum(axis=1)
-    return np.maximum(unchanged, distances < _SEASONAL_DISTANCE * bands)
+    distances = (errors @ np.linalg.inv(scatter) * errors).sum(axis=1) / bands
+    # A season leaves few pixels near the limit. Many there are a real change that lies across it,
+    # as a clearing does in the dry season. The limit then draws back, to leave all of it out.
+    share_near_limit = np.mean(np.abs(distances - _SEASONAL_DISTANCE) < 0.4 * _SEASONAL_DISTANCE)
+    limit = _SEASONAL_DISTANCE * np.interp(share_near_limit, _CROWDED, (1, 0.5))
+    return np.maximum(unchanged, distances < limit)
 
 
 def _fit_linear(reference: np.ndarray, values: np.ndarray, weights: np.ndarray) -> _Linear:

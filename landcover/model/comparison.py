@@ -202,7 +202,8 @@ def _compare_date(candidates: list[Pairs], date: int, scene: Scene, fit: bool) -
 
     reasons = []
     for pairs in candidates:
-        match = match_pairs(pairs.in_training, pairs.in_scene, pairs.spread)
+        whole = pairs.trained.sample.values[:, bands_by_date(scene.bands)[date]]
+        match = match_pairs(pairs.in_training, pairs.in_scene, pairs.spread, whole)
         if isinstance(match, PoorMatch):
             reasons.append(match.reason)
             continue
