@@ -3,6 +3,7 @@ from .api.accuracy import sample as sample
 from .api.changes import change as change
 from .api.classifying import classify as classify
 from .api.classifying import classify_many as classify_many
+from .api.compositing import composite as composite
 from .api.maps import areas as areas
 from .api.maps import refine as refine
 from .api.models import load_model as load_model

@@ -387,6 +387,25 @@ def search(collection: str | None, **given: Any) -> Result:
 
 
 @command
+@click.argument("dates", metavar="DATES...", type=PATH, nargs=-1, required=True)
+@options.period()
+@options.seasons
+@options.bands
+@options.area
+@options.mask
+@options.output("STACK.tif", "The stack. Its number of clear views goes to STACK_views.tif.")
+@options.overwrite
+@with_common_options
+def composite(output: Path, **given: Any) -> Result:
+    """Make one cloud-free stack from many dates.
+
+    DATES are files, products, a folder, STAC items, a netCDF cube, or a stack with dates in its
+    band names. Every command takes the stack.
+    """
+    return lc.composite(output=output, **given)
+
+
+@command
 @options.scene()
 @options.output("FOLDER", "Where to put the stack, the label layer and the project.", "folder")
 @options.overwrite

@@ -33,6 +33,14 @@ fill_gaps = click.option(
 area = click.option(
     "--area", type=PATH, metavar="FILE", help="Crop and mask to the polygons of a study area."
 )
+mask = click.option(
+    "--mask",
+    type=PATH,
+    multiple=True,
+    metavar="FILE|FOLDER",
+    help="Leave out polygons, or the cloud that a raster marks; repeat it for more. A raster "
+    "whose name has a scene's date goes with that scene.",
+)
 bands = click.option(
     "--bands", metavar="NAMES", help="The scene's bands in order, such as blue,green,red,nir."
 )
@@ -69,14 +77,7 @@ def _named_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 _SCENE = (
     bands,
     area,
-    click.option(
-        "--mask",
-        type=PATH,
-        multiple=True,
-        metavar="FILE|FOLDER",
-        help="Leave out polygons, or the cloud that a raster marks; repeat it for more. A raster "
-        "whose name has a scene's date goes with that scene.",
-    ),
+    mask,
     click.option(
         "--fill-from",
         type=PATH,

@@ -86,6 +86,7 @@ class StackPart(NamedTuple):
     bit: int  # its value in `Pixels.seen`
     is_layer: bool = False
     is_empty: bool = False  # a date with no valid pixel in the study area
+    period: tuple[str, str] | None = None  # of a season, as in `Metadata`
 
     @property
     def title(self) -> str:

@@ -33,8 +33,8 @@ def stack(
     parts = []
     for index, scene in enumerate(scenes):
         bands = tuple(dated(band, index + 1) for band in scene.bands)
-        date = scene.metadata.date
-        parts.append(StackPart(scene.name, date, bands, bit=1 << index, is_empty=index in empty))
+        part = StackPart(scene.name, scene.metadata.date, bands, bit=1 << index)
+        parts.append(part._replace(is_empty=index in empty, period=scene.metadata.period))
     layer_parts = [
         StackPart(layer.name, None, layer.bands, bit=1 << index, is_layer=True)
         for index, layer in enumerate(layers, start=len(scenes))

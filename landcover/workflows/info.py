@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from landcover.core.band_names import MAX_DATES
 from landcover.core.grid import Grid, Window
+from landcover.core.names import counted
 from landcover.core.progress import track
 from landcover.core.reflectance import count_negative, negative_warnings
 from landcover.core.scene import Scene, Status
@@ -40,12 +42,14 @@ class SceneInfo(Result):
             fill, and `filled` is a part of valid.
         mean: Each band's mean over the valid pixels at which it was measured.
         stripes: The number of gap pixels that form stripes.
+        dates: The days of a series. Past six, the other figures are those of its composite.
     """
 
     scene: Scene
     pixels: dict[str, int]
     mean: dict[str, float | None]
     stripes: int
+    dates: list[str]
 
     @property
     def total(self) -> int:
@@ -72,6 +76,8 @@ class SceneInfo(Result):
             "sensor": scene.metadata.sensor,
             "level": scene.metadata.level,
             "date": scene.metadata.date,
+            "period": scene.metadata.period,
+            "dates": self.dates,
             "pixels": self.pixels,
             "shares": self.shares,
             "striped": self.striped,
@@ -83,6 +89,11 @@ class SceneInfo(Result):
         level = _LEVELS.get(metadata.level or "")
         facts = (scene.name, display_name(metadata.sensor), level, metadata.date)
         yield ", ".join(filter(None, facts))
+        if self.dates:
+            yield f"A series of {counted(len(self.dates), 'date')}: {', '.join(self.dates)}"
+        periods = [part.period for part in scene.parts] or [metadata.period]
+        for start, end in filter(None, periods):
+            yield f"Composite from {start} to {end}"
         yield _describe_grid(scene.grid)
         yield f"Values: {metadata.units or 'as stored, since no units are stated'}"
         means = [(band, "-" if mean is None else f"{mean:.5g}") for band, mean in self.mean.items()]
@@ -150,6 +161,9 @@ def is_model_file(path: Path) -> bool:
 
 def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
     """Read a scene through, with its other dates and layers, and count what it holds."""
+    dates = [str(date.metadata.date) for date in series.scenes] if series.period else []
+    if series.period and len(dates) > MAX_DATES:
+        series = series.seasons([series.period], workers)
     scene = series.measured()
     tiles = tiles_of(scene.grid.window)
     counts: Counter[str] = Counter()
@@ -172,7 +186,7 @@ def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
         measured = coverage.pixels_of(band)
         means[band] = band_sum / measured if measured else None
     notes = [*scene.notes, *coverage.notes("A map predicts it there.")]
-    return SceneInfo(scene, dict(counts), means, stripes, notes=notes, warnings=warnings)
+    return SceneInfo(scene, dict(counts), means, stripes, dates, notes=notes, warnings=warnings)
 
 
 def _count_tile(scene: Scene, tile: Window) -> tuple[dict[str, int], np.ndarray, np.ndarray]:

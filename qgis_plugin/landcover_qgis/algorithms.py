@@ -29,6 +29,7 @@ from .process import Cancelled
 
 COMMANDS = (
     "search",
+    "composite",
     "prepare",
     "classify",
     "batch",

@@ -104,7 +104,6 @@ class _Blocks:
     def array(self, name: str) -> xr.DataArray:
         from dask.array import from_array
 
-        scene = self.scene
         values = from_array(
             self,
             chunks=(-1, TILE_SIZE, TILE_SIZE),
@@ -112,11 +111,16 @@ class _Blocks:
             getitem=_Blocks.__getitem__,  # with this, Dask asks only for whole blocks
             meta=np.empty((0, 0, 0), self.dtype),
         )
-        tags: dict[str, Any] = scene.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
-        units = tags.pop("LANDCOVER_UNITS", None)
-        notes = " ".join(scene.notes)
-        attributes = {"scene": scene.name, "units": units, "notes": notes, **tags}
-        return on_grid(values, scene.grid, np.nan, scene.bands, **attributes)
+        return labelled_array(values, self.scene)
+
+
+def labelled_array(values: Any, scene: Scene) -> xr.DataArray:
+    """Give `values`, which are (bands, rows, cols), a scene's coordinates, bands and metadata."""
+    tags: dict[str, Any] = scene.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
+    units = tags.pop("LANDCOVER_UNITS", None)
+    notes = " ".join(scene.notes)
+    attributes = {"scene": scene.name, "units": units, "notes": notes, **tags}
+    return on_grid(values, scene.grid, np.nan, scene.bands, **attributes)
 
 
 # By the name of their Dask array. Any change to an array's values changes that name.

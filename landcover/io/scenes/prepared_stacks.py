@@ -29,7 +29,13 @@ def parts_tag(stack: Scene) -> dict[str, str]:
     if not stack.parts:
         return {}
     records = [
-        {"name": part.name, "date": part.date, "bands": part.bands, "is_layer": part.is_layer}
+        {
+            "name": part.name,
+            "date": part.date,
+            "period": part.period,
+            "bands": part.bands,
+            "is_layer": part.is_layer,
+        }
         for part in stack.parts
     ]
     return {_PARTS_TAG: json.dumps(records)}
@@ -72,7 +78,8 @@ def _split(scene: Scene, source: Source, records: list[dict[str, Any]]) -> Serie
             continue
         read = partial(_read_part, raster, [names.index(name) for name in kept])
         plain_names = tuple(undated(name)[0] for name in kept)
-        metadata = Metadata(date=record["date"])
+        period = tuple(record["period"]) if record.get("period") else None
+        metadata = Metadata(date=record["date"], period=period)
         part = align(Scene(record["name"], grid, plain_names, read, metadata), scene.grid)
         if record["is_layer"]:
             layers.append(Layer(part))

@@ -50,8 +50,7 @@ class _Seen(NamedTuple):
 
 
 class Compositor:
-    """Makes the blocks of a composite. It spreads each over the workers, so call it for one at a
-    time.
+    """Makes the blocks of a composite, one at a time. Each is spread over the workers.
 
     Attributes:
         blocks: The windows that it makes.
@@ -118,6 +117,13 @@ class Compositor:
         else:
             values[:] = np.nan
         return Block(values[:, :, :size].reshape(*values.shape[:2], *block.shape), views)
+
+    def warnings(self) -> list[str]:
+        """Name the dates that could not be read in some of the blocks made so far."""
+        return [
+            f"The date {name} was passed over where it cannot be read. {reason}"
+            for name, reason in self.unreadable.items()
+        ]
 
     def release(self) -> None:
         """Free the memory that is kept from one block to the next."""

@@ -47,7 +47,7 @@ def check_the_zip_installs_with_every_algorithm():
     algorithms = QgsApplication.processingRegistry().providerById("landcover").algorithms()
     names = {algorithm.name() for algorithm in algorithms}
     assert names == {
-        *("search", "prepare", "classify", "batch", "change"),
+        *("search", "composite", "prepare", "classify", "batch", "change"),
         *("refine", "areas", "sample", "assess"),
     }
     for algorithm in algorithms:

@@ -137,7 +137,7 @@ def _side_files(members: Sequence[Location]) -> list[Path]:
 
 
 def says_mask(name: str) -> bool:
-    """Tell whether a file's name calls it a mask of cloud, rather than a provider's quality band."""
+    """Tell whether a file's name calls it a mask of cloud, and not a provider's quality band."""
     return _SAYS_MASK.search(band_labels.plain(name)) is not None
 
 

@@ -31,7 +31,7 @@ from landcover.io.scenes.discovery.describing import describe
 from landcover.io.scenes.discovery.files import RASTER_ENDINGS, Location
 from landcover.io.scenes.discovery.labelled_bands import read_quality_bands
 from landcover.io.scenes.discovery.offsets import settle, with_users_answer
-from landcover.io.scenes.passed_over import PassedOver
+from landcover.io.scenes.passed_over import A_COMPOSITE, PassedOver
 from landcover.io.scenes.reading.local_copies import TRANSFERS
 from landcover.io.scenes.sources import Asset, Source
 from landcover.series.period import Period, period_of_name
@@ -52,12 +52,12 @@ class Candidates:
 
     Attributes:
         masks: The masks that lie beside the scenes, and that the user did not name.
-        files: The files on disk that were given, used or not.
+        files: The files on disk that were given, used or not, by the name of their scene.
     """
 
     scenes: list[Candidate] = field(default_factory=list)
     masks: list[Path] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
+    files: dict[str, list[Path]] = field(default_factory=dict)
 
     @property
     def are_several_dates(self) -> bool:
@@ -74,7 +74,8 @@ def list_candidates(
     check_series_size([scene.days for scene in dated_scenes if _may_be_in(period, scene.days)])
     for scene in dated_scenes:
         candidates.scenes.extend(_in_files(scene, settings, is_alone=len(dated_scenes) == 1))
-        candidates.files.extend(path for path in scene.found.paths if isinstance(path, Path))
+        paths = [path for path in scene.found.paths if isinstance(path, Path)]
+        candidates.files.setdefault(scene.found.name, []).extend(paths)
         if settings.mask_clouds:
             candidates.masks.extend(path for path in scene.side_files if says_mask(path.stem))
     for given in inputs:
@@ -119,7 +120,7 @@ def describe_dates(
 
     if not all(description.metadata.period for description in descriptions):
         composites = [description for description in descriptions if description.metadata.period]
-        passed_over.add("a composite, and not a date", *(made.name for made in composites))
+        passed_over.add(A_COMPOSITE, *(made.name for made in composites))
         descriptions = [scene for scene in descriptions if not scene.metadata.period]
     in_period = [scene for scene in descriptions if str(scene.metadata.date) in period]
     if not in_period:

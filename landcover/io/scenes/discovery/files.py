@@ -25,6 +25,7 @@ DOCUMENT_ENDINGS = (
     *(".gpkg", ".geojson", ".shp", ".shx", ".dbf", ".cpg"),
 )
 BAND_KINDS = ("band", "quality")
+VIEWS_BAND = "clear_views"  # of the raster beside a composite
 
 # The pictures that providers put beside the bands.
 _PICTURE = re.compile(
@@ -172,14 +173,15 @@ def is_picture(name: str) -> bool:
 
 
 def is_result(path: Path) -> bool:
-    """Tell whether `path` is a map that landcover made, or its confidence or probabilities."""
+    """Tell whether `path` is a map that landcover made, or a raster that goes beside one."""
     if path.suffix.lower() not in (".tif", ".tiff"):
         return False
     try:
         with open_raster(path) as dataset:
-            is_confidence = dataset.descriptions[:1] == ("confidence_percent",)
+            if dataset.descriptions[:1] in (("confidence_percent",), (VIEWS_BAND,)):
+                return True
             tags = dataset.tags()
-            return is_confidence or "LANDCOVER_LEGEND" in tags or "LANDCOVER_PROBABILITIES" in tags
+            return "LANDCOVER_LEGEND" in tags or "LANDCOVER_PROBABILITIES" in tags
     except InputError:
         return False
 
