@@ -39,6 +39,7 @@ def classify(
     confidence: PathLike | None = None,
     probabilities: PathLike | None = None,
     objects: PathLike | None = None,
+    suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
@@ -55,6 +56,7 @@ def classify(
     confidence: PathLike | None = None,
     probabilities: PathLike | None = None,
     objects: PathLike | None = None,
+    suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
@@ -67,6 +69,7 @@ def classify(
     *,
     confidence: bool = False,
     probabilities: bool = False,
+    suggest: PathLike | bool | None = None,
     **options: Unpack[SceneOptions],
 ) -> DataArray: ...
 def classify(
@@ -80,6 +83,7 @@ def classify(
     confidence: PathLike | bool | None = None,
     probabilities: PathLike | bool | None = None,
     objects: PathLike | None = None,
+    suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
@@ -111,6 +115,10 @@ def classify(
         `class`.
     objects : path, optional
         With `output`: a .gpkg for the objects and their classes.
+    suggest : path or bool, optional
+        A .gpkg for the points to label next, or True for no file. They are also a GeoDataFrame:
+        the result's `suggestions`, or without `output` the array's attribute of that name. Fill
+        in their class, and give them as further `labels`.
     qgis : bool, default False
         With `output`: write a QGIS project beside the map.
     overwrite : bool, default False
@@ -122,7 +130,8 @@ def classify(
     -------
     xarray.DataArray or Classification
         Without `output`, a georeferenced array of (y, x) with class codes. With `output`, a result
-        that has the `written` files, the `mapped` areas and any `training`.
+        that has the `written` files, the `mapped` areas and any `training`. Its `map_accuracy` is
+        estimated once enough suggested points are answered.
 
     Examples
     --------
@@ -138,6 +147,8 @@ def classify(
     >>> result = lc.classify("sample_scenes/raleigh/stack.tif", "raleigh.model", "map.tif")
     >>> result.written["map"].name
     'map.tif'
+    >>> len(lc.classify(scene, "raleigh.model", suggest=True).attrs["suggestions"])
+    25
     """
     from landcover.workflows import classify as workflow
 
@@ -149,6 +160,7 @@ def classify(
             "Files of confidence, probabilities, objects and a QGIS project go beside a map file. "
             "Give `output` too."
         )
+    suggested = as_path(suggest) if isinstance(suggest, str | os.PathLike) else bool(suggest)
     with Call(options, SceneOptions) as call:
         earlier = None
         if like is not None:
@@ -159,12 +171,17 @@ def classify(
         opened = call.series(scene).stacked()
         if output is None:
             from landcover.io.coordinates import aligned
-            from landcover.mapping.classify_scene import classify_in_memory
+            from landcover.workflows.in_memory import map_in_memory
 
-            array, mapped = classify_in_memory(
-                opened, loaded_model(model), call.config, bool(confidence), bool(probabilities)
+            array = map_in_memory(
+                opened,
+                loaded_model(model),
+                call.config,
+                confidence=bool(confidence),
+                probabilities=bool(probabilities),
+                suggest=suggested,
+                overwrite=overwrite,
             )
-            array.attrs |= {"notes": " ".join(mapped.notes), "warnings": " ".join(mapped.warnings)}
             return aligned(array, scene)
         outputs = workflow.Outputs(
             as_path(output),
@@ -174,6 +191,7 @@ def classify(
             qgis,
             overwrite,
             probabilities=probability_file,
+            suggest=suggested,
         )
         if labels is None:
             return workflow.apply_model(opened, as_model(model), outputs, call.config)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,7 +67,7 @@ class DatedLabels:
             place_dates = np.concatenate(feature_dates)[labels.places["position"].to_numpy()]
         is_dated = place_dates != _UNDATED
         places = [np.flatnonzero(place_dates.clip(0) == date) for date in range(len(dates))]
-        placed = [some_labels(labels, part).on(grid) if len(part) else None for part in places]
+        placed = [labels.take(part).on(grid) if len(part) else None for part in places]
         if labels.places is None:  # a class raster
             placed[0] = labels.on(grid)
         return cls(labels, places, placed, is_dated, notes, warnings)
@@ -117,16 +116,6 @@ class DatedLabels:
             rows, cols = np.nonzero(self.burn(tile)[1])
             parts.append(TrainedPlaces.of(grid, rows + tile.top, cols + tile.left))
         return (TrainedPlaces.union(grid, parts),)
-
-
-def some_labels(labels: Labels, positions: np.ndarray) -> Labels:
-    """Return the labels at these positions of `labels.places`, with the whole legend."""
-    from landcover.io.labels.burning import place_shapes
-
-    if labels.places is None or len(positions) == len(labels.places):
-        return labels
-    places = labels.places.iloc[positions].reset_index(drop=True)
-    return replace(labels, places=places, on=partial(place_shapes, places))
 
 
 def corrected(

@@ -60,6 +60,9 @@ def command(function: Callable[..., Any]) -> click.Command:
 @click.option(
     "--objects", type=WRITTEN, metavar="FILE.gpkg", help="Write the objects with their classes."
 )
+@click.option(
+    "--suggest", type=WRITTEN, metavar="POINTS.gpkg", help="Write the points to label next."
+)
 @click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")
 @options.fill_gaps
 @options.object_size

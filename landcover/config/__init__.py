@@ -22,6 +22,7 @@ from landcover.config.sections import (
     SearchSettings,
     Section,
     SegmentationSettings,
+    SuggestSettings,
     SvmSettings,
 )
 from landcover.errors import ConfigError
@@ -79,8 +80,10 @@ class Config(Section):
         The seed of every random choice.
     workers : int, optional
         The number of cores to use. By default all are used.
-    scene, labels, segmentation, features, balancing, search, svm, score, map, compare : dict
+    scene, labels, segmentation, features, balancing, search, svm, score, map, suggest : dict
         The settings of each section that differ from the defaults.
+    compare : dict
+        The same for the study of balancing methods.
     legend : dict, optional
         The name and colour of each class.
 
@@ -111,6 +114,7 @@ class Config(Section):
     svm: SvmSettings = Field(default_factory=SvmSettings)
     score: ScoreSettings = Field(default_factory=ScoreSettings)
     map: MapSettings = Field(default_factory=MapSettings)
+    suggest: SuggestSettings = Field(default_factory=SuggestSettings)
     compare: CompareSettings = Field(default_factory=CompareSettings)
 
 

@@ -305,6 +305,10 @@ class MapSettings(Section):
     )
 
 
+class SuggestSettings(Section):
+    count: int = Field(default=25, ge=1, le=1000, description="The points that `--suggest` gives.")
+
+
 class BalancingMethod(NamedTuple):
     """A method adds rows with `grow`, and then removes rows with `clean`.
 

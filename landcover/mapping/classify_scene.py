@@ -81,7 +81,12 @@ def classify(
 
 
 def classify_in_memory(
-    scene: Scene, model: Model, config: Config, confidence: bool, probabilities: bool = False
+    scene: Scene,
+    model: Model,
+    config: Config,
+    confidence: bool,
+    probabilities: bool = False,
+    further_sinks: Sequence[Sink] = (),
 ) -> tuple[DataArray, Mapped]:
     """Return a scene's map as an array of class codes, and its summary.
 
@@ -94,7 +99,7 @@ def classify_in_memory(
     codes = np.empty(shape, model.legend.dtype)
     confidences = None
     filled = None
-    sinks = []
+    sinks = list(further_sinks)
     if confidence:
         confidences = np.empty(shape, np.float32)
         sinks.append(ArraySink(confidences, ClassifiedTile.confidence))

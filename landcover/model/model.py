@@ -36,7 +36,7 @@ MIN_CALIBRATED = 50  # held-out samples, below which the probabilities are not c
 
 NOT_MEASURED = (
     "The map's accuracy is not yet measured. The labels are hand-picked places, so their score is "
-    "agreement with the labels, and the whole map is less accurate. "
+    "agreement with the labels, which can be far from the whole map's accuracy. "
     "To measure it, use `landcover sample` and `landcover assess`."
 )
 
@@ -231,7 +231,7 @@ class Model(Summarised):
 
     @property
     def hand_picked(self) -> bool:
-        """Whether its labels were polygons or clusters, whose score says little of the map."""
+        """Whether its labels were picked by hand, so that their score says little of the map."""
         if "hand_picked" in self.record:
             return bool(self.record["hand_picked"])
         # Format 1 does not record it, but by default it made mixtures only from such labels.

@@ -14,10 +14,12 @@ from landcover.core.scene import Scene
 from landcover.features import Feature
 from landcover.mapping.summary import Mapped
 from landcover.model import NOT_MEASURED
+from landcover.report.accuracy_estimate import describe_estimate
 from landcover.report.areas import describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
 from landcover.report.previews import Frame, Previews, round_down
+from landcover.suggesting.estimate import AccuracyEstimate
 from landcover.training.scoring import Score
 from landcover.training.train import Trained
 
@@ -42,6 +44,7 @@ def training_page(
     notes: list[str],
     warnings: list[str],
     comparison: str | None,
+    accuracy: AccuracyEstimate | None,
 ) -> str:
     """Return the report's HTML. `comparison` is the text of a run with `--like`."""
     model = training.model
@@ -63,8 +66,9 @@ def training_page(
         areas=mapped.areas,
         obscured=describe_obscured(mapped.areas, mapped.obscured),
         not_measured=NOT_MEASURED if model.hand_picked else None,
+        estimate=describe_estimate(accuracy) if accuracy else None,
         held_out=training.score,
-        headline=_headline(training.score, model.hand_picked, mapped.areas),
+        headline=_headline(training.score, model.hand_picked, mapped.areas, accuracy),
         samples={
             "places": training.places,
             "objects": training.samples,
@@ -102,10 +106,16 @@ def _chosen_features(training: Trained) -> list[Chosen]:
 
 
 def _headline(
-    held_out: Score | None, hand_picked: bool, areas: ClassAreas
+    held_out: Score | None, hand_picked: bool, areas: ClassAreas, estimate: AccuracyEstimate | None
 ) -> list[tuple[str, str]]:
     """Return the name and the value of each figure at the top of the page."""
     mapped = ("Mapped", f"{number(areas.hectares.sum())} ha")
+    if estimate:
+        return [
+            ("Map's accuracy, estimated", f"{estimate.estimate:.0%}"),
+            ("Its 95% interval", f"{estimate.low_95:.0%} to {estimate.high_95:.0%}"),
+            mapped,
+        ]
     unmeasured = ("Map's accuracy", "not yet measured")
     if held_out is None:
         return [mapped, unmeasured]

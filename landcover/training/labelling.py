@@ -24,6 +24,9 @@ _CLUSTERED = 0.5
 _MOSTLY_POINTS = 0.75  # with this share of points, a few added polygons or lines change nothing
 _MIN_SPACING = 3.0  # pixels; points on adjacent pixels are never independent
 _SMALL_SITE = 7  # pixels a side of a label's bounding box
+_PIXELS_PER_SAMPLE = 4  # in an object of the default size
+_FEW_POINTS = 20  # in the largest class
+_EVEN_COUNTS = 1.25  # the ratio of the largest class to the smallest
 
 
 class Votes(NamedTuple):
@@ -80,13 +83,61 @@ class Grouping(NamedTuple):
 
     clusters: np.ndarray | None  # a group for each place, or None if each is a group of its own
     design: LabelDesign
+    is_survey: bool = False  # whether the points lie densely in a part of the map
+    hand_picked: bool = False  # whether their score cannot stand for the map
+    small_sites: bool = False
 
 
-def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
+def group_labels(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
     """Find clusters of points, and decide whether the labels are scattered or hand-picked.
 
-    `placed` holds the labels on each scene's grid. Labels off those grids are not judged.
+    `placed` holds the labels on each scene's grid. Labels off those grids are not judged. Nor are
+    suggested points, which lie apart however the user's own labels were picked.
     """
+    if not labels.answers or labels.places is None:
+        return _group_own_labels(labels, placed)
+    is_suggested = labels.places["suggested"].to_numpy()
+    only_suggested = Grouping(None, SCATTERED, hand_picked=True, small_sites=True)
+    if is_suggested.all():
+        return only_suggested
+    own_labels = labels.take(np.flatnonzero(~is_suggested))
+    own_placed = [own_labels.on(on_scene.grid) for on_scene in placed]
+    own_boxes = np.concatenate([on_scene.boxes for on_scene in own_placed])
+    if not len(own_boxes):
+        return only_suggested
+
+    grouping = _group_own_labels(own_labels, own_placed)
+    if grouping.clusters is not None:
+        clusters = grouping.clusters.max() + 1 + np.arange(len(is_suggested))
+        clusters[~is_suggested] = grouping.clusters
+        grouping = grouping._replace(clusters=clusters)
+    # Training follows the labels that give it most of its samples.
+    own_samples = np.maximum(_box_areas(own_boxes) / _PIXELS_PER_SAMPLE, 1).sum()
+    if is_suggested.sum() > own_samples:
+        return grouping._replace(design=SCATTERED, small_sites=True)
+    return grouping
+
+
+def _group_own_labels(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
+    grouping = _group_places(labels, placed)
+    return grouping._replace(
+        hand_picked=grouping.design.hand_picked or _are_picked_by_class(labels),
+        small_sites=_has_small_sites(placed),
+    )
+
+
+def _are_picked_by_class(labels: Labels) -> bool:
+    """Tell whether points are a few of each class, or about as many of each.
+
+    A random sample has many points of the common classes, and few of the rare ones.
+    """
+    if labels.places is None or (labels.places.geom_type == "Point").mean() < _MOSTLY_POINTS:
+        return False
+    _, counts = np.unique(labels.places["class_index"], return_counts=True)
+    return bool(counts.max() <= _FEW_POINTS or counts.max() <= _EVEN_COUNTS * counts.min())
+
+
+def _group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
     placed = [on_scene for on_scene in placed if len(on_scene.boxes)]
     if labels.places is None:  # a class raster
         return Grouping(None, SCATTERED)
@@ -96,7 +147,7 @@ def group_places(labels: Labels, placed: Sequence[PlacedLabels]) -> Grouping:
     return _group_points(labels.places["class_index"].to_numpy(), placed)
 
 
-def has_small_sites(placed: Sequence[PlacedLabels]) -> bool:
+def _has_small_sites(placed: Sequence[PlacedLabels]) -> bool:
     """Return whether a typical label is small, as it is where the land's patches are small."""
     boxes = np.concatenate([on_scene.boxes for on_scene in placed])
     return bool(np.median(np.sqrt(_box_areas(boxes))) < _SMALL_SITE)
@@ -156,7 +207,7 @@ def _group_points(classes: np.ndarray, placed: Sequence[PlacedLabels]) -> Groupi
     is_mixed = np.bincount(in_largest).max() < 0.9 * len(in_largest)
     if is_very_large and is_mixed:
         _, block_numbers = np.unique(blocks, return_inverse=True)
-        return Grouping(block_numbers, SCATTERED)
+        return Grouping(block_numbers, SCATTERED, is_survey=True)
     return Grouping(clusters, HAND_PICKED)
 
 

@@ -16,7 +16,7 @@ from landcover.learning.kriging import Kriging
 from landcover.mapping.object_classes import classify_in_context, refine
 from landcover.model import Correction
 from landcover.training.fitting import Fit
-from landcover.training.label_design import KRIGING_ALONG_LINES
+from landcover.training.label_design import KRIGING_ALONG_LINES, SCATTERED
 from landcover.training.labelled_tiles import Neighbourhood
 from landcover.training.samples import TrainingData
 
@@ -57,7 +57,8 @@ def krige_errors(
 ) -> dict[int, list[Correction]]:
     """Krige the errors of `predictions` at the samples in the mask `used`.
 
-    Return the corrections by the index of their scene. Lines get a correction of their own.
+    Return the corrections by the index of their scene. Lines get a correction of their own. So do
+    suggested points beside hand-picked labels, since their errors tell of a wider region.
     """
     samples = data.samples
     positions = samples.positions
@@ -69,9 +70,15 @@ def krige_errors(
     probabilities = probabilities_at_samples(data, predictions)
     residuals = np.eye(probabilities.shape[1])[samples.y] - probabilities
     on_line = samples.geometry_types == "LineString"
+    apart = samples.suggested & ~on_line & data.design.hand_picked
+    kinds = [
+        (~on_line & ~apart, data.design.kriging),
+        (on_line, KRIGING_ALONG_LINES),
+        (apart, SCATTERED.kriging),
+    ]
 
     for scene, grid in enumerate(data.grids):
-        for of_kind, settings in [(~on_line, data.design.kriging), (on_line, KRIGING_ALONG_LINES)]:
+        for of_kind, settings in kinds:
             rows = np.flatnonzero(used & of_kind & (positions.scenes == scene))
             if not len(rows):
                 continue

@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from landcover.config import Config
 from landcover.core.legend import Legend
 from landcover.core.progress import Timings
 from landcover.core.scene import Scene
+from landcover.learning.folds import count_groups
 from landcover.model import Calibration
 from landcover.series.prediction import BandPredictor, complete_together
 from landcover.training.fitting import Fit, Learner
@@ -68,10 +71,14 @@ def score_local_maps(
 ) -> Score | None:
     """Repeat the training without each fold, and score its map at that fold's labels."""
     samples = data.samples
+    _, y, groups = samples.for_fitting()
+    can_be_held_out = np.flatnonzero(count_groups(y, groups) > 1)
+    if len(np.intersect1d(samples.scored_votes.classes, can_be_held_out)) < 2:
+        return None
     return hold_out(
         learner,
         (samples.x, samples.y, samples.groups),
-        samples.votes,
+        samples.scored_votes,
         partial(probabilities_as_mapped, data),
         learned=samples.learned,
         earlier=earlier,

@@ -33,7 +33,7 @@ from landcover.training.labelled_tiles import (
     find_labelled_tiles,
     measure_tile,
 )
-from landcover.training.labelling import BLOCK, Grouping, Votes, group_places, has_small_sites, link
+from landcover.training.labelling import BLOCK, Grouping, Votes, group_labels, link
 
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels, PlacedLabels
@@ -62,8 +62,11 @@ class Samples:
     groups: np.ndarray  # the samples of one group are held out together
     held_out_by: str  # what a group is, such as "polygon"
     votes: Votes  # the labelled pixels; its `objects` are rows of these arrays
+    # Those that the score counts. Suggested points are hard ones, and would make it fall.
+    scored_votes: Votes
     positions: Positions
     geometry_types: np.ndarray  # of its label; a class raster counts as "Polygon"
+    suggested: np.ndarray  # True if its label is a suggested point
     tied: np.ndarray  # True if two classes have equal labels in it
     learned: np.ndarray  # True if the classifier is fitted on it; the others are only scored
 
@@ -95,6 +98,7 @@ class TrainingData(NamedTuple):
     account: LabelAccount
     grids: list[Grid]  # of the scenes
     design: LabelDesign
+    hand_picked: bool  # whether the labels that are scored are no random sample of the map
     config: Config  # with no "auto" left
     calibration: Calibration
 
@@ -108,8 +112,8 @@ def collect_samples(
     """
     placed = [labels.on(scene.grid) for scene in scenes]
     tiles, overlaps = _find_tiles(scenes, placed, config)
-    grouping = group_places(labels, placed)
-    config = grouping.design.settle(config, has_small_sites(placed))
+    grouping = group_labels(labels, placed)
+    config = grouping.design.settle(config, grouping.small_sites)
     if calibration is None:
         windows = [(scenes[tile.scene], block) for tile in tiles for block in tile.blocks]
         calibration = calibrate_on(windows, config)
@@ -140,7 +144,14 @@ def collect_samples(
         used = f"{len(samples.y):,} of them, drawn by class and place, are used."
         account.notes.append(Detail(f"The labels cover many objects; {used}"))
     return TrainingData(
-        samples, neighbourhoods, account, grids, grouping.design, config, calibration
+        samples=samples,
+        neighbourhoods=neighbourhoods,
+        account=account,
+        grids=grids,
+        design=grouping.design,
+        hand_picked=grouping.hand_picked,
+        config=config,
+        calibration=calibration,
     )
 
 
@@ -209,8 +220,10 @@ def _join_tiles(
         groups=groups,
         held_out_by=held_out_by,
         votes=votes,
+        scored_votes=votes.take(~labels.is_suggested(votes.places)),
         positions=positions,
         geometry_types=geometry_types,
+        suggested=labels.is_suggested(winners.places),
         tied=tied,
         learned=_learned_samples(winners.places, geometry_types, tied),
     )
@@ -261,7 +274,7 @@ def _hold_out_groups(
     if labels.kind == "polygons" and clusters is None:
         only_polygons = labels.places is not None and set(labels.places.geom_type) == {"Polygon"}
         return votes.winners().places, "polygon" if only_polygons else "label"
-    is_survey = labels.kind == "points" and clusters is not None and not grouping.design.hand_picked
+    is_survey = labels.kind == "points" and clusters is not None and grouping.is_survey
     if labels.kind == "raster" or is_survey:
         return _blocks(positions, grids), f"block of {BLOCK} × {BLOCK} pixels"
 

@@ -183,7 +183,7 @@ def _train(
     """Train the model of the first date, and then a classifier of spectra for each date."""
     from landcover.changes.classes import train_dates
     from landcover.changes.date_samples import DateSamples, labelled_pixels
-    from landcover.changes.dated_labels import DatedLabels, some_labels
+    from landcover.changes.dated_labels import DatedLabels
     from landcover.workflows.train import train
 
     first = timeline.scenes[0]
@@ -196,7 +196,7 @@ def _train(
             f"No label is for {first.name}, or lies on ground that is the same on that date, so "
             "it cannot be mapped. Label at least two classes on that date."
         )
-    training = train([first], some_labels(labels, first_places), None, config, takes_dates=False)
+    training = train([first](labels, first_places), None, config, takes_dates=False)
     classifiers = train_dates(
         timeline.comparable, first, training.model, dated, samples, comparisons, training.config
     )

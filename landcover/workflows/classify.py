@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from landcover.config import Config
 from landcover.core.scene import Scene
 from landcover.core.sinks import Sink
 from landcover.core.summary import Result, Table
+from landcover.errors import ConfigError, Message, Option
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.maps.writing import confidence_files, map_files
 from landcover.io.model_file import load_model, model_files
@@ -18,13 +19,18 @@ from landcover.io.outputs import check_outputs
 from landcover.mapping.classify_scene import classify
 from landcover.mapping.summary import Mapped, absent_classes
 from landcover.model import Model
+from landcover.report.accuracy_estimate import describe_estimate
 from landcover.report.areas import area_table, describe_obscured
 from landcover.report.beside_map import own_report, remove_own_report, report_path, write_report
 from landcover.report.previews import Previews
+from landcover.suggesting.candidates import CandidateSink
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
     from landcover.io.labels.reading import Labels
     from landcover.io.qgis.project import Layer
+    from landcover.suggesting.estimate import AccuracyEstimate
     from landcover.workflows.rerun import Rerun
     from landcover.workflows.train import Training
 
@@ -40,6 +46,12 @@ class Outputs:
     qgis: bool = False
     overwrite: bool = False
     probabilities: Path | None = None
+    suggest: Path | bool = False  # True for points that are only returned
+
+    @property
+    def suggestions(self) -> Path | None:
+        """The file of the points to label next."""
+        return self.suggest if isinstance(self.suggest, Path) else None
 
     def named(self) -> dict[str, Path]:
         """Return the paths that were given, by their keys in a result's `written`."""
@@ -48,6 +60,7 @@ class Outputs:
             "confidence": self.confidence,
             "probabilities": self.probabilities,
             "objects": self.objects,
+            "suggestions": self.suggestions,
             "model": self.model,
         }
         return {key: path for key, path in paths.items() if path}
@@ -67,6 +80,11 @@ class Outputs:
         if self.probabilities:
             check_geotiff_name(self.probabilities)
             paths.append(self.probabilities)
+        if self.suggestions:
+            from landcover.io.labels.suggestion_file import check_suggestion_path
+
+            check_suggestion_path(self.suggestions)
+            paths.append(self.suggestions)
         if self.objects:
             from landcover.io.maps.object_files import check_format
 
@@ -89,6 +107,13 @@ class Classification(Result):
     mapped: Mapped
     training: Training | None
     comparison: Rerun | None = None  # with the model that it was trained like
+    map_accuracy: AccuracyEstimate | None = None  # once enough suggested points are answered
+    suggestions: GeoDataFrame | None = None  # the points to label next
+
+    def findings(self) -> list[str | Table]:
+        if self.map_accuracy:
+            return [*describe_estimate(self.map_accuracy), *super().findings()]
+        return super().findings()
 
     def _figures(self) -> dict[str, Any]:
         figures = self.training.to_json() if self.training else {}
@@ -96,17 +121,26 @@ class Classification(Result):
         figures |= self.mapped.to_json()
         if self.comparison:
             figures["comparison"] = self.comparison.to_json()
+        figures["map_accuracy"] = self.map_accuracy.to_json() if self.map_accuracy else None
         return figures | {"timings": timings, "files": self._files()}
 
     def _summary(self) -> Iterator[str | Table]:
         if self.training:
-            yield from self.training._summary(self.mapped.areas)
+            yield from self.training._summary(self.mapped.areas, bool(self.map_accuracy))
         else:
             yield area_table(self.mapped.legend, self.mapped.areas)
         if self.mapped.obscured.hectares.any():
             yield describe_obscured(self.mapped.areas, self.mapped.obscured)
         if self.comparison:
             yield self.comparison.text
+
+    def _next_steps(self) -> Iterator[str]:
+        if self.suggestions is not None and "suggestions" in self.written:
+            yield Message(
+                f"Fill in the class of the points in {self.written['suggestions']}, from the "
+                "first on, and leave empty any that you cannot tell. Then run again with that "
+                f"file as one more {Option('labels')}."
+            )
 
 
 def train_and_map(
@@ -124,6 +158,11 @@ def train_and_map(
     """
     from landcover.workflows.train import train
 
+    if outputs.suggest and labels.kind == "raster":
+        raise ConfigError(
+            f"Points cannot be added to a class raster, so {Option('suggest')} does not go with "
+            "it. Train on points or polygons."
+        )
     outputs.check([*scene.files, *labels.files, *model_files(like_file)], trains=True)
     training = train([scene], labels, outputs.model, config, like=like, overwrite=outputs.overwrite)
     model = training.model
@@ -137,13 +176,18 @@ def train_and_map(
         scene = model.prepare(scene, match=config.map.match, judge=False)
 
     previews = Previews(scene)
-    sinks = [previews, comparison] if comparison else [previews]
+    candidates = None
+    if outputs.suggest or labels.answers:
+        candidates = CandidateSink(scene.grid, model, config.seed)
+    sinks = [sink for sink in (previews, comparison, candidates) if sink]
     mapped = _write_map(previews.watched_scene, model, outputs, config, sinks)
     notes = list(dict.fromkeys([*training.notes, *mapped.notes]))
     warnings = _warnings_with_training(mapped, training)
     result = Classification(
         mapped, training, comparison, notes=notes, warnings=warnings, written=outputs.named()
     )
+    if candidates:
+        result = _with_round(result, candidates, model, outputs, config)
     if outputs.qgis:  # before the report, which shows the project's notes too
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
@@ -158,7 +202,8 @@ def apply_model(
     outputs.check([*scene.files, *model_files(model)], trains=False)
     if isinstance(model, Path):
         model = load_model(model)
-    mapped = _write_map(scene, model, outputs, config)
+    candidates = CandidateSink(scene.grid, model, config.seed) if outputs.suggest else None
+    mapped = _write_map(scene, model, outputs, config, [candidates] if candidates else [])
     result = Classification(
         mapped,
         training=None,
@@ -166,6 +211,8 @@ def apply_model(
         warnings=list(mapped.warnings),
         written=outputs.named(),
     )
+    if candidates:
+        result = _with_round(result, candidates, model, outputs, config)
     if outputs.qgis:
         with mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
@@ -187,6 +234,27 @@ def _write_map(
     )
     remove_own_report(outputs.map)
     return mapped
+
+
+def _with_round(
+    result: Classification,
+    candidates: CandidateSink,
+    model: Model,
+    outputs: Outputs,
+    config: Config,
+) -> Classification:
+    """Add the estimate that the answers so far allow, and the points to label next."""
+    from landcover.workflows.suggest import estimate_from_answers, suggest_points
+
+    with result.mapped.timings.stage("suggest"):
+        sample = candidates.sample()
+        if result.training and result.training.labels.answers:
+            estimate, notes = estimate_from_answers(sample, result.training.labels)
+            result = replace(result, map_accuracy=estimate, notes=result.notes + notes)
+        if outputs.suggest:
+            points, warnings = suggest_points(sample, model, outputs.suggestions, config)
+            result = replace(result, suggestions=points, warnings=result.warnings + warnings)
+    return result
 
 
 def _warnings_with_training(mapped: Mapped, training: Training) -> list[str]:
@@ -217,6 +285,7 @@ def _write_report(
             result.notes,
             result.warnings,
             result.comparison.text if result.comparison else None,
+            result.map_accuracy,
         )
         result.written["report"] = write_report(outputs.map, page)
 

@@ -23,7 +23,7 @@ from landcover.mapping.halo import Reach, halo
 from landcover.mapping.stitching import Stitcher, TileObjects
 from landcover.model import Calibration
 from landcover.training.calibration import calibrate_scene
-from landcover.training.labelling import Votes, group_places
+from landcover.training.labelling import Votes, group_labels
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -211,7 +211,7 @@ class _Labeller:
         self._placed = labels.on(scene.grid)
         if not len(self._placed.boxes):
             raise InputError(f"No label falls on {scene.name}. {self._placed.describe_extents()}")
-        self._clusters = group_places(labels, [self._placed]).clusters
+        self._clusters = group_labels(labels, [self._placed]).clusters
 
     def columns(self, tile: TileObjects) -> dict[str, np.ndarray]:
         """Return `class` and `group` for the tile's objects. An object with a tie has neither."""

@@ -26,8 +26,9 @@ from landcover.training import train as method
 _DOUBTS_SHOWN = 3
 _SCOPE = "It describes the whole map only if the labels lie at random or cover it."
 _HAND_PICKED_SCOPE = (
-    "Hand-picked places show pure interiors, so the whole map is less accurate than this."
+    "Hand-picked places are no random sample, so the whole map's accuracy can be far from this."
 )
+_WITHOUT_SUGGESTED = "The score leaves out the suggested points, which are mostly hard ones."
 _SCORE_KEYS = ("kappa", "kappa_interval", "overall_accuracy", "kappa_all_features")
 
 
@@ -40,6 +41,8 @@ class Training(method.Trained, Result):
         """How the folds were formed, or why there is no score."""
         if not self.config.score.enabled:
             return "There is no held-out score, since score.enabled is false."
+        if self.score is None and self.labels.answers:
+            return f"There is no held-out score. {_WITHOUT_SUGGESTED}"
         if self.score is None:
             return (
                 "There is no held-out score: there are too few labelled places to hold any out. "
@@ -51,6 +54,8 @@ class Training(method.Trained, Result):
             f"in {self.score.folds} folds"
         )
         scope = _HAND_PICKED_SCOPE if self.model.hand_picked else _SCOPE
+        if self.labels.answers:
+            scope += f" {_WITHOUT_SUGGESTED}"
         how = "repeats the training"
         if self.score.on_all_features is None:
             how = (
@@ -106,15 +111,22 @@ class Training(method.Trained, Result):
             "timings": self.timings,
         }
 
-    def _summary(self, areas: ClassAreas | None = None) -> Iterator[str | Table]:
-        """Yield the summary, with the `areas` of the model's map if one was made."""
+    def _summary(
+        self, areas: ClassAreas | None = None, has_estimate: bool = False
+    ) -> Iterator[str | Table]:
+        """Yield the summary, with the `areas` of the model's map if one was made.
+
+        `has_estimate` is whether that map's accuracy is estimated from suggested points.
+        """
         score = self.score
-        if self.model.hand_picked:
+        if self.model.hand_picked and not has_estimate:
             yield NOT_MEASURED
         yield self._class_table(areas)
         yield self.describe_score() if score else self.score_method
         if score and not self.model.hand_picked:
             yield _SCOPE
+        if score and self.labels.answers:
+            yield _WITHOUT_SUGGESTED
         if score and len(self.scene_kappas) > 1:
             kappas = [
                 (name, "-" if kappa is None else f"{kappa:.3f}")
@@ -201,7 +213,7 @@ def _sample_warnings(labels: Labels) -> Iterator[str]:
         if has_design(layer.source.fields):
             yield (
                 f"{layer.source.name} is a validation sample. Since the model was trained on it, "
-                "draw a new sample to assess this model's maps."
+                "it can no longer measure the map. Draw a new sample to assess this model's maps."
             )
 
 

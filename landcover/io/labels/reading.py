@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeGuard
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pandas import Index
 
+    from landcover.io.labels.answers import Answer
     from landcover.io.labels.class_field import ClassField
     from landcover.io.labels.sources import VectorSource
 
@@ -74,10 +75,33 @@ class Labels:
     skipped: dict[str, int]  # features, by reason: "no class" or "no geometry"
     files: tuple[Path, ...]
     # A row for each single polygon, line or point: `feature`, `class_index` and `geometry`, and
-    # the `position` of its feature among those of all `layers`.
+    # the `position` of its feature among those of all `layers`. `suggested` marks suggested points.
     places: GeoDataFrame | None
     on: Callable[[Grid], PlacedLabels]
     layers: tuple[LabelLayer, ...] = ()
+    field_values: tuple[str | int, ...] = ()  # what `field` holds for each class of the legend
+    answers: tuple[Answer, ...] = ()  # one for each suggested point, also if it has no class
+
+    @property
+    def unanswered(self) -> tuple[tuple[float, float], ...]:
+        """The x and y of the suggested points that have no class, in the CRS of their scene."""
+        suggestions = [answer.suggestion for answer in self.answers if answer.class_index < 0]
+        return tuple((suggestion.x, suggestion.y) for suggestion in suggestions)
+
+    def is_suggested(self, places: np.ndarray) -> np.ndarray:
+        """Tell for each of these rows of `self.places` whether it is a suggested point."""
+        if self.places is None or not self.answers:
+            return np.zeros(len(places), bool)
+        return self.places["suggested"].to_numpy()[places]
+
+    def take(self, rows: np.ndarray) -> Labels:
+        """Return the labels at these rows of `places`, with the whole legend."""
+        from landcover.io.labels.burning import place_shapes
+
+        if self.places is None or len(rows) == len(self.places):
+            return self
+        places = self.places.iloc[rows].reset_index(drop=True)
+        return replace(self, places=places, on=partial(place_shapes, places))
 
 
 def read_labels(
@@ -187,6 +211,7 @@ def _from_features(
     import geopandas as gpd
     import shapely
 
+    from landcover.io.labels import answers
     from landcover.io.labels.burning import place_shapes
     from landcover.io.labels.class_field import choose_field
     from landcover.io.labels.joining import join
@@ -196,7 +221,8 @@ def _from_features(
 
     all_sources = read_sources(given, settings, _given_crs(settings))
     sources = [source for source in all_sources if len(source.features)] or all_sources[:1]
-    joined = join(sources, settings.field)
+    sources, answer_sources = answers.split_sources(sources)
+    joined = join([answers.without_own_fields(source) for source in sources], settings.field)
     features = joined.features
     parts = split_features(features.geometry.to_numpy())
     if not len(parts.shapes):
@@ -213,9 +239,21 @@ def _from_features(
         points=bool(is_point.all()),
         max_classes=max_classes,
     )
-    built = build_legend(_classes_of(field), entries, title)
+    classes = _classes_of(field)
+    matched = answers.match_answers(answer_sources, field, classes, entries, title)
+    classes += matched.new_classes
+    built = build_legend(classes, entries, title)
     # A feature with no class has the index -1, which picks the -1 at the end.
-    feature_classes = np.append(built.indices, -1)[field.column.indices]
+    in_legend = np.append(built.indices, -1)
+    feature_classes = in_legend[np.append(field.column.indices, matched.classes)]
+    if answer_sources:
+        features = answers.append_answers(features, answer_sources)
+        parts = split_features(features.geometry.to_numpy())
+        is_point = shapely.get_dimensions(parts.shapes) == 0
+    source_fields = joined.source_fields or [find_name(field.name, s.fields) for s in sources]
+    sources += answer_sources
+    records = [record for source in sources for record in answers.records_of(source)]
+    is_suggested = np.array([record is not None for record in records])
 
     has_class = feature_classes >= 0
     has_shape = np.isin(np.arange(len(features)), parts.features)
@@ -230,6 +268,7 @@ def _from_features(
             "feature": features.index[owners].to_numpy(),
             "position": owners,
             "class_index": feature_classes[owners],
+            "suggested": is_suggested[owners],
         },
         geometry=parts.shapes[is_labelled],
         crs=features.crs,
@@ -242,7 +281,7 @@ def _from_features(
             "longitude and latitude, whichever fits. Set labels.crs if it is another."
         )
     skipped = {
-        "no class": features.index[has_shape & ~has_class],
+        "no class": features.index[has_shape & ~has_class & ~is_suggested],
         "no geometry": features.index[~has_shape],
     }
     repaired = features.index[parts.repaired & has_shape & has_class]
@@ -258,7 +297,9 @@ def _from_features(
         files=tuple(files),
         places=places,
         on=partial(place_shapes, places),
-        layers=_layers(sources, joined.source_fields, field.name, feature_classes),
+        layers=_layers(sources, [*source_fields, *matched.fields], feature_classes),
+        field_values=tuple(_field_value(classes[i], field) for i in np.argsort(built.indices)),
+        answers=answers.list_answers(records, features, feature_classes, classes, built),
     )
 
 
@@ -268,6 +309,13 @@ def _classes_of(field: ClassField) -> list[FoundClass]:
     names = field.names or unknown
     colours = field.colours or unknown
     return list(map(FoundClass, codes, names, colours))
+
+
+def _field_value(land_class: FoundClass, field: ClassField) -> str | int:
+    """Return what the class field holds for a class."""
+    if field.column.integer and land_class.code is not None:
+        return land_class.code
+    return land_class.name or str(land_class.code)
 
 
 def _field_notes(field: ClassField, was_named: bool) -> list[str]:
@@ -281,14 +329,10 @@ def _field_notes(field: ClassField, was_named: bool) -> list[str]:
 
 
 def _layers(
-    sources: Sequence[VectorSource],
-    source_fields: list[str | None] | None,
-    joined_field: str,
-    feature_classes: np.ndarray,
+    sources: Sequence[VectorSource], fields: Sequence[str | None], feature_classes: np.ndarray
 ) -> tuple[LabelLayer, ...]:
     """Give each source its class field, and its part of the joined features' classes."""
     ends = np.cumsum([len(source.features) for source in sources])
-    fields = source_fields or [find_name(joined_field, source.fields) for source in sources]
     return tuple(map(LabelLayer, sources, fields, np.split(feature_classes, ends[:-1])))
 
 

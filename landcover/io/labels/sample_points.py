@@ -71,7 +71,7 @@ def write_points(
 
 def labelling_style(names: Sequence[str]) -> list[Element]:
     """Return the QGIS style of points to label, whose form offers the classes `names`."""
-    return sample_style(CLASS_FIELD, names, hidden=DESIGN_FIELDS)
+    return sample_style(CLASS_FIELD, {name: name for name in names}, hidden=DESIGN_FIELDS)
 
 
 def points_layer(path: Path) -> str:

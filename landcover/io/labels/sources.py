@@ -15,6 +15,8 @@ from landcover.core.names import name_key
 from landcover.errors import InputError
 from landcover.io import vectors
 from landcover.io.geopackage import is_untouched
+from landcover.io.labels.sample_points import points_layer
+from landcover.io.labels.suggestion_file import suggestion_layers
 from landcover.io.layer_paths import split_layer
 from landcover.io.polygons import states_crs
 from landcover.io.tables.workbooks import WORKBOOK_SUFFIXES
@@ -62,13 +64,20 @@ def read_sources(
             file, layer = split_layer(path)
             # Among several files, --layer is meant for those that can have several layers.
             is_one_of_several = len(given) > 1 or path != item
-            if not (is_one_of_several and file.suffix.lower() in _ONE_LAYER_SUFFIXES):
+            if not (settings.layer and is_one_of_several and _has_one_layer(file)):
                 layer = layer or settings.layer
             if (file.resolve(), layer) not in seen:
                 seen.add((file.resolve(), layer))
                 features = _with_known_crs(_read_file(file, layer, settings.field, crs), crs)
                 sources.append(VectorSource(file, str(path), layer, features))
     return sources
+
+
+def _has_one_layer(file: Path) -> bool:
+    """Tell whether a file is of a kind that has no layer to choose, as suggested points are."""
+    if file.suffix.lower() in _ONE_LAYER_SUFFIXES:
+        return True
+    return suggestion_layers(file) == [points_layer(file)]
 
 
 def label_files(path: Path) -> list[Path]:

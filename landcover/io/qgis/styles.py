@@ -230,10 +230,13 @@ def class_form(field: str) -> Element:
     return form
 
 
-def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> list[Element]:
+def sample_style(
+    field: str, values: Mapping[str, str | int], hidden: Sequence[str]
+) -> list[Element]:
     """Return the style for sample points: a ring that leaves its pixel in sight.
 
-    In the form, `field` is a list of the class `names`. The `hidden` fields are not shown.
+    In the form, `field` is a list of the classes. `values` has what the field holds for each, by
+    its name. The `hidden` fields are not shown.
     """
     ring = Element("renderer-v2", type="singleSymbol")
     _symbol(
@@ -248,7 +251,7 @@ def sample_style(field: str, names: Sequence[str], hidden: Sequence[str]) -> lis
     form = Element("fieldConfiguration")
     choices = add(_widget(form, field, "ValueMap"), "Option", name="map", type="List")
     # The first choice is QGIS's own mark for an empty value, so that a label can be taken back.
-    for name, value in [("(not labelled)", _QGIS_NULL), *zip(names, names, strict=True)]:
+    for name, value in [("(not labelled)", _QGIS_NULL), *values.items()]:
         add(add(choices, "Option", type="Map"), "Option", name=name, value=value, type="QString")
     for name in hidden:
         add(add(form, "field", name=name), "editWidget", type="Hidden")

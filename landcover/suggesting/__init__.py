@@ -1,0 +1,1 @@
+"""Where to label next, and what the answers say of the map's accuracy."""
