@@ -50,10 +50,12 @@ def solve_overlaps(
     fixed: Collection[str],
     reference_spread: np.ndarray,
     anchored: Collection[str] = (),
+    whole_reference: np.ndarray | None = None,
 ) -> dict[str, SolvedMatch | PoorMatch]:
     """Return the match of each image that overlaps a fixed or a matched one, by its key.
 
-    `reference_spread` is the `robust_spread` of the fixed images. An `anchored` image that can be
+    `reference_spread` is the `robust_spread` of the fixed images, and `whole_reference` some of
+    their pixels, as in `match_pairs`. An `anchored` image that can be
     matched to the fixed ones keeps that match, even on a loop. The result does not depend on the
     order of `overlaps`.
     """
@@ -61,7 +63,7 @@ def solve_overlaps(
     for overlap in sorted(overlaps, key=lambda overlap: sorted((overlap.first, overlap.second))):
         sides[overlap.first].append(_Side(overlap.second, overlap.in_first, overlap.in_second))
         sides[overlap.second].append(_Side(overlap.first, overlap.in_second, overlap.in_first))
-    network = _Network(sides, set(fixed), reference_spread)
+    network = _Network(sides, set(fixed), reference_spread, whole_reference)
     network.spread()
     network.close_loops(anchored)
     return {**network.poor, **network.solved}
@@ -69,11 +71,16 @@ def solve_overlaps(
 
 class _Network:
     def __init__(
-        self, sides: Mapping[str, list[_Side]], fixed: set[str], reference_spread: np.ndarray
+        self,
+        sides: Mapping[str, list[_Side]],
+        fixed: set[str],
+        reference_spread: np.ndarray,
+        whole_reference: np.ndarray | None,
     ) -> None:
         self._sides = sides
         self._fixed = fixed
         self._reference_spread = reference_spread
+        self._whole_reference = whole_reference
         self.solved: dict[str, SolvedMatch] = {}  # in the order in which they were reached
         self.poor: dict[str, PoorMatch] = {}
         # For each image, the weights of the pixels of each overlap in which it is unchanged.
@@ -156,7 +163,11 @@ class _Network:
         order = np.arange(len(values))
         if len(sides) > 1:
             order = np.random.default_rng(0).permutation(order)
-        match = match_pairs(reference[order], values[order], self._reference_spread)
+        # Further from the fixed images, the land may truly have other covers than theirs.
+        whole = None
+        if all(side.neighbour in self._fixed for side in sides):
+            whole = self._whole_reference
+        match = match_pairs(reference[order], values[order], self._reference_spread, whole)
         if not isinstance(match, Match):
             return match
         weights = np.split(match.weights[np.argsort(order)], np.cumsum(sizes)[:-1])

@@ -108,7 +108,7 @@ def match_region(
             for part in comparisons
         ]
         overlaps, anchored = _overlaps_of_images(comparisons, image_of, sampled)
-        solved = solve_overlaps(overlaps, fixed_images, spread, anchored)
+        solved = solve_overlaps(overlaps, fixed_images, spread, anchored, reference[:, indexes])
         for name, image in image_of.items():
             is_linked = image in fixed_images or image in solved
             so_far = solution.get(name, SceneMatch(image, is_linked, {}))
