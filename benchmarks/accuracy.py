@@ -12,6 +12,7 @@ import itertools
 import json
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -45,6 +46,7 @@ VARIANTS = {
     "published": {"file": "published.toml"},
 }
 PEER_MODES = ("smoothed", "context")
+BINS = 10  # of equal width, in which probabilities are compared with the share that is right
 Job = tuple[str, str, int, Callable[[], dict]]  # variant, case, seed and the run
 
 
@@ -77,12 +79,55 @@ def run_ours(case: Case, seed: int, settings: dict, path: Path) -> dict:
     right = (read(path) == read(case.reference))[scored][
         np.argsort(read(sure)[scored], kind="stable")
     ]
-    return score(path, case.reference, case.labels) | {
-        "features": len(training.model.feature_names),
-        "reported": record["kappa"],
-        "interval": record["kappa_interval"],
-        "deciles": [part.mean() for part in np.array_split(right, 10)],
+    calibration = {} if settings else measure_calibration(case, training.model, scored)
+    return (
+        score(path, case.reference, case.labels)
+        | calibration
+        | {
+            "features": len(training.model.feature_names),
+            "reported": record["kappa"],
+            "interval": record["kappa_interval"],
+            "deciles": [part.mean() for part in np.array_split(right, 10)],
+        }
+    )
+
+
+def measure_calibration(case: Case, model: lc.Model, scored: np.ndarray) -> dict:
+    """Compare the probability of each pixel's class with how often that class is right."""
+    calibrated = lc.classify(case.stack, model, probabilities=True, confidence=True)
+    uncalibrated = replace(model, temperature_scaling=None)
+    layers = {
+        "uncalibrated": lc.classify(case.stack, uncalibrated, probabilities=True).max("band"),
+        "probability": calibrated.max("band"),
+        "confidence": calibrated["confidence"],
     }
+    scored = scored & calibrated["confidence"].notnull().to_numpy()
+    right = (calibrated["class"].to_numpy() == read(case.reference))[scored]
+    figures: dict = {"calibrated": model.temperature_scaling is not None}
+    for name, layer in layers.items():
+        stated = layer.to_numpy()[scored]
+        bins = np.minimum(stated * BINS, BINS - 1).astype(int)
+        figures[f"{name} error"] = np.abs(np.bincount(bins, stated - right)).sum() / len(right)
+        figures[f"{name} pixels"] = np.bincount(bins, minlength=BINS).tolist()
+        figures[f"{name} right"] = np.bincount(bins, right, BINS).tolist()
+    return figures
+
+
+def print_calibration(runs: dict) -> None:
+    """Print the expected calibration errors, and the reliability of the probabilities."""
+    layers = ["uncalibrated", "probability", "confidence"]
+    error_rows = []
+    reliability_rows = []
+    for name in CASES:
+        ours = runs["default", name]
+        errors = [f"{ours[f'{layer} error'].mean():.3f}" for layer in layers]
+        error_rows.append([name, f"{ours['calibrated'].sum()} of {len(ours)}", *errors])
+        pixels = np.sum(ours["probability pixels"].tolist(), axis=0)
+        right = np.sum(ours["probability right"].tolist(), axis=0)
+        shares = [f"{share:.2f}" for share in right / np.maximum(pixels, 1)]
+        reliability_rows.append([name, *np.where(pixels >= pixels.sum() / 200, shares, "")])
+    table(["case", "calibrated", *layers], error_rows)
+    table(["probability from", *(f"{step / BINS:g}" for step in range(BINS))], reliability_rows)
 
 
 def run_peer(case: Case, mode: str, work: Path) -> dict:
@@ -225,6 +270,7 @@ def print_tables(work: Path) -> None:
     table(["case", "reported kappa", "true kappa", "the interval holds it"], honesty)
     rows = [[name, *means(runs["default", name], "deciles", 2)] for name in VARIED]
     table(["decile", *map(str, range(1, 11))], rows)
+    print_calibration(runs)
     shares, planted = ["patches", "strips", "spill"], [" ".join(map(str, pair)) for pair in PLANTED]
     if ("planted", planted[0]) in runs:
         rows = [

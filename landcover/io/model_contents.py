@@ -180,10 +180,16 @@ def unpack_sites(contents: Contents) -> LabelSites:
         corrections.append(Correction(Grid.from_json(correction["grid"]), values, kriging))
     folds = None
     if "subsets" in stored:
-        subsets = {int(fold): list(names) for fold, names in stored["subsets"].items()}
+        subsets = {int(fold): _unpack_subset(subset) for fold, subset in stored["subsets"].items()}
         folds = Folds(**contents.get("folds", _FOLD_ARRAYS), subsets=subsets)
     trained = tuple(map(TrainedPlaces.from_json, stored["trained"]))
     return LabelSites(trained, tuple(corrections), folds)
+
+
+def _unpack_subset(stored: dict[str, float] | list[str]) -> dict[str, float]:
+    if isinstance(stored, list):  # format 2 has only the names, since its weights were equal
+        return dict.fromkeys(stored, 1.0)
+    return {name: float(weight) for name, weight in stored.items()}
 
 
 def _pack_member(member: Member, folder: str, contents: Contents) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class CrossValidation:
     ) -> None:
         y = np.unique(y, return_inverse=True)[1]
         self.n_features = x.shape[1]
+        self.n_groups = len(y) if groups is None else len(np.unique(groups))
         self._classes = int(y.max()) + 1
         fold_of = assign_folds(y, groups, n_folds, seed)
         blocks: list[np.ndarray] = []
@@ -111,10 +112,13 @@ def tune(
     costs: Sequence[float],
     gammas: Sequence[float],
     workers: int | None,
+    prefer_smooth: bool = False,
 ) -> tuple[float, float]:
     """Return the best C and gamma by a grid search.
 
     One cell's kappa is noisy, so it is first averaged with those of its neighbours on the grid.
+    With `prefer_smooth`, the cells within one standard error of the best count as equal, and the
+    lowest gamma and then the lowest C among them is taken.
     """
     costs = sorted(costs)
     gammas = sorted(gammas)
@@ -131,6 +135,15 @@ def tune(
 
     grid = np.pad(list(stream(along_costs, gammas, workers)), 1, "edge")
     grid = grid[:-2] + 2 * grid[1:-1] + grid[2:]
-    grid = grid[:, :-2] + 2 * grid[:, 1:-1] + grid[:, 2:]
-    best_gamma, best_cost = np.unravel_index(grid.argmax(), grid.shape)
+    grid = (grid[:, :-2] + 2 * grid[:, 1:-1] + grid[:, 2:]) / 16
+    enough = grid.max()
+    if prefer_smooth:
+        enough -= _standard_error(grid.max(), validation.n_groups)
+    best_gamma, best_cost = np.unravel_index((grid >= enough).argmax(), grid.shape)
     return costs[best_cost], gammas[best_gamma]
+
+
+def _standard_error(kappa: float, groups: int) -> float:
+    """Return roughly how far a kappa is uncertain, as if it were the share of right groups."""
+    share = (max(kappa, 0) * groups + 1) / (groups + 2)  # never 0 or 1, which would have no error
+    return (share * (1 - share) / groups) ** 0.5

@@ -26,7 +26,7 @@ class Folds(NamedTuple):
     marks: np.ndarray  # (samples, 3): the x and y of each sample's centre, and its first feature
     numbers: np.ndarray  # the fold that held each sample out, or -1
     guesses: np.ndarray  # the class that was predicted for it in that fold, or -1
-    subsets: dict[int, list[str]]  # the features that each fold chose
+    subsets: dict[int, dict[str, float]]  # the features that each fold chose, with their weights
 
 
 class LabelSites(NamedTuple):

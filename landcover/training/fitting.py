@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover.config import Config
-from landcover.core.progress import Timings
+from landcover.core.progress import Timings, track
 from landcover.core.summary import Detail
 from landcover.learning.alo import Search, search
 from landcover.learning.balancing import Balanced, balance
@@ -23,6 +23,7 @@ from landcover.learning.classifier import (
     decorrelation,
     within_classes,
 )
+from landcover.learning.consensus import consensus, split_iterations
 from landcover.learning.folds import loosen_lone_groups, subsample
 from landcover.learning.svm import Svm
 from landcover.learning.thinning import thin
@@ -36,6 +37,8 @@ _MEANS_SHRINKAGE = 0.03
 _MAX_MEANS_ROWS = 2000
 _MAX_MIXTURES = 1200  # many of them become support vectors
 _TREES_PER_OBJECT = 8
+_FULL_TABLE = 700  # rows; the trees of a smaller table have smaller leaves
+_MAX_REPEATS = 4
 
 _ROBERTS_BASE = 1.2207440846  # the root of x⁴ = x + 1, for a sequence in three dimensions
 
@@ -44,6 +47,7 @@ class Fit(NamedTuple):
     """A fitted classifier, and what the report says of its fitting."""
 
     classifier: Classifier  # it reads the whole table
+    weights: np.ndarray  # of each column in the first member, from 0 to 1
     search: Search | None
     cost: float
     gamma: float  # multiplied by the number of features
@@ -95,12 +99,13 @@ class Learner:
                 return self.fit_on(self.recipe.allowed, x, y, groups, n_folds)
         rows = _Rows.of(x, y, groups)
         with timings.stage("search"):
-            validation = self._inner_folds(rows, settings.folds)
-            result = self._search(rows, validation, int(settings.iterations), "Searching features")
+            lengths = self._search_lengths(int(settings.iterations), repeats=_repeats(len(y)))
+            result, weights = self._search(rows, lengths, "Searching features")
         with timings.stage("fit"):
-            chosen = np.flatnonzero(result.support)
+            validation = self._inner_folds(rows, settings.folds, self.config.seed)
+            chosen = np.flatnonzero(weights)
             importance = validation.importance(chosen, settings.cost, settings.gamma)
-            fit = self._fit(rows, result.support, n_folds, self._other_members(rows))
+            fit = self._fit(rows, weights, n_folds, self._other_members(rows))
         return fit._replace(search=result, importance=importance)
 
     def fit_fold(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray | None) -> tuple[Fit, Fit]:
@@ -112,26 +117,28 @@ class Learner:
         rows = _Rows.of(x, y, groups)
         others = self._other_members(rows)
         on_all = self._fit(rows, np.ones(x.shape[1], bool), settings.folds, others)
-        chosen = self.recipe.allowed
+        weights = self.recipe.allowed
         if settings.enabled:
             iterations = min(int(settings.iterations), int(self.config.score.iterations))
-            validation = self._inner_folds(rows, settings.folds)
-            chosen = self._search(rows, validation, iterations, stage=None).support
-        if chosen.all():
+            _, weights = self._search(rows, self._search_lengths(iterations), stage=None)
+        if (weights == 1).all():
             return on_all, on_all
-        return self._fit(rows, chosen, settings.folds, others), on_all
+        return self._fit(rows, weights, settings.folds, others), on_all
 
     def fit_on(
         self,
-        chosen: np.ndarray,
+        weights: np.ndarray,
         x: np.ndarray,
         y: np.ndarray,
         groups: np.ndarray | None,
         n_folds: int,
     ) -> Fit:
-        """Fit on the columns in the mask `chosen` with no search, tuning on `n_folds` folds."""
+        """Fit with no search, tuning on `n_folds` folds.
+
+        `weights` has one for each column, and 0 leaves it out. A mask gives equal weights.
+        """
         rows = _Rows.of(x, y, groups)
-        return self._fit(rows, chosen, n_folds, self._other_members(rows))
+        return self._fit(rows, weights, n_folds, self._other_members(rows))
 
     def notes(self, rows: int) -> list[str]:
         """Return a note for each step that uses only a part of so many rows."""
@@ -145,9 +152,29 @@ class Learner:
             if rows > limit
         ]
 
+    def _search_lengths(self, iterations: int, repeats: int = 1) -> list[int]:
+        """Return the iterations of each search. The published method has only one."""
+        if self.recipe.is_ensemble:
+            return split_iterations(iterations) * repeats
+        return [iterations]
+
     def _search(
-        self, rows: _Rows, validation: CrossValidation, iterations: int, stage: str | None
-    ) -> Search:
+        self, rows: _Rows, lengths: list[int], stage: str | None
+    ) -> tuple[Search, np.ndarray]:
+        """Run searches of these `lengths`. Return their result, and each feature's weight."""
+        if not self.recipe.is_ensemble:
+            [iterations] = lengths
+            result = self._one_search(rows, iterations, self.config.seed, stage)
+            return result, result.support
+        # Each search has its own seed, and so its own folds, synthetic rows and ants.
+        seeds = np.random.SeedSequence(self.config.seed).generate_state(len(lengths)).tolist()
+        searches = [
+            self._one_search(rows, iterations, seed, stage=None)
+            for iterations, seed in track(zip(lengths, seeds, strict=True), stage, len(lengths))
+        ]
+        return consensus(searches, self.config.search.max_features)
+
+    def _one_search(self, rows: _Rows, iterations: int, seed: int, stage: str | None) -> Search:
         allowed = self.recipe.allowed
         if self.recipe.shortlist:
             # The share of a feature's variance that lies within the classes; 1 for a constant.
@@ -156,37 +183,39 @@ class Learner:
             ranks = np.where(allowed, noise, np.inf).argsort(kind="stable").argsort()
             allowed = allowed & (ranks < self.recipe.shortlist)
         return search(
-            validation,
+            self._inner_folds(rows, self.config.search.folds, seed),
             self.config.search.model_copy(update={"iterations": iterations}),
-            self.config.seed,
+            seed,
             self.config.workers,
             stage,
             allowed=allowed,
             kept=np.isin(np.arange(len(allowed)), self.recipe.always_chosen),
         )
 
-    def _fit(self, rows: _Rows, chosen: np.ndarray, n_folds: int, others: Sequence[Member]) -> Fit:
-        """Tune and fit the first member on the `chosen` features, and join it to the `others`."""
+    def _fit(self, rows: _Rows, weights: np.ndarray, n_folds: int, others: Sequence[Member]) -> Fit:
+        """Tune and fit the first member on the features with `weights`, and add the `others`."""
         settings = self.config.svm
-        columns = np.flatnonzero(chosen)
-        projection, rows = self._project(rows, columns, _SHRINKAGE)
+        columns = np.flatnonzero(weights)
+        weights = weights.astype(float)
+        projection, rows = self._project(rows, columns, _SHRINKAGE, weights[columns])
         cost, gamma = tune(
-            self._inner_folds(rows, n_folds),
-            np.arange(len(columns)),
+            self._inner_folds(rows, n_folds, self.config.seed),
+            np.arange(rows.x.shape[1]),
             settings.cost,
             settings.gamma,
             self.config.workers,
+            prefer_smooth=self.recipe.is_ensemble,
         )
 
         rows = rows.at_most(settings.max_rows, self.config.seed)
-        x, y, warnings = self._balance(rows.x, rows.y)
+        x, y, warnings = self._balance(rows.x, rows.y, self.config.seed)
         before = np.bincount(rows.y, minlength=len(self.names))
         after = np.bincount(y, minlength=len(self.names))
         mixture_count = min(round(self.recipe.mixtures * len(y)), _MAX_MIXTURES)
         x, y = self._add_mixtures(x, y, rows, mixture_count, after / np.maximum(before, 1))
 
-        weight = 1 - sum(member.share for member in others)
-        first = Member(columns, projection, self._fit_machine(x, y, cost, gamma), weight)
+        share = 1 - sum(member.share for member in others)
+        first = Member(columns, projection, self._fit_machine(x, y, cost, gamma), share)
         boosts = (after.max() / np.maximum(after, 1)) ** self.recipe.rare_boost
         classifier = Classifier(
             members=(first, *others),
@@ -194,11 +223,11 @@ class Learner:
             spectral=1 if others else None,
         )
         importance = np.full(len(columns), np.nan)
-        return Fit(classifier, None, cost, gamma, before, after, importance, warnings)
+        return Fit(classifier, weights, None, cost, gamma, before, after, importance, warnings)
 
     def _other_members(self, rows: _Rows) -> list[Member]:
         """Fit the members that do not depend on the search, and so steady a lucky subset."""
-        if not self.recipe.means_weight:
+        if not self.recipe.is_ensemble:
             return []
         members = [self._svm_on_means(rows)]
         if self.recipe.trees_weight:
@@ -208,7 +237,7 @@ class Learner:
     def _svm_on_means(self, rows: _Rows) -> Member:
         settings = self.recipe.ensemble
         columns = np.array(self.recipe.means_columns)
-        projection, rows = self._project(rows, columns, _MEANS_SHRINKAGE)
+        projection, rows = self._project(rows, columns, _MEANS_SHRINKAGE, np.ones(len(columns)))
         rows = rows.at_most(_MAX_MEANS_ROWS, self.config.seed)
         counts = np.maximum(np.bincount(rows.y), 1)
         weights = np.minimum(counts.max() / counts, settings.max_weight)[rows.y]
@@ -240,7 +269,8 @@ class Learner:
         for columns, x, y in sets:
             centre, spread = rows.scaling.take(columns)
             unscaled = x[:, columns] * spread + centre
-            trees = Trees.fit(unscaled, y, class_weights, _TREES_PER_OBJECT // len(sets), seed)
+            group_size = _TREES_PER_OBJECT // len(sets) * _repeats(len(y))
+            trees = Trees.fit(unscaled, y, class_weights, group_size, seed)
             members.append(Member(columns, None, trees, self.recipe.trees_weight / len(sets)))
         return members
 
@@ -256,13 +286,19 @@ class Learner:
         return np.vstack([x, mixed_x]), np.concatenate([y, mixed_y])
 
     def _project(
-        self, rows: _Rows, columns: np.ndarray, shrinkage: float
+        self, rows: _Rows, columns: np.ndarray, shrinkage: float, weights: np.ndarray
     ) -> tuple[Projection, _Rows]:
-        """Return the projection from features to an SVM's inputs, and the rows as such inputs."""
+        """Return the projection from features to an SVM's inputs, and the rows as such inputs.
+
+        Each of the `columns` is first multiplied by its weight.
+        """
         if self.recipe.decorrelate:
-            matrix = decorrelation(rows.x[:, columns], rows.y, shrinkage)
+            # The shrinkage is relative to the mean variance, which small weights must not lower.
+            shrinkage /= np.mean(weights**2)
+            matrix = decorrelation(rows.x[:, columns] * weights, rows.y, shrinkage)
         else:
-            matrix = np.eye(len(columns))
+            matrix = np.eye(len(columns)) / np.sqrt(np.mean(weights**2))
+        matrix = weights[:, None] * matrix
         inputs = Projection(Scaling.none(len(columns)), matrix)(rows.x, columns)
         projection = Projection(rows.scaling.take(columns), matrix.astype(np.float32))
         return projection, rows._replace(x=inputs)
@@ -274,19 +310,27 @@ class Learner:
 
         return Estimator(clone(self.recipe.estimator).fit(x, y))
 
-    def _balance(self, x: np.ndarray, y: np.ndarray) -> Balanced:
+    def _balance(self, x: np.ndarray, y: np.ndarray, seed: int) -> Balanced:
         settings = self.config.balancing.model_dump()
-        return balance(x, y, **settings, seed=self.config.seed, names=self.names)
+        return balance(x, y, **settings, seed=seed, names=self.names)
 
-    def _inner_folds(self, rows: _Rows, n_folds: int) -> CrossValidation:
+    def _inner_folds(self, rows: _Rows, n_folds: int, seed: int) -> CrossValidation:
         """Return the folds of the search or the tuning. Only their training sides are balanced."""
 
         def balanced(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            x, y, _ = self._balance(x, y)
+            x, y, _ = self._balance(x, y, seed)
             return x, y
 
-        rows = rows.at_most(int(self.config.search.max_rows), self.config.seed)
-        return CrossValidation(rows.x, rows.y, rows.groups, n_folds, balanced, self.config.seed)
+        rows = rows.at_most(int(self.config.search.max_rows), seed)
+        return CrossValidation(rows.x, rows.y, rows.groups, n_folds, balanced, seed)
+
+
+def _repeats(rows: int) -> int:
+    """Return how many times the usual searches and trees a table of so many rows gets.
+
+    A small table leaves more to chance. It is also quick to search, and its trees are shallow.
+    """
+    return int(np.clip(_FULL_TABLE // rows, 1, _MAX_REPEATS))
 
 
 def mixtures(

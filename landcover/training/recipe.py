@@ -35,6 +35,11 @@ class Recipe:
     trees_columns: list[int] = field(default_factory=list)
     trees_weight: float = 0
 
+    @property
+    def is_ensemble(self) -> bool:
+        """Whether other members vote beside the SVM on the selected features."""
+        return self.means_weight > 0
+
     @classmethod
     def for_table(cls, columns: int) -> Recipe:
         """Return the recipe for a user's table with so many features."""

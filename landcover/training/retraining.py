@@ -53,9 +53,11 @@ class LikeModel(Plan):
 
     def fit(self, learner: Learner, samples: Samples, timings: Timings) -> Fit:
         """Fit the classifier on the earlier model's features, with no search."""
-        chosen = samples.feature_mask(self.earlier.feature_names)
+        # Models of formats 1 and 2 record no weights, since theirs were equal.
+        equal = dict.fromkeys(self.earlier.feature_names, 1.0)
+        weights = _by_column(samples, self.earlier.record.get("feature_weights", equal))
         with timings.stage("fit"):
-            return learner.fit_on(chosen, *samples.for_fitting(), learner.config.svm.folds)
+            return learner.fit_on(weights, *samples.for_fitting(), learner.config.svm.folds)
 
     def cross_validate(self, learner: Learner, data: TrainingData, legend: Legend) -> Validation:
         """Score on the earlier model's folds, and compare the two scores.
@@ -71,10 +73,10 @@ class LikeModel(Plan):
         score = None
         if is_old.any():
             numbers = np.where(is_old, folds.numbers[earlier_rows], NEW)
-            masks = {
-                fold: data.samples.feature_mask(names) for fold, names in folds.subsets.items()
+            subsets = {
+                fold: _by_column(data.samples, weights) for fold, weights in folds.subsets.items()
             }
-            score = score_local_maps(learner, data, EarlierFolds(numbers, masks))
+            score = score_local_maps(learner, data, EarlierFolds(numbers, subsets))
         if score is None:
             return super().cross_validate(learner, data, legend)
 
@@ -118,12 +120,18 @@ def settings_like(model: Model, config: Config) -> Config:
 
 def record_folds(data: TrainingData, score: Score) -> Folds:
     """Keep what a later run with `--like` needs of this run's cross-validation."""
-    features = data.samples.features
-    subsets = {
-        fold: [features[column].name for column in columns]
-        for fold, columns in score.subsets.items()
-    }
+    subsets = {fold: by_name(data.samples, weights) for fold, weights in score.subsets.items()}
     return Folds(_marks(data), score.sample_folds, score.predicted, subsets)
+
+
+def by_name(samples: Samples, weights: np.ndarray) -> dict[str, float]:
+    """Return the weights of the chosen features by their names, from one for each column."""
+    chosen = np.flatnonzero(weights)
+    return {samples.features[column].name: float(weights[column]) for column in chosen}
+
+
+def _by_column(samples: Samples, weights: dict[str, float]) -> np.ndarray:
+    return np.array([weights.get(feature.name, 0.0) for feature in samples.features])
 
 
 def _find_earlier_rows(data: TrainingData, folds: Folds) -> np.ndarray:

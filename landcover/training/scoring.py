@@ -32,7 +32,7 @@ class Score:
     groups: int
     probabilities: np.ndarray  # of each sample while it was held out; NaN if it never was
     sample_folds: np.ndarray  # the fold that held each sample out, or -1
-    subsets: dict[int, np.ndarray]  # the columns that each fold chose
+    subsets: dict[int, np.ndarray]  # each fold's weight for every column; 0 if not chosen
     unscored: list[int]  # the classes with too few groups to hold one out
 
     @property
@@ -49,7 +49,7 @@ class EarlierFolds(NamedTuple):
     """The folds of an earlier score. A fold's features may score only groups that it never saw."""
 
     numbers: np.ndarray  # each sample's earlier fold, -1 if it was never held out, or NEW
-    subsets: dict[int, np.ndarray]  # each fold's mask of the columns
+    subsets: dict[int, np.ndarray]  # each fold's weight for every column
 
 
 class Paired(NamedTuple):
@@ -102,7 +102,7 @@ def hold_out(
             fits = [learner.fit_on(earlier.subsets[number], *rows, config.search.folds)]
         else:
             fits = learner.fit_fold(*rows)
-        return fits[0].chosen, np.asarray(predict(fits, used))[:, folds == number]
+        return fits[0].weights, np.asarray(predict(fits, used))[:, folds == number]
 
     # The first layer is for the selected features, and the second for all features.
     fit_count = 1 if earlier else 2
@@ -112,8 +112,8 @@ def hold_out(
     with THREAD_POOLS.limit(limits=1):
         results = stream(score_fold, numbers, workers)
         results = track(results, "Scoring on held-out places", len(numbers))
-        for number, (chosen, held_out) in zip(numbers, results, strict=True):
-            subsets[number] = chosen
+        for number, (weights, held_out) in zip(numbers, results, strict=True):
+            subsets[number] = weights
             probabilities[:, folds == number] = held_out
 
     votes = votes.take(folds[votes.objects] >= 0)

@@ -25,7 +25,7 @@ from landcover.training.doubts import Doubt, find_doubts
 from landcover.training.fitting import Fit, Learner
 from landcover.training.plan import Plan, PreparedScenes, Validation
 from landcover.training.recipe import Recipe
-from landcover.training.retraining import LikeModel, record_folds
+from landcover.training.retraining import LikeModel, by_name, record_folds
 from landcover.training.samples import Samples, TrainingData, collect_samples
 from landcover.training.scoring import Paired, Score, finite
 from landcover.training.several_scenes import training_order
@@ -153,7 +153,7 @@ def _build_model(
         smoothing=float(data.config.map.smoothing),
         keep_detail=local_maps.keeps_detail(data, classifier),
         legend=legend,
-        record=_record(data, score),
+        record=_record(data, fitted.fit, score),
         sites=LabelSites(data.account.trained, fitted.corrections, folds),
         relation=prepared.relation,
         temperature_scaling=_calibrate_probabilities(data, score, classifier.classes),
@@ -178,11 +178,12 @@ def _calibrate_probabilities(
     return TemperatureScaling.fit(probabilities, votes.classes, weights, tuple(classes.tolist()))
 
 
-def _record(data: TrainingData, score: Score | None) -> dict[str, Any]:
+def _record(data: TrainingData, fit: Fit, score: Score | None) -> dict[str, Any]:
     """Return what a model and its maps keep of the training, as JSON values."""
     record: dict[str, Any] = {
         "version": VERSION,
         "settings": data.config.model_dump(exclude={"workers", "compare"}, exclude_none=True),
+        "feature_weights": by_name(data.samples, fit.weights),
         "kappa": None,
         "kappa_interval": None,
         "overall_accuracy": None,
