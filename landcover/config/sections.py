@@ -165,7 +165,9 @@ class SearchSettings(Section):
     ants: int = Field(default=30, ge=1, le=1000, description="Subsets proposed in each iteration.")
     antlions: int = Field(default=20, ge=1, le=1000, description="Best subsets kept.")
     iterations: Annotated[int, Field(ge=0, le=100_000)] | Literal["auto"] = Field(
-        default="auto", description="The search stops after this many. `auto` is 40 for maps."
+        default="auto",
+        description="The search stops after this many. `auto` is 40 for maps, which share them "
+        "among searches of 10.",
     )
     weight: Annotated[float, Field(gt=0, le=1)] | Literal["auto"] = Field(
         default="auto", description="W in Z = W (1 - kappa) + (1 - W) selected / total."

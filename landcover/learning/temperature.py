@@ -9,6 +9,7 @@ import numpy as np
 
 _TEMPERATURES = np.geomspace(1 / 4, 4, 57)  # in steps of 5%
 _FLOORS = (0.001, 0.003, 0.01, 0.03, 0.1)
+_PRIOR_SAMPLES = 200  # the uncalibrated probabilities count as much as so many samples
 
 
 class TemperatureScaling(NamedTuple):
@@ -35,11 +36,10 @@ class TemperatureScaling(NamedTuple):
         `probabilities` is (samples, classes), and must be predicted without these samples. `truth`
         is each sample's class, and `weights` how much it counts.
         """
-        # As in Platt's scaling, one wrong answer is assumed besides those seen. Otherwise a few
-        # samples that are all right would give certainty.
-        doubt = 1 / (len(truth) + 2)
+        # A fit to few samples follows their noise, so the probabilities keep a weight of their own.
+        trust = len(truth) / (len(truth) + _PRIOR_SAMPLES)
         is_true = truth[:, None] == np.array(classes)
-        targets = np.where(is_true, 1 - doubt, doubt / (len(classes) - 1)) * weights[:, None]
+        targets = (trust * is_true + (1 - trust) * probabilities[:, classes]) * weights[:, None]
 
         def log_likelihood(scaling: TemperatureScaling) -> float:
             return (targets * np.log(scaling(probabilities)[:, classes])).sum()

@@ -126,7 +126,8 @@ def test_a_known_temperature_is_found_again(temperature):
 def test_labels_that_are_all_right_do_not_give_certainty():
     stated = np.tile([0.8, 0.2], (50, 1))
     scaling = TemperatureScaling.fit(stated, np.zeros(50, int), np.ones(50), (0, 1))
-    assert scaling(stated)[0, 0] == pytest.approx(51 / 52, abs=0.002)  # the rule of succession
+    # The 50 right answers are pooled with 200 of which 80% are right.
+    assert scaling(stated)[0, 0] == pytest.approx((50 + 160) / 250, abs=0.005)
 
 
 def test_a_model_with_an_impossible_temperature_is_refused(point_model, tmp_path):
