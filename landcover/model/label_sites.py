@@ -35,6 +35,8 @@ class LabelSites(NamedTuple):
     trained: tuple[TrainedPlaces, ...] = ()  # the labelled pixels of each training scene
     corrections: tuple[Correction, ...] = ()
     folds: Folds | None = None  # None if the model was not scored
+    # The x and y of suggested points that got no answer, in the CRS of their scene.
+    unanswered: tuple[tuple[float, float], ...] = ()
 
 
 class MissingSites(NamedTuple):

@@ -42,7 +42,7 @@ def next_round(sample: MapSample, model: Model, config: Config) -> GeoDataFrame:
 
     choices = class_choices(model)
     guesses = [class_digest(value) for value in choices.values.values()]
-    x, y = grid.transform * (points.cols + 0.5, points.rows + 0.5)
+    x, y = np.array(grid.transform * (points.cols + 0.5, points.rows + 0.5))
     longitudes, latitudes = _in_degrees(x, y, grid)
     predictors = predictors_of(points, sample)
     profile = profile_of(sample)
@@ -76,10 +76,13 @@ def _is_free(sample: MapSample, model: Model) -> np.ndarray:
     grid = sample.grid
     rows = sample.pixels.rows + 0.5
     cols = sample.pixels.cols + 0.5
-    x, y = grid.transform * (cols, rows)
+    x, y = np.array(grid.transform * (cols, rows))
     is_free = np.ones(len(rows), bool)
     for places in model.trained:
         is_free &= ~places.hold(x, y, grid.crs)
+    for position in model.sites.unanswered:
+        col, row = ~grid.transform * position
+        is_free &= (rows - row) ** 2 + (cols - col) ** 2 > _SKIPPED_REACH**2
     return is_free
 
 

@@ -34,6 +34,8 @@ from landcover.version import VERSION
 if TYPE_CHECKING:
     from landcover.io.labels.reading import Labels
 
+_NOT_RECORDED = {"workers", "suggest", "compare"}  # settings that do not change a model
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained:
@@ -83,7 +85,7 @@ def train(
     with timings.stage("score"):
         validation = _cross_validate(plan, fitted.learner, data, labels.legend)
     with timings.stage("objects"):  # it samples the scenes' pixels
-        model = _build_model(prepared, data, fitted, validation.score, labels.legend)
+        model = _build_model(prepared, data, fitted, validation.score, labels)
 
     return _gather_results(model, plan, prepared, labels, data, fitted, validation, timings)
 
@@ -135,7 +137,7 @@ def _build_model(
     data: TrainingData,
     fitted: _Fitted,
     score: Score | None,
-    legend: Legend,
+    labels: Labels,
 ) -> Model:
     samples = data.samples
     x, y, _ = samples.for_fitting()
@@ -152,9 +154,9 @@ def _build_model(
         classifier=classifier.for_columns(columns),
         smoothing=float(data.config.map.smoothing),
         keep_detail=local_maps.keeps_detail(data, classifier),
-        legend=legend,
-        record=_record(data, fitted.fit, score),
-        sites=LabelSites(data.account.trained, fitted.corrections, folds),
+        legend=labels.legend,
+        record=_record(data, fitted.fit, score) | _record_of_labels(labels),
+        sites=LabelSites(data.account.trained, fitted.corrections, folds, labels.unanswered),
         relation=prepared.relation,
         temperature_scaling=_calibrate_probabilities(data, score, classifier.classes),
     )
@@ -164,9 +166,9 @@ def _calibrate_probabilities(
     data: TrainingData, score: Score | None, classes: np.ndarray
 ) -> TemperatureScaling | None:
     """Fit the probabilities to the held-out predictions, if those stand for the whole map."""
-    if score is None or data.design.hand_picked:
+    if score is None or data.hand_picked:
         return None
-    votes = data.samples.votes
+    votes = data.samples.scored_votes
     is_held_out = score.sample_folds[votes.objects] >= 0
     votes = votes.take(is_held_out & np.isin(votes.classes, classes))
     if len(votes.objects) < MIN_CALIBRATED:
@@ -182,13 +184,13 @@ def _record(data: TrainingData, fit: Fit, score: Score | None) -> dict[str, Any]
     """Return what a model and its maps keep of the training, as JSON values."""
     record: dict[str, Any] = {
         "version": VERSION,
-        "settings": data.config.model_dump(exclude={"workers", "compare"}, exclude_none=True),
+        "settings": data.config.model_dump(exclude=_NOT_RECORDED, exclude_none=True),
         "feature_weights": by_name(data.samples, fit.weights),
         "kappa": None,
         "kappa_interval": None,
         "overall_accuracy": None,
         "kappa_all_features": None,
-        "hand_picked": data.design.hand_picked,
+        "hand_picked": data.hand_picked,
     }
     if score:
         record["kappa"] = finite(score.confusion.kappa)
@@ -196,6 +198,16 @@ def _record(data: TrainingData, fit: Fit, score: Score | None) -> dict[str, Any]
         record["overall_accuracy"] = finite(score.confusion.overall_accuracy)
         if score.on_all_features:
             record["kappa_all_features"] = finite(score.on_all_features.kappa)
+    return record
+
+
+def _record_of_labels(labels: Labels) -> dict[str, Any]:
+    """Return what `--suggest` needs to ask for more labels like these."""
+    record: dict[str, Any] = {}
+    if labels.field:
+        record["class_field"] = {"name": labels.field, "values": list(labels.field_values)}
+    if labels.answers:
+        record["suggested_rounds"] = max(answer.suggestion.round for answer in labels.answers)
     return record
 
 
@@ -240,10 +252,10 @@ def _scene_kappas(
 ) -> dict[str, float | None]:
     """Return the held-out kappa of each scene's labels, by its name and in the given order."""
     names = [prepared.scenes[index].name for index in np.argsort(prepared.order)]
-    scene_of_vote = np.array(prepared.order)[samples.positions.scenes[samples.votes.objects]]
+    scene_of_vote = np.array(prepared.order)[samples.positions.scenes[samples.scored_votes.objects]]
     kappas: dict[str, float | None] = {}
     for index, name in enumerate(names):
         key = name if names.count(name) == 1 else f"{name} ({index + 1})"
-        votes = samples.votes.take(scene_of_vote == index)
+        votes = samples.scored_votes.take(scene_of_vote == index)
         kappas[key] = finite(score.confusion_of(votes).kappa) if score else None
     return kappas

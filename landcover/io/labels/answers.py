@@ -139,7 +139,7 @@ def match_answers(
 
 def _spellings(classes: Sequence[FoundClass], built: BuiltLegend) -> dict[str, int]:
     """Return the index in `classes` for each name and code. The labels' own go before the map's."""
-    in_map = [built.legend.classes[index] for index in built.indices]
+    in_map = [FoundClass(*built.legend.classes[index]) for index in built.indices]
     spellings = {}
     for index, land_class in [*enumerate(in_map), *enumerate(classes)]:
         for spelling in (land_class.code, land_class.name):
