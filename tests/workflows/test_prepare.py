@@ -14,8 +14,9 @@ from landcover.io.scenes.opening import open_input
 def test_the_stack_reads_as_the_scene_did(cli, data, tmp_path, source):
     result = cli.json("prepare", data / source, "-o", tmp_path)
     scene, stack = open_input(data / source), open_input(tmp_path / "stack.tif")
-    for name in "grid", "bands", "units", "sensor", "level", "date":
-        assert getattr(stack, name) == getattr(scene, name)
+    assert (stack.grid, stack.bands) == (scene.grid, scene.bands)
+    for name in "units", "sensor", "level", "date":
+        assert getattr(stack.metadata, name) == getattr(scene.metadata, name)
     before, after = scene.read(scene.grid.window), stack.read(stack.grid.window)
     assert np.array_equal(after.values, before.values)
     assert np.array_equal(after.valid, before.valid)
