@@ -245,7 +245,11 @@ def change(options):
         after = image(site, PAIRS[site][1]) if site in PAIRS else hazy(before)
         covers = covers_of(before, after, first)
         forest_code = first[covers["forest"]][0]
-        print(f"  {site:32} copied  shifted")
+        confused = np.mean(classes(after, model)[covers["bare"]] == forest_code)
+        print(
+            f"  {site}: with nothing planted, {confused:.0%} of the bare land is mapped as forest"
+        )
+        print(f"  {'':32} copied  shifted")
         for case in cases(after, covers["forest"]):
             cells = []
             for by_copying in (True, False):
