@@ -360,9 +360,8 @@ def timing(options):
     print(f"Matched, {options.side} pixels a side: {seconds:.1f} s, {memory:.0f} MB")
     for title in ("unmatched", "labelled"):
         other_seconds, other_memory = measured[title]
-        print(
-            f"  over {title}: time {seconds / other_seconds:.2f}, memory {memory / other_memory:.2f}"
-        )
+        time_ratio = seconds / other_seconds
+        print(f"  over {title}: time {time_ratio:.2f}, memory {memory / other_memory:.2f}")
 
 
 def main():

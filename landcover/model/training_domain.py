@@ -55,7 +55,12 @@ class TrainingDomain:
 
         spectrum_count = max(min(_SPECTRA_PER_SCENE, _SPECTRA_IN_ALL // len(records)), 1)
         band_count = labelled_spectra.shape[1]
-        typical = [record.sample.values[:spectrum_count, :band_count] for record in records]
+        # Matched dates of one place have nearly equal samples. Each gives other pixels, since twins
+        # would make the step between known spectra tiny, and so all else unfamiliar.
+        typical = []
+        for index, record in enumerate(records):
+            values = np.roll(record.sample.values, -index * spectrum_count, axis=0)
+            typical.append(values[:spectrum_count, :band_count])
         rare = []
         for class_index in np.unique(classes):
             spectra = labelled_spectra[classes == class_index]

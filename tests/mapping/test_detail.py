@@ -165,7 +165,7 @@ def two_dates():
 
 def corrected_places(model, first, second):
     with Call({"with_": second}, SceneOptions) as call:
-        scene = model.prepare(call.scene(first), judge=False)
+        scene = model.prepare(call.scene(first), match=False, judge=False)
         return sum(len(kriging.places) for kriging in krigings_for(scene, model, scene.grid.window))
 
 
