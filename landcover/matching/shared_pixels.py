@@ -45,6 +45,13 @@ def read_blocks(sample: PixelSample, scene: Scene) -> Iterator[tuple[np.ndarray,
             yield indexes, values
 
 
+def lies_on(sample: PixelSample, grid: Grid) -> np.ndarray:
+    """Return True for each of the sample's pixels whose centre is on `grid`."""
+    if not len(sample.places) or not _may_be_near(sample.grid, grid):
+        return np.zeros(len(sample.places), bool)
+    return grid.window.holds(*np.floor(_positions(sample, grid)))
+
+
 def is_same_image(reference: np.ndarray, values: np.ndarray, spread: np.ndarray) -> bool:
     """Tell whether the same (pixels, bands) in two scenes come from one acquisition.
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ import numpy as np
 from landcover.core.scene import Scene
 from landcover.matching.pairs import LEAST_PAIRS, PoorMatch, match_pairs
 from landcover.matching.scene_match import DateMatch, bands_by_date
-from landcover.matching.shared_pixels import equal_share, is_same_image, read_blocks
+from landcover.matching.shared_pixels import equal_share, is_same_image, lies_on, read_blocks
 from landcover.matching.statistics import robust_spread
 from landcover.model.training_scene import TrainingScene
 
 _BLOCKS_OF_A_SCENE = 64
 _BLOCKS_IN_ALL = 192  # after so many, each further training scene gets one
 # What shows that a scene is the training image, so that no more is read:
-_EQUAL_PIXELS = 16
+_EQUAL_PIXELS = 8
 _RESAMPLED_PIXELS = 512
 # In standard deviations of a band. Smaller shifts are left by resampling, and need no match.
 _NO_SHIFT = 0.03
@@ -103,13 +104,14 @@ def compare(
 ) -> Comparison:
     """Compare each date of `scene`, which has the model's bands, with that date in training.
 
-    The land outside a study area counts too. With `fit=False`, no new match is fitted.
+    The land outside a study area counts too. With `fit=False`, no new match is fitted, and that
+    land is read only to recognise a training scene that has a match.
     """
     all_dates = bands_by_date(scene.bands)
     dates = {date: bands for date, bands in all_dates.items() if date not in skipped_dates}
     imaged = {band for bands in all_dates.values() for band in bands}
     layers = [band for band in range(len(scene.bands)) if band not in imaged]
-    shared = _read_shared(scene, training_scenes, all_dates) if dates or layers else []
+    shared = _read_shared(scene, training_scenes, all_dates, fit) if dates or layers else []
     compared = {
         date: _compare_date(_all_pairs(shared, bands), date, scene, fit)
         for date, bands in dates.items()
@@ -127,27 +129,50 @@ def _all_pairs(shared: Sequence[_Shared], bands: list[int]) -> list[Pairs]:
 
 
 def _read_shared(
-    scene: Scene, training_scenes: Sequence[TrainingScene], dates: dict[int, list[int]]
+    scene: Scene, training_scenes: Sequence[TrainingScene], dates: dict[int, list[int]], fit: bool
 ) -> list[_Shared]:
     """Read the scene at the training scenes' samples. Stop early if it is one of those images."""
+    is_only = len(training_scenes) == 1
     shared = []
     blocks_read = 0
     for trained in training_scenes:
-        blocks = []
-        for block in read_blocks(trained.sample, scene):
-            blocks.append(block)
-            blocks_read += 1
-            indexes, values = map(np.concatenate, zip(*blocks, strict=True))
-            order = np.argsort(indexes)  # the sample's own order, which is random
-            pixels = _Shared(trained, indexes[order], values[order])
-            was_checked = len(indexes) - len(block[0]) >= _RESAMPLED_PIXELS
-            if not was_checked and _is_proof(pixels, dates, is_only=len(training_scenes) == 1):
+        on_grid = lies_on(trained.sample, scene.grid)
+        wanted = on_grid
+        if fit or trained.matches:
+            wanted = np.ones_like(on_grid)
+            # A crop of the training image can show what it is with no read beyond its edge.
+            if not on_grid.all():
+                probe = next(_read_more_and_more(scene, trained, on_grid), None)
+                if probe and _is_proof(probe, dates, is_only):
+                    return [probe]
+
+        pixels = None
+        is_checked = False
+        for pixels in islice(_read_more_and_more(scene, trained, wanted), _BLOCKS_OF_A_SCENE):
+            if not is_checked and _is_proof(pixels, dates, is_only):
                 return [pixels]
-            if len(blocks) == _BLOCKS_OF_A_SCENE or blocks_read >= _BLOCKS_IN_ALL:
+            is_checked = len(pixels.indexes) >= _RESAMPLED_PIXELS
+            blocks_read += 1
+            if blocks_read >= _BLOCKS_IN_ALL:
                 break
-        if blocks:
+        if pixels:
             shared.append(pixels)
     return shared
+
+
+def _read_more_and_more(
+    scene: Scene, trained: TrainingScene, is_wanted: np.ndarray
+) -> Iterator[_Shared]:
+    """Read the wanted pixels of a sample block by block, and yield all so far after each."""
+    sample = trained.sample
+    wanted = np.flatnonzero(is_wanted)
+    part = sample._replace(places=sample.places[wanted], values=sample.values[wanted])
+    blocks = []
+    for block in read_blocks(part, scene):
+        blocks.append(block)
+        indexes, values = map(np.concatenate, zip(*blocks, strict=True))
+        order = np.argsort(indexes)  # the sample's own order, which is random
+        yield _Shared(trained, wanted[indexes[order]], values[order])
 
 
 def _is_proof(pixels: _Shared, dates: dict[int, list[int]], is_only: bool) -> bool:

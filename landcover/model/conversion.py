@@ -106,8 +106,8 @@ def _check_level(scene: Scene, training_scenes: Sequence[TrainingScene]) -> None
 
 
 def _check_pixel_size(scene: Scene, training_scenes: Sequence[TrainingScene]) -> None:
-    nearest = min(training_scenes, key=lambda trained: trained.size_ratio(scene.grid))
-    if nearest.size_ratio(scene.grid) > _MAX_PIXEL_RATIO:
+    nearest = min(training_scenes, key=lambda trained: trained.size_ratio(scene.grid), default=None)
+    if nearest and nearest.size_ratio(scene.grid) > _MAX_PIXEL_RATIO:
         raise ModelError(
             f"The model was trained at a pixel size of {nearest.pixel_size:.4g} m, but that of "
             f"{scene.name} is {scene.grid.pixel_metres:.4g} m, which changes texture and shape. "

@@ -1,7 +1,7 @@
 """Converting a scene as a model would, with no model trained."""
 
 from landcover.core.pixel_sample import PixelSample
-from landcover.model.conversion import convert
+from landcover.model.conversion import check_values, select_bands
 from landcover.model.signature import Signature
 from landcover.model.training_scene import TrainingScene
 
@@ -10,4 +10,5 @@ def converted(scene, trained_on):
     """Return `scene` as a model that was trained on the other scene would read it."""
     sample = PixelSample.of(trained_on, 100_000)
     signature = Signature.of(trained_on, sample.values)
-    return convert(scene, signature, [TrainingScene.of(trained_on, sample)])
+    records = [TrainingScene.of(trained_on, sample)]
+    return check_values(select_bands(scene, signature, records), signature, records)

@@ -88,9 +88,9 @@ def test_on_the_same_land_they_are_undone_unless_matching_is_off(model, tmp_path
 
 
 def test_small_files_of_a_brightened_scene_are_refused(model, tmp_path):
-    for window in tiles_of(MIDDLE, 60):
+    for window in tiles_of(Window(120, 120, 240, 240), 40):  # each holds about 40 sampled pixels
         path = copy(tmp_path / "bright.tif", lambda values: values * 1.25, window)
-        with pytest.raises(ModelError, match=f"{UNLIKE}.*cannot be matched"):
+        with pytest.raises(ModelError, match=f"{UNLIKE}.*only .* sampled pixels"):
             model.prepare(open_input(path))
 
 

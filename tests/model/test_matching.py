@@ -84,7 +84,8 @@ def test_other_units_and_another_level_are_bridged(model, values, tmp_path):
         model.prepare(scene, match=False)
 
 
-def test_the_labelled_image_takes_one_read(model):
+@pytest.mark.parametrize("part", [Window(0, 0, 443, 489), Window(300, 300, 360, 360)])
+def test_the_labelled_image_takes_one_read_inside_the_area(model, part):
     scene = open_input(STACK)
     windows = []
 
@@ -92,8 +93,9 @@ def test_the_labelled_image_takes_one_read(model):
         windows.append(window)
         return scene.read(window)
 
-    assert not model.prepare(replace(scene, read=read)).matches
-    assert len(windows) == 1
+    assert not model.prepare(replace(scene, read=read).crop(part)).matches
+    [window] = windows
+    assert window.intersect(part) == window
 
 
 @pytest.mark.parametrize("resampling", ["nearest", "bilinear", "cubic"])

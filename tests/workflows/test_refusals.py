@@ -12,6 +12,7 @@ import pytest
 import rasterio
 from runs import POINTS, POLYGONS, STACK, UNSCORED, stack_values, write_like, write_places
 
+import landcover as lc
 from landcover.errors import ModelError
 from landcover.io.model_file import fingerprint, load_model
 
@@ -253,8 +254,9 @@ def test_a_model_refuses_other_units_pixels_and_bands(refused, tmp_path, point_r
             point_run.model,
         )
 
-    assert "far outside" in message(stack_values() / np.float32(255))
-    assert "far outside" in message(stack_values() * np.int16(40))
+    elsewhere = rasterio.Affine(28.5, 0, 730534, 0, -28.5, 228114)  # so that no match bridges them
+    assert "far outside" in message(stack_values() / np.float32(255), transform=elsewhere)
+    assert "far outside" in message(stack_values() * np.int16(40), transform=elsewhere)
     assert "pixel size" in message(
         stack_values(), transform=rasterio.Affine(10, 0, 630534, 0, -10, 228114)
     )
@@ -266,9 +268,9 @@ def test_a_model_refuses_other_units_pixels_and_bands(refused, tmp_path, point_r
 def test_a_model_refuses_another_level(cli, refused, data, tmp_path):
     site, model = data / "sites" / "para", tmp_path / "level1.model"
     cli.json("train", site, "--labels", site / "trainingPolygons.gpkg", "-o", model, *UNSCORED)
-    assert "Level 2" in refused(
-        "classify", next((data / "products").glob("LE07_L2SP_*")), "--model", model
-    )
+    stack = lc.open_scene(site).assign_attrs(LANDCOVER_LEVEL="L2")
+    with pytest.raises(lc.LandcoverError, match="Level 2"):
+        lc.classify(stack.assign_coords(x=stack.x + 100_000), model)
 
 
 def test_a_study_area_among_several_layers_is_asked_for_by_name(cli, raleigh, tmp_path):

@@ -166,10 +166,13 @@ def vrt_of(folder, address):
 @pytest.mark.parametrize(
     ("form", "nodata"), [("address", 0), ("address", None), ("vrt", None), ("batch", 0)]
 )
-def test_a_small_area_fetches_only_its_blocks(cli, server, polygon_run, tmp_path, form, nodata):
+@pytest.mark.parametrize("match", ["false", "true"])
+def test_a_small_area_fetches_only_its_blocks(
+    cli, server, polygon_run, tmp_path, form, nodata, match
+):
     values = np.tile(runs.stack_values(), (1, 4, 4))
     file = runs.write_like(
-        server.folder / f"large-{form}-{nodata}.tif", values, nodata=nodata, **TILED
+        server.folder / f"large-{form}-{nodata}-{match}.tif", values, nodata=nodata, **TILED
     )
     scene, area = f"{server.url}/{file.name}", area_file(tmp_path / "area.gpkg", 1140, 1140, 24)
     if form == "vrt":
@@ -179,6 +182,7 @@ def test_a_small_area_fetches_only_its_blocks(cli, server, polygon_run, tmp_path
         )
         scene = vrt
     options = "--area", area, "--set", "map.accept_unfamiliar=true", *ONE
+    options += "--set", f"map.match={match}"
     if form == "batch":
         cli.json("batch", scene, "--model", polygon_run.model, "-o", tmp_path, *options)
         codes = runs.read(tmp_path / file.name)
@@ -187,7 +191,9 @@ def test_a_small_area_fetches_only_its_blocks(cli, server, polygon_run, tmp_path
     assert np.array_equal(codes, runs.apply(cli, tmp_path, file, polygon_run.model, *options).codes)
     # The area and its margin lie within one of 56 blocks.
     block = 256 * 256 * 6 * values.itemsize
-    assert block <= sum(request.sent for request in server.requests) < 2 * block
+    # A match may also need the four blocks that hold the training scene's land.
+    limit = 6 if match == "true" else 2
+    assert block <= sum(request.sent for request in server.requests) < limit * block
 
 
 def test_an_untagged_border_is_still_found(server):

@@ -22,7 +22,7 @@ from landcover.io.scenes.band_labels import band_numbers, roles_in_words
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.discovery.finding import find_scenes
 from landcover.io.scenes.opening import open_input
-from landcover.model.conversion import convert
+from landcover.model.conversion import select_bands
 from landcover.model.signature import Signature
 
 V, F, C, S = Status.VALID, Status.FILL, Status.CLOUD, Status.SHADOW
@@ -426,7 +426,7 @@ def test_a_quality_band_that_was_averaged_or_scaled_is_not_used(tmp_path, values
 def test_a_model_of_unscaled_numbers_and_six_bands_still_gets_them(tmp_path, stored, labels):
     scene = open_input(write(tmp_path / "a.tif", stored, labels))
     earlier = Signature(REFLECTIVE_BANDS, None, tuple(stored[:6] * 0.9), tuple(stored[:6] * 1.1))
-    assert means(convert(scene, earlier, [])) == stored[:6]
+    assert means(select_bands(scene, earlier, [])) == stored[:6]
 
 
 def test_zips_that_are_damaged_or_hold_no_scene(tmp_path):
