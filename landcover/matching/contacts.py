@@ -7,7 +7,6 @@ neighbours, and what was read holds for as long as that scene is unchanged.
 from __future__ import annotations
 
 import hashlib
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,8 @@ from landcover.matching.shared_pixels import read_blocks
 
 _WINDOWS = 32  # that are read in an overlap, whatever its size
 _WINDOW_SIDE = 48
-_PIXELS = (1024, 4096)  # the least and the most that are taken from an overlap
+_PIXELS = 4096  # from an overlap; with a quarter of them, errors grow faster along a chain
+_CORNER = 0.25  # an overlap is a corner if it is under this share of those beside it
 _GOLDEN_STEPS = (0.7548776662, 0.5698402910)  # their multiples spread evenly over a square
 _DATES_COMPARED = 3  # with one scene, of those that cover the same part of it
 _STRETCH = 128  # pixels along an edge that are read together
@@ -74,7 +74,7 @@ def find_contacts(
     """
     ordered = sorted(footprints, key=lambda scene: (scene.name not in samples, scene.name))
     contacts = []
-    overlaps = {}
+    overlaps = []
     for first_index, second_index in touching_pairs(ordered):
         first = ordered[first_index]
         second = ordered[second_index]
@@ -88,10 +88,10 @@ def find_contacts(
             continue
         window = place_on(first.grid, second.grid)
         if window is None or not window.intersect(first.grid.window).empty:
-            overlaps[first.name, second.name] = (first, second)
+            overlaps.append((first, second))
         elif not dates_differ(first, second) and not (first.has_day and second.has_day):
             contacts += _across_edge(first, second, window)
-    for first, second in _without_repeats(list(overlaps.values())):
+    for first, second in _without_corners(_without_repeats(overlaps)):
         places = _places_in_overlap(first.grid, second.grid)
         if len(places.pixels):
             contacts.append(Contact(first.name, second.name, places, places))
@@ -139,6 +139,28 @@ def _without_repeats(
     return [pairs[index] for index in sorted(kept)]
 
 
+def _without_corners(
+    pairs: Sequence[tuple[Footprint, Footprint]],
+) -> list[tuple[Footprint, Footprint]]:
+    """Leave out two scenes that meet at a corner, if two others share far more land with both."""
+    square_metres: dict[str, dict[str, float]] = defaultdict(dict)
+    for first, second in pairs:
+        area = shared_land(first.grid, second.grid).area * first.grid.pixel_metres**2
+        square_metres[first.name][second.name] = area
+        square_metres[second.name][first.name] = area
+    kept = []
+    for first, second in pairs:
+        of_first = square_metres[first.name]
+        of_second = square_metres[second.name]
+        ways_around = sum(
+            _CORNER * min(of_first[name], of_second[name]) > of_first[second.name]
+            for name in of_first.keys() & of_second.keys()
+        )
+        if ways_around < 2:
+            kept.append((first, second))
+    return kept
+
+
 def _places_in_overlap(first: Grid, second: Grid) -> Places:
     """Choose pixels of the coarser grid: all over a small overlap, or in windows of a large one."""
     finer, coarser = sorted((first, second), key=_coarseness)
@@ -148,8 +170,7 @@ def _places_in_overlap(first: Grid, second: Grid) -> Places:
     left, top, right, bottom = land.bounds
     corner = np.array([top, left])
     size = np.array([bottom - top, right - left])
-    count = int(np.clip(5 * math.sqrt(land.area), *_PIXELS))
-    shares = np.random.default_rng(0).random((4 * count, 2))
+    shares = np.random.default_rng(0).random((2 * _PIXELS, 2))
     if land.area <= _WINDOWS * _WINDOW_SIDE**2:
         points = corner + shares * size
     else:
@@ -160,7 +181,7 @@ def _places_in_overlap(first: Grid, second: Grid) -> Places:
     pixels = np.floor(points).astype(np.int32)
     pixels = pixels[_inside(land, pixels)]
     _, first_uses = np.unique(pixels @ np.array([coarser.width, 1]), return_index=True)
-    return Places(coarser, pixels[np.sort(first_uses)[:count]])
+    return Places(coarser, pixels[np.sort(first_uses)[:_PIXELS]])
 
 
 def _coarseness(grid: Grid) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ import shapely
 from rasterio.crs import CRS
 from rasterio.warp import transform
 
-from landcover.core.grid import Grid
+from landcover.core.grid import Grid, place_on
 from landcover.core.scene import Metadata
 
 # The columns and rows of points around a grid, as shares of its width and height.
@@ -69,6 +69,10 @@ def touching_pairs(footprints: Sequence[Footprint]) -> list[tuple[int, int]]:
 
 def shared_land(grid: Grid, other: Grid) -> shapely.Geometry:
     """Return the part of `grid` that `other` covers. Its x are columns, and its y are rows."""
+    window = place_on(grid, other)
+    if window:  # the usual case, and much quicker
+        top, left, bottom, right = window.intersect(grid.window)
+        return shapely.box(left, top, right, bottom)
     x, y = _outline(other)
     if grid.crs != other.crs:
         x, y = np.asarray(transform(other.crs, grid.crs, x, y))

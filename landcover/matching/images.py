@@ -30,6 +30,8 @@ class Comparison(NamedTuple):
     def clear_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the values of the pixels of an overlap that both scenes have observed."""
         is_clear = np.isfinite(self.in_first + self.in_second).all(axis=1)
+        if is_clear.all():  # a copy of every overlap would double a large run's memory
+            return self.in_first, self.in_second
         return self.in_first[is_clear], self.in_second[is_clear]
 
 

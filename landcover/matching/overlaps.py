@@ -14,6 +14,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from landcover.matching.pairs import Match, PoorMatch, match_pairs
 from landcover.matching.spectral_match import SpectralMatch
@@ -59,13 +60,17 @@ def solve_overlaps(
     matched to the fixed ones keeps that match, even on a loop. The result does not depend on the
     order of `overlaps`.
     """
+    if not overlaps:
+        return {}
     sides: dict[str, list[_Side]] = defaultdict(list)
     for overlap in sorted(overlaps, key=lambda overlap: sorted((overlap.first, overlap.second))):
         sides[overlap.first].append(_Side(overlap.second, overlap.in_first, overlap.in_second))
         sides[overlap.second].append(_Side(overlap.first, overlap.in_second, overlap.in_first))
     network = _Network(sides, set(fixed), reference_spread, whole_reference)
-    network.spread()
-    network.close_loops(anchored)
+    # The matrices are small, so more threads would only wait for each other.
+    with threadpool_limits(1):
+        network.spread()
+        network.close_loops(anchored)
     return {**network.poor, **network.solved}
 
 

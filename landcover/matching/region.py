@@ -181,8 +181,9 @@ def _overlaps_of_images(
         for index, part in enumerate(parts):
             if image_of[part.first] != first:
                 pairs[index] = pairs[index][::-1]
-        in_first, in_second = np.concatenate(pairs, axis=1)
+        in_first, in_second = pairs[0]
         if len(parts) > 1:
+            in_first, in_second = np.concatenate(pairs, axis=1)
             order = np.random.default_rng(0).permutation(len(in_first))[:MOST_PAIRS]
             in_first = in_first[order]
             in_second = in_second[order]

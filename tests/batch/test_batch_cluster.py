@@ -11,7 +11,7 @@ from pathlib import Path
 import dask
 import numpy as np
 import pytest
-from batch_inputs import cut_up, quick_model, read, stamps
+from batch_inputs import cut, cut_up, hazy, quick_model, read, stamps
 from distributed import Client
 
 from landcover.batch import run_batch
@@ -102,6 +102,20 @@ def assert_same_maps(site, out):
         np.array_equal(read(out / name), read(site / "expected" / name)) for name in stamps(out)
     )
     assert not list(out.rglob("*.partial"))
+
+
+def test_workers_read_the_overlaps_and_map_through_the_matches(cluster, raleigh, site, tmp_path):
+    for name, cols, haze in [("a", (60, 200), 30), ("b", (160, 300), 50)]:
+        cut(raleigh / "stack.tif", tmp_path / f"in/{name}.tif", (60, 260), cols, hazy(0.8, haze))
+    arguments = (tmp_path / "in", site / "model")
+    run_batch(*arguments, tmp_path / "local", Config())
+    for state in ("done", "skipped"):
+        result = run_batch(*arguments, tmp_path / "remote", Config(), scheduler=cluster.address)
+        assert [outcome.state for outcome in result.outcomes.values() if outcome.matches] == [
+            state
+        ] * 2
+    for name in ("a.tif", "b.tif"):
+        assert np.array_equal(read(tmp_path / "local" / name), read(tmp_path / "remote" / name))
 
 
 def test_a_killed_worker_changes_nothing(cluster, site, tmp_path):

@@ -166,6 +166,11 @@ def test_a_folder_of_release_0_2_0_resumes(batch, released, tmp_path, out, monke
     assert states(batch(tmp_path / "tiles", model=released)) == {"skipped"}
 
 
+def test_turning_matching_off_keeps_the_maps_of_release_0_2_0(released, tmp_path, out):
+    config = load_config(None, {"map.match": False})
+    assert states(run_batch(tmp_path / "tiles", released, out, config)) == {"skipped"}
+
+
 def test_a_map_that_an_earlier_release_got_wrong_is_redone(batch, released, tmp_path, out):
     right = read(out / "west.tif")
     with rasterio.open(out / "west.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES") as dataset:

@@ -6,8 +6,10 @@ from pathlib import Path
 import geopandas
 import numpy as np
 import pytest
+import rasterio.shutil
 import shapely
 from batch_inputs import QUICK, cut, hazy, read, stamps
+from rasterio.vrt import WarpedVRT
 from runs import SITE, STACK
 
 from landcover.batch import run_batch
@@ -180,3 +182,29 @@ def test_dates_of_one_place_are_not_added_up(batch, strip, tmp_path):
     joined = batch(*dates, mosaic=tmp_path / "all.tif")
     assert joined.areas.pixels.sum() == 320 * 160
     assert "mixes several dates" in " ".join(joined.warnings)
+
+
+def test_a_scene_in_another_crs_passes_the_match_on(batch, strip, right, tmp_path, out):
+    with rasterio.open(strip("middle")) as scene, WarpedVRT(scene, crs="EPSG:32617") as warped:
+        rasterio.shutil.copy(warped, tmp_path / "utm.tif")
+    assert set(states(batch(tmp_path / "utm.tif", strip("east"))).values()) == {"done"}
+    assert (read(out / "east.tif") == right[60:380, 295:430]).mean() > 0.85
+
+
+def test_a_second_training_scene_keeps_its_match_and_passes_it_on(strip, tmp_path, out):
+    """The middle has the most labels, so training matches the west to it."""
+    west = strip("west", change=HAZE["middle"])
+    config = load_config(None, QUICK | {"labels.field": "id"})
+    labels = read_labels(SITE / "polygons.gpkg", config.labels)
+    scenes = [open_input(west), open_input(strip("middle", change=np.copy))]
+    model = train(scenes, labels, config).model
+    south = cut(STACK, tmp_path / "south.tif", (330, 400), (60, 180), HAZE["east"])
+    run_batch([west, south], model, out, Config())
+    assert open_map(out / "west.tif").info.provenance["matches"]
+
+    clear = cut(STACK, tmp_path / "clear.tif", (330, 400), (60, 180))
+    unmatched = load_config(None, {"map.match": False, "map.accept_unfamiliar": True})
+    for scene in (west, clear):
+        classify(open_input(scene), model, scene.with_suffix(".map"), unmatched)
+    assert np.array_equal(read(out / "west.tif"), read(tmp_path / "west.map"))
+    assert (read(out / "south.tif") == read(tmp_path / "clear.map")).mean() > 0.85
