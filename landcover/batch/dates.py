@@ -78,7 +78,7 @@ def _date_labels(jobs: Sequence[Job]) -> dict[str, str]:
         else:
             by_image[job.input.image or job.name].append(job)
     stated = [tiles[0].input.footprint.date for tiles in by_image.values()]
-    labels = {}
+    labels: dict[str, str] = {}
     for date, tiles in zip(stated, by_image.values(), strict=True):
         label = date if date and stated.count(date) == 1 else tiles[0].name
         labels |= {job.name: label for job in tiles}

@@ -94,10 +94,10 @@ def read_solution(folder: Folder, evidence: str) -> dict[str, SceneMatch] | None
 def write_solution(folder: Folder, evidence: str, solution: Mapping[str, SceneMatch]) -> None:
     """Store the matches of all inputs. The match that several tiles share is stored once."""
     indexes: dict[tuple[Any, ...], int] = {}
-    matches = []
+    matches: list[dict[str, Any]] = []
     inputs = {}
     for name, match in solution.items():
-        identity = (*match._replace(matches=()), *match.matches.items())  # type: ignore[arg-type]
+        identity = (match.image, match.is_linked, match.poor, *match.matches.items())
         if identity not in indexes:
             indexes[identity] = len(matches)
             matches.append(_match_to_json(match))
@@ -123,4 +123,4 @@ def _match_from_json(stored: dict[str, Any]) -> SceneMatch:
     for date, lists in stored["matches"].items():
         arrays = {name: np.array(numbers, np.float32) for name, numbers in lists.items()}
         matches[int(date)] = SpectralMatch(**arrays)
-    return SceneMatch(**stored | {"matches": matches, "through": tuple(stored["through"])})
+    return SceneMatch(**stored)._replace(matches=matches, through=tuple(stored["through"]))

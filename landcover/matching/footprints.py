@@ -117,7 +117,8 @@ def _box_with_margin(grid: Grid) -> shapely.Polygon:
 
 def _outline(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     cols, rows = (_OUTLINE * (grid.width, grid.height)).T
-    return grid.transform * (cols, rows)
+    x, y = np.asarray(grid.transform * (cols, rows))
+    return x, y
 
 
 def _is_on_earth(crs: CRS | None) -> bool:

@@ -198,13 +198,13 @@ def test_a_second_training_scene_keeps_its_match_and_passes_it_on(strip, tmp_pat
     labels = read_labels(SITE / "polygons.gpkg", config.labels)
     scenes = [open_input(west), open_input(strip("middle", change=np.copy))]
     model = train(scenes, labels, config).model
-    south = cut(STACK, tmp_path / "south.tif", (330, 400), (60, 180), HAZE["east"])
-    run_batch([west, south], model, out, Config())
+    outer = cut(STACK, tmp_path / "outer.tif", ROWS, (20, 170), HAZE["east"])
+    assert not run_batch([west, outer], model, out, Config()).failure()
     assert open_map(out / "west.tif").info.provenance["matches"]
 
-    clear = cut(STACK, tmp_path / "clear.tif", (330, 400), (60, 180))
+    clear = cut(STACK, tmp_path / "clear.tif", ROWS, (20, 170))
     unmatched = load_config(None, {"map.match": False, "map.accept_unfamiliar": True})
     for scene in (west, clear):
         classify(open_input(scene), model, scene.with_suffix(".map"), unmatched)
     assert np.array_equal(read(out / "west.tif"), read(tmp_path / "west.map"))
-    assert (read(out / "south.tif") == read(tmp_path / "clear.map")).mean() > 0.85
+    assert (read(out / "outer.tif") == read(tmp_path / "clear.map")).mean() > 0.85
