@@ -58,11 +58,11 @@ def _check_proj() -> None:
 
 
 @contextmanager
-def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
+def open_raster(path: Path | str, name: str | None = None, **options: str) -> Iterator[Any]:
     """Yield a rasterio dataset. A failure to open or read it becomes an InputError.
 
     `path` is a string where only GDAL understands it, such as for a part of an archive. `name` is
-    what messages call the file.
+    what messages call the file. `options` are the open options of its driver.
     """
     name = name or str(path)
     if isinstance(path, Path):
@@ -74,7 +74,7 @@ def open_raster(path: Path | str, name: str | None = None) -> Iterator[Any]:
     is_remote = False
     gdal.transfer_log.clear()
     try:
-        with gdal_env(), rasterio.open(path) as dataset:
+        with gdal_env(), rasterio.open(path, **options) as dataset:
             is_remote = draws_on_network(dataset)
             if is_remote:
                 gdal.network_was_used.set()

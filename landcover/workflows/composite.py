@@ -203,8 +203,8 @@ class _Job:
         share = pixels_by_views[1:_FEW_VIEWS].sum() / pixels_by_views[1:].sum()
         if share > _MOST_SHARE_WITH_FEW:
             yield (
-                f"{percent(share)} of the pixels had only one or two clear views, so cloud that the "
-                "masks missed may show there."
+                f"{percent(share)} of the pixels had only one or two clear views, so cloud that "
+                "the masks missed may show there."
             )
         for period in self._periods:
             if not any(date in period for date in self._dates):

@@ -109,17 +109,19 @@ def writing_raster(
 
 
 def _compress(staged: Path, target: Path, workers: int | None) -> None:
-    rasterio.shutil.copy(
-        staged,
-        target,
-        driver="COG",
-        blocksize=_BLOCK,
-        compress="deflate",
-        level=1,
-        overview_resampling="nearest",
-        bigtiff="if_safer",
-        num_threads=count_workers(workers),
-    )
+    # By default GDAL packs its temporary overviews hard, which takes longer than all the rest.
+    with rasterio.Env(COG_TMP_COMPRESSION="NONE"):
+        rasterio.shutil.copy(
+            staged,
+            target,
+            driver="COG",
+            blocksize=_BLOCK,
+            compress="deflate",
+            level=1,
+            overview_resampling="nearest",
+            bigtiff="if_safer",
+            num_threads=count_workers(workers),
+        )
 
 
 def _check_whole(path: Path) -> None:

@@ -114,19 +114,29 @@ def _distinct_values(mask: Scene, says_fmask: bool) -> set[float]:
     distinct: set[float] = set()
     for tile in tiles_of(mask.grid.window):
         values = mask.read(tile).values.ravel()
-        run_starts = np.diff(values, prepend=np.float32(np.nan)) != 0
-        distinct.update(np.unique(values[run_starts]).tolist())
+        distinct.update(_distinct(values))
         if distinct - _FMASK_CLASSES or (says_fmask and _FMASK_CLOUD in distinct):
             break
     return distinct
 
 
+def _distinct(values: np.ndarray) -> list[float]:
+    """Do `np.unique`, but with no sort for a mask of only two values."""
+    lowest = float(values.min())
+    highest = float(values.max())
+    if ((values == lowest) | (values == highest)).all():
+        return [lowest, highest]
+    run_starts = np.diff(values, prepend=np.float32(np.nan)) != 0
+    return np.unique(values[run_starts]).tolist()
+
+
 def _read_statuses(read: Read, hidden: Mapping[int, Status], window: Window) -> Pixels:
     pixels = read(window)
-    statuses = np.zeros_like(pixels.values)
+    statuses = np.zeros(pixels.values.shape, np.uint8)
     for value, status in hidden.items():
         is_marked = pixels.values == value
         if value == 0:  # which is also what no-data is read as
             is_marked &= pixels.valid
-        np.copyto(statuses, np.float32(status), where=is_marked)
-    return pixels._replace(values=statuses)
+        statuses |= is_marked * np.uint8(status)
+    pixels.values[:] = statuses
+    return pixels

@@ -60,7 +60,8 @@ def usual_chunk(scenes: Sequence[SceneDescription], grid: Grid) -> Window:
     for scene in scenes:
         band = scene.finest_band
         place = place_on(grid, band.grid) or grid.window
-        rows, cols = chunk_shape(band.block, band.grid.width, pixel_bytes=1)
+        # The fewest bytes that imagery has, since a strip is decompressed whole whatever is kept.
+        rows, cols = chunk_shape(band.block, band.grid.width, pixel_bytes=2)
         top = place.top % rows
         left = place.left % cols
         chunks[Window(top, left, top + rows, left + cols)] += 1

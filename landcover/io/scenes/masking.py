@@ -12,6 +12,7 @@ from landcover.core.grid import Window
 from landcover.core.scene import Area, Pixels, Read, Scene, Status
 from landcover.io.scenes.aligning import align, footprint
 from landcover.io.scenes.bands import NO_QUALITY_BAND
+from landcover.io.scenes.reading.cloud_and_fill import zero_out
 from landcover.io.scenes.user_mask import Mask, SceneLabel
 from landcover.io.study_area import StudyArea, area_files, polygon_mask
 
@@ -67,9 +68,8 @@ def _read_without(covers: Area, read: Read, window: Window) -> Pixels:
 def _hide(pixels: Pixels, hidden: np.ndarray, status: np.ndarray | np.uint8) -> Pixels:
     if not hidden.any():
         return pixels
-    return Pixels(
-        np.where(hidden, np.float32(0), pixels.values), np.where(hidden, status, pixels.status)
-    )
+    zero_out(pixels.values, hidden)
+    return Pixels(pixels.values, pixels.status * ~hidden + status * hidden)
 
 
 def _outside(covers: Area, area: Area | None, window: Window) -> np.ndarray:

@@ -48,6 +48,12 @@ class Source:
         """Open the file as a rasterio dataset."""
         return open_raster(self._gdal_path(), str(self))
 
+    def open_for_pixels(self) -> AbstractContextManager[Any]:
+        """Open the file only to read pixels. Looking up a GeoTIFF's CRS is most of opening it."""
+        if type(self) is Source and self.path.suffix.lower() in (".tif", ".tiff"):
+            return open_raster(self.path, georef_sources="NONE")
+        return self.open()
+
     def head(self, size: int) -> bytes:
         """Read up to `size` bytes from the start of the file."""
         try:

@@ -32,7 +32,10 @@ DOUBTFUL = 1
 FILLED = 2
 CLEAR = 3
 
+_RUN = 17 * LANES  # pixels; an odd multiple spreads the bands over the sets of the CPU's cache
+_ROUNDER = 1.5 * 2**23  # a float32 of this size has no fraction
 _UNUSED = 1e9  # stands for the day of a view that is not used
+_LAST = 1e30  # stands for its value, which is thus sorted last
 _NONE = -1e30  # stands for the value of a neighbour in time that does not exist
 # Cloud is this many times as bright as the views before and after it, and as the usual ground.
 _CLOUD_OVER_NEIGHBOURS = 2.0
@@ -59,6 +62,18 @@ class Recipe(NamedTuple):
     visible: int  # the band in which cloud is sought, or -1 to seek no cloud or shadow
     infrared: int
     usual_visible: float  # the median of the ground in that band
+    is_rounded: bool  # whether the results are whole numbers
+
+
+class _Scratch(NamedTuple):
+    run: np.ndarray  # (dates, bands, _RUN)
+    ranks: np.ndarray
+    used_days: np.ndarray
+    values: np.ndarray
+    days: np.ndarray
+    weights: np.ndarray  # (seasons, dates, LANES)
+    nearest: np.ndarray  # (seasons, LANES), as is `totals`
+    totals: np.ndarray
 
 
 @kernel
@@ -70,70 +85,121 @@ def combine(
     Both are multiples of LANES. A pixel with no view gets NaN.
     """
     count = len(recipe.dates)
-    seasons, bands, out_pixels = out.shape
-    cube_pixels = cube.shape[2]
-    ranks = np.empty((count, LANES), np.float32)
-    used_days = np.empty_like(ranks)
-    values = np.empty_like(ranks)
-    days = np.empty_like(ranks)
-    weights = np.empty((seasons, count, LANES), np.float32)
-    nearest = np.empty((seasons, LANES), np.float32)
-    totals = np.empty_like(nearest)
+    seasons, bands, _ = out.shape
+    scratch = _Scratch(
+        run=_aligned((count, bands, _RUN)),
+        ranks=_aligned((count, LANES)),
+        used_days=_aligned((count, LANES)),
+        values=_aligned((count, LANES)),
+        days=_aligned((count, LANES)),
+        weights=_aligned((seasons, count, LANES)),
+        nearest=_aligned((seasons, LANES)),
+        totals=_aligned((seasons, LANES)),
+    )
+    # The loop is in a function that counts no references, which would cost more than its work.
+    _combine(cube, grades, recipe, first, last, out, scratch)
 
+
+@kernel
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Return an empty float32 array that starts on a cache line, so no vector lies across two."""
+    size = 1
+    for side in shape:
+        size *= side
+    spacious = np.empty(size + LANES, np.float32)
+    start = (LANES - np.intp(spacious.ctypes.data) // 4 % LANES) % LANES
+    return spacious[start : start + size].reshape(shape)
+
+
+@inlined
+def _combine(
+    cube: np.ndarray,
+    grades: np.ndarray,
+    recipe: Recipe,
+    first: int,
+    last: int,
+    out: np.ndarray,
+    scratch: _Scratch,
+) -> None:
+    count = len(recipe.dates)
+    seasons, bands, out_pixels = out.shape
+    run, ranks, used_days, values, days, weights, nearest, totals = scratch
     for pixel in range(first, last, LANES):
+        place = (pixel - first) % _RUN
+        if place == 0:
+            _copy_run(cube, recipe.dates, pixel, min(_RUN, last - pixel), run)
         for date in range(count):
-            row = grades[recipe.dates[date]]
+            index = np.uintp(recipe.dates[date])  # unsigned, to spare the test for a negative one
             for lane in range(LANES):
-                ranks[date, lane] = min(row[np.uintp(pixel + lane)], FILLED)
+                ranks[date, lane] = grades[index, np.uintp(pixel + lane)]
+            store(ranks, date * LANES, lesser(load16(ranks, date * LANES), FILLED))
         if recipe.visible >= 0:
-            _doubt_spikes(cube, pixel, recipe, ranks, values, days)
+            _doubt_spikes(run, place, recipe, ranks, values, days)
         _keep_best(ranks, recipe.days, used_days)
         _weigh(used_days, recipe, nearest, weights, totals)
 
         for band in range(bands):
             for date in range(count):
-                start = (recipe.dates[date] * bands + band) * cube_pixels + pixel
-                store(values, date * LANES, load16(cube, start))
-                store(days, date * LANES, load16(used_days, date * LANES))
-            _sort(values, days, recipe.network)
+                day = load16(used_days, date * LANES)
+                value = load16(run, (date * bands + band) * _RUN + place)
+                store(values, date * LANES, where_above(day, _UNUSED / 2, _LAST, value))
+                store(days, date * LANES, day)
+            if seasons == 1:
+                _sort_alike(values, days, recipe.network, load16(totals, 0))
+            else:
+                _sort(values, days, recipe.network)
             for season in range(seasons):
                 total = load16(totals, season * LANES)
                 median = _median(values, days, recipe, season, nearest, total)
                 gain = _gain(weights, recipe, season, band, total)
                 result = where_above(total, 0, median * gain, np.nan)
+                if recipe.is_rounded:
+                    result = (result + _ROUNDER) - _ROUNDER
                 store(out, (season * bands + band) * out_pixels + pixel, result)
 
 
 @inlined
+def _copy_run(cube: np.ndarray, dates: np.ndarray, pixel: int, size: int, run: np.ndarray) -> None:
+    """Copy `size` pixels of these dates into `run`. Memory is read fastest in long stretches."""
+    _, bands, pixels = cube.shape
+    for date in range(len(dates)):
+        for band in range(bands):
+            source = (dates[date] * bands + band) * pixels + pixel
+            target = (date * bands + band) * _RUN
+            for place in range(0, size, LANES):
+                store(run, target + place, load16(cube, source + place))
+
+
+@inlined
 def _doubt_spikes(
-    cube: np.ndarray,
-    pixel: int,
+    run: np.ndarray,
+    place: int,
     recipe: Recipe,
     ranks: np.ndarray,
     visible_before: np.ndarray,
     infrared_before: np.ndarray,
 ) -> None:
     """Lower the rank of views that are cloud or shadow beside the views before and after them."""
-    _, bands, pixels = cube.shape
+    bands = run.shape[1]
     last_visible = fill16(_NONE)
     last_infrared = fill16(_NONE)
     for date in range(len(ranks)):
-        start = recipe.dates[date] * bands * pixels + pixel
+        start = date * bands * _RUN + place
         store(visible_before, date * LANES, last_visible)
         store(infrared_before, date * LANES, last_infrared)
         rank = load16(ranks, date * LANES)
-        visible = load16(cube, start + recipe.visible * pixels)
-        infrared = load16(cube, start + recipe.infrared * pixels)
+        visible = load16(run, start + recipe.visible * _RUN)
+        infrared = load16(run, start + recipe.infrared * _RUN)
         last_visible = where_above(rank, DOUBTFUL, visible, last_visible)
         last_infrared = where_above(rank, DOUBTFUL, infrared, last_infrared)
 
     next_visible = fill16(_NONE)
     next_infrared = fill16(_NONE)
     for date in range(len(ranks) - 1, -1, -1):
-        start = recipe.dates[date] * bands * pixels + pixel
+        start = date * bands * _RUN + place
         rank = load16(ranks, date * LANES)
-        visible = load16(cube, start + recipe.visible * pixels)
-        infrared = load16(cube, start + recipe.infrared * pixels)
+        visible = load16(run, start + recipe.visible * _RUN)
+        infrared = load16(run, start + recipe.infrared * _RUN)
         visible_beside = greater(load16(visible_before, date * LANES), next_visible)
         # This is _NONE for the first and the last view, which are thus never shadow.
         infrared_beside = lesser(load16(infrared_before, date * LANES), next_infrared)
@@ -165,6 +231,8 @@ def _keep_best(ranks: np.ndarray, days: np.ndarray, used_days: np.ndarray) -> No
 @inlined
 def _weight(day: Vector, recipe: Recipe, season: int, nearest: Vector) -> Vector:
     """Weigh a view by a Gaussian in time. The nearest view weighs 1, however far it is."""
+    if recipe.falloffs[season] == 0:
+        return where_above(day, _UNUSED / 2, 0, 1)
     distance = day - recipe.centres[season]
     gaussian = exp2(recipe.falloffs[season] * (nearest - distance * distance))
     return where_above(day, _UNUSED / 2, 0, gaussian)
@@ -208,6 +276,20 @@ def _sort(values: np.ndarray, days: np.ndarray, network: np.ndarray) -> None:
         store(values, high, greater(low_value, high_value))
         store(days, low, where_above(low_value, high_value, high_day, low_day))
         store(days, high, where_above(low_value, high_value, low_day, high_day))
+
+
+@inlined
+def _sort_alike(values: np.ndarray, days: np.ndarray, network: np.ndarray, used: Vector) -> None:
+    """Sort views that all weigh alike. `days` then only tells that the `used` ones are first."""
+    for step in range(len(network)):
+        low = network[step, 0] * LANES
+        high = network[step, 1] * LANES
+        low_value = load16(values, low)
+        high_value = load16(values, high)
+        store(values, low, lesser(low_value, high_value))
+        store(values, high, greater(low_value, high_value))
+    for place in range(len(days)):
+        store(days, place * LANES, where_above(used, place, 0, _UNUSED))
 
 
 @inlined

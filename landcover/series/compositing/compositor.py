@@ -204,6 +204,7 @@ class Compositor:
             visible=visible if usual_visible > 0 else -1,
             infrared=infrared,
             usual_visible=usual_visible,
+            is_rounded=levels.are_whole,
         )
 
 

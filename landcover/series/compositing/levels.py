@@ -25,6 +25,7 @@ MOST_GAIN = 1.25  # larger differences are real changes, which do not hold for a
 _POINTS_ALONG_A_SIDE = 16  # of each sampled window
 _FEWEST_POINTS = 20
 _ROUNDS = 3
+_LARGE = 1000
 _FULL_SHARE = 0.25  # a date that shows this share of the sample counts in full
 
 
@@ -36,11 +37,14 @@ class Levels:
         by_date: (dates, bands). Each date's values as a multiple of the usual ones.
         weights: (dates,). From 0 to 1: how far each date counts towards a season's level.
         usual: (bands,). The median of the ground, or NaN if the sample met none.
+        are_whole: Whether the values are large whole numbers, such as reflectance times 10,000.
+            A composite of those needs no fractions, and is half the size without.
     """
 
     by_date: np.ndarray
     weights: np.ndarray
     usual: np.ndarray
+    are_whole: bool
 
     @classmethod
     def of(cls, samples: np.ndarray, is_levelled: Sequence[bool]) -> Levels:
@@ -63,7 +67,8 @@ class Levels:
 
         full_count = max(_FULL_SHARE * np.count_nonzero(is_seen.any(axis=0)), 1)
         weights = np.clip(is_seen.sum(axis=1) / full_count, 1e-3, 1)
-        return cls(np.exp(of_dates), weights, usual)
+        are_whole = _LARGE < usual.max() < 2**16 and not (samples % 1 > 0).any()
+        return cls(np.exp(of_dates), weights, usual, bool(are_whole))
 
     def of_season(self, weights_in_time: np.ndarray) -> np.ndarray:
         """Return each band's level in a season that gives the dates these weights."""

@@ -159,7 +159,7 @@ class Naming:
         if set(self._roles).isdisjoint(REFLECTIVE_BANDS) and not is_our_index:
             return self._in_landsat_order()
         names = [self._name(position, keep_extras) for position in range(len(self.labels))]
-        is_explained = self.numbering or self._has_wavelengths
+        is_explained = self.numbering or self._has_wavelengths or keep_extras
         if not is_explained and any(map(self._may_be_missing_band, range(len(names)))):
             raise self._question("only some have a clear name")
 

@@ -58,8 +58,8 @@ class BandReader:
             pixels = self.read_plain(window)
         if self.reflective_count < borders.FEWEST_BANDS:
             return pixels
-        if self.layers[0].is_remote and not self._may_hold_border(window):
-            return pixels  # so that the far corners need not be fetched
+        if not self._may_hold_border(window, pixels):
+            return pixels  # so that the far corners need not be read
         token = self.groups[0].raster.token
         border = borders.border_of(token, self.grid.window, self._read_stored)
         if border:
@@ -87,14 +87,27 @@ class BandReader:
     def _has_untagged_zeros(self) -> bool:
         """Whether a 0 in some bands may be either fill or dark ground, since no tag says which."""
         return bool(self._reflective) and all(
-            band.nodata is None and band.floor < 0 and not band.has_mask and "int" in band.dtype
+            band.nodata is None
+            and band.blank is not None
+            and band.floor < 0
+            and not band.has_mask
+            and "int" in band.dtype
             for band in self._reflective
         )
 
-    def _may_hold_border(self, window: Window) -> bool:
-        stored = self._read_stored(window)
-        is_same_in_all_bands = (stored.values == stored.values[0]).all(axis=0)
-        return bool((is_same_in_all_bands & stored.valid).any())
+    def _may_hold_border(self, window: Window, pixels: Pixels) -> bool:
+        """Tell whether some valid pixel of a window stores one number in all reflective bands."""
+        if len({(band.scale, band.offset) for band in self._reflective}) > 1:
+            if not self.layers[0].is_remote:
+                return True  # reading the corners costs less than reading the window again
+            pixels = self._read_stored(window)
+        first, *others = pixels.values[: self.reflective_count]
+        is_same = pixels.valid
+        for band in reversed(others):
+            is_same &= band == first
+            if not is_same.any():
+                return False
+        return True
 
     def _read_stored(self, window: Window) -> Pixels:
         """Read the stored numbers of the reflective bands."""
@@ -128,7 +141,7 @@ class BandReader:
         if status.any():
             if self.layers[0].dtype.startswith("float"):
                 cloud_and_fill.mask_stored_clouds(values[0], status)
-            np.copyto(values, np.float32(0), where=status != 0)
+            cloud_and_fill.zero_out(values, status != 0)
 
 
 def _group(layers: tuple[Band, ...], finest: Band) -> tuple[_BandGroup, ...]:

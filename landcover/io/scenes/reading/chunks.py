@@ -127,6 +127,8 @@ def chunk_shape(block: tuple[int, int], width: int, pixel_bytes: int) -> tuple[i
         return min(side * math.ceil(least / side), TILE_SIZE)
 
     block_rows, block_cols = block
+    if block_cols < width and pixel_bytes == 1:  # a mask, where each call costs more than its work
+        return whole_blocks(block_rows, _CHUNK_SIDE), whole_blocks(block_cols, TILE_SIZE)
     if block_cols < width:
         return whole_blocks(block_rows, _CHUNK_SIDE), whole_blocks(block_cols, _CHUNK_SIDE)
     # A strip is decompressed whole. Keep as much of its width as lets a row of tiles, with their
@@ -191,7 +193,7 @@ class ChunkedRaster:
                 yield part, chunk.crop(part, place)
 
     def _open(self, stack: ExitStack) -> Any:
-        dataset = stack.enter_context(self.source.open())
+        dataset = stack.enter_context(self.source.open_for_pixels())
         is_vrt = getattr(dataset, "driver", None) == "VRT"  # an array has no driver
         if is_vrt and draws_on_network(dataset):
             stack.enter_context(unmodified_since(self.opened_at))

@@ -54,10 +54,20 @@ def equals(stored: np.ndarray, value: float) -> np.ndarray:
     return stored == value
 
 
+def zero_out(values: np.ndarray, hidden: np.ndarray) -> None:
+    """Set float32 (bands, rows, cols) to 0 where `hidden` is True, in place.
+
+    Clearing the bits is several times as fast as an assignment with a mask.
+    """
+    kept_bits = np.subtract(hidden, 1, dtype=np.int32)
+    words = values.view(np.int32)
+    words &= kept_bits
+
+
 def blank_out(pixels: Pixels, fill: np.ndarray) -> None:
     """Turn the pixels where `fill` is True into fill, in place."""
     np.copyto(pixels.status, np.uint8(Status.FILL), where=fill)
-    np.copyto(pixels.values, np.float32(0), where=fill)
+    zero_out(pixels.values, fill)
 
 
 def read_without_fringes(read: Read, window: Window, grid: Grid, zeros: Sequence[float]) -> Pixels:
