@@ -14,7 +14,7 @@ from scipy import ndimage
 RALEIGH = Path(__file__).parents[1] / "sample_scenes" / "raleigh"
 _DEVELOPED, _HERBACEOUS, _FOREST = 1, 3, 5
 # In deviations of each band, from blue to swir2.
-_HAZE, _RIPE, _FLOODED = np.array(
+HAZE, _RIPE, _FLOODED = np.array(
     [[1.5, 1, 0.8, 0.4, 0.2, 0.1], [0.6, 1, 1.6, -1, 1.8, 1.6], [0.3, 0.3, 0.3, -2, -2, -1.2]]
 )[..., None, None]
 
@@ -47,7 +47,7 @@ def write(path: Path, values: np.ndarray, like: Path, dtype: str = "float32") ->
 def hazy(values: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
     """`noise` is in deviations of each band."""
     deviations = np.nanstd(values, axis=(1, 2), keepdims=True)
-    return 0.85 * values + deviations * (_HAZE + random.normal(0, noise, values.shape))
+    return 0.85 * values + deviations * (HAZE + random.normal(0, noise, values.shape))
 
 
 def plant(

@@ -19,8 +19,8 @@ from landcover.changes.pair import no_common_ground, random_windows
 from landcover.config import Config
 from landcover.core.grid import Window
 from landcover.core.patch import BLOCK_BANDS, LANES, Patch
-from landcover.core.scene import Scene
-from landcover.core.stripes import find_gaps
+from landcover.core.scene import Scene, Status
+from landcover.core.stripes import count_stripes, find_gaps, is_striped
 from landcover.errors import InputError
 from landcover.segmentation import Segmenter, calibrate
 
@@ -61,7 +61,8 @@ class Comparisons:
         windows: The sampled windows, in random order.
         gains: For each date, the gains that standardise its bands.
         segmenters: For each date, its segmenter, or None if the sample has no pixel of it.
-        has_gaps: Whether any date has narrow gaps, such as the stripes of Landsat 7.
+        striped: For each date, whether it has the stripes of Landsat 7 and they are to be bridged.
+            Between only two dates nothing is bridged.
     """
 
     def __init__(self, scenes: Sequence[Scene], config: Config) -> None:
@@ -87,9 +88,8 @@ class Comparisons:
             else:
                 self.gains.append(standardisation(_spectra(shown))[1])
                 self.segmenters.append(calibrate(shown[:_CALIBRATION_WINDOWS], **settings))
-        self.has_gaps = any(
-            find_gaps(patch.status).any() for patches in self._patches for patch in patches
-        )
+        is_series = len(scenes) > 2
+        self.striped = [is_series and _has_stripes(patches) for patches in self._patches]
         pairs = [(before, after) for after in range(len(scenes)) for before in range(after)]
         if not any(self.between(before, after) for before, after in pairs):
             raise InputError(
@@ -131,6 +131,16 @@ class Comparisons:
                         spectra[after].take(pixels[chosen], axis=0),
                     )
         return distances
+
+    def convert(self, spectra: np.ndarray, source: int, target: int) -> np.ndarray | None:
+        """Return (n, LANES) spectra of one date roughly as another would show them, if possible."""
+        comparison = self.between(min(source, target), max(source, target))
+        if comparison is None:
+            return None
+        types = comparison.cover_types
+        if source < target:
+            return types.after.undo(types.before.apply(spectra))
+        return types.before.undo(types.after.apply(spectra))
 
     def _fit(self, before: int, after: int) -> Comparison | None:
         before_patches = []
@@ -182,6 +192,12 @@ def _sample(scenes: Sequence[Scene], seed: int) -> Iterator[tuple[Window, list[P
         patches = [Patch.read(scene, window) for scene in scenes]
         if np.sum([patch.valid for patch in patches], axis=0).max() > 1:
             yield window, patches
+
+
+def _has_stripes(patches: Sequence[Patch]) -> bool:
+    stripes = sum(count_stripes(find_gaps(patch.status)) for patch in patches)
+    imaged = sum(int(np.count_nonzero(patch.status != np.uint8(Status.FILL))) for patch in patches)
+    return is_striped(stripes, imaged)
 
 
 def _count_pixels(patches: Sequence[Patch]) -> int:

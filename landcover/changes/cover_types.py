@@ -12,19 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.core.patch import BLOCK_BANDS
+from landcover.core.patch import BLOCK_BANDS, LANES
 from landcover.matching.statistics import kmeans
 
-_CLUSTER_COUNTS = (6, 7, 8, 9, 10) * 2
+_CLUSTER_COUNTS = (7, 8, 9, 10, 11, 12) * 2
 _CLUSTERED_PIXELS = 1500
 # Haze and turbidity act most on blue, green and red, so these count half.
 _BAND_WEIGHTS = np.array([0.5, 0.5, 0.5, 1, 1, 1])
 # A move of this many standard deviations of the scene leaves a departure as it is. Where unchanged
 # ground moves little, a multiple of its median move is enough.
-_CLEAR_MOVE = 0.6
+_CLEAR_MOVE = 2 / 3
 _CLEAR_MOVE_IN_MEDIANS = 4
 LEAST_FACTOR = 2 / 3
-GREATEST_FACTOR = 1.1
+GREATEST_FACTOR = 1.15
 
 
 class _Standardised(NamedTuple):
@@ -43,6 +43,10 @@ class _Standardised(NamedTuple):
 
     def apply(self, spectra: np.ndarray) -> np.ndarray:
         return ((spectra[:, :BLOCK_BANDS] - self.centres) * self.gains).astype(np.float32)
+
+    def undo(self, standardised: np.ndarray) -> np.ndarray:
+        values = self.centres + standardised / np.where(self.gains > 0, self.gains, np.inf)
+        return np.pad(values, ((0, 0), (0, LANES - BLOCK_BANDS))).astype(np.float32)
 
 
 class _Clustering(NamedTuple):

@@ -34,6 +34,13 @@ class KnownPixels(NamedTuple):
         empty = cls(nothing, nothing, nothing, nothing, nothing, np.empty((0, n_dates), bool))
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
+    def has_nearer_label(self, date: int) -> np.ndarray:
+        """Tell whether each pixel has another label on `date`, or on the way to that date."""
+        all_dates = np.arange(self.has_label.shape[1])
+        known = self.dates[:, None]
+        between = (np.minimum(known, date) <= all_dates) & (all_dates <= np.maximum(known, date))
+        return (self.has_label & between & (all_dates != known)).any(axis=1)
+
     def take(self, positions: np.ndarray) -> KnownPixels:
         return KnownPixels(*(column[positions] for column in self))
 
@@ -60,13 +67,30 @@ class DateSamples(NamedTuple):
         for date in range(len(scenes)):
             borrowed = np.flatnonzero(usable[date] & (pixels.dates != date))
             distances = comparisons.distances(list(spectra), borrowed, pixels.dates[borrowed], date)
-            usable[date, borrowed] = (distances <= 1) & ~pixels.has_label[borrowed, date]
+            usable[date, borrowed] = (distances <= 1) & ~pixels.has_nearer_label(date)[borrowed]
         return cls(pixels, spectra, usable)
 
     def counts(self, n_classes: int) -> np.ndarray:
         """Return the number of usable pixels, as (dates, classes)."""
         classes = self.pixels.classes
         return np.array([np.bincount(classes[used], minlength=n_classes) for used in self.usable])
+
+    def converted_to(
+        self, date: int, class_index: int, comparisons: Comparisons
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the spectra and places of a class's pixels, converted from the nearest date.
+
+        This serves a date on which all known ground of the class is hidden or has changed.
+        """
+        is_of_class = self.pixels.classes == class_index
+        others = sorted(set(range(len(self.usable))) - {date}, key=lambda other: abs(other - date))
+        for other in others:
+            used = self.usable[other] & is_of_class
+            if used.any():
+                spectra = comparisons.convert(self.spectra[other, used], other, date)
+                if spectra is not None:
+                    return spectra, self.pixels.places[used]
+        return np.empty((0, LANES), np.float32), np.empty(0, np.intp)
 
     def places_usable_on(self, date: int) -> np.ndarray:
         """Return the places of other dates whose ground is mostly the same on `date`."""

@@ -19,6 +19,7 @@ from landcover.core.patch import BLOCK_BANDS, LANES, Patch
 from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.io.maps.strength import LIKELY_CHANGE, THRESHOLD
 
+NEIGHBOUR_REACH = MAX_GAP // 2  # pixels from a stripe to the neighbour that it follows
 _STRONG = 2.5  # thresholds; such a departure needs no other date to confirm it
 # Ground that may be changing slowly keeps its baseline for up to this many dates, so that small
 # steps can add up.
@@ -88,18 +89,21 @@ class Detector:
 
     def steps(self) -> Iterator[Step]:
         """Yield what each date after the first shows."""
-        bridges_gaps = len(self._patches) > 2 and self._comparisons.has_gaps
-        striped = find_gaps(self._patches[0].status) if bridges_gaps else None
+        earlier_stripes = self._stripes(0)
         for date in range(1, len(self._patches)):
-            step = self._compare(date)
-            if striped is not None:
-                patch = self._patches[date]
-                gaps = find_gaps(patch.status)
-                step = _across_gaps(step, gaps | (striped & patch.valid))
-                striped |= gaps
+            stripes = self._stripes(date)
+            # A pixel that an earlier stripe hid may have no baseline to be compared with.
+            in_gap = stripes | (earlier_stripes & self._patches[date].valid)
+            step = _across_gaps(self._compare(date), in_gap)
+            earlier_stripes |= stripes
             if date + 1 < len(self._patches):
                 self._advance(step)
             yield step
+
+    def _stripes(self, date: int) -> np.ndarray:
+        if self._comparisons.striped[date]:
+            return find_gaps(self._patches[date].status)
+        return np.zeros(self._shape, bool)
 
     def _compare(self, date: int) -> Step:
         distances, usual = self._distances(date)
@@ -251,7 +255,7 @@ class Detector:
 def margin_of(comparisons: Comparisons) -> int:
     """Return the pixels around a tile that decide its objects and the neighbours of its gaps."""
     margin = 3 * max(segmenter.max_side for segmenter in comparisons.segmenters if segmenter)
-    if len(comparisons.segmenters) > 2 and comparisons.has_gaps:
+    if any(comparisons.striped):
         margin += MAX_GAP
     return margin
 
@@ -261,13 +265,13 @@ def _across_gaps(step: Step, in_gap: np.ndarray) -> Step:
 
     Bridged in time alone, the stripes of Landsat 7 would stay dry in a lake that fills.
     """
-    from scipy import ndimage
-
     in_gap = in_gap & ~step.compared
     if not (in_gap.any() and step.compared.any()):
         return step
+    from scipy import ndimage
+
     lengths, nearest = ndimage.distance_transform_edt(~step.compared, return_indices=True)
-    gaps = np.flatnonzero(in_gap & (lengths <= MAX_GAP))
+    gaps = np.flatnonzero(in_gap & (lengths <= NEIGHBOUR_REACH))
     neighbours = np.ravel_multi_index(nearest.reshape(2, -1)[:, gaps], in_gap.shape)
     for image in (step.compared, step.changed, step.strength):
         image.flat[gaps] = image.flat[neighbours]

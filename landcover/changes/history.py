@@ -24,7 +24,8 @@ class History:
     """One tile through all dates. A step leads from one date to the next.
 
     Attributes:
-        mapped: (rows, cols), True on the study area's ground that two dates or more show.
+        mapped: (rows, cols), True on the study area's ground that two dates or more show, and in
+            the stripes within it.
         seen: (dates, rows, cols), False where a date lacks a pixel and is bridged.
         changes: (steps, rows, cols), True where a step changes a mapped pixel.
         uncertain: (steps, rows, cols), True where a change might belong to another step.
@@ -66,7 +67,7 @@ def history_of_scenes(
 
     seen = np.array([patch.valid[core] for patch in patches])
     is_compared = np.any([step.compared[core] for step in steps], axis=0)
-    mapped = is_compared & seen.any(axis=0) & scenes[0].inside(tile)
+    mapped = is_compared & scenes[0].inside(tile)
     changes = np.array([step.changed[core] for step in steps]) & mapped
     departed = changes.any(axis=0)
     uncertain = ~(seen[:-1] & seen[1:])

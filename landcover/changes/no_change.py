@@ -16,9 +16,11 @@ import numpy as np
 from landcover._numba.lanes import fill8, kernel, load8, store
 from landcover.core.patch import BLOCK_BANDS, LANES, Patch, in_lanes
 from landcover.errors import ignoring
+from landcover.matching.unchanged import find_unchanged
 
 _CLUSTERS = 16
 _CLUSTERED_PIXELS = 5000
+_SEARCHED_PIXELS = 3000  # for the start of the fit
 _ROUNDS = 9  # of fitting and leaving out pixels
 _GLOBAL_ROUNDS = 3  # the first rounds, which fit one regression for all clusters
 _PRIOR_PIXELS = 200  # the weight of all the ground in a cluster's regression
@@ -69,7 +71,7 @@ class NoChangeModel(NamedTuple):
         squared_differences = ((first.standardised - second.standardised) ** 2).sum(axis=1)
         usual_square = np.median(squared_differences) + varying_bands * _TOLERANCE**2
         edge_weight = float(_EDGE_TOLERANCE**2 / (usual_square or 1))
-        unchanged = np.ones(len(before), bool)
+        unchanged = _surely_unchanged(first, second, seed)
         for round_index in range(_ROUNDS):
             by_cluster = round_index >= _GLOBAL_ROUNDS
             model = cls(
@@ -158,6 +160,35 @@ class _ClusteredDate(NamedTuple):
         clusters = (values @ slopes.T + intercepts).argmin(axis=1)
         borders = np.column_stack([slopes, intercepts]).astype(np.float32)
         return cls(standardised, centres, gains, clusters, borders)
+
+
+def _surely_unchanged(first: _ClusteredDate, second: _ClusteredDate, seed: int) -> np.ndarray:
+    """Return True for some pixels that have not changed, to start the fit from.
+
+    A fit that started from all pixels would learn a large change, such as a lake that fills.
+    """
+    unchanged = np.zeros(len(first.standardised), bool)
+    if not (first.gains.any() and second.gains.any()):
+        return ~unchanged
+    drawn = np.random.default_rng(seed).permutation(len(unchanged))[:_SEARCHED_PIXELS]
+    before = first.standardised[drawn]
+    after = second.standardised[drawn]
+    probabilities = find_unchanged(before[:, first.gains > 0], after[:, second.gains > 0])
+    follows_relation = probabilities >= min(0.5, np.quantile(probabilities, 0.75))
+
+    # A cover such as water may follow a relation of its own. It is known by lying on the same side
+    # of the other ground on both dates, and about as far from it.
+    before = _relative_to(before, follows_relation)
+    after = _relative_to(after, follows_relation)
+    moved = np.linalg.norm(after - before, axis=1)
+    stays_apart = moved < np.linalg.norm(after + before, axis=1) / 4
+    unchanged[drawn] = follows_relation | stays_apart
+    return unchanged
+
+
+def _relative_to(spectra: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Standardise (pixels, bands) spectra by the mean and the deviation of the `chosen` pixels."""
+    return (spectra - spectra[chosen].mean(axis=0)) / (spectra[chosen].std(axis=0) + _TOLERANCE)
 
 
 def _regress(

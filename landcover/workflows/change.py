@@ -181,8 +181,8 @@ def _train(
     timeline: Timeline, dates: list[Date], labels: Labels, comparisons: Comparisons, config: Config
 ) -> tuple[Training, DateClassifiers]:
     """Train the model of the first date, and then a classifier of spectra for each date."""
-    from landcover.changes.classes import train_dates
     from landcover.changes.date_samples import DateSamples, labelled_pixels
+    from landcover.changes.date_training import train_dates
     from landcover.changes.dated_labels import DatedLabels
     from landcover.workflows.train import train
 
@@ -262,7 +262,10 @@ def _unused_date_warnings(dates: Sequence[Date], comparisons: Comparisons) -> li
 def _unlearned_warnings(dates: Sequence[Date], classifiers: DateClassifiers) -> Iterator[str]:
     model = classifiers.model
     for date, spectral in zip(dates[1:], classifiers.spectral[1:], strict=True):
-        learned = spectral.classifier.classes if spectral else ()
+        if spectral is None:
+            yield f"The classes of {date.title} cannot be learned, so its map repeats the last."
+            continue
+        learned = spectral.classifier.classes
         unlearned = [
             model.legend.names[index] for index in model.classifier.classes if index not in learned
         ]

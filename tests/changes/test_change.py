@@ -316,13 +316,14 @@ def test_shifted_class_maps_are_refused(cli, tmp_path):
     )
 
 
-def test_taizhou(data, tmp_path):
-    site = data / "sites" / "taizhou"
-    result = lc.change(site / "2000-03-17.tif", site / "2003-02-06.tif", tmp_path / "change.tif")
+@pytest.mark.parametrize(("name", "least_kappa"), [("taizhou", 0.96), ("nanjing", 0.76)])
+def test_the_public_references(name, least_kappa, data, tmp_path):
+    site = data / "sites" / name
+    result = lc.change(*sorted(site.glob("2*.tif")), tmp_path / "change.tif")
     reference = read(site / "change_reference.tif")
     assert (
         cohen_kappa_score(reference[reference > 0], read(result.written["map"])[reference > 0])
-        >= 0.955
+        >= least_kappa
     )
 
 
