@@ -196,7 +196,7 @@ def _train(
             f"No label is for {first.name}, or lies on ground that is the same on that date, so "
             "it cannot be mapped. Label at least two classes on that date."
         )
-    training = train([first](labels, first_places), None, config, takes_dates=False)
+    training = train([first], labels.take(first_places), None, config, takes_dates=False)
     classifiers = train_dates(
         timeline.comparable, first, training.model, dated, samples, comparisons, training.config
     )
