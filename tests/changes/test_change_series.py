@@ -1,6 +1,7 @@
 """`change` on three dates or more. The dates are made from the sample scene."""
 
 import csv
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -315,7 +316,7 @@ def test_corrections_agree_with_every_label_and_add_no_needless_change(seed):
         dates = np.flatnonzero(labelled[:, pixel] >= 0)
         if not len(dates):
             assert np.array_equal(result[:, pixel], classes[:, pixel])
-        for first, second in zip(dates, dates[1:], strict=False):
+        for first, second in pairwise(dates):
             if labelled[first, pixel] == labelled[second, pixel]:
                 assert len(set(result[first : second + 1, pixel])) == 1
 
