@@ -173,7 +173,7 @@ def test_the_rasters_the_tables_and_the_figures_agree(series, maps):
     areas = pd.read_csv(files["areas"]).query("`class` == 'forest'")
     forest = (maps == FOREST).sum(axis=(1, 2)) * PIXEL_HECTARES
     assert areas["hectares"].tolist() == pytest.approx(forest, rel=1e-3)
-    with open(files["2005 to 2010"], encoding="utf-8-sig") as file:
+    with Path(files["2005 to 2010"]).open(encoding="utf-8-sig") as file:
         table = {row["from \\ to (ha)"]: row for row in csv.DictReader(file)}
     for name, code in (("developed", DEVELOPED), ("forest", FOREST)):
         pixels = ((maps[1] == FOREST) & (maps[2] == code)).sum()
