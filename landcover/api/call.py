@@ -124,10 +124,16 @@ class Call:
 
         What is not one scene, but has several dates, is opened as by `time_series`.
         """
+        from landcover.io.scenes.opening import crop_to_area
+
         supplements = self.supplements()
         area = self.area(self._options.get("area"))
         try:
-            scene = self._opened(source, area)
+            if paths := only_paths(source):
+                scene, supplements = supplements.opened_with(paths, self.config.scene)
+                scene = scene if area is None else crop_to_area(scene, area)
+            else:
+                scene = self._opened(source, area)
         except NetworkError:
             raise
         except InputError as error:
@@ -301,7 +307,27 @@ def _series_inputs(source: Any) -> list[Any]:
 def _masks(given: MasksLike | None) -> tuple[Mask, ...]:
     from landcover.io.scenes.user_mask import list_masks
 
-    return list_masks([_mask(mask) for mask in as_list(given) if mask is not None])
+    sources = []
+    for mask in as_list(given):
+        if is_a(mask, "xarray", "DataArray") and mask.ndim > 2:
+            sources += _masks_along_time(mask)
+        elif mask is not None:
+            sources.append(_mask(mask))
+    return list_masks(sources)
+
+
+def _masks_along_time(mask: DataArray) -> list[StudyArea | Scene]:
+    """Give each step of an array with a time axis as a mask that has its date."""
+    from landcover.io.scenes.discovery.array_cubes import split_by_time, time_axis
+    from landcover.series.period import Period
+
+    if time_axis(mask) is None:
+        return [_mask(mask)]
+    masks: list[StudyArea | Scene] = []
+    for days, step in split_by_time(mask, Period()):
+        if days:
+            masks.append(cast("Scene", _mask(step)).with_metadata(date=str(days.middle)))
+    return masks
 
 
 def _mask(mask: Any) -> StudyArea | Scene:

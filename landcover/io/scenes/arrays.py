@@ -24,9 +24,8 @@ from landcover.io.scenes.discovery.arrays import describe_array
 from landcover.io.scenes.discovery.band_names import parse_band_option
 from landcover.io.scenes.discovery.describing import describe
 from landcover.io.scenes.discovery.files import Location
-from landcover.io.scenes.discovery.offsets import settle, with_users_answer
-from landcover.io.scenes.opening import crop_to_area
-from landcover.io.scenes.reading.scenes import open_scene
+from landcover.io.scenes.discovery.offsets import with_users_answer
+from landcover.io.scenes.opening import crop_to_area, open_together
 from landcover.io.study_area import StudyArea
 from landcover.version import VERSION
 
@@ -49,11 +48,7 @@ def open_mixed_inputs(
         describe(given, settings) if _is_list_of_places(given) else _describe(given, settings)
         for given in inputs
     ]
-    settled = iter(settle([entry for entry in described if isinstance(entry, SceneDescription)]))
-    scenes = [
-        entry if isinstance(entry, Scene) else open_scene(next(settled)) for entry in described
-    ]
-    return [crop_to_area(scene, area) if area else scene for scene in scenes]
+    return [crop_to_area(scene, area) if area else scene for scene in open_together(described)]
 
 
 def _is_list_of_places(given: Any) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from landcover.config.sections import SceneSettings
 from landcover.core.scene import Scene
 from landcover.errors import InputError
+from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.describing import describe, discover
 from landcover.io.scenes.discovery.files import Location
 from landcover.io.scenes.discovery.offsets import settle
@@ -47,6 +48,12 @@ def open_inputs(
     if not cropped:
         raise misses[0]
     return cropped
+
+
+def open_together(entries: Sequence[SceneDescription | Scene]) -> list[Scene]:
+    """Settle and open the descriptions of one run. A scene that is open stays as it is."""
+    settled = iter(settle([entry for entry in entries if isinstance(entry, SceneDescription)]))
+    return [entry if isinstance(entry, Scene) else open_scene(next(settled)) for entry in entries]
 
 
 def crop_to_area(scene: Scene, area: StudyArea) -> Scene:

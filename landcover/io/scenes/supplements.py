@@ -11,8 +11,10 @@ from landcover.config.sections import SceneSettings
 from landcover.core.band_names import MAX_DATES, MAX_LAYERS, count_dates
 from landcover.core.scene import Scene
 from landcover.errors import InputError, Option
+from landcover.io.scenes.description import SceneDescription
+from landcover.io.scenes.discovery.describing import describe
 from landcover.io.scenes.discovery.files import Location, absolute
-from landcover.io.scenes.opening import open_input
+from landcover.io.scenes.opening import open_together
 from landcover.io.scenes.prepared_stacks import as_series
 from landcover.io.scenes.user_mask import (
     Mask,
@@ -71,8 +73,7 @@ class Supplements:
         if scene.parts:
             scene = replace(scene, parts=())  # an array from `open_scene`, which is complete
         series = as_series(scene)
-        donors = [_open_other(donor, settings) for donor in self.donors]
-        others = [_open_other(date, settings) for date in self.dates]
+        _, donors, others = self._open_dates(settings)
         _check_limits(scene, len(others), len(self.layers))
 
         labels = [SceneLabel.of(date) for date in (*series.scenes, *donors, *others)]
@@ -80,8 +81,8 @@ class Supplements:
         first = self._masked(first, settings, common_masks(self.masks, labels))
         stored = [self._masked(date, settings) for date in stored]
         if donors:
-            donors = [self._masked(_first_date(donor), settings) for donor in donors]
-            first = filled_from(first, donors, is_cropped=scene.area is not None)
+            masked = [self._masked(_first_date(donor), settings) for donor in donors]
+            first = filled_from(first, masked, is_cropped=scene.area is not None)
 
         series = replace(series, scenes=(first, *stored))
         for name, layer in self.layers.items():
@@ -122,19 +123,22 @@ class Supplements:
         """Return them with the dates and layers open, so that many scenes share that work."""
         from landcover.io.scenes.layers import open_extra
 
-        return replace(
-            self,
-            donors=tuple(_open_other(donor, settings) for donor in self.donors),
-            dates=tuple(_open_other(date, settings) for date in self.dates),
-            layers={name: open_extra(name, layer) for name, layer in self.layers.items()},
-        )
+        _, donors, dates = self._open_dates(settings)
+        layers = {name: open_extra(name, layer) for name, layer in self.layers.items()}
+        return replace(self, donors=donors, dates=dates, layers=layers)
+
+    def opened_with(
+        self, places: Sequence[Location], settings: SceneSettings
+    ) -> tuple[Scene, Supplements]:
+        """Open the main scene and the other dates together, so that they share what is inferred."""
+        [scene], donors, dates = self._open_dates(settings, describe(places, settings))
+        return scene, replace(self, donors=donors, dates=dates)
 
     def each(self, settings: SceneSettings) -> Iterator[Supplement]:
         """Yield those that the run uses. Opening them shows a mistake before any work starts."""
         from landcover.io.scenes.layers import open_extra
 
-        donors = [_open_other(donor, settings) for donor in self.donors]
-        dates = [_open_other(date, settings) for date in self.dates]
+        _, donors, dates = self._open_dates(settings)
         labels = [SceneLabel.of(date) for date in (*donors, *dates)]
         # The inputs are not among the labels, and any of them may lack a mask of its own.
         common = common_masks(self.masks, [*labels, SceneLabel("", None)])
@@ -152,6 +156,15 @@ class Supplements:
         for name, layer in self.layers.items():
             yield Supplement.of(f"layer {name}", layer, open_extra(name, layer))
 
+    def _open_dates(
+        self, settings: SceneSettings, *main: SceneDescription
+    ) -> tuple[tuple[Scene, ...], tuple[Scene, ...], tuple[Scene, ...]]:
+        """Return any `main` scene, the donors and the dates, with one answer to each doubt."""
+        others = [_describe_other(other, settings) for other in (*self.donors, *self.dates)]
+        scenes = tuple(open_together([*main, *others]))
+        first_date = len(main) + len(self.donors)
+        return scenes[: len(main)], scenes[len(main) : first_date], scenes[first_date:]
+
     def _masked(self, scene: Scene, settings: SceneSettings, common: Sequence[Mask] = ()) -> Scene:
         """Apply the masks of the scene's date, and the `common` ones."""
         from landcover.io.scenes.masking import apply_masks
@@ -162,17 +175,17 @@ class Supplements:
         return apply_masks(scene, masks, settings.cloud_values)
 
 
-def _open_other(other: OtherScene, settings: SceneSettings) -> Scene:
-    """Open another date. The names given for the main scene's bands hold only if they suit it."""
+def _describe_other(other: OtherScene, settings: SceneSettings) -> SceneDescription | Scene:
+    """Describe another date. The names for the main scene's bands hold only if they suit it."""
     if isinstance(other, Scene):
         return other
     try:
-        return open_input(other, settings)
+        return describe(other, settings)
     except InputError as error:
         names_an_option = any(isinstance(part, Option) for part in error.message.parts)
         if not (settings.bands and names_an_option):
             raise
-        return open_input(other, settings.model_copy(update={"bands": None}))
+        return describe(other, settings.model_copy(update={"bands": None}))
 
 
 def _first_date(scene: Scene) -> Scene:

@@ -60,6 +60,8 @@ class Mask:
     @property
     def has_date(self) -> bool:
         """Whether it is plainly the cloud of one date. In a folder, a year is enough."""
+        if isinstance(self.source, Scene):
+            return self.source.metadata.date is not None
         if not (self.is_raster and isinstance(self.source, Path)):
             return False
         if self.is_from_folder:
@@ -68,6 +70,8 @@ class Mask:
 
     def goes_with(self, scene: SceneLabel) -> bool:
         """Tell whether this is a raster whose name has the date of `scene`."""
+        if isinstance(self.source, Scene) and self.has_date:
+            return self.source.metadata.date == (scene.date or date_in_name(scene.name))
         if not (self.is_raster and isinstance(self.source, Path)):
             return False
         date = date_in_name(self.source.name)

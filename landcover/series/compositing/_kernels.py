@@ -62,6 +62,7 @@ class Recipe(NamedTuple):
     visible: int  # the band in which cloud is sought, or -1 to seek no cloud or shadow
     infrared: int
     usual_visible: float  # the median of the ground in that band
+    usual_infrared: float
     is_rounded: bool  # whether the results are whole numbers
 
 
@@ -135,6 +136,8 @@ def _combine(
             store(ranks, date * LANES, lesser(load16(ranks, date * LANES), FILLED))
         if recipe.visible >= 0:
             _doubt_spikes(run, place, recipe, ranks, values, days)
+            if seasons == 1:
+                _doubt_darker_of_two(run, place, recipe, ranks)
         _keep_best(ranks, recipe.days, used_days)
         _weigh(used_days, recipe, nearest, weights, totals)
 
@@ -215,6 +218,29 @@ def _doubt_spikes(
         store(ranks, date * LANES, rank)
         next_visible = where_above(rank, DOUBTFUL, visible, next_visible)
         next_infrared = where_above(rank, DOUBTFUL, infrared, next_infrared)
+
+
+@inlined
+def _doubt_darker_of_two(run: np.ndarray, place: int, recipe: Recipe, ranks: np.ndarray) -> None:
+    """Of only two views, doubt one that is as dark as shadow beside the other.
+
+    Their mean would be half in shadow. The brighter one must be the more like the usual ground.
+    """
+    bands = run.shape[1]
+    count = fill16(0)
+    brightest = fill16(0)
+    for date in range(len(ranks)):
+        rank = load16(ranks, date * LANES)
+        infrared = load16(run, (date * bands + recipe.infrared) * _RUN + place)
+        count += where_above(rank, DOUBTFUL, 1, 0)
+        brightest = greater(brightest, where_above(rank, DOUBTFUL, infrared, 0))
+    for date in range(len(ranks)):
+        rank = load16(ranks, date * LANES)
+        infrared = load16(run, (date * bands + recipe.infrared) * _RUN + place)
+        shadow = lesser(2.5 - count, _SHADOW_MOST * brightest - infrared)
+        shadow = lesser(shadow, infrared - _SHADOW_LEAST * brightest)
+        shadow = lesser(shadow, recipe.usual_infrared**2 - infrared * brightest)
+        store(ranks, date * LANES, where_above(shadow, 0, lesser(rank, DOUBTFUL), rank))
 
 
 @inlined

@@ -27,6 +27,7 @@ Outcome = TypeVar("Outcome")
 
 CLOUD_EDGE = 3  # pixels around masked cloud and shadow, which are used only as a last resort
 _SIGMAS_IN_A_SEASON = 3
+_CONTINUING_SHARE = 0.75  # of the pixels of stripes have another one beside them
 _JOBS_FOR_EACH_WORKER = 4
 
 
@@ -204,6 +205,7 @@ class Compositor:
             visible=visible if usual_visible > 0 else -1,
             infrared=infrared,
             usual_visible=usual_visible,
+            usual_infrared=float(levels.usual[infrared]),
             is_rounded=levels.are_whole,
         )
 
@@ -231,7 +233,9 @@ def _find_stripes(status: np.ndarray) -> np.ndarray | None:
     """Return True for the gaps of a block that form stripes, or None if it has none."""
     # The valid rows close the stripes that the block's edge cuts.
     gaps = find_gaps(np.pad(status, ((1, 1), (0, 0))))[1:-1]
-    return gaps if count_stripes(gaps) else None
+    continuing = np.count_nonzero(gaps[:, 1:] & gaps[:, :-1])
+    are_long = continuing > _CONTINUING_SHARE * np.count_nonzero(gaps)
+    return gaps if are_long and count_stripes(gaps) else None
 
 
 @cache

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import rasterio
 
 from landcover.errors import InputError
 from landcover.io.scenes import band_labels
@@ -38,8 +42,26 @@ class _Layer(NamedTuple):
     band: Band
 
 
+@dataclass(frozen=True)
+class _WithAnyAxes(Source):
+    """A netCDF file or variable whose x and y count even with no attributes, as xarray saves them.
+
+    GDAL would otherwise read it with no place, and upside down.
+    """
+
+    plain: Source
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        any_axes = rasterio.Env(GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS="YES")
+        with any_axes, self.plain.open() as dataset:
+            yield dataset
+
+
 def dates_in(source: Source) -> list[CubeDate]:
     """Return the dates of a cube. A file that is one scene has none."""
+    if source.name.lower().endswith(".nc"):
+        source = _WithAnyAxes(source.path, source)
     with source.open() as dataset:
         tags = dataset.tags()
         subdatasets = dataset.subdatasets
@@ -49,7 +71,8 @@ def dates_in(source: Source) -> list[CubeDate]:
             layers = list(_by_names(describe_bands(source, dataset)))
     if not descriptions:
         for address in subdatasets[:MAX_BAND_FILES]:
-            variable = Variable(source.path, address.rpartition(":")[2], address, source)
+            plain = Variable(source.path, address.rpartition(":")[2], address, source)
+            variable = _WithAnyAxes(source.path, plain)
             with variable.open() as dataset:
                 layers += _along_time(variable, dataset)
 

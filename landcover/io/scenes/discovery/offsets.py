@@ -104,8 +104,10 @@ def _follow_other_dates(images: Sequence[_Image]) -> list[_Image]:
         if era and answer in (_Answer.INCLUDED, _Answer.UNKNOWN):
             if dark >= _DARK_DATES_FOR_EACH_BRIGHT * max(bright, 1):
                 answer = _Answer.NOT_INCLUDED
-            elif bright > 1 and dark == 0:
+            elif bright and not dark:
                 answer = _Answer.INCLUDED
+            elif dark and not bright:
+                answer = _Answer.NOT_INCLUDED
         followed.append(image._replace(answer=answer))
     return followed
 
