@@ -65,7 +65,7 @@ def weak_warning(weak: Sequence[WeakClass], takes_dates: bool = True) -> str:
     with_few = [land for land in weak if land.has_few_labels]
     if with_few:
         described = _describe(with_few, "too few labels", joint="and")
-        sentences.append(f" {described} Label more places.")
+        sentences.append(f" {described} Label more places: `classify --suggest` shows where.")
     with_enough = [land for land in weak if not land.has_few_labels]
     if with_enough:
         described = _describe(with_enough, "enough labels", joint="but")

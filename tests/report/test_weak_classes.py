@@ -19,7 +19,8 @@ def test_each_weak_class_gets_the_remedy_that_fits():
     assert spell(weak_warning(weak(counts, [100, 40, 4, 1], unscored=[3]))) == (
         "3 classes are weak. "
         "'crop' has too few labels, and is confused with 'shrub' (producer's accuracy 0%). "
-        "'sand' has too few labels, and is left out of the score. Label more places. "
+        "'sand' has too few labels, and is left out of the score. "
+        "Label more places: `classify --suggest` shows where. "
         "'shrub' has enough labels, but is confused with 'forest' (producer's accuracy 25%). "
         "Merge the confused classes, or add another date with --with."
     )
