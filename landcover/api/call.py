@@ -319,12 +319,11 @@ def _masks(given: MasksLike | None) -> tuple[Mask, ...]:
 def _masks_along_time(mask: DataArray) -> list[StudyArea | Scene]:
     """Give each step of an array with a time axis as a mask that has its date."""
     from landcover.io.scenes.discovery.array_cubes import split_by_time, time_axis
-    from landcover.series.period import Period
 
     if time_axis(mask) is None:
         return [_mask(mask)]
     masks: list[StudyArea | Scene] = []
-    for days, step in split_by_time(mask, Period()):
+    for days, step in split_by_time(mask):
         if days:
             masks.append(cast("Scene", _mask(step)).with_metadata(date=str(days.middle)))
     return masks

@@ -5,8 +5,10 @@ from collections import Counter
 import geopandas
 import numpy as np
 import pandas as pd
+import pystac
 import pytest
 import rasterio
+import rasterio.shutil
 import rioxarray
 import shapely
 import xarray as xr
@@ -75,8 +77,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_is_a_series(tmp_path, form, monkeypatch):
-    monkeypatch.setattr("landcover.io.scenes.discovery.array_cubes.LOADED_BYTES", 0)
+def test_each_form_is_a_series(tmp_path, form):
     dates = FORMS[form](tmp_path)
     np.testing.assert_array_equal(lc.composite(dates), MEDIAN)
     described = lc.info(dates)
@@ -233,6 +234,22 @@ def test_real_stac_items(data, tmp_path):
     result = lc.composite(items, tmp_path / "out.tif")
     assert result.dates == ("2023-08-10", "2023-08-13", "2023-08-15")
     assert 0.02 < lc.info(tmp_path / "out.tif").mean["red"] < 0.06
+
+
+def test_a_lazy_cube_from_odc_stac(data, tmp_path):
+    odc_stac = pytest.importorskip("odc.stac")
+    items = [pystac.Item.from_file(path) for path in data.glob("stac/S2?_33TWM_*/*.json")]
+    expected = lc.composite(items)
+    for item in items:
+        for key, asset in item.assets.items():  # odc-stac reads no CRS from a side file
+            copy = tmp_path / f"{item.id}_{key}.tif"
+            rasterio.shutil.copy(asset.get_absolute_href(), copy)
+            asset.href = str(copy)
+    bands = ["blue", "green", "red", "nir", "scl"]
+    lazy = odc_stac.load(items, bands, chunks={}, like=expected.odc.geobox)
+    result = lc.composite(lazy)
+    np.testing.assert_array_equal(result.clear_views, expected.clear_views)
+    np.testing.assert_allclose(result / 10_000, expected, atol=1e-4)
 
 
 def test_a_remote_series_fetches_the_blocks_of_its_area_once(tmp_path):

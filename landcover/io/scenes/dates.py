@@ -23,11 +23,12 @@ from landcover.io.scenes.aligning import align, footprint, shows_any
 from landcover.io.scenes.bands import NO_QUALITY_BAND
 from landcover.io.scenes.description import SceneDescription
 from landcover.io.scenes.discovery.dated_scenes import Candidates, describe_dates, list_candidates
+from landcover.io.scenes.discovery.files import is_composite
 from landcover.io.scenes.joining import with_layer
 from landcover.io.scenes.layers import open_extra
 from landcover.io.scenes.masking import apply_masks, under_cloud
 from landcover.io.scenes.opening import crop_to_area
-from landcover.io.scenes.passed_over import A_COMPOSITE, PassedOver
+from landcover.io.scenes.passed_over import PassedOver
 from landcover.io.scenes.reading.local_copies import with_local_copies
 from landcover.io.scenes.reading.scenes import open_scene
 from landcover.io.scenes.supplements import Supplements
@@ -119,9 +120,9 @@ def open_dates(
     first, *others = _one_for_each_day(scenes)
     notes = [*_shared_notes(scenes), *band_notes, *unit_notes, *frame.notes, *passed_over.notes()]
     files = [*frame.files, *(file for scene in scenes for file in scene.files)]
-    for name, paths in inputs.files.items():  # so that no output replaces an unused date
-        if name not in passed_over.names(A_COMPOSITE):
-            files += filter(Path.is_file, paths)
+    # No output may replace an unused date, but it may replace an earlier composite among them.
+    unused = sorted(set(inputs.files) - set(files))
+    files += [path for path in unused if path.is_file() and not is_composite(path)]
     first = replace(first, area=frame.area, notes=tuple(notes), files=tuple(dict.fromkeys(files)))
     series = Series((first, *others), period=whole_period, chunk=chunk)
     for name, layer in supplements.layers.items():

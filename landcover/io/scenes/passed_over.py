@@ -8,8 +8,6 @@ from landcover.core.names import counted, listed
 from landcover.core.summary import Detail
 from landcover.errors import InputError, Message
 
-A_COMPOSITE = "a composite, and not a date"
-
 _MOST_NAMED = 12  # in the summary; the JSON names all
 
 
@@ -24,9 +22,6 @@ class PassedOver:
         """Pass over some scenes. The reason completes "Passed over (...)"."""
         if names:
             self._names[reason] += names
-
-    def names(self, reason: str) -> list[str]:
-        return self._names.get(reason, [])
 
     def add_broken(self, name: str, error: InputError) -> None:
         """Pass over a scene that cannot be read."""

@@ -10,7 +10,7 @@ import xarray as xr
 from landcover.errors import InputError
 from landcover.io.scenes.bands import Names
 from landcover.io.scenes.description import SceneDescription
-from landcover.io.scenes.discovery.arrays import LOADED_BYTES, describe_array
+from landcover.io.scenes.discovery.arrays import describe_array
 from landcover.io.scenes.discovery.cubes import index_names
 from landcover.series.period import Period, period_of_name
 
@@ -25,7 +25,7 @@ def time_axis(raster: Raster) -> Hashable | None:
     return None
 
 
-def split_by_time(raster: Raster, period: Period) -> list[tuple[Period | None, Raster]]:
+def split_by_time(raster: Raster) -> list[tuple[Period | None, Raster]]:
     """Return the days and the array of each step in time. One with no time axis is one step."""
     axis = time_axis(raster)
     if axis is None:
@@ -36,9 +36,6 @@ def split_by_time(raster: Raster, period: Period) -> list[tuple[Period | None, R
         raise InputError(
             f"The array has no dates along {axis}. Give them with .assign_coords({axis}=dates)."
         )
-    is_wanted = all(step is None or step.middle in period for step in days)
-    if is_wanted and raster.nbytes <= LOADED_BYTES:
-        raster = raster.compute()
     return [(step, raster.isel({axis: position})) for position, step in enumerate(days)]
 
 

@@ -23,7 +23,7 @@ from landcover.io.scenes.reading.sampling import BRIGHTEST_REFLECTANCE
 from landcover.io.scenes.sources import Source
 
 # A lazy array up to this size is computed once, since its chunks may be far larger than a tile.
-LOADED_BYTES = 256 * 2**20
+_LOADED_BYTES = 256 * 2**20
 _BAND_DIMS = ("band", "bands", "variable", "channel")
 _LISTS_OF_ALL_BANDS = ("long_name", "units", "scales", "offsets", "nodatavals")
 _BANDS_COMPARED = 4
@@ -48,7 +48,12 @@ class ArraySource(Source):
     ) -> np.ndarray:
         """Return some bands in a range of rows and a range of columns, as (bands, rows, cols)."""
         rows, cols = window
-        part = self.layers[list(indexes)].isel(y=slice(*rows), x=slice(*cols)).compute()
+        try:
+            part = self.layers[list(indexes)].isel(y=slice(*rows), x=slice(*cols)).compute()
+        except (OSError, RuntimeError) as error:  # as odc-stac and stackstac report a bad file
+            raise InputError(
+                f"Cannot compute the array: {error}. Check the files that it is loaded from."
+            ) from error
         return np.stack([part[index].to_numpy() for index in indexes])
 
 
@@ -88,7 +93,7 @@ def array_bands(
     stated_unit = str(raster.attrs.get("LANDCOVER_UNITS", ""))
     if isinstance(raster, xr.Dataset):
         raster = raster[[name for name, layer in raster.items() if {"y", "x"} <= set(layer.dims)]]
-    if loads and raster.nbytes <= LOADED_BYTES:
+    if loads and raster.nbytes <= _LOADED_BYTES:
         raster = raster.compute()
     labels, layers = _split(raster)
     variables = {index: layer.variable for index, layer in enumerate(layers, start=1)}

@@ -31,7 +31,7 @@ from landcover.io.scenes.discovery.describing import describe
 from landcover.io.scenes.discovery.files import RASTER_ENDINGS, Location
 from landcover.io.scenes.discovery.labelled_bands import read_quality_bands
 from landcover.io.scenes.discovery.offsets import settle, with_users_answer
-from landcover.io.scenes.passed_over import A_COMPOSITE, PassedOver
+from landcover.io.scenes.passed_over import PassedOver
 from landcover.io.scenes.reading.local_copies import TRANSFERS
 from landcover.io.scenes.sources import Asset, Source
 from landcover.series.period import Period, period_of_name
@@ -52,12 +52,12 @@ class Candidates:
 
     Attributes:
         masks: The masks that lie beside the scenes, and that the user did not name.
-        files: The files on disk that were given, used or not, by the name of their scene.
+        files: The files on disk that were given, used or not.
     """
 
     scenes: list[Candidate] = field(default_factory=list)
     masks: list[Path] = field(default_factory=list)
-    files: dict[str, list[Path]] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
 
     @property
     def are_several_dates(self) -> bool:
@@ -74,13 +74,12 @@ def list_candidates(
     check_series_size([scene.days for scene in dated_scenes if _may_be_in(period, scene.days)])
     for scene in dated_scenes:
         candidates.scenes.extend(_in_files(scene, settings, is_alone=len(dated_scenes) == 1))
-        paths = [path for path in scene.found.paths if isinstance(path, Path)]
-        candidates.files.setdefault(scene.found.name, []).extend(paths)
+        candidates.files.extend(path for path in scene.found.paths if isinstance(path, Path))
         if settings.mask_clouds:
             candidates.masks.extend(path for path in scene.side_files if says_mask(path.stem))
     for given in inputs:
         if not isinstance(given, Location):
-            candidates.scenes.extend(_in_array(given, settings, period))
+            candidates.scenes.extend(_in_array(given, settings))
     return candidates
 
 
@@ -120,7 +119,7 @@ def describe_dates(
 
     if not all(description.metadata.period for description in descriptions):
         composites = [description for description in descriptions if description.metadata.period]
-        passed_over.add(A_COMPOSITE, *(made.name for made in composites))
+        passed_over.add("a composite, and not a date", *(made.name for made in composites))
         descriptions = [scene for scene in descriptions if not scene.metadata.period]
     in_period = [scene for scene in descriptions if str(scene.metadata.date) in period]
     if not in_period:
@@ -216,7 +215,7 @@ def _with_quality_files(description: SceneDescription, paths: Sequence[Path]) ->
     return replace(description, masks=masks, notes=tuple(notes)).with_files(*paths)
 
 
-def _in_array(raster: Any, settings: SceneSettings, period: Period) -> Iterator[Candidate]:
+def _in_array(raster: Any, settings: SceneSettings) -> Iterator[Candidate]:
     xarray = sys.modules.get("xarray")
     if not (xarray and isinstance(raster, xarray.DataArray | xarray.Dataset)):
         raise InputError(
@@ -233,7 +232,7 @@ def _in_array(raster: Any, settings: SceneSettings, period: Period) -> Iterator[
         description = describe_step(step, name, names, settings.mask_clouds)
         return with_users_answer(replace(description, files=files), settings)
 
-    for days, step in split_by_time(raster, period):
+    for days, step in split_by_time(raster):
         name = str(days.middle) if days else "The array"
         is_lazy = step.__dask_graph__() is not None
         yield Candidate(name, days, partial(describe_array, step, name), is_remote=is_lazy)

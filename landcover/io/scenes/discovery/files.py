@@ -186,6 +186,17 @@ def is_result(path: Path) -> bool:
         return False
 
 
+def is_composite(path: Path) -> bool:
+    """Tell whether `path` is a stack that `composite` wrote."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    try:
+        with open_raster(path) as dataset:
+            return "LANDCOVER_PERIOD" in dataset.tags()
+    except InputError:
+        return False
+
+
 def natural_order(name: str) -> list[str]:
     """Return a sort key that puts B2 before B10."""
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.lower())]
