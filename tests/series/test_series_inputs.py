@@ -249,7 +249,7 @@ def test_a_lazy_cube_from_odc_stac(data, tmp_path):
     lazy = odc_stac.load(items, bands, chunks={}, like=expected.odc.geobox)
     result = lc.composite(lazy)
     np.testing.assert_array_equal(result.clear_views, expected.clear_views)
-    np.testing.assert_allclose(result / 10_000, expected, atol=1e-4)
+    np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
 def test_a_remote_series_fetches_the_blocks_of_its_area_once(tmp_path):

@@ -51,7 +51,7 @@ class Source:
     def open_for_pixels(self) -> AbstractContextManager[Any]:
         """Open the file only to read pixels. Looking up a GeoTIFF's CRS is most of opening it."""
         if type(self) is Source and self.path.suffix.lower() in (".tif", ".tiff"):
-            return open_raster(self.path, georef_sources="NONE")
+            return open_raster(self.path, georef_sources="PAM")
         return self.open()
 
     def head(self, size: int) -> bytes:
