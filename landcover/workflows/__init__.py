@@ -1,1 +1,4 @@
-"""One module for each command. It takes opened inputs, does the work, and returns a `core.summary.Result`."""
+"""One module for each command.
+
+Each takes opened inputs, does the work, and returns a `core.summary.Result`.
+"""
