@@ -20,6 +20,8 @@ SAMPLE := sample_scenes/raleigh/stack.tif --labels sample_scenes/raleigh/points.
 demo: .venv/demo/installed
 	"$(DEMO)/landcover" classify $(SAMPLE) -o demo/map.tif --overwrite
 
+# To publish the zip, set PLUGIN_REPOSITORY, PLUGIN_TRACKER, PLUGIN_HOMEPAGE, PLUGIN_AUTHOR and
+# PLUGIN_EMAIL, on make's command line or in the environment.
 plugin: .venv/plugin/installed
 	".venv/plugin/$(SCRIPTS)/python" qgis_plugin/build.py dist/landcover-qgis.zip
 
@@ -38,6 +40,7 @@ lint: .venv/test/installed
 	"$(TEST)/ruff" format --check
 	"$(TEST)/mypy"
 	"$(TEST)/lint-imports"
+	"$(TEST)/bandit" --quiet --recursive qgis_plugin/landcover_qgis
 
 # The oldest versions that pyproject.toml allows, Python's included.
 .venv/lowest/installed: pyproject.toml
@@ -49,10 +52,10 @@ lint: .venv/test/installed
 	"$(UV)" pip install --python .venv/lowest --constraint .venv/lowest/versions.txt --editable ".[checks]"
 	echo installed > $@
 
-# Enough to build the wheel and to read the commands' options.
+# Enough to build the wheel and the help pages, and to read the commands' options.
 .venv/plugin/installed: pyproject.toml
 	"$(PYTHON)" -m venv .venv/plugin
-	".venv/plugin/$(SCRIPTS)/python" -m pip install "click>=8.2" lazy-loader rich "setuptools>=77"
+	".venv/plugin/$(SCRIPTS)/python" -m pip install "click>=8.2" lazy-loader markdown-it-py rich "setuptools>=77"
 	echo installed > $@
 
 .venv/test/installed: EXTRAS := [checks]

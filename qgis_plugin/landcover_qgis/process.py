@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
-import subprocess
+import subprocess  # nosec B404
 import sys
 import threading
 from collections import deque
@@ -70,7 +70,8 @@ def run(
     given, it gets `clean_environment()`.
     """
     try:
-        child = subprocess.Popen(
+        # No shell reads the words, so a name that a user has typed cannot become a command.
+        child = subprocess.Popen(  # nosec B603
             list(map(str, words)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -132,6 +133,6 @@ def _kill(child: subprocess.Popen[str]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
     elif child.poll() is None:
-        subprocess.run(
-            ["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, **_START_OPTIONS
-        )
+        taskkill = Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
+        words = [str(taskkill), "/F", "/T", "/PID", str(child.pid)]
+        subprocess.run(words, capture_output=True, **_START_OPTIONS)  # nosec B603
