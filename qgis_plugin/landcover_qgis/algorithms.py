@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,26 +21,16 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from . import command, layers, replacing
+from . import command, layers, replacing, styling
+from .catalogue import CATALOGUE
 from .command_line import CommandLine, values_of
 from .installation import PLUGIN_FOLDER
 from .loading import LayersToLoad, write_column_types
 from .parameters import Command
 from .process import Cancelled
 
-COMMANDS = (
-    "search",
-    "composite",
-    "prepare",
-    "classify",
-    "batch",
-    "change",
-    "refine",
-    "areas",
-    "sample",
-    "assess",
-)
-_WITH_REPORT = ("classify", "change")  # The report of `assess` is its output.
+# The report of `assess` is its output.
+_REPORTS = {"classify": "Classification report", "change": "Change report"}
 _WITH_LAYER_TO_LABEL = ("prepare", "sample")
 _LAYER_ENDINGS = (".tif", ".tiff", ".gpkg", ".csv")
 _MOST_MAPS_LOADED = 30  # of a batch
@@ -58,7 +49,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
 
     def loadAlgorithms(self) -> None:
-        for name in COMMANDS:
+        for name in CATALOGUE:
             self.addAlgorithm(Algorithm(name))
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
@@ -77,6 +68,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name = name
+        self._entry = CATALOGUE[name]
         self._command = Command(name)
 
     def createInstance(self) -> Algorithm:
@@ -86,7 +78,13 @@ class Algorithm(QgsProcessingAlgorithm):
         return self._name
 
     def displayName(self) -> str:
-        return self._name.capitalize()
+        return self._entry.title
+
+    def tags(self) -> list[str]:
+        return self._entry.tags.split(",")
+
+    def helpUrl(self) -> str:
+        return (PLUGIN_FOLDER / "help" / f"{self._entry.page}.html").as_uri()
 
     def icon(self) -> QIcon:
         return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
@@ -100,8 +98,8 @@ class Algorithm(QgsProcessingAlgorithm):
     def initAlgorithm(self, configuration: Any = None) -> None:
         for option in self._command.options:
             self.addParameter(self._command.parameter(option))
-        if self._name in _WITH_REPORT:
-            self.addOutput(QgsProcessingOutputHtml("REPORT", "Report"))
+        if self._name in _REPORTS:
+            self.addOutput(QgsProcessingOutputHtml("REPORT", _REPORTS[self._name]))
         if self._name == "prepare":
             self.addOutput(QgsProcessingOutputRasterLayer("STACK", "Stack"))
             self.addOutput(QgsProcessingOutputVectorLayer("LABELS", "Labels"))
@@ -162,8 +160,14 @@ class Algorithm(QgsProcessingAlgorithm):
             outputs["LABELS"] = result["json"]["labels"]
         if self._name in _WITH_LAYER_TO_LABEL and _is_temporary(outputs["OUTPUT"]):
             feedback.pushWarning(
-                "QGIS deletes a temporary output when it closes. Choose “Output” before you label."
+                "QGIS deletes a temporary output when it closes. "
+                f"Choose where to save “{self._entry.output}” before you label."
             )
+        if self._name == "composite":
+            style = partial(styling.natural_colour, bands=result["json"]["bands"])
+            self._to_load.set_style(outputs["OUTPUT"], style)
+        if "PROBABILITIES" in outputs:
+            self._to_load.set_style(outputs["PROBABILITIES"], styling.first_probability)
         # A model names a file in the temporary folder for a result that only its next step reads.
         if not _is_temporary(str(parameters.get("OUTPUT"))):
             self._load_other_files(result)
@@ -195,15 +199,21 @@ class Algorithm(QgsProcessingAlgorithm):
         if self._name == "prepare":
             styles = layers.styles_in(Path(figures["project"]))
             for file in (figures["stack"], figures["labels"]):
-                self._to_load.add(file, styles.get(Path(file).resolve()))
+                self._to_load.add(file, Path(file).stem)
+                style = styles.get(Path(file).resolve())
+                if style is not None:
+                    self._to_load.set_style(file, partial(layers.restyle, style=style))
+        elif self._name == "change":
+            if "when" in figures["files"] and self._line.outputs["OUTPUT"] in self._to_load:
+                self._to_load.add(figures["files"]["when"], "Date of change")
         elif self._name == "batch":
             if "MOSAIC" not in self._line.outputs:
                 for file in list(figures["maps"].values())[:_MOST_MAPS_LOADED]:
-                    self._to_load.add(file)
+                    self._to_load.add(file, Path(file).stem)
         elif self.parameterDefinition("OUTPUT").type() == "fileDestination":
             for file in result["files"]:
                 if file.lower().endswith(_LAYER_ENDINGS):
-                    self._to_load.add(file)
+                    self._to_load.add(file, self._entry.output)
 
 
 def _is_temporary(path: str) -> bool:

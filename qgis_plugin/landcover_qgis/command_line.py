@@ -12,6 +12,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProperty,
     QgsVectorLayer,
@@ -23,6 +24,7 @@ from .parameters import Command, Option
 from .snapshot import Snapshot, saved_source
 
 _LAYER_DESTINATIONS = ("rasterDestination", "vectorDestination")
+_TEMPORARY = "TEMPORARY_OUTPUT"
 
 
 def values_of(parameter_value: Any) -> list[Any]:
@@ -83,10 +85,7 @@ class CommandLine:
         algorithm = self._algorithm
         parameter = (self._parameters, option.name, self._context)
         if option.kind == "output":
-            if algorithm.parameterDefinition(option.name).type() in _LAYER_DESTINATIONS:
-                self.outputs[option.name] = algorithm.parameterAsOutputLayer(*parameter)
-            else:
-                self.outputs[option.name] = algorithm.parameterAsFileOutput(*parameter)
+            self.outputs[option.name] = self._output_path(option)
             return [self.outputs[option.name]]
 
         texts = []
@@ -102,6 +101,21 @@ class CommandLine:
             else:
                 texts += [line.strip() for line in str(value).splitlines() if line.strip()]
         return texts
+
+    def _output_path(self, option: Option) -> str:
+        """Return the path of an output. QGIS would call a temporary one OUTPUT, so we name it."""
+        definition = self._algorithm.parameterDefinition(option.name)
+        value = self._parameters[option.name]
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = QgsProcessingOutputLayerDefinition(value)
+            if value.sink.staticValue() == _TEMPORARY:
+                value.sink = QgsProperty.fromValue(_temporary_path(option, definition))
+        elif value == _TEMPORARY:
+            value = _temporary_path(option, definition)
+        parameter = ({option.name: value}, option.name, self._context)
+        if definition.type() in _LAYER_DESTINATIONS:
+            return self._algorithm.parameterAsOutputLayer(*parameter)
+        return self._algorithm.parameterAsFileOutput(*parameter)
 
     def _path_for(self, value: Any, option: Option) -> str:
         """Return the path that stands for a layer, its id or name, a selection, or a path."""
@@ -163,6 +177,13 @@ class CommandLine:
         source = self._algorithm.parameterAsSource(parameters, option.name, self._context)
         source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
         return [feature.id() for feature in source.getFeatures()]
+
+
+def _temporary_path(option: Option, definition: Any) -> str:
+    name = option.title.lower().replace(" ", "-")
+    if option.form != "FOLDER":
+        name += f".{definition.defaultFileExtension()}"
+    return QgsProcessingUtils.generateTempFilename(name)
 
 
 def _raster_source(layer: QgsMapLayer) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,9 +17,10 @@ from qgis.core import (
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QTimer
-from qgis.PyQt.QtXml import QDomDocument
 
 from . import layers
+
+Style = Callable[[QgsMapLayer], None]  # a function that styles a layer
 
 # With a leading zero, as in the district code "01", digits are text.
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
@@ -38,15 +39,20 @@ class LayersToLoad:
         self._project = context.project()
         noted = context.layersToLoadOnCompletion()
         self._details = {file: noted.pop(file) for file in outputs if file in noted}
-        self._styles: dict[str, QDomDocument | None] = {}
+        self._styles: dict[str, Style] = {}
         context.setLayersToLoadOnCompletion(noted)
 
-    def add(self, file: str, style: QDomDocument | None = None) -> None:
-        """Load one more file. Without a `style`, it gets the style that was saved with it."""
+    def __contains__(self, file: str) -> bool:
+        return file in self._details
+
+    def add(self, file: str, name: str) -> None:
+        """Load one more file. QGIS uses `name` if the file is temporary, or if set to do so."""
         if self._project is not None:
-            name = Path(file).stem
             self._details[file] = QgsProcessingContext.LayerDetails(name, self._project, name)
-            self._styles[file] = style
+
+    def set_style(self, file: str, style: Style) -> None:
+        """Style a file that has no style saved with it."""
+        self._styles[file] = style
 
     def hand_to(self, context: QgsProcessingContext, reopened: Iterable[Path]) -> None:
         """Have Processing load the files, but for those that are open or about to be `reopened`."""
@@ -66,7 +72,7 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
     # Python would delete a styler that only Processing refers to.
     _waiting: ClassVar[list[_Styler]] = []
 
-    def __init__(self, style: QDomDocument | None) -> None:
+    def __init__(self, style: Style | None) -> None:
         super().__init__()
         self._style = style
         self._waiting.append(self)
@@ -75,7 +81,7 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
         if self._style is None:
             layer.loadDefaultStyle()
         else:
-            layers.restyle(layer, self._style)
+            self._style(layer)
         if isinstance(layer, QgsVectorLayer) and layer.isSpatial():
             # Rasters of the same run may yet be loaded over it.
             QTimer.singleShot(0, partial(_move_to_top_of_group, layer.id()))

@@ -25,11 +25,12 @@ from qgis.core import (
     QgsProcessingParameterVectorDestination,
 )
 
+from .catalogue import CATALOGUE
 from .installation import DESCRIPTION
 
 # An input that is not listed is asked for as a file.
 _RASTERS = {"SCENE", "BEFORE", "AFTER", "MAP"}
-_SEVERAL_RASTERS = {"INPUT", "FILL_FROM", "LATER", "WITH"}
+_SEVERAL_RASTERS = {"DATES", "INPUT", "FILL_FROM", "LATER", "MORE_DATES", "WITH"}
 _VECTORS = {"LABELS", "AREA", "ZONES"}
 _RASTERS_OR_VECTORS = {"REFERENCE", "MASK"}
 # The layers whose fields a parameter offers.
@@ -47,7 +48,6 @@ _ADVANCED = {
     "FLOOR",
     "LAYER",
     "LIKE",
-    "MASK",
     "OBJECT_SIZE",
     "QGIS",
     "SCHEDULER",
@@ -66,22 +66,28 @@ _TITLES = {
     "CRS": "CRS of the mosaic",
     "EXTRA": "Extra layers",
     "FIELD": "Class field",
+    "FROM": "From (day, month or year)",
     "INPUT": "Scenes",
     "LATER": "Later dates, in their order",
     "LIKE": "Train like model",
     "MAX_CLOUD": "Most cloud in percent",
     "MERGE": "Merge classes",
     "MIN_AREA": "Minimum area in hectares",
+    "MORE_DATES": "More dates of a series",
     "OBJECT_SIZE": "Object size in pixels",
     "QGIS": "Write a QGIS project",
+    "SAVE_MODEL": "Trained model",
+    "SEASONS": "Number of seasons",
     "SET": "Settings",
     "SPARE": "Classes to spare",
-    "WITH": "Other dates",
+    "SUGGEST": "Points to label next",
+    "TO": "To (day, month or year)",
+    "WITH": "Other dates to stack, each as it is",
 }
 
 
 class Option(NamedTuple):
-    """An option or argument, as `landcover --describe` gives it."""
+    """An option or argument, as `landcover --describe` gives it, with a dialog's `title`."""
 
     name: str
     flags: list[str]
@@ -91,11 +97,7 @@ class Option(NamedTuple):
     required: bool
     multiple: bool
     help: str
-
-    @property
-    def title(self) -> str:
-        """The name that a dialog shows."""
-        return _TITLES.get(self.name, self.name.replace("_", " ").capitalize())
+    title: str
 
     @property
     def endings(self) -> list[str]:
@@ -110,17 +112,33 @@ class Option(NamedTuple):
         return self.name in _RASTERS | _SEVERAL_RASTERS | _VECTORS | _RASTERS_OR_VECTORS
 
 
+# The dialog's SCENE is one layer, whereas the command takes many. These are added to it.
+_MORE_DATES = Option(
+    name="MORE_DATES",
+    flags=[],
+    kind="input",
+    form="SCENE",
+    choices=[],
+    required=False,
+    multiple=True,
+    help="With SCENE, these form a series, which is cut into cloud-free seasons.",
+    title=_TITLES["MORE_DATES"],
+)
+
+
 class Command:
     """A command of `landcover`, with its `summary`, and its `options` in a dialog's order."""
 
     def __init__(self, name: str) -> None:
         description = DESCRIPTION["commands"][name]
         self.options = [
-            Option(**parameter)
+            Option(**parameter, title=_title(name, parameter["name"]))
             for parameter in description["parameters"]
             if parameter["name"] not in _ONLY_FOR_TERMINALS
         ]
         self.options.sort(key=lambda option: bool(option.flags) and option.name not in _SHOWN_FIRST)
+        if name == "classify":
+            self.options.insert(1, _MORE_DATES)
         self._paragraphs = description["help"]
         self.summary = self._paragraphs[0]
 
@@ -186,6 +204,14 @@ class Command:
         if option.kind == "input" and not option.multiple:
             return QgsProcessingParameterFile(name, title)
         return QgsProcessingParameterString(name, title, multiLine=option.multiple)
+
+
+def _title(command: str, name: str) -> str:
+    if name == "OUTPUT":
+        return CATALOGUE[command].output
+    if (command, name) == ("change", "MASK"):
+        return "Masks (one for all dates, or one for each)"
+    return _TITLES.get(name, name.replace("_", " ").capitalize())
 
 
 def _layer_input(option: Option) -> QgsProcessingParameterDefinition:

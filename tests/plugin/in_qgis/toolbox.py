@@ -1,6 +1,8 @@
 """The algorithms, each run with the button Run of its own dialog."""
 
+import json
 import os
+import shutil
 from pathlib import Path
 from unittest.mock import patch
 
@@ -35,7 +37,9 @@ from qgis.core import (
     QgsRasterLayer,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtWidgets import QApplication
+from qgis.gui import QgsProcessingToolboxProxyModel
+from qgis.PyQt.QtCore import QModelIndex, QUrl
+from qgis.PyQt.QtWidgets import QApplication, QScrollArea
 
 MAP = str(DATA / "my map.tif")
 MODEL = str(DATA / "my.model")
@@ -52,6 +56,50 @@ def check_the_zip_installs_with_every_algorithm():
     }
     for algorithm in algorithms:
         assert "--" not in algorithm.shortHelpString(), algorithm.shortHelpString()
+        assert Path(QUrl(algorithm.helpUrl()).toLocalFile()).is_file(), algorithm.helpUrl()
+        titles = [output.description() for output in algorithm.outputDefinitions()]
+        assert "Output" not in titles and len(set(titles)) == len(titles), titles
+
+
+def found_by(words):
+    """The algorithms of ours that the toolbox shows when these words are typed in its search."""
+    toolbox = QgsProcessingToolboxProxyModel()
+    toolbox.setFilterString(words)
+    ids = []
+    branches = [QModelIndex()]
+    while branches:
+        branch = branches.pop()
+        branches += [toolbox.index(row, 0, branch) for row in range(toolbox.rowCount(branch))]
+        algorithm = toolbox.toolboxModel().algorithmForIndex(toolbox.mapToSource(branch))
+        if algorithm is not None:
+            ids.append(algorithm.id())
+    return {name.partition(":")[2] for name in ids if name.startswith("landcover:")}
+
+
+def check_the_toolboxs_search_finds_the_algorithms():
+    assert found_by("accuracy") == {"classify", "sample", "assess"}
+    assert found_by("classification") >= {"classify", "batch", "change", "refine", "assess"}
+    assert found_by("confusion matrix") == {"assess"}
+
+
+def check_the_parameters_of_release_0_2_0_remain():
+    released = json.loads(Path(__file__).with_name("parameters_0.2.0.json").read_text())
+    for name, parameters in released.items():
+        algorithm = QgsApplication.processingRegistry().algorithmById(f"landcover:{name}")
+        current = {parameter.name() for parameter in algorithm.parameterDefinitions()}
+        assert current >= set(parameters.split()), name
+
+
+def check_the_dialogs_need_no_scrolling_sideways():
+    for name in ("classify", "change"):
+        window = processing.createAlgorithmDialog(f"landcover:{name}")
+        window.show()
+        window.resize(1000, 1000)
+        QApplication.processEvents()
+        window.grab().save(str(HERE / f"{name}-dialog.png"))
+        for area in window.findChildren(QScrollArea):
+            assert not area.horizontalScrollBar().isVisible()
+        window.close()
 
 
 def check_classify_loads_every_output_styled():
@@ -65,14 +113,22 @@ def check_classify_loads_every_output_styled():
             SAVE_MODEL=MODEL,
             CONFIDENCE=TEMPORARY,
             OBJECTS=TEMPORARY,
+            PROBABILITIES=TEMPORARY,
+            SUGGEST=TEMPORARY,
             SET=SHORT,
         )
     assert legend(layer_of(MAP)) == [land["name"] for land in done["classes"]]
     assert layer_of(done["CONFIDENCE"]).renderer().type() == "singlebandpseudocolor"
     assert layer_of(done["OBJECTS"]).renderer().type() == "categorizedSymbol"
+    assert layer_of(done["PROBABILITIES"]).renderer().contrastEnhancement().maximumValue() == 1
+    points = layer_of(done["SUGGEST"])
+    assert points.editorWidgetSetup(points.fields().indexOf("label")).type() == "ValueMap"
+    others = [layer_of(done[name]) for name in ("CONFIDENCE", "OBJECTS", "PROBABILITIES")]
+    names = [layer.name().lower().replace("-", " ") for layer in (*others, points)]
+    assert names == ["confidence", "objects", "probabilities", "points to label next"], names
     assert Path(done["REPORT"]).read_text(encoding="utf-8").lower().startswith("<!doctype html")
     (HERE / "from_file.tif").write_bytes(Path(MAP).read_bytes())
-    project.removeMapLayers([layer_of(done[name]).id() for name in ("CONFIDENCE", "OBJECTS")])
+    project.removeMapLayers([layer.id() for layer in (*others, points)])
 
 
 def check_a_script_gets_progress_and_loads_nothing():
@@ -86,7 +142,8 @@ def check_a_script_gets_progress_and_loads_nothing():
         "MASK": str(DATA / "west.gpkg"),
         "OUTPUT": TEMPORARY,
     }
-    processing.run("landcover:classify", parameters, feedback=feedback)
+    outputs = processing.run("landcover:classify", parameters, feedback=feedback)
+    assert json.loads(outputs["JSON"])["files"]["map"] == outputs["OUTPUT"]
     assert 100 in percents and project.count() == count
 
 
@@ -149,11 +206,47 @@ def check_change_loads_its_map_and_takes_several_masks():
     done = run("change", BEFORE=SCENE, AFTER=str(DATA / "later.tif"), MASK=masks, OUTPUT=TEMPORARY)
     changes = layer_of(done["OUTPUT"])
     assert done["changed_hectares"] > 0 and len(legend(changes)) == 2
+    assert changes.name() == "Change map", changes.name()
     unmasked = QgsRasterLayer(MAP)
     for mask in masks:
         inside = QgsVectorLayer(mask).extent().center()
         assert unmasked.dataProvider().sample(inside, 1)[1]
         assert not changes.dataProvider().sample(inside, 1)[1]
+
+
+def open_dates(*names):
+    """Open a copy of each of these scenes, as the dates of one summer."""
+    layers = []
+    for month, name in enumerate(names, start=5):
+        path = DATA / f"{len(names)} dates" / f"2000-0{month}-15.tif"
+        path.parent.mkdir(exist_ok=True)
+        shutil.copy(DATA / name, path)
+        layers.append(project.addMapLayer(QgsRasterLayer(str(path), path.stem)).id())
+    return layers
+
+
+def check_change_takes_many_dates_with_a_mask_for_each():
+    before, after, later = open_dates("scene.tif", "scene.tif", "later.tif")
+    west = str(DATA / "west.gpkg")
+    shutil.copy(west, DATA / "west again.gpkg")
+    masks = [west, str(DATA / "east.gpkg"), str(DATA / "west again.gpkg")]
+    done = run("change", BEFORE=before, AFTER=after, LATER=[later], MASK=masks, OUTPUT=TEMPORARY)
+    when = layer_of(done["files"]["when"])
+    assert when.name() == "Date of change" and any("2000-07-15" in text for text in legend(when))
+    # Only one date shows the west, but two show the east.
+    changes = layer_of(done["OUTPUT"]).dataProvider()
+    has_value = [changes.sample(QgsVectorLayer(mask).extent().center(), 1)[1] for mask in masks]
+    assert has_value == [False, True, False], has_value
+    project.removeMapLayers([before, after, later])
+
+
+def check_composite_takes_open_layers_and_loads_in_natural_colour():
+    dates = open_dates("scene.tif", "later.tif")
+    done = run("composite", DATES=dates, OUTPUT=TEMPORARY)
+    stack = layer_of(done["OUTPUT"])
+    shown = [done["bands"][number - 1] for number in stack.renderer().usesBands()]
+    assert shown == ["red", "green", "blue"] and stack.name() == "Composite"
+    project.removeMapLayers(dates)
 
 
 def check_classify_takes_several_masks_and_a_named_layer():
@@ -195,6 +288,7 @@ def check_areas_of_selected_zones_load_as_numbers():
     selected = QgsProcessingFeatureSourceDefinition(zones.id(), selectedFeaturesOnly=True)
     done = run("areas", MAP=MAP, ZONES=selected, ZONE_FIELD="label", OUTPUT=TEMPORARY)
     table = layer_of(done["OUTPUT"])
+    assert table.name() == "Table of areas", table.name()
     assert table.uniqueValues(0) & zones.uniqueValues(1) == {"007"}
     numeric = [field.name() for field in table.fields() if field.isNumeric()]
     assert numeric == ["code", "pixels", "hectares", "share"]
