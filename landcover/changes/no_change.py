@@ -21,6 +21,7 @@ from landcover.matching.unchanged import find_unchanged
 _CLUSTERS = 16
 _CLUSTERED_PIXELS = 5000
 _SEARCHED_PIXELS = 3000  # for the start of the fit
+_GROSS_CHANGE = 2  # standard deviations of unchanged ground, in each band
 _ROUNDS = 9  # of fitting and leaving out pixels
 _GLOBAL_ROUNDS = 3  # the first rounds, which fit one regression for all clusters
 _PRIOR_PIXELS = 200  # the weight of all the ground in a cluster's regression
@@ -71,7 +72,7 @@ class NoChangeModel(NamedTuple):
         squared_differences = ((first.standardised - second.standardised) ** 2).sum(axis=1)
         usual_square = np.median(squared_differences) + varying_bands * _TOLERANCE**2
         edge_weight = float(_EDGE_TOLERANCE**2 / (usual_square or 1))
-        unchanged = _surely_unchanged(first, second, seed)
+        unchanged = _without_gross_change(first, second, seed)
         for round_index in range(_ROUNDS):
             by_cluster = round_index >= _GLOBAL_ROUNDS
             model = cls(
@@ -162,8 +163,8 @@ class _ClusteredDate(NamedTuple):
         return cls(standardised, centres, gains, clusters, borders)
 
 
-def _surely_unchanged(first: _ClusteredDate, second: _ClusteredDate, seed: int) -> np.ndarray:
-    """Return True for some pixels that have not changed, to start the fit from.
+def _without_gross_change(first: _ClusteredDate, second: _ClusteredDate, seed: int) -> np.ndarray:
+    """Return True for a sample of pixels to start the fit from.
 
     A fit that started from all pixels would learn a large change, such as a lake that fills.
     """
@@ -182,7 +183,9 @@ def _surely_unchanged(first: _ClusteredDate, second: _ClusteredDate, seed: int) 
     after = _relative_to(after, follows_relation)
     moved = np.linalg.norm(after - before, axis=1)
     stays_apart = moved < np.linalg.norm(after + before, axis=1) / 4
-    unchanged[drawn] = follows_relation | stays_apart
+    # Crops may follow a relation of their own too, so only a gross departure is left out.
+    is_moderate = moved < _GROSS_CHANGE * np.sqrt(np.count_nonzero(second.gains))
+    unchanged[drawn] = follows_relation | stays_apart | is_moderate
     return unchanged
 
 

@@ -83,7 +83,7 @@ class Tally(Sink):
         return Totals(
             areas=ClassAreas.count(changed_or_not(tile), inside, pixel_hectares, 2),
             departed=hectares(tile.changed if tile.departed is None else tile.departed),
-            uncertain=hectares(tile.uncertain.any(axis=0)),
+            uncertain=hectares(np.logical_or.reduce(tile.uncertain)),
             steps=np.array([hectares(step) for step in tile.changes]),
             bridged=np.array([hectares(tile.mapped & ~seen) for seen in tile.seen]),
             dates=dates,

@@ -132,7 +132,7 @@ def compare_maps(maps: Sequence[ClassMap], outputs: Outputs, config: Config) -> 
     dates = name_dates([Path(class_map.name).name for class_map in maps], [None] * len(maps))
     outputs = outputs.of_run(dates, has_scenes=False, has_classes=True)
     with outputs.staging([file for class_map in maps for file in class_map.files]) as staged:
-        settled = []
+        settled: list[ClassMap] = []
         notes = []
         for index, class_map in enumerate(maps):
             # A 0 that is plainly a class on one date is a class on the next too.
