@@ -13,6 +13,31 @@ from . import installation, process
 SET_IT_UP = "Open Raster > Landcover and press Set up."
 
 
+class ResultFeedback(QgsProcessingFeedback):
+    """The feedback of a caller that shows the result itself, and has its own names for options."""
+
+    def spell(self, flag: str, value: str | None = None) -> str:
+        """Return the caller's name for an option."""
+        raise NotImplementedError
+
+    def take_result(self, result: dict[str, Any], name_layers: Callable[[str], str]) -> None:
+        """Take the `result` event. `name_layers` replaces the temporary files in a message."""
+        raise NotImplementedError
+
+
+def read_event(line: str, spell: Callable[..., str]) -> dict[str, Any] | None:
+    """Return the event on a line, with the options in its messages spelled, or else None."""
+
+    def join_message(item: dict[str, Any]) -> Any:
+        if "$parts" not in item:
+            return item
+        return "".join(part if isinstance(part, str) else spell(*part) for part in item["$parts"])
+
+    if not line.startswith('{"event"'):
+        return None
+    return json.loads(line, object_hook=join_message)
+
+
 def run(
     words: Sequence[str],
     feedback: QgsProcessingFeedback,
@@ -31,6 +56,8 @@ def run(
         program = installation.find(feedback.isCanceled)
     except installation.NotInstalled as error:
         raise QgsProcessingException(f"{error} {SET_IT_UP}") from None
+    if isinstance(feedback, ResultFeedback):
+        spell = feedback.spell
     listener = _Listener(feedback, spell, layer_names)
     ended = process.run([*program, "--events", *words], feedback.isCanceled, listener.read_line)
     if listener.error:
@@ -40,6 +67,8 @@ def run(
         raise QgsProcessingException(
             f"landcover stopped unexpectedly, with code {ended.code}. {cause}"
         )
+    if isinstance(feedback, ResultFeedback):
+        feedback.take_result(listener.result, listener.name_layers)
     return listener.result
 
 
@@ -60,11 +89,11 @@ class _Listener:
         self.last_plain_line = ""
 
     def read_line(self, line: str) -> None:
-        if not line.startswith('{"event"'):
+        event = read_event(line, self._spell)
+        if event is None:
             self.last_plain_line = line
             self._feedback.pushConsoleInfo(line)
             return
-        event = json.loads(line, object_hook=self._join_message)
         kind = event["event"]
         if kind == "progress":
             if event["done"] == 0:
@@ -73,9 +102,9 @@ class _Listener:
         elif kind == "status":
             self._feedback.setProgressText(event["text"])
         elif kind == "warning":
-            self._feedback.pushWarning(self._name_layers(event["text"]))
+            self._feedback.pushWarning(self.name_layers(event["text"]))
         elif kind == "error":
-            self.error = self._name_layers(event["text"])
+            self.error = self.name_layers(event["text"])
         elif kind == "result":
             self.result = event
             self._show_summary(event["summary"])
@@ -83,19 +112,11 @@ class _Listener:
     def _show_summary(self, summary: list[Any]) -> None:
         for part in summary:
             if isinstance(part, str):
-                self._feedback.pushInfo(self._name_layers(part))
+                self._feedback.pushInfo(self.name_layers(part))
             else:
                 self._feedback.pushConsoleInfo(_table_text(part))
 
-    def _join_message(self, item: dict[str, Any]) -> Any:
-        """Turn a message that names options into text. Any other JSON object stays as it is."""
-        if "$parts" not in item:
-            return item
-        return "".join(
-            part if isinstance(part, str) else self._spell(*part) for part in item["$parts"]
-        )
-
-    def _name_layers(self, text: str) -> str:
+    def name_layers(self, text: str) -> str:
         for path, name in self._layer_names.items():
             text = text.replace(path, name)
         return text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from qgis.core import (
     Qgis,
@@ -12,33 +12,63 @@ from qgis.core import (
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingFeedback,
     QgsProject,
     QgsTask,
 )
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QGridLayout, QProgressBar, QWidget
 
+from ..command import ResultFeedback
 from ..process import Cancelled
+from . import advice
 from .widgets import PlainLabel, button
 
 Results = dict[str, Any]
 
 
-class _Feedback(QgsProcessingFeedback):
-    """Passes on the stage of the work, keeps its errors, and logs all else."""
+class Outcome(NamedTuple):
+    """The result of a command, with its messages in the words of the panel."""
+
+    figures: dict[str, Any]  # its JSON
+    warnings: list[str]
+    notes: list[str]  # what was assumed or left out
+    sentences: list[str]  # the rest of its summary
+    tables: list[list[list[str]]]  # those of its summary, each with its header first
+
+
+class _Feedback(ResultFeedback):
+    """Passes on the stage of the work, keeps its errors and its outcome, and logs all else."""
 
     stage = pyqtSignal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, command_name: str = "") -> None:
         super().__init__(False)
+        self._command_name = command_name
         self.errors: list[str] = []
+        self.outcome = Outcome({}, [], [], [], [])
+
+    def spell(self, flag: str, value: str | None = None) -> str:
+        return advice.spell(self._command_name, flag, value)
+
+    def take_result(self, result: dict[str, Any], name_layers: Callable[[str], str]) -> None:
+        def reworded(texts: list[str]) -> list[str]:
+            return [advice.reword(name_layers(text)) for text in texts]
+
+        figures = result["json"]
+        texts = [part for part in result["summary"] if isinstance(part, str)]
+        self.outcome = Outcome(
+            figures=figures,
+            warnings=reworded(figures["warnings"]),
+            notes=reworded([text for text in texts if text in figures["notes"]]),
+            sentences=reworded([text for text in texts if text not in figures["notes"]]),
+            tables=[part for part in result["summary"] if not isinstance(part, str)],
+        )
 
     def setProgressText(self, text: str) -> None:
         self.stage.emit(text)
 
     def reportError(self, error: str, fatalError: bool = False) -> None:
-        self.errors.append(error)
+        self.errors.append(advice.reword(error))
 
     def pushConsoleInfo(self, info: str) -> None:
         QgsMessageLog.logMessage(info, "Landcover", Qgis.MessageLevel.Info, False)
@@ -110,9 +140,10 @@ class Job(QWidget):
         self._uses_project = False
         self._start(_Call(title, function, self._feedback), title, done)
 
-    def run(self, name: str, parameters: dict[str, Any], done: Callable[[Results], None]) -> None:
-        """Run one of the plugin's algorithms. If it succeeds, `done` gets its outputs."""
-        self._feedback = _Feedback()
+    def run(self, name: str, parameters: dict[str, Any], done: Callable[[Outcome], None]) -> None:
+        """Run one of the plugin's algorithms. If it succeeds, `done` gets its outcome."""
+        self._feedback = _Feedback(name)
+        self._parameters = parameters  # It may hold the only reference to a layer.
         self._uses_project = True
         self._context = QgsProcessingContext()
         self._context.setProject(QgsProject.instance())
@@ -121,7 +152,7 @@ class Job(QWidget):
         if task.isCanceled():  # Its parameters were refused.
             self.failed.emit("\n".join(self._feedback.errors))
         else:
-            self._start(task, "Starting", done)
+            self._start(task, "Starting", lambda _: done(self._feedback.outcome))
 
     def cancel(self) -> None:
         """Ask the task to stop. The signal `failed` follows when it has."""

@@ -1,21 +1,26 @@
-"""Carrying each class's code, name and colour from one map to the next.
-
-A class is a dictionary of `code`, `name`, `colour` and `label`. The `label` is what the label layer
-calls it, and stays the same when the user renames the class in the map layer.
-"""
+"""Carrying each class's code, name and colour between the panel, the map layer and the command."""
 
 from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsPalettedRasterRenderer, QgsProject, QgsRasterLayer
+from qgis.core import QgsPalettedRasterRenderer, QgsRasterLayer
+from qgis.PyQt.QtGui import QColor
 
-from .state import Run
+from .state import LandClass, Run
 
 _LEGEND_SETTING = re.compile(rb"^[^\w#\n]*legend\b", re.MULTILINE)
+
+
+def spelling(value: Any) -> str:
+    """Return a text that is equal for the values of a class field that mean the same class."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip().lower()
 
 
 def palette_of(layer: QgsRasterLayer | None) -> dict[int, QgsPalettedRasterRenderer.Class]:
@@ -25,73 +30,89 @@ def palette_of(layer: QgsRasterLayer | None) -> dict[int, QgsPalettedRasterRende
     return {int(entry.value): entry for entry in layer.renderer().classes()}
 
 
-def current_classes(run: Run | None, class_field: str) -> list[dict[str, Any]]:
-    """Return the classes of a run, with the names and colours that its map layer has now.
-
-    There are none if the run took its classes from another field than `class_field`.
-    """
-    if run is None or run.choices.class_field != class_field:
-        return []
-    palette = palette_of(QgsProject.instance().mapLayer(run.map_layer_id))
-    classes = []
-    for land in run.classes or _classes_in_file(run.map_file):
-        entry = palette.get(land["code"])
-        if entry is not None:
-            name = entry.label.strip() or land["name"]
-            land = land | {"name": name, "colour": entry.color.name()}
-        classes.append(land)
-    return classes
+def set_palette(layer: QgsRasterLayer, entries: list[QgsPalettedRasterRenderer.Class]) -> None:
+    """Give a map layer another legend."""
+    renderer = QgsPalettedRasterRenderer(layer.dataProvider(), 1, entries)
+    renderer.setOpacity(layer.opacity())
+    layer.setRenderer(renderer)
+    layer.triggerRepaint()
 
 
-def find_class(classes: list[dict[str, Any]], value: Any) -> dict[str, Any] | None:
-    """Return the class that a value of the class field stands for."""
-    text = str(value).strip().casefold()
-    for key in ("label", "name", "code"):
-        for land in classes:
-            if text == str(land[key]).casefold():
-                return land
-    return None
-
-
-def without_removed(
-    classes: list[dict[str, Any]], earlier_values: list[str], values: list[str]
-) -> list[dict[str, Any]]:
-    """Leave out the classes that had labels and now have none, as the command would warn of them.
-
-    `earlier_values` and `values` are those of the class field at the last run and now.
-    """
-    labelled_before = [find_class(classes, value) for value in earlier_values]
-    labelled_now = [find_class(classes, value) for value in values]
-    return [land for land in classes if land in labelled_now or land not in labelled_before]
-
-
-def as_setting(classes: list[dict[str, Any]]) -> str:
-    """Return the value for `--set` that fixes these classes, as a TOML table on one line."""
-    entries = [
-        f"{_quoted(land['label'])} = {{code = {land['code']}, "
-        f"name = {_quoted(land['name'])}, colour = {_quoted(land['colour'])}}}"
-        for land in classes
-    ]
-    return "legend={" + ", ".join(entries) + "}"
-
-
-def with_labels(
-    mapped_classes: list[dict[str, Any]], fixed_classes: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """Return the `classes` of the command's JSON, each with its `label`.
-
-    `fixed_classes` are those that the command was given through `as_setting`.
-    """
-    label_of = {land["code"]: land["label"] for land in fixed_classes}
+def mapped_classes(run: Run) -> list[dict[str, Any]]:
+    """Return the `code`, `name` and `colour` of each class in the file of a run's map."""
+    if run.classes:
+        return run.classes
+    layer = QgsRasterLayer(run.map_file)  # Release 0.2.0 did not keep them with the run.
     return [
-        {
-            "code": land["code"],
-            "name": land["name"],
-            "colour": land["colour"],
-            "label": label_of.get(land["code"], land["name"]),
-        }
-        for land in mapped_classes
+        {"code": code, "name": entry.label, "colour": entry.color.name()}
+        for code, entry in palette_of(layer).items()
     ]
+
+
+def with_codes(classes: list[LandClass], mapped: list[dict[str, Any]]) -> list[LandClass]:
+    """Give each class without a code the code, name and colour that it has in a map, if any."""
+    taken = {land.code for land in classes}
+    free = [entry for entry in mapped if entry["code"] not in taken]
+    entry_of = {spelling(entry["code"]): entry for entry in free}
+    entry_of |= {spelling(entry["name"]): entry for entry in free}
+    coded = []
+    for land in classes:
+        entry = entry_of.get(spelling(land.title)) or entry_of.get(spelling(land.value))
+        if land.code is None and entry is not None and entry["code"] not in taken:
+            taken.add(entry["code"])
+            land = replace(land, has_fixed_colour=True, **entry)
+        coded.append(land)
+    return coded
+
+
+def as_in_layer(classes: list[LandClass], layer: QgsRasterLayer | None) -> list[LandClass]:
+    """Return the classes with the names and colours that the user gave them in the map layer."""
+    palette = palette_of(layer)
+    updated = []
+    for land in classes:
+        if land.code in palette:
+            entry = palette[land.code]
+            land = replace(renamed(land, entry.label.strip()), colour=entry.color.name())
+        updated.append(land)
+    return updated
+
+
+def show_in_layer(classes: list[LandClass], layer: QgsRasterLayer | None) -> None:
+    """Give the map layer the names and colours of the classes."""
+    palette = palette_of(layer)
+    if not palette:
+        return
+    for land in classes:
+        if land.code in palette:
+            colour = QColor(land.colour)
+            colour.setAlpha(palette[land.code].color.alpha())
+            palette[land.code] = QgsPalettedRasterRenderer.Class(land.code, colour, land.title)
+    set_palette(layer, list(palette.values()))
+
+
+def renamed(land: LandClass, name: str) -> LandClass:
+    """Return a class under another name. It remembers the old one, which a sample may hold."""
+    if name in ("", land.title):
+        return land
+    return replace(land, name=name, former_names=[*land.former_names, land.title])
+
+
+def as_setting(classes: list[LandClass]) -> str:
+    """Return the value for `--set` that fixes what is known of the classes, as one line of TOML."""
+    entries = []
+    for land in classes:
+        known = []
+        if land.code is not None:
+            known.append(f"code = {land.code}")
+        if land.name:
+            known.append(f"name = {_quoted(land.name)}")
+        if land.has_fixed_colour and land.colour:
+            known.append(f"colour = {_quoted(land.colour)}")
+        if known:
+            entries.append(f"{_quoted(spelling(land.value))} = {{{', '.join(known)}}}")
+    if not entries:
+        return ""
+    return "legend={" + ", ".join(entries) + "}"
 
 
 def is_in_settings(options: dict[str, Any]) -> bool:
@@ -100,15 +121,6 @@ def is_in_settings(options: dict[str, Any]) -> bool:
         return True
     file = Path(options.get("CONFIG", ""))
     return file.is_file() and bool(_LEGEND_SETTING.search(file.read_bytes()))
-
-
-def _classes_in_file(map_file: str) -> list[dict[str, Any]]:
-    """Read the classes from a map's own style, for a run of release 0.2.0, which kept none."""
-    layer = QgsRasterLayer(map_file)
-    return [
-        {"code": code, "name": entry.label, "colour": entry.color.name(), "label": entry.label}
-        for code, entry in palette_of(layer).items()
-    ]
 
 
 def _quoted(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from qgis.core import (
     QgsFillSymbolLayer,
     QgsMapLayer,
+    QgsMapLayerLegendUtils,
     QgsPalettedRasterRenderer,
     QgsProject,
     QgsRasterLayer,
@@ -15,7 +16,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 
 from .. import layers
-from . import labelling, legend
+from . import legend, own_layers
 from .state import Run
 
 
@@ -24,13 +25,40 @@ def show_map(run: Run, labels: QgsVectorLayer) -> QgsRasterLayer:
     project = QgsProject.instance()
     layer = project.mapLayer(run.map_layer_id)
     if layer is None:
-        labelling.show_as_outlines(labels, run.choices.class_field)
         layer = project.addMapLayer(QgsRasterLayer(run.map_file, "Map"), addToLegend=False)
         project.layerTreeRoot().addLayer(layer)
     else:
         _change_file(layer, run.map_file)
     _bring_into_view(layer, labels)
+    list_only_classes(layer)
     return layer
+
+
+def list_only_classes(layer: QgsRasterLayer) -> None:
+    """Take the line "Band 1" out of a map's legend, in the layer tree and so in print layouts."""
+    node = QgsProject.instance().layerTreeRoot().findLayer(layer)
+    class_count = len(legend.palette_of(layer))
+    if node is not None and class_count:
+        QgsMapLayerLegendUtils.setLegendNodeOrder(node, list(range(1, class_count + 1)))
+        layer.legend().itemsChanged.emit()
+
+
+def confidence_layer(run: Run) -> QgsRasterLayer | None:
+    """Return the layer of the confidence that goes with a run's map layer, if it is open."""
+    return next(iter(own_layers.with_role(f"confidence of {run.map_layer_id}")), None)
+
+
+def show_confidence(run: Run) -> None:
+    """Show the confidence of a run directly over its map."""
+    layer = confidence_layer(run)
+    if layer is None:
+        layer = QgsRasterLayer(str(run.confidence_file), "Confidence")
+        own_layers.add_on_top(layer, role=f"confidence of {run.map_layer_id}")
+    else:
+        layers.set_source(layer, str(run.confidence_file))
+    map_layer = QgsProject.instance().mapLayer(run.map_layer_id)
+    if map_layer is not None:
+        layers.move_above(layer, map_layer)
 
 
 def _change_file(layer: QgsRasterLayer, map_file: str) -> None:
@@ -42,9 +70,7 @@ def _change_file(layer: QgsRasterLayer, map_file: str) -> None:
         colour = entry.color
         colour.setAlpha(alpha_of.get(code, 255))
         entries.append(QgsPalettedRasterRenderer.Class(code, colour, entry.label))
-    renderer = QgsPalettedRasterRenderer(layer.dataProvider(), 1, entries)
-    renderer.setOpacity(layer.opacity())
-    layer.setRenderer(renderer)
+    legend.set_palette(layer, entries)
 
 
 def _bring_into_view(map_layer: QgsRasterLayer, labels: QgsVectorLayer) -> None:

@@ -17,7 +17,7 @@ from qgis.gui import (
     QgsProcessingGui,
     QgsProcessingParameterWidgetContext,
 )
-from qgis.PyQt.QtCore import QVariant
+from qgis.PyQt.QtCore import QVariant, pyqtSignal
 from qgis.PyQt.QtWidgets import QFormLayout
 
 from ..parameters import Command
@@ -29,6 +29,8 @@ _SET_BY_THE_PANEL = {"SCENE", "LABELS", "FIELD", "LAYER", "MODEL", "LIKE", "OVER
 
 class OptionsBox(QgsCollapsibleGroupBoxBasic):
     """Its `wrappers` are the widgets of Processing's dialog, by the name of their parameter."""
+
+    changed = pyqtSignal()
 
     def __init__(self, state: ProjectState) -> None:
         super().__init__(_TITLE)
@@ -91,8 +93,10 @@ class OptionsBox(QgsCollapsibleGroupBoxBasic):
             value = _as_json(wrapper.parameterValue())
             if is_set(value):
                 options[name] = value
-        self._state.choose(options=options)
-        self._show_count()
+        if options != self._state.choices.options:
+            self._state.choose(options=options)
+            self._show_count()
+            self.changed.emit()
 
     def _folder_changed(self, folder: str) -> None:
         if not self._is_restoring:

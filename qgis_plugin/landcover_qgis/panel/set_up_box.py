@@ -15,14 +15,15 @@ from .widgets import PlainLabel, button, row
 
 
 class SetUpBox(QGroupBox):
-    """It is hidden while the program `is_installed`."""
+    """It is hidden while there is a `program`."""
 
     changed = pyqtSignal()
 
     def __init__(self, job: Job) -> None:
         super().__init__("One step first")
         self._job = job
-        self.is_installed = False
+        self.is_known = False  # whether the search for it has ended
+        self.program: list[str] = []  # the words that start it, once it is found
         self.explanation = PlainLabel()
         self.set_up_button = button("Set up", self._set_up)
         layout = QVBoxLayout(self)
@@ -32,16 +33,17 @@ class SetUpBox(QGroupBox):
 
     def look_for_landcover(self) -> None:
         """Look for the program in the background, and show the box if it is missing."""
-        self.is_installed = True  # If this search is cancelled, the first run makes its own.
-        self._job.call("Looking for landcover", _find_fault, self._show_fault)
+        self.is_known = False
+        self._job.call("Looking for landcover", _find_program, self._show_program)
 
-    def _show_fault(self, results: dict[str, Any]) -> None:
-        self.is_installed = not results
+    def _show_program(self, results: dict[str, Any]) -> None:
+        self.program = results.get("program", [])
+        self.is_known = True
         self.explanation.setText(
             f"{results.get('fault', '')} Set up downloads it with its libraries, about 1.3 GB "
             f"on disk, into {installation.own_folder()}. QGIS's own Python is not changed."
         )
-        self.setVisible(not self.is_installed)
+        self.setVisible(not self.program)
         self.changed.emit()
 
     def _set_up(self) -> None:
@@ -54,9 +56,8 @@ class SetUpBox(QGroupBox):
             self.look_for_landcover()
 
 
-def _find_fault(feedback: QgsProcessingFeedback) -> dict[str, Any]:
+def _find_program(feedback: QgsProcessingFeedback) -> dict[str, Any]:
     try:
-        installation.find(feedback.isCanceled)
+        return {"program": installation.find(feedback.isCanceled)}
     except installation.NotInstalled as error:
         return {"fault": str(error)}
-    return {}

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsMapLayer, QgsProject
+from qgis.core import QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
 from ..layers import file_of
@@ -32,6 +32,27 @@ class Choices:
     class_field: str = ""
     folder: str = ""  # for the maps; if it is empty, they go beside the labels
     options: dict[str, Any] = field(default_factory=dict)  # of `classify`, by parameter name
+    other_map_id: str = ""  # the map to validate, if it is not the panel's own
+    districts_id: str = ""
+    district_field: str = ""
+
+
+@dataclass(frozen=True)
+class LandClass:
+    """A class of the labels."""
+
+    value: Any  # in the class field
+    name: str = ""  # in the map, once it is known
+    colour: str = ""
+    code: int | None = None  # in the map, once it has been mapped
+    # Otherwise the colour is only for the time being, since the label file may state one.
+    has_fixed_colour: bool = False
+    former_names: list[str] = field(default_factory=list)  # also of classes merged into it
+
+    @property
+    def title(self) -> str:
+        """What the class is called."""
+        return self.name or str(self.value)
 
 
 @dataclass(frozen=True)
@@ -42,10 +63,9 @@ class Run:
     scene_source: str
     map_file: str
     map_layer_id: str = ""
-    # Each class's code, name and colour, and under "label" what the labels call it.
-    classes: list[dict[str, Any]] = field(default_factory=list)
-    class_values: list[str] = field(default_factory=list)  # those in the class field then
-    score: dict[str, Any] = field(default_factory=dict)  # what `ScoreBox` shows
+    classes: list[dict[str, Any]] = field(default_factory=list)  # each code, name and colour
+    seen_points: int = 0  # the suggested points that had been answered or skipped
+    score: dict[str, Any] = field(default_factory=dict)  # what the step Improve shows
 
     @property
     def model_file(self) -> Path:
@@ -57,16 +77,27 @@ class Run:
         """The map's report."""
         return Path(self.map_file).with_suffix(".html")
 
+    @property
+    def confidence_file(self) -> Path:
+        """The confidence of each pixel."""
+        return Path(self.map_file.removesuffix(".tif") + "-confidence.tif")
+
+    @property
+    def suggestions_file(self) -> Path:
+        """The points that the map suggests to label next."""
+        return Path(self.map_file.removesuffix(".tif") + "-suggested.gpkg")
+
 
 class ProjectState(QObject):
-    """The `choices`, and the `runs` by the id of their label layer, of the open project."""
+    """The `choices` of the open project, and its `runs` and classes for each label layer."""
 
     replaced = pyqtSignal()  # Another project was opened, or a new one was started.
 
     def __init__(self) -> None:
         super().__init__()
         self.choices = Choices()
-        self.runs: dict[str, Run] = {}
+        self.runs: dict[str, Run] = {}  # by the id of their label layer
+        self._classes: dict[str, list[LandClass]] = {}  # by `classes_key`
         project = QgsProject.instance()
         project.cleared.connect(self._read)
         project.readProject.connect(self._read)
@@ -82,6 +113,35 @@ class ProjectState(QObject):
         was_dirty = project.isDirty()
         self._write()
         project.setDirty(was_dirty)
+
+    def scene(self) -> QgsRasterLayer | None:
+        """Return the chosen scene."""
+        return QgsProject.instance().mapLayer(self.choices.scene_id)
+
+    def labels(self) -> QgsVectorLayer | None:
+        """Return the chosen labels, if they have the chosen class field."""
+        labels = QgsProject.instance().mapLayer(self.choices.labels_id)
+        if labels is None or self.choices.class_field not in labels.fields().names():
+            return None
+        return labels
+
+    def last_run(self) -> Run | None:
+        """Return the last run of the chosen labels."""
+        return self.runs.get(self.choices.labels_id)
+
+    def map_layer(self) -> QgsRasterLayer | None:
+        """Return the layer that shows the last map of the chosen labels."""
+        run = self.last_run()
+        return None if run is None else QgsProject.instance().mapLayer(run.map_layer_id)
+
+    def stored_classes(self) -> list[LandClass]:
+        """Return the classes that were stored for the chosen labels and class field."""
+        return self._classes.get(classes_key(self.choices), [])
+
+    def store_classes(self, choices: Choices, classes: list[LandClass]) -> None:
+        """Store the classes of some labels and class field, and mark the project as changed."""
+        self._classes[classes_key(choices)] = classes
+        QgsProject.instance().setDirty(True)
 
     def choose(self, **changes: Any) -> None:
         """Change some of the `choices`, and mark the project as changed if they differ."""
@@ -105,6 +165,7 @@ class ProjectState(QObject):
             "format": _FORMAT,
             "choices": asdict(_convert_choices(self.choices, project.writePath)),
             "runs": [asdict(_convert_run(run, project.writePath)) for run in runs],
+            "classes": {key: list(map(asdict, lands)) for key, lands in self._classes.items()},
         }
         project.writeEntry(*_ENTRY, json.dumps(stored))
 
@@ -112,6 +173,7 @@ class ProjectState(QObject):
         project = QgsProject.instance()
         self.choices = Choices()
         self.runs = {}
+        self._classes = {}
         text, is_stored = project.readEntry(*_ENTRY)
         if is_stored:
             stored = json.loads(text)
@@ -119,6 +181,8 @@ class ProjectState(QObject):
             for fields in stored["runs"]:
                 run = Run(**fields | {"choices": Choices(**fields["choices"])})
                 self.runs[run.choices.labels_id] = _convert_run(run, project.readPath)
+            for key, lands in stored["classes"].items():
+                self._classes[key] = [LandClass(**land) for land in lands]
         else:
             for layer in project.mapLayers().values():
                 self._read_run_of_0_2_0(layer)
@@ -142,6 +206,11 @@ class ProjectState(QObject):
         if map_layer is not None:  # Its path is right in a copied folder too.
             map_file = file_of(map_layer) or map_file
         self.runs[labels.id()] = Run(self.choices, scene_source, str(map_file), stored["layer"])
+
+
+def classes_key(choices: Choices) -> str:
+    """Return a text that differs between choices whose classes are not the same."""
+    return f"{choices.labels_id}|{choices.class_field}"
 
 
 def is_set(option_value: Any) -> bool:
