@@ -8,6 +8,7 @@ import faulthandler
 import json
 import os
 import runpy
+import signal
 import sys
 import time
 import traceback
@@ -17,10 +18,11 @@ from unittest.mock import patch
 
 import processing
 import pyplugin_installer
+from plugin_hands import click
 from qgis.core import QgsProject
-from qgis.PyQt.QtCore import QEventLoop, QPoint, Qt, QTimer
+from qgis.PyQt.QtCore import QEventLoop, Qt, QTimer
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication, QMessageBox, QTextEdit
+from qgis.PyQt.QtWidgets import QAbstractButton, QApplication, QMessageBox, QTextEdit
 from qgis.utils import iface, plugins
 
 HERE = Path(os.environ["PLUGIN_SESSION"])
@@ -29,7 +31,7 @@ SCENE = str(DATA / "scene.tif")
 POLYGONS = str(DATA / "polygons.gpkg")
 SHORT = "search.iterations=1\nscore.iterations=1\nscore.folds=2"
 # A wait ends as soon as its condition holds. This allows for a busy machine that must compile.
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = int(os.environ.get("LANDCOVER_PATIENCE", "600"))
 project = QgsProject.instance()
 
 
@@ -152,20 +154,29 @@ def panel():
 
 
 def press(button):
-    assert button.isEnabled() and button.isVisible(), button.text()
-    QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))
+    click(button)
     return panel()
 
 
+def open_step(title):
+    """Click the title of one of the panel's steps, and return the step."""
+    steps = panel().steps
+    buttons = steps.findChildren(QAbstractButton, "qt_toolbox_toolboxbutton")
+    (header,) = [button for button in buttons if button.text().endswith(title)]
+    click(header)
+    assert steps.currentWidget().title == title
+    return steps.currentWidget()
+
+
 def set_option(name, value):
-    box = panel().options_box
+    box = panel().scene_step.options_box
     box.wrappers[name].setParameterValue(value, box.context)
 
 
 def make_map(expected_file):
     """Press Map, and return the layer that shows the file."""
     press(panel().map_button)
-    assert Path(expected_file).exists(), panel().message.text()
+    assert Path(expected_file).exists(), panel().message.toPlainText()
     return layer_of(expected_file)
 
 
@@ -173,14 +184,16 @@ def click_row(list_widget, start_of_text):
     (item,) = list_widget.findItems(start_of_text, Qt.MatchFlag.MatchStartsWith)
     list_widget.scrollToItem(item)
     centre = list_widget.visualItemRect(item).center()
-    QTest.mouseClick(list_widget.viewport(), Qt.MouseButton.LeftButton, pos=centre)
+    click(list_widget.viewport(), centre)
 
 
 def run_checks(path):
     """Run a file's checks, write how each ended, and end QGIS."""
     faulthandler.enable(sys.__stderr__)  # to show where QGIS crashes
     outcomes = {}
-    iface.mainWindow().resize(1270, 1000)
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    iface.mainWindow().setGeometry(0, 0, 1366, 700)  # what a small laptop leaves for a window
+    iface.mainWindow().activateWindow()
     try:
         checks = runpy.run_path(path)
     except Exception:  # QGIS would wait in a dialog.
@@ -197,7 +210,10 @@ def run_checks(path):
             outcomes[name] = "passed"
         except Exception:
             outcomes[name] = traceback.format_exc()
+            iface.mainWindow().grab().save(str(HERE / f"failed {name}.png"))
         (HERE / f"{Path(path).stem}.json").write_text(json.dumps(outcomes))
+    if checks.get("ENDS_BY_A_KILL"):
+        os.kill(os.getpid(), signal.SIGKILL)
     buttons = QMessageBox.StandardButton
     with answering(buttons.Discard, buttons.Yes):
         iface.actionExit().trigger()

@@ -25,6 +25,8 @@ import pytest
 import rasterio
 import runs
 import shapely
+from journey_site import write_site
+from loopback import serving
 
 from landcover.version import VERSION
 
@@ -33,6 +35,12 @@ SESSIONS = Path(__file__).parent / "in_qgis"
 QGIS = shutil.which(os.environ.get("LANDCOVER_QGIS", "qgis"))
 DATA = "données d'été"
 SHORT = "--set", "search.iterations=1", "--set", "score.iterations=1", "--set", "score.folds=2"
+# These sessions carry on in the folder and the profile of another.
+SESSION_BEFORE = {
+    "restarted": "panel",
+    "journey_killed": "journey_begun",
+    "journey_ended": "journey_killed",
+}
 # With these settings, QGIS asks nothing of the network.
 SETTINGS = r"""
 [core]
@@ -119,7 +127,7 @@ def run_qgis(folder, session):
         "from plugin_session import run_checks\n"
         f"QTimer.singleShot(0, lambda: run_checks({str(SESSIONS / f'{session}.py')!a}))\n"
     )
-    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1280x1024x24"]
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
     options = ["--nologo", "--noversioncheck", "--globalsettingsfile", folder / "settings.ini"]
     ended = subprocess.run(
         [*screen, "timeout", "1800", QGIS, *options, "--code", folder / "start.py"],
@@ -138,21 +146,27 @@ def plugin_zip(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def folder_after(plugin_zip, tmp_path_factory):
+def folder_after(plugin_zip, tmp_path_factory, request):
     """A function that runs a session, once, and returns its folder."""
     if not (QGIS and shutil.which("xvfb-run")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs QGIS and xvfb")
 
     @cache
     def run_session(session):
-        if session == "restarted":
-            folder = run_session("panel")
+        if session in SESSION_BEFORE:
+            folder = run_session(SESSION_BEFORE[session])
         else:
             folder = tmp_path_factory.mktemp(session)
             shutil.copy(plugin_zip, folder)
             write_data(folder / DATA)
             write_programs(folder)
-        run_qgis(folder, session)
+        if session == "journey_begun":
+            data = request.getfixturevalue("data")
+            with serving(tmp_path_factory.mktemp("served")) as server:
+                write_site(data, folder, server)
+                run_qgis(folder, session)
+        else:
+            run_qgis(folder, session)
         return folder
 
     return run_session

@@ -8,7 +8,7 @@ from qgis.PyQt.QtWidgets import QListWidget, QListWidgetItem, QPushButton, QSize
 
 from .classes import Classes
 from .editor import Editor
-from .legend import spelling
+from .labelling import spelling
 from .state import LandClass
 from .widgets import swatch
 

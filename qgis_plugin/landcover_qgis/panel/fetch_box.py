@@ -18,7 +18,6 @@ from qgis.core import (
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QLabel, QLineEdit, QSpinBox, QWidget
 
-from ..parameters import Command
 from . import files
 from .job import Outcome
 from .step import Workspace
@@ -88,8 +87,7 @@ class FetchBox(QWidget):
             messages = [*search.warnings, *composite.warnings, *composite.notes]
             self.fetched.emit(image, [*messages, *composite.sentences])
 
-        [dates] = [option.name for option in Command("composite").options if not option.flags]
-        self._work.job.run("composite", shared | {dates: items, "OUTPUT": str(image)}, done)
+        self._work.job.run("composite", shared | {"DATES": items, "OUTPUT": str(image)}, done)
 
     def _area(self) -> Any:
         layer = self.area.currentLayer()

@@ -22,6 +22,7 @@ from .stepper import Walk
 from .widgets import BOLD, NOTICE, FigureTable, PlainLabel, button, fill_column, row
 
 _MARGIN_IN_PIXELS = 25  # of the scene, on each side of a label to check
+_OF_LABELS = "These accuracies are those of held-out labels, and not of the whole map."
 _NO_ESTIMATE = "The map's accuracy is not yet estimated. For that, label suggested points."
 
 
@@ -113,7 +114,10 @@ class ImproveStep(Step):
         self.rounds.say(_describe_rounds(accuracy) if accuracy else "")
         self.warnings.say("\n".join(score.get("warnings", [])))
         self.table.show_rows(score.get("table", []))
-        self.notes.say(" ".join(score.get("notes", [])))
+        notes = score.get("notes", [])
+        if self.table.columnCount() > 2 and score:
+            notes = [_OF_LABELS, *notes]
+        self.notes.say(" ".join(notes))
         self.comparison.say(score.get("comparison", ""))
         self.score.say("\n".join(filter(None, [score.get("text"), score.get("method")])))
         doubts = score.get("doubts", [])

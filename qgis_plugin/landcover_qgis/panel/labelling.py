@@ -24,6 +24,13 @@ CLASS_FIELD = "class"
 _DESIGN_FIELD = "design_hec"
 
 
+def spelling(value: Any) -> str:
+    """Return a text that is equal for the values of a class field that mean the same class."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip().lower()
+
+
 def new_labels(path: Path, crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:
     """Write an empty GeoPackage of polygons with a class field, and return its layer."""
     fields = QgsFields()
@@ -72,7 +79,7 @@ def class_attributes(layer: QgsVectorLayer, field: str, value: Any) -> dict[int,
         if index == class_index or index in layer.primaryKeyAttributes():
             continue
         pairs = {
-            (row[class_index], row[index])
+            (spelling(row[class_index]), row[index])
             for row in rows
             if isinstance(row[index], (int, float, str))
         }
@@ -80,7 +87,7 @@ def class_attributes(layer: QgsVectorLayer, field: str, value: Any) -> dict[int,
         is_one_to_one = len(set(partner_of.values())) == len(pairs)
         # With only one label of each class, a serial number would look like a code.
         if is_one_to_one and 1 < len(pairs) < len(rows):
-            attributes[index] = partner_of.get(value, NULL)
+            attributes[index] = partner_of.get(spelling(value), NULL)
     return attributes
 
 

@@ -11,16 +11,10 @@ from typing import Any
 from qgis.core import QgsPalettedRasterRenderer, QgsRasterLayer
 from qgis.PyQt.QtGui import QColor
 
+from .labelling import spelling
 from .state import LandClass, Run
 
 _LEGEND_SETTING = re.compile(rb"^[^\w#\n]*legend\b", re.MULTILINE)
-
-
-def spelling(value: Any) -> str:
-    """Return a text that is equal for the values of a class field that mean the same class."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return str(value).strip().lower()
 
 
 def palette_of(layer: QgsRasterLayer | None) -> dict[int, QgsPalettedRasterRenderer.Class]:

@@ -52,6 +52,7 @@ class PointView:
     def __init__(self, iface: Any, hidden_ids: list[str], dates: list[QgsRasterLayer]) -> None:
         self._iface = iface
         self._canvas = iface.mapCanvas()
+        self._earlier_extent = self._canvas.extent()
         self._is_zoomed = False
         self._hidden_ids = []
         for node in QgsProject.instance().layerTreeRoot().findLayers():
@@ -64,7 +65,7 @@ class PointView:
         self.outlines = [outline_on(canvas) for canvas in (self._canvas, *self.date_canvases)]
 
     def close(self) -> None:
-        """Show again what was hidden, and remove what was added."""
+        """Show again what the canvas showed before."""
         for canvas, outline in zip((self._canvas, *self.date_canvases), self.outlines):
             canvas.scene().removeItem(outline)
         if self._dock is not None:
@@ -75,6 +76,8 @@ class PointView:
         for node in map(root.findLayer, self._hidden_ids):
             if node is not None:
                 node.setItemVisibilityChecked(True)
+        self._canvas.setExtent(self._earlier_extent)
+        self._canvas.refresh()
 
     def go_to(self, pixel: QgsReferencedGeometry) -> None:
         """Centre on a pixel and outline it. After the first, the user's zoom stays."""
@@ -108,9 +111,8 @@ class PointView:
             self.date_canvases.append(canvas)
         dock = QDockWidget("Dates")
         dock.setWidget(body)
+        body.setMinimumHeight(self._canvas.height() // 2)
         self._iface.addDockWidget(Qt.DockWidgetArea.TopDockWidgetArea, dock)
-        height = self._canvas.height() * 3 // 5
-        self._iface.mainWindow().resizeDocks([dock], [height], Qt.Orientation.Vertical)
         self._canvas.extentsChanged.connect(self._follow)
         return dock
 

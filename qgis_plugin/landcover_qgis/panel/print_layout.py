@@ -27,16 +27,22 @@ def add_layout(layer: QgsRasterLayer) -> QgsPrintLayout:
 
     frame = QgsLayoutItemMap(layout)
     _place(layout, frame, left=10, top=10)
-    frame.attemptResize(QgsLayoutSize(210, 190))
     frame.setLayers([layer])
     frame.setKeepLayerSet(True)
     frame.setCrs(layer.crs())
+    frame.attemptResize(QgsLayoutSize(210, 190))
+    frame.setExtent(layer.extent())  # It gives the frame the map's proportions.
+    frame.attemptResize(QgsLayoutSize(210, 190))
     frame.zoomToExtent(layer.extent())
 
     list_only_classes(layer)
     legend = QgsLayoutItemLegend(layout)
     legend.setLinkedMap(frame)
-    legend.setLegendFilterByMapEnabled(True)  # so that it lists only this layer
+    legend.setAutoUpdateModel(False)
+    listed = legend.model().rootGroup()
+    for node in listed.children():  # The layer is at the top, and in no group.
+        if node is not listed.findLayer(layer):
+            listed.removeChildNode(node)
     _place(layout, legend, left=225, top=10)
 
     scale_bar = QgsLayoutItemScaleBar(layout)

@@ -147,13 +147,17 @@ class SceneStep(Step):
 
     def _show_fetched(self, image: Path, messages: list[str]) -> None:
         self._add_scene(image, messages)
-        if not (self._state.stored_classes() or self._state.last_run()):
+        if not self._has_labels_in_use():
             self.prepared.emit(image.with_name("labels.gpkg"))
+
+    def _has_labels_in_use(self) -> bool:
+        """The list of labels may have picked another layer by itself, such as the area."""
+        return bool(self._state.stored_classes() or self._state.last_run())
 
     def _add_scene(self, path: Path, messages: list[str]) -> None:
         scene = own_layers.add_on_top(QgsRasterLayer(str(path), path.stem))
         labels = self._state.labels()
-        if labels is not None:
+        if labels is not None and self._has_labels_in_use():
             layers.move_above(labels, scene)
         self._messages[scene.id()] = messages
         self.scene.setLayer(scene)

@@ -11,7 +11,7 @@ from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtGui import QKeySequence
 from qgis.PyQt.QtWidgets import QListWidget, QListWidgetItem, QShortcut, QWidget
 
-from .legend import spelling
+from .labelling import spelling
 from .point_view import PointView, pixel_at
 from .state import LandClass
 from .widgets import BOLD, PlainLabel, button, fill_column, row, swatch

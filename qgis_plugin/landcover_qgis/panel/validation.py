@@ -11,8 +11,7 @@ from qgis.core import NULL, QgsFeatureRequest, QgsProject, QgsRasterLayer, QgsVe
 from ..layers import file_of
 from . import files, legend, own_layers
 from .job import Outcome
-from .labelling import CLASS_FIELD
-from .legend import spelling
+from .labelling import CLASS_FIELD, spelling
 from .state import LandClass
 from .step import Workspace
 

@@ -18,6 +18,7 @@ from plugin_session import (
     legend,
     make_map,
     new_project,
+    open_step,
     palette,
     panel,
     picture,
@@ -68,7 +69,7 @@ def start_endless_run():
     dock = panel()
     dock.map_button.click()
     wait_until(lambda: processes() or not dock.job.busy)
-    assert processes(), dock.message.text()
+    assert processes(), dock.message.toPlainText()
     return dock
 
 
@@ -88,11 +89,11 @@ def draw_square(layer):
 def check_it_maps_and_leads_to_a_wrong_label():
     install()
     start_project()
-    assert panel().inputs_box.field.currentField() == "label"
+    assert panel().classes_step.field.currentField() == "label"
     make_map(MAPS / "map-1.tif")
     assert layer_names() == ["labels", "Map", "scene"]
-    assert panel().inputs_box.scene.count() == 1
-    doubts = panel().score_box.doubts
+    assert panel().scene_step.scene.count() == 1
+    doubts = panel().improve_step.doubts
     click_row(doubts, doubts.item(0).text())
     (doubted,) = named("labels").selectedFeatures()
     assert doubts.item(0).text().startswith(f"{doubted.id()}: {doubted['label']}, looks like")
@@ -100,18 +101,23 @@ def check_it_maps_and_leads_to_a_wrong_label():
 
 
 def check_a_fixed_label_gives_one_score_and_one_verdict():
-    first_score = panel().score_box.score.text()
-    click_row(panel().classes_box.classes, "forest")
-    press(panel().classes_box.relabel_button)
+    first_score = panel().improve_step.score.text()
+    click_row(open_step("Label").classes, "forest")
+    # The panel does not save the user's own edits, and its edits then join them.
+    named("labels").startEditing()
+    named("labels").changeAttributeValue(34, 1, named("labels").getFeature(34)["label"].upper())
+    press(panel().label_step.relabel_button)
     (fixed,) = named("labels").selectedFeatures()
     assert fixed.attributes()[1:] == ["forest", 5]  # The code follows the name.
     assert make_map(MAPS / "map-2.tif") is named("Map") and named("labels").isModified()
-    assert panel().score_box.score.text() != first_score
-    comparison = panel().score_box.comparison.text()
+    assert panel().improve_step.score.text() != first_score
+    comparison = panel().improve_step.comparison.text()
     assert "Judged by today's labels" in comparison and "went from" not in comparison, comparison
 
 
 def check_a_class_keeps_its_new_name_and_colour():
+    (MAPS / "map-2-note.txt").write_text("The best so far.")
+    first = project.addMapLayer(QgsRasterLayer(str(MAPS / "map-1.tif")), addToLegend=False)
     shown = named("Map")
     entries = shown.renderer().classes()
     for entry in entries:
@@ -122,24 +128,26 @@ def check_a_class_keeps_its_new_name_and_colour():
     shown.setOpacity(0.8)
     edited = palette(shown)
     make_map(MAPS / "map-3.tif")
+    project.removeMapLayer(first)
     assert palette(shown) == edited == palette(QgsRasterLayer(str(MAPS / "map-3.tif")))
     assert {entry.color.alpha() for entry in shown.renderer().classes()} == {200, 255}
     assert shown.opacity() == 0.8
-    assert panel().score_box.comparison.text().startswith("The map is unchanged")
+    assert panel().improve_step.comparison.text().startswith("The map is unchanged")
 
 
 def check_a_new_class_changes_no_other_code():
     before = palette(named("Map"))
-    box = panel().classes_box
     with patch.object(QInputDialog, "getText", return_value=(NEW_CLASS, True)):
-        press(box.add_button)
+        press(open_step("Classes").add_button)
+    box = open_step("Label")
+    click_row(box.classes, NEW_CLASS)
     press(box.draw_button)
     draw_square(named("Map"))
     wait_until(lambda: box.classes.currentItem().text() == f"{NEW_CLASS} (1)")
-    press(panel().search_afresh)
+    press(open_step("Improve").search_afresh)
     after = palette(make_map(MAPS / "map-4.tif"))
     assert after.pop(NEW_CLASS)[0] == 8 and after == before
-    assert not panel().score_box.comparison.isVisible()
+    assert not panel().improve_step.comparison.isVisible()
 
 
 def check_the_map_of_another_scene_is_not_hidden_and_marks_the_project():
@@ -149,7 +157,7 @@ def check_the_map_of_another_scene_is_not_hidden_and_marks_the_project():
     area = project.addMapLayer(QgsVectorLayer(str(DATA / "area.gpkg"), "area"))  # a solid fill
     project.layerTreeRoot().findLayer(named("Map")).setItemVisibilityChecked(False)
     assert project.write(str(DATA / "loop.qgz"))
-    panel().inputs_box.scene.setLayer(later)
+    panel().scene_step.scene.setLayer(later)
     assert project.isDirty()
     set_option("AREA", area.id())
     set_option("OBJECT_SIZE", 9)
@@ -161,49 +169,54 @@ def check_the_map_of_another_scene_is_not_hidden_and_marks_the_project():
     assert "Woodland" in legend(named("Map")) and NEW_CLASS in legend(named("Map"))
 
     assert project.write()
-    shown = {"score": panel().score_box.score.text(), "palette": palette(named("Map"))}
+    shown = {"score": panel().improve_step.score.text(), "palette": palette(named("Map"))}
     (HERE / "before the restart.json").write_text(json.dumps(shown))
     picture("panel")
+
+
+def check_only_maps_that_nobody_kept_are_deleted():
+    # The project was saved with map 4. Map 1 was open, and map 2 has a note of the user's.
+    assert {path.name[:5] for path in MAPS.iterdir()} == {"map-1", "map-2", "map-4", "map-5"}
 
 
 def check_other_labels_get_a_map_of_their_own_on_top():
     iface.setActiveLayer(named("scene"))
     others = project.addMapLayer(QgsVectorLayer(str(DATA / "others.gpkg"), "others"))
-    panel().inputs_box.labels.setLayer(others)
-    assert not panel().score_box.isVisible()
+    panel().classes_step.labels.setLayer(others)
+    assert not panel().improve_step.score.isVisible()
     shown = make_map(DATA / "others-maps" / "map-1.tif")
     assert project.layerTreeRoot().layerOrder()[1:3] == [others, shown]
-    panel().inputs_box.labels.setLayer(named("labels"))
-    assert panel().score_box.isVisible()
+    panel().classes_step.labels.setLayer(named("labels"))
+    assert panel().improve_step.score.isVisible()
 
 
 def check_a_class_that_has_lost_its_labels_goes_quietly():
     others = named("others")
-    panel().inputs_box.labels.setLayer(others)
+    panel().classes_step.labels.setLayer(others)
     before = palette(layer_of(DATA / "others-maps" / "map-1.tif"))
     others.startEditing()
     others.deleteFeatures([label.id() for label in others.getFeatures("label = 'developed'")])
     del before["developed"]
     assert palette(make_map(DATA / "others-maps" / "map-2.tif")) == before
-    assert "legend" not in panel().message.text()
+    assert "legend" not in panel().improve_step.warnings.text()
     others.rollBack()
 
 
 def check_a_legend_in_the_settings_goes_first():
     set_option("SET", f"{SHORT}\nlegend.water.colour=#000080")
     assert palette(make_map(DATA / "others-maps" / "map-3.tif"))["water"][1] == "#000080"
-    panel().inputs_box.labels.setLayer(named("labels"))
+    panel().classes_step.labels.setLayer(named("labels"))
 
 
 def check_closing_the_study_area_does_not_choose_another():
     project.removeMapLayer(named("area"))
-    assert not panel().options_box.wrappers["AREA"].parameterValue()
+    assert not panel().scene_step.options_box.wrappers["AREA"].parameterValue()
 
 
 def check_cancelling_keeps_the_map_and_leaves_nothing():
     files = set(MAPS.iterdir())
     dock = start_endless_run()
-    assert press(dock.job.cancel_button).message.text() == "Cancelled."
+    assert press(dock.job.cancel_button).message.toPlainText() == "Cancelled."
     assert not processes() and set(MAPS.iterdir()) == files
     assert layer_of(MAPS / "map-5.tif").isValid()
 
@@ -211,20 +224,22 @@ def check_cancelling_keeps_the_map_and_leaves_nothing():
 def check_a_new_project_ends_the_run_and_forgets_the_options():
     start_endless_run()
     new_project()
-    assert not panel().score_box.isVisible() and not processes() and not project.isDirty()
-    assert panel().options_box.title() == "More options"
-    assert not any(wrapper.parameterValue() for wrapper in panel().options_box.wrappers.values())
+    assert not panel().map_button.isEnabled() and not processes() and not project.isDirty()
+    assert panel().scene_step.options_box.title() == "More options"
+    assert not any(
+        wrapper.parameterValue() for wrapper in panel().scene_step.options_box.wrappers.values()
+    )
 
 
 def check_ten_projects_in_a_row():
     for number in range(1, 11):
         start_project(labels=DATA / "others.gpkg", settings=f"{SHORT}\nscore.enabled=false")
-        panel().options_box.folder.setFilePath(str(HERE / "rounds"))
+        panel().scene_step.options_box.folder.setFilePath(str(HERE / "rounds"))
         named("labels").startEditing()
         named("labels").deleteFeature(number)
         make_map(HERE / "rounds" / f"map-{number}.tif")
         assert layer_names() == ["labels", "Map", "scene"]
-        assert panel().inputs_box.scene.count() == 1
+        assert panel().scene_step.scene.count() == 1
 
 
 def check_a_validation_sample_is_trained_on_only_after_a_question():
@@ -235,33 +250,34 @@ def check_a_validation_sample_is_trained_on_only_after_a_question():
     for feature in points.getFeatures():
         code, _ = mapped.dataProvider().sample(feature.geometry().asPoint(), 1)
         points.changeAttributeValue(feature.id(), points.fields().indexOf("class"), f"c{code:.0f}")
-    panel().inputs_box.labels.setLayer(points)
+    panel().classes_step.labels.setLayer(points)
     with answering(QMessageBox.StandardButton.No) as questions:
         press(panel().map_button)
     assert "validation sample" in questions[0] and not (HERE / "rounds" / "map-11.tif").exists()
     with answering(QMessageBox.StandardButton.Yes):
         make_map(HERE / "rounds" / "map-11.tif")
-    assert "is a validation sample" in panel().message.text()
+    assert "is a validation sample" in panel().improve_step.warnings.text()
 
 
 def check_open_prepares_a_scene_for_labelling():
     new_project()
-    inputs = panel().inputs_box
+    scene_step = open_step("Scene")
     with (
         patch.object(QFileDialog, "getOpenFileName", return_value=(SCENE, "")),
         patch.object(QFileDialog, "getExistingDirectory", return_value=str(HERE / "opened")),
     ):
-        press(inputs.open_button)
-    assert inputs.scene.currentLayer() is layer_of(HERE / "opened" / "stack.tif")
+        press(scene_step.open_button)
+    inputs = panel().classes_step
+    assert scene_step.scene.currentLayer() is layer_of(HERE / "opened" / "stack.tif")
     assert inputs.labels.currentLayer().labelsEnabled() and inputs.field.currentField() == "class"
 
 
 def check_new_labels_never_replace_a_file():
-    inputs = panel().inputs_box
+    inputs = open_step("Classes")
     for name in ("new.gpkg", "polygons.gpkg"):
         with patch.object(QFileDialog, "getSaveFileName", return_value=(str(DATA / name), "")):
             press(inputs.new_button)
-    assert "never replaced" in panel().message.text()
+    assert "never replaced" in panel().message.toPlainText()
     assert (inputs.labels.currentLayer().name(), inputs.field.currentField()) == ("new", "class")
 
 

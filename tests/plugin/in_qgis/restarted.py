@@ -25,23 +25,23 @@ BEFORE = json.loads((HERE / "before the restart.json").read_text())
 
 
 def assert_the_loop_carries_on(folder, next_map):
-    options = panel().options_box.wrappers
+    options = panel().scene_step.options_box.wrappers
     (area,) = project.mapLayersByName("area")
     assert options["AREA"].parameterValue() == area.id()
     assert options["OBJECT_SIZE"].parameterValue() == 9
     masks = [str(folder / "west.gpkg"), f"{folder / 'outlines.gpkg'}|layername=east"]
     assert options["MASK"].parameterValue() == masks
     assert options["CONFIG"].parameterValue() == str(folder / "settings.toml")
-    assert panel().inputs_box.scene.currentLayer().name() == "later"
-    assert panel().score_box.score.isVisible()
-    assert panel().score_box.score.text() == BEFORE["score"]
+    assert panel().scene_step.scene.currentLayer().name() == "later"
+    assert panel().improve_step.score.isVisible()
+    assert panel().improve_step.score.text() == BEFORE["score"]
     assert not project.isDirty()
 
-    doubts = panel().score_box.doubts
+    doubts = panel().improve_step.doubts
     click_row(doubts, doubts.item(0).text())
-    assert panel().inputs_box.labels.currentLayer().selectedFeatureCount() == 1
+    assert panel().classes_step.labels.currentLayer().selectedFeatureCount() == 1
     assert palette(make_map(folder / "polygons-maps" / next_map)) == BEFORE["palette"]
-    assert panel().score_box.comparison.text().startswith("The map is unchanged")
+    assert panel().improve_step.comparison.text().startswith("The map is unchanged")
 
 
 def check_the_loop_carries_on():
@@ -72,7 +72,7 @@ def check_a_project_of_release_0_2_0_carries_on():
     assert iface.addProject(str(DATA / "old.qgz"))
     after = palette(make_map(maps / "map-7.tif"))
     assert before.items() < after.items() and project.count() == 3
-    assert "of the map changed" in panel().score_box.comparison.text()
+    assert "of the map changed" in panel().improve_step.comparison.text()
 
 
 def forget_entry():

@@ -38,7 +38,7 @@ def check_an_outdated_landcover_is_named():
 
 def check_a_set_up_that_fails_says_so_and_does_not_count():
     with patch("landcover_qgis.set_up.which", which_but_uv):
-        message = press(panel().set_up_box.set_up_button).message.text()
+        message = press(panel().set_up_box.set_up_button).message.toPlainText()
     assert "installing its libraries failed" in message, message
     assert "not installed" in why_nothing_runs()
 
@@ -47,7 +47,7 @@ def check_set_up_carries_on_and_installs_the_wheel():
     # The libraries of the tests stand in for a download.
     (packages() / "libraries.pth").write_text(os.environ["PLUGIN_LIBRARIES"])
     press(panel().set_up_box.set_up_button)
-    assert not panel().set_up_box.isVisible(), panel().message.text()
+    assert not panel().set_up_box.isVisible(), panel().message.toPlainText()
     assert (packages() / "landcover" / "report" / "templates").is_dir()
 
 
@@ -61,6 +61,6 @@ def check_uv_takes_over_from_a_python_that_makes_a_broken_environment():
     os.environ["PATH"] = f"{HERE / 'broken'}{os.pathsep}{os.environ['PATH']}"
     panel().set_up_box.look_for_landcover()
     press(panel().set_up_box.set_up_button)
-    assert not panel().set_up_box.isVisible(), panel().message.text()
+    assert not panel().set_up_box.isVisible(), panel().message.toPlainText()
     assert (HERE / "broken python ran").exists()
     assert (HERE / "uv ran").read_text().strip() == "only-managed"
