@@ -26,7 +26,7 @@ SAMPLE = WORK / "labels-composite-1-sample-1.gpkg"
 
 
 def close_results_viewer():
-    iface.mainWindow().findChild(QDockWidget, "ResultsDock").hide()
+    iface.mainWindow().findChild(QDockWidget, "ResultsViewer").hide()
     iface.mainWindow().activateWindow()
 
 
