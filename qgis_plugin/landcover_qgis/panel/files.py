@@ -86,6 +86,7 @@ class OldMaps:
     def __init__(self) -> None:
         # The files of each map, with the time at which each was written.
         self._files: dict[Path, dict[Path, int]] = {}
+        self._kept: set[Path] = set()
 
     def add(self, map_file: Path) -> None:
         """Note a new map, and delete those before the last that nobody has kept."""
@@ -95,19 +96,20 @@ class OldMaps:
         for old_map in in_folder[: -self._LATEST_KEPT]:
             written = self._files.pop(old_map)
             is_open = any(path.resolve() in open_files for path in written)
-            if not is_open and _files_of_map(old_map) == written:
+            is_kept = is_open or old_map.resolve() in self._kept
+            if not is_kept and _files_of_map(old_map) == written:
                 for path in _files_of_map(old_map, with_caches=True):
                     with suppress(OSError):  # On Windows, another program may hold it open.
                         path.unlink()
 
     def keep(self, map_file: Path) -> None:
         """Never delete this map."""
-        self._files.pop(map_file, None)
+        self._kept.add(map_file.resolve())
 
     def keep_open_maps(self, *_: object) -> None:
         """Never delete a map that the open project shows. Call this when it is saved."""
         open_files = set(map(file_of, QgsProject.instance().mapLayers().values()))
-        for map_file, written in list(self._files.items()):
+        for map_file, written in self._files.items():
             if any(path.resolve() in open_files for path in written):
                 self.keep(map_file)
 

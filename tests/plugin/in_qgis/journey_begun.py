@@ -103,12 +103,12 @@ def check_a_click_takes_the_patch_that_is_shown_and_saves_it():
     step = open_step("Label")
     press(step.patch_button)
     shown = []
-    for name, points in zip(("water", "meadow", "crops"), SITE["places"]):
+    for index, name in enumerate(("water", "meadow", "crops")):
         click_row(step.classes, name)
-        shown += [take_patch(x, y) for x, y in points]
+        shown += [take_patch(x, y) for x, y in SITE["places"][index]]
     assert saved_classes() == sorted(["water", "meadow", "crops"] * 3)
-    for patch, label in zip(shown, layer_of(LABELS).getFeatures()):
-        assert label.geometry().isGeosEqual(patch)
+    for label in layer_of(LABELS).getFeatures():
+        assert label.geometry().isGeosEqual(shown[label.id() - 1])
     take_patch(*SITE["gaps"][0])
     press(step.undo_button)
     assert len(saved_classes()) == 9
