@@ -1,4 +1,4 @@
-"""What the three sessions of the journey through the six steps share. `truth.tif` is the analyst."""
+"""What the sessions of the journey through the six steps share. `truth.tif` is the analyst."""
 
 import json
 import sqlite3
