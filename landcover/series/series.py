@@ -11,14 +11,13 @@ from landcover.core.band_names import MAX_DATES
 from landcover.core.grid import Window
 from landcover.core.scene import Metadata, Scene
 from landcover.errors import InputError
+from landcover.series.compositing.blocks import USUAL_CHUNK
 from landcover.series.stacking import stack, without_empty_dates
 
 if TYPE_CHECKING:
     from landcover.series.compositing.compositor import Compositor
     from landcover.series.layers import Layer
     from landcover.series.period import Period
-
-_USUAL_CHUNK = Window(0, 0, 256, 256)
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Series:
     layers: tuple[Layer, ...] = ()
     empty: frozenset[int] = frozenset()
     period: Period | None = None
-    chunk: Window = _USUAL_CHUNK
+    chunk: Window = USUAL_CHUNK
     compositor: Compositor | None = None
 
     def seasons(self, periods: Sequence[Period], workers: int | None = None) -> Series:

@@ -90,7 +90,7 @@ def open_dates(
         try:
             scene = _masked(scene, own_masks, settings, has_masks=len(masks) > len(common))
             aligned = align(scene, frame.grid)
-            return aligned if _shows_ground(aligned, scene.grid, frame, chunk) else None
+            return aligned if _shows_ground(aligned, scene.grid, frame) else None
         except InputError as error:
             if any(isinstance(part, Option) for part in error.message.parts):
                 raise  # a doubt that the user must settle, and no broken file
@@ -207,9 +207,9 @@ def _masked(scene: Scene, masks: Sequence[Mask], settings: SceneSettings, has_ma
     return scene
 
 
-def _shows_ground(aligned: Scene, source: Grid, frame: Scene, chunk: Window) -> bool:
+def _shows_ground(aligned: Scene, source: Grid, frame: Scene) -> bool:
     """Tell whether a date is valid anywhere. A small window settles that for most dates."""
-    for window in sample_windows(frame, chunk):
+    for window in sample_windows(frame):
         if (aligned.read(window).valid & frame.inside(window)).any():
             return True
     return shows_any(aligned, source, frame)

@@ -121,7 +121,7 @@ def with_common_units(
         return list(scenes), notes
     reference = "reflectance" if "reflectance" in fractions else fractions[0]
     example = groups[reference][0]
-    rescaled = {}
+    rescaled: dict[int, SceneDescription] = {}
     for coding, members in groups.items():
         if not typical[coding] > BRIGHTEST_REFLECTANCE:
             continue

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from landcover.core.grid import Window
 from landcover.core.scene import Scene
 
+USUAL_CHUNK = Window(0, 0, 256, 256)
+
 _CUBE_BYTES = 512 * 2**20  # for all dates of one block
 _BLOCK_PIXELS = 2**19  # with fewer, the files are opened so often that it slows the reading
 _FEWEST_ROWS = 32
@@ -61,8 +63,8 @@ class Blocks:
         ]
 
 
-def sample_windows(scene: Scene, chunk: Window) -> list[Window]:
-    """Return small windows from all over a scene. Each lies in one stored chunk."""
+def sample_windows(scene: Scene) -> list[Window]:
+    """Return small windows from all over a scene. They do not depend on how it is stored."""
     extent = scene.grid.window
     height, width = extent.shape
     places = _MORE_PLACES if height * width > _PIXELS_FOR_MORE_PLACES else _SAMPLED_PLACES
@@ -70,7 +72,8 @@ def sample_windows(scene: Scene, chunk: Window) -> list[Window]:
     for down, across in places:
         row = int(down * height)
         col = int(across * width)
-        [stored] = Blocks(extent, chunk).under(Window(row, col, row + 1, col + 1))
+        # In most files, a window within this is the cheapest to read.
+        [stored] = Blocks(extent, USUAL_CHUNK).under(Window(row, col, row + 1, col + 1))
         top = max(min(row, stored.bottom - _SAMPLE_SIDE), stored.top)
         left = max(min(col, stored.right - _SAMPLE_SIDE), stored.left)
         windows.append(Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE).intersect(stored))

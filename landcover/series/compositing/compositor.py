@@ -71,7 +71,6 @@ class Compositor:
         self.unreadable: dict[str, str] = {}
         self._scenes = scenes
         self._bands = first.bands
-        self._chunk = chunk
         self._workers = count_workers(workers)
         self._levels: Levels | None = None
         self._cube: np.ndarray | None = None
@@ -143,7 +142,7 @@ class Compositor:
 
     def _measured_levels(self) -> Levels:
         if self._levels is None:
-            windows = sample_windows(self._scenes[0], self._chunk)
+            windows = sample_windows(self._scenes[0])
             samples = self._run(partial(self._sample, windows), self._scenes)
             readable = [points for points in samples if points is not None]
             unseen = np.full_like(readable[0], np.nan)

@@ -400,6 +400,14 @@ def test_an_item_can_be_sent_to_a_worker(server, tmp_path):
     assert np.array_equal(read(window).values, runs.stack_values()[:, 200:210, 200:210])
 
 
+def test_two_items_of_one_day_are_a_series_of_one_date(server, tmp_path):
+    item = item_of(server, query="?sig=SECRET")
+    described = lc.info(save(tmp_path / "items.json", collection(item, item | {"id": "other"})))
+    assert len(described.dates) == 1
+    assert described.pixels["valid"] == runs.valid_pixels().sum()
+    assert "SECRET" not in str(described.to_json())
+
+
 def test_a_collection_trains(server, tmp_path):
     items = pystac.ItemCollection([item_of(server, "first"), item_of(server, "second")])
     config = {"search.iterations": 2, "score.enabled": False}
@@ -410,7 +418,6 @@ def test_a_collection_trains(server, tmp_path):
 @pytest.mark.parametrize(
     ("change", "says"),
     [
-        (lambda item: collection(item, item | {"id": "other"}), "2 STAC items"),
         (lambda item: collection(), "holds no STAC item"),
         (lambda item: item | {"assets": {}}, "has no asset for blue"),
         (lambda item: item | {"type": "Other"}, "is not a STAC item"),
