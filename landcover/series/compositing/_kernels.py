@@ -224,7 +224,8 @@ def _doubt_spikes(
 def _doubt_darker_of_two(run: np.ndarray, place: int, recipe: Recipe, ranks: np.ndarray) -> None:
     """Of only two views, doubt one that is as dark as shadow beside the other.
 
-    Their mean would be half in shadow. The brighter one must be the more like the usual ground.
+    Their mean would be half in shadow. The brighter one must be the more like the usual ground,
+    and not itself dark, as water is.
     """
     bands = run.shape[1]
     count = fill16(0)
@@ -239,6 +240,7 @@ def _doubt_darker_of_two(run: np.ndarray, place: int, recipe: Recipe, ranks: np.
         infrared = load16(run, (date * bands + recipe.infrared) * _RUN + place)
         shadow = lesser(2.5 - count, _SHADOW_MOST * brightest - infrared)
         shadow = lesser(shadow, infrared - _SHADOW_LEAST * brightest)
+        shadow = lesser(shadow, brightest - _SHADOW_MOST * recipe.usual_infrared)
         shadow = lesser(shadow, recipe.usual_infrared**2 - infrared * brightest)
         store(ranks, date * LANES, where_above(shadow, 0, lesser(rank, DOUBTFUL), rank))
 
