@@ -151,7 +151,10 @@ class Algorithm(QgsProcessingAlgorithm):
         except Cancelled:
             raise QgsProcessingException("Cancelled.") from None
 
-        outputs = self._line.outputs | {"JSON": json.dumps(result["json"])}
+        outputs = dict(self._line.outputs)
+        # A dialog would print the JSON in its log, below the summary that says the same in words.
+        if not feedback.inherits("QgsProcessingAlgorithmDialogFeedback"):
+            outputs["JSON"] = json.dumps(result["json"])
         reports = [file for file in result["files"] if file.endswith(".html")]
         if reports:
             outputs["REPORT"] = reports[0]

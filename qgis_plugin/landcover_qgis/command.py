@@ -9,6 +9,7 @@ from typing import Any
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 from . import installation, process
+from .parameters import name_algorithms
 
 SET_IT_UP = "Open Raster > Landcover and press Set up."
 
@@ -102,9 +103,9 @@ class _Listener:
         elif kind == "status":
             self._feedback.setProgressText(event["text"])
         elif kind == "warning":
-            self._feedback.pushWarning(self.name_layers(event["text"]))
+            self._feedback.pushWarning(self._reword(event["text"]))
         elif kind == "error":
-            self.error = self.name_layers(event["text"])
+            self.error = self._reword(event["text"])
         elif kind == "result":
             self.result = event
             self._show_summary(event["summary"])
@@ -112,9 +113,15 @@ class _Listener:
     def _show_summary(self, summary: list[Any]) -> None:
         for part in summary:
             if isinstance(part, str):
-                self._feedback.pushInfo(self.name_layers(part))
+                self._feedback.pushInfo(self._reword(part))
             else:
                 self._feedback.pushConsoleInfo(_table_text(part))
+
+    def _reword(self, text: str) -> str:
+        text = self.name_layers(text)
+        if isinstance(self._feedback, ResultFeedback):
+            return text  # That caller has its own names for the commands.
+        return name_algorithms(text)
 
     def name_layers(self, text: str) -> str:
         for path, name in self._layer_names.items():

@@ -180,7 +180,7 @@ class Command:
         for option in self.options:
             if not option.flags:
                 text = re.sub(rf"\b{option.name}\b(?!\.\w)", f"“{option.title}”", text)
-        text = re.sub(r"`landcover (\w+)`", lambda command: command[1].capitalize(), text)
+        text = name_algorithms(text)
         text = re.sub(r"--[a-z][\w-]*", lambda flag: self.spell(flag[0]), text)
         return escape(text, quote=False)
 
@@ -204,6 +204,21 @@ class Command:
         if option.kind == "input" and not option.multiple:
             return QgsProcessingParameterFile(name, title)
         return QgsProcessingParameterString(name, title, multiLine=option.multiple)
+
+
+def name_algorithms(text: str) -> str:
+    """Replace each command that a text names, as in `landcover refine --merge`, by its title."""
+
+    def title(mention: re.Match[str]) -> str:
+        name, flag = mention.groups()
+        if name not in CATALOGUE:
+            return mention[0]
+        algorithm = f"“{CATALOGUE[name].title}”"
+        if flag is None:
+            return algorithm
+        return f"{Command(name).spell(flag)} in {algorithm}"
+
+    return re.sub(r"`(?:landcover )?(\w+)(?: (--[\w-]+))?`", title, text)
 
 
 def _title(command: str, name: str) -> str:

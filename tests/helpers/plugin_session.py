@@ -131,10 +131,20 @@ class Dialog:
 
 
 def run(name, **parameters):
-    """The outputs and the figures of an algorithm that is run from its dialog."""
-    dialog = Dialog(f"landcover:{name}", parameters).wait()
-    assert dialog.succeeded, dialog.log
-    return dialog.results | json.loads(dialog.results["JSON"])
+    """The outputs, the log and the command's figures of an algorithm run from its dialog."""
+    command = sys.modules["landcover_qgis.command"]
+    run_command = command.run
+    figures = {}
+
+    def run_and_keep_figures(*arguments):
+        result = run_command(*arguments)
+        figures.update(result["json"])
+        return result
+
+    with patch.object(command, "run", run_and_keep_figures):
+        dialog = Dialog(f"landcover:{name}", parameters).wait()
+    assert dialog.succeeded and "JSON" not in dialog.log, dialog.log
+    return dialog.results | figures | {"log": dialog.log}
 
 
 def refusal(name, **parameters):

@@ -126,6 +126,7 @@ def check_classify_loads_every_output_styled():
     others = [layer_of(done[name]) for name in ("CONFIDENCE", "OBJECTS", "PROBABILITIES")]
     names = [layer.name().lower().replace("-", " ") for layer in (*others, points)]
     assert names == ["confidence", "objects", "probabilities", "points to label next"], names
+    assert "“Assess a map's accuracy”" in done["log"] and "`landcover" not in done["log"]
     assert Path(done["REPORT"]).read_text(encoding="utf-8").lower().startswith("<!doctype html")
     (HERE / "from_file.tif").write_bytes(Path(MAP).read_bytes())
     project.removeMapLayers([layer.id() for layer in (*others, points)])
