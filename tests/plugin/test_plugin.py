@@ -10,11 +10,8 @@ import json
 import os
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
-import sys
-import sysconfig
 import zipfile
 from functools import cache
 from pathlib import Path
@@ -27,12 +24,11 @@ import runs
 import shapely
 from journey_site import write_site
 from loopback import serving
+from plugin_launch import QGIS, ROOT, environment, run_qgis, write_programs
 
 from landcover.version import VERSION
 
-ROOT = Path(__file__).parents[2]
 SESSIONS = Path(__file__).parent / "in_qgis"
-QGIS = shutil.which(os.environ.get("LANDCOVER_QGIS", "qgis"))
 DATA = "données d'été"
 SHORT = "--set", "search.iterations=1", "--set", "score.iterations=1", "--set", "score.folds=2"
 # These sessions carry on in the folder and the profile of another.
@@ -41,44 +37,6 @@ SESSION_BEFORE = {
     "journey_killed": "journey_begun",
     "journey_ended": "journey_killed",
 }
-# With these settings, QGIS asks nothing of the network.
-SETTINGS = r"""
-[core]
-NewsFeed\httpsfeedqgisorg\disabled=true
-[app]
-news-feed\items\httpsfeedqgisorg\disabled=true
-[fonts]
-downloadMissingFonts=false
-[plugins]
-automatically-check-for-updates=false
-[plugin-manager]
-automatically-check-for-updates=false
-"""
-
-
-def write_program(path, *lines):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("\n".join(["#!/bin/sh", *lines, ""]))
-    path.chmod(0o755)
-
-
-def write_programs(folder):
-    """Each folder holds programs that a session may put on its path."""
-    python = shlex.quote(sys.executable)
-    current = f'PYTHONPATH={shlex.quote(str(ROOT))} exec {python} -m landcover "$@"'
-    write_program(folder / "current" / "landcover", current)
-    write_program(folder / "outdated" / "landcover", 'echo "Error: No such option: $1" >&2; exit 2')
-    # The set-up borrows the tests' libraries, so it must build on the tests' Python.
-    write_program(folder / "python" / "python3.12", f'exec {python} "$@"')
-    # Like that of QGIS on macOS, this Python reports success and makes nothing that runs.
-    write_program(folder / "broken" / "python3.12", 'touch "$PLUGIN_SESSION/broken python ran"')
-    write_program(
-        folder / "broken" / "uv",
-        'echo "$UV_PYTHON_PREFERENCE" > "$PLUGIN_SESSION/uv ran"',
-        "for target; do :; done",  # the last argument
-        f'{python} -m venv --without-pip "$target"',
-        'cd "$target"/lib/*/site-packages && echo "$PLUGIN_LIBRARIES" > libraries.pth',
-    )
 
 
 def write_data(folder):
@@ -100,42 +58,6 @@ def write_data(folder):
             polygons = geopandas.GeoSeries([outline], crs=scene.crs)
             polygons.to_file(folder / f"{name}.gpkg")
             polygons.to_file(folder / "outlines.gpkg", layer=name)
-
-
-def environment(folder, programs):
-    path = [folder / programs, Path(QGIS).parent, "/usr/bin", "/bin"]
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    return inherited | {
-        "HOME": str(folder),
-        "PATH": os.pathsep.join(map(str, path)),
-        "QT_QPA_PLATFORM": "xcb",
-        "PIP_NO_INDEX": "1",
-        "UV_OFFLINE": "1",
-        "PROJ_NETWORK": "OFF",
-        "QGIS_CUSTOM_CONFIG_PATH": str(folder / "réglages de QGIS"),
-        "PLUGIN_SESSION": str(folder),
-        "PLUGIN_LIBRARIES": sysconfig.get_path("purelib"),
-    }
-
-
-def run_qgis(folder, session):
-    (folder / "settings.ini").write_text(SETTINGS)
-    (folder / "start.py").write_text(
-        "import sys\n"
-        "from qgis.PyQt.QtCore import QTimer\n"
-        f"sys.path.append({str(ROOT / 'tests' / 'helpers')!a})\n"
-        "from plugin_session import run_checks\n"
-        f"QTimer.singleShot(0, lambda: run_checks({str(SESSIONS / f'{session}.py')!a}))\n"
-    )
-    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
-    options = ["--nologo", "--noversioncheck", "--globalsettingsfile", folder / "settings.ini"]
-    ended = subprocess.run(
-        [*screen, "timeout", "1800", QGIS, *options, "--code", folder / "start.py"],
-        env=environment(folder, "python" if session == "set_up" else "current"),
-        cwd=folder,
-        check=False,
-    )
-    (folder / f"{session}.exit").write_text(str(ended.returncode))
 
 
 @pytest.fixture(scope="module")
@@ -164,9 +86,9 @@ def folder_after(plugin_zip, tmp_path_factory, request):
             data = request.getfixturevalue("data")
             with serving(tmp_path_factory.mktemp("served")) as server:
                 write_site(data, folder, server)
-                run_qgis(folder, session)
+                run_qgis(folder, SESSIONS / f"{session}.py")
         else:
-            run_qgis(folder, session)
+            run_qgis(folder, SESSIONS / f"{session}.py")
         return folder
 
     return run_session
