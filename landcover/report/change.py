@@ -124,6 +124,7 @@ def change_page(
     tables = {}
     step_tables = []
     chart = None
+    first_and_last = None
     if len(dates) > 2:
         tables["steps"] = step_table(dates, totals)
     if from_to:
@@ -132,9 +133,7 @@ def change_page(
         returned = others[len(from_to.transitions) :]
         unlisted = len(from_to.transitions) - len(largest)
         legends[0] = _PictureLegend("Change", [unchanged, *largest, *returned], [0], unlisted)
-        legends.append(
-            _PictureLegend("Classes", from_to.legend.classes, range(first_map, len(pictures)))
-        )
+        first_and_last = _first_and_last_table(from_to)
         hectares = np.array([areas.hectares for areas in totals.dates])
         chart = AreaChart.of(dates, from_to.legend, hectares)
         tables["balance"] = balance_table(from_to)
@@ -152,6 +151,7 @@ def change_page(
         map_name=map_name,
         frame=Frame.of(grid),
         pictures=pictures,
+        areas=first_and_last,
         legends=legends,
         stops=stops,
         opening=(first_scene, 0),
@@ -159,6 +159,13 @@ def change_page(
         tables=tables,
         step_tables=step_tables,
     )
+
+
+def _first_and_last_table(from_to: FromTo) -> Table:
+    """Return the hectares of each class on the first date and on the last."""
+    balance = balance_table(from_to)
+    rows = [[name, before, after] for name, before, _, _, after in balance.rows]
+    return Table(["Hectares", "Before", "After"], rows, balance.colours)
 
 
 def _from_to_table(from_to: FromTo) -> Table:

@@ -17,6 +17,7 @@ from landcover.core.scene import REFLECTIVE_BANDS, Pixels, Read, Scene
 from landcover.core.sinks import MapTile, Sink
 from landcover.core.tiles import tiles_of
 from landcover.io.maps.class_map import ClassMap
+from landcover.report.reducing import ReducedMap, ReducedScene, reduced
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -43,7 +44,7 @@ class Picture(NamedTuple):
 
 
 def preview_step(grid: Grid, scale: float = 1) -> int:
-    """Return n, where a picture shows every nth row and column to keep its size within a limit.
+    """Return n, where a picture is n times smaller than the grid to keep within a limit.
 
     `scale` multiplies that limit.
     """
@@ -63,10 +64,8 @@ class Previews(Sink):
         reflective = tuple(band for band in scene.bands if band in REFLECTIVE_BANDS)
         self._names = shown_bands(reflective or scene.bands)
         self._bands = [scene.bands.index(name) for name in self._names]
-        shape = _shrunk(scene.grid.window, self._step).shape
-        self._values = np.zeros((3, *shape), np.float32)
-        self._usable = np.zeros(shape, bool)
-        self._classes = np.full(shape, -1, np.int8)
+        self._reduced_scene = ReducedScene(scene.grid.window, self._step)
+        self._reduced_map = ReducedMap(scene.grid.window, self._step)
 
     @property
     def watched_scene(self) -> Scene:
@@ -78,83 +77,64 @@ class Previews(Sink):
         return MapTile(tile.window, tile.classes)
 
     def add(self, tile: MapTile) -> None:
-        in_tile, in_picture = _shown(tile.window, tile.window, self._step)
-        self._classes[in_picture] = tile.classes[in_tile]
+        self._reduced_map.add(tile.window, tile.classes)
 
     def _read(self, read: Read, window: Window) -> Pixels:
         pixels = read(window)
-        part = window.intersect(self._scene.grid.window)
-        if not part.empty:
-            in_window, in_picture = _shown(part, window, self._step)
-            for kept, band in zip(self._values, self._bands, strict=True):
-                kept[in_picture] = pixels.values[band][in_window]
-            self._usable[in_picture] = pixels.valid[in_window]
+        bands = [pixels.values[band] for band in self._bands]
+        self._reduced_scene.add(window, bands, pixels.valid)
         return pixels
 
     def scene_picture(self, title: str = "Scene") -> Picture:
         """Return a JPEG in false colour, grey where there is no data. Its title names the bands."""
         from PIL import Image
 
+        usable = self._reduced_scene.counts > 0
         if self._scene.area:
+            step = self._step
+            picture = reduced(self._scene.grid.window, step)
             for tile in tiles_of(self._scene.grid.window):
-                in_tile, in_picture = _shown(tile, tile, self._step)
-                self._usable[in_picture] &= self._scene.inside(tile)[in_tile]
-        height, width = self._usable.shape
-        image = Image.frombuffer("RGBX", (width, height), self._paint(), "raw", "RGBX", 0, 1)
+                inside = self._scene.inside(tile)
+                at_nodes = inside[-tile.top % step :: step, -tile.left % step :: step]
+                usable[reduced(tile, step).within(picture)] &= at_nodes
+        height, width = usable.shape
+        image = Image.frombuffer("RGBX", (width, height), self._paint(usable), "raw", "RGBX", 0, 1)
         options = _FINE_JPEG if height * width <= _SMALL_SCENE else _QUICK_JPEG
         uri = _data_uri(image, "jpeg", **options)
         return Picture(f"{title} ({', '.join(self._names)})", uri, width, is_map=False)
 
-    def _paint(self) -> np.ndarray:
+    def _paint(self, usable: np.ndarray) -> np.ndarray:
         """Return the scene's colours as Pillow stores them: uint8 (rows, cols, 4)."""
-        usable = self._usable
+        values = self._reduced_scene.means
         painted = np.full((*usable.shape, 4), _NO_DATA_GREY, np.uint8)
         count = np.count_nonzero(usable)
         if not count:
             return painted
         step = max(math.isqrt(count // _STRETCH_SAMPLES), 1)
-        samples = self._values[:, ::step, ::step][:, usable[::step, ::step]]
+        samples = values[:, ::step, ::step][:, usable[::step, ::step]]
         if not samples.size:
-            samples = self._values[:, usable]
+            samples = values[:, usable]
         colours = FalseColour.stretching([0, 1, 2], self._names, samples)
         grey_in_four_bytes = _NO_DATA_GREY * 0x01010101
         for top in range(0, len(usable), _PAINTED_ROWS):
             rows = slice(top, top + _PAINTED_ROWS)
-            for channel, band in enumerate(colours.paint(self._values[:, rows])):
+            for channel, band in enumerate(colours.paint(values[:, rows])):
                 painted[rows, :, channel] = band
             painted[rows].view(np.uint32)[~usable[rows]] = grey_in_four_bytes
         return painted
 
     def map_picture(self, legend: Legend) -> Picture:
         """Return a PNG of the tiles that were added."""
-        return _classes_picture("Map", self._classes, legend)
+        return _classes_picture("Map", self._reduced_map.classes(), legend)
 
 
 def map_picture(title: str, class_map: ClassMap) -> Picture:
     """Read a finished map, and return a PNG of it."""
     grid = class_map.info.grid
-    step = preview_step(grid)
-    classes = np.empty(_shrunk(grid.window, step).shape, np.int16)
+    reduced_map = ReducedMap(grid.window, preview_step(grid), np.int16)
     for tile in tiles_of(grid.window):
-        in_tile, in_picture = _shown(tile, tile, step)
-        classes[in_picture] = class_map.read(tile)[in_tile]
-    return _classes_picture(title, classes, class_map.info.legend)
-
-
-def _shrunk(window: Window, step: int) -> Window:
-    """Return the window of the picture that shows a window of the grid."""
-    return Window(*(math.ceil(edge / step) for edge in window))
-
-
-def _shown(part: Window, window: Window, step: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """Return where the shown pixels of `part` lie in an array over `window` and in the picture."""
-    shrunk = _shrunk(part, step)
-    rows, cols = Window(shrunk.top * step, shrunk.left * step, part.bottom, part.right).within(
-        window
-    )
-    in_window = (slice(rows.start, rows.stop, step), slice(cols.start, cols.stop, step))
-    in_picture = (slice(shrunk.top, shrunk.bottom), slice(shrunk.left, shrunk.right))
-    return in_window, in_picture
+        reduced_map.add(tile, class_map.read(tile))
+    return _classes_picture(title, reduced_map.classes(), class_map.info.legend)
 
 
 def _classes_picture(title: str, classes: np.ndarray, legend: Legend) -> Picture:

@@ -15,7 +15,7 @@ from landcover.features import Feature
 from landcover.mapping.summary import Mapped
 from landcover.model import NOT_MEASURED
 from landcover.report.accuracy_estimate import describe_estimate
-from landcover.report.areas import describe_obscured
+from landcover.report.areas import area_table, describe_obscured
 from landcover.report.formats import number, percent
 from landcover.report.page import render
 from landcover.report.previews import Frame, Previews, round_down
@@ -63,7 +63,7 @@ def training_page(
         pictures=[previews.map_picture(model.legend), previews.scene_picture()],
         frame=Frame.of(scene.grid),
         legend=model.legend,
-        areas=mapped.areas,
+        area_table=area_table(model.legend, mapped.areas),
         obscured=describe_obscured(mapped.areas, mapped.obscured),
         not_measured=NOT_MEASURED if model.hand_picked else None,
         estimate=describe_estimate(accuracy) if accuracy else None,

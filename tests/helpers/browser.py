@@ -147,6 +147,11 @@ class Tab:
     def press(self, key):
         self.send("Input.dispatchKeyEvent", type="keyDown", key=key)
 
+    def wheel(self, x, y, down, ctrl=False):
+        event = {"x": x, "y": y, "deltaX": 0, "deltaY": down, "modifiers": 2 if ctrl else 0}
+        self.send("Input.dispatchMouseEvent", type="mouseWheel", **event)
+        self.screenshot()
+
     def screenshot(self):
         return base64.b64decode(self.send("Page.captureScreenshot", optimizeForSpeed=True)["data"])
 

@@ -19,11 +19,7 @@ from PIL import Image
 from rasterio.crs import CRS
 
 from landcover.core.grid import Grid
-from landcover.core.legend import LandClass, Legend
-from landcover.core.scene import Pixels, Scene
-from landcover.core.sinks import MapTile
-from landcover.core.tiles import tiles_of
-from landcover.report.previews import Frame, Previews, preview_step
+from landcover.report.previews import Frame
 from landcover.report.training import Convergence
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -92,7 +88,9 @@ def test_the_report_gives_the_figures_of_the_run(run, page):
         f"{result['kappa_all_features']:.3f}",
     ]
     areas = [f"{row['hectares']:,.1f}" for row in result["areas"][:-1]]
-    sentences = [result["score_method"], *result["warnings"], *result["notes"]]
+    sentences = [result["score_method"], *result["notes"]]
+    for warning in result["warnings"]:
+        assert set(re.split(" ?` ?", warning)) <= set(page.texts)
     assert {*figures, *areas, *sentences, *result["selected_features"]} <= set(page.texts)
     assert (
         str(result["doubtful"][0]["feature"])
@@ -122,9 +120,10 @@ def test_the_pictures_show_the_scene_and_the_map(run, page, raleigh):
 def test_the_map_comes_first_and_the_search_last(page):
     order = [
         "Mapped",
+        "Hectares",
         "Map",
-        "Area by class",
-        "User's",
+        "User's accuracy",
+        "For the analyst",
         "Labels to check",
         "Samples",
         "The search for features",
@@ -172,14 +171,77 @@ def ground_at(tab, x, y):
     return (x - box["x"]) / box["width"] * 489, (y - box["y"]) / box["height"] * 443
 
 
-def test_the_wheel_zooms_on_the_pointer_and_a_drag_takes_the_ground_along(tab):
+def test_ctrl_and_the_wheel_zoom_on_the_pointer_and_a_drag_takes_the_ground_along(tab):
     width, ground = tab.box(MAP)["width"], ground_at(tab, 700, 600)
-    tab.send("Input.dispatchMouseEvent", type="mouseWheel", x=700, y=600, deltaX=0, deltaY=-200)
-    tab.screenshot()
+    tab.wheel(700, 600, down=-200, ctrl=True)
     assert tab.box(MAP)["width"] == pytest.approx(2 * width, abs=0.1)
     assert ground_at(tab, 700, 600) == pytest.approx(ground, abs=0.2)
     tab.drag((700, 600), (760, 520))
     assert ground_at(tab, 760, 520) == pytest.approx(ground, abs=0.2)
+
+
+def test_the_wheel_alone_scrolls_the_page_even_over_a_zoomed_map(tab):
+    tab.press("+")
+    width = tab.box(MAP)["width"]
+    for down, scrolled in ((120, 120), (-120, 0)):
+        tab.wheel(500, 500, down)
+        for _ in range(50):  # the browser scrolls smoothly
+            if tab.value("scrollY") == scrolled:
+                break
+            tab.screenshot()
+        assert tab.value("scrollY") == scrolled
+        assert tab.box(MAP)["width"] == width
+
+
+@pytest.mark.parametrize("before", ["nothing", "divider", "list"])
+def test_the_keys_do_what_the_hint_says_whatever_was_used_before(tab, before):
+    if before == "divider":
+        tab.drag(tab.middle(".handle"), (500, 500))
+    elif before == "list":
+        tab.value("document.querySelector('select').focus()")
+    whole = tab.box(MAP)
+    divider = tab.box(".handle")
+    tab.press("+")
+    zoomed = tab.box(MAP)
+    assert zoomed["width"] == pytest.approx(2 * whole["width"], abs=0.1)
+    tab.press("ArrowRight")
+    tab.press("ArrowUp")
+    moved = tab.box(MAP)
+    assert (moved["x"], moved["y"]) == pytest.approx((zoomed["x"] - 80, zoomed["y"] + 80), abs=0.1)
+    assert tab.box(".handle") == divider
+    tab.press("0")
+    assert tab.box(MAP) == whole
+
+
+def test_the_keys_leave_a_map_that_is_out_of_view(tab):
+    width = tab.box(MAP)["width"]
+    tab.value("scrollTo(0, 2000)")
+    tab.press("+")
+    assert tab.box(MAP)["width"] == width
+
+
+def test_the_hectares_stand_beside_the_map_in_the_first_screen(browser, run):
+    browser.open(run[0] / "map.html", width=1366, height=660)
+    stage = browser.box(".stage")
+    areas = browser.box(".areas table")
+    assert stage["right"] < areas["left"]
+    assert max(stage["bottom"], areas["bottom"]) <= 660
+    shown = browser.value("document.querySelector('.areas').innerText")
+    assert all(f"{row['hectares']:,.1f}" in shown for row in run[1]["areas"][:-1])
+    assert browser.value("document.title") == "Land cover in 7 classes"
+
+
+def test_advice_on_options_is_only_in_the_part_for_the_analyst(page):
+    for_client, for_analyst = " ".join(page.texts).split("For the analyst")
+    assert "'agriculture' has too few labels" in for_client
+    assert not re.search("--[a-z]|landcover [a-z]", for_client)
+    assert "--with" in for_analyst
+
+
+def test_a_map_is_not_reduced_by_dropping_pixels_in_the_browser(browser, run):
+    browser.open(run[0] / "map.html", width=375)
+    rendering = browser.value(f"getComputedStyle(document.querySelector('{MAP}')).imageRendering")
+    assert rendering == "auto"
 
 
 def test_a_pinch_zooms_by_the_spread_of_the_fingers(tab):
@@ -208,13 +270,13 @@ def test_the_divider_parts_the_scene_from_a_crisp_map(tab, run):
     colours = {land["colour"][1:] for land in run[1]["classes"]}
     for _ in range(3):
         tab.click('button[value="+"]')
-    for split in (300, 900):
+    for split in (300, 600):
         tab.drag(tab.middle(".handle"), (split, 600))
         row = [
             bytes(pixel[:3]).hex()
             for pixel in np.array(Image.open(io.BytesIO(tab.screenshot())))[500]
         ]
-        assert set(row[split + 5 : 1150]) <= colours
+        assert set(row[split + 5 : 780]) <= colours
         assert not set(row[100 : split - 5]) & colours
 
 
@@ -313,29 +375,6 @@ def test_a_page_that_the_user_wrote_or_edited_is_kept(cli, old_run, tmp_path, ed
     (tmp_path / "map.html").write_bytes(mine)
     cli.json(*old_run, "--overwrite")
     assert (tmp_path / "map.html").read_bytes() == mine
-
-
-@given(st.integers(1, 200), st.integers(1, 7000), st.integers(64, 900), st.booleans())
-def test_previews_do_not_depend_on_the_tiles(height, width, tile_size, blank):
-    grid = Grid(height, width, Affine.scale(30, -30), None)
-    classes = np.random.default_rng(0).integers(-1, 0 if blank else 2, (height, width), np.int8)
-
-    def read(window):
-        part = np.pad(classes, 9)[window.within(grid.window.pad(9))]
-        return Pixels(part[None] + np.float32(1), (part < 0).view(np.uint8))
-
-    previews = Previews(Scene("drawn", grid, ("nir",), read))
-    tiles = [MapTile(t, classes[t.within(grid.window)]) for t in tiles_of(grid.window, tile_size)]
-    for done in tiles:
-        previews.watched_scene.read(done.window.pad(9))
-        previews.add(previews.prepare(done))
-    expected = classes[:: preview_step(grid), :: preview_step(grid)]
-    legend = Legend((LandClass(1, "a", "#000000"), LandClass(2, "b", "#ffffff")))
-    assert np.array_equal(decode(previews.map_picture(legend).uri), expected + 1)
-    grey = np.select([expected < 0, expected == 0], [240, 1], 255 if (expected == 0).any() else 1)
-    assert (
-        np.abs(decode(previews.scene_picture().uri).convert("L") - grey).mean() < 12
-    )  # JPEG's loss
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from landcover.assessment.estimates import StratifiedSample
 from landcover.assessment.map_accuracy import MapAccuracy
 from landcover.report.assessment import summary
 from landcover.report.figures import embed
+from landcover.report.formats import number
 from landcover.report.page import render
 
 _LONGEST_NAME = 36
@@ -29,9 +30,25 @@ def assessment_page(
         headline=summary.headline(result),
         classes=summary.class_table(result),
         area_chart=result.weighted and _area_chart(result, result.weighted),
-        zone_header=summary.zone_header(result),
-        zone_rows=[row for zone in result.zones.values() for row in summary.zone_rows(zone)],
+        zone_header=_zone_header(result),
+        zones=[_zone_rows(zone) for zone in result.zones.values()],
     )
+
+
+def _zone_header(result: MapAccuracy) -> list[str]:
+    adjusted = ["Error-adjusted, ha (95% interval)"] if result.design else []
+    return ["Zone and class", "Mapped, ha", *adjusted, "Checked", "Right"]
+
+
+def _zone_rows(zone: MapAccuracy) -> list[list[str]]:
+    """Return a row with the zone's name and its totals, and then a row for each of its classes."""
+    total = [f"{zone.zone}, all mapped", number(zone.areas.hectares.sum(), 1)]
+    if zone.weighted:
+        total.append(number(zone.weighted.described_hectares, 1))
+    elif zone.design:
+        total.append("no estimate")
+    total += [number(zone.confusion.total), number(zone.confusion.counts.trace())]
+    return [total, *(row[1:] for row in summary.zone_rows(zone))]
 
 
 def _area_chart(result: MapAccuracy, sample: StratifiedSample) -> str:

@@ -20,7 +20,7 @@
   // The middle of the view, as shares of the picture.
   let x = 0.5;
   let y = 0.5;
-  let split = 1 / 3; // where the divider stands, as a share of the stage
+  let split = 0.5; // where the divider stands, as a share of the stage
   const fitted = () => Math.min(stage.clientWidth, stage.clientHeight * aspect);
   const deepest = () => Math.max(2, (LARGEST_PIXEL * columns) / fitted());
 
@@ -130,28 +130,48 @@
   for (const end of ["pointerup", "pointercancel"]) {
     stage.addEventListener(end, (event) => pointers.delete(event.pointerId));
   }
+  // After a drag of the divider, the arrow keys still move the map.
+  handle.addEventListener("mousedown", (event) => {
+    event.preventDefault();
+    stage.focus({ preventScroll: true });
+  });
   stage.addEventListener("dblclick", (event) => {
     if (event.target === stage) zoomBy(2, offset(event));
   });
   stage.addEventListener("wheel", (event) => {
-    // With nothing to zoom out of, the page scrolls.
-    if (zoom === 1 && event.deltaY >= 0 && !event.ctrlKey) return;
+    // The wheel alone scrolls the page. A pinch on a touchpad comes as the wheel with Ctrl.
+    if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
     let steps = event.deltaY / 200;
     if (event.deltaMode) steps = event.deltaY / 6; // this wheel counts lines
-    else if (event.ctrlKey) steps = event.deltaY / 70; // a pinch on a touchpad
+    else if (Math.abs(event.deltaY) < 50) steps = event.deltaY / 70; // a pinch has small steps
     zoomBy(2 ** -clamp(steps, -1, 1), offset(event));
   }, { passive: false });
 
   const ZOOMS = { "+": 2, "=": 2, "-": 0.5, 0: 0 };
   const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-  stage.addEventListener("keydown", (event) => {
+
+  function isInView() {
+    const box = stage.getBoundingClientRect();
+    const margin = box.height / 4;
+    return box.bottom > margin && box.top < window.innerHeight - margin;
+  }
+
+  // The keys work wherever the focus is, so that nobody has to click the map first.
+  document.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || !isInView()) return;
     const arrow = ARROWS[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key in ZOOMS) zoomBy(ZOOMS[event.key]);
-    else if (arrow && event.target === handle) swipe(split - arrow[0] / 20);
-    else if (arrow && zoom > 1) pan(arrow[0] * KEY_STEP, arrow[1] * KEY_STEP);
-    else return;
+    if (arrow && event.target.matches("select, input")) return;
+    if (event.key in ZOOMS) {
+      zoomBy(ZOOMS[event.key]);
+      stage.focus({ preventScroll: true });
+    } else if (arrow?.[0] && event.target === handle) {
+      swipe(split - arrow[0] / 20);
+    } else if (arrow && zoom > 1) {
+      pan(arrow[0] * KEY_STEP, arrow[1] * KEY_STEP);
+    } else {
+      return;
+    }
     event.preventDefault();
     draw();
   });
@@ -170,6 +190,7 @@
 
   viewer.classList.add("live");
   stage.tabIndex = 0;
+  split -= fitted() / 6 / stage.clientWidth || 0; // a third of the way across the picture
   choose();
   new ResizeObserver(draw).observe(stage);
 }
