@@ -15,7 +15,8 @@ PIXEL = 1000  # metres, so that a pixel is 100 ha and the figures are long
 CUT_FIGURES = """[...document.querySelectorAll('.figures td')].filter((cell) => {
   const box = cell.getBoundingClientRect();
   const left = cell.parentElement.firstElementChild.getBoundingClientRect().right;
-  const right = cell.closest('.scroll').getBoundingClientRect().right;
+  const frame = cell.closest('.scroll');
+  const right = frame.getBoundingClientRect().left + frame.clientWidth;
   const isAcross = (edge) => box.left < edge - 2 && box.right > edge + 2;
   return isAcross(left) || isAcross(right) || cell.scrollWidth > cell.clientWidth + 1;
 }).length"""

@@ -107,7 +107,7 @@ def test_class_names_stay_text(page):
 
 def test_the_pictures_show_the_scene_and_the_map(run, page, raleigh):
     folder, result = run
-    classes, scene = (np.array(decode(uri).convert("RGBA")) for uri in page.links)
+    classes, scene = (np.array(decode(uri).convert("RGBA")) for uri in page.links[:2])
     stack, codes = read(raleigh / "stack.tif"), read(folder / "map.tif")[0]
     assert np.array_equal(classes[..., 3] > 0, codes > 0)
     for land in result["classes"]:
