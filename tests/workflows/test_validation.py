@@ -313,7 +313,7 @@ def test_names_stay_text_in_the_report_and_the_table(cli, site, tmp_path):
         == result["area_weighted"]["overall_accuracy"]
     )
     page = open_page(tmp_path / "a.html")
-    assert {*names, "Map", "Reference", "Unmapped"} <= set(page.texts)
+    assert {*names, "Map ↓ Reference →", "Unmapped"} <= set(page.texts)
     assert "b" not in page.tags
     assert "Area-weighted accuracy" in page.texts
     assert "Overall accuracy" not in page.texts

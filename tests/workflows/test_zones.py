@@ -173,7 +173,7 @@ def test_a_sample_by_zone_gives_each_olofssons_areas_which_add_up(cli, land, dis
         forest["hectares"],
     )
     shown = open_page(page)
-    assert set(NAMES) <= set(shown.texts)
+    assert {f"{name}, all mapped" for name in NAMES} <= set(shown.texts)
     assert "b" not in shown.tags
 
 
