@@ -98,9 +98,11 @@ def test_the_legends_and_the_lists_follow_the_pictures(labelled, tmp_path):
         tab.open(labelled / "change.html")
         assert legends() == ["Change"]
         choose("left", 3)
-        assert legends() == ["Change", "Classes"]
+        assert legends() == ["Change"]
         choose("right", 4)
-        assert legends() == ["Classes"]
+        assert legends() == []
+        # The table of hectares beside the map is the legend of the classes.
+        assert "forest" in each(".areas th:has(.swatch)", "one.innerText")
 
         tab.open(tmp_path / "other.html")
         tab.value("history.back()")
