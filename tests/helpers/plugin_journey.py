@@ -10,9 +10,14 @@ from qgis.core import QgsRasterLayer
 from qgis.utils import iface
 
 WORK = HERE / "work"
-PROJECT = str(WORK / "journey.qgz")
+PROJECT = WORK / "journey.qgz"
 SITE = json.loads((HERE / "site.json").read_text())
 TRUTH = QgsRasterLayer(str(HERE / "truth.tif"))
+
+
+def open_project():
+    assert PROJECT.is_file()  # or QGIS would wait in a dialog
+    assert iface.addProject(str(PROJECT))
 
 
 def answer_points(count):

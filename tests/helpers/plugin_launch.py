@@ -76,7 +76,7 @@ def run_qgis(folder, session):
         "from plugin_session import run_checks\n"
         f"QTimer.singleShot(0, lambda: run_checks({str(session)!a}))\n"
     )
-    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24 -dpi 96"]
     options = ["--nologo", "--noversioncheck", "--globalsettingsfile", folder / "settings.ini"]
     ended = subprocess.run(
         [*screen, "timeout", "1800", QGIS, *options, "--code", folder / "start.py"],

@@ -97,8 +97,11 @@ class Panel(QgsDockWidget):
         project.layersRemoved.disconnect(self._layers_changed)
         project.writeProject.disconnect(self.work.old_maps.keep_open_maps)
         self._after_layers_change.stop()
-        for part in (self.stepper, self.job, self.work.classes, *self._steps):
-            part.shut_down()
+        self.stepper.shut_down()
+        self.job.shut_down()
+        self.work.classes.shut_down()
+        for step in self._steps:
+            step.shut_down()
         self.work.assistant.use_program([])
 
     def _lay_out(self) -> None:
@@ -199,6 +202,8 @@ class Panel(QgsDockWidget):
     def _make_map(self) -> None:
         self.scene_step.options_box.remember()  # Some widgets do not tell of every change.
         self.work.classes.refresh()
+        if not self.map_button.isEnabled():  # The labels were closed during a round of points.
+            return
         folder = files.folder_for_maps(self._state.choices)
         if folder is None:
             self.say("Choose “Folder for maps”, under More options in step 1.")

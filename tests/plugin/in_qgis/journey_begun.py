@@ -37,6 +37,13 @@ def label_colours():
     return {category.label(): category.symbol().color().name() for category in categories}
 
 
+def get_image():
+    box = panel().scene_step.fetch_box
+    assert box.service.text() == SITE["api"]  # or the search would ask a public service
+    with choosing(WORK):
+        press(box.get_button)
+
+
 def take_patch(x, y):
     tool = panel().label_step.patch_tool
     move(*on_canvas(x, y))
@@ -60,8 +67,7 @@ def check_an_empty_search_names_the_panels_controls():
     fill_in(box.first_day, "2016")
     fill_in(box.last_day, "2015")
     pick(box.area, "districts")
-    with choosing(WORK):
-        press(box.get_button)
+    get_image()
     message = panel().message.toPlainText()
     assert "“From" in message and "--" not in message, message
 
@@ -72,8 +78,7 @@ def check_the_canvas_and_a_period_give_an_image_without_gaps():
     iface.mapCanvas().setDestinationCrs(layer_of(HERE / "districts.gpkg").crs())
     iface.mapCanvas().setExtent(QgsRectangle(*SITE["bounds"]))
     fill_in(step.fetch_box.first_day, "2015-06")
-    with choosing(WORK):
-        press(step.fetch_box.get_button)
+    get_image()
     assert step.scene.currentLayer(), panel().message.toPlainText()
     scene = layer_of(WORK / "composite-1.tif")
     assert step.scene.currentLayer() is scene
@@ -166,4 +171,4 @@ def check_the_first_map_has_the_classes_colours():
     assert "not yet estimated" in step.estimate.text() and "of 10 polygons" in step.notes.text()
     picture("4 first map")
     layer_of(LABELS).commitChanges()
-    assert project.write(PROJECT)
+    assert project.write(str(PROJECT))

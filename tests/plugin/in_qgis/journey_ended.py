@@ -3,7 +3,7 @@
 import json
 
 from plugin_hands import choosing, fill_in, key, pick, typing
-from plugin_journey import PROJECT, WORK, answer_points, position, saved_rows, table_of
+from plugin_journey import WORK, answer_points, open_project, position, saved_rows, table_of
 from plugin_session import (
     HERE,
     click_row,
@@ -31,7 +31,7 @@ def close_results_viewer():
 
 
 def check_no_answer_is_lost_and_the_estimate_shows():
-    assert iface.addProject(PROJECT)
+    open_project()
     step = panel().improve_step
     assert step.points_button.text() == "Carry on at point 15 of 30"
     rows = saved_rows(WORK / "labels-answers.gpkg", "class", "seen")

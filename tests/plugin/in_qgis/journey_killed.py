@@ -1,7 +1,7 @@
 """The journey after a restart: one round of points, and half of the next. Then QGIS is killed."""
 
 from plugin_hands import key
-from plugin_journey import PROJECT, WORK, answer_points, position, saved_rows, table_of
+from plugin_journey import WORK, answer_points, open_project, position, saved_rows, table_of
 from plugin_session import layer_names, layer_of, panel, picture, press
 from qgis.utils import iface
 
@@ -10,7 +10,7 @@ ANSWERS = WORK / "labels-answers.gpkg"
 
 
 def check_keys_answer_skip_and_go_back():
-    assert iface.addProject(PROJECT)
+    open_project()
     stepper = press(panel().improve_step.points_button).stepper
     assert position() == "Suggested point: 1 of 30"
     assert layer_names() == ["composite-1", "districts"]
