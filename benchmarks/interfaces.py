@@ -1,7 +1,7 @@
 """Every command, and its twin in the Python API, on inputs of 1, 10 and 100 times a small scene's
 size.
 
-    python benchmarks/interfaces.py WORK [SCALE ...]
+    python benchmarks/interfaces.py WORK [SCALE ...] [--only TEXT]
 
 Each figure is one whole process, start-up included, with a short search. Scenes are made once
 and kept in WORK.
@@ -19,11 +19,13 @@ import pandas as pd
 import rasterio
 from accuracy_cases import SITES
 from deliverables import write_zones
+from series import grown as grown_series
 from speed_scenes import Scenes, Shape
 from timing import LANDCOVER, print_header, print_machine, print_row, timed
 
 OLINDA, PARA = SITES / "olinda" / "L7_ETMs.tif", SITES / "para"
 WET, DRY = (SITES / "chiapas" / f"{day}.tif" for day in ("1999-11-18", "2002-04-16"))
+FLANDERS = SITES / "flanders_2019_s2"
 BANDS = "blue,green,red,nir,swir1,swir2"
 ROWS, POINTS = 100, 40  # of the table and of the sample, at scale 1
 SETTINGS = """
@@ -131,6 +133,48 @@ JOBS = (
         ".tif",
     ),
     Job(
+        "classify --model, matched",
+        "Chiapas",
+        "classify DRY --mask CLOUD --model WET_MODEL -o OUT",
+        "classify(DRY, WET_MODEL, OUT, mask=CLOUD, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "classify --suggest",
+        "Pará",
+        "classify PARA --model MODEL --suggest POINTS -o OUT",
+        "classify(PARA, MODEL, OUT, suggest=POINTS, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "classify --probabilities",
+        "Pará",
+        "classify PARA --model MODEL --probabilities RASTER -o OUT",
+        "classify(PARA, MODEL, OUT, probabilities=RASTER, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "composite",
+        "Flanders",
+        "composite DATES --mask MASKS -o OUT",
+        "composite(DATES, OUT, mask=MASKS, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "classify DATES",
+        "Flanders",
+        "classify DATES --mask MASKS --labels CROPS -o OUT",
+        "classify(DATES, mask=MASKS, labels=CROPS, output=OUT, config=CONFIG)",
+        ".tif",
+    ),
+    Job(
+        "change --labels, three dates",
+        "Chiapas",
+        "change WET DRY WET --labels PLACES --field id -o OUT",
+        "change([WET, DRY, WET], output=OUT, labels=PLACES, field='id', config=CONFIG)",
+        ".tif",
+    ),
+    Job(
         "refine",
         "Pará's map",
         "refine MAP --min-area 1 -o OUT",
@@ -201,7 +245,11 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
         pd.read_parquet(folder / "objects.parquet").dropna(subset="class").drop(columns="group"),
         {},
     )
+    wet_model = folder / "wet.model"
+    places = "--labels", WET.with_name("polygons.gpkg"), "--field", "id"
+    timed(*LANDCOVER, "train", WET, *places, "-o", wet_model, "--config", config)
     for scale in scales:
+        series = grown_series(scenes.folder, 12, round(128 * scale**0.5), FLANDERS)
         shape, table = scaled(first, scale), folder / f"table-{scale}.csv"
         objects.sample(ROWS * scale, replace=ROWS * scale > len(objects), random_state=0).to_csv(
             table, index=False
@@ -216,6 +264,10 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
             "MAP": folder / f"map-{scale}.tif",
             "REFERENCE": folder / f"reference-{scale}.tif",
             "TABLE": table,
+            "WET_MODEL": wet_model,
+            "DATES": series / "dates",
+            "MASKS": series / "masks",
+            "CROPS": FLANDERS / "points.gpkg",
             "COUNT": POINTS * scale,
         } | {"BANDS": BANDS, "LABELS": labels, "MODEL": model, "CONFIG": config}
         timed(
@@ -235,7 +287,11 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
 
 def run(job: Job, inputs: dict[str, object], through_api: bool, folder: Path) -> str:
     with tempfile.TemporaryDirectory(dir=folder) as outputs:
-        values = inputs | {"OUT": Path(outputs) / f"out{job.ending}"}
+        values = inputs | {
+            "OUT": Path(outputs) / f"out{job.ending}",
+            "POINTS": Path(outputs) / "next.gpkg",
+            "RASTER": Path(outputs) / "probabilities.tif",
+        }
         if through_api:
             names = {
                 name: str(value) if isinstance(value, Path) else value
@@ -260,18 +316,19 @@ def main() -> None:
     parser.add_argument(
         "scales", type=int, nargs="*", default=[1, 10, 100], help="by default 1 10 100"
     )
+    parser.add_argument("--only", default="", help="run only the jobs with this in their name")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
     print(
         f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, "
-        f"the table {ROWS} rows and the sample {POINTS} points."
+        f"a series 12 dates of 128 × 128, the table {ROWS} rows and the sample {POINTS} points."
     )
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
         inputs = make_inputs(Scenes(args.work), Path(scratch), args.scales)
         for title, through_api in (("The command line", False), ("The Python API", True)):
             print_header(title, ["Job", "Input", *(f"{scale}×" for scale in args.scales)])
-            for job in JOBS:
+            for job in (job for job in JOBS if args.only in job.name):
                 cells = [
                     run(job, inputs[scale], through_api, Path(scratch)) for scale in args.scales
                 ]

@@ -116,7 +116,9 @@ def speed(work: Path, side: int, workers: int | None) -> None:
         "| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second "
         "| Of Landsat's rate | By CPU time |"
     )
-    for name, scene in build(work, side).items():
+    scenes = build(work, side)
+    seconds = {}
+    for name, scene in scenes.items():
         model = work / ("landsat.model" if name == "Landsat" else "sentinel2.model")
         if not model.exists():
             small = scene.with_name(scene.name.replace(str(side), "652"))
@@ -144,12 +146,26 @@ def speed(work: Path, side: int, workers: int | None) -> None:
         if status:
             sys.exit(f"Mapping {scene} failed.")
         wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+        seconds[name] = wall
         first = first or (wall, cpu)
         rates = f"{side**2 / wall / 1e6:.2f} | {first[0] / wall:.0%} | {first[1] / cpu:.0%}"
         print(
             f"| {name} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {rates} |",
             flush=True,
         )
+    decoding = seconds_to_decode(scenes["JPEG 2000"])
+    ratio = seconds["JPEG 2000"] / (decoding + seconds["GeoTIFF"])
+    print(f"Decoding alone takes {decoding:.1f} s, so JPEG 2000 takes {ratio:.2f} times the sum.")
+
+
+def seconds_to_decode(product: Path) -> float:
+    """Read every band once, with GDAL decoding on all cores."""
+    start = time.perf_counter()
+    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"):
+        for band in product.glob("*.jp2"):
+            with rasterio.open(band) as source:
+                source.read()
+    return time.perf_counter() - start
 
 
 def accuracy(halves: int) -> None:

@@ -27,10 +27,10 @@ SIDE = int(os.environ.get("SIDE", "2048"))  # a smaller one tries the script out
 WHOLE_SCENE = SIDE * 15 // 4
 
 
-def grown(work: Path, dates: int, side: int) -> Path:
-    folder = work / f"series-{dates}-{side}"
+def grown(work: Path, dates: int, side: int, site: Path = SITE) -> Path:
+    folder = work / f"{site.name}-{dates}-{side}"
     if not folder.exists():
-        words = [SHARED / "tools" / "grow_series.py", SITE, dates, side, side, folder]
+        words = [SHARED / "tools" / "grow_series.py", site, dates, side, side, folder]
         subprocess.run([sys.executable, *map(str, words)], check=True)
     return folder
 

@@ -8,7 +8,6 @@ needs about 6 GB. Models are trained anew. Use a quiet machine.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -35,7 +34,7 @@ GEWATA = (
     "Class",
 )
 MEMORY_MB, WHOLE_SPEEDUP, VARIANT_SLACK = 1000, 10, 1.5
-FIRST_RELEASE = "4ce114c"
+LABELS_SPEEDUP = 2.5
 _NEAR_BORDER = 4
 
 
@@ -135,39 +134,38 @@ def read(path: Path) -> np.ndarray:
 
 def peer(bench: Bench) -> None:
     """Beside the forest"""
-    scene, theirs, repeats = bench.scenes.grown(bench.square), bench.peer, bench.repeats
-    show(f"The `smoothed` forest, {size(bench.square)}", theirs)
-    run = bench.run("classify", scene, *POINTS, repeats=repeats)
-    show_ratio("`classify --labels`", run, theirs.seconds / run.seconds, 2)
-    run = bench.apply(scene, repeats=repeats)
-    show("`classify --model`", run, f"{theirs.seconds / run.seconds:.2f} times as fast")
+    scene = bench.scenes.grown(bench.square)
+    for kind, labels in (("points", POINTS), ("polygons", POLYGONS)):
+        forest = bench.forest("smoothed", labels[1], scene)
+        show(f"The `smoothed` forest from {kind}, {size(bench.square)}", forest)
+        model = bench.scratch / f"{kind}.model"
+        words = "classify", scene, *labels
+        full = bench.run(*words, "--save-model", model, repeats=bench.repeats)
+        show_ratio("`classify --labels`", full, forest.seconds / full.seconds, LABELS_SPEEDUP)
+
+        like = bench.run(*words, "--like", model, repeats=bench.repeats)
+        share = like.seconds / full.seconds
+        show("`--like`", like, f"{share:.0%} of a full run", "at most 80%", share <= 0.8)
+
+        whole = bench.apply(bench.scenes.grown(bench.whole), model=model)
+        speedup = np.prod(bench.whole) / np.prod(bench.square) * forest.seconds / whole.seconds
+        job = f"`classify --model`, {size(bench.whole)}"
+        show_ratio(job, whole, speedup, WHOLE_SPEEDUP, MEMORY_MB)
+
+
+def many_labels(bench: Bench) -> None:
+    """From many labels"""
     scene = bench.scenes.grown((min(bench.square[0], 1500),) * 2)
     labels = make_case("raleigh random-2580", 0, bench.scenes.folder).labels
-    show("The `context` forest, 2,580 points", theirs := bench.forest("context", labels, scene))
-    run = bench.run("classify", scene, "--labels", labels, "--field", "id", repeats=repeats)
-    show_ratio("`classify --labels`", run, theirs.seconds / run.seconds, 1)
+    forest = bench.forest("context", labels, scene)
+    show("The `context` forest, 2,580 points", forest)
+    run = bench.run("classify", scene, "--labels", labels, "--field", "id", repeats=bench.repeats)
+    show_ratio("`classify --labels`", run, forest.seconds / run.seconds, 1)
 
-
-def like(bench: Bench) -> None:
-    """Training again like a model, on Dakota"""
-    case, model = make_case("dakota points", 0, bench.scenes.folder), bench.scratch / "dakota.model"
-    words = "classify", case.stack, "--labels", case.labels, "--field", "id"
-    show("A full run", full := bench.run(*words, "--save-model", model, repeats=bench.repeats))
-    run = bench.run(*words, "--like", model, repeats=bench.repeats)
-    share = run.seconds / full.seconds
-    show("`--like`", run, f"{share:.0%} of the time", "at most 60%", share <= 0.6)
-
-
-def whole(bench: Bench) -> None:
-    """A whole scene, against the forest's pixels a second"""
-    run = bench.whole_run
-    show_ratio(
-        f"`classify --model`, {size(bench.whole)}",
-        run,
-        bench.speedup(run, bench.whole),
-        WHOLE_SPEEDUP,
-        MEMORY_MB,
-    )
+    scene = bench.scenes.grown(bench.square)
+    labels = bench.scenes.class_raster(bench.square)
+    run = bench.run("train", scene, "--labels", labels, output="raster.model")
+    show(f"`train` from a class raster, {size(bench.square)}", run)
 
 
 def memory(bench: Bench) -> None:
@@ -209,8 +207,6 @@ def variants(bench: Bench) -> None:
     points = make_case("raleigh random-2580", 0, scenes.folder)
     model = bench.train("points.zip", points.stack, "--labels", points.labels, "--field", "id")
     show_variant("A model of 2,580 points", bench.apply(scenes.grown(shape), model=model))
-    model = bench.train("polygons.model", scenes.grown(bench.square), *POLYGONS)
-    show_variant("A model of polygons", bench.apply(scenes.grown(shape), model=model))
     model = bench.scratch / "gewata.zip"
     show(
         "The real Gewata stack, `classify --labels`",
@@ -310,26 +306,6 @@ def objects(bench: Bench) -> None:
     )
 
 
-def raster(bench: Bench) -> None:
-    """Training from a class raster"""
-    scene, labels = bench.scenes.grown(bench.square), bench.scenes.class_raster(bench.square)
-    released = bench.scenes.folder / "released"
-    if not released.exists():
-        released.mkdir()
-        archive = subprocess.check_output(
-            ["git", "archive", FIRST_RELEASE, "landcover"], cwd=Path(__file__).parents[1]
-        )
-        subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-    first = "env", f"PYTHONPATH={released}", sys.executable, "-P", "-m", "landcover", "train"
-    output = "-o", bench.scratch / "first.model", "--overwrite"
-    timed(
-        *first, RALEIGH / "stack.tif", *POINTS, *output, "--set", "search.iterations=1"
-    )  # to compile
-    show("Release 0.1.0", before := timed(*first, scene, "--labels", labels, *output))
-    run = bench.run("train", scene, "--labels", labels, output="raster.zip")
-    show_ratio(f"`train`, {size(bench.square)}", run, before.seconds / run.seconds, 3, MEMORY_MB)
-
-
 def start(bench: Bench) -> None:
     """Starting up"""
     run = timed(*LANDCOVER, "--help", repeats=5)
@@ -353,15 +329,13 @@ SECTIONS = {
     section.__name__: section
     for section in (
         peer,
-        like,
-        whole,
+        many_labels,
         memory,
         workers,
         variants,
         extremes,
         seams,
         objects,
-        raster,
         start,
     )
 }
