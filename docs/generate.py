@@ -33,32 +33,35 @@ def literal(value: object) -> str:
 
 
 def commands() -> str:
+    """Each command with the names of its options. Their meanings are left to `--help`."""
     context = click.Context(main)
-    found = {name: main.get_command(context, name) for name in COMMANDS}
+    by_name = {name: main.get_command(context, name) for name in COMMANDS}
     options = {
         name: [
-            one.get_help_record(context) for one in command.params if isinstance(one, click.Option)
+            max(parameter.opts, key=len)
+            for parameter in command.params
+            if isinstance(parameter, click.Option)
         ]
-        for name, command in found.items()
+        for name, command in by_name.items()
     }
-    common = [
-        record for record in options["info"] if all(record in others for others in options.values())
-    ]
+    common = [flag for flag in options["info"] if all(flag in flags for flags in options.values())]
+    scene = [flag for flag in options["info"] if flag not in common]
 
-    def listed(records: list[tuple[str, str]]) -> str:
-        return table(
-            ["Option", "Meaning"],
-            [[f"`{usage}`", " ".join(meaning.split())] for usage, meaning in records],
-        )
+    def listed(flags: list[str]) -> str:
+        return ", ".join(f"`{flag}`" for flag in flags)
 
-    parts = [f"Every command takes these options:\n\n{listed(common)}"]
-    for name, command in found.items():
-        arguments = " ".join(command.collect_usage_pieces(context)[1:])
-        own = listed([record for record in options[name] if record not in common])
-        parts.append(
-            f"### `landcover {name} {arguments}`\n\n{command.get_short_help_str(200)}\n\n{own}"
-        )
-    return "\n".join(parts)
+    rows = []
+    for name, command in by_name.items():
+        usage = " ".join([name, *command.collect_usage_pieces(context)[1:]])
+        flags = [flag for flag in options[name] if flag not in common]
+        cells = [listed(flags)]
+        if set(scene) <= set(flags):
+            cells = ["Scene options", listed([flag for flag in flags if flag not in scene])]
+        rows.append([f"`{usage}`", command.get_short_help_str(200), ", ".join(filter(None, cells))])
+    return (
+        f"Every command takes {listed(common)}. The scene options are {listed(scene)}.\n\n"
+        + table(["Command", "What it does", "Options"], rows)
+    )
 
 
 def settings() -> str:
@@ -88,14 +91,17 @@ def automatic() -> str:
 
 
 def features() -> str:
+    """A table for each family. Of the three scales of the surroundings, only the first shows."""
     parts = []
     for family in dict.fromkeys(feature.family for feature in catalogue()):
+        members = [feature for feature in catalogue() if feature.family == family]
         rows = [
-            [f"`{one.name}`", one.unit, one.meaning] for one in catalogue() if one.family == family
+            [f"`{feature.name}`", feature.unit, feature.meaning]
+            for feature in members
+            if not feature.name.startswith(("middle_", "wide_"))
         ]
-        parts.append(
-            f"## {family.capitalize()} ({len(rows)})\n\n{table(['Name', 'Unit', 'Meaning'], rows)}"
-        )
+        title = f"## {family.capitalize()} ({len(members)})"
+        parts.append(f"{title}\n\n{table(['Name', 'Unit', 'Meaning'], rows)}")
     return "\n".join(parts)
 
 

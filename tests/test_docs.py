@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,12 +22,11 @@ def text(page):
 
 
 def commands(page):
-    lines = (
-        "".join(re.findall(r"```sh\n(.*?)```", text(page), re.DOTALL))
-        .replace("\\\n", "")
-        .splitlines()
-    )
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("landcover ")]
+    """The words of each line of a page's `sh` blocks that runs landcover or a sample script."""
+    blocks = re.findall(r"```sh\n(.*?)```", text(page), re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    starts = ("landcover ", "python sample_scenes/")
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(starts)]
 
 
 def anchors(page):
@@ -64,8 +64,11 @@ def test_the_commands_of_a_page_run_as_shown(page, cli, tmp_path, monkeypatch):
     for folder in ("sample_scenes", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
-    for script in re.findall(r"^python (sample_scenes/\S+)", text(page), re.MULTILINE):
-        runpy.run_path(script)
-    for words in commands(page):
+    for program, *words in commands(page):
+        if program == "python":
+            monkeypatch.setattr(sys, "argv", words)
+            runpy.run_path(words[0])
+            continue
+        assert words[0] != "search", "show a search in a `text` block, so that no service is asked"
         result = cli.run(*words)
         assert result.exit_code == 0, f"{words}\n{result.output}"
