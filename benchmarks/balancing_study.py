@@ -1,4 +1,4 @@
-"""Reproduces the figures of docs/compare.md.
+"""Reproduces the figures on balancing in docs/accuracy.md.
 
     python benchmarks/balancing_study.py run TABLES RESULTS     the studies, small first; resumes
     python benchmarks/balancing_study.py tables RESULTS         the page's tables, as Markdown

@@ -45,7 +45,7 @@ def test_the_example_config_holds_the_defaults():
     assert load_config(ROOT / "configs" / "defaults.toml").model_dump() == Config().model_dump()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text(page)):
         target = page.parent / path if path else page

@@ -31,7 +31,7 @@ CATALOGUE = {
     "composite": Entry(
         title="Composite many dates without cloud",
         tags="cloud-free,median,mosaic,time series,seasons,landsat,sentinel",
-        page="dates",
+        page="series",
         output="Composite",
     ),
     "prepare": Entry(
