@@ -111,7 +111,7 @@ class PointView:
             self.date_canvases.append(canvas)
         dock = QDockWidget("Dates")
         dock.setWidget(body)
-        body.setMinimumHeight(self._canvas.height() // 2)
+        body.setFixedHeight(self._canvas.height() // 2)
         self._iface.addDockWidget(Qt.DockWidgetArea.TopDockWidgetArea, dock)
         self._canvas.extentsChanged.connect(self._follow)
         return dock

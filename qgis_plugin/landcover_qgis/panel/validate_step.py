@@ -165,7 +165,7 @@ class ValidateStep(Step):
             field=CLASS_FIELD,
             classes=validation.classes(),
             raster_id=validation.map_layer.id(),
-            hidden_ids=[validation.map_layer.id(), self._state.choices.labels_id],
+            hidden_ids=[*validation.result_layer_ids(), self._state.choices.labels_id],
             ended=self._labelled,
             dates=tuple(date for date in dates if date is not None),
         )

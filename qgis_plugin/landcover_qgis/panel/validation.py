@@ -83,6 +83,15 @@ class Validation:
         colour_of = {entry.label: entry.color.name() for entry in palette}
         return [LandClass(name, colour=colour_of.get(name, "")) for name in names]
 
+    def result_layer_ids(self) -> list[str]:
+        """Return the layers of the map and of the rasters named after it, such as its strength."""
+        layer_ids = [self.map_layer.id()]
+        for layer in QgsProject.instance().mapLayers().values():
+            is_one_band = isinstance(layer, QgsRasterLayer) and layer.bandCount() == 1
+            if is_one_band and Path(layer.source()).name.startswith(self.map_file.stem):
+                layer_ids.append(layer.id())
+        return layer_ids
+
     def map_parameters(self) -> dict[str, Any]:
         """Return the map and any districts, as `sample`, `assess` and `areas` take them."""
         choices = self._work.state.choices
@@ -110,7 +119,9 @@ class Validation:
         result = {
             "inputs": inputs,
             "figures": outcome.figures,
-            "warnings": outcome.warnings,
+            "warnings": [
+                text.replace(str(self.sample_file), "the sample") for text in outcome.warnings
+            ],
             "notes": [*outcome.notes, *sentences],
         }
         self.report_file.with_suffix(".json").write_text(json.dumps(result), encoding="utf-8")

@@ -85,6 +85,8 @@ class FigureTable(QTableWidget):
 def button(text: str, on_press: Callable[[], object], tip: str = "") -> QPushButton:
     """Return a button that calls `on_press` with no arguments."""
     push_button = QPushButton(text, toolTip=tip)
+    # The style's least width would not let four buttons fit across the panel.
+    push_button.setMinimumWidth(push_button.fontMetrics().horizontalAdvance(f"  {text}  "))
     push_button.clicked.connect(lambda: on_press())
     return push_button
 
