@@ -25,6 +25,7 @@ _COMMANDS = {
     "`landcover sample` and `landcover assess`": "step 5, Validate",
     "`landcover sample`": "“Draw a sample” in step 5",
     "`landcover assess`": "“Assess” in step 5",
+    "`classify --suggest`": _CONTROLS["--suggest"],
     "`landcover classify`": "“Map”",
     "`landcover composite`": "“Get the image” in step 1",
     "`landcover refine --merge`": "“Merge” in step 2",

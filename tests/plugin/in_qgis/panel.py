@@ -93,6 +93,8 @@ def check_it_maps_and_leads_to_a_wrong_label():
     make_map(MAPS / "map-1.tif")
     assert layer_names() == ["labels", "Map", "scene"]
     assert panel().scene_step.scene.count() == 1
+    advice = panel().improve_step.warnings.text()
+    assert "“Label suggested points”" in advice and "`" not in advice and "--" not in advice, advice
     doubts = panel().improve_step.doubts
     click_row(doubts, doubts.item(0).text())
     (doubted,) = named("labels").selectedFeatures()
