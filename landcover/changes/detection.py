@@ -16,7 +16,7 @@ from landcover.changes.comparisons import NO_DATE, Comparisons, departures, pres
 from landcover.changes.cover_types import GREATEST_FACTOR, LEAST_FACTOR
 from landcover.changes.no_change import contrast
 from landcover.core.patch import BLOCK_BANDS, LANES, Patch
-from landcover.core.stripes import MAX_GAP, find_gaps
+from landcover.core.stripes import MAX_GAP, WIDEST_GAP, gaps_amid_clear
 from landcover.io.maps.strength import LIKELY_CHANGE, THRESHOLD
 
 NEIGHBOUR_REACH = MAX_GAP // 2  # pixels from a stripe to the neighbour that it follows
@@ -102,7 +102,8 @@ class Detector:
 
     def _stripes(self, date: int) -> np.ndarray:
         if self._comparisons.striped[date]:
-            return find_gaps(self._patches[date].status)
+            patch = self._patches[date]
+            return gaps_amid_clear(patch.status, is_clear=patch.valid)
         return np.zeros(self._shape, bool)
 
     def _compare(self, date: int) -> Step:
@@ -256,7 +257,7 @@ def margin_of(comparisons: Comparisons) -> int:
     """Return the pixels around a tile that decide its objects and the neighbours of its gaps."""
     margin = 3 * max(segmenter.max_side for segmenter in comparisons.segmenters if segmenter)
     if any(comparisons.striped):
-        margin += MAX_GAP
+        margin += WIDEST_GAP
     return margin
 
 

@@ -12,6 +12,17 @@ MAX_GAP = 20
 _STRIPED_SHARE = 0.02
 _STRIDE = 32  # pixels; wider than a hole, and the distance from one stripe to the next
 _STRIPE_CONTRAST = 0.25  # of the gaps' pixels
+# Pixels from the middle of the smallest hole that stays open to its edge. A stripe is up to 14
+# high, and twice that where it is mirrored at the edge of an array.
+_RADIUS = 14
+WIDEST_GAP = 2 * _RADIUS
+# Moving a pixel by any choice of these steps, in rows and columns, draws an octagon of that radius.
+_OCTAGON_STEPS = (
+    *((0, length) for length in (1, 2, 4, 5)),
+    *((length, 0) for length in (1, 2, 4, 5)),
+    *((length, length) for length in (1, 2, 4, 1)),
+    *((length, -length) for length in (1, 2, 4, 1)),
+)
 
 
 def find_gaps(status: np.ndarray) -> np.ndarray:
@@ -30,6 +41,19 @@ def find_gaps(status: np.ndarray) -> np.ndarray:
     eroded = _combine_rows(np.logical_and, padded)
     long_runs = _combine_rows(np.logical_or, eroded)
     return fill & ~long_runs
+
+
+def gaps_amid_clear(status: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
+    """Return True for the fill pixels that lie amid clear ground. All three are (rows, cols).
+
+    This is a morphological closing of the clear ground. Its shape is nearly round, so a stripe is
+    filled up to the cloud that it runs into, and the cloud's outline gets no streaks. The ground
+    beyond the array is taken for its mirror image, which needs no further reading.
+    """
+    mirrored = np.pad(is_clear, 2 * _RADIUS, mode="reflect")
+    is_near_clear = _dilate(mirrored)
+    is_in_hole = _dilate(~is_near_clear)
+    return (status == np.uint8(Status.FILL)) & ~is_in_hole
 
 
 def count_stripes(gaps: np.ndarray) -> int:
@@ -67,4 +91,17 @@ def _combine_rows(combine: np.ufunc, mask: np.ndarray) -> np.ndarray:
         step = min(reach + 1, MAX_GAP - reach)
         mask = combine(mask[:-step], mask[step:])
         reach += step
+    return mask
+
+
+def _dilate(mask: np.ndarray) -> np.ndarray:
+    """Grow a mask by the octagon. The result lacks _RADIUS pixels on each side."""
+    for down, across in _OCTAGON_STEPS:
+        upper = mask[: len(mask) - down]
+        lower = mask[down:]
+        width = mask.shape[1] - abs(across)
+        if across >= 0:
+            mask = upper[:, :width] | lower[:, -width:]
+        else:
+            mask = upper[:, -width:] | lower[:, :width]
     return mask

@@ -106,6 +106,28 @@ def test_stripes_do_not_show_where_a_field_has_changed(tmp_path):
     assert np.abs(ratios - 0.7).mean() < 0.01
 
 
+def test_a_hole_of_cloud_in_a_striped_date_keeps_its_round_outline(tmp_path, monkeypatch):
+    """The date fills its stripes up to the hole and none of the hole, however blocks cut it."""
+    monkeypatch.setattr("landcover.series.compositing.blocks._BLOCK_PIXELS", 1)
+    rows, cols = np.indices((400, 256))
+    from_hole = np.hypot(rows - 226, cols - 128)  # its lowest 10 rows are in the second block
+    is_missing = ((rows + cols // 4) % 32 < 8) | (from_hole < 40)
+    dates = [np.where(is_missing, np.nan, 0.8), np.full(rows.shape, 0.2)]
+    folder = write_series(tmp_path, np.float32(dates), names=["ndvi"], nodata=np.nan, tiled=True)
+    result = lc.composite(folder).values[0]
+    np.testing.assert_allclose(result[(from_hole < 36) & (rows < 256)], 0.2, atol=1e-5)
+    is_inner = (cols > 20) & (cols < 236)
+    np.testing.assert_allclose(result[(from_hole > 46) & is_inner], 0.5, atol=1e-5)
+
+
+def test_two_views_of_a_flood_are_not_mixed(tmp_path):
+    lake = np.s_[10:25, 20:50]
+    turbid = np.array([1.5, 1.5, 1.5, 0.7, 0.05, 0.05])[:, None, None]
+    flooded = changed(ground(), lake, ground()[:, *lake] * turbid)
+    result = lc.composite(write_series(tmp_path, [ground(), flooded]))
+    np.testing.assert_allclose(result, ground(), atol=1)
+
+
 def test_menindees_land_has_no_stripes(data):
     """The step from row to row is as large at a stripe's edge as anywhere else."""
     folder = data / "sites" / "menindee"

@@ -22,7 +22,7 @@ from landcover._numba.lanes import (
     store,
     where_above,
 )
-from landcover.core.stripes import MAX_GAP
+from landcover.core.stripes import WIDEST_GAP
 from landcover.series.compositing.levels import MIDDLE_END, MIDDLE_START, MOST_GAIN
 
 LANES = 16
@@ -43,9 +43,11 @@ _CLOUD_OVER_GROUND = 3.0
 # Shadow leaves this share of the near infrared. What is darker still is water.
 _SHADOW_MOST = 0.55
 _SHADOW_LEAST = 0.2
-_COLUMN_STEP = 3  # pixels between the columns in which a stripe's neighbours are sought
-_DEPTH_STEP = 2  # rows between the two neighbours on one side of a stripe
-_REFERENCES_TRIED = 3
+# The steps in rows and columns along which a gap's neighbours are sought, the most useful first.
+_DIRECTIONS = ((-1, 0), (1, 0), (-1, -1), (1, 1), (-1, 1), (1, -1), (0, -1), (0, 1))
+_DEPTH_STEP = 2  # pixels between the two neighbours in one direction
+_MOST_NEIGHBOURS = 12
+_NO_DATE = -1
 
 
 class Recipe(NamedTuple):
@@ -61,8 +63,9 @@ class Recipe(NamedTuple):
     targets: np.ndarray  # float32 (seasons, bands): the level that every pixel is scaled to
     visible: int  # the band in which cloud is sought, or -1 to seek no cloud or shadow
     infrared: int
+    longest: int  # the infrared band in which shadow and water are darkest: swir1, or else nir
     usual_visible: float  # the median of the ground in that band
-    usual_infrared: float
+    usual_longest: float
     is_rounded: bool  # whether the results are whole numbers
 
 
@@ -222,27 +225,26 @@ def _doubt_spikes(
 
 @inlined
 def _doubt_darker_of_two(run: np.ndarray, place: int, recipe: Recipe, ranks: np.ndarray) -> None:
-    """Of only two views, doubt one that is as dark as shadow beside the other.
+    """Of only two views, doubt one that is as dark as shadow or a flood beside the other.
 
-    Their mean would be half in shadow. The brighter one must be the more like the usual ground,
-    and not itself dark, as water is.
+    Their mean would be half in shadow, or half wet. The brighter one must be the more like the
+    usual ground, and not itself dark, as water is.
     """
     bands = run.shape[1]
     count = fill16(0)
     brightest = fill16(0)
     for date in range(len(ranks)):
         rank = load16(ranks, date * LANES)
-        infrared = load16(run, (date * bands + recipe.infrared) * _RUN + place)
+        infrared = load16(run, (date * bands + recipe.longest) * _RUN + place)
         count += where_above(rank, DOUBTFUL, 1, 0)
         brightest = greater(brightest, where_above(rank, DOUBTFUL, infrared, 0))
     for date in range(len(ranks)):
         rank = load16(ranks, date * LANES)
-        infrared = load16(run, (date * bands + recipe.infrared) * _RUN + place)
-        shadow = lesser(2.5 - count, _SHADOW_MOST * brightest - infrared)
-        shadow = lesser(shadow, infrared - _SHADOW_LEAST * brightest)
-        shadow = lesser(shadow, brightest - _SHADOW_MOST * recipe.usual_infrared)
-        shadow = lesser(shadow, recipe.usual_infrared**2 - infrared * brightest)
-        store(ranks, date * LANES, where_above(shadow, 0, lesser(rank, DOUBTFUL), rank))
+        infrared = load16(run, (date * bands + recipe.longest) * _RUN + place)
+        margin = lesser(2.5 - count, _SHADOW_MOST * brightest - infrared)
+        margin = lesser(margin, brightest - _SHADOW_MOST * recipe.usual_longest)
+        margin = lesser(margin, recipe.usual_longest**2 - infrared * brightest)
+        store(ranks, date * LANES, where_above(margin, 0, lesser(rank, DOUBTFUL), rank))
 
 
 @inlined
@@ -368,12 +370,12 @@ def fill_stripes(
 ) -> None:
     """Fill the `gaps` of one date, which are bool (rows, cols), and grade them FILLED.
 
-    A gap takes the values of the pixels above and below it that are most like it on another date.
-    `references` lists the other dates, the nearest in time first. Only CLEAR views are read, so
-    several dates can be filled at once.
+    A gap takes the values of the pixels around it that are most like it on another date. It stays
+    empty if no date saw it. `references` lists the other dates, the nearest in time first. Only
+    CLEAR views are read, so several dates can be filled at once.
     """
     height, width = gaps.shape
-    neighbours = np.empty(12, np.intp)  # in three columns, on two sides, at two depths
+    neighbours = np.empty(_MOST_NEIGHBOURS, np.intp)
     distances = np.empty(len(neighbours), np.float32)
     sums = np.empty(cube.shape[1], np.float32)
     for row in range(height):
@@ -381,21 +383,25 @@ def fill_stripes(
             if not gaps[row, col]:
                 continue
             pixel = row * width + col
-            count = _find_neighbours(grades[date], height, width, row, col, neighbours, distances)
-            tried = 0
-            for reference in references:
-                if grades[reference, pixel] != CLEAR:
-                    continue
-                total = _add_neighbours(
-                    cube, grades, date, reference, pixel, neighbours, distances, count, sums
-                )
-                if total > 0:
-                    for band in range(len(sums)):
-                        cube[date, band, pixel] = sums[band] / total
-                    grades[date, pixel] = FILLED
-                tried += 1
-                if total > 0 or tried == _REFERENCES_TRIED:
+            is_seen = False
+            reference = _NO_DATE
+            for other in references:
+                is_seen |= grades[other, pixel] == DOUBTFUL
+                if grades[other, pixel] == CLEAR:
+                    is_seen = True
+                    reference = other
                     break
+            if not is_seen:
+                continue
+            count = _find_neighbours(grades[date], height, width, row, col, neighbours, distances)
+            if count == 0:
+                continue
+            total = _add_neighbours(
+                cube, grades, date, reference, pixel, neighbours, distances, count, sums
+            )
+            for band in range(len(sums)):
+                cube[date, band, pixel] = sums[band] / total
+            grades[date, pixel] = FILLED
 
 
 @inlined
@@ -408,24 +414,24 @@ def _find_neighbours(
     neighbours: np.ndarray,
     distances: np.ndarray,
 ) -> int:
-    """List clear pixels on both sides of a gap, with their distances, and return their number."""
+    """List clear pixels around a gap, with their distances, and return their number."""
     count = 0
-    for column in range(col - _COLUMN_STEP, col + _COLUMN_STEP + 1, _COLUMN_STEP):
-        if not 0 <= column < width:
-            continue
-        for direction in (-1, 1):
-            taken = 0
-            reach = 1
-            while taken < 2 and reach <= MAX_GAP and 0 <= row + direction * reach < height:
-                neighbour = (row + direction * reach) * width + column
-                if grades[neighbour] != CLEAR:
-                    reach += 1
-                    continue
-                neighbours[count] = neighbour
-                distances[count] = reach + abs(column - col)
-                count += 1
-                taken += 1
-                reach += _DEPTH_STEP
+    for down, across in _DIRECTIONS:
+        most = min(count + 2, len(neighbours))
+        reach = 1
+        while count < most and reach <= WIDEST_GAP:
+            neighbour_row = row + down * reach
+            neighbour_col = col + across * reach
+            if not (0 <= neighbour_row < height and 0 <= neighbour_col < width):
+                break
+            neighbour = neighbour_row * width + neighbour_col
+            if grades[neighbour] != CLEAR:
+                reach += 1
+                continue
+            neighbours[count] = neighbour
+            distances[count] = reach * (abs(down) + abs(across))
+            count += 1
+            reach += _DEPTH_STEP
     return count
 
 
@@ -446,11 +452,17 @@ def _add_neighbours(
     size = 0.0
     for band in range(bands):
         sums[band] = 0
-        size += abs(cube[reference, band, pixel])
+        if reference != _NO_DATE:
+            size += abs(cube[reference, band, pixel])
     total = 0.0
     for index in range(count):
         neighbour = neighbours[index]
-        if grades[reference, neighbour] != CLEAR:
+        if reference == _NO_DATE or grades[reference, neighbour] != CLEAR:
+            # It is not known to be alike, so it counts only where no other neighbour is.
+            weight = 1 / distances[index]
+            total += weight
+            for band in range(bands):
+                sums[band] += weight * cube[date, band, neighbour]
             continue
         difference = 0.0
         for band in range(bands):

@@ -13,7 +13,7 @@ import numpy as np
 from landcover.core.band_names import is_imaged
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
-from landcover.core.stripes import count_stripes, find_gaps
+from landcover.core.stripes import count_stripes, find_gaps, gaps_amid_clear
 from landcover.core.tiles import count_workers, stream
 from landcover.errors import InputError, NetworkError
 from landcover.series.compositing import _kernels
@@ -175,8 +175,11 @@ class Compositor:
         if not is_valid.any():
             return None
         cube[date, :, : is_valid.size] = pixels.values.reshape(len(self._bands), -1)
-        grades[date, : is_valid.size] = _grade(pixels.status, is_valid).ravel()
-        return _Seen(is_valid, _find_stripes(pixels.status))
+        date_grades = _grade(pixels.status, is_valid)
+        grades[date, : is_valid.size] = date_grades.ravel()
+        if not _has_stripes(pixels.status):
+            return _Seen(is_valid, stripes=None)
+        return _Seen(is_valid, gaps_amid_clear(pixels.status, is_clear=date_grades == CLEAR))
 
     def _fill_stripes(
         self, cube: np.ndarray, grades: np.ndarray, dates: np.ndarray, job: tuple[int, np.ndarray]
@@ -191,6 +194,7 @@ class Compositor:
         weights = 2 ** (self._falloffs[:, None] * (squares.min(axis=1, keepdims=True) - squares))
         by_band = np.ascontiguousarray(levels.by_date[dates].T)
         visible, infrared = _bands_that_show_cloud(self._bands)
+        longest = self._bands.index("swir1") if "swir1" in self._bands else infrared
         usual_visible = float(levels.usual[visible])
         return Recipe(
             dates=dates,
@@ -203,8 +207,9 @@ class Compositor:
             targets=np.array([levels.of_season(row) for row in weights], np.float32),
             visible=visible if usual_visible > 0 else -1,
             infrared=infrared,
+            longest=longest,
             usual_visible=usual_visible,
-            usual_infrared=float(levels.usual[infrared]),
+            usual_longest=float(levels.usual[longest]),
             is_rounded=levels.are_whole,
         )
 
@@ -228,13 +233,13 @@ def _grade(status: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
     return is_valid * (np.uint8(CLEAR) - is_near * np.uint8(CLEAR - DOUBTFUL))
 
 
-def _find_stripes(status: np.ndarray) -> np.ndarray | None:
-    """Return True for the gaps of a block that form stripes, or None if it has none."""
+def _has_stripes(status: np.ndarray) -> bool:
+    """Tell whether the fill pixels of a block's (rows, cols) status form stripes."""
     # The valid rows close the stripes that the block's edge cuts.
     gaps = find_gaps(np.pad(status, ((1, 1), (0, 0))))[1:-1]
     continuing = np.count_nonzero(gaps[:, 1:] & gaps[:, :-1])
     are_long = continuing > _CONTINUING_SHARE * np.count_nonzero(gaps)
-    return gaps if are_long and count_stripes(gaps) else None
+    return bool(are_long and count_stripes(gaps))
 
 
 @cache
