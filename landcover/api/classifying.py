@@ -21,12 +21,14 @@ from landcover.api.call import (
 )
 from landcover.api.models import loaded_model
 from landcover.errors import ConfigError, Option
+from landcover.series.period import DayLike, Period, check_seasons
 
 if TYPE_CHECKING:
     from pystac import Item, ItemCollection
     from xarray import DataArray
 
     from landcover.batch import BatchResult
+    from landcover.core.scene import Scene
     from landcover.workflows.classify import Classification
 
 
@@ -42,6 +44,9 @@ def classify(
     suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
+    seasons: int | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     **options: Unpack[SceneOptions],
 ) -> Classification: ...
 @overload
@@ -59,6 +64,9 @@ def classify(
     suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
+    seasons: int | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     **options: Unpack[SceneOptions],
 ) -> Classification: ...
 @overload
@@ -70,6 +78,9 @@ def classify(
     confidence: bool = False,
     probabilities: bool = False,
     suggest: PathLike | bool | None = None,
+    seasons: int | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     **options: Unpack[SceneOptions],
 ) -> DataArray: ...
 def classify(
@@ -86,6 +97,9 @@ def classify(
     suggest: PathLike | bool | None = None,
     qgis: bool = False,
     overwrite: bool = False,
+    seasons: int | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     **options: Unpack[SceneOptions],
 ) -> DataArray | Classification:
     """Make a land-cover map of a scene, from a model or from labels.
@@ -93,7 +107,8 @@ def classify(
     Parameters
     ----------
     scene : path, list of paths, pystac.Item, DataArray or Dataset
-        A product, a stack, band files, an address or a STAC item, or an array.
+        A product, a stack, band files, an address or a STAC item, or an array. Scenes of several
+        dates, or an array with a time axis, are a series, which is cut into cloud-free seasons.
     model : Model, path, or the result of `train`
         The model to apply. Give either this or `labels`.
     output : path, optional
@@ -123,6 +138,11 @@ def classify(
         With `output`: write a QGIS project beside the map.
     overwrite : bool, default False
         Replace outputs that exist. An input is never replaced.
+    seasons : int, optional
+        The number of seasons of a series, up to 6. By default it is chosen from the dates. A model
+        keeps its own.
+    from_, to : str, int or datetime.date, optional
+        The first and the last day, month or year of a series.
     **options
         The keywords that all scenes take, such as `area`, `mask` and `config`. See `open_scene`.
 
@@ -168,7 +188,7 @@ def classify(
 
             earlier = loaded_model(like)
             call.config = settings_like(earlier, call.config)
-        opened = call.series(scene).stacked()
+        opened = _open(call, scene, Period.parse(from_, to), seasons, earlier or model)
         if output is None:
             from landcover.io.coordinates import aligned
             from landcover.workflows.in_memory import map_in_memory
@@ -215,6 +235,24 @@ def _raster_file(
     return None
 
 
+def _open(
+    call: Call, source: SceneLike, period: Period, seasons: int | None, model: ModelLike | None
+) -> Scene:
+    """Open one scene, or the seasons of a series. Those are the seasons of `model`, if any."""
+    from landcover.workflows.seasons import stack_for
+
+    if seasons is not None:
+        check_seasons(seasons)
+    if seasons is None and period == Period():
+        series = call.series(source)
+    else:
+        series = call.time_series(source, period)
+    signature = None
+    if series.period and model is not None:
+        signature = loaded_model(model).signature
+    return stack_for(series, signature, seasons, call.config.workers)
+
+
 def _check_training_options(
     model: object, labels: object, like: object, save_model: object, output: object
 ) -> None:
@@ -247,6 +285,8 @@ def classify_many(
     mosaic: PathLike | None = None,
     crs: str | None = None,
     scheduler: str | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
 ) -> BatchResult:
@@ -266,6 +306,9 @@ def classify_many(
         The mosaic's CRS, such as "EPSG:32636". By default it is that of most pixels.
     scheduler : str, optional
         The address of a Dask cluster to run on. By default local threads are used.
+    from_, to : str, int or datetime.date, optional
+        For a model of seasons, the inputs are one series, and each square cell of its ground gets
+        a map. These are its first and last day, month or year.
     overwrite : bool, default False
         Make every map again, and replace other files that are in the way.
     **options
@@ -300,5 +343,6 @@ def classify_many(
             scheduler=scheduler,
             area=call.area(options.get("area")),
             supplements=call.supplements(),
+            period=Period.parse(from_, to),
             overwrite=overwrite,
         )

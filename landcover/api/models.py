@@ -17,10 +17,12 @@ from landcover.api.call import (
     as_path,
     optional_path,
 )
+from landcover.errors import ConfigError, Option
 from landcover.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from landcover.model import Model
+    from landcover.series.period import DayLike
     from landcover.workflows.train import Training
 
 
@@ -29,6 +31,9 @@ def train(
     labels: LabelsLike,
     output: PathLike | None = None,
     *,
+    seasons: int | None = None,
+    from_: DayLike | None = None,
+    to: DayLike | None = None,
     estimator: Any = None,
     overwrite: bool = False,
     **options: Unpack[SceneOptions],
@@ -44,6 +49,11 @@ def train(
         Points, lines or polygons with a class, or a raster of class codes.
     output : path, optional
         A file in which to keep the model.
+    seasons : int, optional
+        Take the scenes as one series, and cut its period into so many cloud-free seasons, up to 6.
+        Without it, each scene is learned from by itself.
+    from_, to : str, int or datetime.date, optional
+        With `seasons`: the first and the last day, month or year of the period.
     estimator : scikit-learn classifier, optional
         A classifier with `predict_proba`, to use in place of the ensemble. A copy is fitted.
     overwrite : bool, default False
@@ -71,11 +81,26 @@ def train(
     >>> len(training.model.legend.classes)
     7
     """
+    from landcover.series.period import Period, check_seasons
+    from landcover.workflows.seasons import stack_for
     from landcover.workflows.train import train
 
+    period = Period.parse(from_, to)
+    if seasons is not None:
+        check_seasons(seasons)
+    elif period != Period():
+        raise ConfigError(
+            f"{Option('from_')} and {Option('to')} choose the dates of a series. "
+            f"To train on one, give {Option('seasons')} too."
+        )
     with Call(options, SceneOptions) as call:
+        if seasons is None:
+            scenes = call.scenes(scene)
+        else:
+            series = call.time_series(scene, period)
+            scenes = [stack_for(series, None, seasons, call.config.workers)]
         return train(
-            call.scenes(scene),
+            scenes,
             call.labels(labels),
             optional_path(output),
             call.config,

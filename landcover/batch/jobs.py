@@ -84,7 +84,7 @@ class Job(NamedTuple):
     @property
     def grid(self) -> Grid:
         """The grid of the map."""
-        return self.input.description.grid[self.crop]
+        return self.input.footprint.grid[self.crop]
 
     def tiles(self, config: Config) -> list[Window]:
         """Return the tiles of the map, row by row."""

@@ -130,7 +130,7 @@ def _with_position(jobs: list[Job], crs: CRS | None) -> tuple[list[Job], list[st
     if not placed and not crs:
         # No map has a CRS, so their coordinates alone must place them.
         placed = jobs
-        unplaced = [job.name for job in jobs if job.input.description.grid.transform.is_identity]
+        unplaced = [job.name for job in jobs if job.input.footprint.grid.transform.is_identity]
         if unplaced and len(jobs) > 1:
             raise InputError(
                 f"There are no coordinates in {listed(unplaced, 3)}, so the maps cannot be placed "

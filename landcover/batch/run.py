@@ -13,7 +13,7 @@ from landcover.assessment.areas import ClassAreas
 from landcover.batch import dispatch, joining
 from landcover.batch.dates import areas_by_date
 from landcover.batch.folder import Folder, is_batch_map
-from landcover.batch.jobs import Header, Job, Plan, plan, settled_inputs
+from landcover.batch.jobs import Header, Job, Paths, Plan, plan, settled_inputs
 from landcover.batch.keys import Recipes
 from landcover.batch.ledger import LedgerEntry, update_ledger
 from landcover.batch.linking import Linked, link_inputs
@@ -21,10 +21,12 @@ from landcover.batch.marks import Mark
 from landcover.batch.pool import Pool, open_threads
 from landcover.batch.results import BatchResult, InputResult, area_rows, is_area_table
 from landcover.batch.resuming import resume, with_finished_keys
+from landcover.batch.series import BatchSeries, is_series
 from landcover.batch.work import TaskRunner
 from landcover.config import Config
 from landcover.core.names import counted, listed, name_key
 from landcover.core.progress import Timings
+from landcover.core.scene import Scene
 from landcover.errors import ConfigError, InputError, LandcoverError, Message, Option, OutputError
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.maps.writing import map_files
@@ -39,7 +41,10 @@ from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import parse_crs
 from landcover.mapping.summary import absent_classes
 from landcover.model import Model
+from landcover.series.period import Period
 from landcover.version import VERSION
+
+ANY_TIME = Period()
 
 
 @one_run()
@@ -54,6 +59,7 @@ def run_batch(
     scheduler: str | None = None,
     area: StudyArea | None = None,
     supplements: Supplements | None = None,
+    period: Period = ANY_TIME,
     overwrite: bool = False,
 ) -> BatchResult:
     """Write `folder/NAME.tif` for each scene among `inputs`.
@@ -62,6 +68,9 @@ def run_batch(
     is listed as failed. Maps that are up to date are kept, unless `overwrite` is set. They are
     joined into `mosaic`, in `crs`, if that is given. `scheduler` is the address of a Dask cluster
     to work on. The study `area` and the `supplements` apply to every input.
+
+    For a model of seasons, the inputs within `period` are one series, and each cell of its ground
+    gets a map.
     """
     if crs and not mosaic:
         raise ConfigError(
@@ -69,12 +78,31 @@ def run_batch(
             f"Add {Option('mosaic', 'MAP.tif')}."
         )
     mosaic_crs = parse_crs(crs) if crs else None
-    scenes = _find_inputs(inputs, folder)
-    labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
-    supplements = (supplements or Supplements()).for_run(labels)
+    other_inputs = list(model_files(model))
+    if isinstance(model, Path):
+        model = load_model(model)
+    given = [inputs] if isinstance(inputs, Path | str) else inputs
+    locations = [Path(location) if isinstance(location, str) else location for location in given]
+    supplements = supplements or Supplements()
+
+    series = None
+    stack = None
+    if not supplements.dates and is_series(locations, model, config, folder):
+        series = BatchSeries(absolute(tuple(locations)), period)
+        stack = series.open(model, config, supplements, area)
+        scenes = series.cells(stack)
+        other_inputs += stack.files
+    elif period != ANY_TIME:
+        raise ConfigError(
+            f"{Option('from_')} and {Option('to')} choose the dates of a series, for a model that "
+            "was trained on seasons. Here each input is mapped by itself, so leave them out."
+        )
+    else:
+        scenes = _find_inputs(locations, folder)
+        labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
+        supplements = supplements.for_run(labels)
     each_supplement = list(supplements.each(config.scene))
 
-    other_inputs = list(model_files(model))
     other_inputs += [path for supplement in each_supplement for path in supplement.files]
     if isinstance(area, Path):
         other_inputs.append(area)
@@ -82,17 +110,18 @@ def run_batch(
     out = Folder(folder)
     outputs = _check_outputs(out, scenes, mosaic, other_inputs, overwrite)
 
-    if isinstance(model, Path):
-        model = load_model(model)
     # Workers get absolute paths, since they may run in another folder.
     runner = TaskRunner(
-        model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite
+        model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite, series
     )
     recipes = Recipes.of(model, config, area, each_supplement)
     timings = Timings()
     with timings.stage("maps"), _open_pool(runner, scheduler) as pool:
         try:
-            run_plan, outcomes = _make_maps(pool, runner, scenes, recipes, outputs, timings)
+            if series and stack:
+                run_plan, outcomes = _map_cells(pool, runner, series, stack, recipes)
+            else:
+                run_plan, outcomes = _make_maps(pool, runner, scenes, recipes, outputs, timings)
         finally:
             runner.stopped.set()
 
@@ -145,12 +174,8 @@ def run_batch(
     )
 
 
-def _find_inputs(
-    inputs: Path | str | Sequence[Location | str], folder: Path
-) -> dict[str, FoundScene]:
-    """Return the scenes among `inputs` by name. Refuse two that would have one map."""
-    given = [inputs] if isinstance(inputs, Path | str) else inputs
-    locations = [Path(location) if isinstance(location, str) else location for location in given]
+def _find_inputs(locations: Sequence[Location], folder: Path) -> dict[str, FoundScene]:
+    """Return the scenes at `locations` by name. Refuse two that would have one map."""
     # Windows and macOS do not tell names apart by letter case.
     by_name_key: dict[str, FoundScene] = {}
     for scene in find_scenes(locations, folder):
@@ -242,19 +267,50 @@ def _make_maps(
     run_plan = plan(linked.inputs, linked.absent, headers, recipes.of_maps, reach)
     outcomes = linked.failures | outcomes
 
-    kept: set[str] = set()
-    if not runner.overwrite:
-        finished = with_finished_keys(runner.folder, run_plan.jobs, settings.match)
-        resumed, kept = resume(pool, runner.folder, paths, finished)
-        outcomes |= resumed
-        kept |= {name for name, outcome in resumed.items() if outcome.state == "skipped"}
-        for index, job in enumerate(finished):
-            if job.name in kept:
-                run_plan.jobs[index] = job
+    resumed, kept = _keep_finished(pool, runner, paths, run_plan)
     linked.store(runner.folder)
+    return run_plan, _map_the_rest(pool, runner, list(scenes), run_plan, outcomes | resumed, kept)
 
+
+def _map_cells(
+    pool: Pool, runner: TaskRunner, series: BatchSeries, stack: Scene, recipes: Recipes
+) -> tuple[Plan, dict[str, InputResult]]:
+    """Do as `_make_maps` for the cells of a series. They are one image, and so need no linking."""
+    run_plan = Plan(series.jobs(stack, recipes.of_maps[0]), notes=[], warnings=[])
+    paths = {job.name: series.paths for job in run_plan.jobs}
+    resumed, kept = _keep_finished(pool, runner, paths, run_plan)
+    return run_plan, _map_the_rest(pool, runner, list(paths), run_plan, resumed, kept)
+
+
+def _keep_finished(
+    pool: Pool, runner: TaskRunner, paths: dict[str, Paths], run_plan: Plan
+) -> tuple[dict[str, InputResult], set[str]]:
+    """Return the outcomes of the jobs that need no work, and the names of the maps that stay.
+
+    In `run_plan`, such a job gets the key of its finished map.
+    """
+    if runner.overwrite:
+        return {}, set()
+    finished = with_finished_keys(runner.folder, run_plan.jobs, runner.config.map.match)
+    resumed, kept = resume(pool, runner.folder, paths, finished)
+    kept |= {name for name, outcome in resumed.items() if outcome.state == "skipped"}
+    for index, job in enumerate(finished):
+        if job.name in kept:
+            run_plan.jobs[index] = job
+    return resumed, kept
+
+
+def _map_the_rest(
+    pool: Pool,
+    runner: TaskRunner,
+    names: Sequence[str],
+    run_plan: Plan,
+    outcomes: dict[str, InputResult],
+    kept: set[str],
+) -> dict[str, InputResult]:
+    """Run the jobs that have no outcome yet, and return the outcomes of all `names`."""
     # All outdated maps go first, so that even a run that is stopped leaves no mix of old and new.
-    for name in scenes:
+    for name in names:
         if name not in kept:
             try:
                 runner.folder.set_aside(name)
@@ -264,7 +320,7 @@ def _make_maps(
     to_do = [job for job in run_plan.jobs if job.name not in outcomes]
     if to_do:
         outcomes |= dispatch.classify_jobs(pool, to_do, runner.folder, runner.config)
-    return run_plan, {name: outcomes[name] for name in scenes}
+    return {name: outcomes[name] for name in names}
 
 
 def _outside_study_area(headers: dict[str, Header]) -> dict[str, InputResult]:

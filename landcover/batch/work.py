@@ -18,6 +18,7 @@ from landcover.batch.keys import read_contents
 from landcover.batch.marks import mark
 from landcover.batch.neighbours import WithMargins
 from landcover.batch.results import InputResult
+from landcover.batch.series import BatchSeries
 from landcover.batch.tiles import BatchTile, kept_confidence
 from landcover.config import Config
 from landcover.core.grid import Grid, Window, same_grid
@@ -57,14 +58,17 @@ class TaskRunner:
     area: StudyArea | None
     supplements: Supplements
     overwrite: bool
+    series: BatchSeries | None = None  # if the jobs are cells of one series
 
     def __post_init__(self) -> None:
         self._open_plain = lru_cache(_OPEN_SCENES)(self._prepare)
         self._open_archive = lru_cache(_OPEN_ARCHIVES)(self._prepare)
         self._open_supplements = cache(partial(self.supplements.opened, self.config.scene))
+        self._open_series = cache(self._prepare_series)
         self._read_area = lru_cache(_OPEN_AREAS)(read_area)
         self._archive_lock = threading.Lock()
         self._supplement_lock = threading.Lock()
+        self._series_lock = threading.Lock()
         self.stopped = threading.Event()  # ends the tasks of this process at their next tile
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -175,6 +179,12 @@ class TaskRunner:
         whole = replace(part, area=None).crop(scene.grid.window.shift(-crop.top, -crop.left))
         return replace(whole, grid=scene.grid)
 
+    def _prepare_series(self) -> Scene:
+        assert self.series
+        stack = self.series.open(self.model, self.config, self.supplements, self.area)
+        settings = self.config.map
+        return self.model.prepare(stack, settings.accept_unfamiliar, match=settings.match)
+
     def _matched(self, source: Input, scene: Scene) -> Scene:
         """Prepare a scene with its input's match, or refuse it if that match is poor."""
         settings = self.config.map
@@ -209,6 +219,9 @@ class TaskRunner:
 
     def _scene(self, job: Job) -> Scene:
         """Return the part of an input that is to be mapped, with its neighbours around it."""
+        if self.series:
+            with self._series_lock:
+                return self._open_series().crop(job.crop)
         scene = self._open(job.input)
         neighbours: dict[Window, Read] = {
             window: partial(self._read_neighbour, neighbour)

@@ -65,13 +65,16 @@ def command(function: Callable[..., Any]) -> click.Command:
 )
 @click.option("--qgis", is_flag=True, help="Write the QGIS project MAP.qgs.")
 @options.fill_gaps
+@options.period()
+@options.seasons
 @options.object_size
 @options.overwrite
 @with_common_options
 def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given: Any) -> Result:
     """Make a land-cover map, from labels or a saved model.
 
-    SCENE is a Landsat product, a stack, or one file for each band.
+    SCENE is a Landsat product, a stack, or one file for each band. Scenes of several dates are a
+    series, which is cut into cloud-free seasons.
     """
     if model and click.get_current_context().params["object_size"]:
         raise click.UsageError(
@@ -86,11 +89,16 @@ def classify(labels: tuple[Path, ...], model: Path | None, output: Path, **given
 @options.output("MODEL", "The model to write.")
 @options.field
 @options.layer
+@options.period()
+@options.seasons
 @options.object_size
 @options.overwrite
 @with_common_options
 def train(**given: Any) -> Result:
-    """Train a model on one or more scenes or tiles."""
+    """Train a model on one or more scenes or tiles.
+
+    With --seasons, the scenes are the dates of one series.
+    """
     return lc.train(**given)
 
 
@@ -109,6 +117,7 @@ def train(**given: Any) -> Result:
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.  [default: local threads]"
 )
+@options.period()
 @options.fill_gaps
 @click.option(
     "--overwrite",
@@ -120,7 +129,7 @@ def batch(**given: Any) -> Result:
     """Classify many tiles or products, on one machine or a cluster.
 
     INPUT is a scene, a folder of scenes or a pattern. Run it again to resume: maps that are up to
-    date are skipped.
+    date are skipped. For a model of seasons, the inputs are the dates of one series.
     """
     return lc.classify_many(**given)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from landcover.core.scene import REFLECTIVE_BANDS
 
@@ -43,3 +43,18 @@ def is_imaged(band: str) -> bool:
     """Tell whether a band is part of a date's spectrum, unlike a layer such as elevation."""
     name, _ = undated(band)
     return name in (*REFLECTIVE_BANDS, "coastal", "nir08") or name.startswith("rededge")
+
+
+def spectrum_of(bands: Sequence[str]) -> tuple[str, ...]:
+    """Return the first date's bands from which objects are made: those that are reflective.
+
+    A series of an index has none. Its first band is used then, with those that later dates repeat.
+
+    >>> spectrum_of(["red", "nir", "ndvi"]), spectrum_of(["ndvi", "elevation", "ndvi_date2"])
+    (('red', 'nir'), ('ndvi',))
+    """
+    reflective = tuple(band for band in bands if band in REFLECTIVE_BANDS)
+    if reflective:
+        return reflective
+    repeated = [band for band in bands[1:] if dated(band, 2) in bands]
+    return (*bands[:1], *repeated)[: len(REFLECTIVE_BANDS)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landcover._numba.lanes import kernel
-from landcover.core.band_names import count_dates, dated, undated
+from landcover.core.band_names import count_dates, dated, spectrum_of, undated
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
 
@@ -28,25 +28,24 @@ class BandLayout(NamedTuple):
     """The block and the lane of each band.
 
     Each date has a block with a lane for every reflective band. The lane of a band that the scene
-    lacks is 0. The other bands follow in further blocks.
+    lacks is 0. In a series of an index, that takes the first lane. The other bands follow in
+    further blocks.
     """
 
     blocks: tuple[tuple[str, ...], ...]
+    dates: int
 
     @classmethod
     def of(cls, bands: Sequence[str]) -> BandLayout:
         """Lay out the bands with these names."""
+        indices = [band for band in spectrum_of(bands) if band not in REFLECTIVE_BANDS]
+        lanes = (*indices, *REFLECTIVE_BANDS[len(indices) :])
         date_blocks = [
-            tuple(dated(band, date + 1) for band in REFLECTIVE_BANDS)
-            for date in range(count_dates(bands))
+            tuple(dated(band, date + 1) for band in lanes) for date in range(count_dates(bands))
         ]
-        others = tuple(band for band in bands if undated(band)[0] not in REFLECTIVE_BANDS)
+        others = tuple(band for band in bands if undated(band)[0] not in lanes)
         other_blocks = [others[at : at + BLOCK_BANDS] for at in range(0, len(others), BLOCK_BANDS)]
-        return cls((*date_blocks, *other_blocks))
-
-    @property
-    def dates(self) -> int:
-        return sum(undated(names[0])[0] in REFLECTIVE_BANDS for names in self.blocks)
+        return cls((*date_blocks, *other_blocks), dates=len(date_blocks))
 
     def block(self, band: str) -> int:
         return [band in names for names in self.blocks].index(True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -147,6 +147,8 @@ class Scene:
         parts: The dates and layers of a stack. A single acquisition has none.
         completed_by: The predictor that gives the values which a stack lacks, once it has one.
         matches: The `DateMatch` of each date that is read through one.
+        unreadable: Why a date of a composite was left out of some block, by the date's name. It
+            grows as the scene is read.
     """
 
     name: str
@@ -161,6 +163,7 @@ class Scene:
     parts: tuple[StackPart, ...] = ()
     completed_by: object = None
     matches: tuple[Any, ...] = ()
+    unreadable: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def inside(self, window: Window) -> np.ndarray:
         """Return True for the pixels of `window` that are on the grid and in the study area."""
@@ -209,6 +212,13 @@ class Scene:
     def with_notes(self, *notes: str) -> Scene:
         """Return the scene with more notes for the summary."""
         return replace(self, notes=(*self.notes, *notes))
+
+    def warnings_on_reading(self) -> list[str]:
+        """Return a warning for each date that could not be read so far."""
+        return [
+            f"The date {name} was left out where it could not be read. {reason}"
+            for name, reason in sorted(self.unreadable.items())
+        ]
 
     def new_notes_of(self, other: Scene) -> list[str]:
         """Return the notes of another date that this scene lacks. Each one names that date."""

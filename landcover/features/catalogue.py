@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover.core.band_names import count_dates, dated, is_imaged, undated
+from landcover.core.band_names import count_dates, dated, is_imaged, spectrum_of, undated
 from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
@@ -58,17 +58,7 @@ class Feature(NamedTuple):
     needs: Sequence[str]
     compute: Callable[[Objects], np.ndarray]
     of_surroundings: bool = False
-
-    @property
-    def is_band_mean(self) -> bool:
-        """Whether it is the mean of a spectral band.
-
-        A layer such as elevation does not count, since it is the same on a road and beside it. Nor
-        does the red edge: it is so like the adjacent bands that decorrelating it magnifies noise.
-        """
-        if not self.name.startswith("mean_") or any(band in self.name for band in RED_EDGE_BANDS):
-            return False
-        return is_imaged(self.needs[0]) or self.needs[0] == "thermal"
+    is_band_mean: bool = False  # of a band that `_is_spectral`
 
     @property
     def is_of_colour(self) -> bool:
@@ -82,10 +72,11 @@ def catalogue(bands: Sequence[str] = REFLECTIVE_BANDS) -> list[Feature]:
     There are 70 for the six reflective bands, and two more for each other band. Each further date
     adds its own spectral features, and their changes since the first date.
     """
-    first = _of_one_date(_bands_on(bands, date=1))
+    spectrum = spectrum_of(bands)
+    first = _of_one_date(_bands_on(bands, date=1), spectrum)
     features = list(first)
     for date in range(2, count_dates(bands) + 1):
-        features += _on_date(_of_one_date(_bands_on(bands, date)), date, first)
+        features += _on_date(_of_one_date(_bands_on(bands, date), spectrum), date, first)
     return features
 
 
@@ -112,6 +103,7 @@ def _on_date(features: Sequence[Feature], date: int, first: Sequence[Feature]) -
                 meaning=f"{feature.name} on date {date} less that on the first",
                 needs=[*feature.needs, *later.needs],
                 compute=partial(_change, feature, later.compute),
+                is_band_mean=False,
             )
 
 
@@ -125,12 +117,23 @@ def _change(
     return later(objects) - feature.compute(objects)
 
 
-def _of_one_date(bands: Sequence[str]) -> list[Feature]:
+def _of_one_date(bands: Sequence[str], spectrum: Sequence[str]) -> list[Feature]:
     features = [*_spectral(), *_textural(), *_spatial()]
     for band in bands:
         if band not in REFLECTIVE_BANDS:
-            features += _statistics(band)
+            features += _statistics(band, _is_spectral(band, spectrum))
     return [feature for feature in features if set(feature.needs) <= set(bands)]
+
+
+def _is_spectral(band: str, spectrum: Sequence[str]) -> bool:
+    """Tell whether a band's mean is part of an object's spectrum.
+
+    A layer such as elevation is not, since it is the same on a road and beside it. Nor is the red
+    edge: it is so like the adjacent bands that decorrelating it magnifies noise.
+    """
+    if any(name in band for name in RED_EDGE_BANDS):
+        return False
+    return band in spectrum or is_imaged(band) or band == "thermal"
 
 
 def measure(
@@ -149,7 +152,7 @@ def measure(
 
 def _spectral() -> Iterator[Feature]:
     for band in REFLECTIVE_BANDS:
-        yield from _statistics(band)
+        yield from _statistics(band, is_spectral=True)
     for name, (added, subtracted, shows) in _INDICES.items():
         meaning = (
             f"Normalised difference of the means of {' + '.join(added)} and "
@@ -167,7 +170,7 @@ def _spectral() -> Iterator[Feature]:
     yield Feature("band_range", "spectral", "ratio", meaning, REFLECTIVE_BANDS, _band_range)
 
 
-def _statistics(band: str) -> list[Feature]:
+def _statistics(band: str, is_spectral: bool) -> list[Feature]:
     return [
         Feature(
             f"mean_{band}",
@@ -176,6 +179,7 @@ def _statistics(band: str) -> list[Feature]:
             f"Mean of {band}",
             [band],
             methodcaller("mean", band),
+            is_band_mean=is_spectral,
         ),
         Feature(
             f"std_{band}",

@@ -33,6 +33,9 @@ def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
     shares = np.arange(1, levels) / levels
     cuts = {}
     for band in TEXTURE_BANDS:
+        if band not in patches[0].layout.blocks[0]:  # an index has taken its lane
+            cuts[band] = []
+            continue
         values = np.concatenate([patch.band(band)[patch.valid] for patch in patches])
         cuts[band] = np.sort(values)[(shares * len(values)).astype(int)].tolist()
     return cuts

@@ -93,6 +93,7 @@ def pack_model(model: Model) -> Contents:
         contents.put("known", vars(model.domain.known), _KNOWN_ARRAYS)
     if model.relation:
         contents.put("relation", vars(model.relation), _RELATION_ARRAYS)
+        contents.description["fills_stripes"] = model.relation.fills_stripes
     segmenter = model.calibration.segmenter
     contents.description.update(
         format=FORMAT,
@@ -131,7 +132,11 @@ def unpack_model(contents: Contents) -> Model:
         known = KnownSpectra(**contents.get("known", _KNOWN_ARRAYS))
     relation = None
     if contents.has("relation"):
-        relation = BandPredictor(signature.bands, **contents.get("relation", _RELATION_ARRAYS))
+        relation = BandPredictor(
+            signature.bands,
+            fills_stripes=bool(stored.get("fills_stripes")),
+            **contents.get("relation", _RELATION_ARRAYS),
+        )
     map_settings = MapSettings.model_validate({"smoothing": stored["smoothing"]}, strict=True)
     return Model(
         signature=signature,
@@ -279,7 +284,9 @@ def _unpack_calibration(stored: dict[str, Any]) -> Calibration:
     settings = dict(stored["segmenter"])
     gains = tuple(map(float, settings.pop("gains")))
     scale = float(settings.pop("scale"))
+    averages_dates = bool(settings.pop("averages_dates", False))
     # The rest are a user's settings, and have the same limits.
     settings = SegmentationSettings.model_validate(settings, strict=True).model_dump()
     grey_cuts = {band: list(map(float, stored["grey_cuts"][band])) for band in TEXTURE_BANDS}
-    return Calibration(Segmenter(**settings, gains=gains, scale=scale), grey_cuts)
+    segmenter = Segmenter(**settings, gains=gains, scale=scale, averages_dates=averages_dates)
+    return Calibration(segmenter, grey_cuts)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from landcover.core.band_names import spectrum_of
 from landcover.core.grid import Window
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.scene import Scene
 from landcover.features import Objects, measure
 from landcover.mapping.classified_tile import ClassifiedObjects, ClassifiedTile
 from landcover.mapping.corrections import krigings_for
@@ -70,7 +71,7 @@ def classify_tile(
 
 def _familiarity(scene: Scene, model: Model, objects: Objects) -> np.ndarray:
     """Return how much each object's mean spectrum is like those in training, from 0 to 1."""
-    lanes = [objects.layout.lane(band) for band in scene.bands if band in REFLECTIVE_BANDS]
+    lanes = [objects.layout.lane(band) for band in spectrum_of(scene.bands)]
     return model.domain.familiarity(objects.means[:, lanes])
 
 

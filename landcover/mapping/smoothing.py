@@ -19,13 +19,17 @@ def colours_of(objects: Objects, segmenter: Segmenter) -> np.ndarray:
 
     They are logarithms, which set water far from all land, and bright surfaces close together. The
     offset, about half the step between adjacent pixels, keeps noise in the darkest bands from
-    counting. Every date counts in full, so an edge that only one date shows still holds.
+    counting. Squared differences are averaged over the dates. Their sum would grow with each date's
+    noise, until no two objects were alike.
     """
     scaled = [
         objects.on(date).means * in_lanes(gains)
         for date, gains in enumerate(segmenter.gains_by_date, 1)
     ]
-    return np.log(np.maximum(np.hstack(scaled), 0) + np.float32(TYPICAL_STEP / 2))
+    colours = np.log(np.maximum(np.hstack(scaled), 0) + np.float32(TYPICAL_STEP / 2))
+    if segmenter.averages_dates and len(scaled) > 1:
+        colours /= np.float32(math.sqrt(len(scaled)))
+    return colours
 
 
 def smooth(

@@ -69,6 +69,7 @@ def summarise(
     mapped_pixels = int(counts.areas.pixels.sum())
     notes = list(scene.notes)
     warnings = [*_unused_settings(model, config), *model.warnings_for(scene)]
+    warnings += scene.warnings_on_reading()
 
     if scene.is_filled:
         notes.append(

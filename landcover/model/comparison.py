@@ -79,6 +79,8 @@ class Comparison(NamedTuple):
 
     @property
     def is_training_image(self) -> bool:
+        if not self.dates:  # as in a series of an index, which is compared like a layer
+            return self.has_same_layers
         return all(date.is_same for date in self.dates.values())
 
 

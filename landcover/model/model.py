@@ -162,13 +162,19 @@ class Model(Summarised):
         raise ModelError(f"{swapped_dates} Swap them, or if they are right give {_ACCEPT}.")
 
     def _judge(self, scene: Scene, comparison: Comparison, accept_unfamiliar: bool) -> Scene:
-        objection = objection_on_shared_land(comparison, scene.bands)
+        judged_by_land = comparison
+        if len(self.signature.seasons) > 1:
+            # Crops rotate, and a season comes early or late. So a season that cannot be matched is
+            # no fault, and is judged by its values, like one of other land.
+            dates = {number: date for number, date in comparison.dates.items() if not date.poor}
+            judged_by_land = comparison._replace(dates=dates)
+        objection = objection_on_shared_land(judged_by_land, scene.bands)
         if objection:
             remedy = (
                 "Mask any cloud, give a file that shares more unchanged land with the training "
                 "scene, or train a model on this one."
             )
-            if not any(date.poor for date in comparison.dates.values()):
+            if not any(date.poor for date in judged_by_land.dates.values()):
                 remedy = f"To match it, give {Option('map.match', True)}."
         else:
             scene = scene.with_notes(*notes_on_unmatched(comparison))
@@ -270,7 +276,7 @@ class Model(Summarised):
             [(land.name, land.code) for land in classes],
             [land.colour for land in classes],
         )
-        if count_dates(self.signature.bands) > 1:
+        if count_dates(self.signature.bands) > 1 or self.signature.seasons:
             yield f"Needs {describe_dates(self.signature)}"
         units = self.signature.units or "no units stated"
         yield f"Bands: {', '.join(self.signature.bands)} ({units})"

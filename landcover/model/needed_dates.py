@@ -14,6 +14,7 @@ from landcover.core.scene import Scene
 from landcover.errors import ModelError, Option
 from landcover.model.signature import Signature
 from landcover.series.prediction import BandPredictor, sample_seen
+from landcover.series.seasons import describe_seasons
 from landcover.series.stacking import date_labels, without_empty_dates
 
 _PIXELS_JUDGED = 400
@@ -31,6 +32,12 @@ def with_needed_dates(scene: Scene, signature: Signature) -> Scene:
     if count_dates(scene.bands) != needed:
         [scene] = without_empty_dates([scene])
     shown = count_dates(scene.bands)
+    if shown < needed and signature.seasons:
+        raise ModelError(
+            f"The model needs {describe_dates(signature)}. {scene.name} has only "
+            f"{counted(shown, 'date')}. Give a series with dates in those seasons, of any year; "
+            "or train a model on the dates that you have."
+        )
     if shown < needed:
         raise ModelError(
             f"The model needs {describe_dates(signature)}, and {scene.name} comes with {shown}. "
@@ -54,6 +61,8 @@ def with_needed_dates(scene: Scene, signature: Signature) -> Scene:
 
 def describe_dates(signature: Signature) -> str:
     """Describe a model's dates, as in "2 dates, like 2000-05-01 and then 2000-09-12"."""
+    if signature.seasons:
+        return describe_seasons(signature.seasons)
     count = counted(count_dates(signature.bands), "date")
     if not signature.dates:
         return count

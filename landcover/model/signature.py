@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.band_names import count_dates, spectrum_of
+from landcover.core.scene import Scene
+from landcover.series.period import Period
+from landcover.series.seasons import seasons_of
 from landcover.series.stacking import date_labels
 
 
@@ -21,6 +25,8 @@ class Signature:
     high: tuple[float, ...]  # each band's 99th percentile
     # Empty for one date. For several, each one's day as YYYY-MM-DD, or else its scene's name.
     dates: tuple[str, ...] = ()
+    # The period of each date, if all are composites. They are moved by whole years for a series.
+    seasons: tuple[Period, ...] = ()
 
     @classmethod
     def of(cls, scene: Scene, values: np.ndarray) -> Signature:
@@ -33,12 +39,13 @@ class Signature:
             low=tuple(low),
             high=tuple(high),
             dates=tuple(dates) if len(dates) > 1 else (),
+            seasons=seasons_of(scene),
         )
 
     @property
     def reflective(self) -> list[int]:
-        """The indices of the first date's reflective bands."""
-        return [index for index, band in enumerate(self.bands) if band in REFLECTIVE_BANDS]
+        """The indices of the first date's reflective bands, or of an index in their place."""
+        return [self.bands.index(band) for band in spectrum_of(self.bands)]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -47,6 +54,7 @@ class Signature:
             "low": list(self.low),
             "high": list(self.high),
             "dates": list(self.dates),
+            "seasons": [[str(season.start), str(season.end)] for season in self.seasons],
         }
 
     @classmethod
@@ -58,9 +66,18 @@ class Signature:
             low=tuple(map(float, stored["low"])),
             high=tuple(map(float, stored["high"])),
             dates=tuple(map(str, stored.get("dates", ()))),
+            seasons=tuple(_read_season(*ends) for ends in stored.get("seasons", ())),
         )
         count = len(signature.bands)
         lengths_match = count == len(signature.low) == len(signature.high)
         if not (lengths_match and len(set(signature.bands)) == count and signature.reflective):
             raise ValueError("its bands and their ranges do not match")
+        if len(signature.seasons) not in (0, count_dates(signature.bands)):
+            raise ValueError("its seasons and its bands do not match")
         return signature
+
+
+def _read_season(start: str, end: str) -> Period:
+    if end < start:
+        raise ValueError("one of its seasons ends before it starts")
+    return Period(datetime.date.fromisoformat(start), datetime.date.fromisoformat(end))

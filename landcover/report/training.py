@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 
 from landcover.assessment.areas import ClassAreas
-from landcover.core.band_names import is_imaged
+from landcover.core.band_names import is_imaged, spectrum_of, undated
 from landcover.core.scene import Scene
 from landcover.features import Feature
 from landcover.mapping.summary import Mapped
@@ -53,13 +53,16 @@ def training_page(
     chosen = _chosen_features(training)
     offered = Counter(feature.family for feature in training.candidates)
     kept = Counter(item.feature.family for item in chosen)
+    bands = model.signature.bands
+    spectrum = spectrum_of(bands)
+    layers = [band for band in bands if not is_imaged(band) and undated(band)[0] not in spectrum]
     convergence = None
     if fit.search and len(fit.search.history) > 1:
         convergence = Convergence.of(fit.search.history)
     return render(
         "training.html",
         scene=scene,
-        layers=[band for band in model.signature.bands if not is_imaged(band)],
+        layers=layers,
         pictures=[previews.map_picture(model.legend), previews.scene_picture()],
         frame=Frame.of(scene.grid),
         legend=model.legend,

@@ -42,6 +42,8 @@ class Segmenter:
     compactness: float
     gains: tuple[float, ...]
     scale: float
+    # Whether smoothing averages the dates' differences in colour. Models of 0.2.0 add them up.
+    averages_dates: bool = True
 
     @property
     def max_side(self) -> int:

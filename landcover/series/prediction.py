@@ -44,7 +44,12 @@ def complete(scene: Scene, predictor: BandPredictor | None = None) -> Scene:
     bit_of_band = {band: part.bit for part in scene.parts for band in part.bands}
     band_bits = np.array([bit_of_band[band] for band in scene.bands], np.uint32)
     read = partial(_read_completed, scene.read, predictor, band_bits)
-    return replace(scene, read=read, completed_by=predictor)
+    scene = replace(scene, read=read, completed_by=predictor)
+    if predictor.fills_stripes and count_dates(scene.bands) > 1:
+        from landcover.series.filling.stacks import StripeFiller
+
+        return replace(scene, read=StripeFiller(scene))
+    return scene
 
 
 def complete_together(
@@ -150,6 +155,8 @@ class BandPredictor:
     shares: np.ndarray  # (KINDS,)
     means: np.ndarray  # (KINDS, bands)
     covariance: np.ndarray  # (bands, bands)
+    # Whether seen pixels nearby correct a prediction. Not so in the models of release 0.2.0.
+    fills_stripes: bool = True
 
     @classmethod
     def fit(cls, bands: tuple[str, ...], values: np.ndarray) -> BandPredictor:

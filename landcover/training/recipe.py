@@ -70,6 +70,9 @@ class Recipe:
         ]
         of_surroundings = np.array([feature.of_surroundings for feature in features], bool)
         is_ensemble = estimator is None and svm.means_share > 0
+        # The same samples lie more thinly in the space of more dates, so its kernel must be wider.
+        dates = max((_date_of(features[column]) for column in means), default=1)
+        ensemble = ensemble_settings(config)
         return cls(
             allowed=~of_surroundings | bool(config.features.surroundings),
             shortlist=config.features.shortlist,
@@ -80,7 +83,7 @@ class Recipe:
             thinning=svm.thinning,
             rare_boost=float(svm.rare_boost),
             estimator=estimator,
-            ensemble=ensemble_settings(config),
+            ensemble=ensemble._replace(gamma=ensemble.gamma / dates),
             means_columns=means,
             means_weight=svm.means_share * (1 - svm.trees_share) if is_ensemble else 0,
             trees_columns=trees,

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from landcover.config import Config
+from landcover.core.band_names import spectrum_of
 from landcover.core.legend import Legend
 from landcover.core.progress import Timings
-from landcover.core.scene import REFLECTIVE_BANDS, Scene
+from landcover.core.scene import Scene
 from landcover.errors import TrainingError
 from landcover.features import Feature
 from landcover.learning.folds import count_groups
@@ -141,7 +142,8 @@ def _build_model(
 ) -> Model:
     samples = data.samples
     x, y, _ = samples.for_fitting()
-    spectra = x[:, samples.feature_mask([f"mean_{band}" for band in REFLECTIVE_BANDS])]
+    spectrum = spectrum_of(prepared.scenes[0].bands)
+    spectra = x[:, samples.feature_mask([f"mean_{band}" for band in spectrum])]
     domain = TrainingDomain.of(prepared.scenes, spectra, y, data.config.workers)
     classifier = fitted.fit.classifier
     columns = classifier.columns
@@ -226,6 +228,7 @@ def _gather_results(
     class_count = len(labels.legend.classes)
     group_counts = count_groups(y, groups)
     probabilities = score.probabilities if score else fitted.probabilities
+    of_reading = [text for scene in prepared.scenes for text in scene.warnings_on_reading()]
     scene_notes = dict.fromkeys(note for scene in prepared.scenes for note in scene.notes)
     return Trained(
         model=model,
@@ -242,7 +245,13 @@ def _gather_results(
         scene_kappas=_scene_kappas(score, data.samples, prepared),
         doubts=find_doubts(probabilities, data.samples.votes, labels),
         notes=[*scene_notes, *labels.notes, *data.account.notes, *fitted.learner.notes(len(y))],
-        warnings=[*plan.warnings, *labels.warnings, *data.account.warnings, *fitted.fit.warnings],
+        warnings=[
+            *plan.warnings,
+            *of_reading,
+            *labels.warnings,
+            *data.account.warnings,
+            *fitted.fit.warnings,
+        ],
         timings=timings,
     )
 

@@ -259,11 +259,11 @@ def _with_round(
 
 def _warnings_with_training(mapped: Mapped, training: Training) -> list[str]:
     """Return the warnings of both. A weak class that the map lacks is warned of only as weak."""
-    of_all_absent = absent_classes(training.model, mapped.areas)
+    already_given = [*training.warnings, *absent_classes(training.model, mapped.areas)]
     weak_names = [weak_class.name for weak_class in training.weak_classes]
     return [
         *training.warnings,
-        *(warning for warning in mapped.warnings if warning not in of_all_absent),
+        *(warning for warning in mapped.warnings if warning not in already_given),
         *absent_classes(training.model, mapped.areas, but=weak_names),
     ]
 

@@ -326,3 +326,14 @@ def test_the_error_in_real_stripes_is_below_that_of_gdal(data, first, second, mo
 def test_three_striped_dates_leave_little_unfilled(data):
     *earlier, flooded = sorted((data / "sites" / "menindee").glob("*.tif"))
     assert pixels_of(flooded, fill_from=earlier).valid.mean() > 0.985
+
+
+def test_the_stripes_of_a_stacked_date_are_filled_as_by_fill_from(data):
+    """Menindee's lake is dry in January, so that date alone would put land in May's stripes."""
+    january, _, may = sorted((data / "sites" / "menindee").glob("*.tif"))
+    filled = lc.open_scene(may, fill_from=january).sel(band="swir1").to_numpy()
+    stacked = lc.open_scene(may, with_=january).sel(band="swir1").to_numpy()
+    is_stripe = np.isnan(lc.open_scene(may).sel(band="swir1").to_numpy())
+    is_water = is_stripe & (filled < 300)
+    assert is_water.sum() > 20_000
+    assert (stacked[is_water] > 1000).mean() < 0.001

@@ -56,11 +56,13 @@ def open_dates(
     area: StudyArea | None = None,
     period: Period = _ANY_TIME,
     workers: int | None = None,
+    fetch: bool = True,
 ) -> Series:
     """Open the dates of `period` as a series. What is needed of remote scenes is fetched now.
 
     The scenes of one day become one date. The first date holds the study area and the notes of all,
-    which name each scene that was passed over.
+    which name each scene that was passed over. A caller that reads only some of the ground sets
+    `fetch=False`, and remote scenes are then read as they are needed.
     """
     if supplements.dates or supplements.donors:
         raise ConfigError(
@@ -79,7 +81,8 @@ def open_dates(
     frame = apply_masks(frame, [mask for mask in common if not mask.is_raster], None)
     described = _within(frame, described, passed_over)
     described, band_notes = harmonising.with_common_bands(described, passed_over)
-    described = _fetched(described, frame.grid, passed_over)
+    if fetch:
+        described = _fetched(described, frame.grid, passed_over)
     described, unit_notes = harmonising.with_common_units(described)
     chunk = harmonising.usual_chunk(described, frame.grid)
 

@@ -47,7 +47,9 @@ class Donor(NamedTuple):
     footprint: Window  # holds all that it covers of that grid
 
 
-class _FittedDonor(NamedTuple):
+class FittedDonor(NamedTuple):
+    """Another date, with how the scene follows it."""
+
     scene: Scene
     # One set for every LANES bands of the filled scene, or none if the donor is of no use.
     coefficients: tuple[FillCoefficients, ...] = ()
@@ -61,7 +63,7 @@ def fill(scene: Scene, donors: Sequence[Donor], extent: Window) -> Scene:
     The dates are compared once, here. After that a pixel depends only on those around it, so tiles
     have no seams.
     """
-    fitted = sorted((_fit_donor(scene, donor) for donor in donors), key=lambda donor: donor.error)
+    fitted = sorted((fit_donor(scene, donor) for donor in donors), key=lambda donor: donor.error)
     notes = [donor.note for donor in fitted if donor.note]
     used = tuple(donor for donor in fitted if donor.coefficients)
     if not used:
@@ -78,7 +80,7 @@ class _Filler:
     """Reads windows of `scene`, and fills them from each of `donors` in turn."""
 
     scene: Scene
-    donors: tuple[_FittedDonor, ...]
+    donors: tuple[FittedDonor, ...]
     extent: Window
 
     def __call__(self, window: Window) -> Pixels:
@@ -91,7 +93,7 @@ class _Filler:
             pixels = self._fill(pixels, window, donor)
         return pixels
 
-    def _fill(self, pixels: Pixels, window: Window, donor: _FittedDonor) -> Pixels:
+    def _fill(self, pixels: Pixels, window: Window, donor: FittedDonor) -> Pixels:
         """`pixels` has a margin of REACH around `window`, which the result lacks."""
         around = window.pad(REACH)
         inner = window.within(around)
@@ -106,19 +108,19 @@ class _Filler:
         other = donor.scene.read(around)
         wanted &= other.valid[inner]
         np.copyto(status, np.uint8(Status.FILLED), where=wanted)
-        roles = _roles(seen, other.valid)
+        roles = roles_of(seen, other.valid)
         np.copyto(roles[inner], np.uint8(WANTED), where=wanted)
         depths = find_depths(roles)
         drifts = self._drifts(window, wanted & (depths[inner] > 2 * STRIPE_DEPTH), donor)
 
         values = np.ascontiguousarray(pixels.values)
         other_values = np.ascontiguousarray(other.values)
-        groups = _band_groups(len(values))
+        groups = band_groups(len(values))
         for bands, coefficients, drift in zip(groups, donor.coefficients, drifts, strict=True):
             predict(values[bands], other_values, roles, depths, coefficients, drift)
         return Pixels(values[:, *inner], status)
 
-    def _drifts(self, window: Window, deep: np.ndarray, donor: _FittedDonor) -> list[Drift]:
+    def _drifts(self, window: Window, deep: np.ndarray, donor: FittedDonor) -> list[Drift]:
         """Measure the drift around the pixels of `window` that lie `deep` in a hole.
 
         Haze, rain and harvest change a whole region, and the rim of a hole shows by how much.
@@ -136,7 +138,7 @@ class _Filler:
         shared = pixels.valid & other.valid
 
         drifts = []
-        for bands, coefficients in zip(_band_groups(len(values)), donor.coefficients, strict=True):
+        for bands, coefficients in zip(band_groups(len(values)), donor.coefficients, strict=True):
             sums, counts = sum_residuals(values[bands], other_values, shared, coefficients)
             means = _spread(sums) / (_spread(counts) + np.float32(_DRIFT_PRIOR))
             drift = Drift(
@@ -170,9 +172,10 @@ def _spread(cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _fit_donor(scene: Scene, donor: Donor) -> _FittedDonor:
+def fit_donor(scene: Scene, donor: Donor) -> FittedDonor:
+    """Fit how `scene` follows the donor, on ground that both show."""
     other = donor.scene
-    groups = _band_groups(len(scene.bands))
+    groups = band_groups(len(scene.bands))
     windows = []
     shared_pixels = 0
     for candidates in _windows_to_compare(scene, donor):
@@ -188,15 +191,15 @@ def _fit_donor(scene: Scene, donor: Donor) -> _FittedDonor:
         overlap = Overlap.join(windows)
         fits = [fit(overlap._replace(values=overlap.values[bands])) for bands in groups]
         coefficients, errors = zip(*fits, strict=True)
-        return _FittedDonor(other, coefficients, error=errors[0])
+        return FittedDonor(other, coefficients, error=errors[0])
 
     reason = (
         f"{other.name} and the scene show too little of the same ground to adjust one to the other"
     )
     if not _can_copy(scene, other):
-        return _FittedDonor(other, note=f"{reason}, so it fills nothing.")
+        return FittedDonor(other, note=f"{reason}, so it fills nothing.")
     sources = [other.bands.index(band) for band in scene.bands]
-    return _FittedDonor(
+    return FittedDonor(
         other,
         coefficients=tuple(copying(sources[bands], len(other.bands)) for bands in groups),
         error=_ERROR_OF_COPYING,
@@ -223,7 +226,7 @@ def _windows_to_compare(scene: Scene, donor: Donor) -> Iterator[list[Overlap]]:
     def read(window: Window) -> Overlap:
         pixels = scene.read(window)
         other = donor.scene.read(window)
-        return Overlap(pixels.values, other.values, _roles(pixels.valid, other.valid))
+        return Overlap(pixels.values, other.values, roles_of(pixels.valid, other.valid))
 
     box = donor.footprint
     if max(box.shape) <= _WINDOW_SIDE * _WINDOWS_ACROSS:
@@ -253,10 +256,11 @@ def _spans(start: int, stop: int) -> list[tuple[int, int]]:
     return [(first, first + length) for first in starts.tolist()]
 
 
-def _roles(seen: np.ndarray, seen_on_other_date: np.ndarray) -> np.ndarray:
+def roles_of(seen: np.ndarray, seen_on_other_date: np.ndarray) -> np.ndarray:
+    """Return the role that each pixel has in the kernels, from two masks."""
     return seen.view(np.uint8) | seen_on_other_date.view(np.uint8) * np.uint8(OTHER_ONLY)
 
 
-def _band_groups(bands: int) -> list[slice]:
+def band_groups(bands: int) -> list[slice]:
     """The kernels take LANES bands at a time."""
     return [slice(first, first + LANES) for first in range(0, bands, LANES)]
