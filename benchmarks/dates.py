@@ -1,6 +1,7 @@
 """What a second date adds to accuracy, and what it costs.
 
 python benchmarks/dates.py accuracy FOLDER   kappa with one date and with both, on held-out polygons
+python benchmarks/dates.py series FOLDER     kappa on the Flanders series, beside a random forest
 python benchmarks/dates.py time FOLDER       CPU time and memory, whole scene, on one and two dates
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from accuracy_cases import SITES, make_case
+from accuracy_cases import SHARED, SITES, make_case
 from sklearn.metrics import cohen_kappa_score
 
 import landcover as lc
@@ -76,6 +77,36 @@ def accuracy(folder: Path, seeds: int = 3) -> None:
             print(f"{name}: kappa {np.mean(kappas):.3f} {np.round(kappas, 3)}, {unmapped} unmapped")
 
 
+def series(folder: Path, draws: int = 3) -> None:
+    """The first draw is the site's own points. Training pixels are not scored."""
+    sys.path += [str(SHARED / "baseline"), str(SHARED / "tools")]
+    from score_map import score
+    from series_job import with_forest
+
+    output = folder / "series.tif"
+    for site in sorted(SITES.glob("flanders_*")):
+        reference = site / "reference.tif"
+        ours = []
+        forest = []
+        for draw in range(draws):
+            labels = site / "points.gpkg"
+            if draw:
+                labels = make_case(f"{site.name} random-100", draw, folder).labels
+            lc.classify(
+                site / "dates",
+                labels=labels,
+                output=output,
+                field="id",
+                mask=site / "masks",
+                config={"score.enabled": False},
+                overwrite=True,
+            )
+            ours.append(score(output, reference, labels)["kappa"])
+            with_forest(sorted((site / "dates").glob("*.tif")), folder / "forest.tif", labels)
+            forest.append(score(folder / "forest.tif", reference, labels)["kappa"])
+        print(f"{site.name}: kappa {ours}, the forest {forest}", flush=True)
+
+
 def timing(folder: Path) -> None:
     days, labels = ("1999-11-18", "2002-04-16"), _CHIAPAS / "polygons.gpkg"
     small, whole = (
@@ -100,4 +131,5 @@ def map_once(model: Path, first: Path, *others: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"accuracy": accuracy, "time": timing, "map": map_once}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    commands = {"accuracy": accuracy, "series": series, "time": timing, "map": map_once}
+    commands[sys.argv[1]](*map(Path, sys.argv[2:]))

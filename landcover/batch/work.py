@@ -39,6 +39,7 @@ from landcover.mapping.classify_tile import classify_tile
 from landcover.mapping.summary import absent_classes
 from landcover.matching.contacts import Places, Readings, read_places
 from landcover.model import Model
+from landcover.series.prediction import with_filled_stripes
 
 _OPEN_SCENES = 256  # a few rows of tiles, so that each is not opened again for every neighbour
 _OPEN_ARCHIVES = 2  # besides those in use; each may hold an unpacked copy on disk
@@ -188,8 +189,11 @@ class TaskRunner:
     def _matched(self, source: Input, scene: Scene) -> Scene:
         """Prepare a scene with its input's match, or refuse it if that match is poor."""
         settings = self.config.map
+        model = self.model
+        if model.relation:  # `_scene` fills the stripes, once it has the neighbours' margins
+            model = replace(model, relation=replace(model.relation, fills_stripes=False))
         if not settings.match:
-            return self.model.prepare(scene, settings.accept_unfamiliar, match=False)
+            return model.prepare(scene, settings.accept_unfamiliar, match=False)
         if source.poor:
             finding = (
                 f"{scene.name} cannot be matched to the scenes that it overlaps: {source.poor}."
@@ -201,7 +205,7 @@ class TaskRunner:
                     f"{Option('map.accept_unfamiliar', True)}."
                 )
             scene = scene.with_notes(f"{finding} It was mapped all the same.")
-        return self.model.prepare(
+        return model.prepare(
             scene, settings.accept_unfamiliar, match=not source.poor, solved=source.matches
         )
 
@@ -232,6 +236,8 @@ class TaskRunner:
             _, mask = self._read_area(self.area, scene.grid)
         read = WithMargins(scene.read, neighbours)
         scene = replace(scene, read=read, metadata=scene.metadata.without_scaling())
+        if self.model.relation:
+            scene = with_filled_stripes(scene, self.model.relation)
         return scene.crop(job.crop, mask)
 
     def _classify(self, job: Job, scene: Scene, window: Window) -> BatchTile:

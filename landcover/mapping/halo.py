@@ -86,4 +86,6 @@ def margin_read(model: Model, fill_gaps: bool) -> int:
     reach = Reach(model.smoothing, model.keep_detail, fill_gaps)
     halo_width = max(halo(model.calibration.segmenter, model.measured, reach), MAX_GAP)
     kriging_reaches = [int(correction.kriging.reach) for correction in model.corrections]
+    if model.relation:
+        halo_width += model.relation.stripe_reach
     return halo_width + max(kriging_reaches, default=0)

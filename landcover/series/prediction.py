@@ -44,12 +44,16 @@ def complete(scene: Scene, predictor: BandPredictor | None = None) -> Scene:
     bit_of_band = {band: part.bit for part in scene.parts for band in part.bands}
     band_bits = np.array([bit_of_band[band] for band in scene.bands], np.uint32)
     read = partial(_read_completed, scene.read, predictor, band_bits)
-    scene = replace(scene, read=read, completed_by=predictor)
-    if predictor.fills_stripes and count_dates(scene.bands) > 1:
-        from landcover.series.filling.stacks import StripeFiller
+    return with_filled_stripes(replace(scene, read=read, completed_by=predictor), predictor)
 
-        return replace(scene, read=StripeFiller(scene))
-    return scene
+
+def with_filled_stripes(scene: Scene, predictor: BandPredictor) -> Scene:
+    """Correct the predictions of a completed stack by the seen pixels near them."""
+    if not (scene.parts and predictor.stripe_reach):
+        return scene
+    from landcover.series.filling.stacks import StripeFiller
+
+    return replace(scene, read=StripeFiller(scene, predictor))
 
 
 def complete_together(
@@ -218,6 +222,15 @@ class BandPredictor:
             squares = differences @ self._given(seen).precision * differences
             misfits[rows] = squares.mean(axis=2).min(axis=1)
         return misfits
+
+    @property
+    def stripe_reach(self) -> int:
+        """How many pixels away a seen pixel may correct a prediction."""
+        if not self.fills_stripes or count_dates(self.bands) == 1:
+            return 0
+        from landcover.series.filling._kernels import REACH
+
+        return REACH
 
     @property
     def _mean(self) -> np.ndarray:

@@ -52,6 +52,7 @@ class Recipe:
         config: Config,
         mixed_groups: Sequence[int],
         estimator: Any = None,
+        averages_dates: bool = True,
     ) -> Recipe:
         """Return the recipe for objects with these `features`. `config` has no "auto" left."""
         svm = config.svm
@@ -73,6 +74,8 @@ class Recipe:
         # The same samples lie more thinly in the space of more dates, so its kernel must be wider.
         dates = max((_date_of(features[column]) for column in means), default=1)
         ensemble = ensemble_settings(config)
+        if averages_dates:  # not so in training like a model of release 0.2.0
+            ensemble = ensemble._replace(gamma=ensemble.gamma / dates)
         return cls(
             allowed=~of_surroundings | bool(config.features.surroundings),
             shortlist=config.features.shortlist,
@@ -83,7 +86,7 @@ class Recipe:
             thinning=svm.thinning,
             rare_boost=float(svm.rare_boost),
             estimator=estimator,
-            ensemble=ensemble._replace(gamma=ensemble.gamma / dates),
+            ensemble=ensemble,
             means_columns=means,
             means_weight=svm.means_share * (1 - svm.trees_share) if is_ensemble else 0,
             trees_columns=trees,

@@ -113,7 +113,10 @@ def _fit(
     samples = data.samples
     # Beside polygons, points and lines mark what is too small or thin to have a pure interior.
     mixed_groups = np.unique(samples.groups[samples.geometry_types != "Polygon"]).tolist()
-    recipe = Recipe.for_objects(samples.features, data.config, mixed_groups, estimator)
+    averages_dates = data.calibration.segmenter.averages_dates
+    recipe = Recipe.for_objects(
+        samples.features, data.config, mixed_groups, estimator, averages_dates
+    )
     learner = Learner(data.config, legend.names, recipe)
     fit = plan.fit(learner, samples, timings)
     with timings.stage("fit"):

@@ -120,7 +120,9 @@ def test_train_takes_a_series_only_with_seasons(cli, labels, tmp_path):
     labels.to_file(tmp_path / "labels.gpkg")
     model = tmp_path / "crops.model"
     quick = ["--set", "score.enabled=false", "--set", "search.iterations=2"]
-    cli.run("train", dates, "--labels", tmp_path / "labels.gpkg", "--seasons", 3, "-o", model, *quick)
+    cli.run(
+        "train", dates, "--labels", tmp_path / "labels.gpkg", "--seasons", 3, "-o", model, *quick
+    )
     assert len(lc.load_model(model).signature.seasons) == 3
     with pytest.raises(ConfigError, match="seasons"):
         lc.train(dates, labels, from_=2018, **OPTIONS)

@@ -135,6 +135,39 @@ def copying(bands: Sequence[int], other_bands: int) -> FillCoefficients:
     return _for_kernels(coefficients)
 
 
+def from_covariance(
+    means: np.ndarray, covariance: np.ndarray, bands: Sequence[int], other_bands: Sequence[int]
+) -> FillCoefficients:
+    """Return coefficients for the stripes of some `bands` of a stack, from its `other_bands`.
+
+    `means` (kinds, bands) and `covariance` are those of a `BandPredictor`. No pixel is needed, so
+    all the scenes of a model are filled alike.
+    """
+    mean = means.mean(axis=0)
+    deviation = np.sqrt(covariance.diagonal())
+    correlation = covariance / np.outer(deviation, deviation)
+    cross = correlation[np.ix_(other_bands, bands)]
+    detail = np.linalg.solve(correlation[np.ix_(other_bands, other_bands)], cross)
+    centres = ((means - mean) / deviation)[np.arange(KINDS) % len(means)]
+    limits = np.stack([centres.min(axis=0) - 3, centres.max(axis=0) + 3])
+    coefficients = FillCoefficients(
+        mean=_in_lanes(mean[bands]),
+        deviation=_in_lanes(deviation[bands]),
+        other_mean=mean[other_bands],
+        other_deviation=deviation[other_bands],
+        limits=_in_lanes(limits[:, bands]),
+        detail=_in_lanes(detail),
+        contrast=np.array([(detail * cross).sum() + 1e-6]),
+        # As in NSPI: the similar neighbours, plus the other dates' detail as far as it holds.
+        weights=np.array([0, 1, 0, 0, 0, 1, 0]),
+        centres=centres[:, other_bands].T,
+        sharpness=np.ones(1),
+        by_kind=_in_lanes(centres[:, bands] - centres[:, other_bands] @ detail),
+        slopes=_in_lanes(detail),
+    )
+    return _for_kernels(coefficients)
+
+
 def _fit_detail(steps: np.ndarray, other_steps: np.ndarray) -> tuple[np.ndarray, float]:
     """Return `detail` and `contrast`, from differences between near pixels on both dates."""
     if not len(steps):

@@ -47,9 +47,7 @@ class Donor(NamedTuple):
     footprint: Window  # holds all that it covers of that grid
 
 
-class FittedDonor(NamedTuple):
-    """Another date, with how the scene follows it."""
-
+class _FittedDonor(NamedTuple):
     scene: Scene
     # One set for every LANES bands of the filled scene, or none if the donor is of no use.
     coefficients: tuple[FillCoefficients, ...] = ()
@@ -63,7 +61,7 @@ def fill(scene: Scene, donors: Sequence[Donor], extent: Window) -> Scene:
     The dates are compared once, here. After that a pixel depends only on those around it, so tiles
     have no seams.
     """
-    fitted = sorted((fit_donor(scene, donor) for donor in donors), key=lambda donor: donor.error)
+    fitted = sorted((_fit_donor(scene, donor) for donor in donors), key=lambda donor: donor.error)
     notes = [donor.note for donor in fitted if donor.note]
     used = tuple(donor for donor in fitted if donor.coefficients)
     if not used:
@@ -80,7 +78,7 @@ class _Filler:
     """Reads windows of `scene`, and fills them from each of `donors` in turn."""
 
     scene: Scene
-    donors: tuple[FittedDonor, ...]
+    donors: tuple[_FittedDonor, ...]
     extent: Window
 
     def __call__(self, window: Window) -> Pixels:
@@ -93,7 +91,7 @@ class _Filler:
             pixels = self._fill(pixels, window, donor)
         return pixels
 
-    def _fill(self, pixels: Pixels, window: Window, donor: FittedDonor) -> Pixels:
+    def _fill(self, pixels: Pixels, window: Window, donor: _FittedDonor) -> Pixels:
         """`pixels` has a margin of REACH around `window`, which the result lacks."""
         around = window.pad(REACH)
         inner = window.within(around)
@@ -120,7 +118,7 @@ class _Filler:
             predict(values[bands], other_values, roles, depths, coefficients, drift)
         return Pixels(values[:, *inner], status)
 
-    def _drifts(self, window: Window, deep: np.ndarray, donor: FittedDonor) -> list[Drift]:
+    def _drifts(self, window: Window, deep: np.ndarray, donor: _FittedDonor) -> list[Drift]:
         """Measure the drift around the pixels of `window` that lie `deep` in a hole.
 
         Haze, rain and harvest change a whole region, and the rim of a hole shows by how much.
@@ -172,8 +170,7 @@ def _spread(cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-def fit_donor(scene: Scene, donor: Donor) -> FittedDonor:
-    """Fit how `scene` follows the donor, on ground that both show."""
+def _fit_donor(scene: Scene, donor: Donor) -> _FittedDonor:
     other = donor.scene
     groups = band_groups(len(scene.bands))
     windows = []
@@ -191,15 +188,15 @@ def fit_donor(scene: Scene, donor: Donor) -> FittedDonor:
         overlap = Overlap.join(windows)
         fits = [fit(overlap._replace(values=overlap.values[bands])) for bands in groups]
         coefficients, errors = zip(*fits, strict=True)
-        return FittedDonor(other, coefficients, error=errors[0])
+        return _FittedDonor(other, coefficients, error=errors[0])
 
     reason = (
         f"{other.name} and the scene show too little of the same ground to adjust one to the other"
     )
     if not _can_copy(scene, other):
-        return FittedDonor(other, note=f"{reason}, so it fills nothing.")
+        return _FittedDonor(other, note=f"{reason}, so it fills nothing.")
     sources = [other.bands.index(band) for band in scene.bands]
-    return FittedDonor(
+    return _FittedDonor(
         other,
         coefficients=tuple(copying(sources[bands], len(other.bands)) for bands in groups),
         error=_ERROR_OF_COPYING,
