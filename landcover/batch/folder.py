@@ -12,7 +12,7 @@ from landcover.errors import OutputError
 from landcover.io.maps.geotiff import style_file
 from landcover.io.maps.writing import map_files
 from landcover.io.outputs import replacing
-from landcover.io.qgis import styles
+from landcover.io.qgis.styles import is_users_style
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Folder:
     def drop_outdated(self, name: str) -> None:
         """Remove the map that was set aside, now that a new one is there."""
         for file in map_files(self.outdated(name)):
-            if not _is_users_style(file):
+            if not is_users_style(file):
                 file.unlink(missing_ok=True)
 
 
@@ -78,9 +78,9 @@ def move_map(source: Path, target: Path) -> None:
     try:
         target.parent.mkdir(exist_ok=True)
         for old, new in zip(map_files(source), map_files(target), strict=True):
-            if _is_users_style(new):
+            if is_users_style(new):
                 continue
-            if old.exists() and not _is_users_style(old):
+            if old.exists() and not is_users_style(old):
                 old.replace(new)
             else:
                 new.unlink(missing_ok=True)  # it belongs to another map
@@ -95,16 +95,10 @@ def move_map(source: Path, target: Path) -> None:
 def keeping_style(path: Path, keep: bool) -> Iterator[None]:
     """With `keep`, put back a style that the user saved, after its map has been written again."""
     style = style_file(path)
-    if not (keep and _is_users_style(style)):
+    if not (keep and is_users_style(style)):
         yield
         return
     saved = style.read_bytes()
     yield
     with replacing(style) as scratch:
         scratch.write_bytes(saved)
-
-
-def _is_users_style(path: Path) -> bool:
-    if path.suffix != ".qml" or not path.is_file():
-        return False
-    return not path.read_bytes().startswith(styles.STYLE_MARK.encode())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from landcover.errors import InputError
+from landcover.io.maps.class_map import PROVENANCE_TAG
 from landcover.io.rasters import open_raster
 
 FORMAT = 2  # in format 1, a map does not name its input, and a mosaic does not name its maps
@@ -38,7 +39,7 @@ def read_mark(path: Path) -> Mark:
     try:
         with open_raster(path) as dataset:
             tags = dataset.tags()
-        provenance = json.loads(tags["LANDCOVER_PROVENANCE"])
+        provenance = json.loads(tags[PROVENANCE_TAG])
         made_by = {"model": provenance.get("model"), "version": tags.get("LANDCOVER_VERSION")}
         return dict(provenance["batch"], matches=provenance.get("matches", []), **made_by)
     except (InputError, LookupError, TypeError, ValueError):

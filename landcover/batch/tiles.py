@@ -15,6 +15,7 @@ from rasterio.io import DatasetWriter
 
 from landcover.core.grid import Grid, Window
 from landcover.core.sinks import MapTile, Sink
+from landcover.io.maps.class_map import PROVENANCE_TAG
 from landcover.io.outputs import replacing
 from landcover.mapping.classified_tile import ClassifiedTile, TileCounts
 from landcover.mapping.mosaic import BRIGHTNESS_STEPS
@@ -92,5 +93,5 @@ def kept_confidence(path: Path, provenance: dict[str, Any], grid: Grid) -> Itera
         replacing(path) as scratch,
         closing(rasterio.open(scratch, "w", "GTiff", **profile)) as dataset,
     ):
-        dataset.update_tags(LANDCOVER_PROVENANCE=json.dumps(provenance))
+        dataset.update_tags(**{PROVENANCE_TAG: json.dumps(provenance)})
         yield _LevelSink(dataset)

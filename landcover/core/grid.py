@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -39,6 +39,27 @@ class Window(NamedTuple):
     left: int
     bottom: int
     right: int
+
+    @classmethod
+    def around_pixels(cls, rows: np.ndarray, cols: np.ndarray) -> Window:
+        """Return the smallest window that holds the pixels at these whole rows and columns."""
+        return cls(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+
+    @classmethod
+    def around_points(cls, rows: np.ndarray, cols: np.ndarray) -> Window:
+        """Return the smallest window around points. The corners of pixels are whole numbers."""
+        return cls(
+            top=math.floor(rows.min()),
+            left=math.floor(cols.min()),
+            bottom=math.ceil(rows.max()),
+            right=math.ceil(cols.max()),
+        )
+
+    @classmethod
+    def around_windows(cls, windows: Iterable[Window]) -> Window:
+        """Return the smallest window that holds all of `windows`."""
+        tops, lefts, bottoms, rights = zip(*windows, strict=True)
+        return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -212,3 +233,8 @@ def place_on(grid: Grid, other: Grid) -> Window | None:
     col, row = ~grid.transform * (other.transform.c, other.transform.f)
     window = other.window.shift(round(row), round(col))
     return window if same_grid(grid[window], other) else None
+
+
+def is_on_earth(crs: CRS | None) -> bool:
+    """Tell whether coordinates in `crs` can be turned into longitude and latitude."""
+    return crs is not None and (crs.is_projected or crs.is_geographic)

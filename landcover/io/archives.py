@@ -11,17 +11,16 @@ import re
 import shutil
 import tarfile
 import threading
-import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from landcover.errors import InputError
-from landcover.io.claims import temporary_folder
+from landcover.io.claims import KeptFolder
 from landcover.io.rasters import unreadable
 
 MAX_UNPACKED_BYTES = 16 * 2**30
@@ -94,7 +93,7 @@ class Archive:
     def _unpack(self, entry: _Entry) -> None:
         # Without these characters, and without "..", no name leads out of the folder.
         parts = re.sub(r'[\\:*?"<>|]', "_", entry.name).split("/")
-        copy = self._folder.joinpath(*(part for part in parts if part.strip(". ")))
+        copy = self._folder.path.joinpath("files", *(part for part in parts if part.strip(". ")))
         if self._copies.get(entry.name) == copy and copy.exists():
             return
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -103,10 +102,8 @@ class Archive:
         self._copies[entry.name] = copy
 
     @cached_property
-    def _folder(self) -> Path:
-        clean_up = ExitStack()
-        weakref.finalize(self, clean_up.close)
-        return clean_up.enter_context(temporary_folder()) / "files"
+    def _folder(self) -> KeptFolder:
+        return KeptFolder()
 
     @contextmanager
     def _entries(self) -> Iterator[Iterator[_Entry]]:

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 import time
 import uuid
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -83,6 +84,15 @@ def temporary_folder() -> Iterator[Path]:
                 if other != folder and other.lstat().st_uid == folder.stat().st_uid:
                     _clear_if_abandoned(other)
         yield folder
+
+
+class KeptFolder:
+    """A `temporary_folder` that is removed when this object is freed, or else at exit."""
+
+    def __init__(self) -> None:
+        clean_up = ExitStack()
+        weakref.finalize(self, clean_up.close)
+        self.path = clean_up.enter_context(temporary_folder())
 
 
 def remove_own_folders() -> None:

@@ -148,6 +148,15 @@ def numbered_spare(path: Path) -> Path:
     return next(spare for spare in spares if not spare.exists())
 
 
+def path_from(folder: Path, path: Path) -> Path:
+    """Give the path by which a file in `folder` names `path`. It is relative wherever it can be."""
+    folder = folder.resolve()
+    path = path.resolve()
+    if path.drive != folder.drive:  # On Windows, no relative path leads to another drive.
+        return path
+    return Path(os.path.relpath(path, folder))
+
+
 def _rename(scratch: Path, path: Path) -> None:
     try:
         os.replace(scratch, path)  # noqa: PTH105

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import rasterio
 from rasterio.errors import RasterioError
 
 from landcover.errors import BrokenTransferError, NetworkError
-from landcover.io.claims import temporary_folder
+from landcover.io.claims import KeptFolder
 from landcover.io.network import Address, failures, gdal
 from landcover.io.rasters import check_transfers, gdal_env, open_raster
 
@@ -79,17 +77,15 @@ def _settings(address: Address) -> dict[str, str]:
     side_files = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if needs_header else "EMPTY_DIR"}
     if address.signed_for is not None:
         return side_files | gdal.unless_set({"GDAL_HTTP_MAX_RETRY": _TOKEN_RETRIES})
-    jar = str(_cookie_jar())
+    jar = str(_cookie_folder().path / "cookies.txt")
     cookies = {"GDAL_HTTP_COOKIEFILE": jar, "GDAL_HTTP_COOKIEJAR": jar}
     return side_files | gdal.unless_set(cookies)
 
 
 @cache
-def _cookie_jar() -> Path:
-    """Name a private file for a login's cookies, so that not every request has to log in."""
-    clean_up = ExitStack()
-    atexit.register(clean_up.close)
-    return clean_up.enter_context(temporary_folder()) / "cookies.txt"
+def _cookie_folder() -> KeptFolder:
+    """Give a private folder for a login's cookies, so that not every request has to log in."""
+    return KeptFolder()
 
 
 @contextmanager

@@ -91,8 +91,7 @@ def mosaic_grid(grids: Sequence[Grid], crs: CRS | None) -> Grid:
                 "The maps cannot all be placed in the mosaic's CRS. "
                 f"Choose another with {Option('crs')}."
             ) from error
-    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
-    whole = base[Window(min(tops), min(lefts), max(bottoms), max(rights))]
+    whole = base[Window.around_windows(boxes)]
     if max(whole.height, whole.width) > MAX_SIDE or whole.height * whole.width > MAX_PIXELS:
         raise OutputError(
             f"The mosaic would have {whole.width:,} x {whole.height:,} pixels, past the limit of "
@@ -201,9 +200,7 @@ def _box(target: Grid, grid: Grid) -> Window:
         x = np.array([west, east, west, east])
         y = np.array([south, south, north, north])
     cols, rows = ~target.transform * (x, y)
-    return Window(
-        math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
-    )
+    return Window.around_points(rows, cols)
 
 
 def _read(path: Path, grid: Grid, target: Grid) -> np.ndarray:

@@ -11,7 +11,7 @@ import shapely
 from rasterio.crs import CRS
 from rasterio.warp import transform
 
-from landcover.core.grid import Grid, place_on
+from landcover.core.grid import Grid, is_on_earth, place_on
 from landcover.core.scene import Metadata
 
 # The columns and rows of points around a grid, as shares of its width and height.
@@ -87,7 +87,7 @@ def overpasses(footprints: Sequence[Footprint]) -> Iterator[list[str]]:
     """Yield the names of each group of nearby scenes that state one day and one product."""
     by_day = defaultdict(list)
     for footprint in footprints:
-        if footprint.has_day and _is_on_earth(footprint.grid.crs):
+        if footprint.has_day and is_on_earth(footprint.grid.crs):
             by_day[footprint.date, footprint.product].append(footprint)
     for of_one_day in by_day.values():
         if len(of_one_day) == 1:
@@ -121,15 +121,11 @@ def _outline(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return x, y
 
 
-def _is_on_earth(crs: CRS | None) -> bool:
-    return crs is not None and (crs.is_projected or crs.is_geographic)
-
-
 def _boxes_in_degrees(footprints: Sequence[Footprint]) -> np.ndarray:
     """Return each scene's bounds, or None. Those that cross the antimeridian run past 180°."""
     boxes = np.full(len(footprints), None)
     for crs, indexes in _indexes_by_crs(footprints).items():
-        if not _is_on_earth(crs):
+        if not is_on_earth(crs):
             continue
         x, y = np.hstack([_outline(footprints[index].grid) for index in indexes])
         degrees = np.reshape(transform(crs, "EPSG:4326", x, y), (2, len(indexes), -1))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from rasterio.warp import transform, transform_bounds
 
-from landcover.core.grid import Grid, Window
+from landcover.core.grid import Grid, Window, is_on_earth
 from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import Scene
 from landcover.series.stacking import observed_at
@@ -72,7 +72,7 @@ def equal_share(reference: np.ndarray, values: np.ndarray, spread: np.ndarray) -
 
 def _read_at(scene: Scene, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """Return the (pixels, bands) means over the second axis of `rows` and `cols`."""
-    window = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+    window = Window.around_pixels(rows, cols)
     pixels = scene.read(window)
     local_rows = rows.ravel() - window.top
     local_cols = cols.ravel() - window.left
@@ -98,11 +98,12 @@ def _may_be_near(first: Grid, second: Grid) -> bool:
     """
     if first.crs == second.crs:
         return True
-    for crs in (first.crs, second.crs):
-        if not crs or not (crs.is_projected or crs.is_geographic):
-            return False
+    if not (is_on_earth(first.crs) and is_on_earth(second.crs)):
+        return False
     west, south, east, north = transform_bounds(first.crs, "EPSG:4326", *first.bounds)
     left, bottom, right, top = transform_bounds(second.crs, "EPSG:4326", *second.bounds)
-    gaps = west - right, left - east, south - top, bottom - north
+    gap = max(south - top, bottom - north)
     crosses_180 = west > east or left > right
-    return max(gaps[2:] if crosses_180 else gaps) < _NEAR_DEGREES
+    if not crosses_180:
+        gap = max(gap, west - right, left - east)
+    return gap < _NEAR_DEGREES

@@ -96,7 +96,7 @@ def find_labelled_tiles(
         rows = pixels.rows[inside]
         cols = pixels.cols[inside]
         places = pixels.places_at(inside)
-        core = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+        core = Window.around_pixels(rows, cols)
         blocks = [
             block for block in tiles_of(tile, CALIBRATION_WINDOW) if block.holds(rows, cols).any()
         ]

@@ -20,6 +20,8 @@ from landcover.config.sections import LegendEntry
 from landcover.core.names import column_key, find_name, name_key
 from landcover.errors import InputError, Option
 from landcover.io.labels.class_field import ClassField, choose_field
+from landcover.io.labels.field_names import SHAPEFILE_NAME_LENGTH
+from landcover.io.labels.joining import unstated_crs
 from landcover.io.labels.legend import BuiltLegend, FoundClass, build_legend
 from landcover.io.labels.sources import VectorSource
 from landcover.io.labels.suggestion_file import OWN_FIELDS
@@ -28,7 +30,6 @@ from landcover.io.projecting import WGS84, could_be_degrees
 from landcover.io.tables.class_column import ClassColumn
 
 _ADDED_BY_MERGING = ("fid", "layer", "path")  # by QGIS
-_SHAPEFILE_NAME_LENGTH = 10
 
 
 class Answer(NamedTuple):
@@ -159,7 +160,7 @@ def _answer_field(source: VectorSource, field: ClassField) -> str | None:
     fields = without_own_fields(source).fields
     filled = [name for name in fields if ClassColumn.of(fields[name]).filled]
     expected = [name for name in (field.name, field.partner) if name]
-    expected += [name[:_SHAPEFILE_NAME_LENGTH] for name in expected]
+    expected += [name[:SHAPEFILE_NAME_LENGTH] for name in expected]
     for name in [*expected, "class"]:
         if answer_field := find_name(name, filled):
             return answer_field
@@ -178,10 +179,7 @@ def append_answers(features: gpd.GeoDataFrame, sources: Sequence[VectorSource]) 
     for source in sources:
         shapes = source.features.geometry
         if features.crs and not shapes.crs:
-            raise InputError(
-                f"The CRS of {source.name} is not stated, and may not be that of the other labels. "
-                f"Give it, as in {Option('labels.crs', 'EPSG:32617')}."
-            )
+            raise unstated_crs(source.name)
         if features.crs:
             shapes = shapes.to_crs(features.crs)
         elif shapes.crs:

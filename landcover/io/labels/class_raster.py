@@ -65,12 +65,7 @@ class PlacedRaster(PlacedLabels):
         for in_tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
             tile_rows = rows[in_tile]
             tile_cols = cols[in_tile]
-            box = Window(
-                top=int(tile_rows.min()),
-                left=int(tile_cols.min()),
-                bottom=int(tile_rows.max()) + 1,
-                right=int(tile_cols.max()) + 1,
-            )
+            box = Window.around_pixels(tile_rows, tile_cols)
             classes[in_tile] = self.source.read(box)[tile_rows - box.top, tile_cols - box.left]
         return classes
 
@@ -100,10 +95,4 @@ def _window_of(other: Grid, grid: Grid) -> Window:
     is_finite = np.isfinite(cols) & np.isfinite(rows)
     if not is_finite.any():
         return _NO_PIXELS
-    window = Window(
-        top=math.floor(rows[is_finite].min()),
-        left=math.floor(cols[is_finite].min()),
-        bottom=math.ceil(rows[is_finite].max()),
-        right=math.ceil(cols[is_finite].max()),
-    )
-    return window.intersect(grid.window)
+    return Window.around_points(rows[is_finite], cols[is_finite]).intersect(grid.window)

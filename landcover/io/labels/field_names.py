@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from landcover.core.names import column_key
 
+SHAPEFILE_NAME_LENGTH = 10  # a shapefile cuts the names of its fields to so many characters
+
 
 def _named(*patterns: str) -> Callable[[str], bool]:
     """Return a test of whether a field's name, in any spelling, matches one of the patterns."""

@@ -63,11 +63,16 @@ def _common_crs(sources: Sequence[VectorSource]) -> pyproj.CRS | None:
         for source in sources
     }
     if len(unknown) < len(sources) or len(in_degrees) > 1:
-        raise InputError(
-            f"The CRS of {listed(unknown)} is not stated, and may not be that of the other labels. "
-            f"Give it, as in {Option('labels.crs', 'EPSG:32617')}."
-        )
+        raise unstated_crs(listed(unknown))
     return None
+
+
+def unstated_crs(title: str) -> InputError:
+    """Return the error for labels that have no CRS, and cannot be joined to the others."""
+    return InputError(
+        f"The CRS of {title} is not stated, and may not be that of the other labels. "
+        f"Give it, as in {Option('labels.crs', 'EPSG:32617')}."
+    )
 
 
 def _class_tables(sources: Sequence[VectorSource], field: str | None) -> _ClassTables:

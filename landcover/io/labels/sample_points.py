@@ -16,6 +16,7 @@ from rasterio.crs import CRS
 
 from landcover.core.names import column_key
 from landcover.errors import InputError
+from landcover.io.labels.field_names import SHAPEFILE_NAME_LENGTH
 from landcover.io.qgis.styles import sample_style
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ ZONE_FIELD = "zone"
 STRATUM = "design_stratum"
 HECTARES = "design_hectares"
 DESIGN_FIELDS = (STRATUM, HECTARES)
-_SHAPEFILE_NAME_LENGTH = 10
 # How the name of a GeoPackage's layer may begin.
 _LAYER_NAME = re.compile(r"(?!gpkg|sqlite_|layer_styles)\w", re.IGNORECASE)
 
@@ -85,9 +85,8 @@ def has_design(fields: DataFrame) -> bool:
 
 
 def _design_field(fields: DataFrame, name: str) -> str | None:
-    # A shapefile cuts the names of fields short.
-    by_short_name = {column_key(field)[:_SHAPEFILE_NAME_LENGTH]: field for field in fields.columns}
-    return by_short_name.get(name[:_SHAPEFILE_NAME_LENGTH])
+    by_short_name = {column_key(field)[:SHAPEFILE_NAME_LENGTH]: field for field in fields.columns}
+    return by_short_name.get(name[:SHAPEFILE_NAME_LENGTH])
 
 
 def read_design(fields: DataFrame, title: str) -> Design | None:

@@ -5,12 +5,12 @@ A map's provenance names them by paths from its own folder.
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from landcover.io.maps.class_map import ClassMap
+from landcover.io.outputs import path_from
 
 PART_OF_CHANGE = "part_of_change"  # in the provenance of the rasters beside a change map
 _KEY = "companions"
@@ -37,8 +37,11 @@ class Companions(NamedTuple):
         if self.strength is None:
             return {_KEY: None}
         folder = map_path.resolve().parent
-        pictures = {title: _path_from(folder, path) for title, path in self.pictures.items()}
-        return {_KEY: {"strength": _path_from(folder, self.strength), "pictures": pictures}}
+        strength = path_from(folder, self.strength).as_posix()
+        pictures = {
+            title: path_from(folder, path).as_posix() for title, path in self.pictures.items()
+        }
+        return {_KEY: {"strength": strength, "pictures": pictures}}
 
 
 def saved_as(class_map: ClassMap, path: Path) -> ClassMap:
@@ -47,10 +50,3 @@ def saved_as(class_map: ClassMap, path: Path) -> ClassMap:
         return class_map
     provenance = class_map.info.provenance | Companions.of(class_map).provenance(path)
     return replace(class_map, info=replace(class_map.info, provenance=provenance))
-
-
-def _path_from(folder: Path, path: Path) -> str:
-    path = path.resolve()
-    if path.drive != folder.drive:  # On Windows, no relative path leads to another drive.
-        return path.as_posix()
-    return Path(os.path.relpath(path, folder)).as_posix()

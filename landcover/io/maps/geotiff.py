@@ -16,7 +16,7 @@ from landcover.core.grid import Grid, Window
 from landcover.core.tiles import count_workers
 from landcover.errors import OutputError
 from landcover.io.outputs import replacing
-from landcover.io.qgis.styles import STYLE_MARK
+from landcover.io.qgis.styles import is_users_style
 from landcover.io.rasters import gdal_env
 
 WriteWindow = Callable[[Window, np.ndarray], None]
@@ -155,7 +155,7 @@ def remove_sidecars(path: Path) -> None:
     for stale in (aux_file(path), trained_file(path), *by_others):
         stale.unlink(missing_ok=True)
     style = style_file(path)
-    if style.is_file() and style.read_bytes().startswith(STYLE_MARK.encode()):
+    if style.is_file() and not is_users_style(style):
         style.unlink()
 
 

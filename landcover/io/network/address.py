@@ -7,9 +7,7 @@ import re
 import threading
 import time
 import uuid
-import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +15,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote
 
 from landcover.errors import InputError, NetworkError, redact
-from landcover.io.claims import temporary_folder
+from landcover.io.claims import KeptFolder
 from landcover.io.network import failures
 from landcover.io.network.gdal import VIRTUAL_PATH
 
@@ -30,6 +28,9 @@ _PLANETARY_STORES = re.compile(
 _WEB_PAGE = re.compile(rb"(?is)(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<(!doctype html|html|head|body)")
 _HEAD_BYTES = 4096
 _PIECE_BYTES = 2**20
+
+_downloads: dict[object, KeptFolder] = {}  # by the address and the version of the file
+_download_lock = threading.Lock()
 
 
 class HeadResponse(NamedTuple):
@@ -183,13 +184,14 @@ class Address:
             raise InputError(
                 f"{self} must be fetched whole, which is done only over HTTP. Download it first."
             )
-        with _downloads.lock:
+        name = file_name(self.name)
+        with _download_lock:
             key = (self.href, self.head_response)
-            if key not in _downloads.copies:
-                copy = _downloads.folders.enter_context(temporary_folder()) / file_name(self.name)
-                failures.persisting(lambda: self._save(copy))
-                _downloads.copies[key] = copy
-            return _downloads.copies[key]
+            if key not in _downloads:
+                folder = KeptFolder()
+                failures.persisting(lambda: self._save(folder.path / name))
+                _downloads[key] = folder
+            return _downloads[key].path / name
 
     def _save(self, path: Path) -> None:
         try:
@@ -211,17 +213,6 @@ class Address:
                 raise failures.login_wanted(self)
             yield start
             yield from pieces
-
-
-class _Downloads:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.copies: dict[object, Path] = {}
-        self.folders = ExitStack()
-        weakref.finalize(self, self.folders.close)
-
-
-_downloads = _Downloads()
 
 
 def file_name(text: str) -> str:

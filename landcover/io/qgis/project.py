@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
 from landcover.io.maps import object_files
 from landcover.io.maps.geotiff import writing_raster
-from landcover.io.outputs import write_text
+from landcover.io.outputs import path_from, write_text
 from landcover.io.qgis import styles
 from landcover.io.qgis.styles import QGIS_VERSION, add, xml_text
 from landcover.io.rasters import open_raster
@@ -188,8 +187,5 @@ def _add_crs(parent: Element, crs: CRS | None) -> None:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    path = path.resolve()
-    folder = folder.resolve()
-    if path.drive != folder.drive:  # On Windows, no relative path leads to another drive.
-        return path.as_posix()
-    return f"./{Path(os.path.relpath(path, folder)).as_posix()}"
+    path = path_from(folder, path)
+    return path.as_posix() if path.is_absolute() else f"./{path.as_posix()}"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from landcover.core.legend import Legend
 
 # Tells the styles written here from those that a user has saved.
-STYLE_MARK = "<!-- Written by landcover -->"
+_STYLE_MARK = "<!-- Written by landcover -->"
 QGIS_VERSION = "3.22.0"
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -43,7 +44,14 @@ def qml(*style: Element) -> str:
     """Return the text of a `.qml` file with the parts of one layer's style."""
     root = Element("qgis", version=QGIS_VERSION)
     root.extend(style)
-    return f"{STYLE_MARK}\n{xml_text(root)}"
+    return f"{_STYLE_MARK}\n{xml_text(root)}"
+
+
+def is_users_style(path: Path) -> bool:
+    """Tell whether `path` is a `.qml` file that the user saved, and that `qml` did not make."""
+    if path.suffix != ".qml" or not path.is_file():
+        return False
+    return not path.read_bytes().startswith(_STYLE_MARK.encode())
 
 
 def rgb(colour: str) -> tuple[int, ...]:

@@ -58,9 +58,7 @@ def footprint(other: Grid, grid: Grid) -> Window:
     rows, cols = np.hstack([grid_points, other_points])
     if not len(rows):
         return Window(0, 0, 0, 0)
-    box = Window(
-        math.floor(rows.min()), math.floor(cols.min()), math.ceil(rows.max()), math.ceil(cols.max())
-    )
+    box = Window.around_points(rows, cols)
     return box.pad(max(grid.window.shape) // _FOOTPRINT_CELLS + 1).intersect(grid.window)
 
 

@@ -40,8 +40,7 @@ def common_grid(scenes: Sequence[SceneDescription]) -> Grid:
     if len(leaders) > 1:
         chosen = min(leaders, key=lambda grid: round(grid.pixel_metres))
     windows = [place_on(chosen, grid) or window_around(grid, chosen) for grid in grids]
-    tops, lefts, bottoms, rights = zip(*windows, strict=True)
-    return chosen[Window(min(tops), min(lefts), max(bottoms), max(rights))]
+    return chosen[Window.around_windows(windows)]
 
 
 def check_grid_size(grid: Grid) -> None:
@@ -92,9 +91,9 @@ def with_common_bands(
             "Give dates of one kind."
         )
     dropped = dict.fromkeys(band for scene in kept for band in scene.bands if band not in shared)
-    notes = (
-        [f"Bands not used, since some dates lack them: {', '.join(dropped)}."] if dropped else []
-    )
+    notes = []
+    if dropped:
+        notes.append(f"Bands not used, since some dates lack them: {', '.join(dropped)}.")
     return [scene.with_bands({band: scene.bands[band] for band in shared}) for scene in kept], notes
 
 

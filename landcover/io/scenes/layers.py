@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,8 +45,8 @@ def layer_of(all_bands: list[Band], name: str) -> Scene:
             f"{source} has {len(bands)} bands, and one is wanted. "
             "Extract it with gdal_translate -b."
         )
-    scene = open_bands(source.name, {"red": replace(bands[0], blank=None)})
-    return replace(scene, bands=(name,), metadata=scene.metadata.without_scaling())
+    scene = open_bands(source.name, {name: replace(bands[0], blank=None)})
+    return replace(scene, metadata=scene.metadata.without_scaling())
 
 
 def open_extra(name: str, layer: Path | Scene) -> Scene:
@@ -109,8 +108,7 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
             )
         tile_at[place] = tile
 
-    tops, lefts, bottoms, rights = zip(*tile_at, strict=True)
-    extent = Window(min(tops), min(lefts), max(bottoms), max(rights))
+    extent = Window.around_windows(tile_at)
     pieces = tuple(
         (place.shift(-extent.top, -extent.left), align(tile, first.grid[place]).read)
         for place, tile in tile_at.items()
@@ -130,10 +128,8 @@ def window_around(tile: Grid, grid: Grid) -> Window:
     if tile.crs != grid.crs:
         west, south, east, north = transform_bounds(tile.crs, grid.crs, west, south, east, north)
     corners = [~grid.transform * (x, y) for x in (west, east) for y in (south, north)]
-    cols, rows = zip(*corners, strict=True)
-    return Window(
-        math.floor(min(rows)), math.floor(min(cols)), math.ceil(max(rows)), math.ceil(max(cols))
-    )
+    cols, rows = np.transpose(corners)
+    return Window.around_points(rows, cols)
 
 
 def _read_mosaic(pieces: Sequence[tuple[Window, Read]], window: Window) -> Pixels:

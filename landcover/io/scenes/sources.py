@@ -148,6 +148,11 @@ class Variable(_Part):
     address: str
     whole: Source  # kept, since an unpacked copy lasts only as long as its source
 
+    @classmethod
+    def of(cls, whole: Source, address: str) -> Variable:
+        """Return the variable that GDAL lists as the subdataset `address` of a file."""
+        return cls(whole.path, address.rpartition(":")[2], address, whole)
+
     def _gdal_path(self) -> str:
         return self.address
 

@@ -71,8 +71,7 @@ def dates_in(source: Source) -> list[CubeDate]:
             layers = list(_by_names(describe_bands(source, dataset)))
     if not descriptions:
         for address in subdatasets[:MAX_BAND_FILES]:
-            plain = Variable(source.path, address.rpartition(":")[2], address, source)
-            variable = _WithAnyAxes(source.path, plain)
+            variable = _WithAnyAxes(source.path, Variable.of(source, address))
             with variable.open() as dataset:
                 layers += _along_time(variable, dataset)
 

@@ -33,10 +33,7 @@ def describe_stack(source: Source, name: str, given: Names, mask_clouds: bool) -
         subdatasets = dataset.subdatasets
         parts = [Path(part) for part in dataset.files if os.path.isfile(part)]  # noqa: PTH113
     if not bands:
-        variables = [
-            Variable(source.path, address.rpartition(":")[2], address, source)
-            for address in subdatasets
-        ]
+        variables = [Variable.of(source, address) for address in subdatasets]
         return _describe_variables(source, variables, name, given, tags, mask_clouds)
     if time_dimension(tags) and len(bands) not in (1, len(given)):
         raise InputError(f"{source} has several dates. Make one scene with `landcover composite`.")

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import math
 import shutil
-import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +23,7 @@ from landcover.core.grid import Grid, Window
 from landcover.core.progress import track
 from landcover.core.tiles import stream
 from landcover.errors import InputError, Option, OutputError
-from landcover.io.claims import temporary_folder
+from landcover.io.claims import KeptFolder
 from landcover.io.network import persisting
 from landcover.io.rasters import check_transfers, gdal_env
 from landcover.io.scenes.bands import Band
@@ -40,18 +38,9 @@ _COMPRESSED_SHARE = 0.6  # of imagery's size
 _MOST_COMPRESSED_BANDS = 16  # with more, GDAL's cache may drop a block before it is whole
 
 
-class _Folder:
-    """A temporary folder that lasts as long as any copy in it is in use."""
-
-    def __init__(self) -> None:
-        clean_up = ExitStack()
-        weakref.finalize(self, clean_up.close)
-        self.path = clean_up.enter_context(temporary_folder())
-
-
 @dataclass(frozen=True)
 class _Copy(Source):
-    folder_kept: _Folder = field(compare=False)
+    folder_kept: KeptFolder = field(compare=False)  # it lasts as long as any copy in it is in use
 
 
 @dataclass
@@ -89,10 +78,12 @@ def with_local_copies(
     if not any(is_slow):
         return list(descriptions)
 
-    folder = _Folder()
+    folder = KeptFolder()
     transfers: dict[tuple[Source, str], _Transfer] = {}
     for scene, window, needs_copy in zip(descriptions, windows, is_slow, strict=True):
-        for band in _layers(scene) if needs_copy else ():
+        if not needs_copy:
+            continue
+        for band in _layers(scene):
             key = band.source, band.dtype
             if key not in transfers:
                 copy = _Copy(folder.path / f"{len(transfers)}.tif", folder)
@@ -113,8 +104,11 @@ def with_local_copies(
     for scene, needs_copy in zip(descriptions, is_slow, strict=True):
         if not needs_copy:
             results.append(scene)
-        elif failures := [e for band in _layers(scene) if (e := errors[band.source, band.dtype])]:
-            results.append(failures[0])
+            continue
+        errors_of_bands = (errors[band.source, band.dtype] for band in _layers(scene))
+        failure = next(filter(None, errors_of_bands), None)
+        if failure:
+            results.append(failure)
         else:
             bands = {name: moved(band) for name, band in scene.bands.items()}
             results.append(replace(scene, bands=bands, masks=tuple(map(moved, scene.masks))))
