@@ -1,5 +1,7 @@
 """Whether a departure moves ground from one broad type of cover to another.
 
+A departure is how far a pixel's new spectrum lies from the one expected if it had not changed.
+
 A lake that turns muddy, or a roof that gets brighter, departs from the model of unchanged ground
 as much as some real change does. But it stays nearest to the same kind of ground. With no labels,
 the kinds are spectral clusters. One clustering has borders in arbitrary places, so the result is
@@ -15,7 +17,7 @@ import numpy as np
 from landcover.core.patch import BLOCK_BANDS, LANES
 from landcover.matching.statistics import kmeans
 
-_CLUSTER_COUNTS = (7, 8, 9, 10, 11, 12) * 2
+_CLUSTER_COUNTS = (7, 8, 9, 10, 11, 12) * 2  # each count twice, from other random pixels
 _CLUSTERED_PIXELS = 1500
 # Haze and turbidity act most on blue, green and red, so these count half.
 _BAND_WEIGHTS = np.array([0.5, 0.5, 0.5, 1, 1, 1])
@@ -45,6 +47,7 @@ class _Standardised(NamedTuple):
         return ((spectra[:, :BLOCK_BANDS] - self.centres) * self.gains).astype(np.float32)
 
     def undo(self, standardised: np.ndarray) -> np.ndarray:
+        """Return (n, LANES) spectra in this date's units. A constant band gets its one value."""
         values = self.centres + standardised / np.where(self.gains > 0, self.gains, np.inf)
         return np.pad(values, ((0, 0), (0, LANES - BLOCK_BANDS))).astype(np.float32)
 
@@ -100,6 +103,7 @@ class CoverTypes(NamedTuple):
         return np.clip(self._moves(before, after) / self.clear_move, LEAST_FACTOR, GREATEST_FACTOR)
 
     def _moves(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Return the distance between each pixel's typical spectra on the two dates."""
         columns = np.vstack([self.before.apply(before), self.after.apply(after)]).T
         typical = np.mean([clustering.typical(columns) for clustering in self.clusterings], axis=0)
         typical_before, typical_after = np.hsplit(typical, 2)

@@ -1,4 +1,7 @@
-"""Which scenes are tiles of one image, and so share one match."""
+"""Which scenes are tiles of one image, and so share one match.
+
+An image is all that a sensor took in one pass. Providers and users cut it into many scenes.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _EDGE_SCATTER = 1.25
 _EDGE_BIAS = 0.15  # and what chance adds on a short edge
 
 
-class Comparison(NamedTuple):
+class ContactPixels(NamedTuple):
     """What was read at the contact of two scenes. Both arrays are (pixels, bands), with NaN."""
 
     first: str
@@ -36,7 +39,7 @@ class Comparison(NamedTuple):
 
 
 def group_into_images(
-    footprints: Sequence[Footprint], comparisons: Sequence[Comparison], spread: np.ndarray
+    footprints: Sequence[Footprint], contacts: Sequence[ContactPixels], spread: np.ndarray
 ) -> dict[str, str]:
     """Return for each scene the name of its image, which is the first name among its tiles.
 
@@ -46,27 +49,28 @@ def group_into_images(
     """
     images = _Images(footprints)
     equal = []
-    for comparison in comparisons:
-        if comparison.abuts:
+    for contact in contacts:
+        if contact.abuts:
             continue
-        in_first, in_second = comparison.clear_pairs()
+        in_first, in_second = contact.clear_pairs()
         if len(in_first) < _LEAST_PIXELS:
             if len(in_first) > 1 and np.array_equal(in_first, in_second):
-                equal.append(comparison)
+                equal.append(contact)
         elif is_same_image(in_first, in_second, spread):
-            equal.append(comparison)
+            equal.append(contact)
         else:
-            images.keep_apart(comparison.first, comparison.second)
-    for comparison in equal:
-        images.join(comparison.first, comparison.second, whatever_the_day=True)
+            images.keep_apart(contact.first, contact.second)
+    for contact in equal:
+        images.join(contact.first, contact.second, whatever_the_day=True)
     for names in overpasses(footprints):
         for first, second in pairwise(names):
             images.join(first, second)
-            images.join(names[0], second)
-    for comparison in comparisons:
-        is_open = comparison.abuts and not images.are_one(comparison.first, comparison.second)
-        if is_open and is_unbroken_edge(comparison.in_first, comparison.in_second):
-            images.join(comparison.first, comparison.second)
+            images.join(names[0], second)  # in case `first` is known to be of another image
+    for contact in contacts:
+        if not contact.abuts or images.are_one(contact.first, contact.second):
+            continue
+        if is_unbroken_edge(contact.in_first, contact.in_second):
+            images.join(contact.first, contact.second)
     return images.names()
 
 
@@ -94,6 +98,8 @@ def is_unbroken_edge(in_first: np.ndarray, in_second: np.ndarray) -> bool:
 
 
 class _Image:
+    """The scenes that have been joined so far."""
+
     def __init__(self, footprint: Footprint) -> None:
         self.tiles = {footprint.name}
         self.unlike: set[str] = set()  # the scenes that are known to be of other images
@@ -101,6 +107,8 @@ class _Image:
 
 
 class _Images:
+    """At first each scene is an image of its own. Evidence then joins them."""
+
     def __init__(self, footprints: Sequence[Footprint]) -> None:
         self._image_of = {footprint.name: _Image(footprint) for footprint in footprints}
 

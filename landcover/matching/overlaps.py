@@ -56,9 +56,8 @@ def solve_overlaps(
     """Return the match of each image that overlaps a fixed or a matched one, by its key.
 
     `reference_spread` is the `robust_spread` of the fixed images, and `whole_reference` some of
-    their pixels, as in `match_pairs`. An `anchored` image that can be
-    matched to the fixed ones keeps that match, even on a loop. The result does not depend on the
-    order of `overlaps`.
+    their pixels, as in `match_pairs`. An `anchored` image that can be matched to the fixed ones
+    keeps that match, even on a loop. The result does not depend on the order of `overlaps`.
     """
     if not overlaps:
         return {}
@@ -154,10 +153,13 @@ class _Network:
             and (allowed is None or side.neighbour in allowed)
         ]
         result = self._search_in(image, usable)
+        if isinstance(result, SolvedMatch) or len(usable) == 1:
+            return result
         # One neighbour, such as a cloudy one, may have spoiled what another can give alone.
-        for index in usable if len(usable) > 1 else ():
-            if isinstance(result, PoorMatch):
-                result = self._search_in(image, [index])
+        for index in usable:
+            result = self._search_in(image, [index])
+            if isinstance(result, SolvedMatch):
+                break
         return result
 
     def _search_in(self, image: str, indexes: Sequence[int]) -> SolvedMatch | PoorMatch:

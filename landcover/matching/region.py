@@ -20,7 +20,7 @@ from landcover.matching.contacts import (
     read_places,
 )
 from landcover.matching.footprints import Footprint, product_of
-from landcover.matching.images import Comparison, group_into_images
+from landcover.matching.images import ContactPixels, group_into_images
 from landcover.matching.overlaps import MOST_PAIRS, Overlap, SolvedMatch, solve_overlaps
 from landcover.matching.pairs import LEAST_PAIRS, PoorMatch
 from landcover.matching.scene_match import bands_by_date
@@ -92,10 +92,10 @@ def match_region(
     for date, indexes in bands_by_date(bands).items():
         if solution:  # what a stack states is about its first date
             footprints = [footprint._replace(date=None) for footprint in footprints]
-        comparisons = _compare(contacts, readings, indexes)
+        contact_pixels = _pixels_at(contacts, readings, indexes)
         spread = robust_spread(reference[:, indexes])
         recorded = {name: matches[date] for name, matches in fixed.items() if date in matches}
-        as_recorded = [_through(part, None, recorded.get(part.first)) for part in comparisons]
+        as_recorded = [_through(part, None, recorded.get(part.first)) for part in contact_pixels]
         image_of = _name_fixed_images(group_into_images(footprints, as_recorded, spread), fixed)
         fixed_images = {image_of[name] for name in fixed}
         of_tiles = {
@@ -103,11 +103,11 @@ def match_region(
             for name, image in image_of.items()
             if image in recorded and name not in fixed
         }
-        comparisons = [
+        contact_pixels = [
             _through(part, of_tiles.get(part.first), of_tiles.get(part.second))
-            for part in comparisons
+            for part in contact_pixels
         ]
-        overlaps, anchored = _overlaps_of_images(comparisons, image_of, sampled)
+        overlaps, anchored = _overlaps_of_images(contact_pixels, image_of, sampled)
         solved = solve_overlaps(overlaps, fixed_images, spread, anchored, reference[:, indexes])
         for name, image in image_of.items():
             is_linked = image in fixed_images or image in solved
@@ -118,31 +118,31 @@ def match_region(
     return solution
 
 
-def _compare(
+def _pixels_at(
     contacts: Sequence[Contact], readings: Mapping[str, Readings], bands: list[int]
-) -> list[Comparison]:
+) -> list[ContactPixels]:
     of_one_date = slice(bands[0], bands[-1] + 1)  # which needs no copy, if they lie together
     columns = of_one_date if len(bands) == bands[-1] + 1 - bands[0] else bands
-    comparisons = []
+    contact_pixels = []
     for first, second, first_places, second_places, abuts in contacts:
         in_first = readings.get(first, {}).get(first_places.key)
         in_second = readings.get(second, {}).get(second_places.key)
         if in_first is not None and in_second is not None:
-            comparisons.append(
-                Comparison(first, second, in_first[:, columns], in_second[:, columns], abuts)
+            contact_pixels.append(
+                ContactPixels(first, second, in_first[:, columns], in_second[:, columns], abuts)
             )
-    return comparisons
+    return contact_pixels
 
 
 def _through(
-    comparison: Comparison, first: SpectralMatch | None, second: SpectralMatch | None
-) -> Comparison:
-    """Return a comparison with each scene's values matched, if it has a match."""
+    pixels: ContactPixels, first: SpectralMatch | None, second: SpectralMatch | None
+) -> ContactPixels:
+    """Return the pixels with each scene's values matched, if it has a match."""
     if first:
-        comparison = comparison._replace(in_first=first.apply(comparison.in_first.T).T)
+        pixels = pixels._replace(in_first=first.apply(pixels.in_first.T).T)
     if second:
-        comparison = comparison._replace(in_second=second.apply(comparison.in_second.T).T)
-    return comparison
+        pixels = pixels._replace(in_second=second.apply(pixels.in_second.T).T)
+    return pixels
 
 
 def _name_fixed_images(image_of: dict[str, str], fixed: Collection[str]) -> dict[str, str]:
@@ -152,7 +152,7 @@ def _name_fixed_images(image_of: dict[str, str], fixed: Collection[str]) -> dict
 
 
 def _overlaps_of_images(
-    comparisons: Sequence[Comparison], image_of: Mapping[str, str], sampled: Collection[str]
+    contact_pixels: Sequence[ContactPixels], image_of: Mapping[str, str], sampled: Collection[str]
 ) -> tuple[list[Overlap], set[str]]:
     """Pool the overlaps of tiles into one for each two images.
 
@@ -160,11 +160,11 @@ def _overlaps_of_images(
     their match, so the other dates of a labelled place do not depend on each other.
     """
     by_images = defaultdict(list)
-    for comparison in comparisons:
-        first = image_of[comparison.first]
-        second = image_of[comparison.second]
-        if not comparison.abuts and first != second:
-            by_images[min(first, second), max(first, second)].append(comparison)
+    for pixels in contact_pixels:
+        first = image_of[pixels.first]
+        second = image_of[pixels.second]
+        if not pixels.abuts and first != second:
+            by_images[min(first, second), max(first, second)].append(pixels)
 
     overlaps = []
     anchors: dict[str, str] = {}

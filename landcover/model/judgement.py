@@ -36,10 +36,10 @@ def objection_on_shared_land(comparison: Comparison, bands: Sequence[str]) -> st
             continue
         if compared.poor and len(pairs.in_scene) >= LEAST_PAIRS:
             is_refused = not pairs.agree
+        elif compared.poor:
+            is_refused = pairs.shifts.max() > _MAX_SHIFT
         else:
-            is_refused = pairs.shifts.max() > (
-                _MAX_SHIFT if compared.poor else _MAX_SHIFT_UNMATCHED
-            )
+            is_refused = pairs.shifts.max() > _MAX_SHIFT_UNMATCHED
         if not is_refused:
             continue
         changes = _describe_changes(

@@ -250,7 +250,9 @@ def _from_features(
         features = answers.append_answers(features, answer_sources)
         parts = split_features(features.geometry.to_numpy())
         is_point = shapely.get_dimensions(parts.shapes) == 0
-    source_fields = joined.source_fields or [find_name(field.name, s.fields) for s in sources]
+    source_fields = joined.source_fields
+    if not source_fields:
+        source_fields = [find_name(field.name, source.fields) for source in sources]
     sources += answer_sources
     records = [record for source in sources for record in answers.records_of(source)]
     is_suggested = np.array([record is not None for record in records])

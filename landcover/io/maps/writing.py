@@ -123,10 +123,9 @@ def writing_confidence(
         ) -> None:
             missing = np.isnan(confidence)
             layers = [np.where(missing, 0, np.rint(confidence * 100)).astype(np.uint8)]
-            if gaps and filled is None:
-                layers.append(np.zeros(window.shape, np.uint8))
-            elif gaps and filled is not None:
-                layers.append((filled > 0).astype(np.uint8))
+            if gaps:
+                is_filled = np.zeros(window.shape, bool) if filled is None else filled > 0
+                layers.append(is_filled.astype(np.uint8))
             write(window, np.where(missing, np.uint8(NO_CONFIDENCE), np.stack(layers)))
 
         yield write_percent

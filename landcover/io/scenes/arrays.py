@@ -66,7 +66,7 @@ def _describe(raster: Any, settings: SceneSettings) -> SceneDescription | Scene:
     if not names and (scene := _unchanged_scene(raster)):
         return scene
     description = describe_array(raster, names, settings.mask_clouds)
-    return with_users_answer(replace(description, files=files_behind(raster)), settings)
+    return with_users_answer(replace(description, files=files_of_array(raster)), settings)
 
 
 def _select_named_bands(raster: _Raster, names: Names) -> tuple[_Raster, Names]:
@@ -147,7 +147,7 @@ def _unchanged_scene(raster: _Raster) -> Scene | None:
     return blocks.scene if is_unchanged else None
 
 
-def files_behind(raster: _Raster) -> tuple[Path, ...]:
+def files_of_array(raster: _Raster) -> tuple[Path, ...]:
     """Return the files that can still be traced, so that no output replaces them."""
     parts = [raster, *raster.values()] if isinstance(raster, xr.Dataset) else [raster]
     files = [Path(part.encoding.get("source", "")) for part in parts]

@@ -183,12 +183,13 @@ def _from_coordinates(table: pd.DataFrame, title: str) -> _Places | None:
     is_open = np.ones(len(table), bool)
     if pairs and not pairs[0].stem:
         is_open = shapely.is_missing(answers[pairs[0].y["whole"]])
+    has_gaps = is_open.any()
     # Kobo writes a geopoint both in one cell and as a pair.
     stems = {pair.stem for pair in pairs}
     paired = {column for pair in pairs for column in pair.columns}
-    for column in list(table.columns) if is_open.any() else []:
+    for column in list(table.columns):
         is_repeat = column in paired or " ".join(words_of(column)) in stems
-        if not is_repeat and _holds_positions(table[column]):
+        if has_gaps and not is_repeat and _holds_positions(table[column]):
             cells = table.pop(column).where(is_open)
             answers[column] = _read_positions(cells, title)
     if not answers:

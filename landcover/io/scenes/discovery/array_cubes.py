@@ -46,9 +46,9 @@ def describe_step(raster: Raster, name: str, given: Names, mask_clouds: bool) ->
     elif raster.ndim == 2:
         labels = [str(raster.name or raster.attrs.get("long_name", ""))]
         raster = raster.assign_attrs(long_name=raster.attrs.get("long_name") or labels[0])
+    elif "band" in raster.dims:
+        labels = [str(label) for label in raster["band"].to_numpy()]
     else:
-        labels = (
-            [str(label) for label in raster["band"].to_numpy()] if "band" in raster.dims else []
-        )
+        labels = []
     description = describe_array(raster, given or index_names(labels), mask_clouds, loads=False)
     return replace(description, name=name)

@@ -222,11 +222,11 @@ def _in_array(raster: Any, settings: SceneSettings) -> Iterator[Candidate]:
             "A series is paths, STAC items, or xarray objects with a time axis, "
             f"not {type(raster).__name__}."
         )
-    from landcover.io.scenes.arrays import files_behind
+    from landcover.io.scenes.arrays import files_of_array
     from landcover.io.scenes.discovery.array_cubes import describe_step, split_by_time
 
     names = parse_band_option(settings.bands)
-    files = files_behind(raster)
+    files = files_of_array(raster)
 
     def describe_array(step: Any, name: str) -> SceneDescription:
         description = describe_step(step, name, names, settings.mask_clouds)

@@ -102,12 +102,10 @@ def _follow_other_dates(images: Sequence[_Image]) -> list[_Image]:
         bright = counts[era, _Answer.INCLUDED]
         answer = image.answer
         if era and answer in (_Answer.INCLUDED, _Answer.UNKNOWN):
-            if dark >= _DARK_DATES_FOR_EACH_BRIGHT * max(bright, 1):
+            if dark and dark >= _DARK_DATES_FOR_EACH_BRIGHT * bright:
                 answer = _Answer.NOT_INCLUDED
             elif bright and not dark:
                 answer = _Answer.INCLUDED
-            elif dark and not bright:
-                answer = _Answer.NOT_INCLUDED
         followed.append(image._replace(answer=answer))
     return followed
 

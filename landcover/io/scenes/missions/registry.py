@@ -111,10 +111,10 @@ def sensor_named(texts: Sequence[str]) -> str | None:
 def read_band_numbers(labels: Sequence[str], sensor: str | None) -> tuple[Names, str] | None:
     """Read band numbers by the mission of `sensor`, or else by the only one that they suit."""
     missions = [mission for mission in MISSIONS if sensor in mission.SENSORS]
-    if missions:
-        readings = [mission.read_band_numbers(labels, sensor) for mission in missions]
-    else:
-        readings = [mission.read_band_numbers(labels, None) for mission in MISSIONS]
+    if not missions:
+        missions = MISSIONS
+        sensor = None
+    readings = [mission.read_band_numbers(labels, sensor) for mission in missions]
     fitting = [reading for reading in readings if reading]
     return fitting[0] if len(fitting) == 1 else None
 
