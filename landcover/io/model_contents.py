@@ -166,6 +166,8 @@ def pack_sites(sites: LabelSites) -> Contents:
         contents.put(f"correction{index}", vars(kriging) | {"values": values}, _CORRECTION_ARRAYS)
     contents.description["corrections"] = corrections
     contents.description["trained"] = [places.to_json() for places in sites.trained]
+    if sites.unanswered:
+        contents.description["unanswered"] = sites.unanswered
     if sites.folds:
         contents.description["subsets"] = sites.folds.subsets
         contents.put("folds", sites.folds._asdict(), _FOLD_ARRAYS)
@@ -188,7 +190,8 @@ def unpack_sites(contents: Contents) -> LabelSites:
         subsets = {int(fold): _unpack_subset(subset) for fold, subset in stored["subsets"].items()}
         folds = Folds(**contents.get("folds", _FOLD_ARRAYS), subsets=subsets)
     trained = tuple(map(TrainedPlaces.from_json, stored["trained"]))
-    return LabelSites(trained, tuple(corrections), folds)
+    unanswered = tuple((float(x), float(y)) for x, y in stored.get("unanswered", ()))
+    return LabelSites(trained, tuple(corrections), folds, unanswered)
 
 
 def _unpack_subset(stored: dict[str, float] | list[str]) -> dict[str, float]:

@@ -135,6 +135,13 @@ def test_unanswered_points_are_not_asked_again(second, points):
     assert second.suggestions.distance(unanswered).min() > 2 * 28.5
 
 
+@pytest.mark.usefixtures("second")
+def test_a_saved_model_keeps_its_unanswered_points(folder, points):
+    unanswered = points.iloc[[2, *range(55, 60)]].get_coordinates().to_numpy()
+    saved = lc.load_model(folder / "second.model")
+    np.testing.assert_array_equal(saved.sites.unanswered, unanswered)
+
+
 def test_a_file_with_no_answer_changes_nothing(folder):
     alone = read_labels(POLYGONS)
     labels = read_labels([folder / "round1.gpkg", POLYGONS])
