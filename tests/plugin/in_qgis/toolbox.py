@@ -250,6 +250,17 @@ def check_composite_takes_open_layers_and_loads_in_natural_colour():
     project.removeMapLayers(dates)
 
 
+def check_classify_takes_a_series():
+    first, *others = open_dates("scene.tif", "scene.tif", "later.tif", "later.tif")
+    series = {"SCENE": first, "MORE_DATES": others, "FROM": "2000-05", "TO": "2000-08"}
+    labels = {"LABELS": POLYGONS, "FIELD": "label", "SET": SHORT}
+    done = run("classify", **series, **labels, SEASONS=2, OUTPUT=TEMPORARY)
+    mapped = layer_of(done["OUTPUT"])
+    assert mapped.name() == "Land-cover map" and "forest" in legend(mapped)
+    assert "2 seasons" in done["log"], done["log"]
+    project.removeMapLayers([first, *others])
+
+
 def check_classify_takes_several_masks_and_a_named_layer():
     masks = [str(DATA / "west.gpkg"), str(DATA / "east.gpkg")]
     area = project.addMapLayer(QgsVectorLayer(f"{DATA / 'outlines.gpkg'}|layername=area"))
