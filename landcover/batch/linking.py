@@ -24,6 +24,7 @@ from landcover.batch.results import InputResult
 from landcover.core.names import listed
 from landcover.core.progress import track
 from landcover.errors import NetworkError
+from landcover.io.scenes.description import SceneDescription
 from landcover.matching.contacts import Places, find_contacts, places_by_scene
 from landcover.matching.footprints import Footprint, product_of
 from landcover.matching.region import SceneMatch, match_region, readings_of_sample
@@ -111,7 +112,7 @@ def link_inputs(
 
     given = {source.name for source in inputs}
     absent = [
-        Input(name, (), None, record.stamp, record.footprint)  # type: ignore[arg-type]
+        Input(name, (), SceneDescription(name, {}), record.stamp, record.footprint)
         for name, record in sorted(records.items())
         if name not in given
     ]

@@ -41,10 +41,8 @@ from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import parse_crs
 from landcover.mapping.summary import absent_classes
 from landcover.model import Model
-from landcover.series.period import Period
+from landcover.series.period import ANY_TIME, Period
 from landcover.version import VERSION
-
-ANY_TIME = Period()
 
 
 @one_run()
@@ -78,7 +76,7 @@ def run_batch(
             f"Add {Option('mosaic', 'MAP.tif')}."
         )
     mosaic_crs = parse_crs(crs) if crs else None
-    other_inputs = list(model_files(model))
+    other_inputs = model_files(model)
     if isinstance(model, Path):
         model = load_model(model)
     given = [inputs] if isinstance(inputs, Path | str) else inputs
@@ -88,7 +86,7 @@ def run_batch(
     series = None
     stack = None
     if not supplements.dates and is_series(locations, model, config, folder):
-        series = BatchSeries(absolute(tuple(locations)), period)
+        series = BatchSeries(absolute(locations), period)
         stack = series.open(model, config, supplements, area)
         scenes = series.cells(stack)
         other_inputs += stack.files

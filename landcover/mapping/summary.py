@@ -116,13 +116,13 @@ def summarise(
     )
 
 
-def absent_classes(model: Model, areas: ClassAreas, but: Sequence[str] = ()) -> list[str]:
-    """Return a warning if the map lacks a class of the model, other than those named in `but`."""
+def absent_classes(model: Model, areas: ClassAreas, ignored: Sequence[str] = ()) -> list[str]:
+    """Return a warning if the map lacks a class of the model, other than the `ignored` ones."""
     names = model.legend.names
     absent = [
         names[index]
         for index in model.classifier.classes
-        if not areas.pixels[index] and names[index] not in but
+        if not areas.pixels[index] and names[index] not in ignored
     ]
     if not absent:
         return []

@@ -134,7 +134,7 @@ def _read_shared(
     scene: Scene, training_scenes: Sequence[TrainingScene], dates: dict[int, list[int]], fit: bool
 ) -> list[_Shared]:
     """Read the scene at the training scenes' samples. Stop early if it is one of those images."""
-    is_only = len(training_scenes) == 1
+    is_only_scene = len(training_scenes) == 1
     shared = []
     blocks_read = 0
     for trained in training_scenes:
@@ -144,14 +144,14 @@ def _read_shared(
             wanted = np.ones_like(on_grid)
             # A crop of the training image can show what it is with no read beyond its edge.
             if not on_grid.all():
-                probe = next(_read_more_and_more(scene, trained, on_grid), None)
-                if probe and _is_proof(probe, dates, is_only):
+                probe = next(_read_cumulatively(scene, trained, on_grid), None)
+                if probe and _is_proof(probe, dates, is_only_scene):
                     return [probe]
 
         pixels = None
-        is_checked = False
-        for pixels in islice(_read_more_and_more(scene, trained, wanted), _BLOCKS_OF_A_SCENE):
-            if not is_checked and _is_proof(pixels, dates, is_only):
+        is_checked = False  # once enough pixels have failed the proof, more would fail it too
+        for pixels in islice(_read_cumulatively(scene, trained, wanted), _BLOCKS_OF_A_SCENE):
+            if not is_checked and _is_proof(pixels, dates, is_only_scene):
                 return [pixels]
             is_checked = len(pixels.indexes) >= _RESAMPLED_PIXELS
             blocks_read += 1
@@ -162,7 +162,7 @@ def _read_shared(
     return shared
 
 
-def _read_more_and_more(
+def _read_cumulatively(
     scene: Scene, trained: TrainingScene, is_wanted: np.ndarray
 ) -> Iterator[_Shared]:
     """Read the wanted pixels of a sample block by block, and yield all so far after each."""
@@ -177,7 +177,7 @@ def _read_more_and_more(
         yield _Shared(trained, wanted[indexes[order]], values[order])
 
 
-def _is_proof(pixels: _Shared, dates: dict[int, list[int]], is_only: bool) -> bool:
+def _is_proof(pixels: _Shared, dates: dict[int, list[int]], is_only_scene: bool) -> bool:
     """Tell whether these pixels are enough to show that every date is the training image.
 
     Among several training scenes, a close copy is no proof, since another may be the exact one.
@@ -188,7 +188,7 @@ def _is_proof(pixels: _Shared, dates: dict[int, list[int]], is_only: bool) -> bo
         if count < _EQUAL_PIXELS:
             return False
         arrays = pairs.in_training, pairs.in_scene, pairs.spread
-        is_close_copy = is_only and count >= _RESAMPLED_PIXELS and is_same_image(*arrays)
+        is_close_copy = is_only_scene and count >= _RESAMPLED_PIXELS and is_same_image(*arrays)
         if not is_close_copy and equal_share(*arrays) < 0.5:
             return False
     return True

@@ -129,6 +129,9 @@ class Period:
         return "at any time"
 
 
+ANY_TIME = Period()
+
+
 def period_of_name(name: str) -> Period | None:
     """Return the day in a name, or else the day, the month or the year that is all of the name.
 

@@ -78,9 +78,8 @@ def train(
 
     with timings.stage("objects"):
         order = training_order(scenes, labels)
-        prepared = plan.prepare_scenes([scenes[index] for index in order], config)._replace(
-            order=order
-        )
+        prepared = plan.prepare_scenes([scenes[index] for index in order], config)
+        prepared = prepared._replace(order=order)
         data = collect_samples(prepared.scenes, labels, config, plan.calibration)
     fitted = _fit(plan, data, labels.legend, estimator, timings)
     with timings.stage("score"):

@@ -264,7 +264,7 @@ def _warnings_with_training(mapped: Mapped, training: Training) -> list[str]:
     return [
         *training.warnings,
         *(warning for warning in mapped.warnings if warning not in already_given),
-        *absent_classes(training.model, mapped.areas, but=weak_names),
+        *absent_classes(training.model, mapped.areas, ignored=weak_names),
     ]
 
 

@@ -35,10 +35,8 @@ from landcover.io.scenes.supplements import Supplements
 from landcover.io.scenes.user_mask import Mask, SceneLabel, common_masks, masks_of_date
 from landcover.io.study_area import StudyArea
 from landcover.series.compositing.blocks import sample_windows
-from landcover.series.period import Period
+from landcover.series.period import ANY_TIME, Period
 from landcover.series.series import Series
-
-_ANY_TIME = Period()
 
 
 def find_dates(
@@ -54,7 +52,7 @@ def open_dates(
     settings: SceneSettings,
     supplements: Supplements,
     area: StudyArea | None = None,
-    period: Period = _ANY_TIME,
+    period: Period = ANY_TIME,
     workers: int | None = None,
     fetch: bool = True,
 ) -> Series:
