@@ -194,7 +194,7 @@ def change(
     type=WRITTEN,
     multiple=True,
     metavar="REPORT.html|TABLE.csv",
-    help="Write a report or a table. May be repeated.",
+    help="Write a report or a table. A .gpkg gets the zones with their figures. May be repeated.",
 )
 @options.overwrite
 @with_common_options
@@ -261,7 +261,11 @@ def sample(scene: tuple[Path, ...], **given: Any) -> Result:
 @_zone_field
 @options.area
 @click.option(
-    "-o", "--output", type=WRITTEN, metavar="TABLE.csv", help="Write a row for each zone and class."
+    "-o",
+    "--output",
+    type=WRITTEN,
+    metavar="TABLE.csv",
+    help="Write a row for each zone and class. A .gpkg gets the zones with their figures.",
 )
 @options.overwrite
 @with_common_options

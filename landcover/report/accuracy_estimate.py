@@ -20,7 +20,8 @@ def describe_estimate(accuracy: AccuracyEstimate) -> list[str]:
     if accuracy.skipped:
         figures += f" The interval is wider for {counted(accuracy.skipped, 'skipped point')}."
     if accuracy.last_round_helped:
-        progress = f"The last round still helped: it added about {accuracy.last_gain:.1%}."
+        points = 100 * accuracy.last_gain
+        progress = f"The last round still helped: it added about {points:.1f} percentage points."
     else:
         progress = "The last round did not clearly help. If the next does not either, you can stop."
     scope = "For a figure to give a client, use `landcover sample` and `landcover assess`."
