@@ -53,7 +53,7 @@ def with_filled_stripes(scene: Scene, predictor: BandPredictor) -> Scene:
         return scene
     from landcover.series.filling.stacks import StripeFiller
 
-    return replace(scene, read=StripeFiller(scene, predictor))
+    return replace(scene, read=StripeFiller(scene, predictor.means, predictor.covariance))
 
 
 def complete_together(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +19,6 @@ from landcover.series.filling._kernels import (
 from landcover.series.filling.fitting import from_covariance
 from landcover.series.filling.scenes import band_groups, roles_of
 
-if TYPE_CHECKING:
-    from landcover.series.prediction import BandPredictor
-
 _DEEPEST = 2 * STRIPE_DEPTH  # pixels from the nearest seen one
 
 
@@ -36,7 +32,9 @@ class StripeFiller:
     """
 
     stack: Scene
-    predictor: BandPredictor  # which has the bands of the stack, and has completed it
+    # Both are those of the `BandPredictor` that has completed the stack.
+    means: np.ndarray  # (kinds of ground, bands)
+    covariance: np.ndarray  # (bands, bands)
 
     def __call__(self, window: Window) -> Pixels:
         pixels = self.stack.read(window)
@@ -80,7 +78,7 @@ class StripeFiller:
         shallow = np.minimum(depths, np.uint8(2 * STRIPE_DEPTH))
         for bands in band_groups(len(values)):
             coefficients = from_covariance(
-                self.predictor.means, self.predictor.covariance, indexes[bands], other_indexes
+                self.means, self.covariance, indexes[bands], other_indexes
             )
             predict(values[bands], other_values, roles, shallow, coefficients, Drift())
 
