@@ -167,7 +167,6 @@ class Call:
     ) -> list[Scene]:
         """Open the dates of a change map, each with its masks. `area` crops the first."""
         from landcover.io.scenes.masking import apply_masks
-        from landcover.io.scenes.prepared_stacks import as_series
         from landcover.io.scenes.user_mask import SceneLabel, masks_of_dates
 
         first, *later = sources
@@ -175,7 +174,7 @@ class Call:
         scenes += [self._opened(source, None) for source in later]
         masks_by_scene = masks_of_dates(_masks(mask), [SceneLabel.of(scene) for scene in scenes])
         return [
-            apply_masks(as_series(scene).scenes[0], masks, self.config.scene.cloud_values)
+            apply_masks(_first_date(scene), masks, self.config.scene.cloud_values)
             for scene, masks in zip(scenes, masks_by_scene, strict=True)
         ]
 
@@ -295,6 +294,18 @@ def as_list(given: Any) -> list[Any]:
     if isinstance(given, list | tuple):
         return list(given)
     return [] if given is None else [given]
+
+
+def _first_date(scene: Scene) -> Scene:
+    """Give the first date of a stack, with a note if it has others. Any other scene stays whole."""
+    from landcover.io.scenes.prepared_stacks import as_series
+
+    first, *others = as_series(scene).scenes
+    if not others:
+        return first
+    return first.with_notes(
+        f"{scene.name} holds {1 + len(others)} dates or seasons, and only the first is compared."
+    )
 
 
 def _series_inputs(source: Any) -> list[Any]:

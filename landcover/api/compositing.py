@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack, overload
 
 from landcover.api.call import (
@@ -120,7 +121,7 @@ def composite(
 
         series = call.time_series(dates, period)
         stack, values, views, result = workflow.composite_in_memory(series, seasons, workers)
-        array = labelled_array(values, stack.with_notes(*result.notes[len(stack.notes) :]))
+        array = labelled_array(values, replace(stack, notes=tuple(result.notes)))
         if result.warnings:
             array.attrs["warnings"] = " ".join(result.warnings)
         return aligned(array.assign_coords(clear_views=(("y", "x"), views)), dates)

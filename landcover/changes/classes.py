@@ -92,7 +92,7 @@ class DateClassifiers:
             spectral = self.spectral[step.date]
             if spectral is None:
                 continue
-            self._reclassify(classes, step, patch, around)
+            self._reclassify(classes, step, spectral, patch, around)
 
             # Ground that no earlier date shows gets its class now, for those dates too.
             is_new = patch.valid & ~was_seen & (classes[0] < 0)
@@ -105,11 +105,17 @@ class DateClassifiers:
         classes = classes[:, rows, cols]
         return np.where(mapped & (classes[0] >= 0), classes, np.int16(-1))
 
-    def _reclassify(self, classes: np.ndarray, step: Step, patch: Patch, around: Window) -> None:
+    def _reclassify(
+        self,
+        classes: np.ndarray,
+        step: Step,
+        spectral: SpectralClassifier,
+        patch: Patch,
+        around: Window,
+    ) -> None:
         """Give the changed objects of a date their new class, in place."""
         objects = step.objects
-        spectral = self.spectral[step.date]
-        if spectral is None or not len(objects.baselines):
+        if not len(objects.baselines):
             return
         new_classes = spectral.classify(patch, objects.labels, around)
 

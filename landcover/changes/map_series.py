@@ -61,7 +61,7 @@ class MapSeries(NamedTuple):
 
 def _read_classes(scene: Scene, window: Window) -> np.ndarray:
     pixels = scene.read(window)
-    return np.where(pixels.status == 0, pixels.values[0], -1).astype(np.int16)
+    return np.where(pixels.valid, pixels.values[0], -1).astype(np.int16)
 
 
 def _refuse_image_band(class_map: ClassMap) -> None:
@@ -96,7 +96,7 @@ def _as_scene(class_map: ClassMap) -> Scene:
 def _common_legend(earlier: Legend, first_name: str, after: ClassMap) -> tuple[Legend, np.ndarray]:
     """Add a map's classes to those of the maps before it. Also return the index of each."""
     later = after.info.legend
-    pairing = pair_classes(earlier, later, True, name_key)
+    pairing = pair_classes(earlier, later, has_codes=True, key=name_key)
     only_later = pairing.classes[len(earlier.classes) :]
     names_clash = any(is_named(first) and is_named(second) for first, second in pairing.by_code)
     if names_clash or len(only_later) == len(later.classes):

@@ -124,10 +124,9 @@ def _edges(patch: Patch) -> np.ndarray:
     edges = np.zeros(usable.shape, np.float32)
     if usable.any():
         # The Roberts cross: the differences along both diagonals.
-        squares = (values[1:, 1:] - values[:-1, :-1]) ** 2 + (
-            values[1:, :-1] - values[:-1, 1:]
-        ) ** 2
-        squares = squares[usable]
+        falling = values[1:, 1:] - values[:-1, :-1]
+        rising = values[1:, :-1] - values[:-1, 1:]
+        squares = (falling**2 + rising**2)[usable]
         band_weights = 1 / (squares.mean(axis=0) + 1e-20)
         strength = np.log1p(np.sqrt(squares @ band_weights))
         edges[usable] = strength - strength.mean()

@@ -40,6 +40,21 @@ class Sink(ABC):
         """Take a tile as `prepare` returned it. This runs on one thread, in the tiles' order."""
 
 
+class WritingSink(Sink):
+    """Calls `write` with a tile's window, and the array that each of `layers` takes from it."""
+
+    def __init__(self, write: Callable[..., None], *layers: Callable[[Any], np.ndarray]) -> None:
+        self._write = write
+        self._layers = layers
+
+    def prepare(self, tile: Any) -> tuple[Window, list[np.ndarray]]:
+        return tile.window, [layer(tile) for layer in self._layers]
+
+    def add(self, prepared: tuple[Window, list[np.ndarray]]) -> None:
+        window, arrays = prepared
+        self._write(window, *arrays)
+
+
 def feed(
     sinks: Sequence[Sink],
     make_tile: Callable[[Window], Tile],

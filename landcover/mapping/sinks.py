@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ import numpy as np
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.scene import Scene
-from landcover.core.sinks import Sink
+from landcover.core.sinks import Sink, WritingSink
 from landcover.io.maps.writing import writing_confidence, writing_probabilities
 from landcover.mapping.classified_tile import ClassifiedObjects, ClassifiedTile, TileCounts
 from landcover.mapping.stitching import Stitcher
@@ -58,50 +59,22 @@ class ArraySink(Sink):
         self._array[..., window.top : window.bottom, window.left : window.right] = values
 
 
-class ConfidenceSink(Sink):
-    """Writes each pixel's confidence, and whether the pixel was filled."""
-
-    def __init__(self, write: Callable[[Window, np.ndarray, np.ndarray], None]) -> None:
-        self._write = write
-
-    def prepare(self, tile: ClassifiedTile) -> tuple[Window, np.ndarray, np.ndarray]:
-        return tile.window, tile.confidence(), tile.filled
-
-    def add(self, tile: tuple[Window, np.ndarray, np.ndarray]) -> None:
-        window, confidence, filled = tile
-        self._write(window, confidence, filled)
-
-
 @contextmanager
 def confidence_file(
     path: Path, scene: Scene, has_filled_pixels: bool, workers: int | None
-) -> Iterator[ConfidenceSink]:
+) -> Iterator[Sink]:
     """Open a raster of confidence. With `has_filled_pixels`, a second band marks those pixels."""
     with writing_confidence(path, scene.grid, workers, gaps=has_filled_pixels) as write:
-        yield ConfidenceSink(write)
-
-
-class ProbabilitySink(Sink):
-    """Writes each pixel's probability of every class."""
-
-    def __init__(self, write: Callable[[Window, np.ndarray], None]) -> None:
-        self._write = write
-
-    def prepare(self, tile: ClassifiedTile) -> tuple[Window, np.ndarray]:
-        return tile.window, tile.pixel_probabilities()
-
-    def add(self, tile: tuple[Window, np.ndarray]) -> None:
-        window, probabilities = tile
-        self._write(window, probabilities)
+        yield WritingSink(write, ClassifiedTile.confidence, attrgetter("filled"))
 
 
 @contextmanager
 def probability_file(
     path: Path, scene: Scene, legend: Legend, workers: int | None
-) -> Iterator[ProbabilitySink]:
+) -> Iterator[Sink]:
     """Open a raster with a band of probabilities for each class."""
     with writing_probabilities(path, scene.grid, legend, workers) as write:
-        yield ProbabilitySink(write)
+        yield WritingSink(write, ClassifiedTile.pixel_probabilities)
 
 
 class ObjectSink(Sink):

@@ -21,10 +21,9 @@ from landcover.changes.transitions import CERTAINTY, CHANGED, UNCHANGED, FromTo,
 from landcover.core.grid import Window
 from landcover.core.legend import Legend
 from landcover.core.scene import Area
-from landcover.core.sinks import MapTile, Sink, feed
+from landcover.core.sinks import MapTile, Sink, WritingSink, feed
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.io.maps.companions import PART_OF_CHANGE
-from landcover.io.maps.geotiff import WriteWindow
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.strength import as_stored, writing_strength
 from landcover.io.maps.writing import map_output
@@ -64,16 +63,9 @@ class LayerSink(Sink):
         self._sink.add(prepared)
 
 
-class _StrengthSink(Sink):
-    def __init__(self, write: WriteWindow) -> None:
-        self._write = write
-
-    def prepare(self, tile: History) -> tuple[Window, np.ndarray]:
-        assert tile.strength is not None
-        return tile.window, as_stored(tile.strength, tile.mapped)
-
-    def add(self, prepared: tuple[Window, np.ndarray]) -> None:
-        self._write(*prepared)
+def _stored_strength(tile: History) -> np.ndarray:
+    assert tile.strength is not None
+    return as_stored(tile.strength, tile.mapped)
 
 
 def classes_on(date: int, tile: History) -> np.ndarray:
@@ -137,7 +129,7 @@ def _open_rasters(
         add_map(staged.uncertain, beside("uncertain", CERTAINTY), certainty)
     if staged.has_scenes:
         write = files.enter_context(writing_strength(staged.strength, source.info.grid, workers))
-        sinks.append(_StrengthSink(write))
+        sinks.append(WritingSink(write, _stored_strength))
     return sinks
 
 

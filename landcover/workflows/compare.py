@@ -162,18 +162,18 @@ def compare(
 
     trials = list(zip(slots, outcomes, strict=True))
     failures = list_failures(trials)
-    notes = list_notes(trials)
+    reductions = list_notes(trials)
     warnings = [warning for table in studied for warning in table_warnings(table, settings.folds)]
     comparison = Comparison(
         standings=Standings(score_repeats(trials, settings.classifiers), settings.measure),
         tables=pd.DataFrame([describe_table(table) for table in studied]),
         failures=failures,
-        reductions=notes,
+        reductions=reductions,
         choices=count_choices(trials),
         labels={entrant.name: entrant.label for entrant in entrants},
         resumed=resumed,
         timings=timings,
-        warnings=warnings + _trial_warnings(failures, notes),
+        warnings=warnings + _trial_warnings(failures, reductions),
         written={"scores": output / SCORES, "report": output / REPORT} if output else {},
     )
     if output:
@@ -210,7 +210,7 @@ def _name_sources(
     }
 
 
-def _trial_warnings(failures: pd.DataFrame, notes: pd.DataFrame) -> list[str]:
+def _trial_warnings(failures: pd.DataFrame, reductions: pd.DataFrame) -> list[str]:
     warnings = []
     for method, rows in failures.groupby("method", sort=False):
         folds = len(rows.drop_duplicates(["table", "repeat", "fold"]))
@@ -218,10 +218,10 @@ def _trial_warnings(failures: pd.DataFrame, notes: pd.DataFrame) -> list[str]:
             f"{method} failed on {counted(folds, 'fold')} of {listed(rows['table'].unique())}, "
             f"and those repeats have no score. The first reason: {rows['reason'].iloc[0]}"
         )
-    if len(notes):
+    if len(reductions):
         warnings.append(
-            f"Some fits on {listed(notes['table'].unique())} came with notes, "
-            f"which the report lists. The first: {notes['note'].iloc[0]}"
+            f"Some fits on {listed(reductions['table'].unique())} came with notes, "
+            f"which the report lists. The first: {reductions['note'].iloc[0]}"
         )
     return warnings
 

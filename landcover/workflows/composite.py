@@ -18,11 +18,10 @@ from landcover.errors import InputError
 from landcover.io.maps.geotiff import check_geotiff_name, writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.io.scenes.discovery.files import VIEWS_BAND
-from landcover.io.scenes.prepared_stacks import parts_tag
+from landcover.io.scenes.prepared_stacks import stack_tags
 from landcover.report.formats import command_line, percent
 from landcover.series.period import Period
 from landcover.series.series import Series
-from landcover.version import VERSION
 
 OUTSIDE = 65_535  # the no-data value of the views
 
@@ -122,8 +121,7 @@ def write_composite(
     job = _Job(series, seasons, workers)
     stack = job.stack
     check_composite_outputs(output, stack.files, overwrite)
-    # The version marks the stack as ours, so that all its bands are read back.
-    tags = stack.metadata.tags() | parts_tag(stack) | {"LANDCOVER_VERSION": VERSION}
+    tags = stack_tags(stack)
     views = views_file(output)
     with (
         writing_raster(

@@ -25,12 +25,11 @@ from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis import styles
 from landcover.io.qgis.project import Layer, write_project
-from landcover.io.scenes.prepared_stacks import parts_tag
+from landcover.io.scenes.prepared_stacks import stack_tags
 from landcover.report.formats import command_line
 from landcover.series.coverage import Coverage
 from landcover.series.series import Series
 from landcover.series.stacking import seen_by_band
-from landcover.version import VERSION
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,8 +120,7 @@ def _write_stack(path: Path, scene: Scene, workers: int | None) -> tuple[Coverag
         filled = np.count_nonzero((pixels.status == np.uint8(Status.FILLED)) & inside)
         return tile, values, Coverage.count(scene, pixels.seen, valid), int(filled)
 
-    # The version marks the stack as ours, so that all its bands are read back.
-    tags = scene.metadata.tags() | parts_tag(scene) | {"LANDCOVER_VERSION": VERSION}
+    tags = stack_tags(scene)
     tiles = tiles_of(scene.grid.window)
     coverage = Coverage(scene)
     filled_pixels = 0

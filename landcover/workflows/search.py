@@ -13,6 +13,7 @@ from typing import Any
 import pystac
 
 from landcover.core import progress
+from landcover.core.names import counted
 from landcover.core.summary import Result, Table
 from landcover.errors import ConfigError, InputError, Option, OutputError
 from landcover.io.outputs import check_outputs, write_text
@@ -90,7 +91,7 @@ class Search(Result):
         if self.max_cloud is not None:
             conditions += f", with at most {self.max_cloud:g}% cloud"
         yield f"Searched {', '.join(self.collections)} at {self.api}, {conditions}."
-        yield f"Found {_count(len(self.records), 'scene')} on {_count(len(self.dates), 'day')}."
+        yield f"Found {counted(len(self.records), 'scene')} on {counted(len(self.dates), 'day')}."
         sensors = sorted({record.sensor for record in self.records})
         rows = [
             [month, *(counts.get(sensor, 0) for sensor in sensors)]
@@ -99,7 +100,7 @@ class Search(Result):
         yield Table(["Month", *sensors], rows)
         for reason, number in self.left_out.items():
             if number:
-                yield f"Left out {_count(number, 'scene')} {REASONS[reason]}."
+                yield f"Left out {counted(number, 'scene')} {REASONS[reason]}."
 
     def _next_steps(self) -> Iterator[str]:
         if not (self.written and isinstance(self.area, Path)):
@@ -195,7 +196,7 @@ def _fetch_records(server: Api, query: Query) -> tuple[list[Record], list[str]]:
 
 def _warnings(records: Sequence[Record], malformed: list[str], place: Place) -> Iterator[str]:
     if malformed:
-        items = _count(len(malformed), "malformed item")
+        items = counted(len(malformed), "malformed item")
         yield f"Passed over {items}, beginning with {malformed[0]!r}."
     share_outside = place.share_outside([record.footprint for record in records])
     if share_outside > _LEAST_SHARE_TO_WARN_OF:
@@ -205,7 +206,3 @@ def _warnings(records: Sequence[Record], malformed: list[str], place: Place) -> 
             "The service put tokens in the addresses of its files. Tokens are never stored, so "
             "reading the files may need a login in your .netrc file."
         )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

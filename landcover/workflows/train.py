@@ -152,10 +152,10 @@ class Training(method.Trained, Result):
         rows = list(zip(*columns.values(), strict=True))
         if areas is not None:
             mapped = area_table(legend, areas)
-            # The area table has one more row, for the unmapped land.
-            unmapped_name = mapped.rows[-1][0]
+            # The area table has one more row, for the total.
+            total_name = mapped.rows[-1][0]
             blanks = [""] * (len(header) - 1)
-            rows.append((unmapped_name, *blanks))
+            rows.append((total_name, *blanks))
             header += mapped.header[1:]
             rows = [(*row, *area[1:]) for row, area in zip(rows, mapped.rows, strict=True)]
         return Table(header, rows, [land.colour for land in legend.classes])

@@ -328,3 +328,5 @@ def test_the_lake_of_menindee_fills_with_no_stripes(data):
     assert (when[380:490, 340:440] == 3).mean() > 0.95
     assert (when[200:300, 930:1080] == 1).mean() > 0.95
     assert (when[560:700, 850:1000] == 1).mean() > 0.85
+    # Here the stripes run into holes of cloud, which must leave no streaks of no-data.
+    assert (when[550:650, 460:530] == 3).mean() > 0.95

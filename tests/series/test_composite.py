@@ -120,6 +120,14 @@ def test_a_hole_of_cloud_in_a_striped_date_keeps_its_round_outline(tmp_path, mon
     np.testing.assert_allclose(result[(from_hole > 46) & is_inner], 0.5, atol=1e-5)
 
 
+def test_stripes_are_filled_in_a_block_that_is_too_thin_to_show_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("landcover.series.compositing.blocks._BLOCK_PIXELS", 1)
+    rows, cols = np.indices((256, 256 + 20))
+    dates = [np.where((rows + cols // 4) % 32 < 8, np.nan, 0.8), np.full(rows.shape, 0.2)]
+    folder = write_series(tmp_path, np.float32(dates), names=["ndvi"], nodata=np.nan, tiled=True)
+    np.testing.assert_allclose(lc.composite(folder), 0.5, atol=1e-5)
+
+
 def test_two_views_of_a_flood_are_not_mixed(tmp_path):
     lake = np.s_[10:25, 20:50]
     turbid = np.array([1.5, 1.5, 1.5, 0.7, 0.05, 0.05])[:, None, None]
@@ -153,6 +161,13 @@ def test_the_file_records_its_seasons_and_its_views(cli, tmp_path):
     assert described.scene.bands == (*BANDS, *(f"{band}_date2" for band in BANDS))
     periods = [part.period for part in described.scene.parts]
     assert periods == [("2020-01-01", "2020-02-29"), ("2020-03-01", "2020-04-30")]
+
+
+def test_change_says_that_it_compares_only_the_first_season(tmp_path):
+    folder = write_series(tmp_path / "dates", [ground(), ground()])
+    lc.composite(folder, tmp_path / "seasons.tif", seasons=2)
+    result = lc.change(tmp_path / "seasons.tif", folder / f"{days(1)[0]}.tif")
+    assert "holds 2 dates or seasons, and only the first is compared" in result.attrs["notes"]
 
 
 @pytest.mark.parametrize("seed", range(20))

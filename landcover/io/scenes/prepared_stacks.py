@@ -20,14 +20,17 @@ from landcover.io.scenes.bands import read_bands
 from landcover.io.scenes.reading.chunks import ChunkedRaster, chunk_shape
 from landcover.io.scenes.sources import Source
 from landcover.series.series import Series
+from landcover.version import VERSION
 
 _PARTS_TAG = "LANDCOVER_PARTS"
 
 
-def parts_tag(stack: Scene) -> dict[str, str]:
-    """Return the tag that records which bands of a stack belong to which date or layer."""
+def stack_tags(stack: Scene) -> dict[str, str]:
+    """Return the tags of a stack's file: its metadata, and the bands of each date or layer."""
+    # The version marks the stack as ours, so that all its bands are read back.
+    tags = stack.metadata.tags() | {"LANDCOVER_VERSION": VERSION}
     if not stack.parts:
-        return {}
+        return tags
     records = [
         {
             "name": part.name,
@@ -38,7 +41,7 @@ def parts_tag(stack: Scene) -> dict[str, str]:
         }
         for part in stack.parts
     ]
-    return {_PARTS_TAG: json.dumps(records)}
+    return tags | {_PARTS_TAG: json.dumps(records)}
 
 
 def as_series(scene: Scene) -> Series:

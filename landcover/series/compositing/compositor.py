@@ -19,7 +19,7 @@ from landcover.errors import InputError, NetworkError
 from landcover.series.compositing import _kernels
 from landcover.series.compositing._kernels import CLEAR, DOUBTFUL, LANES, Recipe
 from landcover.series.compositing.blocks import Blocks, sample_windows
-from landcover.series.compositing.levels import Levels, sample
+from landcover.series.compositing.levels import Levels, sample_points
 from landcover.series.period import Period
 
 Job = TypeVar("Job")
@@ -74,6 +74,8 @@ class Compositor:
         self._workers = count_workers(workers)
         self._levels: Levels | None = None
         self._cube: np.ndarray | None = None
+        # The dates with stripes in the sample. A thin or cloudy block may show too few to tell.
+        self._striped_dates: set[int] = set()
 
         # Days count from the first date, so that float32 holds them exactly.
         days = [datetime.date.fromisoformat(str(scene.metadata.date)) for scene in scenes]
@@ -143,19 +145,24 @@ class Compositor:
     def _measured_levels(self) -> Levels:
         if self._levels is None:
             windows = sample_windows(self._scenes[0])
-            samples = self._run(partial(self._sample, windows), self._scenes)
+            samples = self._run(partial(self._sample, windows), range(len(self._scenes)))
             readable = [points for points in samples if points is not None]
             unseen = np.full_like(readable[0], np.nan)
             stacked = np.stack([unseen if points is None else points for points in samples])
             self._levels = Levels.of(stacked, [is_imaged(band) for band in self._bands])
         return self._levels
 
-    def _sample(self, windows: Sequence[Window], scene: Scene) -> np.ndarray | None:
+    def _sample(self, windows: Sequence[Window], date: int) -> np.ndarray | None:
+        """Return a date's points for `Levels.of`, and note whether it has stripes."""
+        scene = self._scenes[date]
         try:
-            return sample(scene, windows)
+            sampled = [scene.read(window) for window in windows]
         except InputError as error:
             self._pass_over(scene, error)
             return None
+        if any(_has_stripes(pixels.status) for pixels in sampled):
+            self._striped_dates.add(date)
+        return sample_points(sampled)
 
     def _pass_over(self, scene: Scene, error: InputError) -> None:
         """Note a broken file among many. Any other failure is raised."""
@@ -177,9 +184,9 @@ class Compositor:
         cube[date, :, : is_valid.size] = pixels.values.reshape(len(self._bands), -1)
         date_grades = _grade(pixels.status, is_valid)
         grades[date, : is_valid.size] = date_grades.ravel()
-        if not _has_stripes(pixels.status):
-            return _Seen(is_valid, stripes=None)
-        return _Seen(is_valid, gaps_amid_clear(pixels.status, is_clear=date_grades == CLEAR))
+        if date in self._striped_dates or _has_stripes(pixels.status):
+            return _Seen(is_valid, gaps_amid_clear(pixels.status, is_clear=date_grades == CLEAR))
+        return _Seen(is_valid, stripes=None)
 
     def _fill_stripes(
         self, cube: np.ndarray, grades: np.ndarray, dates: np.ndarray, job: tuple[int, np.ndarray]

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landcover.core.grid import Window
-from landcover.core.scene import Scene
+from landcover.core.scene import Pixels
 
 # Our median is the mean of the values that hold the middle fifth of the weight. For up to six
 # equal weights that is the plain median. With unequal weights it does not jump between views.
@@ -79,14 +78,13 @@ class Levels:
         return (shares * np.take_along_axis(self.by_date, order, axis=0)).sum(axis=0)
 
 
-def sample(scene: Scene, windows: Sequence[Window]) -> np.ndarray:
+def sample_points(windows: Sequence[Pixels]) -> np.ndarray:
     """Return a lattice of points from each window, as (bands, points) with NaN where not valid."""
     points = []
-    for window in windows:
-        rows, cols = (slice(None, None, _step(side)) for side in window.shape)
-        pixels = scene.read(window)
+    for pixels in windows:
+        rows, cols = (slice(None, None, _step(side)) for side in pixels.status.shape)
         values = np.where(pixels.valid[rows, cols], pixels.values[:, rows, cols], np.nan)
-        points.append(values.reshape(len(scene.bands), -1))
+        points.append(values.reshape(len(values), -1))
     return np.concatenate(points, axis=1)
 
 
