@@ -147,6 +147,13 @@ def test_menindees_land_has_no_stripes(data):
     assert float(result[0].isnull().mean()) == pytest.approx(0.011, abs=0.001)
 
 
+def test_no_border_of_a_block_shows_on_menindees_lake(data, monkeypatch):
+    folder = data / "sites" / "menindee"
+    in_blocks = lc.composite(folder)
+    monkeypatch.setattr("landcover.series.compositing.blocks._BLOCK_PIXELS", 2**21)
+    np.testing.assert_array_equal(in_blocks, lc.composite(folder))
+
+
 def test_the_file_records_its_seasons_and_its_views(cli, tmp_path):
     folder = write_series(tmp_path, [ground(), changed(ground(), np.s_[:4, :], NODATA), ground()])
     stack = folder / "2020.tif"

@@ -34,7 +34,7 @@ class Blocks:
         `chunk` is one of the windows in which most dates are stored.
         """
         rows, cols = chunk.shape
-        most_pixels = _CUBE_BYTES // (dates * (4 * bands + 1))
+        most_pixels = most_block_pixels(dates, bands)
         while rows * cols > most_pixels and rows > _FEWEST_ROWS:
             rows = math.ceil(rows / 2)
         cols = min(cols, max(most_pixels // rows, 1))
@@ -61,6 +61,11 @@ class Blocks:
             for top in range(first_top, window.bottom, rows)
             for left in range(first_left, window.right, cols)
         ]
+
+
+def most_block_pixels(dates: int, bands: int) -> int:
+    """Return how many pixels of all dates may be in memory at once."""
+    return _CUBE_BYTES // (dates * (4 * bands + 1))
 
 
 def sample_windows(scene: Scene) -> list[Window]:

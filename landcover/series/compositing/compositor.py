@@ -13,12 +13,12 @@ import numpy as np
 from landcover.core.band_names import is_imaged
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
-from landcover.core.stripes import count_stripes, find_gaps, gaps_amid_clear
+from landcover.core.stripes import WIDEST_GAP, count_stripes, find_gaps, gaps_amid_clear
 from landcover.core.tiles import count_workers, stream
 from landcover.errors import InputError, NetworkError
 from landcover.series.compositing import _kernels
 from landcover.series.compositing._kernels import CLEAR, DOUBTFUL, LANES, Recipe
-from landcover.series.compositing.blocks import Blocks, sample_windows
+from landcover.series.compositing.blocks import Blocks, most_block_pixels, sample_windows
 from landcover.series.compositing.levels import Levels, sample_points
 from landcover.series.period import Period
 
@@ -26,6 +26,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 CLOUD_EDGE = 3  # pixels around masked cloud and shadow, which are used only as a last resort
+_STRIPE_HALO = WIDEST_GAP + CLOUD_EDGE
 _SIGMAS_IN_A_SEASON = 3
 _CONTINUING_SHARE = 0.75  # of the pixels of stripes have another one beside them
 _JOBS_FOR_EACH_WORKER = 4
@@ -89,36 +90,55 @@ class Compositor:
 
     def __call__(self, block: Window) -> Block:
         """Composite one of `blocks`. One that is all outside the study area is not read."""
-        size = math.prod(block.shape)
+        if not self._scenes[0].inside(block).any():
+            return self._blank(block)
+        levels = self._measured_levels()
+        window = block.pad(self._halo()).intersect(self.blocks.extent)
+        values, views = self._composite(window, levels)
+        core = block.within(window)
+        return Block(values[:, :, *core], views[core])
+
+    def _blank(self, window: Window) -> Block:
+        shape = (len(self._centres), len(self._bands), *window.shape)
+        return Block(np.full(shape, np.nan, np.float32), np.zeros(window.shape, np.uint16))
+
+    def _halo(self) -> int:
+        """Return the pixels to read around a block, so that stripes are filled across its edge.
+
+        A series that has no memory to spare has so many dates that one hardly moves the median.
+        """
+        pixels = math.prod(self.blocks.first.pad(_STRIPE_HALO).shape)
+        fits = pixels <= most_block_pixels(len(self._scenes), len(self._bands))
+        return _STRIPE_HALO if self._striped_dates and fits else 0
+
+    def _composite(self, window: Window, levels: Levels) -> Block:
+        size = math.prod(window.shape)
         padded_size = math.ceil(size / LANES) * LANES
-        values = np.empty((len(self._centres), len(self._bands), padded_size), np.float32)
-        views = np.zeros(block.shape, np.uint16)
+        cube = self._empty_cube()
         grades = np.zeros((len(self._scenes), padded_size), np.uint8)
+        views = np.zeros(window.shape, np.uint16)
         shown = {}
-        if self._scenes[0].inside(block).any():
-            levels = self._measured_levels()
-            cube = self._empty_cube()
-            read = partial(self._read, block, cube, grades)
-            for date, seen in enumerate(stream(read, range(len(self._scenes)), self._workers)):
-                if seen:
-                    views += seen.is_valid
-                    shown[date] = seen.stripes
+        read = partial(self._read, window, cube, grades)
+        for date, seen in enumerate(stream(read, range(len(self._scenes)), self._workers)):
+            if seen:
+                views += seen.is_valid
+                shown[date] = seen.stripes
+        if not shown:
+            return self._blank(window)
 
-        if shown:
-            dates = np.array(list(shown))
-            striped = [(date, stripes) for date, stripes in shown.items() if stripes is not None]
-            self._run(partial(self._fill_stripes, cube, grades, dates), striped)
-            recipe = self._recipe(dates, levels)
-            step = math.ceil(padded_size / LANES / self._workers / _JOBS_FOR_EACH_WORKER) * LANES
+        dates = np.array(list(shown))
+        striped = [(date, stripes) for date, stripes in shown.items() if stripes is not None]
+        self._run(partial(self._fill_stripes, cube, grades, dates), striped)
+        recipe = self._recipe(dates, levels)
+        values = np.empty((len(self._centres), len(self._bands), padded_size), np.float32)
+        step = math.ceil(padded_size / LANES / self._workers / _JOBS_FOR_EACH_WORKER) * LANES
 
-            def combine(first: int) -> None:
-                last = min(first + step, padded_size)
-                _kernels.combine(cube, grades, recipe, first, last, values)
+        def combine(first: int) -> None:
+            last = min(first + step, padded_size)
+            _kernels.combine(cube, grades, recipe, first, last, values)
 
-            self._run(combine, range(0, padded_size, step))
-        else:
-            values[:] = np.nan
-        return Block(values[:, :, :size].reshape(*values.shape[:2], *block.shape), views)
+        self._run(combine, range(0, padded_size, step))
+        return Block(values[:, :, :size].reshape(*values.shape[:2], *window.shape), views)
 
     def warnings(self) -> list[str]:
         """Name the dates that could not be read in some of the blocks made so far."""
@@ -136,8 +156,9 @@ class Compositor:
 
     def _empty_cube(self) -> np.ndarray:
         if self._cube is None:
+            pixels = math.prod(self.blocks.first.pad(self._halo()).shape)
             # An odd number of vectors keeps the bands from sharing one set of the CPU's cache.
-            vectors = math.ceil(math.prod(self.blocks.first.shape) / LANES) | 1
+            vectors = math.ceil(pixels / LANES) | 1
             shape = (len(self._scenes), len(self._bands), vectors * LANES)
             self._cube = np.zeros(shape, np.float32)
         return self._cube
