@@ -92,7 +92,8 @@ def _variable(key: str) -> str:
 
 def _complete_metadata(plugin: Path, version: str, addresses: Mapping[str, str]) -> None:
     metadata = configparser.ConfigParser()
-    metadata.optionxform = str  # The keys keep their capitals.
+    # The keys keep their capitals.
+    metadata.optionxform = str  # type: ignore[assignment, method-assign]
     metadata.read(plugin / "metadata.txt", encoding="utf-8")
     changelog = (plugin / "CHANGELOG.md").read_text(encoding="utf-8")
     latest_release = changelog.split("\n## ")[1].strip()

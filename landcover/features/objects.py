@@ -31,7 +31,7 @@ SURROUNDINGS_REACH = 43
 def grey_cuts(patches: Sequence[Patch], levels: int) -> dict[str, list[float]]:
     """Return the quantiles of each texture band that cut it into `levels` equally full levels."""
     shares = np.arange(1, levels) / levels
-    cuts = {}
+    cuts: dict[str, list[float]] = {}
     for band in TEXTURE_BANDS:
         if band not in patches[0].layout.blocks[0]:  # an index has taken its lane
             cuts[band] = []

@@ -115,7 +115,7 @@ def mosaic_of(parts: Sequence[Part], info: MapInfo, overlaps: OverlapCounter) ->
 
     def read_layer(part: Part, window: Window, overlaps_another: bool) -> _Layer:
         [codes] = _read(part.map, part.grid, grid[window])
-        classes = index_of_code.take(codes)
+        classes = np.asarray(index_of_code.take(codes))
         if not overlaps_another:
             return _Layer(part.name, window, classes, np.zeros_like(classes), None)
         bands = _read(part.confidence, part.grid, grid[window])
