@@ -189,7 +189,7 @@ def _remove(folder: Path) -> None:
     """
     for _ in range(_REMOVAL_TRIES):
         shutil.rmtree(folder, ignore_errors=True)
-        if not os.path.exists(folder / _LOCK_FILE):  # noqa: PTH110
+        if not os.path.exists(folder):  # noqa: PTH110
             return
         time.sleep(0.01)
 

@@ -219,5 +219,7 @@ def test_sources_are_found_in_every_form_of_address(tmp_path):
         f'<SourceFilename relativeToVRT="1">{address}</SourceFilename>' for address in addresses
     )
     (tmp_path / "loop.vrt").write_text(f"<VRTDataset>{sources}</VRTDataset>")
-    found = {path.name for path in files_behind([tmp_path / "loop.vrt"])} - {"e.dat.aux.xml"}
+    # Where letter case does not count, p.dbf may be listed as p.DBF.
+    found = {path.name.lower() for path in files_behind([tmp_path / "loop.vrt"])}
+    found.discard("e.dat.aux.xml")
     assert found == {"loop.vrt", "z.zip", "n.nc", "v.tif", "p.shp", "p.dbf", "e.dat", "e.hdr"}
