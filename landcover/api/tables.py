@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,6 +15,7 @@ from landcover.api.call import (
     as_table,
     optional_path,
 )
+from landcover.io.patterns import paths_matching
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -129,5 +129,4 @@ def _matches(table: Path | DataFrame) -> list[Path | DataFrame]:
     """Expand a pattern, which Windows shells leave to the program."""
     if not isinstance(table, Path) or table.exists():
         return [table]
-    names = sorted(glob.glob(str(table)))  # noqa: PTH207
-    return [Path(name) for name in names] or [table]
+    return [*sorted(paths_matching(table), key=str)] or [table]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TypeAlias
 
 from landcover.errors import InputError
 from landcover.io.network import Address, file_name
+from landcover.io.patterns import paths_matching
 from landcover.io.rasters import open_raster
 from landcover.io.scenes.discovery import stac
 from landcover.io.scenes.missions import registry
@@ -50,13 +50,13 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
             if path.exists():
                 expanded.append(_described_by(path))
                 continue
-            matches = glob.glob(str(path))  # noqa: PTH207
+            matches = paths_matching(path)
         except OSError as error:
             raise InputError(f"Cannot reach {path}: {error.strerror}. Check the path.") from error
         if not matches:
             problem = "matches no file" if re.search(r"[*?]", str(path)) else "does not exist"
             raise InputError(f"{path} {problem}. Check the path.")
-        expanded += map(Path, sorted(matches, key=natural_order))
+        expanded += sorted(matches, key=lambda match: natural_order(str(match)))
     return expanded
 
 
