@@ -22,6 +22,7 @@ from sklearn.metrics import cohen_kappa_score
 import landcover as lc
 from landcover.changes.no_change import Regressions
 from landcover.io.maps.reading import open_map
+from landcover.io.scenes.discovery.finding import find_scenes
 
 LATER, LOSS = SITE / "simulated_later.tif", SITE / "simulated_loss.tif"
 PIXEL_HECTARES = 28.5**2 / 1e4
@@ -380,3 +381,9 @@ def test_clearings_are_found_on_a_coarser_second_date(tmp_path):
     assert (found[far_from_clearings] == 2).mean() < 0.005
     lc.change(STACK, coarse, tmp_path / "tiled.tif", config={"map.tile_size": 100})
     assert np.array_equal(read(tmp_path / "tiled.tif"), found)
+
+
+def test_no_output_of_change_is_taken_for_a_scene(raleigh, tmp_path):
+    dates = [shutil.copy(raleigh / name, tmp_path) for name in ("stack.tif", "simulated_later.tif")]
+    lc.change(*dates, tmp_path / "change.tif", qgis=True)
+    assert sorted(scene.name for scene in find_scenes([tmp_path])) == ["simulated_later", "stack"]

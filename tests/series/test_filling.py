@@ -14,8 +14,10 @@ from rasterio.fill import fillnodata
 
 import landcover as lc
 from landcover.api.call import Call, SceneOptions
+from landcover.batch.folder import Folder
 from landcover.core.grid import Window
 from landcover.core.scene import Status
+from landcover.mapping.mosaic import _CLOUD_STEPS
 
 ROWS, COLS = np.indices((200, 240))
 STRIPES, CLOUD = (ROWS + COLS // 7) % 32 < 7, np.hypot(ROWS - 100, COLS - 130) < 45
@@ -294,7 +296,11 @@ def test_in_a_mosaic_seen_ground_wins_over_filled_ground(site, cli, polygon_run,
         runs.read(tmp_path / f"{name}.tif") for name in ("striped", "turned", "all")
     )
     assert min(first.min(), second.min()) >= 0
-    assert np.array_equal(mosaic, np.where(STRIPES, second, first))
+    # Where one map's pixel is far brighter than the other's, the rule for cloud decides instead.
+    brightness = [runs.read(Folder(tmp_path).confidence(name), 2) for name in ("striped", "turned")]
+    is_alike = np.abs(np.subtract(*brightness)) <= _CLOUD_STEPS
+    assert is_alike.mean() > 0.9
+    assert np.array_equal(mosaic[is_alike], np.where(STRIPES, second, first)[is_alike])
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,13 @@ def write_picture(path: Path, scene: Scene, workers: int | None, name: str = "Sc
 
     tiles = tiles_of(scene.grid.window)
     with writing_raster(
-        path, scene.grid, "uint8", 0, bands=colours.names, workers=workers
+        path,
+        scene.grid,
+        "uint8",
+        0,
+        bands=colours.names,
+        tags={"LANDCOVER_PICTURE": name},
+        workers=workers,
     ) as write:
         for tile, painted in track(stream(paint, tiles, workers), "Drawing the scene", len(tiles)):
             write(tile, painted)

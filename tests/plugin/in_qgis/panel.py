@@ -248,10 +248,14 @@ def check_a_validation_sample_is_trained_on_only_after_a_question():
     mapped = named("Map")
     run("sample", MAP=mapped.id(), COUNT=60, OUTPUT=str(HERE / "sample.gpkg"))
     points = layer_of(HERE / "sample.gpkg")
+    features = list(points.getFeatures())
+    # In QGIS 3.22, a GeoPackage can read as empty if editing starts while it is being drawn.
+    iface.mapCanvas().waitWhileRendering()
     points.startEditing()
-    for feature in points.getFeatures():
+    for feature in features:
         code, _ = mapped.dataProvider().sample(feature.geometry().asPoint(), 1)
         points.changeAttributeValue(feature.id(), points.fields().indexOf("class"), f"c{code:.0f}")
+    assert points.isModified(), (points.featureCount(), points.dataProvider().errors())
     panel().classes_step.labels.setLayer(points)
     with answering(QMessageBox.StandardButton.No) as questions:
         press(panel().map_button)

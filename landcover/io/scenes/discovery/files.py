@@ -17,7 +17,13 @@ from landcover.io.scenes.sources import ProductFile, Source, list_folder
 
 RASTER_ENDINGS = (
     *(".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc"),
-    *(".dat", ".bil", ".bsq", ".asc", ".rst"),
+    *(".dat", ".bil", ".bip", ".bsq", ".asc", ".rst"),
+)
+_RESULT_TAGS = (
+    "LANDCOVER_LEGEND",
+    "LANDCOVER_PROVENANCE",
+    "LANDCOVER_PROBABILITIES",
+    "LANDCOVER_PICTURE",
 )
 SIDECAR_ENDINGS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 DOCUMENT_ENDINGS = (
@@ -32,7 +38,7 @@ _PICTURE = re.compile(
     r"(?i)(?:.*[_.])?(?:tci|pvi|visual|preview|thumbnail|scene_classification_map"
     r"|(?:true|false|natural)_colou?r(?:_\(?urban\)?)?)(?:_\d0m)?_?\.\w+"
 )
-_ENVI_ENDINGS = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bin", ".raw", ".envi")
+_ENVI_ENDINGS = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bip", ".bin", ".raw", ".envi")
 
 Location: TypeAlias = Path | Address | stac.Item
 
@@ -181,7 +187,7 @@ def is_result(path: Path) -> bool:
             if dataset.descriptions[:1] in (("confidence_percent",), (VIEWS_BAND,)):
                 return True
             tags = dataset.tags()
-            return "LANDCOVER_LEGEND" in tags or "LANDCOVER_PROBABILITIES" in tags
+            return any(tag in tags for tag in _RESULT_TAGS)
     except InputError:
         return False
 
