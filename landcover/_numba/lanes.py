@@ -13,10 +13,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from landcover._numba.compiling import cache_for, prepare_numba
 
@@ -40,6 +41,23 @@ inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overlo
 )
 
 Vector = Any  # exists only inside compiled code
+
+_CACHE_LINE = 64  # bytes, which is also the size of a vector of 16
+
+
+@register_jitable
+def aligned(shape: tuple) -> np.ndarray:
+    """Return an empty float32 array that starts on a cache line, in Python or in a kernel.
+
+    A vector that straddles two lines takes twice as long to load or store.
+    """
+    size = 1
+    for side in shape:
+        size *= side
+    room = np.empty(size + _CACHE_LINE // 4, np.float32)
+    skipped = -np.int64(room.ctypes.data) % _CACHE_LINE // 4
+    return room[skipped : skipped + size].reshape(shape)
+
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
@@ -134,6 +152,21 @@ def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 store: Any = intrinsic(_store)
 
 
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature.args, values, 1)
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # data, to read soon
+
+    return (types.none(array, index), generate) if _is_packed(array) else None
+
+
+# prefetch(array, i) starts to bring the value at flat index i into the cache, and does not wait.
+prefetch: Any = intrinsic(_prefetch)
+
+
 def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
     columns = types.UniTuple(_Vector(16), 8)
 
@@ -205,6 +238,10 @@ def _emit_choice(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
+def _emit_match(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
+
+
 def _emit_exp2(builder: Any, x: Any) -> Any:
     whole_numbers = ir.VectorType(_INT, x.type.count)
 
@@ -236,6 +273,9 @@ lesser = _binary(lambda builder, a, b: _emit_choice(builder, b, a, a, b))
 # where_above(a, b, then, otherwise) is `then if a > b else otherwise`, lane by lane.
 where_above: Any = intrinsic(
     lambda typing, a, b, then, otherwise: _typed(_emit_choice, (a, b, then, otherwise))
+)
+where_equal: Any = intrinsic(
+    lambda typing, a, b, then, otherwise: _typed(_emit_match, (a, b, then, otherwise))
 )
 total = _unary(
     lambda b, a: _call(b, "vector.reduce.fadd", _FLOAT, _FLOAT(-0.0), a, flags=("reassoc",)),

@@ -2,15 +2,20 @@
 
 In each round, all pairs of regions that are each other's cheapest neighbour merge at once.
 
-Regions are numbered in the order of their first pixels. Each border is one edge, from the lower
-number to the higher. Cropping keeps that order, and ties are broken by map position. So what
-happens to a region depends only on the pixels near it, and tiles agree where they overlap.
+A region has the number of its first pixel. Each border is one edge, from the lower number to the
+higher. Only the edges of regions that have just merged are joined and priced again.
+
+Cropping keeps the order of the numbers, and ties are broken by map position. So what happens to a
+region depends only on the pixels near it, and tiles agree where they overlap.
 """
+
+from typing import Any
 
 import numpy as np
 
 from landcover._numba.lanes import (
     Vector,
+    aligned,
     fill8,
     fill16,
     gather,
@@ -20,6 +25,7 @@ from landcover._numba.lanes import (
     lesser,
     load8,
     load16,
+    prefetch,
     root,
     store,
     where_above,
@@ -34,8 +40,17 @@ SPECTRA = LANES
 # deviations). WEIGHT_LANE of the means counts the pixels at which the block has data.
 SCATTER = LANES
 BLOCK = 2 * LANES
-# The columns of an edge: its two regions, and the length of their border in pixels.
-_LOWER, _HIGHER, _LENGTH = range(3)
+EDGE = np.dtype(
+    [
+        ("lower", np.uint32),
+        ("higher", np.uint32),
+        ("key", np.int64),  # sorts by the cost of merging the two
+        ("length", np.int32),  # of their border, in pixels; 0 once it has joined another edge
+        ("heterogeneity", np.float32),  # of their union
+    ],
+    align=True,
+)
+SLOTS_PER_REGION = 4  # in the hash table of `join_edges`
 _BARRED = np.int64(2**63 - 1)  # the key of a merge that is not allowed
 _INFINITY_BITS = 0x7F800000  # of a float32
 _BATCH = 128  # edges, few enough to stay in the first-level cache
@@ -94,11 +109,11 @@ def _unite(
 
 
 @inlined
-def _absorb(
-    blocks: tuple, regions: np.ndarray, a: int, b: int, shared: float, heterogeneity: float
-) -> None:
-    """Merge region `b` into region `a`. `shared` is the length of their border."""
+def _absorb(blocks: tuple, regions: np.ndarray, edge: Any) -> None:
+    """Merge the higher region of an edge into the lower one."""
     row_width = _row_width(blocks)
+    a = edge.lower
+    b = edge.higher
     for block in range(len(blocks)):
         at = SPECTRA + block * BLOCK
         start_a = a * row_width + at
@@ -111,11 +126,25 @@ def _absorb(
         store(regions, start_a + SCATTER, scatter + step * step * (pixels_a * share))
         store(regions, start_a, load8(regions, start_a) + step * share)
         regions[a, at + WEIGHT_LANE] = pixels_a + pixels_b
-    regions[a, PERIMETER] += regions[b, PERIMETER] - (shared + shared)
+    regions[a, PERIMETER] += regions[b, PERIMETER] - np.float32(2 * edge.length)
     regions[a, SIZE] += regions[b, SIZE]
-    regions[a, HETEROGENEITY] = heterogeneity
+    regions[a, HETEROGENEITY] = edge.heterogeneity
     for side in range(BOX, SPECTRA):
         regions[a, side] = max(regions[a, side], regions[b, side])
+
+
+@inlined
+def _prefetch_row(blocks: tuple, regions: np.ndarray, region: int) -> None:
+    row_width = _row_width(blocks)
+    for part in range(0, row_width, 16):
+        prefetch(regions, region * row_width + part)
+
+
+@inlined
+def _set_edge(edge: Any, lower: int, higher: int) -> None:
+    edge.lower = lower
+    edge.higher = higher
+    edge.length = 1
 
 
 @kernel
@@ -128,8 +157,8 @@ def seed_regions(
     labels: np.ndarray,
     regions: np.ndarray,
     edges: np.ndarray,
-) -> tuple:
-    """Make each valid pixel a region. Returns the numbers of regions and edges."""
+) -> int:
+    """Make each valid pixel a region, and write its number in `labels`. Count the edges."""
     height, width = valid.shape
     _, compactness_weight, smoothness_weight = weights
     row_width = _row_width(blocks)
@@ -157,167 +186,193 @@ def seed_regions(
             regions[count, BOX + 2] = row + 1
             regions[count, BOX + 3] = col + 1
             if row and valid[row - 1, col]:
-                edges[edge_count, _LOWER] = labels[row - 1, col]
-                edges[edge_count, _HIGHER] = count
-                edges[edge_count, _LENGTH] = 1
+                _set_edge(edges[edge_count], labels[row - 1, col], count)
                 edge_count += 1
             if col and valid[row, col - 1]:
-                edges[edge_count, _LOWER] = count - 1
-                edges[edge_count, _HIGHER] = count
-                edges[edge_count, _LENGTH] = 1
+                _set_edge(edges[edge_count], count - 1, count)
                 edge_count += 1
             count += 1
-    return count, edge_count
+    return edge_count
 
 
 @kernel
-def merge_cheapest(
+def price_edges(
     blocks: tuple,
     regions: np.ndarray,
     edges: np.ndarray,
+    listed: np.ndarray,
     weights: tuple,
     limits: tuple,
-    keys: np.ndarray,
-    best: np.ndarray,
-    new_numbers: np.ndarray,
-) -> int:
-    """Do one round of merging, and return how many regions are left.
-
-    `new_numbers` receives each region's new number. `keys` and `best` are scratch arrays.
-    """
+) -> None:
+    """Give each `listed` edge its key and the heterogeneity of its union."""
     threshold, min_size, max_side = limits
     row_width = _row_width(blocks)
-    hashes = regions.view(np.uint32)
-    for region in range(len(regions)):
-        best[region] = _BARRED - 1
-        new_numbers[region] = region
-
-    # Give each edge a key that sorts by cost, and find the lowest key of each region.
+    hashes = regions.reshape(-1).view(np.uint32)
     first = np.zeros(_BATCH, np.int64)
     second = np.zeros(_BATCH, np.int64)
-    numbers = np.zeros(_BATCH, np.float32)  # border lengths, which are then replaced by costs
-    bits = numbers.view(np.int32)
-    for start in range(0, len(edges), _BATCH):
-        batch = edges[start : start + _BATCH]
-        for edge in range(len(batch)):
-            first[edge] = batch[edge, _LOWER] * row_width
-            second[edge] = batch[edge, _HIGHER] * row_width
-            numbers[edge] = batch[edge, _LENGTH]
+    lengths = np.zeros(_BATCH, np.float32)
+    unions = aligned((_BATCH,))
+    costs = aligned((_BATCH,))
+    bits = costs.view(np.int32)
+    for start in range(0, len(listed), _BATCH):
+        batch = listed[start : start + _BATCH]
+        for at in range(len(batch)):
+            edge = edges[batch[at]]
+            first[at] = edge.lower * row_width
+            second[at] = edge.higher * row_width
+            lengths[at] = edge.length
+            _prefetch_row(blocks, regions, edge.lower)
+            _prefetch_row(blocks, regions, edge.higher)
         for at in range(0, len(batch), 16):
-            _, cost, smaller, side = _unite(
-                blocks, regions, first[at:], second[at:], load16(numbers, at), weights
+            heterogeneity, cost, smaller, side = _unite(
+                blocks, regions, first[at:], second[at:], load16(lengths, at), weights
             )
+            store(unions, at, heterogeneity)
             # A merge that is not allowed costs infinity.
             cost_if_cheap = where_above(threshold, cost, cost, np.inf)
             cost_if_allowed = where_above(min_size, smaller, cost, cost_if_cheap)
-            store(numbers, at, where_above(side, max_side, np.inf, cost_if_allowed))
-        for edge in range(len(batch)):
-            a = np.uint32(batch[edge, _LOWER])
-            b = np.uint32(batch[edge, _HIGHER])
-            cost_bits = np.int64(bits[edge])
+            store(costs, at, where_above(side, max_side, np.inf, cost_if_allowed))
+        for at in range(len(batch)):
+            cost_bits = np.int64(bits[at])
             # With the bits of negative costs flipped, the integers sort as the floats do.
             sortable_cost = cost_bits ^ ((cost_bits >> 31) & 0x7FFFFFFF)
-            key = sortable_cost << 32 | np.int64(hashes[a, HASH] ^ hashes[b, HASH])
-            if cost_bits == _INFINITY_BITS:
-                key = _BARRED
-            keys[np.uint64(start + edge)] = key
-            best[a] = min(best[a], key)
-            best[b] = min(best[b], key)
-
-    # List, at the start of `keys`, the edges that are the best of both their regions. Listing them
-    # first keeps unpredictable branches out of the loops.
-    pairs = 0
-    for edge in range(len(edges)):
-        key = keys[edge]
-        keys[pairs] = edge
-        best_of_lower = key == best[np.uint32(edges[edge, _LOWER])]
-        best_of_higher = key == best[np.uint32(edges[edge, _HIGHER])]
-        pairs += best_of_lower & best_of_higher
-
-    # Merge those pairs, 16 at a time.
-    for start in range(0, pairs, 16):
-        chosen = keys[start : min(start + 16, pairs)]
-        for lane, edge in enumerate(chosen):
-            first[lane] = edges[edge, _LOWER] * row_width
-            second[lane] = edges[edge, _HIGHER] * row_width
-            numbers[lane] = edges[edge, _LENGTH]
-        heterogeneity, _, _, _ = _unite(blocks, regions, first, second, load16(numbers, 0), weights)
-        store(numbers, 16, heterogeneity)
-        for lane, edge in enumerate(chosen):
-            a = np.uint32(edges[edge, _LOWER])
-            b = np.uint32(edges[edge, _HIGHER])
-            # Two edges of a region may have the same key, but it merges only once in a round.
-            if best[a] != _BARRED and best[b] != _BARRED:
-                best[a] = _BARRED
-                best[b] = _BARRED
-                new_numbers[b] = a
-                _absorb(blocks, regions, a, b, numbers[lane], numbers[16 + lane])
-
-    # Move the remaining regions to the front, and renumber.
-    count = 0
-    for region in range(len(regions)):
-        for part in range(0, row_width, LANES):
-            store(regions, count * row_width + part, load8(regions, region * row_width + part))
-        # The target is the region itself, or else the earlier region that absorbed it.
-        target = np.uint32(new_numbers[region])
-        new_numbers[region] = count
-        new_numbers[region] = new_numbers[target]
-        count += target == region
-    return count
+            tie = hashes[np.uint64(first[at] + HASH)] ^ hashes[np.uint64(second[at] + HASH)]
+            edge = edges[batch[at]]
+            edge.key = _BARRED if cost_bits == _INFINITY_BITS else sortable_cost << 32 | tie
+            edge.heterogeneity = unions[at]
 
 
 @kernel
-def rejoin_edges(
-    edges: np.ndarray, new_numbers: np.ndarray, count: int, spare: np.ndarray, ends: np.ndarray
-) -> int:
-    """Renumber the edges and join those between the same two regions. Returns how many are left.
+def list_pairs(edges: np.ndarray, best: np.ndarray, listed: np.ndarray) -> int:
+    """List the edges that are the cheapest of both their regions. Return how many there are.
 
-    `count` is the number of regions. `spare` and `ends` are scratch arrays.
+    `best` is scratch. Listing them first keeps unpredictable branches out of the loops.
     """
-    # Renumber, and drop the edges that now lie inside a region.
-    ends[: count + 1] = 0
-    kept = 0
-    for edge in range(len(edges)):
-        a = new_numbers[np.uint32(edges[edge, _LOWER])]
-        b = new_numbers[np.uint32(edges[edge, _HIGHER])]
-        length = edges[edge, _LENGTH]
-        edges[kept, _LOWER] = min(a, b)
-        edges[kept, _HIGHER] = max(a, b)
-        edges[kept, _LENGTH] = length
-        ends[np.uint32(min(a, b) + 1)] += a != b
-        kept += a != b
+    best[:] = _BARRED - 1
+    for index in range(len(edges)):
+        edge = edges[index]
+        key = edge.key
+        lower = edge.lower
+        higher = edge.higher
+        best[lower] = min(best[lower], key)
+        best[higher] = min(best[higher], key)
+    count = np.uint64(0)
+    for index in range(len(edges)):
+        edge = edges[index]
+        is_mutual = (edge.key == best[edge.lower]) & (edge.key == best[edge.higher])
+        listed[count] = index
+        count += np.uint64(is_mutual)
+    return np.int64(count)
 
-    # Sort the edges into `spare` by their lower region, with a counting sort.
-    for region in range(count):
-        ends[region + 1] += ends[region]
-    for edge in range(kept):
-        a = np.uint32(edges[edge, _LOWER])
-        position = np.uint32(ends[a])
-        spare[position, _LOWER] = a
-        spare[position, _HIGHER] = edges[edge, _HIGHER]
-        spare[position, _LENGTH] = edges[edge, _LENGTH]
-        ends[a] += 1
 
-    # In a run of edges with one lower region, an edge is a repeat if its higher region was seen.
-    last_seen = ends
-    last_seen[:count] = -1
-    joined = 0
-    run_start = 0
-    run_region = -1
-    for edge in range(kept):
-        a = spare[edge, _LOWER]
-        b = np.uint32(spare[edge, _HIGHER])
-        run_start = run_start if a == run_region else joined
-        run_region = a
-        repeat = last_seen[b] >= run_start
-        position = np.uint32(last_seen[b] if repeat else joined)
-        edges[joined, _LOWER] = a
-        edges[joined, _HIGHER] = b
-        edges[joined, _LENGTH] = 0
-        edges[position, _LENGTH] += spare[edge, _LENGTH]
-        last_seen[b] = position
-        joined += not repeat
-    return joined
+@kernel
+def merge_pairs(
+    blocks: tuple,
+    regions: np.ndarray,
+    edges: np.ndarray,
+    listed: np.ndarray,
+    parents: np.ndarray,
+    merged: np.ndarray,
+) -> None:
+    """Merge the regions of each `listed` edge, and mark both in `merged`.
+
+    The lower region becomes the parent of the higher.
+    """
+    merged[:] = False
+    for at in range(len(listed)):
+        coming = edges[listed[min(at + 16, len(listed) - 1)]]
+        _prefetch_row(blocks, regions, coming.lower)
+        _prefetch_row(blocks, regions, coming.higher)
+        edge = edges[listed[at]]
+        # Two edges of a region may have the same key, but it merges only once in a round.
+        if not (merged[edge.lower] | merged[edge.higher]):
+            merged[edge.lower] = True
+            merged[edge.higher] = True
+            parents[edge.higher] = edge.lower
+            _absorb(blocks, regions, edge)
+
+
+@kernel
+def redirect_edges(
+    edges: np.ndarray, parents: np.ndarray, merged: np.ndarray, listed: np.ndarray
+) -> tuple:
+    """Lead each edge to its regions' parents, and drop those that are then no border.
+
+    The edges of `merged` regions are listed. Returns how many are kept, and how many are listed.
+    """
+    kept = np.uint64(0)
+    count = np.uint64(0)
+    for index in range(len(edges)):
+        edge = edges[index]
+        a = parents[edge.lower]
+        b = parents[edge.higher]
+        has_changed = merged[edge.lower] | merged[edge.higher]
+        is_border = (a != b) & (edge.length > 0)
+        edges[kept] = edge
+        edges[kept].lower = min(a, b)
+        edges[kept].higher = max(a, b)
+        listed[count] = kept
+        count += np.uint64(has_changed & is_border)
+        kept += np.uint64(is_border)
+    return np.int64(kept), np.int64(count)
+
+
+@inlined
+def _slot(edge: Any) -> int:
+    """Return an edge's place in a hash table, in which edges that lie near each other stay near."""
+    return np.uint64(edge.lower * SLOTS_PER_REGION + (edge.higher * 0x9E3779B1 >> 29 & 7))
+
+
+@kernel
+def join_edges(edges: np.ndarray, listed: np.ndarray, slots: np.ndarray) -> int:
+    """Join the `listed` edges that lie between the same two regions. Return how many stay listed.
+
+    Each edge claims a slot, and the last to claim it wins. A loser between the same regions joins
+    the winner, and any other loser tries again. So no loop has an unpredictable branch.
+    """
+    pending = listed
+    losers = np.empty(len(listed), np.uint32)
+    repeats = np.empty(len(listed), np.uint32)
+    while len(pending):
+        for index in pending:
+            slots[_slot(edges[index])] = index
+        loser_count = np.uint64(0)
+        repeat_count = np.uint64(0)
+        for index in pending:
+            edge = edges[index]
+            winner = slots[_slot(edge)]
+            is_alike = (edges[winner].lower == edge.lower) & (edges[winner].higher == edge.higher)
+            losers[loser_count] = index
+            repeats[repeat_count] = index
+            loser_count += np.uint64(not is_alike)
+            repeat_count += np.uint64(is_alike & (winner != index))
+        for index in repeats[:repeat_count]:
+            edge = edges[index]
+            edges[slots[_slot(edge)]].length += edge.length
+            edge.length = 0
+            edge.key = _BARRED
+        pending = losers[:loser_count]
+
+    count = np.uint64(0)
+    for index in listed:
+        listed[count] = index
+        count += np.uint64(edges[index].length > 0)
+    return np.int64(count)
+
+
+@kernel
+def number_objects(parents: np.ndarray, labels: np.ndarray) -> None:
+    """Replace the pixels' numbers in `labels` by those of their objects, counted from 0."""
+    count = 0
+    for region in range(len(parents)):
+        parent = parents[region]  # the region itself, or else an earlier one
+        parents[region] = count
+        parents[region] = parents[parent]
+        count += parent == region
+    flat_labels = labels.reshape(-1)
+    for pixel in range(len(flat_labels)):
+        if flat_labels[pixel] >= 0:
+            flat_labels[pixel] = parents[np.uint32(flat_labels[pixel])]
 
 
 @kernel

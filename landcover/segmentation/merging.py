@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
+from landcover._numba.lanes import aligned
 from landcover.core.patch import LANES, WEIGHT_LANE, in_lanes
 from landcover.segmentation import _kernels
-
-_LARGEST_KEPT = 500_000  # pixels; the workspace of a larger patch is not kept for reuse
-_kept = threading.local()
 
 
 def merge_regions(
@@ -58,40 +55,27 @@ def merge_regions(
     pixels = int(np.count_nonzero(valid))
     labels = np.empty(valid.shape, np.int32)
     row_width = _kernels.SPECTRA + _kernels.BLOCK * len(blocks)
-    regions, edges, spare, best = _workspace(pixels, row_width)
-    keys = spare.reshape(-1).view(np.int64)
-    count, edge_count = _kernels.seed_regions(
+    regions = aligned((pixels, row_width))
+    edges = np.empty(2 * pixels, _kernels.EDGE)
+    edge_count = _kernels.seed_regions(
         blocks, valid, lane_gains, origin, weights, labels, regions, edges
     )
-    renumberings = []
-    for _ in range(rounds):
-        new_numbers = np.empty(count, np.int32)
-        count = _kernels.merge_cheapest(
-            blocks, regions[:count], edges[:edge_count], weights, limits, keys, best, new_numbers
-        )
-        if count == len(new_numbers):  # nothing merged
+    edges = edges[:edge_count]
+    parents = np.arange(pixels, dtype=np.uint32)
+    merged = np.empty(pixels, bool)
+    best = np.empty(pixels, np.int64)
+    slots = np.empty(_kernels.SLOTS_PER_REGION * (pixels + 1), np.uint32)
+    listed = np.arange(edge_count, dtype=np.uint32)
+    count = edge_count
+    for number in range(rounds):
+        if number:
+            edge_count, count = _kernels.redirect_edges(edges, parents, merged, listed)
+            edges = edges[:edge_count]
+            count = _kernels.join_edges(edges, listed[:count], slots)
+        _kernels.price_edges(blocks, regions, edges, listed[:count], weights, limits)
+        count = _kernels.list_pairs(edges, best, listed)
+        if not count:
             break
-        edge_count = _kernels.rejoin_edges(
-            edges[:edge_count], new_numbers, count, spare, best.view(np.int32)
-        )
-        renumberings.append(new_numbers)
-    final = np.arange(count, dtype=np.int32)
-    for new_numbers in reversed(renumberings):
-        final = final.take(new_numbers)
-    # The label -1 picks the entry that is appended, and so stays -1.
-    return np.append(final, np.int32(-1)).take(labels)
-
-
-def _workspace(pixels: int, row_width: int) -> tuple[np.ndarray, ...]:
-    """Return scratch arrays for regions, edges, spare edges and each region's best key.
-
-    Each thread reuses its arrays, since fresh memory costs a tenth of the time.
-    """
-    arrays = getattr(_kept, "arrays", None)
-    if arrays is None or len(arrays[0]) < pixels or arrays[0].shape[1] != row_width:
-        edges, spare = np.empty((2, 2 * pixels, 3), np.int32)
-        regions = np.empty((pixels, row_width), np.float32)
-        best = np.empty(pixels + 1, np.int64)
-        arrays = (regions, edges, spare, best)
-        _kept.arrays = arrays if pixels <= _LARGEST_KEPT else None
-    return arrays
+        _kernels.merge_pairs(blocks, regions, edges, listed[:count], parents, merged)
+    _kernels.number_objects(parents, labels)
+    return labels
