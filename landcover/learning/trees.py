@@ -7,20 +7,41 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from landcover._numba.lanes import fill8, inlined, kernel, load8, store
+from landcover._numba.lanes import (
+    Vector,
+    aligned,
+    fill8,
+    fill16,
+    inlined,
+    kernel,
+    load8,
+    load16,
+    store,
+    where_above,
+    where_equal,
+)
 
-_BLOCK = 64  # rows that walk down the trees together
-_LEVELS = 4  # steps after which the walks that have reached a leaf are dropped
+_BLOCK = 64  # rows that go down a tree together
+_STRETCH = 4096  # rows that are sorted into their groups at a time, few enough to stay in the cache
 # The groups of trees repeat over the ground, in a square of so many cells of 2 × 2 pixels a side.
 _GROUPS_PER_SIDE = 4
 _GROUPS = _GROUPS_PER_SIDE**2
 _MIN_SPLIT_ROWS = 28  # a node with fewer rows is a leaf
 _SMALL_TABLE_DIVISOR = 25  # in a small table, that limit is its rows divided by this
 _MAX_DEPTH = 20
+
+
+class _Splits(NamedTuple):
+    """The inner nodes of all the trees, in the layout that the kernel reads."""
+
+    features: np.ndarray
+    splits: np.ndarray  # (nodes, 3): the threshold, and the leftmost leaf of each of its two sides
+    bounds: np.ndarray  # where each tree's nodes start, and where those of the last end
+    first_leaves: np.ndarray  # each tree's leftmost leaf
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +105,7 @@ class Trees:
     def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """Return (rows, classes). `centres` is each row's position on the ground, in pixels."""
         columns = np.ascontiguousarray(x.T, np.float32)
-        votes = _vote(columns, centres, self.roots, self._nodes, self._votes)
+        votes = _vote(columns, centres, self._splits, self._votes)
         return votes[:, : len(self.classes)]
 
     def check(self, inputs: int) -> None:
@@ -100,7 +121,7 @@ class Trees:
             self.roots.size
             and self.leaves.shape[1:] == self.classes.shape
             and np.where(is_leaf, self.thresholds == np.inf, descends).all()
-            and ((self.roots >= 0) & (self.roots < count)).all()
+            and (np.diff(self.roots.ravel(), prepend=-1, append=count) > 0).all()
             and ((self.features >= 0) & (self.features < feature_limits)).all()
         ):
             raise ValueError("the trees' nodes lead nowhere")
@@ -112,11 +133,18 @@ class Trees:
         return padded * np.float32(1 / (255 * self.roots.shape[1]))
 
     @cached_property
-    def _nodes(self) -> np.ndarray:
-        """Each node's feature, threshold bits, child and leaf, together for one memory read."""
-        is_inner = self.children != np.arange(len(self.children))
-        return np.column_stack(
-            [self.features * is_inner, self.thresholds.view(np.int32), self.children, self.features]
+    def _splits(self) -> _Splits:
+        leftmost = self.children
+        while (leftmost[leftmost] != leftmost).any():
+            leftmost = leftmost[leftmost]
+        leaves = self.features[leftmost].astype(np.float32)
+        inner = np.flatnonzero(self.children != np.arange(len(self.children)))
+        sides = leaves[inner], leaves[self.children[inner] + 1]
+        return _Splits(
+            features=self.features[inner],
+            splits=np.column_stack([self.thresholds[inner], *sides]),
+            bounds=np.searchsorted(inner, np.append(self.roots, len(self.children))),
+            first_leaves=leaves[self.roots.ravel()],
         )
 
 
@@ -257,61 +285,72 @@ def _grow(
     return node_count, leaf_count
 
 
+@inlined
+def _branch(leaves: Vector, values: Vector, split: tuple) -> Vector:
+    """Move the rows that have reached a split, and are above its threshold, to its right side."""
+    threshold, left, right = split
+    return where_equal(leaves, left, where_above(values, threshold, right, leaves), leaves)
+
+
+@inlined
+def _find_leaves(
+    block: np.ndarray, features: np.ndarray, splits: np.ndarray, start: float, found: np.ndarray
+) -> None:
+    """Write into `found` the leaf of each row of `block`, in the tree that has these `splits`.
+
+    A row's place in the tree is kept as the leftmost leaf below it. Every row meets every split,
+    parents first. In a tree so small, that is much quicker than following one row at a time.
+    """
+    a = b = c = d = fill16(start)
+    for node in range(len(features)):
+        at = features[node] * _BLOCK
+        split = (splits[node, 0], splits[node, 1], splits[node, 2])
+        a = _branch(a, load16(block, at), split)
+        b = _branch(b, load16(block, at + 16), split)
+        c = _branch(c, load16(block, at + 32), split)
+        d = _branch(d, load16(block, at + 48), split)
+    store(found, 0, a)
+    store(found, 16, b)
+    store(found, 32, c)
+    store(found, 48, d)
+
+
 @kernel
 def _vote(
-    columns: np.ndarray,
-    centres: np.ndarray,
-    roots: np.ndarray,
-    nodes: np.ndarray,
-    leaves: np.ndarray,
+    columns: np.ndarray, centres: np.ndarray, forest: _Splits, leaves: np.ndarray
 ) -> np.ndarray:
-    """Return each row's probabilities. A walk is the path of one row down one tree.
-
-    All the walks of a block of rows go down one level at a time, so that none has to wait for
-    another's read from memory.
-    """
-    rows = columns.shape[1]
-    group_size = roots.shape[1]
+    """Return each row's probabilities, from the trees of its group."""
+    features, splits, bounds, first_leaves = forest
+    group_size = len(first_leaves) // _GROUPS
     classes = leaves.shape[1]
-    votes = np.empty((rows, classes), np.float32)
-    values = columns.reshape(-1)
-    numbers = nodes.reshape(-1)
-    thresholds = nodes.reshape(-1).view(np.float32)
-    # For each unfinished walk: its node, and its number, which is tree * _BLOCK + row.
-    reached = np.empty(_BLOCK * group_size, np.uint32)
-    walks = np.empty(_BLOCK * group_size, np.uint32)
-    leaf_of_walk = np.empty(_BLOCK * group_size, np.uint32)
-    for first in range(0, rows, _BLOCK):
-        size = min(_BLOCK, rows - first)
-        count = 0
-        for row in range(size):
-            down = int(np.floor(centres[first + row, 0] / 2))
-            across = int(np.floor(centres[first + row, 1] / 2))
+    votes = aligned((len(centres), classes))
+    block = aligned((len(columns), _BLOCK))
+    found = aligned((group_size, _BLOCK))
+    members = np.empty((_GROUPS, _STRETCH), np.uint32)
+    for first in range(0, len(centres), _STRETCH):
+        sizes = np.zeros(_GROUPS, np.int64)
+        for row in range(first, min(first + _STRETCH, len(centres))):
+            down = int(np.floor(centres[row, 0] / 2))
+            across = int(np.floor(centres[row, 1] / 2))
             group = down % _GROUPS_PER_SIDE * _GROUPS_PER_SIDE + across % _GROUPS_PER_SIDE
-            for tree in range(group_size):
-                walks[count] = tree * _BLOCK + row
-                reached[count] = roots[group, tree]
-                count += 1
-        while count:
-            for _ in range(_LEVELS):
-                for at in range(np.uint64(count)):
-                    node = np.uint64(reached[at]) * np.uint64(4)
-                    cell = numbers[node] * rows + first + (walks[at] & (_BLOCK - 1))
-                    is_above = values[np.uint64(cell)] > thresholds[node + np.uint64(1)]
-                    reached[at] = numbers[node + np.uint64(2)] + is_above
-            unfinished = np.uint64(0)
-            for at in range(np.uint64(count)):
-                node = reached[at]
-                walk = walks[at]
-                leaf_of_walk[walk] = nodes[node, 3]
-                reached[unfinished] = node
-                walks[unfinished] = walk
-                unfinished += np.uint64(nodes[node, 2] != node)
-            count = int(unfinished)
-        for row in range(size):
-            for lane in range(0, classes, 8):
-                total = fill8(0)
-                for tree in range(group_size):
-                    total += load8(leaves, leaf_of_walk[tree * _BLOCK + row] * classes + lane)
-                store(votes, (first + row) * classes + lane, total)
+            members[group, sizes[group]] = row
+            sizes[group] += 1
+        for group in range(_GROUPS):
+            for start in range(0, sizes[group], _BLOCK):
+                rows = members[group, start : min(start + _BLOCK, sizes[group])]
+                for feature in range(len(columns)):
+                    for lane in range(len(rows)):
+                        block[feature, lane] = columns[feature, rows[lane]]
+                for number in range(group_size):
+                    tree = group * group_size + number
+                    nodes = slice(bounds[tree], bounds[tree + 1])
+                    _find_leaves(
+                        block, features[nodes], splits[nodes], first_leaves[tree], found[number]
+                    )
+                for lane in range(len(rows)):
+                    for column in range(0, classes, 8):
+                        total = fill8(0)
+                        for number in range(group_size):
+                            total += load8(leaves, int(found[number, lane]) * classes + column)
+                        store(votes, rows[lane] * classes + column, total)
     return votes
