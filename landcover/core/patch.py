@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover._numba.lanes import kernel
+from landcover._numba.lanes import aligned, kernel
 from landcover.core.band_names import count_dates, dated, spectrum_of, undated
 from landcover.core.grid import Window
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
@@ -70,7 +70,7 @@ class Patch(NamedTuple):
         layout = BandLayout.of(scene.bands)
         values = np.ascontiguousarray(pixels.values)
         valid = pixels.valid
-        blocks = tuple(np.empty((*window.shape, LANES), np.float32) for _ in layout.blocks)
+        blocks = tuple(aligned((*window.shape, LANES)) for _ in layout.blocks)
         for names, block in zip(layout.blocks, blocks, strict=True):
             sources = [scene.bands.index(band) if band in scene.bands else -1 for band in names]
             sources += [-1] * (BLOCK_BANDS - len(names))

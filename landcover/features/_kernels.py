@@ -7,8 +7,10 @@
 import numpy as np
 
 from landcover._numba.lanes import (
+    aligned,
     fill8,
     fill16,
+    gather,
     inlined,
     kernel,
     load8,
@@ -24,6 +26,33 @@ from landcover.core.patch import LANES, WEIGHT_LANE
 _PERIMETER, _TOP, _LEFT, _BOTTOM, _RIGHT, _ROW_ROW, _COL_COL, _ROW_COL, _OUTLINE_SUMS = range(9)
 _TEXTURE_MEASURES = 8
 _PAIR = 2 * LANES  # a spectrum and its differences, side by side
+_TINY = np.finfo(np.float32).tiny
+
+
+@kernel
+def by_column(table: np.ndarray) -> np.ndarray:
+    """Copy an (objects, multiple of LANES) table so that the values of each column lie together."""
+    count, width = table.shape
+    padded_count = (count + 15) // 16 * 16
+    columns = aligned((width, padded_count))
+    starts = np.empty(16, np.int64)
+    for first in range(0, count, 16):
+        for lane in range(16):
+            starts[lane] = min(first + lane, count - 1) * width
+        for left in range(0, width, LANES):
+            vectors = gather(table, starts, left)
+            for column in range(LANES):
+                store(columns, (left + column) * padded_count + first, vectors[column])
+    return columns[:, :count].T
+
+
+@kernel
+def normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return (a − b) / (|a| + |b|), which stays within ±1 for negative reflectance. 0 / 0 is 0."""
+    ratios = np.empty_like(a)
+    for row in range(len(a)):
+        ratios[row] = (a[row] - b[row]) / max(abs(a[row]) + abs(b[row]), _TINY)
+    return ratios
 
 
 @kernel
@@ -284,7 +313,8 @@ def gather_cells(spectra: np.ndarray, top: int, left: int, cells: np.ndarray) ->
 def blur_cells(cells: np.ndarray) -> None:
     """Blur in place with the weights 1, 2, 1 along both axes. Cells beyond the edge count as 0."""
     height, width = cells.shape[:2]
-    above = np.zeros((width, _PAIR), np.float32)
+    above = aligned((width, _PAIR))
+    above[:] = 0
     for row in range(height):
         # Three adjacent columns, each already blurred vertically.
         before = fill16(0)
@@ -308,7 +338,7 @@ def halve_cells(cells: np.ndarray) -> np.ndarray:
     """Return the next level of the pyramid, in which each cell is the sum of 2 × 2 cells."""
     height = cells.shape[0] // 2
     width = cells.shape[1] // 2
-    coarse = np.empty((height, width, _PAIR), np.float32)
+    coarse = aligned((height, width, _PAIR))
     for row in range(height):
         for col in range(width):
             upper = (row * 4 * width + 2 * col) * _PAIR
@@ -324,7 +354,7 @@ def sample_cells(
     cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int
 ) -> np.ndarray:
     """Interpolate cells of `side` pixels at each centre, giving (objects, 2 * LANES) means."""
-    means = np.empty((len(centres), _PAIR), np.float32)
+    means = aligned((len(centres), _PAIR))
     height, width = cells.shape[:2]
     for label in range(len(centres)):
         y = (centres[label, 0] + top + 0.5) / side - 0.5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from landcover.core.band_names import count_dates, dated, is_imaged, spectrum_of, undated
 from landcover.core.patch import BLOCK_BANDS, in_lanes
 from landcover.core.scene import RED_EDGE_BANDS, REFLECTIVE_BANDS
+from landcover.features._kernels import normalised_difference
 from landcover.features.objects import DIFFERENCES, LOG_SIZE, SCALES, Objects
 
 # Normalised differences (a − b) / (a + b): the bands in a, those in b, and what the index shows.
@@ -159,7 +160,12 @@ def _spectral() -> Iterator[Feature]:
             f"{' + '.join(subtracted)}: {shows}"
         )
         yield Feature(
-            name, "spectral", "ratio", meaning, added + subtracted, partial(_index, _means, name)
+            name,
+            "spectral",
+            "ratio",
+            meaning,
+            added + subtracted,
+            partial(_index, Objects.spectra, name),
         )
     for name, weights in TASSELED_CAP.items():
         meaning = f"Tasseled-cap {name} of the means"
@@ -251,10 +257,6 @@ def _area(objects: Objects) -> np.ndarray:
     return objects.sizes
 
 
-def _means(objects: Objects) -> np.ndarray:
-    return objects.means
-
-
 def _surroundings(level: int, objects: Objects) -> np.ndarray:
     return objects.surroundings(level)
 
@@ -271,16 +273,11 @@ def _texture(band: str, which: int, objects: Objects) -> np.ndarray:
     return objects.texture(band)[which]
 
 
-def _normalised_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return (a − b) / (|a| + |b|), which stays within ±1 for negative reflectance. 0 / 0 is 0."""
-    return (a - b) / np.maximum(np.abs(a) + np.abs(b), np.finfo(np.float32).tiny)
-
-
 def _index(source: Callable[[Objects], np.ndarray], name: str, objects: Objects) -> np.ndarray:
     added, subtracted, _ = _INDICES[name]
-    a = np.add.reduce([_value(source, band, objects) for band in added])
-    b = np.add.reduce([_value(source, band, objects) for band in subtracted])
-    return _normalised_difference(a, b)
+    a = reduce(np.add, [_value(source, band, objects) for band in added])
+    b = reduce(np.add, [_value(source, band, objects) for band in subtracted])
+    return normalised_difference(a, b)
 
 
 def _weighted(weights: Sequence[float], objects: Objects) -> np.ndarray:
@@ -288,8 +285,8 @@ def _weighted(weights: Sequence[float], objects: Objects) -> np.ndarray:
 
 
 def _band_range(objects: Objects) -> np.ndarray:
-    means = np.ascontiguousarray(objects.means.T[:BLOCK_BANDS])
-    return _normalised_difference(means.max(0), means.min(0))
+    means = objects.spectra().T[:BLOCK_BANDS]
+    return normalised_difference(means.max(0), means.min(0))
 
 
 def _shape_index(objects: Objects) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from landcover._numba.lanes import aligned
 from landcover.core.band_names import dated
 from landcover.core.patch import LANES, SPARE_LANE, WEIGHT_LANE, Patch
 from landcover.features import _kernels
@@ -90,10 +91,14 @@ class Objects:
         other._date = date
         return other
 
+    def spectra(self) -> np.ndarray:
+        """Return `means` in the layout in which a whole column is quick to read."""
+        return self._block_columns(self._date - 1)
+
     def mean(self, band: str) -> np.ndarray:
         """Return the mean of a band in each object, as (objects,)."""
         band = dated(band, self._date)
-        return self._block_means(self.layout.block(band))[:, self.layout.lane(band)]
+        return self._block_columns(self.layout.block(band))[:, self.layout.lane(band)]
 
     def deviation(self, band: str) -> np.ndarray:
         """Return the standard deviation of a band in each object, as (objects,)."""
@@ -105,9 +110,13 @@ class Objects:
         return _kernels.average(self.labels, self.patch.blocks[block], self.count)[0]
 
     @_cached
+    def _block_columns(self, block: int) -> np.ndarray:
+        return _kernels.by_column(self._block_means(block))
+
+    @_cached
     def _block_deviations(self, block: int) -> np.ndarray:
         scatter = _kernels.scatter(self.labels, self.patch.blocks[block], self._block_means(block))
-        return np.sqrt(scatter / self.sizes[:, None])
+        return np.sqrt(_kernels.by_column(scatter) / self.sizes[:, None])
 
     @_cached
     def outlines(self) -> np.ndarray:
@@ -154,7 +163,8 @@ class Objects:
         First comes the spectrum, and then the DIFFERENCES between adjacent pixels.
         """
         cell_side = 2 ** (level + 1)
-        return _kernels.sample_cells(self._cells(level), cell_side, self.centres, *self._inset())
+        means = _kernels.sample_cells(self._cells(level), cell_side, self.centres, *self._inset())
+        return _kernels.by_column(means)
 
     def _inset(self) -> tuple[int, int]:
         """Return the row and column of the first pixel in the pyramid, which has a margin."""
@@ -169,7 +179,8 @@ class Objects:
             height, width = (
                 (side // _WIDEST_CELL + 4) * _WIDEST_CELL // 2 for side in self.labels.shape
             )
-            cells = np.zeros((height, width, 2 * LANES), np.float32)
+            cells = aligned((height, width, 2 * LANES))
+            cells[:] = 0
             _kernels.gather_cells(self.patch.spectra, *self._inset(), cells)
         for _ in range(_BLURS[level]):
             _kernels.blur_cells(cells)

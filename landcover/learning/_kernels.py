@@ -17,6 +17,7 @@ import numpy as np
 
 from landcover._numba.lanes import (
     Vector,
+    aligned,
     exp2,
     fill16,
     greater,
@@ -49,7 +50,7 @@ def pack(
     """
     rows = len(real)
     width = len(chosen) + 1
-    chunks = np.empty((rows // 16, width, 16), np.float32)
+    chunks = aligned((rows // 16, width, 16))
     gain = np.sqrt(2 * gamma * np.log2(np.e))
     for chunk in range(rows // 16):
         bias = fill16(0)
@@ -292,7 +293,7 @@ def solve(
     the last one ends. Returns the (classes, classes) intercepts, above the diagonal.
     """
     classes = len(starts) - 1
-    work = np.empty((WORK_ROWS, len(costs)), np.float32)
+    work = aligned((WORK_ROWS, len(costs)))
     slots = np.empty(2 * len(costs) + 2, np.int64)
     store(work, LANES * len(costs), load16(_LANE_NUMBERS, 0))
     intercepts = np.zeros((classes, classes), np.float32)
@@ -349,8 +350,8 @@ def decide(
             count += used
         count = (count + 3) // 4 * 4
         ends[class_index + 1] = count
-    decisions = np.empty((len(chunks), classes * (classes - 1) // 2, 16), np.float32)
-    sums = np.empty((classes, classes, 16), np.float32)
+    decisions = aligned((len(chunks), classes * (classes - 1) // 2, 16))
+    sums = aligned((classes, classes, 16))
     for chunk in range(len(chunks)):
         for class_index in range(classes):
             for other in range(classes):
@@ -389,7 +390,7 @@ def decide(
 def vote(decisions: np.ndarray, classes: int) -> np.ndarray:
     """Return for each row the class that wins most pairs. As in libsvm, the first wins a tie."""
     winners = np.empty(len(decisions) * 16, np.float32)
-    votes = np.empty((classes, 16), np.float32)
+    votes = aligned((classes, 16))
     for chunk in range(len(decisions)):
         votes[:] = 0
         at = chunk * decisions.shape[1] * 16
@@ -416,7 +417,7 @@ def couple(decisions: np.ndarray, slope: float, classes: int) -> np.ndarray:
     The odds within a pair of classes are exp(slope × decision).
     """
     probabilities = np.empty((len(decisions) * 16, classes), np.float32)
-    against = np.empty((classes, 16), np.float32)
+    against = aligned((classes, 16))
     gain = slope * np.log2(np.e)
     for chunk in range(len(decisions)):
         against[:] = 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landcover._numba.lanes import exp2, fill16, greater, kernel, load16, root, store
+from landcover._numba.lanes import aligned, exp2, fill16, greater, kernel, load16, root, store
 
 # The covariance in space is a steep peak on a broad base: (1 − distance / reach) to the powers 8
 # and 2 (Askey's functions).
@@ -98,7 +98,7 @@ class Kriging:
         labels = np.column_stack([self.places / self.reach, self.spectra * gain]).astype(np.float32)
         n_objects = len(centres)
         # The kernel reads 16 objects at a time, so the last object is repeated as padding.
-        objects = np.empty((2 + bands, (n_objects + 15) // 16 * 16), np.float32)
+        objects = aligned((2 + bands, (n_objects + 15) // 16 * 16))
         objects[:2, :n_objects] = centres.T / self.reach
         objects[2:, :n_objects] = spectra.T * np.float32(gain)
         objects[:, n_objects:] = objects[:, n_objects - 1 : n_objects]
@@ -116,7 +116,7 @@ def _weigh(objects: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.n
     dimensions, count = objects.shape
     classes = weights.shape[1]
     field = np.empty((count, classes), np.float32)
-    sums = np.empty((classes, 16), np.float32)
+    sums = aligned((classes, 16))
     for first in range(0, count, 16):
         rows = objects[0, first : first + 16]
         cols = objects[1, first : first + 16]

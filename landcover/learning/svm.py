@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from landcover._numba.lanes import aligned
 from landcover.learning import _kernels
 
 TOLERANCE = 0.01
@@ -84,7 +85,7 @@ class Svm:
         costs[real] = np.broadcast_to(cost, len(y))[np.argsort(y, kind="stable")]
         chunks = _kernels.pack(columns, real, 0, np.arange(x.shape[1]), float(gamma))
         weights = np.zeros((len(real), len(classes)), np.float32)
-        cache = np.empty(cache_size(starts), np.float32)
+        cache = aligned((cache_size(starts),))
         intercepts = _kernels.solve(
             _kernels.unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache
         )

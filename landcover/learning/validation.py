@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landcover._numba.lanes import aligned
 from landcover.core.tiles import stream
 from landcover.learning import _kernels
 from landcover.learning.folds import assign_folds
@@ -81,7 +82,7 @@ class CrossValidation:
         """
         if not hasattr(self._scratch, "cache"):
             # It is reused, since fresh memory costs more than the kernel rows that fill it.
-            self._scratch.cache = np.empty(cache_size(self._layout[:, :-1]), np.float32)
+            self._scratch.cache = aligned((cache_size(self._layout[:, :-1]),))
         if start:
             weights = start.weights.copy()
         else:

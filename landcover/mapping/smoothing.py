@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from landcover._numba.lanes import exp2, fill16, greater, kernel, load16, store
+from landcover._numba.lanes import aligned, exp2, fill16, greater, kernel, load16, store
 from landcover.core.patch import BLOCK_BANDS, LANES, in_lanes
 from landcover.features import Objects
 from landcover.segmentation.segmenter import TYPICAL_STEP, Segmenter
@@ -131,8 +131,9 @@ def bilateral(
             weighted[rank, column] = probabilities[label, column] * sizes[label]
 
     smoothed = np.empty_like(probabilities)
-    targets = np.zeros((_COLOURS + len(lanes), 16), np.float32)
-    sums = np.empty((classes, 16), np.float32)
+    targets = aligned((_COLOURS + len(lanes), 16))
+    targets[:] = 0
+    sums = aligned((classes, 16))
     cursors = np.zeros(3, np.int64)  # the first object within reach, in each of the three strips
     first = 0
     while first < count:
