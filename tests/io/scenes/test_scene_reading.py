@@ -25,6 +25,7 @@ from landcover.core.stripes import MAX_GAP, find_gaps
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError, ModelError
 from landcover.io.scenes.discovery.scene_files import are_band_files, is_one_scene
+from landcover.io.scenes.layers import open_layer
 from landcover.io.scenes.opening import open_input
 from landcover.io.scenes.reading import chunks
 from landcover.io.scenes.sources import Source
@@ -214,9 +215,35 @@ def test_band_names(write, names, file, option, order):
         assert (whole(open_input(path, settings)).values.ravel() - 1).tolist() == order
 
 
+def shrink_cache(monkeypatch, size):
+    monkeypatch.setattr(chunks, "_CACHE_BYTES", size)
+    monkeypatch.setattr(chunks, "_cache", chunks._Cache())
+
+
+def test_large_blocks_are_loaded_once_even_with_a_layer_read_in_between(write, monkeypatch):
+    """The dates of a stack read one window in turn. Its four blocks take 6 MB."""
+    values = np.random.default_rng(0).random((6, 512, 512), "float32")
+    stack = open_input(write(values, tiled=True, blockxsize=256, blockysize=256))
+    layer = open_layer(write(values[:1], None, "layer.tif", tiled=True), "rain")
+    shrink_cache(monkeypatch, 500_000)
+    bands_loaded = []
+    load = chunks.ChunkedRaster._load
+
+    def counted_load(raster, dataset, place):
+        bands_loaded.append(len(raster.indexes))
+        return load(raster, dataset, place)
+
+    monkeypatch.setattr(chunks.ChunkedRaster, "_load", counted_load)
+    for _ in range(3):
+        stack.read(Window(200, 200, 300, 300))
+        layer.read(Window(200, 200, 300, 300))
+    assert bands_loaded == [6] * 4 + [1] * 2
+
+
 @pytest.mark.parametrize("tiled", [False, True])
 def test_threads_read_any_window_through_a_small_cache(clean, write, monkeypatch, tiled):
-    monkeypatch.setattr(chunks, "_CACHE_BYTES", 500_000)
+    shrink_cache(monkeypatch, 500_000)
+    monkeypatch.setattr(chunks, "_MOST_CACHE_BYTES", 500_000)
     around = clean.grid.window.pad(120)
     values, status, _ = clean.read(around)
     scene = open_input(write(whole(clean).values, tiled=tiled, compress="lzw"))

@@ -32,7 +32,9 @@ from landcover.io.scenes.sources import Source
 _CACHE_BYTES = 128 * 2**20
 # JPEG 2000 is slow to decode and has blocks as large as a tile, so a row of tiles with their halos
 # reads three rows of blocks. This keeps those of a Sentinel-2 tile, and each is decoded only once.
-_JPEG_2000_CACHE_BYTES = 448 * 2**20
+_MOST_CACHE_BYTES = 448 * 2**20
+# A stack of many bands has large chunks and small tiles. Two such tiles lie on up to this many.
+_FEWEST_CHUNKS_KEPT = 8
 _CHUNK_SIDE = 256
 _STRIP_ROWS = 64
 _COARSER = 0.75  # a pixel of the scene is at most this share of a coarser one, along each side
@@ -65,8 +67,13 @@ class _Cache:
         self._chunks: OrderedDict[Hashable, Chunk] = OrderedDict()
         self._loading: set[Hashable] = set()
         self._bytes = 0
-        self.dates = 1
+        self._limit = _CACHE_BYTES
         self._changed = threading.Condition()
+
+    def grow_to(self, limit: int) -> None:
+        """Keep at least `limit` bytes from now on, whichever rasters are read in between."""
+        with self._changed:
+            self._limit = max(self._limit, limit)
 
     def next_of(self, keys: list[Hashable]) -> tuple[Hashable, Chunk | None]:
         """Give a key with its chunk, or else a key that the caller must load and then `settle`.
@@ -85,14 +92,14 @@ class _Cache:
                         return key, None
                 self._changed.wait()
 
-    def settle(self, key: Hashable, chunk: Chunk | None, limit: int) -> None:
-        """Keep a chunk, or None if it failed to load, and drop old ones past `limit` bytes."""
+    def settle(self, key: Hashable, chunk: Chunk | None) -> None:
+        """Keep a chunk, or None if it failed to load, and drop old ones past the limit."""
         with self._changed:
             self._loading.remove(key)
             if chunk is not None:
                 self._chunks[key] = chunk
                 self._bytes += chunk.nbytes
-            while self._bytes > max(limit, self.dates * _CACHE_BYTES):
+            while self._bytes > self._limit:
                 _, oldest = self._chunks.popitem(last=False)
                 self._bytes -= oldest.nbytes
             self._changed.notify_all()
@@ -108,7 +115,7 @@ _cache = _Cache()
 
 def keep_two_dates() -> None:
     """From now on, keep a row of tiles of two scenes, or each tile would decompress it again."""
-    _cache.dates = 2
+    _cache.grow_to(2 * _CACHE_BYTES)
 
 
 def release_memory() -> None:
@@ -175,8 +182,6 @@ class ChunkedRaster:
         self, wanted: dict[Hashable, Window], window: Window
     ) -> Iterator[tuple[Window, Chunk]]:
         """Yield the `wanted` chunks, and remove each from `wanted` once it is read."""
-        is_jpeg_2000 = self.source.name.lower().endswith(".jp2")
-        limit = _JPEG_2000_CACHE_BYTES if is_jpeg_2000 else _CACHE_BYTES
         with ExitStack() as stack:
             dataset = None
             while wanted:
@@ -186,11 +191,18 @@ class ChunkedRaster:
                     try:
                         dataset = dataset or self._open(stack)
                         chunk = self._load(dataset, place)
+                        _cache.grow_to(self._cache_bytes(chunk))
                     finally:
-                        _cache.settle(key, chunk, limit)
+                        _cache.settle(key, chunk)
                 del wanted[key]
                 part = place.intersect(window)
                 yield part, chunk.crop(part, place)
+
+    def _cache_bytes(self, chunk: Chunk) -> int:
+        """Return the size of the cache that a raster with such chunks needs."""
+        if self.source.name.lower().endswith(".jp2"):
+            return _MOST_CACHE_BYTES
+        return min(_FEWEST_CHUNKS_KEPT * chunk.nbytes, _MOST_CACHE_BYTES)
 
     def _open(self, stack: ExitStack) -> Any:
         dataset = stack.enter_context(self.source.open_for_pixels())
