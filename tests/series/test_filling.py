@@ -209,7 +209,7 @@ def test_filled_pixels_are_counted_marked_and_prepared(site, cli, polygon_run, t
         ("plain", [0, 1], [0, Status.CLOUD]),
         ("bytes", [0, 255], [0, Status.CLOUD]),
         ("fmask", [0, 1, 2, 3, 4, 255], [0, 0, Status.SHADOW, 0, Status.CLOUD, 0]),
-        ("clear_fmask", [0, 1], [0, 0]),
+        ("bytes_fmask", [0, 255], [0, Status.CLOUD]),
     ],
 )
 def test_a_raster_mask_marks_cloud(site, name, values, statuses):

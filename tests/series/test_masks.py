@@ -159,6 +159,17 @@ def test_the_user_says_which_values_are_cloud(cli, april, tmp_path, answer):
     assert ["cloud", "1,800", "50.0%"] in [line.split() for line in said.splitlines()]
 
 
+def test_an_fmask_of_0_and_1_is_refused_until_the_user_says_what_1_is(april, june, tmp_path):
+    mask = write_mask(tmp_path / f"{APRIL}_fmask.tif", april, rows(0, 10))
+    with pytest.raises(InputError, match="1 is water, but it marks only 1"):
+        lc.info(april, mask=mask)
+    with pytest.raises(InputError, match="1 is water, but it marks only 1"):
+        lc.composite(tmp_path)  # which finds the mask beside its date
+    for values, cloud in (([1], 10 * SIDE), ([2, 4], 0)):
+        info = lc.info(april, mask=mask, config={"scene.cloud_values": values})
+        assert info.pixels["cloud"] == cloud
+
+
 def test_a_mask_that_names_its_classes_is_taken_at_its_word(april, tmp_path):
     mask = write_mask(
         tmp_path / "fmask.tif",

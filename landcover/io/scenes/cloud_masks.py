@@ -78,22 +78,19 @@ def _coding_by_values(mask: Scene, title: str) -> _Coding:
     says_fmask = bool(_SAYS_FMASK.search(title.lower()))
     values = _distinct_values(mask, says_fmask)
     marks = values - {0, 255}
-    as_fmask = f"The mask {mask.name} is read as Fmask's classes: 2 is shadow and 4 is cloud."
 
-    if marks and marks <= _FMASK.keys():  # every mark is hidden, so none can be overlooked
-        return _Coding(_FMASK, as_fmask)
-    if says_fmask:
-        if _FMASK_CLOUD in marks and values <= _FMASK_CLASSES:
-            return _Coding(_FMASK, as_fmask)
-        if not marks:
-            return _Coding({})
-        if marks == {1}:
-            return _Coding(
-                {},
-                f"The mask {mask.name} marks no cloud: it is called Fmask, in whose classes 1 is "
-                "water.",
-            )
-    elif not _SAYS_CLEAR.search(title.lower()):
+    hides_every_mark = bool(marks) and marks <= _FMASK.keys()
+    is_whole_fmask = says_fmask and _FMASK_CLOUD in marks and values <= _FMASK_CLASSES
+    if hides_every_mark or is_whole_fmask:
+        note = f"The mask {mask.name} is read as Fmask's classes: 2 is shadow and 4 is cloud."
+        return _Coding(_FMASK, note)
+    if says_fmask and marks == {1}:
+        raise InputError(
+            f"The mask {mask.name} is called Fmask, in whose classes 1 is water, but it marks "
+            f"only 1, as a mask of cloud does. Give {Option('scene.cloud_values', '1')} if 1 is "
+            f"cloud, or {Option('scene.cloud_values', '2,4')} if it is water."
+        )
+    if not _SAYS_CLEAR.search(title.lower()):
         if marks == {1}:
             return _Coding({1: Status.CLOUD})
         if not marks:
