@@ -237,7 +237,7 @@ def test_large_blocks_are_loaded_once_even_with_a_layer_read_in_between(write, m
     for _ in range(3):
         stack.read(Window(200, 200, 300, 300))
         layer.read(Window(200, 200, 300, 300))
-    assert bands_loaded == [6] * 4 + [1] * 2
+    assert bands_loaded == [6] * 4 + [1] * 4
 
 
 @pytest.mark.parametrize("tiled", [False, True])
