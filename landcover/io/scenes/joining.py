@@ -43,6 +43,7 @@ def filled_from(scene: Scene, others: Sequence[Scene], is_cropped: bool) -> Scen
 def with_layer(series: Series, raster: Scene, one_of_many: bool) -> Series:
     """Add a layer. It may miss the series only if that is `one_of_many`."""
     first, *others = series.scenes
+    first = first.with_notes(*raster.notes)
     [name] = raster.bands
     aligned = align(raster, first.grid)
     if not shows_any(aligned, raster.grid, first):

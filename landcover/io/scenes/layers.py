@@ -13,18 +13,18 @@ from rasterio.warp import transform_bounds
 
 from landcover.core.band_names import is_imaged, undated
 from landcover.core.grid import Grid, Window, place_on
-from landcover.core.scene import Pixels, Read, Scene, Status
+from landcover.core.scene import Metadata, Pixels, Read, Scene
 from landcover.errors import InputError, Option
 from landcover.io.scenes.aligning import align
 from landcover.io.scenes.band_labels import band_called
 from landcover.io.scenes.bands import Band, read_bands
 from landcover.io.scenes.discovery.files import RASTER_ENDINGS, expand_patterns
+from landcover.io.scenes.elevation import as_elevation
 from landcover.io.scenes.reading.scenes import open_bands
 from landcover.io.scenes.sources import Source, list_folder
 
 _MAX_TILES = 5000
 _TILE_ENDINGS = (*RASTER_ENDINGS, ".hgt", ".hgt.zip", ".dem", ".dt1", ".dt2", ".flt")
-_LOWEST_GROUND = -9999  # this and less marks a void in a DEM, with or without a no-data tag
 
 
 def open_layer(raster: Path | Source, name: str) -> Scene:
@@ -46,7 +46,7 @@ def layer_of(all_bands: list[Band], name: str) -> Scene:
             "Extract it with gdal_translate -b."
         )
     scene = open_bands(source.name, {name: replace(bands[0], blank=None)})
-    return replace(scene, metadata=scene.metadata.without_scaling())
+    return replace(scene, metadata=Metadata(units=bands[0].unit or None))
 
 
 def open_extra(name: str, layer: Path | Scene) -> Scene:
@@ -66,7 +66,7 @@ def open_extra(name: str, layer: Path | Scene) -> Scene:
     else:
         tiles = [open_layer(path, name) for path in _tile_paths(layer)]
     if name == "elevation":
-        tiles = [tile.wrap(lambda read: partial(_without_void_markers, read)) for tile in tiles]
+        tiles = [as_elevation(tile) for tile in tiles]
     if len(tiles) == 1:
         return tiles[0]
     return _mosaic(layer.name, tiles)
@@ -118,7 +118,9 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
         first.grid[extent],
         first.bands,
         partial(_read_mosaic, pieces),
+        first.metadata,
         files=tuple(file for tile in tiles for file in tile.files),
+        notes=tuple(dict.fromkeys(note for tile in tiles for note in tile.notes)),
     )
 
 
@@ -144,11 +146,3 @@ def _read_mosaic(pieces: Sequence[tuple[Window, Read]], window: Window) -> Pixel
         np.copyto(mosaic.values[:, rows, cols], pixels.values, where=pixels.valid)
         np.copyto(mosaic.status[rows, cols], pixels.status, where=pixels.valid)
     return mosaic
-
-
-def _without_void_markers(read: Read, window: Window) -> Pixels:
-    pixels = read(window)
-    is_void = pixels.values[0] <= _LOWEST_GROUND
-    pixels.values[0, is_void] = 0
-    pixels.status[is_void] = Status.FILL
-    return pixels

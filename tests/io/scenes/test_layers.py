@@ -15,6 +15,7 @@ from batch_inputs import cut, quick_model
 
 import landcover as lc
 from landcover.errors import InputError, OutputError
+from landcover.io.scenes.layers import open_extra
 from landcover.io.scenes.opening import open_input
 
 
@@ -51,6 +52,48 @@ def test_elevation_brings_slope_and_illumination(scene, tmp_path, pixel):
     assert "at an equinox: 47° high, at an azimuth of 140°" in " ".join(
         lc.info(scene, extra={"dem": dem}).notes
     )
+
+
+@pytest.mark.parametrize("form", ["file", "tiles", "array"])
+@pytest.mark.parametrize(
+    ("unit", "crs", "metres"),
+    [
+        ("ft", "EPSG:32617", 0.3048),
+        ("Foot_US", "EPSG:32617", 1200 / 3937),
+        ("cm", "EPSG:32617", 0.01),
+        ("", "EPSG:32617+6360", 1200 / 3937),  # NAVD88 height in US survey feet
+        ("", "EPSG:32617+5703", 1),  # and in metres
+        ("m", "EPSG:32617+6360", 1),
+    ],
+)
+def test_heights_are_converted_from_the_unit_that_is_stated(tmp_path, unit, crs, metres, form):
+    scene = cut(runs.STACK, tmp_path / "scene.tif", (150, 250), (150, 270), crs="EPSG:32617")
+    heights = rising_to_the_east() / metres
+    heights[50, 50] = -9999
+    (tmp_path / "tiles").mkdir()
+    dem = write_layer(tmp_path / "tiles" / "a.tif", scene, heights, crs=crs)
+    write_layer(tmp_path / "tiles" / "b.tif", scene, rising_to_the_east()[:10])  # in metres
+    if unit:
+        with rasterio.open(dem, "r+") as dataset:
+            dataset.units = [unit]
+    with rioxarray.open_rasterio(dem) as array:
+        if not unit:
+            array.attrs.pop("units")  # which GDAL took from the CRS
+        given = {"file": dem, "tiles": dem.parent, "array": array}[form]
+        opened = lc.open_scene(scene, extra={"dem": given})
+    np.testing.assert_allclose(opened[6], rising_to_the_east(), atol=1e-3)
+    np.testing.assert_allclose(opened[7], math.degrees(math.atan(0.5)), atol=0.1)
+    assert ("converted to metres" in opened.notes) == (metres != 1)
+
+
+@pytest.mark.parametrize("given", ["a.tif", "*.tif"])
+def test_a_dem_that_a_run_opens_for_all_its_scenes_is_converted_once(scene, tmp_path, given):
+    (tmp_path / "tiles").mkdir()
+    for name, rows in (("a", 4), ("b", 2)):
+        feet = np.full((rows, 4), 1000)
+        write_layer(tmp_path / "tiles" / f"{name}.tif", scene, feet, crs="EPSG:32617+8228")
+    dem = open_extra("dem", open_extra("dem", tmp_path / "tiles" / given))
+    np.testing.assert_allclose(dem.read(dem.grid.window).values, 304.8, rtol=1e-6)
 
 
 def test_slope_is_by_the_metre_in_a_scene_in_degrees(tmp_path):
