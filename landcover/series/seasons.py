@@ -80,7 +80,8 @@ def stack_seasons(series: Series, seasons: Sequence[Period], workers: int | None
     span = _span(seasons)
     days = _days(series)
     used = [scene for scene, day in zip(series.scenes, days, strict=True) if day in span]
-    used[0] = replace(used[0], notes=first.notes, area=first.area)
+    # The first date holds these for the whole series, and may not be among those that are used.
+    used[0] = replace(used[0], notes=first.notes, area=first.area, files=first.files)
 
     counts = [sum(day in season for day in days) for season in _widened(seasons)]
     described = [

@@ -98,6 +98,13 @@ def test_the_model_maps_another_year_from_other_dates(run, tmp_path):
     assert "2020-01-01 to 2020-03-01" in land.attrs["notes"]
 
 
+def test_a_date_before_the_models_seasons_is_never_replaced(run, tmp_path):
+    dates = write_year(tmp_path / "dates", 2020)
+    [unused] = write_year(dates, 2019, months=[6]).glob("*2019*")
+    with pytest.raises(lc.LandcoverError, match="is an input"):
+        lc.classify(dates, run.written["model"], output=unused, overwrite=True, **OPTIONS)
+
+
 def test_a_series_that_misses_most_seasons_is_refused(run, tmp_path):
     dates = write_year(tmp_path / "dates", 2020, months=(5, 6, 7))
     with pytest.raises(ModelError, match="fall in 2 of them"):
