@@ -98,9 +98,7 @@ def stack_seasons(series: Series, seasons: Sequence[Period], workers: int | None
     if unused:
         notes.append(f"The dates outside the model's seasons were not used: {listed(unused, 3)}.")
 
-    composites = replace(series, scenes=tuple(used)).seasons(seasons, workers)
-    assert composites.compositor
-    stack = replace(composites.stacked(), unreadable=composites.compositor.unreadable)
+    stack = replace(series, scenes=tuple(used)).seasons(seasons, workers).stacked()
     name = f"{counted(len(used), 'date')} {Period(seasons[0].start, seasons[-1].end)}"
     return replace(stack, name=f"the series of {name}").with_notes(*notes)
 

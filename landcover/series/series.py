@@ -58,6 +58,7 @@ class Series:
         compositor = Compositor(self.scenes, self.chunk, periods, workers)
         blocks = StoredBlocks(compositor, len(periods), len(first.bands))
         files = tuple(dict.fromkeys(file for scene in self.scenes for file in scene.files))
+        shared = replace(first, files=files, unreadable=compositor.unreadable)
         seasons = []
         for index, period in enumerate(periods):
             start, end = period.ends
@@ -70,7 +71,7 @@ class Series:
             )
             name = f"{start} to {end}"
             read = partial(blocks.read, index)
-            seasons.append(replace(first, name=name, read=read, metadata=metadata, files=files))
+            seasons.append(replace(shared, name=name, read=read, metadata=metadata))
         return Series(tuple(seasons), self.layers, compositor=compositor)
 
     def _shared(self, field: str) -> str | None:

@@ -194,7 +194,7 @@ class _Job:
             self._periods,
             tuple(pixels_by_views.tolist()),
             notes=[*stack.notes, *self._notes(pixels_by_views)],
-            warnings=self._compositor.warnings(),
+            warnings=stack.warnings_on_reading(),
         )
 
     def _notes(self, pixels_by_views: np.ndarray) -> Iterator[str]:

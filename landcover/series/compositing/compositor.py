@@ -140,13 +140,6 @@ class Compositor:
         self._run(combine, range(0, padded_size, step))
         return Block(values[:, :, :size].reshape(*values.shape[:2], *window.shape), views)
 
-    def warnings(self) -> list[str]:
-        """Name the dates that could not be read in some of the blocks made so far."""
-        return [
-            f"The date {name} was passed over where it cannot be read. {reason}"
-            for name, reason in self.unreadable.items()
-        ]
-
     def release(self) -> None:
         """Free the memory that is kept from one block to the next."""
         self._cube = None
