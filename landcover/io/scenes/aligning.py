@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from rasterio.warp import transform_bounds
 
 from landcover._numba.lanes import kernel
 from landcover.core.grid import Grid, Window, place_on
@@ -60,6 +61,18 @@ def footprint(other: Grid, grid: Grid) -> Window:
         return Window(0, 0, 0, 0)
     box = Window.around_points(rows, cols)
     return box.pad(max(grid.window.shape) // _FOOTPRINT_CELLS + 1).intersect(grid.window)
+
+
+def window_around(tile: Grid, grid: Grid) -> Window:
+    """Return the window of `grid` that holds `tile`. It may lie past the grid's edge."""
+    if place := place_on(grid, tile):
+        return place
+    west, south, east, north = tile.bounds
+    if tile.crs != grid.crs:
+        west, south, east, north = transform_bounds(tile.crs, grid.crs, west, south, east, north)
+    corners = [~grid.transform * (x, y) for x in (west, east) for y in (south, north)]
+    cols, rows = np.transpose(corners)
+    return Window.around_points(rows, cols)
 
 
 def shows_any(aligned: Scene, source: Grid, scene: Scene) -> bool:

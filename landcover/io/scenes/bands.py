@@ -120,9 +120,14 @@ def describe_bands(source: Source, dataset: Any) -> list[Band]:
     return bands
 
 
+def is_too_large(grid: Grid) -> bool:
+    """Tell whether a grid is past the limits on the pixels of one scene."""
+    return max(grid.height, grid.width) > MAX_SIDE or grid.height * grid.width > MAX_PIXELS
+
+
 def check_size(source: Source, grid: Grid, band_count: int) -> None:
     """Refuse a raster that is past the limits on pixels or bands."""
-    if max(grid.height, grid.width) > MAX_SIDE or grid.height * grid.width > MAX_PIXELS:
+    if is_too_large(grid):
         raise InputError(
             f"{source} has {grid.width:,} x {grid.height:,} pixels, past the limit of "
             f"{MAX_SIDE:,} a side and {MAX_PIXELS:,} in all. "

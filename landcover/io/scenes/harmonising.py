@@ -12,9 +12,9 @@ from landcover.core.band_names import is_imaged
 from landcover.core.grid import Grid, Window, place_on
 from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import InputError, Option
-from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE
+from landcover.io.scenes.aligning import window_around
+from landcover.io.scenes.bands import MAX_PIXELS, MAX_SIDE, is_too_large
 from landcover.io.scenes.description import SceneDescription
-from landcover.io.scenes.layers import window_around
 from landcover.io.scenes.passed_over import PassedOver
 from landcover.io.scenes.reading.chunks import chunk_shape
 from landcover.io.scenes.reading.sampling import BRIGHTEST_REFLECTANCE, sample_numbers
@@ -39,13 +39,13 @@ def common_grid(scenes: Sequence[SceneDescription]) -> Grid:
     chosen = leaders[0]
     if len(leaders) > 1:
         chosen = min(leaders, key=lambda grid: round(grid.pixel_metres))
-    windows = [place_on(chosen, grid) or window_around(grid, chosen) for grid in grids]
+    windows = [window_around(grid, chosen) for grid in grids]
     return chosen[Window.around_windows(windows)]
 
 
 def check_grid_size(grid: Grid) -> None:
     """Refuse a series whose scenes together cover more than one scene may."""
-    if max(grid.height, grid.width) > MAX_SIDE or grid.height * grid.width > MAX_PIXELS:
+    if is_too_large(grid):
         raise InputError(
             f"The dates together span {grid.width:,} x {grid.height:,} pixels, past the limit of "
             f"{MAX_SIDE:,} a side and {MAX_PIXELS:,} in all. "

@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from rasterio.warp import transform_bounds
 
 from landcover.core.band_names import is_imaged, undated
-from landcover.core.grid import Grid, Window, place_on
+from landcover.core.grid import Window
 from landcover.core.scene import Metadata, Pixels, Read, Scene
 from landcover.errors import InputError, Option
-from landcover.io.scenes.aligning import align
+from landcover.io.scenes.aligning import align, window_around
 from landcover.io.scenes.band_labels import band_called
 from landcover.io.scenes.bands import Band, read_bands
 from landcover.io.scenes.discovery.files import RASTER_ENDINGS, expand_patterns
@@ -99,7 +98,7 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
     for tile in tiles:
         if bool(tile.grid.crs) != bool(first.grid.crs):
             raise InputError(f"Only one of {first.name} and {tile.name} has a CRS. Assign it.")
-        place = place_on(first.grid, tile.grid) or window_around(tile.grid, first.grid)
+        place = window_around(tile.grid, first.grid)
         if place in tile_at:
             raise InputError(
                 f"{tile_at[place].name} and {tile.name} cover the same area, so they are not "
@@ -122,16 +121,6 @@ def _mosaic(name: str, tiles: Sequence[Scene]) -> Scene:
         files=tuple(file for tile in tiles for file in tile.files),
         notes=tuple(dict.fromkeys(note for tile in tiles for note in tile.notes)),
     )
-
-
-def window_around(tile: Grid, grid: Grid) -> Window:
-    """Return the window of `grid` that holds `tile`. It may lie past the grid's edge."""
-    west, south, east, north = tile.bounds
-    if tile.crs != grid.crs:
-        west, south, east, north = transform_bounds(tile.crs, grid.crs, west, south, east, north)
-    corners = [~grid.transform * (x, y) for x in (west, east) for y in (south, north)]
-    cols, rows = np.transpose(corners)
-    return Window.around_points(rows, cols)
 
 
 def _read_mosaic(pieces: Sequence[tuple[Window, Read]], window: Window) -> Pixels:
