@@ -20,12 +20,13 @@ from landcover.io.scenes.discovery.files import (
     Location,
     expand_patterns,
     folder_name,
+    may_be_scene,
     product_file,
     scene_name,
 )
 from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
 from landcover.io.scenes.missions import registry
-from landcover.io.scenes.sources import ARCHIVE_ENDINGS, Source, list_folder
+from landcover.io.scenes.sources import Source, list_folder
 from landcover.series.dates import date_in_name
 from landcover.series.period import Period, period_of_name
 
@@ -82,12 +83,7 @@ def _entries(path: Path) -> Iterator[Path]:
     if not path.is_dir() or path.suffix.lower() == ".zarr":
         yield path
         return
-    files = [
-        source.path
-        for source in list_folder(path)
-        if source.name.lower().endswith((*RASTER_ENDINGS, *ARCHIVE_ENDINGS))
-        or product_file(source.name, "metadata")
-    ]
+    files = [source.path for source in list_folder(path) if may_be_scene(source.name)]
     folders = [
         inner
         for inner in sorted(path.iterdir())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,7 +14,7 @@ from landcover.io.patterns import paths_matching
 from landcover.io.rasters import open_raster
 from landcover.io.scenes.discovery import stac
 from landcover.io.scenes.missions import registry
-from landcover.io.scenes.sources import ProductFile, Source, list_folder
+from landcover.io.scenes.sources import ARCHIVE_ENDINGS, ProductFile, Source, list_folder
 
 RASTER_ENDINGS = (
     *(".tif", ".tiff", ".img", ".jp2", ".vrt", ".nc"),
@@ -38,7 +39,7 @@ _PICTURE = re.compile(
     r"(?i)(?:.*[_.])?(?:tci|pvi|visual|preview|thumbnail|scene_classification_map"
     r"|(?:true|false|natural)_colou?r(?:_\(?urban\)?)?)(?:_\d0m)?_?\.\w+"
 )
-_ENVI_ENDINGS = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bip", ".bin", ".raw", ".envi")
+_ENVI_ENDINGS = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".bin", ".raw", ".envi")
 
 Location: TypeAlias = Path | Address | stac.Item
 
@@ -178,29 +179,30 @@ def is_picture(name: str) -> bool:
     return _PICTURE.fullmatch(name) is not None
 
 
+def may_be_scene(name: str) -> bool:
+    """Tell whether a file is named as a raster, an archive or a product's metadata."""
+    is_metadata = product_file(name, "metadata") is not None
+    return is_metadata or name.lower().endswith((*RASTER_ENDINGS, *ARCHIVE_ENDINGS))
+
+
 def is_result(path: Path) -> bool:
     """Tell whether `path` is a map that landcover made, or a raster that goes beside one."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return False
-    try:
-        with open_raster(path) as dataset:
-            if dataset.descriptions[:1] in (("confidence_percent",), (VIEWS_BAND,)):
-                return True
-            tags = dataset.tags()
-            return any(tag in tags for tag in _RESULT_TAGS)
-    except InputError:
-        return False
+    tags, first_band = _geotiff_header(path)
+    return first_band in ("confidence_percent", VIEWS_BAND) or not tags.isdisjoint(_RESULT_TAGS)
 
 
 def is_composite(path: Path) -> bool:
     """Tell whether `path` is a stack that `composite` wrote."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return False
-    try:
-        with open_raster(path) as dataset:
-            return "LANDCOVER_PERIOD" in dataset.tags()
-    except InputError:
-        return False
+    tags, _ = _geotiff_header(path)
+    return "LANDCOVER_PERIOD" in tags
+
+
+def _geotiff_header(path: Path) -> tuple[set[str], str | None]:
+    """Return the names of a GeoTIFF's tags and of its first band. Any other file has neither."""
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with suppress(InputError), open_raster(path) as dataset:
+            return set(dataset.tags()), next(iter(dataset.descriptions), None)
+    return set(), None
 
 
 def natural_order(name: str) -> list[str]:

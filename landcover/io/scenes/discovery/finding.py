@@ -22,6 +22,7 @@ from landcover.io.scenes.discovery.files import (
     folder_name,
     is_result,
     items_in,
+    may_be_scene,
     natural_order,
     product_file,
     rasters_among,
@@ -29,14 +30,7 @@ from landcover.io.scenes.discovery.files import (
 )
 from landcover.io.scenes.discovery.scene_files import are_band_files, is_one_scene, is_stack
 from landcover.io.scenes.missions import registry
-from landcover.io.scenes.sources import (
-    ARCHIVE_ENDINGS,
-    Asset,
-    Source,
-    is_archive,
-    list_archive,
-    list_folder,
-)
+from landcover.io.scenes.sources import Asset, Source, is_archive, list_archive, list_folder
 
 
 class FoundScene(NamedTuple):
@@ -154,12 +148,7 @@ def _scenes_in(folder: Path) -> list[FoundScene]:
     if _is_scene_folder(folder):
         return [_scene_of_folder(folder)]
     files = [source.path for source in list_folder(folder)]
-    readable = [
-        path
-        for path in files
-        if path.name.lower().endswith((*RASTER_ENDINGS, *ARCHIVE_ENDINGS))
-        or product_file(path.name, "metadata")
-    ]
+    readable = [path for path in files if may_be_scene(path.name)]
     scenes = _group(sorted(readable, key=lambda path: natural_order(path.name)))
     for inner in filter(os.path.isdir, sorted(folder.iterdir())):
         if not inner.name.startswith(".") and _is_scene_folder(inner):
