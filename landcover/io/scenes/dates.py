@@ -26,7 +26,7 @@ from landcover.io.scenes.discovery.dated_scenes import Candidates, describe_date
 from landcover.io.scenes.discovery.files import is_composite
 from landcover.io.scenes.joining import with_layer
 from landcover.io.scenes.layers import open_extra
-from landcover.io.scenes.masking import apply_masks, under_cloud
+from landcover.io.scenes.masking import apply_masks, under_cloud, without_quality_note
 from landcover.io.scenes.opening import crop_to_area
 from landcover.io.scenes.passed_over import PassedOver
 from landcover.io.scenes.reading.local_copies import with_local_copies
@@ -71,12 +71,13 @@ def open_dates(
         inputs = find_dates(inputs, settings, supplements, period)
     passed_over = PassedOver()
     described = describe_dates(inputs.scenes, period, passed_over)
-    masks = (*supplements.masks, *(Mask(path, True) for path in dict.fromkeys(inputs.masks)))
+    masks_beside = [Mask(path, is_from_folder=True) for path in dict.fromkeys(inputs.masks)]
+    masks = (*supplements.masks, *masks_beside)
     common = _masks_of_all_dates(masks, described, inputs)
     whole_period = _closed(period, described)
 
     frame = _frame(described, area)
-    frame = apply_masks(frame, [mask for mask in common if not mask.is_raster], None)
+    frame = apply_masks(frame, [mask for mask in common if not mask.is_raster], cloud_values=None)
     described = _within(frame, described, passed_over)
     described, band_notes = harmonising.with_common_bands(described, passed_over)
     if fetch:
@@ -180,7 +181,8 @@ def _within(
 def _fetched(
     described: Sequence[SceneDescription], grid: Grid, passed_over: PassedOver
 ) -> list[SceneDescription]:
-    windows = {own: footprint(grid, own) for own in {scene.grid for scene in described}}
+    scene_grids = {scene.grid for scene in described}
+    windows = {scene_grid: footprint(grid, scene_grid) for scene_grid in scene_grids}
     outcomes = with_local_copies(described, [windows[scene.grid] for scene in described])
     fetched = []
     for scene, outcome in zip(described, outcomes, strict=True):
@@ -203,9 +205,7 @@ def _masked(scene: Scene, masks: Sequence[Mask], settings: SceneSettings, has_ma
         added = masked.notes[len(scene.notes) :]
         general = [note.replace(f"The mask {statuses.name} ", "The mask ") for note in added]
         scene = replace(masked, notes=(*scene.notes, *general))
-    if has_masks or masks:
-        return replace(scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND))
-    return scene
+    return without_quality_note(scene) if has_masks or masks else scene
 
 
 def _shows_ground(aligned: Scene, source: Grid, frame: Scene) -> bool:

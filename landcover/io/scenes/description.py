@@ -37,6 +37,11 @@ class SceneDescription:
         return cls(name, {}, masks).with_files(*paths).with_bands(bands)
 
     @property
+    def stored_bands(self) -> tuple[Band, ...]:
+        """Every band that is read: the scene's own, then those that only mask."""
+        return (*self.bands.values(), *self.masks)
+
+    @property
     def finest_band(self) -> Band:
         """The reflective band with the smallest pixels, or else the first band."""
         candidates = list(reflective_of(self.bands).values()) or list(self.bands.values())[:1]

@@ -27,8 +27,11 @@ def apply_masks(scene: Scene, masks: Sequence[Mask], cloud_values: Collection[in
         else:
             assert not isinstance(mask.source, Scene)
             scene = _without_polygons(scene, mask.source)
-    if not masks:
-        return scene
+    return without_quality_note(scene) if masks else scene
+
+
+def without_quality_note(scene: Scene) -> Scene:
+    """Drop the note that cloud is not masked, which no longer holds once there are masks."""
     return replace(scene, notes=tuple(note for note in scene.notes if note != NO_QUALITY_BAND))
 
 

@@ -1,4 +1,4 @@
-"""A stack of several dates or layers that `prepare` wrote, read back as a series.
+"""A stack of several dates or layers from `prepare` or `composite`, read back as a series.
 
 Each date and layer has its own no-data there. Read as one scene, the stack would have a hole
 wherever any of them does.
@@ -15,9 +15,10 @@ import numpy as np
 
 from landcover.core.band_names import is_imaged, undated
 from landcover.core.grid import Window
-from landcover.core.scene import NAN_BITS, Metadata, Pixels, Scene, Status
+from landcover.core.scene import Metadata, Pixels, Scene, Status
 from landcover.io.scenes.bands import read_bands
 from landcover.io.scenes.reading.chunks import ChunkedRaster, chunk_shape
+from landcover.io.scenes.reading.cloud_and_fill import mask_stored_clouds, zero_out
 from landcover.io.scenes.sources import Source
 from landcover.series.series import Series
 from landcover.version import VERSION
@@ -72,7 +73,8 @@ def _split(scene: Scene, source: Source, records: list[dict[str, Any]]) -> Serie
 
     grid = bands[0].grid
     shape = chunk_shape(bands[0].block, grid.width, pixel_bytes=4 * len(bands))
-    raster = ChunkedRaster(source, tuple(band.index for band in bands), grid.window, shape, False)
+    indexes = tuple(band.index for band in bands)
+    raster = ChunkedRaster(source, indexes, grid.window, shape, has_mask=False)
     dates = []
     layers = []
     for record in records:
@@ -92,18 +94,17 @@ def _split(scene: Scene, source: Source, records: list[dict[str, Any]]) -> Serie
     return Series(tuple(dates), tuple(layers))
 
 
-def _read_part(raster: ChunkedRaster, indexes: list[int], window: Window) -> Pixels:
-    values = np.full((len(indexes), *window.shape), np.nan, np.float32)
+def _read_part(raster: ChunkedRaster, positions: list[int], window: Window) -> Pixels:
+    values = np.full((len(positions), *window.shape), np.nan, np.float32)
     on_grid = window.intersect(raster.extent)
     if not on_grid.empty:
         for piece, chunk in raster.pieces(on_grid):
-            for band, index in zip(values, indexes, strict=True):
-                band[piece.within(window)] = chunk.stored[index]
+            for band, position in zip(values, positions, strict=True):
+                band[piece.within(window)] = chunk.stored[position]
 
     is_missing = np.isnan(values[0])
     status = is_missing * np.uint8(Status.FILL)
     if is_missing.any():
-        for reason, nan in NAN_BITS.items():
-            status[values[0].view(np.uint32) == nan] = reason
-        np.copyto(values, np.float32(0), where=is_missing)
+        mask_stored_clouds(values[0], status)
+        zero_out(values, is_missing)
     return Pixels(values, status)

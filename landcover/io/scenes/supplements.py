@@ -16,12 +16,7 @@ from landcover.io.scenes.discovery.describing import describe
 from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.opening import open_together
 from landcover.io.scenes.prepared_stacks import as_series
-from landcover.io.scenes.user_mask import (
-    Mask,
-    SceneLabel,
-    common_masks,
-    masks_of_date,
-)
+from landcover.io.scenes.user_mask import Mask, SceneLabel, common_masks, masks_of_date
 from landcover.io.study_area import area_files, outline_digest
 from landcover.series.series import Series
 

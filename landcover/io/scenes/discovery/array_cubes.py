@@ -50,5 +50,5 @@ def describe_step(raster: Raster, name: str, given: Names, mask_clouds: bool) ->
         labels = [str(label) for label in raster["band"].to_numpy()]
     else:
         labels = []
-    description = describe_array(raster, given or index_names(labels), mask_clouds, loads=False)
-    return replace(description, name=name)
+    names = given or index_names(labels)
+    return replace(describe_array(raster, names, mask_clouds, stay_lazy=True), name=name)

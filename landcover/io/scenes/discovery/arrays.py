@@ -65,10 +65,10 @@ class _Calibration(NamedTuple):
 
 
 def describe_array(
-    raster: xr.DataArray | xr.Dataset, given: Names, mask_clouds: bool, loads: bool = True
+    raster: xr.DataArray | xr.Dataset, given: Names, mask_clouds: bool, stay_lazy: bool = False
 ) -> SceneDescription:
     """Describe an array of one date. `given` holds the names of `bands=`, if any."""
-    bands, notes = array_bands(raster, loads)
+    bands, notes = array_bands(raster, stay_lazy)
     name = str(raster.attrs.get("scene", "the array"))
     labelled = label_stack(bands, _tags(raster), given)
     description = describe_labelled(name, labelled, given, mask_clouds).with_notes(*notes)
@@ -82,25 +82,25 @@ def describe_array(
 
 
 def array_bands(
-    raster: xr.DataArray | xr.Dataset, loads: bool = True
+    raster: xr.DataArray | xr.Dataset, stay_lazy: bool = False
 ) -> tuple[list[Band], list[str]]:
     """Describe every band of an array, and return notes on how its attributes were read.
 
-    With `loads`, a small lazy array is computed. Without, its bands count as remote, so that a
+    A small lazy array is computed. With `stay_lazy`, its bands count as remote instead, so that a
     series fetches them once, chunk by chunk.
     """
     raster, grid = upright(raster)  # type: ignore[type-var]
     stated_unit = str(raster.attrs.get("LANDCOVER_UNITS", ""))
     if isinstance(raster, xr.Dataset):
         raster = raster[[name for name, layer in raster.items() if {"y", "x"} <= set(layer.dims)]]
-    if loads and raster.nbytes <= _LOADED_BYTES:
+    if not stay_lazy and raster.nbytes <= _LOADED_BYTES:
         raster = raster.compute()
     labels, layers = _split(raster)
     variables = {index: layer.variable for index, layer in enumerate(layers, start=1)}
     source = ArraySource(Path("The array"), xr.Dataset(variables))
     check_size(source, grid, len(layers))
     nodata = _nodata(layers[0])
-    chunks = None if loads else layers[0].chunks
+    chunks = layers[0].chunks if stay_lazy else None
     block = (TILE_SIZE, TILE_SIZE)
     if chunks:
         block = (max(chunks[0]), max(chunks[1]))

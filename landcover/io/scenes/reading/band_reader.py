@@ -46,7 +46,7 @@ class BandReader:
             )
         if finest.grid.transform.is_degenerate:
             raise InputError(f"{finest.source} states a pixel size of zero. Georeference it again.")
-        layers = (*description.bands.values(), *description.masks)
+        layers = description.stored_bands
         reflective_count = len(reflective_of(description.bands))
         return cls(finest.grid, layers, band_count, reflective_count, _group(layers, finest))
 

@@ -70,9 +70,11 @@ def with_local_copies(
 
     `windows` holds the part of each scene's grid that is needed. A copied scene is cropped to it.
     """
-    uses = Counter(source for scene in descriptions for source in _sources(scene))
+    uses: Counter[Source] = Counter()
+    for scene in descriptions:
+        uses.update({band.source for band in scene.stored_bands})
     is_slow = [
-        any(band.is_remote or uses[band.source] > 1 for band in _layers(scene))
+        any(band.is_remote or uses[band.source] > 1 for band in scene.stored_bands)
         for scene in descriptions
     ]
     if not any(is_slow):
@@ -83,7 +85,7 @@ def with_local_copies(
     for scene, window, needs_copy in zip(descriptions, windows, is_slow, strict=True):
         if not needs_copy:
             continue
-        for band in _layers(scene):
+        for band in scene.stored_bands:
             key = band.source, band.dtype
             if key not in transfers:
                 copy = _Copy(folder.path / f"{len(transfers)}.tif", folder)
@@ -105,7 +107,7 @@ def with_local_copies(
         if not needs_copy:
             results.append(scene)
             continue
-        errors_of_bands = (errors[band.source, band.dtype] for band in _layers(scene))
+        errors_of_bands = (errors[band.source, band.dtype] for band in scene.stored_bands)
         failure = next(filter(None, errors_of_bands), None)
         if failure:
             results.append(failure)
@@ -113,14 +115,6 @@ def with_local_copies(
             bands = {name: moved(band) for name, band in scene.bands.items()}
             results.append(replace(scene, bands=bands, masks=tuple(map(moved, scene.masks))))
     return results
-
-
-def _layers(scene: SceneDescription) -> list[Band]:
-    return [*scene.bands.values(), *scene.masks]
-
-
-def _sources(scene: SceneDescription) -> set[Source]:
-    return {band.source for band in _layers(scene)}
 
 
 def _under(window: Window, grid: Grid, band_grid: Grid) -> Window:
