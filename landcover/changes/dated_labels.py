@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 _UNDATED = -1
 _DATE_FIELDS = ("date", "year")
+_SPREADSHEET_DAY_ZERO = datetime.date(1899, 12, 30)
+# A date states its year if that has four digits, or is the last of three parts.
+_HAS_YEAR = re.compile(r"\d{4}|\d[-/. ]\w+[-/. ]\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,10 +189,15 @@ def _dates_of_features(
         )
         if named_field:
             raise InputError(f"{problem} Give a scene's date, year, name or number.")
-        doubts.append((problem, len(unclear) < len(matches)))
-    for problem, names_some in doubts:
+        doubts.append((problem, {index for named in matches.values() for index in named}))
+    for problem, named_dates in doubts:
+        if named_dates - {0}:  # Labels of a later date would train the first date's classes.
+            raise InputError(
+                f"{problem} Correct it, or rename the field if it does not say which scene a "
+                "label is for."
+            )
         # A field that names no scene at all is likely the day of a survey.
-        messages = warnings if names_some else notes
+        messages = warnings if named_dates else notes
         messages.append(f"{problem} So all its labels are taken for the first date.")
     return np.full(len(fields), _UNDATED)
 
@@ -208,29 +217,29 @@ def _as_texts(column: Series) -> list[str]:
 
 def _dates_named(text: str, dates: Sequence[Date], may_be_number: bool) -> list[int]:
     """Return the positions of the dates that a value may mean."""
-    days = _possible_days(text)
     named = []
     for index, date in enumerate(dates):
         is_name = name_key(text) in (name_key(date.name), name_key(Path(date.name).stem))
         is_number = may_be_number and text == str(index + 1)
-        is_year = date.date is not None and text == date.date[:4]
-        if is_name or is_number or is_year or date.date in days:
+        if is_name or is_number or (date.date and _may_mean(text, date.date)):
             named.append(index)
     return named
 
 
-def _possible_days(text: str) -> set[str]:
-    """Return the days, as YYYY-MM-DD, that a date in any usual spelling may mean."""
+def _may_mean(text: str, day: str) -> bool:
+    """Tell whether a day, a month or a year in any usual spelling fits YYYY-MM-DD or YYYY."""
     from dateutil import parser
 
-    has_year = re.search(r"\d{4}", text)
-    if not has_year or len(text) < len("1/1/2000"):
-        return set()
-    starts_with_year = has_year.start() == 0
-    days = set()
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):  # a spreadsheet's date that has lost its format
+        text = str(_SPREADSHEET_DAY_ZERO + datetime.timedelta(days=float(text)))
+    if not _HAS_YEAR.search(text):
+        return False
+    # The parts that the text leaves out are taken from `day`, so only the others can differ.
+    default = parser.isoparse(day)
+    starts_with_year = text[:4].isdecimal()
     for is_day_first in [False] if starts_with_year else [False, True]:
-        try:
-            days.add(parser.parse(text, dayfirst=is_day_first, ignoretz=True).date().isoformat())
-        except (ValueError, OverflowError):
-            continue
-    return days
+        with suppress(ValueError, OverflowError):
+            parsed = parser.parse(text, default=default, dayfirst=is_day_first, ignoretz=True)
+            if parsed.isoformat().startswith(day):
+                return True
+    return False

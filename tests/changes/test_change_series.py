@@ -287,6 +287,10 @@ def dates_of_labels(field=None, **columns):
         {"Date": ["03/02/1986", "4 Nov 2001"]},
         {"DATE": pd.to_datetime(["1986-02-03 10:15", "2001-11-04 09:00"])},
         {"date": [19860203, 20011104]},
+        {"date": ["2/3/86", "4-Nov-01"]},
+        {"date": ["Feb 1986", "2001-11"]},
+        # A spreadsheet counts 1986-01-01 as day 31,413, and 2001-01-01 as day 36,892.
+        {"date": [31413 + 33, 36892 + 307.5]},
         {"year": [1986.0, None], "date": [None, "c"]},
         {"field": "step", "step": [1, 3]},
     ],
@@ -295,12 +299,25 @@ def test_a_labels_date_may_be_spelled_in_many_ways(columns):
     assert dates_of_labels(**columns) == ([[0], [], [1]], [])
 
 
-def test_a_field_that_does_not_name_one_scene_leaves_all_labels_on_the_first_date():
+def test_the_days_of_a_survey_leave_all_labels_on_the_first_date():
     assert dates_of_labels(date=["2020-01-01", "2020-01-02"]) == ([[0, 1], [], []], [])
-    places, warnings = dates_of_labels(year=[1986, 2001])
-    assert places == [[0, 1], [], []] and "'2001' does not name exactly one" in warnings[0]
-    with pytest.raises(lc.LandcoverError, match="'2001' does not name exactly one"):
-        dates_of_labels("year", year=[1986, 2001])
+    places, warnings = dates_of_labels(date=["1986-02-03", "1986-02-04"])
+    assert places == [[0, 1], [], []] and "'1986-02-04' does not name exactly one" in warnings[0]
+
+
+def test_a_day_names_a_scene_of_which_only_the_year_is_known():
+    points = runs.points_at([100, 110], [100, 110], label=["a", "b"], date=["3/6/2005", "5/24/00"])
+    dates = name_dates(["2000.tif", "2005.tif"], [None, None])
+    labels = DatedLabels.of(read_labels(points), dates, None, open_map(runs.REFERENCE).info.grid)
+    assert [positions.tolist() for positions in labels.places] == [[1], [0]]
+
+
+def test_a_field_that_dates_only_some_labels_is_refused():
+    with pytest.raises(lc.LandcoverError, match="'1968-02-03' does not name exactly one"):
+        dates_of_labels(date=["1968-02-03", "2001-11-04"])
+    for field in (None, "year"):
+        with pytest.raises(lc.LandcoverError, match="'2001' does not name exactly one"):
+            dates_of_labels(field, year=[1986, 2001])
     with pytest.raises(lc.LandcoverError, match="no field 'epoch'"):
         dates_of_labels("epoch")
 
