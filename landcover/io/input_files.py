@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 from landcover.errors import InputError
 from landcover.io.layer_paths import split_layer
-from landcover.io.rasters import open_raster
+from landcover.io.rasters import HEADER_SUFFIXES, IMAGE_SUFFIXES, open_raster
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _MAPINFO = (".tab", ".dat", ".map", ".id", ".ind")
@@ -22,20 +22,7 @@ _PARTS = dict.fromkeys(SHAPEFILE_PARTS[:3], SHAPEFILE_PARTS) | {".tab": _MAPINFO
 _FOLDER_FORMATS = (".zarr", ".gdb")
 # Rasters that may have a header or a world file. Other kinds are not opened, since GDAL would
 # follow the addresses in some of them.
-_WITH_SIDE_FILES = (
-    "",
-    ".tif",
-    ".tiff",
-    ".img",
-    ".jp2",
-    ".dat",
-    ".bil",
-    ".bip",
-    ".bsq",
-    ".asc",
-    ".rst",
-    ".png",
-)
+_WITH_SIDE_FILES = ("", *HEADER_SUFFIXES, *IMAGE_SUFFIXES)
 _SOURCE_TAGS = ("sourcefilename", "sourcedataset", "srcdatasource")
 
 

@@ -18,6 +18,11 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from landcover.errors import InputError, ignoring
 from landcover.io.network import gdal
 
+# The endings of rasters. Those of the first kind may need a header in a file beside them.
+HEADER_SUFFIXES = (".img", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst", ".sdat")
+IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".png")
+RASTER_SUFFIXES = (*HEADER_SUFFIXES, *IMAGE_SUFFIXES, ".vrt", ".nc")
+
 _GDAL_CACHE_BYTES = 32 * 2**20
 
 

@@ -14,9 +14,8 @@ from rasterio.errors import RasterioError
 from landcover.errors import BrokenTransferError, NetworkError
 from landcover.io.claims import KeptFolder
 from landcover.io.network import Address, failures, gdal
-from landcover.io.rasters import check_transfers, gdal_env, open_raster
+from landcover.io.rasters import HEADER_SUFFIXES, check_transfers, gdal_env, open_raster
 
-_WITH_HEADERS = (".img", ".dat", ".bil", ".bip", ".bsq", ".asc", ".rst")
 # Planetary Computer's token service limits the rate, and its own client waits about nine minutes
 # in all. So do eight of GDAL's retries.
 _TOKEN_RETRIES = "8"
@@ -73,7 +72,7 @@ def layout_digest(address: Address) -> str:
 
 def _settings(address: Address) -> dict[str, str]:
     # Side files cost a dozen requests, so they are sought only where the file cannot do without.
-    needs_header = address.name.lower().endswith(_WITH_HEADERS)
+    needs_header = address.name.lower().endswith(HEADER_SUFFIXES)
     side_files = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if needs_header else "EMPTY_DIR"}
     if address.signed_for is not None:
         return side_files | gdal.unless_set({"GDAL_HTTP_MAX_RETRY": _TOKEN_RETRIES})

@@ -23,6 +23,7 @@ from landcover.io.layer_paths import split_layer
 from landcover.io.maps.background import class_entries, without_background
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
+from landcover.io.rasters import RASTER_SUFFIXES
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -36,21 +37,6 @@ __all__ = ["LabelLayer", "LabelPixels", "LabelSource", "Labels", "PlacedLabels",
 
 LabelSource: TypeAlias = "Path | ClassMap | GeoDataFrame | Sequence[Path | GeoDataFrame]"
 
-RASTER_SUFFIXES = (
-    ".tif",
-    ".tiff",
-    ".vrt",
-    ".img",
-    ".asc",
-    ".jp2",
-    ".png",
-    ".nc",
-    ".bil",
-    ".bsq",
-    ".dat",
-    ".rst",
-    ".sdat",
-)
 _NUMBERS_SHOWN = 5
 
 

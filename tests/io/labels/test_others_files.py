@@ -2,11 +2,14 @@
 
 import geopandas as gpd
 import numpy as np
+import pytest
 import rasterio
 import rioxarray
 import runs
 
 import landcover as lc
+from landcover.io.input_files import files_behind
+from landcover.io.labels.reading import read_labels
 
 NAMES = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
 
@@ -40,6 +43,17 @@ def test_a_map_with_an_attribute_table(tmp_path, raleigh):
         > 0.9
     )
     assert lc.assess(tmp_path / "rat.tif", tmp_path / "sorted.tif").confusion.overall_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "driver", "header"), [("a.bip", "ENVI", "a.hdr"), ("a.sdat", "SAGA", "a.sgrd")]
+)
+def test_a_class_raster_with_a_header(tmp_path, name, driver, header):
+    grid = {"width": 3, "height": 1, "crs": 32617, "transform": rasterio.Affine.scale(30, -30)}
+    with rasterio.open(tmp_path / name, "w", driver, count=1, dtype="uint8", **grid) as target:
+        target.write(np.uint8([[[7, 4, 7]]]))
+    assert read_labels(tmp_path / name).legend.codes.tolist() == [4, 7]
+    assert tmp_path / header in files_behind([tmp_path / name])
 
 
 def test_para_from_arcgis_and_a_workbook(tmp_path, data):
