@@ -27,6 +27,7 @@ def write_zone_layer(
     from rasterio.crs import CRS
 
     from landcover.io.geopackage import GEOMETRY, add_layer, writing_geopackage
+    from landcover.io.polygons import states_crs
     from landcover.io.vectors import fields_of
     from landcover.io.zone_names import name_zones
 
@@ -43,6 +44,6 @@ def write_zone_layer(
         column = [figures.get(name, {}).get(field) for name in outlines]
         columns[field] = pa.array(column, pa.float64())
     columns[GEOMETRY] = pa.array([outline.wkb for outline in outlines.values()])
-    crs = CRS.from_user_input(features.crs) if features.crs else None
+    crs = CRS.from_user_input(features.crs) if states_crs(features.geometry) else None
     with writing_geopackage(path) as scratch:
         add_layer(scratch, "zones", pa.table(columns), "MultiPolygon", crs)

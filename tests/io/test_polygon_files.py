@@ -16,6 +16,7 @@ from landcover.errors import InputError, OutputError
 from landcover.io.labels.reading import read_labels
 from landcover.io.outputs import check_outputs
 from landcover.io.study_area import AreaInMemory, polygon_mask, read_area
+from landcover.io.zone_layer import write_zone_layer
 from landcover.io.zones import ZoneSource, read_zones
 
 GRID = Grid(20, 60, Affine(30, 0, 500_000, 0, -30, 4_000_000), CRS.from_epsg(32617))
@@ -184,6 +185,14 @@ def test_polygons_as_a_csv_of_wkt(tmp_path, crs, spacing):
     pd.DataFrame({"WKT": wkt}).to_csv(tmp_path / "b.csv", index=False)
     assert area_image(tmp_path / "b.csv").sum() == 200
     assert polygon_mask(tmp_path / "b.csv", GRID)(GRID.window).sum() == 200
+
+
+@pytest.mark.parametrize(("stated", "written"), [(32617, 32617), (4326, None)])
+def test_zones_in_metres_are_not_written_as_degrees(tmp_path, stated, written):
+    # GDAL reads a GeoJSON file that names no CRS as being in degrees.
+    zones = strips(zone=["a"]).set_crs(stated, allow_override=True)
+    write_zone_layer(tmp_path / "a.gpkg", ZoneSource(zones), {"a": {"hectares": 9.0}})
+    assert gpd.read_file(tmp_path / "a.gpkg").crs == written
 
 
 def test_the_summary_says_how_an_area_or_a_mask_with_no_crs_was_placed(cli, raleigh, tmp_path):
