@@ -17,7 +17,7 @@ from landcover.core.places import trained_mask
 from landcover.core.sinks import MapTile, Sink
 from landcover.errors import InputError
 from landcover.io.maps.class_map import ClassMap
-from landcover.io.zones import ZoneTally
+from landcover.io.maps.zone_tally import ZoneTally
 
 if TYPE_CHECKING:
     from landcover.core.zones import Zones

@@ -14,10 +14,11 @@ from landcover.errors import OutputError
 from landcover.io.maps.background import Entries, settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
+from landcover.io.maps.zone_tally import ZoneTally
 from landcover.io.outputs import check_outputs, write_csv
 from landcover.io.study_area import StudyArea
 from landcover.io.zone_layer import is_zone_layer, write_zone_layer
-from landcover.io.zones import ZoneSource, ZoneTally, read_zones
+from landcover.io.zones import ZoneSource, read_zones
 from landcover.report.areas import area_table, zone_summary
 from landcover.report.formats import number
 

@@ -23,10 +23,11 @@ from landcover.io.maps.background import settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import training_warnings
+from landcover.io.maps.zone_tally import ZoneTally
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.study_area import StudyArea
 from landcover.io.zone_layer import is_zone_layer, write_zone_layer
-from landcover.io.zones import ZoneSource, ZoneTally, read_zones
+from landcover.io.zones import ZoneSource, read_zones
 from landcover.report.assessment.figures import assessment_json, assessment_table, zone_fields
 from landcover.report.assessment.summary import assessment_summary, describe_left_out
 from landcover.validation import designs

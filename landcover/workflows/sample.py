@@ -22,10 +22,11 @@ from landcover.io.maps.background import settle_classes
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.maps.reading import open_map
 from landcover.io.maps.recoding import training_warnings
+from landcover.io.maps.zone_tally import ZoneTally
 from landcover.io.outputs import check_outputs
 from landcover.io.qgis.sample_project import SampleProject
 from landcover.io.study_area import StudyArea
-from landcover.io.zones import ZoneSource, ZoneTally, read_zones
+from landcover.io.zones import ZoneSource, read_zones
 from landcover.report.areas import zone_summary
 from landcover.report.formats import command_line, number
 from landcover.validation.drawing import DrawnSample, draw_by_class, draw_by_zone
