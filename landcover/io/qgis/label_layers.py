@@ -27,7 +27,7 @@ from landcover.io.qgis.project import Layer
 from landcover.io.vectors import layer_name
 
 if TYPE_CHECKING:
-    from landcover.io.labels.reading import LabelLayer, Labels
+    from landcover.io.labels.labels import LabelLayer, Labels
 
 # QGIS cannot save to a CSV of points or into a zip, and would strip a KML file of its styles.
 _EDITABLE = (".gpkg", ".shp", ".geojson", ".json", ".sqlite")
