@@ -161,6 +161,9 @@ SAVED_AS = {
     "comma.csv": lambda points, path: (
         points.drop(columns="geometry").iloc[::-1].to_csv(path, sep=";", decimal=",", index=False)
     ),
+    "rounded.csv": lambda points, path: points.drop(columns="geometry").to_csv(
+        path, float_format="%.2f", index=False
+    ),
     "twice.gpkg": lambda points, path: pd.concat(
         [points.assign(layer="a", label=None), points.assign(layer="b")], ignore_index=True
     ).to_file(path),

@@ -95,17 +95,30 @@ def without_own_fields(source: VectorSource) -> VectorSource:
 
 
 def _located(source: VectorSource) -> VectorSource:
-    """Use the recorded degrees where a layer has lost its CRS, and no point was moved."""
-    if source.features.crs:
-        return source
+    """Use the recorded degrees where a layer has lost its CRS or decimals, and no point moved."""
     records = [record for record in records_of(source) if record and any(record.degrees)]
     if len(records) < len(source.features):
         return source
-    asked = shapely.points([(record.x, record.y) for record in records])
-    if not shapely.equals_exact(source.features.geometry.to_numpy(), asked, 0.01).all():
+    degrees = np.array([record.degrees for record in records])
+    shapes = source.features.geometry.to_numpy()
+    if source.features.crs:
+        needs_record = _are_rounded(shapely.get_coordinates(shapes), degrees)
+    else:
+        asked = shapely.points([(record.x, record.y) for record in records])
+        needs_record = bool(shapely.equals_exact(shapes, asked, 0.01).all())
+    if not needs_record:
         return source
-    points = shapely.points([record.degrees for record in records])
-    return source._replace(features=source.features.set_geometry(points, crs=WGS84))
+    features = source.features.set_geometry(shapely.points(degrees), crs=WGS84)
+    return source._replace(features=features)
+
+
+def _are_rounded(positions: np.ndarray, degrees: np.ndarray) -> bool:
+    """Tell whether (n, 2) positions are `degrees` as a spreadsheet shows and saves them."""
+    return positions.shape == degrees.shape and any(
+        np.abs(positions - positions.round(decimals)).max() < 1e-9
+        and np.abs(positions - degrees).max() < 10.0**-decimals
+        for decimals in range(7)
+    )
 
 
 def match_answers(
