@@ -19,6 +19,6 @@ def split_layer(path: Path) -> LayerPath:
     return LayerPath(Path(file), layer or None)
 
 
-def with_layer(file: Path, layer: str) -> str:
+def with_layer(file: Path | str, layer: str) -> str:
     """Return the path of one layer of a file, as a user would type it."""
     return f"{file}{_LAYER_MARK}{layer}"

@@ -16,6 +16,7 @@ from landcover.core.names import (
     tidy,
 )
 from landcover.errors import InputError, Message, Option
+from landcover.io.labels.field_names import is_serial_number
 
 NO_NAME = "(no name)"
 _NAME_WORDS = ("zone", "district", "name", "nombre", "nome", "nom")
@@ -24,10 +25,8 @@ _PROVINCE = re.compile(r"country|state(?<!estate)|estado|prov|regi[oó]n|governo
 _CODE = re.compile(r"code|cod_|^cod|cve|fips|hasc|iso|(^|_|g|geo|shape)id($|_|\d)")
 # The administrative level, as in GADM's `NAME_2` and `GID_2` or in `ADM2_EN` and `admin2Pcode`.
 _LEVEL = re.compile(r"(?:name_|g?id_|adm(?:in)?_?)(\d)(?:_?(?:p?code|name|id|[a-z]{2}))?")
-# A GIS gives these to every part of a district.
-_ROW_NUMBER_OR_MEASURE = re.compile(
-    r"(ogc_|orig_)?fid(_\d+)?|object_?id(_\d+)?|[og]id|uu?id|globalid|index|part.*|unnamed.*"
-    r"|(.*_)?(area|len|leng|length|perimeter|ha|hectares|acres|km2)(_.*)?"
+_PART_OR_MEASURE = re.compile(
+    r"index|part.*|(.*_)?(area|len|leng|length|perimeter|ha|hectares|acres|km2)(_.*)?"
 )
 # With at least so many names for each feature, the names are the features' own and not groups.
 _OWN_NAMES_SHARE = 2 / 3
@@ -95,9 +94,7 @@ def _tell_namesakes_apart(
         {
             field: _as_text(column)
             for field, column in other_fields.items()
-            if _can_name(column)
-            and column.dtype.kind not in "mM"
-            and not _ROW_NUMBER_OR_MEASURE.fullmatch(column_key(field))
+            if _can_name(column) and column.dtype.kind not in "mM" and not _is_of_one_part(field)
         },
         index=names.index,
     )
@@ -180,6 +177,11 @@ def _identifies_level(field: str, level: int) -> bool:
 def _level(field: str) -> int | None:
     match = _LEVEL.fullmatch(column_key(field))
     return int(match[1]) if match else None
+
+
+def _is_of_one_part(field: str) -> bool:
+    """Tell whether a GIS gives each part of a district its own value of a field."""
+    return is_serial_number(field) or bool(_PART_OR_MEASURE.fullmatch(column_key(field)))
 
 
 def _is_code(field: str) -> bool:

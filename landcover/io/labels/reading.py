@@ -106,11 +106,11 @@ def _from_raster(
     against: Legend | None,
     min_classes: int,
 ) -> Labels:
-    labelled, background = without_background(source, entries, against, is_labels=True)
+    labelled, background_notes = without_background(source, entries, against, is_labels=True)
     if len(labelled.info.legend.classes) >= min_classes:
         source = labelled
     else:  # 0 is a class in a raster of "this" and "not this"
-        background = list(source.notes)
+        background_notes = list(source.notes)
     built = build_legend(found_in(source.info.legend), class_entries(entries), source.name)
     crs = source.info.grid.crs or _given_crs(settings)
     notes = []
@@ -124,7 +124,7 @@ def _from_raster(
         field=None,
         kind="raster",
         has_codes=True,
-        notes=notes + background,
+        notes=notes + background_notes,
         warnings=built.warnings,
         skipped={},
         files=source.files,

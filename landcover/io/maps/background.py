@@ -28,7 +28,7 @@ _NO_CLASS_NAME = re.compile(
     r"(un|not?)[ _-]?(classified|class|data|mapped|defined|labell?ed)|background|masked( pixels)?",
     re.IGNORECASE,
 )
-# In a map of one thing, such as buildings, these name all the other ground.
+# In a map of one thing, such as buildings, these name all the other land.
 _OTHER_GROUND_NAME = re.compile(r"background|unclassified", re.IGNORECASE)
 
 
@@ -66,7 +66,7 @@ def without_background(
         entries: The config's legend. A code in it is a class, unless its name is "no-data".
         reference: The classes that the map will be compared with. They are classes here too.
         has_codes: Whether the codes of `reference` were stated, and not only made up.
-        is_labels: Whether the raster holds labels, where 0 is customary for unlabelled ground.
+        is_labels: Whether the raster holds labels, where 0 is customary for unlabelled land.
 
     Raises:
         InputError: If nothing shows whether 0 is a class.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,9 @@ from landcover.io.maps.geotiff import WriteWindow, style_file, writing_raster
 from landcover.io.qgis import styles
 from landcover.io.rasters import open_raster
 
-# The scale starts at 0 for ground that departs no more than the scene's median.
+# The scale starts at 0 for land that departs no more than the scene's median.
 THRESHOLD = 100
-LIKELY_CHANGE = 50  # above this, ground that is mapped as unchanged may well have changed
+LIKELY_CHANGE = 50  # above this, land that is mapped as unchanged may well have changed
 NO_STRENGTH = 255
 
 
@@ -28,20 +29,20 @@ def as_stored(strength: np.ndarray, mapped: np.ndarray) -> np.ndarray:
     return np.where(mapped, stored, np.uint8(NO_STRENGTH))
 
 
-@contextmanager
-def writing_strength(path: Path, grid: Grid, workers: int | None) -> Iterator[WriteWindow]:
+def writing_strength(
+    path: Path, grid: Grid, workers: int | None
+) -> AbstractContextManager[WriteWindow]:
     """Yield `write(window, values)`, which takes what `as_stored` returns."""
-    with writing_raster(
+    return writing_raster(
         path,
         grid,
         "uint8",
         NO_STRENGTH,
         bands=["strength"],
-        tags={PROVENANCE_TAG: f'{{"{PART_OF_CHANGE}": "strength"}}'},
+        tags={PROVENANCE_TAG: json.dumps({PART_OF_CHANGE: "strength"})},
         sidecars={style_file(path): styles.qml(styles.strength_style())},
         workers=workers,
-    ) as write:
-        yield write
+    )
 
 
 def open_likely_change(path: Path, grid: Grid) -> Callable[[Window], np.ndarray] | None:

@@ -16,6 +16,7 @@ from landcover.core.legend import Legend
 from landcover.core.progress import track
 from landcover.core.scene import Scene
 from landcover.core.tiles import stream, tiles_of
+from landcover.io.layer_paths import with_layer
 from landcover.io.maps import object_files
 from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import path_from, write_text
@@ -160,7 +161,7 @@ def _add_tree_node(tree: Element, layer_id: str, layer: Layer) -> None:
 def _add_definition(definitions: Element, layer_id: str, layer: Layer, folder: Path) -> None:
     source = _relative(layer.path, folder)
     if layer.table:
-        source += f"|layername={layer.table}"
+        source = with_layer(source, layer.table)
     if layer.geometry:
         source += f"|geometrytype={layer.geometry}"
     element = add(

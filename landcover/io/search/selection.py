@@ -54,10 +54,10 @@ def select(
 
 
 def _without_older_versions(records: Sequence[Record], place: Place) -> list[Record]:
-    """Leave out an item if newer ones of the same tile and pass hold all its ground in the area.
+    """Leave out an item if newer ones of the same tile and pass hold all its land in the area.
 
     Two such items need not be versions of one another. Sentinel-2 may deliver a tile in two
-    datastrips, each with a part of the ground.
+    datastrips, each with a part of the land.
     """
     kept = []
     covered: dict[tuple[str, ...], shapely.Geometry] = {}
