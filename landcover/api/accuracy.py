@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from landcover.api.call import (
+from landcover.api.call import Call, Options
+from landcover.api.inputs import (
     AreaLike,
-    Call,
     LabelsLike,
     MapLike,
-    Options,
     PathLike,
     SceneLike,
+    as_area,
+    as_label_source,
+    as_map,
     as_paths,
+    as_zones,
     optional_path,
 )
 
@@ -93,13 +96,13 @@ def assess(
 
     with Call(options) as call:
         return assess_map(
-            call.map(map),
-            call.places(reference),
+            as_map(map),
+            as_label_source(reference),
             as_paths(output or ()),
             call.config,
             design=design,
-            zones=call.zones(zones, zone_field),
-            area=call.area(area),
+            zones=as_zones(zones, zone_field),
+            area=as_area(area),
             overwrite=overwrite,
         )
 
@@ -176,15 +179,15 @@ def draw_sample(
             # The area limits the points. The project shows the whole scene around them.
             scene = Call({"config": call.config}).scene(source)
         return sample_map(
-            call.map(map),
+            as_map(map),
             SampleSize(
                 count, options.get("standard_error"), options.get("floor"), expected_accuracy
             ),
             optional_path(output),
             call.config,
-            zones=call.zones(options.get("zones"), options.get("zone_field")),
+            zones=as_zones(options.get("zones"), options.get("zone_field")),
             qgis=options.get("qgis", False),
             scene=scene,
-            area=call.area(options.get("area")),
+            area=as_area(options.get("area")),
             overwrite=options.get("overwrite", False),
         )

@@ -9,16 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
-from landcover.api.call import (
+from landcover.api.call import Call, Options
+from landcover.api.inputs import (
     AreaLike,
-    Call,
     LabelsLike,
     MapLike,
     MasksLike,
-    Options,
     PathLike,
     SceneLike,
+    as_area,
     as_list,
+    as_map,
     as_path,
     is_a,
 )
@@ -161,8 +162,8 @@ def _compare(
         )
     maps = []
     for number, date in enumerate(dates, start=1):
-        source = call.map(cast("MapLike", date), f"map {number}")
-        maps.append(open_map(source, call.area(area) if number == 1 else None))
+        source = as_map(cast("MapLike", date), f"map {number}")
+        maps.append(open_map(source, as_area(area) if number == 1 else None))
     return compare_maps(maps, outputs, call.config)
 
 

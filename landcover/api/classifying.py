@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, overload
 
-from landcover.api.call import (
-    Call,
+from landcover.api.call import Call, SceneOptions
+from landcover.api.inputs import (
     LabelsLike,
     ModelLike,
     PathLike,
     SceneLike,
-    SceneOptions,
+    as_area,
     as_locations,
     as_model,
     as_path,
+    loaded_model,
     optional_path,
 )
-from landcover.api.models import loaded_model
 from landcover.errors import ConfigError, Option
 from landcover.series.period import DayLike, Period, check_seasons
 
@@ -341,7 +341,7 @@ def classify_many(
             mosaic=optional_path(mosaic),
             crs=crs,
             scheduler=scheduler,
-            area=call.area(options.get("area")),
+            area=as_area(options.get("area")),
             supplements=call.supplements(),
             period=Period.parse(from_, to),
             overwrite=overwrite,

@@ -6,15 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack, overload
 
-from landcover.api.call import (
-    AreaLike,
-    Call,
-    MasksLike,
-    Options,
-    PathLike,
-    SceneLike,
-    optional_path,
-)
+from landcover.api.call import Call, Options
+from landcover.api.inputs import AreaLike, MasksLike, PathLike, SceneLike, optional_path
 
 if TYPE_CHECKING:
     from xarray import DataArray

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack, overload
 
-from landcover.api.call import (
+from landcover.api.call import Call, Options
+from landcover.api.inputs import (
     AreaLike,
-    Call,
     MapLike,
-    Options,
     PathLike,
+    as_area,
+    as_map,
     as_path,
+    as_zones,
     optional_path,
 )
 
@@ -71,10 +73,10 @@ def areas(
 
     with Call(options) as call:
         return map_areas(
-            call.map(map),
+            as_map(map),
             optional_path(output),
-            zones=call.zones(zones, zone_field),
-            area=call.area(area),
+            zones=as_zones(zones, zone_field),
+            area=as_area(area),
             legend_entries=call.config.legend,
             overwrite=overwrite,
             workers=call.config.workers,
@@ -154,9 +156,9 @@ def refine(
     from landcover.workflows import refine as workflow
 
     with Call(options) as call:
-        steps = workflow.Steps(workflow.parse_merges(merge), min_area, spare, call.area(area))
+        steps = workflow.Steps(workflow.parse_merges(merge), min_area, spare, as_area(area))
         if output is not None:
-            return workflow.refine(call.map(map), as_path(output), steps, call.config, overwrite)
+            return workflow.refine(as_map(map), as_path(output), steps, call.config, overwrite)
         from landcover.io.coordinates import aligned
 
-        return aligned(workflow.refine_in_memory(call.map(map), steps, call.config), map)
+        return aligned(workflow.refine_in_memory(as_map(map), steps, call.config), map)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from landcover.api.call import (
-    Call,
+from landcover.api.call import Call, SceneOptions
+from landcover.api.inputs import (
     LabelsLike,
-    ModelLike,
     PathLike,
     SceneLike,
-    SceneOptions,
-    as_model,
     as_path,
+    loaded_model,
     optional_path,
 )
 from landcover.errors import ConfigError, Option
@@ -166,9 +163,3 @@ def save_model(model: Model | Training, path: PathLike, *, overwrite: bool = Fal
     with Call({}):
         check_outputs(model_files(as_path(path)), [], overwrite)
         save_model(loaded_model(model), as_path(path))
-
-
-def loaded_model(given: ModelLike | None) -> Model:
-    """Give the model itself, whether `given` is a model, its file or the result of `train`."""
-    model = as_model(given)
-    return load_model(model) if isinstance(model, os.PathLike) else model

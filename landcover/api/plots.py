@@ -13,7 +13,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D, Transform
 
-from landcover.api.call import AreaLike, Call, MapLike, Options, SceneLike, SceneOptions, is_a
+from landcover.api.call import Call, Options, SceneOptions
+from landcover.api.inputs import AreaLike, MapLike, SceneLike, as_area, as_map, is_a
 from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import stream, tiles_of
@@ -171,7 +172,7 @@ def plot_map(
     7
     """
     with Call(options) as call:
-        opened = open_map(call.map(map), call.area(area))
+        opened = open_map(as_map(map), as_area(area))
         classes = opened.info.legend.classes
         colours = [(*rgb(land.colour)[:3], 255) for land in classes]
         transparent = (0, 0, 0, 0)  # for no-data

@@ -5,15 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Unpack, overload
 
-from landcover.api.call import (
-    Call,
-    LabelsLike,
-    PathLike,
-    SceneLike,
-    SceneOptions,
-    as_path,
-    only_paths,
-)
+from landcover.api.call import Call, SceneOptions
+from landcover.api.inputs import LabelsLike, PathLike, SceneLike, as_path, only_paths
 from landcover.api.models import load_model
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from landcover.api.call import AreaLike, Call, Options, PathLike, optional_path
+from landcover.api.call import Call, Options
+from landcover.api.inputs import AreaLike, PathLike, as_area, optional_path
 from landcover.errors import InputError, Option
 
 if TYPE_CHECKING:
@@ -68,8 +69,8 @@ def search(
     from landcover.series.period import Period
     from landcover.workflows import search as workflow
 
-    with Call(options) as call:
-        study_area = call.area(area)
+    with Call(options):
+        study_area = as_area(area)
         if study_area is None:
             raise InputError(f"A search needs the polygons of a study area as {Option('area')}.")
         return workflow.search(

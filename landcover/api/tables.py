@@ -6,15 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from landcover.api.call import (
-    Call,
-    Options,
-    PathLike,
-    TableLike,
-    as_list,
-    as_table,
-    optional_path,
-)
+from landcover.api.call import Call, Options
+from landcover.api.inputs import PathLike, TableLike, as_list, as_table, optional_path
 from landcover.io.patterns import paths_matching
 
 if TYPE_CHECKING:

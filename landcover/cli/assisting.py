@@ -53,7 +53,8 @@ class _Assistant:
         self, path: str, bands: str = "", config: str = "", settings: tuple[str, ...] = ()
     ) -> dict[str, Any]:
         """Return the scene's notes, and the file's bands for natural and for false colour."""
-        from landcover.api.call import Call, as_locations, optional_path
+        from landcover.api.call import Call
+        from landcover.api.inputs import as_locations, optional_path
         from landcover.config import load_config, parse_assignments, shorthand_settings
         from landcover.core.false_colour import SWIR_BANDS, shown_bands
         from landcover.core.summary import Detail

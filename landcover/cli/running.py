@@ -52,7 +52,7 @@ def with_common_options(command: Callable[..., Result]) -> Callable[..., None]:
         quiet: bool,
         **given: Any,
     ) -> None:
-        from landcover.api.call import optional_path
+        from landcover.api.inputs import optional_path
         from landcover.cli.events import Events
         from landcover.cli.terminal import Terminal
         from landcover.config import SHORTHANDS, load_config, parse_assignments, shorthand_settings
