@@ -16,7 +16,7 @@ from landcover.core.summary import Result
 from landcover.errors import OutputError
 from landcover.io.maps.geotiff import writing_raster
 from landcover.io.outputs import check_outputs
-from landcover.workflows.features import RowCounts, object_rows, objects_by_tile, write_rows
+from landcover.workflows.object_rows import RowCounts, object_rows, objects_by_tile, write_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
