@@ -104,10 +104,11 @@ class Call:
 
         return complete(scene)
 
-    def series(self, source: SceneLike, period: Period | None = None) -> Series:
+    def series(self, source: SceneLike) -> Series:
         """Open a scene with its masks, its other dates and its layers.
 
-        What is not one scene, but has several dates, is opened as by `time_series`.
+        If `source` fails to open as one scene but holds several dates, it is opened as by
+        `time_series`. Otherwise the first error stands.
         """
         from landcover.io.scenes.opening import crop_to_area
 
@@ -126,16 +127,15 @@ class Call:
             from landcover.series.period import Period
 
             settings = self.config.scene
-            period = period or Period()
             try:
-                found = find_dates(series_inputs(source), settings, supplements, period)
+                found = find_dates(series_inputs(source), settings, supplements, Period())
             except SeriesLimitError:
                 raise
             except InputError:
                 raise error from error.__cause__
             if not found.are_several_dates:
                 raise
-            return open_dates(found, settings, supplements, area, period, self.config.workers)
+            return open_dates(found, settings, supplements, area, Period(), self.config.workers)
         return supplements.series(scene, self.config.scene)
 
     def time_series(self, source: SceneLike | Sequence[SceneLike], period: Period) -> Series:

@@ -6,8 +6,7 @@ import os
 from typing import TYPE_CHECKING, Unpack, overload
 
 from landcover.api.call import Call, SceneOptions
-from landcover.api.inputs import LabelsLike, PathLike, SceneLike, as_path, only_paths
-from landcover.api.models import load_model
+from landcover.api.inputs import LabelsLike, PathLike, SceneLike, as_path, loaded_model, only_paths
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -110,7 +109,7 @@ def info(scene: SceneLike, **options: Unpack[SceneOptions]) -> SceneInfo | Model
             and isinstance(paths[0], os.PathLike)
             and workflow.is_model_file(paths[0])
         ):
-            return workflow.ModelInfo(load_model(paths[0]))
+            return workflow.ModelInfo(loaded_model(paths[0]))
         return workflow.scene_info(call.series(scene), call.config.workers)
 
 

@@ -19,14 +19,6 @@ if TYPE_CHECKING:
 
 COMMANDS: dict[str, click.Command] = {}  # in the order of --help
 
-_zones = click.option(
-    "--zones",
-    type=PATH,
-    metavar="FILE",
-    help="The polygons of districts, to treat each separately.",
-)
-_zone_field = click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
-
 
 def command(function: Callable[..., Any]) -> click.Command:
     """Make a command of `function`, and list it under the function's name."""
@@ -169,7 +161,7 @@ def change(
 
 
 @command
-@click.argument("map", metavar="MAP.tif", type=PATH)
+@options.class_map
 @click.option(
     "--reference",
     type=PATH,
@@ -185,8 +177,8 @@ def change(
     help="Declare that the points were drawn at random: within each class of this map, or over "
     "all of it.",
 )
-@_zones
-@_zone_field
+@options.zones
+@options.zone_field
 @options.area
 @click.option(
     "-o",
@@ -208,7 +200,7 @@ def assess(**given: Any) -> Result:
 
 
 @command
-@click.argument("map", metavar="MAP.tif", type=PATH)
+@options.class_map
 @click.option("-n", "--count", type=int, metavar="COUNT", help="The number of points.")
 @click.option(
     "--standard-error",
@@ -226,8 +218,8 @@ def assess(**given: Any) -> Result:
     "--floor", type=int, metavar="COUNT", help="The fewest points of a class.  [default: up to 50]"
 )
 @options.output("POINTS.gpkg", "The points to label.")
-@_zones
-@_zone_field
+@options.zones
+@options.zone_field
 @click.option(
     "--qgis",
     is_flag=True,
@@ -256,9 +248,9 @@ def sample(scene: tuple[Path, ...], **given: Any) -> Result:
 
 
 @command
-@click.argument("map", metavar="MAP.tif", type=PATH)
-@_zones
-@_zone_field
+@options.class_map
+@options.zones
+@options.zone_field
 @options.area
 @click.option(
     "-o",
@@ -275,7 +267,7 @@ def areas(**given: Any) -> Result:
 
 
 @command
-@click.argument("map", metavar="MAP.tif", type=PATH)
+@options.class_map
 @click.option(
     "--merge",
     multiple=True,
@@ -373,6 +365,7 @@ def compare(**given: Any) -> Result:
 @options.period(required=True)
 @click.option(
     "--collection",
+    default="landsat",
     metavar="NAME",
     help="landsat, sentinel2 or hls; or with --api, any collection's id.  [default: landsat]",
 )
@@ -391,14 +384,12 @@ def compare(**given: Any) -> Result:
 @options.output("ITEMS.json", "The STAC items of the scenes.")
 @options.overwrite
 @with_common_options
-def search(collection: str | None, **given: Any) -> Result:
+def search(**given: Any) -> Result:
     """Find the scenes of a place and a period.
 
     It asks a STAC API, and fetches no pixels. Give ITEMS.json to `landcover composite` or
     `landcover classify`.
     """
-    if collection is not None:
-        given["collection"] = collection
     return lc.search(**given)
 
 

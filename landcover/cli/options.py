@@ -55,6 +55,14 @@ seasons = click.option(
     metavar="N",
     help="Cut the period into N parts, and make each one cloud-free date.",
 )
+zones = click.option(
+    "--zones",
+    type=PATH,
+    metavar="FILE",
+    help="The polygons of districts, to treat each separately.",
+)
+zone_field = click.option("--zone-field", metavar="NAME", help="The field that names the zones.")
+class_map = click.argument("map", metavar="MAP.tif", type=PATH)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
 

@@ -8,9 +8,8 @@ from itertools import islice
 import numpy as np
 
 from landcover.core.grid import Window
-from landcover.core.scene import Scene
+from landcover.core.scene import Scene, no_valid_pixels
 from landcover.core.tiles import tiles_of
-from landcover.errors import InputError
 
 _USUAL_BANDS = ("nir", "red", "green")
 # Best for interpreting land cover: SWIR separates bare, built-up and wet land, and is little
@@ -58,9 +57,7 @@ class FalseColour:
         )
         samples = list(islice((values for values in shuffled if values.size), _SAMPLE_TILES))
         if not samples:
-            raise InputError(
-                f"{scene.name} has no usable pixel: all are fill, cloud or outside the study area."
-            )
+            raise no_valid_pixels(scene)
         return cls.stretching(bands, names, np.hstack(samples))
 
     @classmethod

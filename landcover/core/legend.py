@@ -77,6 +77,10 @@ class Legend:
         return [land.name for land in self.classes]
 
     @property
+    def colours(self) -> list[str]:
+        return [land.colour for land in self.classes]
+
+    @property
     def dtype(self) -> str:
         """The smallest type that holds every code and a no-data value."""
         return "uint8" if all(land.code < 255 for land in self.classes) else "uint16"

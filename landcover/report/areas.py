@@ -21,8 +21,7 @@ def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> 
         for name, hectares, share in zip(legend.names, areas.hectares, areas.shares, strict=True)
     ]
     rows.append(["(all mapped)", number(areas.hectares.sum(), 1), percent(1)])
-    colours = [land_class.colour for land_class in legend.classes]
-    return Table(["Class", heading, "Share"], rows, colours)
+    return Table(["Class", heading, "Share"], rows, legend.colours)
 
 
 def zone_summary(

@@ -64,7 +64,7 @@ def balance_table(from_to: FromTo) -> Table:
         kept = from_to.hectares[index, index]
         figures = (before, before - kept, after - kept, after)
         rows.append([name, *(number(hectares, 1) for hectares in figures)])
-    return Table(["Hectares", "Before", "Lost", "Gained", "After"], rows, _class_colours(from_to))
+    return Table(["Hectares", "Before", "Lost", "Gained", "After"], rows, from_to.legend.colours)
 
 
 def date_table(dates: Sequence[Date], legend: Legend, areas: Sequence[ClassAreas]) -> Table:
@@ -73,8 +73,7 @@ def date_table(dates: Sequence[Date], legend: Legend, areas: Sequence[ClassAreas
         [name, *(number(date_areas.hectares[index], 1) for date_areas in areas)]
         for index, name in enumerate(legend.names)
     ]
-    colours = [land.colour for land in legend.classes]
-    return Table(["Hectares", *(date.title for date in dates)], rows, colours)
+    return Table(["Hectares", *(date.title for date in dates)], rows, legend.colours)
 
 
 def step_table(dates: Sequence[Date], totals: Totals) -> Table:
@@ -171,12 +170,8 @@ def _first_and_last_table(from_to: FromTo) -> Table:
 def _from_to_table(from_to: FromTo) -> Table:
     header, rows = from_to.with_totals()
     formatted = [[name, *(number(cell, 1) for cell in cells)] for name, cells in rows]
-    return Table(header, formatted, _class_colours(from_to))
+    return Table(header, formatted, from_to.legend.colours)
 
 
 def _largest(from_to: FromTo, limit: int | None) -> list[Transition]:
     return sorted(from_to.transitions, key=lambda transition: -transition.hectares)[:limit]
-
-
-def _class_colours(from_to: FromTo) -> list[str]:
-    return [land.colour for land in from_to.legend.classes]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
-import warnings
 from typing import TYPE_CHECKING
+
+from landcover.errors import ignoring
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,8 +25,7 @@ def embed(figure: Figure) -> str:
     Pass users' text in it through `as_plain`, or set it with `parse_math=False`.
     """
     picture = io.BytesIO()
-    with warnings.catch_warnings():
-        # The page's own text shows names in scripts that matplotlib's font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    # The page's own text shows names in scripts that matplotlib's font lacks.
+    with ignoring(UserWarning, "Glyph .* missing from"):
         figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode("ascii")

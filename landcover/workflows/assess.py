@@ -120,8 +120,6 @@ def assess_map(
 
 def _expand_folders(reference: LabelSource) -> list[Any]:
     """Return each file, GeoDataFrame or array that the reference consists of."""
-    if isinstance(reference, str):
-        reference = Path(reference)
     parts: list[Any] = []
     for part in reference if isinstance(reference, list | tuple) else [reference]:
         parts += label_files(part) if isinstance(part, Path) else [part]

@@ -155,7 +155,7 @@ def is_model_file(path: Path) -> bool:
     except OSError:
         return False
     is_zip = head.startswith(b"PK\x03\x04")
-    # A zipped scene has that ending, and other members.
+    # A model is a zip archive of any name. One named .zip is a scene, unless model.json is first.
     return is_zip and (path.suffix.lower() != ".zip" or b"model.json" in head)
 
 

@@ -97,8 +97,7 @@ class ValidationSample(Result):
         strata = zip(self.legend.names, self.areas.hectares, self.counts, strict=True)
         rows = [(name, number(hectares, 1), number(count)) for name, hectares, count in strata]
         rows.append(("Unmapped", number(self.areas.unmapped_hectares, 1), "0"))
-        colours = [land.colour for land in self.legend.classes]
-        yield Table(["Class", "Hectares", "Points"], rows, colours)
+        yield Table(["Class", "Hectares", "Points"], rows, self.legend.colours)
         if self.zones:
             by_zone = [self._zone_rows(name, zone) for name, zone in self.zones.items()]
             yield from zone_summary(["Zone", "Class", "Hectares", "Points"], by_zone)
