@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from landcover.core.scene import Scene, Status
 from landcover.core.stripes import MAX_GAP, count_stripes, find_gaps, is_striped
 from landcover.core.summary import Result, Table
 from landcover.core.tiles import stream, tiles_of
-from landcover.errors import Message, Option
+from landcover.errors import InputError, Message, Option
 from landcover.io.scenes.missions.registry import display_name
 from landcover.model.training_scene import pixel_metres
 from landcover.series.coverage import Coverage
@@ -177,8 +178,12 @@ def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
         sums += tile_sums
         coverage.add(tile_coverage)
 
+    if not any(counts[kind] for kind in _EXCLUSIVE_KINDS):
+        raise InputError(f"No pixel of {scene.name} is left. Check the masks and the area.")
     stripes = counts.pop("stripes")
     warnings = negative_warnings(scene.name, counts.pop("negative"), counts.pop("sampled"))
+    if series.compositor:
+        warnings += series.compositor.warnings()
     if not scene.is_filled:
         del counts["filled"]
     means: dict[str, float | None] = {}
@@ -224,4 +229,5 @@ def _describe_grid(grid: Grid) -> str:
     unit, _ = grid.crs.units_factor
     authority = grid.crs.to_authority()
     crs = ":".join(authority) if authority else "a CRS with no code"
-    return f"{size}, pixels of {abs(grid.transform.a):g} x {abs(grid.transform.e):g} {unit}, {crs}"
+    across, down, _ = grid.transform.column_vectors
+    return f"{size}, pixels of {math.hypot(*across):g} x {math.hypot(*down):g} {unit}, {crs}"

@@ -440,3 +440,11 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     )
     exec("\n".join(blocks), {})
     assert (tmp_path / "map.tif").exists()
+
+
+def test_info_gives_the_pixel_size_of_a_rotated_grid(tmp_path):
+    # A column's step is 24 m east and 18 m north, which is 30 m.
+    place = {"crs": "EPSG:32617", "transform": rasterio.Affine(24, 18, 5e5, 18, -24, 4e6)}
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 8, 8, 6, dtype="uint8", **place) as scene:
+        scene.write(np.full((6, 8, 8), 50, np.uint8))
+    assert "pixels of 30 x 30 metre" in str(lc.info(tmp_path / "a.tif", bands=BANDS))

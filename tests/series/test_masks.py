@@ -218,3 +218,10 @@ def test_chiapas_keeps_its_clear_date(data):
 )
 def test_a_date_is_found_in_a_name(day, spelling):
     assert date_in_name(day.strftime(spelling)) == day.isoformat()
+
+
+def test_info_refuses_a_scene_that_polygons_mask_whole(april):
+    with rasterio.open(april) as scene:
+        everywhere = GeoDataFrame(geometry=[box(*scene.bounds)], crs=scene.crs)
+    with pytest.raises(InputError, match="No pixel of 2020-04-10 is left"):
+        lc.info(april, mask=everywhere)

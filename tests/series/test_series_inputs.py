@@ -274,3 +274,12 @@ def test_a_remote_series_fetches_the_blocks_of_its_area_once(tmp_path):
         with rasterio.open(tmp_path / "served" / f"{day}.tif") as dataset:
             needed = dataset.block_size(1, 1, 1) + dataset.block_size(1, 1, 2)
         assert needed <= sent[f"/{day}.tif"] < 1.2 * needed
+
+
+def test_info_names_a_date_that_its_composite_passed_over(tmp_path):
+    folder = write_series(tmp_path / "dates", [ground(600, 600)] * 7)
+    broken = write(folder / "2020-07-07.tif", ground(600, 600), tiled=True, compress="deflate")
+    content = broken.read_bytes()
+    middle = len(content) // 2
+    broken.write_bytes(content[:middle] + bytes(5000) + content[middle + 5000 :])
+    assert "2020-07-07 was passed over" in " ".join(lc.info(folder).warnings)
