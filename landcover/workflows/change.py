@@ -26,6 +26,7 @@ from landcover.io.maps.background import certain_classes, settle_classes
 from landcover.io.maps.class_map import ClassMap, MapInfo
 from landcover.io.maps.companions import Companions
 from landcover.io.maps.reading import open_map
+from landcover.io.maps.recoding import INHERITED_WARNINGS, training_warnings
 from landcover.io.qgis import project
 from landcover.io.scenes.reading.chunks import release_memory
 from landcover.report.previews import Previews, map_picture, preview_step
@@ -143,7 +144,9 @@ def compare_maps(maps: Sequence[ClassMap], outputs: Outputs, config: Config) -> 
         series = MapSeries.of(settled)
         first = series.maps[0]
         trained = tuple(places for class_map in series.maps for places in class_map.info.trained)
-        info = replace(first.info, trained=trained, provenance=_provenance(dates, outputs))
+        inherited = [warning for class_map in maps for warning in training_warnings(class_map)]
+        provenance = _provenance(dates, outputs) | {INHERITED_WARNINGS: inherited}
+        info = replace(first.info, trained=trained, provenance=provenance)
         source = ChangeSource(
             dates,
             series.shifts,
@@ -157,7 +160,7 @@ def compare_maps(maps: Sequence[ClassMap], outputs: Outputs, config: Config) -> 
             _ERRORS_ADD_UP.format(maps="maps" if result.is_series else "two maps"),
             *order_warnings(dates),
             *series.warnings,
-            *(warning for class_map in maps for warning in class_map.warnings),
+            *inherited,
             *_shift_warnings(result),
         ]
         result = replace(result, notes=notes, warnings=warnings, written=outputs.by_kind())

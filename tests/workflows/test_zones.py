@@ -250,6 +250,9 @@ def test_trained_places_carry_over_and_so_does_word_of_their_loss(cli, polygon_r
     assert counts[0] == counts[1] > 0
     lc.refine(shutil.copy(polygon_run.path, tmp_path / "alone.tif"), refined, overwrite=True)
     assert "any score that counts them" in lc.sample(refined, 50).attrs["warnings"][0]
+    change = lc.change(polygon_run.path, refined, tmp_path / "change.tif")
+    assert "any score that counts them" in " ".join(change.warnings)
+    assert "any score that counts them" in lc.sample(change.written["map"], 50).attrs["warnings"][0]
 
 
 def test_another_programs_map_is_named_merged_and_sieved_sparing_roads(tmp_path):
