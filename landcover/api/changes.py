@@ -122,9 +122,12 @@ def _dates(series: Any) -> list[Any]:
     """Return the dates of a list, or of an array with a time axis."""
     dates = as_list(series)
     if is_a(series, "xarray", "DataArray", "Dataset"):
-        axes = [axis for axis in ("time", "date") if axis in series.dims]
-        if axes:
-            dates = [series.isel({axes[0]: index}) for index in range(series.sizes[axes[0]])]
+        from landcover.io.scenes.discovery.array_cubes import time_axis
+
+        if axis := time_axis(series):
+            if series[axis].dtype.kind == "M":  # a scene's date is read from `time`
+                series = series.assign_coords(time=series[axis])
+            dates = [series.isel({axis: index}) for index in range(series.sizes[axis])]
     if len(dates) < 2:
         raise InputError("Change takes two dates or more. Give `before` and `after`, or a list.")
     return dates

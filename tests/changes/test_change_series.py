@@ -13,6 +13,7 @@ import pytest
 import rasterio
 import runs
 import shapely
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.features import rasterize
@@ -347,3 +348,12 @@ def test_the_lake_of_menindee_fills_with_no_stripes(data):
     assert (when[560:700, 850:1000] == 1).mean() > 0.85
     # Here the stripes run into holes of cloud, which must leave no streaks of no-data.
     assert (when[550:650, 460:530] == 3).mean() > 0.95
+
+
+@pytest.mark.parametrize("axis", ["time", "date", "t"])
+def test_an_arrays_dates_may_lie_along_an_axis_of_any_name(axis, tmp_path):
+    scene = lc.open_scene(STACK)[:, 100:200, 100:200].load()
+    days = ["2020-05-01", "2021-05-01"]
+    cube = xr.concat([scene, scene], pd.DatetimeIndex(days, name=axis))
+    result = lc.change(cube, output=tmp_path / "change.tif")
+    assert [date.date for date in result.dates] == days
