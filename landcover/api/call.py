@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from landcover.api.inputs import (
@@ -244,11 +243,7 @@ def _config_of(options: Mapping[str, Any]) -> Config:
         given = given.model_dump(exclude_unset=True)
     if not isinstance(given, Mapping):
         return load_config(optional_path(given), keywords)
-    # Whole sections go first, so that a dotted key adds to its section and is not replaced by it.
-    settings = sorted(
-        [*deepcopy(dict(given)).items(), *keywords.items()], key=lambda item: item[0].count(".")
-    )
-    return load_config(None, dict(settings))
+    return load_config(None, {**given, **keywords})
 
 
 @contextmanager

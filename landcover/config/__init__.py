@@ -141,14 +141,15 @@ def load_config(
     20
     """
     settings = _read_toml(Path(path)) if path else {}
-    for key, value in (overrides or {}).items():
+    # Whole sections go first, so that a dotted key overrules them.
+    for key, value in sorted((overrides or {}).items(), key=lambda item: item[0].count(".")):
         *sections, name = key.split(".")
         table = settings
         for section in sections:
             table = table.setdefault(section, {})
             if not isinstance(table, dict):
                 raise ConfigError(f"Cannot set {key}: {section} is a single value, not a section.")
-        table[name] = value
+        table[name] = _merged(table.get(name), value)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -205,6 +206,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             overrides[key] = text
     return overrides
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """Give `new`. If it is a section, the settings of `old` that it does not name are kept."""
+    if not isinstance(new, Mapping):
+        return new
+    kept = old if isinstance(old, dict) else {}
+    return kept | {key: _merged(kept.get(key), value) for key, value in new.items()}
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -448,3 +448,11 @@ def test_info_gives_the_pixel_size_of_a_rotated_grid(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 8, 8, 6, dtype="uint8", **place) as scene:
         scene.write(np.full((6, 8, 8), 50, np.uint8))
     assert "pixels of 30 x 30 metre" in str(lc.info(tmp_path / "a.tif", bands=BANDS))
+
+
+def test_a_section_among_overrides_keeps_the_settings_that_it_does_not_name(tmp_path):
+    (tmp_path / "a.toml").write_text("[search]\nantlions = 7")
+    overrides = {"search.iterations": 2, "search": {"ants": 3}}
+    search = lc.load_config(tmp_path / "a.toml", overrides).search
+    assert (search.antlions, search.iterations, search.ants) == (7, 2, 3)
+    assert overrides["search"] == {"ants": 3}
