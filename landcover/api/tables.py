@@ -64,7 +64,7 @@ def compare(
     target: str,
     output: PathLike | None = None,
     *,
-    positive: str | Sequence[str] = (),
+    positive: str | int | Sequence[str | int] = (),
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Comparison:
@@ -78,7 +78,7 @@ def compare(
         The column that holds the class.
     output : path, optional
         A folder for the scores and a report. Give the same folder again to resume.
-    positive : str or list of str, optional
+    positive : str, int or a list of those, optional
         The class to detect. By default it is the rarer of two, or each of many in turn.
     overwrite : bool, default False
         Replace outputs that exist. An input is never replaced.
@@ -113,7 +113,7 @@ def compare(
             target,
             optional_path(output),
             call.config,
-            positive=positive,
+            positive=[str(name) for name in as_list(positive)],
             overwrite=overwrite,
         )
 

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import landcover as lc
 from landcover.config import load_config
 from landcover.errors import InputError, OutputError
 from landcover.learning.folds import assign_folds
@@ -285,3 +286,10 @@ def test_progress_that_release_0_2_0_saved_is_resumed(tmp_path, monkeypatch):
     table = pd.DataFrame({"a": np.arange(8) + 0.5, "class": list("xxxxyyyy")})
     config = quick(methods="none", classifiers="naive_bayes", folds=2)
     assert compare(table, "class", tmp_path, config).resumed == 2
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_the_positive_class_may_be_a_number(positive):
+    table = made_up().assign(**{"class": [0] * 60 + [1] * 15})
+    comparison = lc.compare(table, "class", positive=positive, config=quick(methods="none"))
+    assert comparison.tables["positive"].item() == str(positive)
