@@ -25,19 +25,21 @@ def area_table(legend: Legend, areas: ClassAreas, heading: str = "Hectares") -> 
 
 
 def zone_summary(
-    header: Sequence[str], zones: Sequence[Sequence[Sequence[str]]], text_columns: int = 2
+    header: Sequence[str],
+    zones: Sequence[Sequence[Sequence[str]]],
+    text_columns: int = 2,
+    whole_table: str = f"A CSV {Option('output')}",
 ) -> Iterator[str | Table]:
     """Yield a table of as many zones as fit a screen, and a note if there are more.
 
     `zones` holds the rows of each zone. Their first `text_columns` are the zone and the class.
+    `whole_table` names the output that has every zone.
     """
     rows_so_far = accumulate(len(rows) for rows in zones)
     shown = max(sum(count <= _MOST_ZONE_ROWS for count in rows_so_far), 1)
     yield Table(header, [row for rows in zones[:shown] for row in rows], text_columns=text_columns)
     if len(zones) > shown:
-        yield Message(
-            f"These are {shown} of {len(zones):,} zones. A CSV {Option('output')} holds all."
-        )
+        yield Message(f"These are {shown} of {len(zones):,} zones. {whole_table} holds all.")
 
 
 def describe_obscured(areas: ClassAreas, obscured: ClassAreas) -> str:

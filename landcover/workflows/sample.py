@@ -100,7 +100,8 @@ class ValidationSample(Result):
         yield Table(["Class", "Hectares", "Points"], rows, self.legend.colours)
         if self.zones:
             by_zone = [self._zone_rows(name, zone) for name, zone in self.zones.items()]
-            yield from zone_summary(["Zone", "Class", "Hectares", "Points"], by_zone)
+            header = ["Zone", "Class", "Hectares", "Points"]
+            yield from zone_summary(header, by_zone, whole_table="The file of points")
 
     def _zone_rows(self, name: str, zone: ZoneSample) -> list[list[str]]:
         return [

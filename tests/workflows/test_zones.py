@@ -286,3 +286,11 @@ def test_the_zones_of_an_unlabelled_sample_are_not_taken_for_classes(land):
     points = lc.sample(land, 60, zones=zones_of(["1", "2"], [(0, 30), (30, 60)]))
     with pytest.raises(lc.LandcoverError, match="Fill it in"):
         lc.assess(land, points)
+
+
+def test_a_long_list_of_zones_names_an_output_that_the_command_has(cli, land, tmp_path):
+    strips = zones_of(list("abcdefghij"), [(left, left + 6) for left in range(0, 60, 6)])
+    zones = runs.write_places(tmp_path / "zones.gpkg", strips)
+    said = cli.run("sample", land, "-n", 90, "--zones", zones, "-o", tmp_path / "p.gpkg").output
+    # A zone has three rows, and 24 rows are shown.
+    assert "These are 8 of 10 zones. The file of points holds all." in said
