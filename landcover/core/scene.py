@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.core.grid import Grid, Window
-from landcover.errors import InputError
+from landcover.errors import InputError, Message
 
 REFLECTIVE_BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 # The narrow near infrared is where the red edge ends.
@@ -223,7 +223,7 @@ class Scene:
     def new_notes_of(self, other: Scene) -> list[str]:
         """Return the notes of another date that this scene lacks. Each one names that date."""
         notes = [note for note in other.notes if note not in self.notes]
-        return [note if other.name in note else f"{other.name}: {note}" for note in notes]
+        return [note if other.name in note else Message(f"{other.name}: ", note) for note in notes]
 
 
 def _read_cropped(read: Read, crop: Window, window: Window) -> Pixels:

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from shapely import box
 
 import landcover as lc
-from landcover.errors import InputError
+from landcover.api.call import Call
+from landcover.errors import InputError, Message, Option, spell
 from landcover.series.dates import date_in_name
 
 SIDE = 60
@@ -225,3 +226,9 @@ def test_info_refuses_a_scene_that_polygons_mask_whole(april):
         everywhere = GeoDataFrame(geometry=[box(*scene.bounds)], crs=scene.crs)
     with pytest.raises(InputError, match="No pixel of 2020-04-10 is left"):
         lc.info(april, mask=everywhere)
+
+
+def test_a_note_on_a_date_to_fill_from_spells_its_option_for_the_terminal(april, june):
+    first, other = (Call({}).scene(path) for path in (april, june))
+    other = other.with_notes(Message(f"Name them in {Option('bands')}."))
+    assert list(map(spell, first.new_notes_of(other))) == [f"{JUNE}: Name them in --bands."]
