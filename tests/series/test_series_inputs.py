@@ -279,7 +279,8 @@ def test_a_remote_series_fetches_the_blocks_of_its_area_once(tmp_path):
 def test_info_names_a_date_that_its_composite_passed_over(tmp_path):
     folder = write_series(tmp_path / "dates", [ground(600, 600)] * 7)
     broken = write(folder / "2020-07-07.tif", ground(600, 600), tiled=True, compress="deflate")
+    with rasterio.open(broken) as scene:  # a corner tile, which opening the series does not sample
+        start = int(scene.get_tag_item("BLOCK_OFFSET_2_2", "TIFF", bidx=1))
     content = broken.read_bytes()
-    middle = len(content) // 2
-    broken.write_bytes(content[:middle] + bytes(5000) + content[middle + 5000 :])
+    broken.write_bytes(content[:start] + bytes(100) + content[start + 100 :])
     assert "2020-07-07 was passed over" in " ".join(lc.info(folder).warnings)
