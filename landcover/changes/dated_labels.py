@@ -189,15 +189,10 @@ def _dates_of_features(
         )
         if named_field:
             raise InputError(f"{problem} Give a scene's date, year, name or number.")
-        doubts.append((problem, {index for named in matches.values() for index in named}))
-    for problem, named_dates in doubts:
-        if named_dates - {0}:  # Labels of a later date would train the first date's classes.
-            raise InputError(
-                f"{problem} Correct it, or rename the field if it does not say which scene a "
-                "label is for."
-            )
+        doubts.append((problem, len(unclear) < len(matches)))
+    for problem, names_some in doubts:
         # A field that names no scene at all is likely the day of a survey.
-        messages = warnings if named_dates else notes
+        messages = warnings if names_some else notes
         messages.append(f"{problem} So all its labels are taken for the first date.")
     return np.full(len(fields), _UNDATED)
 
@@ -230,6 +225,8 @@ def _may_mean(text: str, day: str) -> bool:
     """Tell whether a day, a month or a year in any usual spelling fits YYYY-MM-DD or YYYY."""
     from dateutil import parser
 
+    if day.isdecimal():  # Only the year is known, and a day in it may be that of a survey.
+        return text == day
     if re.fullmatch(r"\d{5}(\.\d+)?", text):  # a spreadsheet's date that has lost its format
         text = str(_SPREADSHEET_DAY_ZERO + datetime.timedelta(days=float(text)))
     if not _HAS_YEAR.search(text):
@@ -240,6 +237,6 @@ def _may_mean(text: str, day: str) -> bool:
     for is_day_first in [False] if starts_with_year else [False, True]:
         with suppress(ValueError, OverflowError):
             parsed = parser.parse(text, default=default, dayfirst=is_day_first, ignoretz=True)
-            if parsed.isoformat().startswith(day):
+            if parsed.date() == default.date():
                 return True
     return False

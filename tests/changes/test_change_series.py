@@ -306,19 +306,11 @@ def test_the_days_of_a_survey_leave_all_labels_on_the_first_date():
     assert places == [[0, 1], [], []] and "'1986-02-04' does not name exactly one" in warnings[0]
 
 
-def test_a_day_names_a_scene_of_which_only_the_year_is_known():
-    points = runs.points_at([100, 110], [100, 110], label=["a", "b"], date=["3/6/2005", "5/24/00"])
-    dates = name_dates(["2000.tif", "2005.tif"], [None, None])
-    labels = DatedLabels.of(read_labels(points), dates, None, open_map(runs.REFERENCE).info.grid)
-    assert [positions.tolist() for positions in labels.places] == [[1], [0]]
-
-
-def test_a_field_that_dates_only_some_labels_is_refused():
-    with pytest.raises(lc.LandcoverError, match="'1968-02-03' does not name exactly one"):
-        dates_of_labels(date=["1968-02-03", "2001-11-04"])
-    for field in (None, "year"):
-        with pytest.raises(lc.LandcoverError, match="'2001' does not name exactly one"):
-            dates_of_labels(field, year=[1986, 2001])
+def test_a_year_with_two_scenes_dates_no_label():
+    places, warnings = dates_of_labels(year=[1986, 2001])
+    assert places == [[0, 1], [], []] and "'2001' does not name exactly one" in warnings[0]
+    with pytest.raises(lc.LandcoverError, match="'2001' does not name exactly one"):
+        dates_of_labels("year", year=[1986, 2001])
     with pytest.raises(lc.LandcoverError, match="no field 'epoch'"):
         dates_of_labels("epoch")
 
