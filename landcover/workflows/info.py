@@ -182,8 +182,7 @@ def scene_info(series: Series, workers: int | None = None) -> SceneInfo:
         raise InputError(f"No pixel of {scene.name} is left. Check the masks and the area.")
     stripes = counts.pop("stripes")
     warnings = negative_warnings(scene.name, counts.pop("negative"), counts.pop("sampled"))
-    if series.compositor:
-        warnings += series.compositor.warnings()
+    warnings += scene.warnings_on_reading()
     if not scene.is_filled:
         del counts["filled"]
     means: dict[str, float | None] = {}

@@ -171,6 +171,17 @@ def test_an_fmask_of_0_and_1_is_refused_until_the_user_says_what_1_is(april, jun
         assert info.pixels["cloud"] == cloud
 
 
+@pytest.mark.parametrize("clear_values", [[1], [1, 3]])
+def test_a_cloudy_dates_fmask_shows_the_classes_of_a_clear_one(april, june, tmp_path, clear_values):
+    water_and_snow = np.resize(np.uint8(clear_values), (SIDE, SIDE))
+    write_mask(tmp_path / f"{APRIL}_fmask.tif", april, water_and_snow)
+    write_mask(tmp_path / f"{JUNE}_fmask.tif", june, rows(0, 10) * 4)
+    beside = lc.composite(tmp_path, output=tmp_path / "out" / "a.tif")
+    given = lc.composite([april, june], output=tmp_path / "b.tif", mask=tmp_path / "*_fmask.tif")
+    for result in beside, given:
+        assert result.pixels_by_views[:3] == (0, 10 * SIDE, (SIDE - 10) * SIDE)
+
+
 def test_a_mask_that_names_its_classes_is_taken_at_its_word(april, tmp_path):
     mask = write_mask(
         tmp_path / "fmask.tif",

@@ -283,4 +283,4 @@ def test_info_names_a_date_that_its_composite_passed_over(tmp_path):
         start = int(scene.get_tag_item("BLOCK_OFFSET_2_2", "TIFF", bidx=1))
     content = broken.read_bytes()
     broken.write_bytes(content[:start] + bytes(100) + content[start + 100 :])
-    assert "2020-07-07 was passed over" in " ".join(lc.info(folder).warnings)
+    assert "2020-07-07 was left out" in " ".join(lc.info(folder).warnings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,22 +36,25 @@ class _Coding(NamedTuple):
     note: str | None = None  # says what was chosen, unless that is evident
 
 
-def open_cloud_mask(raster: Path | Scene, cloud_values: Collection[int] | None) -> Scene:
+def open_cloud_mask(
+    raster: Path | Scene, cloud_values: Collection[int] | None, fellows: Sequence[Path]
+) -> Scene:
     """Open a mask as a scene whose one band holds the `Status` that it gives each pixel.
 
     The values that mean cloud are `cloud_values` if the user gave them, or else those that the
-    file's class names call so. Failing both, the mask's values must leave no doubt.
+    file's class names call so. Failing both, the mask's values must leave no doubt, or those
+    of its `fellows`, which are the other masks of the run.
     """
     mask = raster if isinstance(raster, Scene) else open_layer(raster, "mask")
     if cloud_values:
         coding = _Coding(dict.fromkeys(cloud_values, Status.CLOUD))
     elif isinstance(raster, Scene):
-        coding = _coding_by_values(mask, title=mask.name)
+        coding = _coding_by_values(mask, mask.name, fellows)
     else:
         with open_raster(raster) as dataset:
             class_names = names_in_file(dataset, raster).names
             title = f"{mask.name} {dataset.descriptions[0] or ''}"
-        coding = _coding_by_names(mask, class_names) or _coding_by_values(mask, title)
+        coding = _coding_by_names(mask, class_names) or _coding_by_values(mask, title, fellows)
 
     notes = (coding.note,) if coding.note else ()
     return replace(mask, read=partial(_read_statuses, mask.read, coding.hidden), notes=notes)
@@ -73,15 +76,17 @@ def _coding_by_names(mask: Scene, class_names: Mapping[int, str]) -> _Coding | N
     return _Coding(hidden, f"The mask {mask.name} names its classes. These are hidden: {classes}.")
 
 
-def _coding_by_values(mask: Scene, title: str) -> _Coding:
+def _coding_by_values(mask: Scene, title: str, fellows: Sequence[Path]) -> _Coding:
     """`title` is what the mask calls itself: its file's name and its band's description."""
     says_fmask = bool(_SAYS_FMASK.search(title.lower()))
     values = _distinct_values(mask, says_fmask)
     marks = values - {0, 255}
 
     hides_every_mark = bool(marks) and marks <= _FMASK.keys()
-    is_whole_fmask = says_fmask and _FMASK_CLOUD in marks and values <= _FMASK_CLASSES
-    if hides_every_mark or is_whole_fmask:
+    is_fmask = says_fmask and values <= _FMASK_CLASSES
+    if is_fmask and _FMASK_CLOUD not in marks:  # A clear date does not show the classes itself.
+        is_fmask = any(map(_has_fmask_cloud, fellows))
+    if hides_every_mark or is_fmask:
         note = f"The mask {mask.name} is read as Fmask's classes: 2 is shadow and 4 is cloud."
         return _Coding(_FMASK, note)
     if says_fmask and marks == {1}:
@@ -104,6 +109,17 @@ def _coding_by_values(mask: Scene, title: str) -> _Coding:
         f"cloud or shadow. List those as in {Option('scene.cloud_values', '2,4')}, which is right "
         "for Fmask's classes."
     )
+
+
+def _has_fmask_cloud(path: Path) -> bool:
+    """Tell whether a file is called Fmask, and holds cloud in Fmask's classes."""
+    if not _SAYS_FMASK.search(path.name.lower()):
+        return False
+    try:
+        values = _distinct_values(open_layer(path, "mask"), says_fmask=True)
+    except InputError:  # which is reported with that file's own date
+        return False
+    return _FMASK_CLOUD in values and values <= _FMASK_CLASSES
 
 
 def _distinct_values(mask: Scene, says_fmask: bool) -> set[float]:

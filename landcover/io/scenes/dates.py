@@ -32,7 +32,7 @@ from landcover.io.scenes.passed_over import PassedOver
 from landcover.io.scenes.reading.local_copies import with_local_copies
 from landcover.io.scenes.reading.scenes import open_scene
 from landcover.io.scenes.supplements import Supplements
-from landcover.io.scenes.user_mask import Mask, SceneLabel, common_masks, masks_of_date
+from landcover.io.scenes.user_mask import Mask, SceneLabel, as_fellows, common_masks, masks_of_date
 from landcover.io.study_area import StudyArea
 from landcover.series.compositing.blocks import sample_windows
 from landcover.series.period import ANY_TIME, Period
@@ -72,7 +72,7 @@ def open_dates(
     passed_over = PassedOver()
     described = describe_dates(inputs.scenes, period, passed_over)
     masks_beside = [Mask(path, is_from_folder=True) for path in dict.fromkeys(inputs.masks)]
-    masks = (*supplements.masks, *masks_beside)
+    masks = (*supplements.masks, *as_fellows(masks_beside))
     common = _masks_of_all_dates(masks, described, inputs)
     whole_period = _closed(period, described)
 

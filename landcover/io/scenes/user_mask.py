@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -49,6 +49,8 @@ class Mask:
     source: MaskSource
     is_from_folder: bool = False
     is_paired: bool = False  # it has the date of one of the several main scenes of a run
+    # The raster files that came with it, which may show how all of them are coded.
+    fellows: Sequence[Path] = field(default=(), repr=False)
     _statuses: Scene | None = field(default=None, repr=False)
 
     @property
@@ -88,7 +90,7 @@ class Mask:
 
         assert isinstance(self.source, Path | Scene)
         if self._statuses is None:
-            self._statuses = open_cloud_mask(self.source, cloud_values)
+            self._statuses = open_cloud_mask(self.source, cloud_values, self.fellows)
         return self._statuses
 
 
@@ -101,7 +103,13 @@ def list_masks(sources: Sequence[MaskSource]) -> tuple[Mask, ...]:
             masks += [Mask(path, is_from_folder=True) for path in paths]
         else:
             masks.append(Mask(source))
-    return tuple(masks)
+    return as_fellows(masks)
+
+
+def as_fellows(masks: Sequence[Mask]) -> tuple[Mask, ...]:
+    """Return the masks of one run, each knowing the raster files among them."""
+    rasters = [mask.source for mask in masks if mask.is_raster and isinstance(mask.source, Path)]
+    return tuple(replace(mask, fellows=rasters) for mask in masks)
 
 
 def masks_of_date(masks: Sequence[Mask], scene: SceneLabel) -> list[Mask]:
