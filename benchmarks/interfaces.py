@@ -1,13 +1,15 @@
-"""Every command, and its twin in the Python API, on inputs of 1, 10 and 100 times a small scene's
-size.
+"""Every job through the command, the Python API and the QGIS toolbox, on inputs of 1, 10 and 100
+times a small scene's size.
 
     python benchmarks/interfaces.py WORK [SCALE ...] [--only TEXT]
 
-Each figure is one whole process, start-up included, with a short search. Scenes are made once
-and kept in WORK.
+For the command and the API, a figure is one whole process, start-up included. For the toolbox, it
+is one `processing.run` in a QGIS that is already open, which needs QGIS and xvfb. The search is
+short. Scenes are made once and kept in WORK.
 """
 
 import argparse
+import json
 import shutil
 import sys
 import tempfile
@@ -19,9 +21,10 @@ import pandas as pd
 import rasterio
 from accuracy_cases import SITES
 from deliverables import write_zones
+from plugin import time_in_qgis
 from series import grown as grown_series
 from speed_scenes import Scenes, Shape
-from timing import LANDCOVER, print_header, print_machine, print_row, timed
+from timing import LANDCOVER, Timed, print_header, print_machine, print_row, timed
 
 OLINDA, PARA = SITES / "olinda" / "L7_ETMs.tif", SITES / "para"
 WET, DRY = (SITES / "chiapas" / f"{day}.tif" for day in ("1999-11-18", "2002-04-16"))
@@ -45,6 +48,21 @@ class Job(NamedTuple):
     command: str
     call: str
     ending: str = ""
+
+    def values(self, inputs: dict[str, object], outputs: Path) -> dict[str, object]:
+        """Return what each name stands for, in a run that writes to the folder `outputs`."""
+        values = inputs | {
+            "OUT": outputs / f"out{self.ending}",
+            "POINTS": outputs / "next.gpkg",
+            "RASTER": outputs / "probabilities.tif",
+        }
+        return {
+            name: str(value) if isinstance(value, Path) else value for name, value in values.items()
+        }
+
+    def words(self, values: dict[str, object]) -> list[object]:
+        """Return the command's name, arguments and options."""
+        return [values.get(word, word) for word in f"{self.command} --config CONFIG".split()]
 
 
 JOBS = (
@@ -285,27 +303,25 @@ def make_inputs(scenes: Scenes, folder: Path, scales: list[int]) -> dict[int, di
     return inputs
 
 
-def run(job: Job, inputs: dict[str, object], through_api: bool, folder: Path) -> str:
+def time_command(job: Job, inputs: dict[str, object], folder: Path) -> Timed:
     with tempfile.TemporaryDirectory(dir=folder) as outputs:
-        values = inputs | {
-            "OUT": Path(outputs) / f"out{job.ending}",
-            "POINTS": Path(outputs) / "next.gpkg",
-            "RASTER": Path(outputs) / "probabilities.tif",
-        }
-        if through_api:
-            names = {
-                name: str(value) if isinstance(value, Path) else value
-                for name, value in values.items()
-            }
-            done = timed(
-                sys.executable,
-                "-c",
-                f"import landcover as lc; globals().update({names!r}); lc.{job.call}",
-            )
-        else:
-            words = [values.get(word, word) for word in job.command.split()]
-            done = timed(*LANDCOVER, *words, "--config", values["CONFIG"], "--quiet")
-    return f"{done.seconds:.2f} s, {done.megabytes:,.0f} MB"
+        return timed(*LANDCOVER, *job.words(job.values(inputs, Path(outputs))), "--quiet")
+
+
+def time_api(job: Job, inputs: dict[str, object], folder: Path) -> Timed:
+    with tempfile.TemporaryDirectory(dir=folder) as outputs:
+        values = job.values(inputs, Path(outputs))
+        script = f"import landcover as lc; globals().update({values!r}); lc.{job.call}"
+        return timed(sys.executable, "-c", script)
+
+
+def time_toolbox(jobs: list[Job], inputs: dict[str, object], folder: Path) -> dict[str, float]:
+    """Return the seconds of each job that the toolbox has, by name. One QGIS runs them all."""
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        session = Path(name)
+        commands = {job.name: job.words(job.values(inputs, session / "outputs")) for job in jobs}
+        (session / "commands.json").write_text(json.dumps(commands))
+        return time_in_qgis(session, "interfaces_in_qgis")
 
 
 def main() -> None:
@@ -324,15 +340,23 @@ def main() -> None:
         f"At 1×, Olinda has 349 × 352 pixels, Pará 287 × 310, "
         f"a series 12 dates of 128 × 128, the table {ROWS} rows and the sample {POINTS} points."
     )
-    with tempfile.TemporaryDirectory(dir=args.work) as scratch:
-        inputs = make_inputs(Scenes(args.work), Path(scratch), args.scales)
-        for title, through_api in (("The command line", False), ("The Python API", True)):
-            print_header(title, ["Job", "Input", *(f"{scale}×" for scale in args.scales)])
-            for job in (job for job in JOBS if args.only in job.name):
-                cells = [
-                    run(job, inputs[scale], through_api, Path(scratch)) for scale in args.scales
-                ]
-                print_row(f"`{job.name}`", job.source, *cells)
+    jobs = [job for job in JOBS if args.only in job.name]
+    work = args.work.resolve()  # QGIS runs in another folder
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        scratch = Path(name)
+        inputs = make_inputs(Scenes(work), scratch, args.scales)
+        toolbox = {scale: time_toolbox(jobs, inputs[scale], scratch) for scale in args.scales}
+        sizes = [f"{scale}×" for scale in args.scales]
+        header = ["Job", "Input", *sizes, f"Command's peak MB at {sizes[-1]}"]
+        print_header("Seconds for the command / the API / the toolbox", header)
+        for job in jobs:
+            cells = []
+            for scale in args.scales:
+                command = time_command(job, inputs[scale], scratch)
+                api = time_api(job, inputs[scale], scratch)
+                in_qgis = f"{toolbox[scale][job.name]:.1f}" if job.name in toolbox[scale] else "-"
+                cells.append(f"{command.seconds:.1f} / {api.seconds:.1f} / {in_qgis}")
+            print_row(f"`{job.name}`", job.source, *cells, f"{command.megabytes:,.0f}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ whole one. plugin_in_qgis.py takes the times inside QGIS.
 
 import argparse
 import json
+import os
 import runpy
 import shutil
 import statistics
@@ -15,7 +16,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import matplotlib
 from timing import print_header, print_machine, print_row
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,13 +33,27 @@ TARGETS = {
 }
 
 
+def time_in_qgis(folder: Path, script: str) -> dict[str, Any]:
+    """Build the plugin in `folder`, run a script in QGIS, and return the times that it wrote."""
+    build = runpy.run_path(str(ROOT / "qgis_plugin" / "build.py"))["build"]
+    build(folder / "landcover-qgis.zip")
+    launch = runpy.run_path(str(ROOT / "tests" / "helpers" / "plugin_launch.py"))
+    # QGIS gets an empty home folder, in which the first report would have to list all fonts.
+    os.environ["MPLCONFIGDIR"] = matplotlib.get_cachedir()
+    launch["write_programs"](folder)
+    launch["run_qgis"](folder, ROOT / "benchmarks" / f"{script}.py")
+    for outcome in json.loads((folder / f"{script}.json").read_text()).values():
+        if outcome != "passed":
+            sys.exit(outcome)
+    return json.loads((folder / "times.json").read_text())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--rows", default="8000")
     parser.add_argument("--columns", default="7000")
     arguments = parser.parse_args()
-    launch = runpy.run_path(str(ROOT / "tests" / "helpers" / "plugin_launch.py"))
     arguments.work.mkdir(parents=True, exist_ok=True)
     print_machine()
 
@@ -47,14 +64,7 @@ def main() -> None:
         words = [sys.executable, grow, RALEIGH / "stack.tif", *size, folder / "scene.tif"]
         subprocess.run(words, check=True)
         shutil.copyfile(RALEIGH / "polygons.gpkg", folder / "labels.gpkg")
-        build = runpy.run_path(str(ROOT / "qgis_plugin" / "build.py"))["build"]
-        build(folder / "landcover-qgis.zip")
-        launch["write_programs"](folder)
-        launch["run_qgis"](folder, ROOT / "benchmarks" / "plugin_in_qgis.py")
-        for outcome in json.loads((folder / "plugin_in_qgis.json").read_text()).values():
-            if outcome != "passed":
-                sys.exit(outcome)
-        times = json.loads((folder / "times.json").read_text())
+        times = time_in_qgis(folder, "plugin_in_qgis")
 
     header = ["Seconds", "Times", "Median", "Longest", "Target"]
     print_header(f"The panel, on a scene of {' × '.join(size)}", header)
