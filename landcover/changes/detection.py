@@ -107,7 +107,7 @@ class Detector:
         return np.zeros(self._shape, bool)
 
     def _compare(self, date: int) -> Step:
-        distances, usual = self._distances(date)
+        distances = self._distances(date)
         compared = ~np.isnan(distances).reshape(self._shape)
         scores = departures(distances.reshape(self._shape), compared)
 
@@ -141,19 +141,26 @@ class Detector:
         objects = ChangedObjects(
             labels, baselines[has_changed], before[has_changed], has_returned=from_origin <= 1
         )
-        strength = np.maximum(scores - usual, 0) * np.float32(THRESHOLD / (1 - usual))
-        strength = strength.reshape(self._shape) * compared
+        strength = self._strength(date, scores, compared.ravel()).reshape(self._shape)
         no_pixels = np.empty(0, np.intp)
         return Step(date, compared, labels >= 0, strength, objects, no_pixels, no_pixels)
 
-    def _distances(self, date: int) -> tuple[np.ndarray, float]:
-        """Return each pixel's distance from its baseline in thresholds, and their usual value.
+    def _strength(self, date: int, scores: np.ndarray, compared: np.ndarray) -> np.ndarray:
+        """Rescale scores, so that the usual departure from each pixel's baseline becomes 0."""
+        baselines = np.where(compared, self._baseline, np.int16(NO_DATE))
+        strength = np.zeros_like(scores)
+        for baseline in present_dates(baselines):
+            comparison = self._comparisons.between(baseline, date)
+            assert comparison
+            gain = np.float32(THRESHOLD / (1 - comparison.usual))
+            rescaled = np.maximum(scores - comparison.usual, 0) * gain
+            np.copyto(strength, rescaled, where=baselines == baseline)
+        return strength
 
-        A pixel that cannot be compared has NaN.
-        """
+    def _distances(self, date: int) -> np.ndarray:
+        """Return each pixel's distance from its baseline in thresholds, or NaN if it has none."""
         baselines = np.where(self._seen[date], self._baseline, np.int16(NO_DATE))
         distances = np.full(baselines.shape, np.nan, np.float32)
-        usual = 0.0
         for baseline in present_dates(baselines):
             comparison = self._comparisons.between(baseline, date)
             if comparison is None:
@@ -170,8 +177,7 @@ class Detector:
                 self._spectra[baseline][pixels], self._spectra[date][pixels]
             )
             distances[pixels] = np.where(is_chosen[pixels], values / tolerance, distances[pixels])
-            usual = comparison.usual
-        return distances, usual
+        return distances
 
     def _segment(self, date: int, ground: np.ndarray) -> _Members:
         """Segment a date together with the one before, so that an edge in either one counts."""

@@ -232,6 +232,20 @@ def test_a_weak_departure_counts_only_if_it_lasts(squares, tmp_path):
     assert (when[inner(squares["early"])] == 2).mean() > 0.8
 
 
+def test_a_tile_that_is_all_cloud_on_one_date_has_the_same_strength(tmp_path):
+    values = stack_values().astype(float)
+    dates = [hazy(values, date) for date in range(3)]
+    dates[0] += np.random.default_rng(3).normal(0, 6, values.shape) * (dates[0] > 0)
+    dates[1][:, :, :300] = 0
+    paths = [write_like(tmp_path / f"{2000 + n}.tif", date) for n, date in enumerate(dates)]
+    lc.change(paths, output=tmp_path / "whole.tif")
+    lc.change(paths, output=tmp_path / "tiled.tif", config={"map.tile_size": 100})
+    whole = read(tmp_path / "whole-strength.tif")
+    # Under the cloud the first and the last date are compared, and their median departure is 0.
+    assert (whole[:, :300][runs.valid_pixels()[:, :300]] == 0).mean() == pytest.approx(0.5, abs=0.1)
+    np.testing.assert_array_equal(read(tmp_path / "tiled-strength.tif"), whole)
+
+
 def test_arrays_and_tiles_give_the_same_maps_and_a_blank_date_is_bridged(scenes, tmp_path):
     blank = write_like(tmp_path / "2003.tif", np.zeros_like(stack_values()))
     dates = [scenes[0], blank, *scenes[1:3]]
