@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
+from ..catalogue import CATALOGUE
 from ..parameters import Command
+from .options_box import offered_for
 
 # The options for which the panel has a control of its own, by their flag.
 _CONTROLS = {
@@ -12,7 +14,7 @@ _CONTROLS = {
     "--field": "“Class field” in step 2",
     "--like": "“Search afresh” in step 4",
     "--suggest": "“Label suggested points” in step 4",
-    "--count": "“Points” in step 5",
+    "-n": "“Points” in step 5",
     "--zones": "“Districts” in step 5",
     "--zone-field": "“Named by” in step 5",
     "--from": "“From”",
@@ -34,11 +36,14 @@ _COMMANDS = {
 
 
 def spell(command_name: str, flag: str, value: str | None = None) -> str:
-    """Return the panel's control for an option of a command, with any value to suggest."""
+    """Return the panel's control for an option, or else the toolbox's, with any value."""
     if flag == "--area" and command_name in ("search", "composite"):
         return "“Area”"
     if flag not in _CONTROLS:
-        return f"{Command('classify').spell(flag, value)} under More options"
+        title = Command(command_name).spell(flag, value)
+        if any(flag in option.flags for option in offered_for(command_name)):
+            return f"{title} under More options"
+        return f"{title} in “{CATALOGUE[command_name].title}” of the Processing toolbox"
     if value is None:
         return _CONTROLS[flag]
     return _CONTROLS[flag].replace("”", f": {value}”")

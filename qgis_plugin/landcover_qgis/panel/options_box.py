@@ -20,11 +20,13 @@ from qgis.gui import (
 from qgis.PyQt.QtCore import QVariant, pyqtSignal
 from qgis.PyQt.QtWidgets import QFormLayout
 
-from ..parameters import Command
+from ..parameters import Command, Option
 from .state import ProjectState, is_set
 
 _TITLE = "More options"
 _SET_BY_THE_PANEL = {"SCENE", "LABELS", "FIELD", "LAYER", "MODEL", "LIKE", "OVERWRITE", "QGIS"}
+# Other dates and extra layers are added when the scene is mapped, and must not be added twice.
+_OPTIONS_OF_PREPARE = {"BANDS", "AREA"}
 
 
 class OptionsBox(QgsCollapsibleGroupBoxBasic):
@@ -50,11 +52,7 @@ class OptionsBox(QgsCollapsibleGroupBoxBasic):
 
         classify = Command("classify")
         # The widgets use the parameters and the context, but do not keep them alive.
-        self._parameters = [
-            classify.parameter(option)
-            for option in classify.options
-            if option.kind != "output" and option.name not in _SET_BY_THE_PANEL
-        ]
+        self._parameters = [classify.parameter(option) for option in offered_for("classify")]
         self.context = QgsProcessingContext()
         self.context.setProject(QgsProject.instance())
         widget_context = QgsProcessingParameterWidgetContext()
@@ -119,6 +117,17 @@ class OptionsBox(QgsCollapsibleGroupBoxBasic):
             elif value in layer_ids:
                 wrapper.setParameterValue(None, self.context)
         self.remember()
+
+
+def offered_for(command_name: str) -> list[Option]:
+    """Return the options of a command that it takes from this box."""
+    options = Command(command_name).options
+    if command_name == "classify":
+        inputs = [option for option in options if option.kind != "output"]
+        return [option for option in inputs if option.name not in _SET_BY_THE_PANEL]
+    if command_name == "prepare":
+        return [option for option in options if option.name in _OPTIONS_OF_PREPARE]
+    return []
 
 
 def as_parameters(options: dict[str, Any]) -> dict[str, Any]:

@@ -20,12 +20,9 @@ from . import advice, own_layers
 from .assistant import Answer
 from .fetch_box import FetchBox
 from .job import Outcome
-from .options_box import OptionsBox, as_parameters
+from .options_box import OptionsBox, as_parameters, offered_for
 from .step import Step, Workspace
 from .widgets import NOTICE, PlainLabel, button, chosen_id, fill_column, layer_list, row
-
-# Other dates and extra layers are added when the scene is mapped, and must not be added twice.
-_OPTIONS_OF_PREPARE = ("BANDS", "AREA")
 
 
 class SceneStep(Step):
@@ -137,7 +134,7 @@ class SceneStep(Step):
         if not folder:
             return
         options = as_parameters(self._state.choices.options)
-        parameters = {name: options.get(name) for name in _OPTIONS_OF_PREPARE}
+        parameters = {option.name: options.get(option.name) for option in offered_for("prepare")}
         parameters |= {"SCENE": scene, "OUTPUT": folder}
         self._work.job.run("prepare", parameters, self._show_prepared)
 

@@ -278,6 +278,19 @@ def check_open_prepares_a_scene_for_labelling():
     assert inputs.labels.currentLayer().labelsEnabled() and inputs.field.currentField() == "class"
 
 
+def check_advice_names_only_controls_that_exist():
+    from landcover_qgis.panel.advice import spell
+
+    with (
+        patch.object(QFileDialog, "getOpenFileName", return_value=(SCENE, "")),
+        patch.object(QFileDialog, "getExistingDirectory", return_value=str(HERE / "opened")),
+    ):
+        press(open_step("Scene").open_button)
+    assert "“Overwrite” in “Prepare a scene for labelling”" in panel().message.toPlainText()
+    assert spell("prepare", "--bands") == "“Bands” under More options"
+    assert spell("sample", "-n", "14") == "“Points: 14” in step 5"
+
+
 def check_new_labels_never_replace_a_file():
     inputs = open_step("Classes")
     for name in ("new.gpkg", "polygons.gpkg"):
