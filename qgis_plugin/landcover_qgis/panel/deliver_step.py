@@ -15,8 +15,9 @@ from .step import Step, Workspace, open_in_browser
 from .validation import Validation
 from .widgets import PlainLabel, button, fill_column, row
 
-# What follows the name of a map, without its ending, in the names of the files that go with it.
-_COMPANIONS = (".qml", ".html", ".tif.aux.xml", ".tif.trained.json", "-accuracy.html")
+# The endings of the files that go with a map. The first follow its stem, the others its whole name.
+_AFTER_STEM = (".qml", ".html", "-accuracy.html")
+_AFTER_NAME = (".aux.xml", ".trained.json")
 
 
 class DeliverStep(Step):
@@ -106,8 +107,10 @@ class DeliverStep(Step):
         new_stem = name.removesuffix(".tif")
         old_stem = validation.map_file.with_suffix("")
         copies = {validation.map_file: Path(f"{new_stem}.tif")}
-        for ending in _COMPANIONS:
+        for ending in _AFTER_STEM:
             copies[Path(f"{old_stem}{ending}")] = Path(f"{new_stem}{ending}")
+        for ending in _AFTER_NAME:
+            copies[Path(f"{validation.map_file}{ending}")] = Path(f"{new_stem}.tif{ending}")
         if validation.result() is None:  # Any report is of other answers.
             del copies[validation.report_file]
         for copy in copies.values():

@@ -300,6 +300,16 @@ def check_new_labels_never_replace_a_file():
     assert (inputs.labels.currentLayer().name(), inputs.field.currentField()) == ("new", "class")
 
 
+def check_a_saved_copy_of_a_tiff_keeps_its_record_of_training():
+    scene = {"SCENE": SCENE, "LABELS": POLYGONS, "FIELD": "label", "SET": SHORT}
+    run("classify", **scene, OUTPUT=str(HERE / "other.tiff"))
+    panel().work.state.choose(other_map_id=layer_of(HERE / "other.tiff").id())
+    with patch.object(QFileDialog, "getSaveFileName", return_value=(str(HERE / "saved.tif"), "")):
+        press(open_step("Deliver").save_button)
+    record = (HERE / "other.tiff.trained.json").read_bytes()
+    assert (HERE / "saved.tif.trained.json").read_bytes() == record
+
+
 def check_unloading_ends_a_run():
     start_project()
     start_endless_run()
