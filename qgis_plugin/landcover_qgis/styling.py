@@ -1,4 +1,4 @@
-"""Styles for the rasters that the command writes without one."""
+"""Styles for scenes, and for the other rasters that the command writes without one."""
 
 from __future__ import annotations
 
@@ -18,11 +18,17 @@ _STRETCH = QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumM
 def natural_colour(layer: QgsRasterLayer, bands: Sequence[str]) -> None:
     """Show a stack whose bands have these names in natural colour, if it has the three colours."""
     colours = ("red", "green", "blue")  # Of several seasons, the first has these plain names.
-    if not set(colours) <= set(bands):
-        return
-    numbers = [bands.index(colour) + 1 for colour in colours]
-    layer.setRenderer(QgsMultiBandColorRenderer(layer.dataProvider(), *numbers))
+    if set(colours) <= set(bands):
+        show_bands(layer, [bands.index(colour) + 1 for colour in colours])
+
+
+def show_bands(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
+    """Show three bands as red, green and blue, stretched from the 2nd to the 98th percentile."""
+    renderer = QgsMultiBandColorRenderer(layer.dataProvider(), *numbers)
+    renderer.setOpacity(layer.opacity())
+    layer.setRenderer(renderer)
     layer.setContrastEnhancement(_STRETCH, QgsRasterMinMaxOrigin.Limits.CumulativeCut)
+    layer.triggerRepaint()
 
 
 def first_probability(layer: QgsRasterLayer) -> None:

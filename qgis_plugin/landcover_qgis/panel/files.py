@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import glob
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -92,11 +93,9 @@ class OldMaps:
         """Note a new map, and delete those before the last that nobody has kept."""
         self._files[map_file] = _files_of_map(map_file)
         in_folder = [path for path in self._files if path.parent == map_file.parent]
-        open_files = set(map(file_of, QgsProject.instance().mapLayers().values()))
         for old_map in in_folder[: -self._LATEST_KEPT]:
             written = self._files.pop(old_map)
-            is_open = any(path.resolve() in open_files for path in written)
-            is_kept = is_open or old_map.resolve() in self._kept
+            is_kept = _is_any_open(written) or old_map.resolve() in self._kept
             if not is_kept and _files_of_map(old_map) == written:
                 for path in _files_of_map(old_map, with_caches=True):
                     with suppress(OSError):  # On Windows, another program may hold it open.
@@ -108,10 +107,14 @@ class OldMaps:
 
     def keep_open_maps(self, *_: object) -> None:
         """Never delete a map that the open project shows. Call this when it is saved."""
-        open_files = set(map(file_of, QgsProject.instance().mapLayers().values()))
         for map_file, written in self._files.items():
-            if any(path.resolve() in open_files for path in written):
+            if _is_any_open(written):
                 self.keep(map_file)
+
+
+def _is_any_open(paths: Iterable[Path]) -> bool:
+    open_files = set(map(file_of, QgsProject.instance().mapLayers().values()))
+    return any(path.resolve() in open_files for path in paths)
 
 
 def _files_of_map(map_file: Path, with_caches: bool = False) -> dict[Path, int]:

@@ -151,7 +151,8 @@ class ImproveStep(Step):
             self._work.say("The map has no more points to suggest.")
             return
         start = [point[answers.SEEN] for point in points].index(0)
-        self._walk("Suggested point", layer, [point.id() for point in points], start, True)
+        point_ids = [point.id() for point in points]
+        self._walk("Suggested point", layer, point_ids, start, is_round=True)
 
     def _walk(
         self, title: str, layer: QgsVectorLayer, point_ids: list[int], start: int, is_round: bool
@@ -209,13 +210,7 @@ class ImproveStep(Step):
 
 def _describe_rounds(accuracy: dict[str, Any]) -> str:
     estimates = [
-        f"{entry['estimate']:.0%} after {entry['answered']}"
-        for entry in accuracy["rounds"]
-        if entry["estimate"] is not None
+        f"{entry['estimate']:.0%} after {entry['answered']}" for entry in accuracy["rounds"]
     ]
-    text = f"By round: {', '.join(estimates)} points."
-    if accuracy["last_round_helped"]:
-        text += " The last round still helped."
-    elif accuracy["last_round_helped"] is not None:
-        text += " The last round did not clearly help."
-    return text
+    verdict = "still helped" if accuracy["last_round_helped"] else "did not clearly help"
+    return f"By round: {', '.join(estimates)} points. The last round {verdict}."

@@ -5,17 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from qgis.core import (
-    QgsContrastEnhancement,
-    QgsMapLayerProxyModel,
-    QgsMultiBandColorRenderer,
-    QgsRasterLayer,
-    QgsRasterMinMaxOrigin,
-)
+from qgis.core import QgsMapLayerProxyModel, QgsRasterLayer
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QFileDialog
 
-from .. import layers
+from .. import layers, styling
 from . import advice, own_layers
 from .assistant import Answer
 from .fetch_box import FetchBox
@@ -119,7 +113,7 @@ class SceneStep(Step):
                 return
             for bands in (answer[kind] for kind in kinds):
                 if bands is not None and bands != scene.renderer().usesBands():
-                    _show_bands(scene, bands)
+                    styling.show_bands(scene, bands)
                     return
 
         self._work.assistant.ask_about_scene(show)
@@ -161,15 +155,3 @@ class SceneStep(Step):
         self._show_colours("false")
         self._work.iface.setActiveLayer(scene)
         self._work.iface.zoomToActiveLayer()
-
-
-def _show_bands(scene: QgsRasterLayer, bands: list[int]) -> None:
-    """Show three bands as red, green and blue, stretched from the 2nd to the 98th percentile."""
-    renderer = QgsMultiBandColorRenderer(scene.dataProvider(), *bands)
-    renderer.setOpacity(scene.opacity())
-    scene.setRenderer(renderer)
-    scene.setContrastEnhancement(
-        QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum,
-        QgsRasterMinMaxOrigin.Limits.CumulativeCut,
-    )
-    scene.triggerRepaint()

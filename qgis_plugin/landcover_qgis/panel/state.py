@@ -73,11 +73,6 @@ class Run:
         return Path(self.map_file).with_suffix(".model")
 
     @property
-    def report_file(self) -> Path:
-        """The map's report."""
-        return Path(self.map_file).with_suffix(".html")
-
-    @property
     def confidence_file(self) -> Path:
         """The confidence of each pixel."""
         return Path(self.map_file.removesuffix(".tif") + "-confidence.tif")
