@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from landcover.report.figures import embed
 from landcover.report.formats import number
 from landcover.report.page import render
+from landcover.study.measures import MEASURES
 from landcover.study.methods import CLASSIFIERS
-from landcover.study.standings import ALPHA, MEASURES, RankTest, Standings, effect_level
+from landcover.study.standings import ALPHA, RankTest, Standings, effect_level
 
 _INK = "#1d2521"
 _FILL = "#bcdcc9"

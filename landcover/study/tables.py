@@ -15,7 +15,7 @@ from landcover.core.names import listed, name_key
 from landcover.errors import InputError, Option
 from landcover.io.tables.samples import Samples
 from landcover.learning.folds import assign_folds, count_groups
-from landcover.study.standings import measure
+from landcover.study.measures import measure
 
 MAX_SVM_ROWS = 200_000  # once balanced; one fit on more takes hours, and a study has hundreds
 

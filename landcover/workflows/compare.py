@@ -18,17 +18,12 @@ from landcover.errors import InputError
 from landcover.io.outputs import check_outputs, write_csv, write_text
 from landcover.io.tables.samples import read_samples
 from landcover.study.journal import open_journal
+from landcover.study.measures import MEASURES
 from landcover.study.methods import CLASSIFIERS, list_entrants
-from landcover.study.running import (
-    Slot,
-    TrialRunner,
-    count_choices,
-    list_failures,
-    list_notes,
-    score_repeats,
-)
-from landcover.study.standings import MEASURES, Standings
+from landcover.study.running import Slot, TrialRunner
+from landcover.study.standings import Standings
 from landcover.study.tables import describe_table, prepare_table, table_warnings
+from landcover.study.tabulating import count_choices, list_failures, list_notes, score_repeats
 from landcover.study.trial import Protocol
 
 SCORES = "scores.csv"

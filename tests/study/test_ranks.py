@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from landcover.assessment.confusion import Confusion
+from landcover.study.measures import measure
 from landcover.study.standings import (
     RankTest,
     cliffs_delta,
     critical_difference,
     effect_level,
-    measure,
     rank,
 )
 
