@@ -24,7 +24,7 @@ _MAX_LABELLED = 2000
 _LAST_PRIORITY = np.iinfo(np.uint32).max
 
 
-class Pixels(NamedTuple):
+class MapPixels(NamedTuple):
     """Some pixels of a map. Each array has a row for each of them."""
 
     rows: np.ndarray
@@ -35,12 +35,12 @@ class Pixels(NamedTuple):
     spectra: np.ndarray  # (pixels, bands): the band means of its object
     contrasts: np.ndarray  # (pixels, bands): the mean squared difference from the pixels around it
 
-    def take(self, chosen: np.ndarray) -> Pixels:
+    def take(self, chosen: np.ndarray) -> MapPixels:
         """Return the pixels that a mask or an array of indices selects."""
-        return Pixels(*(column[chosen] for column in self))
+        return MapPixels(*(column[chosen] for column in self))
 
     @classmethod
-    def joined(cls, parts: Sequence[Pixels]) -> Pixels:
+    def joined(cls, parts: Sequence[MapPixels]) -> MapPixels:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -48,15 +48,15 @@ class MapSample(NamedTuple):
     """A random sample of a map, stratified by the mapped class."""
 
     grid: Grid
-    pixels: Pixels
+    pixels: MapPixels
     weights: np.ndarray  # the share of the map that each pixel stands for
     class_shares: np.ndarray  # of the map
-    labelled: Pixels  # some of the pixels that the model was trained on
+    labelled: MapPixels  # some of the pixels that the model was trained on
 
 
 class _FromTile(NamedTuple):
-    sampled: Pixels
-    labelled: Pixels
+    sampled: MapPixels
+    labelled: MapPixels
     class_pixels: np.ndarray
 
 
@@ -77,8 +77,8 @@ class CandidateSink(Sink):
         # is for pixels with no class, and no odd number is under it.
         self._limits = np.array([_LAST_PRIORITY] * class_count + [0], np.uint32)
         self._class_pixels = np.zeros(class_count, np.int64)
-        self._sampled: list[Pixels] = []
-        self._labelled: list[Pixels] = []
+        self._sampled: list[MapPixels] = []
+        self._labelled: list[MapPixels] = []
         self._added_since_trim = 0
 
     def prepare(self, tile: ClassifiedTile) -> _FromTile:
@@ -120,13 +120,13 @@ class CandidateSink(Sink):
         class_shares = self._class_pixels / self._class_pixels.sum()
         sampled_per_class = np.bincount(pixels.classes)
         weights = class_shares[pixels.classes] / sampled_per_class[pixels.classes]
-        labelled = Pixels.joined(self._labelled)
+        labelled = MapPixels.joined(self._labelled)
         labelled = labelled.take(np.lexsort((labelled.cols, labelled.rows)))
         return MapSample(self._grid, pixels, weights / weights.sum(), class_shares, labelled)
 
-    def _trim(self) -> Pixels:
+    def _trim(self) -> MapPixels:
         """Drop the pixels that have lost their place in the sample, and return the others."""
-        pixels = Pixels.joined(self._sampled)
+        pixels = MapPixels.joined(self._sampled)
         pixels = pixels.take(self._first_of_each_class(pixels.rows, pixels.cols, pixels.classes))
         priorities = self._row_keys[pixels.rows] * self._col_keys[pixels.cols]
         for class_index in np.flatnonzero(np.bincount(pixels.classes) == PIXELS_PER_CLASS):
@@ -150,7 +150,7 @@ class CandidateSink(Sink):
             kept.append(members[order[:PIXELS_PER_CLASS]])
         return np.concatenate(kept)
 
-    def _describe(self, tile: ClassifiedTile, rows: np.ndarray, cols: np.ndarray) -> Pixels:
+    def _describe(self, tile: ClassifiedTile, rows: np.ndarray, cols: np.ndarray) -> MapPixels:
         """Describe the pixels at `rows` and `cols` of the tile."""
         objects = tile.objects
         owners = tile.rows[rows, cols]
@@ -166,7 +166,7 @@ class CandidateSink(Sink):
         ]
         neighbours = np.where(neighbours < 0, owners, neighbours)
         differences = objects.features[neighbours[..., None], self._spectral_columns] - spectra
-        return Pixels(
+        return MapPixels(
             rows=rows + tile.window.top,
             cols=cols + tile.window.left,
             classes=tile.classes[rows, cols],

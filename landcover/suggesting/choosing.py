@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from landcover.suggesting.candidates import MapSample, Pixels
+from landcover.suggesting.candidates import MapPixels, MapSample
 
 UNIFORM_EVERY = 4  # the second point of every four is drawn uniformly from the map
 _TARGETS = 4000  # the pixels that stand for the ground to be covered
@@ -22,7 +22,7 @@ _EDGE_PENALTY = 0.75  # the share of its worth that the pixel on the sharpest ed
 
 def choose_points(
     sample: MapSample, is_free: np.ndarray, count: int, random: np.random.Generator
-) -> Pixels:
+) -> MapPixels:
     """Return up to `count` pixels of the sample, the most useful first.
 
     Only pixels in the mask `is_free` are chosen.
@@ -40,7 +40,7 @@ def choose_points(
     order = np.empty(count, np.intp)
     order[is_uniform] = uniform
     if count:
-        known = Pixels.joined([sample.labelled, pixels.take(uniform)])
+        known = MapPixels.joined([sample.labelled, pixels.take(uniform)])
         best = _cover(sample, pixels.take(targets), known, count - len(uniform))
         order[~is_uniform] = targets[best]
     return pixels.take(order)
@@ -51,14 +51,14 @@ def _draw(weights: np.ndarray, count: int, random: np.random.Generator) -> np.nd
     return np.argsort(random.exponential(size=len(weights)) / weights, kind="stable")[:count]
 
 
-def _cover(sample: MapSample, targets: Pixels, known: Pixels, count: int) -> list[int]:
+def _cover(sample: MapSample, targets: MapPixels, known: MapPixels, count: int) -> list[int]:
     """Return the indices of the `count` targets that best cover what `known` pixels do not."""
     centre = np.average(sample.pixels.spectra, axis=0, weights=sample.weights)
     variance = np.average((sample.pixels.spectra - centre) ** 2, axis=0, weights=sample.weights)
     variance[variance == 0] = 1
     scene_spread = np.sqrt(sample.pixels.rows.var() + sample.pixels.cols.var()) or 1
 
-    def coordinates(pixels: Pixels) -> np.ndarray:
+    def coordinates(pixels: MapPixels) -> np.ndarray:
         spectra = (pixels.spectra - centre) / np.sqrt(variance * len(variance))
         positions = np.column_stack([pixels.rows, pixels.cols]) * _POSITION_WEIGHT / scene_spread
         return np.hstack([spectra, positions, pixels.probabilities]).astype(np.float32)
@@ -93,7 +93,7 @@ def _cover(sample: MapSample, targets: Pixels, known: Pixels, count: int) -> lis
     return chosen
 
 
-def _doubt(pixels: Pixels) -> np.ndarray:
+def _doubt(pixels: MapPixels) -> np.ndarray:
     """Return 1 where two classes are level or the spectrum is unlike any label, and else less."""
     ranked = np.sort(pixels.probabilities, axis=1)
     margin = ranked[:, -1] - ranked[:, -2]

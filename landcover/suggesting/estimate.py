@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from landcover.assessment.estimates import Z_95
 from landcover.io.labels.suggestion_record import PROFILE_PARTS
-from landcover.suggesting.candidates import MapSample, Pixels
+from landcover.suggesting.candidates import MapPixels, MapSample
 
 MIN_ANSWERS = 40
 MIN_GAIN = 0.005  # of accuracy; a round that adds less has not clearly helped
@@ -25,7 +26,6 @@ _PRIOR_MEANS = np.array([0.0, 1.0, 0.0])
 _PRIOR_DEVIATIONS = np.array([1.0, 0.3, 0.5])
 _SUREST = 0.98
 _LEAST_SHARE = 0.001  # a rarer class counts as this rare
-_Z_95 = 1.96
 
 
 class Round(NamedTuple):
@@ -74,7 +74,7 @@ class AccuracyEstimate(NamedTuple):
         }
 
 
-def predictors_of(pixels: Pixels, sample: MapSample) -> np.ndarray:
+def predictors_of(pixels: MapPixels, sample: MapSample) -> np.ndarray:
     """Return the two predictors of being right, as (pixels, 2).
 
     They are the logit of the mapped class's probability, and the logarithm of that class's share
@@ -168,7 +168,7 @@ class _Regression(NamedTuple):
         mean = chances.mean()
         # The delta method, on the logit scale so that the limits stay between 0 and 1.
         gradient = (chances * (1 - chances)) @ design / len(design) / (mean * (1 - mean))
-        margin = _Z_95 * np.sqrt(gradient @ self.covariance @ gradient)
+        margin = Z_95 * np.sqrt(gradient @ self.covariance @ gradient)
         low, high = _logistic(np.log(mean / (1 - mean)) + np.array([-margin, margin]))
         return float(low), float(mean), float(high)
 
