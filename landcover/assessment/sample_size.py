@@ -58,7 +58,10 @@ class SampleSize:
         """The number of points that was asked for, before any floor adds to it."""
         if self.standard_error is None:
             return self.count or 0
-        return sample_size(np.ones(1), self.expected_accuracy, self.standard_error)
+        # Olofsson et al. (2014, Remote Sensing of Environment 148:42), for strata that are all
+        # equally accurate. Rounding keeps an error in the last digit from adding a point.
+        variance = self.expected_accuracy * (1 - self.expected_accuracy)
+        return math.ceil(round(variance / self.standard_error**2, 6))
 
     def share(self, hectares: np.ndarray, available: np.ndarray) -> np.ndarray:
         """Return the points of each stratum, from its area and the pixels that can be drawn.
@@ -106,16 +109,6 @@ class SampleSize:
                 f"Give a smaller {Option('count')}."
             )
         return allocate(count, hectares, available, floor)
-
-
-def sample_size(hectares: np.ndarray, users: np.ndarray | float, standard_error: float) -> int:
-    """Return the points that give overall accuracy this standard error.
-
-    `users` is the user's accuracy that is expected of each stratum. The formula is that of Olofsson
-    et al. (2014), Remote Sensing of Environment 148:42.
-    """
-    spread = (hectares * np.sqrt(users * (1 - users))).sum() / hectares.sum()
-    return math.ceil(round((spread / standard_error) ** 2, 6))
 
 
 def allocate(count: int, hectares: np.ndarray, available: np.ndarray, floor: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from landcover.assessment.areas import ClassAreas
 from landcover.assessment.class_pairing import pair_classes
 from landcover.assessment.confusion import Confusion
 from landcover.assessment.estimates import StratifiedSample
-from landcover.assessment.sample_size import allocate, sample_size
+from landcover.assessment.sample_size import allocate
 from landcover.assessment.sampling import Candidates
 from landcover.core.grid import Grid, Window
 from landcover.core.legend import LandClass, Legend
@@ -90,7 +90,6 @@ def test_olofsson_example():
     assert intervals(sample.producers) == pytest.approx(producers, abs=1e-6)
     disagreement = sample.matrix.quantity_disagreement, sample.matrix.allocation_disagreement
     assert disagreement == pytest.approx((0.004493, 0.048995), abs=1e-6)
-    assert sample_size(OLOFSSON_HECTARES, np.array([0.7, 0.6, 0.9, 0.95]), 0.01) == 641
 
 
 @pytest.mark.parametrize("map_areas_are_known", [False, True])
