@@ -55,7 +55,7 @@ class ClassAreas:
         return cls(pixels[2:], hectares[2:], int(pixels[1]), float(hectares[1]))
 
     def padded(self, n_classes: int) -> ClassAreas:
-        """With further classes that cover no ground."""
+        """Return the areas with further classes, which cover no land."""
         more = 0, n_classes - len(self.pixels)
         return replace(self, pixels=np.pad(self.pixels, more), hectares=np.pad(self.hectares, more))
 
@@ -69,7 +69,7 @@ class ClassAreas:
 
     @property
     def shares(self) -> np.ndarray:
-        """Of the mapped land; all 0 if there is none."""
+        """Each class's share of the mapped land, or all 0 if there is none."""
         return self.hectares / (self.hectares.sum() or 1)
 
     def to_json(self, legend: Legend) -> list[dict[str, Any]]:
@@ -102,7 +102,7 @@ class ClassAreas:
 
 
 def obscured_json(obscured: ClassAreas) -> dict[str, float]:
-    """`obscured` counts by the reasons of OBSCURED."""
+    """Return the hectares by JSON key. The classes of `obscured` are the reasons in `OBSCURED`."""
     return {
         f"{key}_hectares": hectares
         for key, hectares in zip(OBSCURED, obscured.hectares.tolist(), strict=True)

@@ -135,7 +135,7 @@ class DateClassifiers:
         members = labels[pixels]
         today = classes[step.date].reshape(-1)
         pixel_classes = np.where(is_new[members], new_classes[members], today[pixels])
-        # Ground that looks as it first did gets its first class back, and not a second opinion.
+        # Ground that looks as it first did gets its first class back, whatever `spectral` says.
         today[pixels] = np.where(
             objects.has_returned[members], classes[0].take(pixels), pixel_classes
         )

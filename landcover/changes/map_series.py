@@ -20,7 +20,7 @@ from landcover.core.tiles import tiles_of
 from landcover.errors import InputError
 from landcover.io.maps.class_map import ClassMap
 
-# Of pixels that equal their neighbour. An image has fewer, and a map has more.
+# In a class map, at least this share of the pixels equal their neighbour. In an image, fewer do.
 _LEAST_EQUAL_SHARE = 0.4
 
 

@@ -24,7 +24,7 @@ from landcover.errors import Option, TrainingError
 from landcover.study.journal import Journal
 from landcover.study.measures import measure
 from landcover.study.methods import Entrant
-from landcover.study.tables import StudyTable, derive_seed, digest_of
+from landcover.study.tables import StudyTable, derive_seed, digest_of, digest_of_array
 from landcover.study.trial import Protocol, Trial, TrialResult
 
 # The version of what a trial computes, which is part of each key in the journal. Change it only
@@ -72,7 +72,7 @@ class TrialRunner:
         entrant = slot.entrant
         versions = (_TRIAL_VERSION, sklearn.__version__, imblearn.__version__)
         judged_by = (self.measure, table.positive) if len(entrant.settings) > 1 else None
-        fold = (digest_of(slot.held_out.tobytes()), self.seed, slot.repeat, slot.fold)
+        fold = (digest_of_array(slot.held_out), self.seed, slot.repeat, slot.fold)
         return digest_of(
             versions, table.digest, fold, entrant.method, entrant.settings, self.protocol, judged_by
         )

@@ -39,7 +39,7 @@ class StudyTable:
         parts = [samples.x, samples.y]
         if samples.groups is not None:
             parts.append(samples.groups)
-        return digest_of([digest_of(part.tobytes()) for part in parts], samples.classes)
+        return digest_of([digest_of_array(part) for part in parts], samples.classes)
 
     def score(self, predicted: np.ndarray) -> dict[str, float]:
         """Return the study's measures for a prediction of every row."""
@@ -139,6 +139,10 @@ def derive_seed(*numbers: int) -> int:
 
 
 def digest_of(*parts: object) -> str:
-    """Return the SHA-256 of some bytes, or of the `repr` of other values."""
-    content = parts[0] if isinstance(parts[0], bytes) else repr(parts).encode()
-    return hashlib.sha256(content).hexdigest()
+    """Return the SHA-256 of the `repr` of some values."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def digest_of_array(array: np.ndarray) -> str:
+    """Return the SHA-256 of an array's bytes, since its `repr` leaves values out."""
+    return hashlib.sha256(array.tobytes()).hexdigest()
