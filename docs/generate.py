@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from landcover.cli import COMMANDS, main
-from landcover.config import AUTOMATIC, Config
+from landcover.config import Config
+from landcover.config.automatic import AUTOMATIC
 from landcover.config.sections import LegendEntry, Section
 from landcover.features import catalogue
 

@@ -38,8 +38,13 @@ def one_of(names: Collection[str]) -> BeforeValidator:
 def _as_list(value: Any) -> Any:
     """`--set` gives `smote,kmfos` as one text, and `5` as one number."""
     if isinstance(value, str):
-        return value.strip("[]").split(",")
+        return [item.strip() for item in value.strip("[]").split(",")]
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_numbers(value: Any) -> Any:
+    """Numbers may also be parted by spaces."""
+    return value.replace(",", " ").split() if isinstance(value, str) else _as_list(value)
 
 
 Item = TypeVar("Item")
@@ -52,7 +57,7 @@ Several = Annotated[
 
 
 class SceneSettings(Section):
-    bands: list[str] | None = Field(
+    bands: Annotated[list[str], BeforeValidator(_as_list)] | None = Field(
         default=None,
         description='Names of the bands in the file\'s order, with "-" for one to skip; '
         "or the bands to use, where the scene names its own (`--bands`).",
@@ -65,23 +70,12 @@ class SceneSettings(Section):
     mask_clouds: bool = Field(
         default=True, description="Leave out cloud and shadow where a product has a quality band."
     )
-    cloud_values: list[int] | None = Field(
+    cloud_values: Annotated[list[int], BeforeValidator(_as_numbers)] | None = Field(
         default=None,
         min_length=1,
         description="The values that mean cloud or shadow in the rasters of `--mask`, such as "
         "`[2, 4]` for Fmask's classes.",
     )
-
-    @field_validator("cloud_values", mode="before")
-    @classmethod
-    def _values_as_list(cls, value: object) -> object:
-        if isinstance(value, int):
-            return [value]
-        if isinstance(value, str):
-            return [int(word) for word in value.replace(",", " ").split()]
-        if isinstance(value, tuple):
-            return list(value)
-        return value
 
 
 class LabelSettings(Section):
@@ -222,8 +216,7 @@ class SvmSettings(Section):
         ge=0,
         lt=1,
         description="The weight in the vote of a second SVM on the band means, which every subset "
-        "then holds. "
-        "With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
+        "then holds. With 0 the first SVM stands alone: no trees, kriging or detail. Maps only.",
     )
     trees_share: float = Field(
         default=0.4,
@@ -247,8 +240,7 @@ class SvmSettings(Section):
     rare_boost: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
         default="auto",
         description="Probabilities are multiplied by (largest class / this class) to this power, "
-        "so that smoothing "
-        "spares classes that balancing left small. Maps only.",
+        "so that smoothing spares classes that balancing left small. Maps only.",
     )
     folds: int = Field(
         default=10,

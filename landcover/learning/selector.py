@@ -14,7 +14,8 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from landcover.config import Config, settle
+from landcover.config import Config
+from landcover.config.automatic import settle
 from landcover.config.sections import SearchSettings
 from landcover.core.legend import MAX_CLASSES
 from landcover.learning.alo import search

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from landcover.assessment.areas import ClassAreas, obscured_json
-from landcover.config import Config
+from landcover.config import CHOSEN_FOR_EACH_MAP, TRAINING_SECTIONS, Config
 from landcover.core.legend import Legend
 from landcover.core.names import counted, listed
 from landcover.core.progress import Timings
@@ -22,9 +22,6 @@ from landcover.model import Model
 # The shares of a map from which unfamiliar pixels get a note, and a warning.
 _UNFAMILIAR_NOTED = 0.01
 _UNFAMILIAR_WARNED = 0.1
-
-_TRAINING_SECTIONS = ("segmentation", "features", "balancing", "search", "svm", "map")
-_USED_IN_MAPPING = ("fill_gaps", "tile_size", "match", "accept_unfamiliar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +134,10 @@ def _unused_settings(model: Model, config: Config) -> list[str]:
     given = config.model_dump(exclude_unset=True)
     trained = model.record.get("settings", {})
     names = []
-    for section in _TRAINING_SECTIONS:
+    for section in TRAINING_SECTIONS:
         for key, value in given.get(section, {}).items():
             trained_value = trained.get(section, {}).get(key)
-            if key not in _USED_IN_MAPPING and value not in ("auto", trained_value):
+            if key not in CHOSEN_FOR_EACH_MAP and value not in ("auto", trained_value):
                 names.append(f"{section}.{key}")
     if config.legend and config.model_dump(exclude_none=True)["legend"] != trained.get("legend"):
         names.append("legend")

@@ -274,7 +274,7 @@ class Model(Summarised):
         yield Table(
             ["Class", "Code"],
             [(land.name, land.code) for land in classes],
-            [land.colour for land in classes],
+            self.legend.colours,
         )
         if count_dates(self.signature.bands) > 1 or self.signature.seasons:
             yield f"Needs {describe_dates(self.signature)}"

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from landcover.config import Config, settle
+from landcover.config import Config
+from landcover.config.automatic import settle
 
 
 class KrigingSettings(NamedTuple):

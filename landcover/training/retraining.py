@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landcover.config import Config
+from landcover.config import CHOSEN_FOR_EACH_MAP, TRAINING_SECTIONS, Config
 from landcover.core.legend import Legend
 from landcover.core.names import listed, name_key
 from landcover.core.progress import Timings
@@ -19,8 +19,6 @@ from landcover.training.plan import Plan, PreparedScenes, Validation, score_loca
 from landcover.training.samples import Samples, TrainingData
 from landcover.training.scoring import NEW, EarlierFolds, Score, compare_kappas
 
-_INHERITED_SECTIONS = ("segmentation", "features", "balancing", "search", "svm", "score", "map")
-_NOT_INHERITED = ("fill_gaps", "match", "accept_unfamiliar", "tile_size")
 _SAME_CENTRE = 0.01  # pixels
 
 
@@ -109,10 +107,10 @@ def settings_like(model: Model, config: Config) -> Config:
             f"A run like a model keeps that model's objects. Leave out {listed(changed)}."
         )
     settings = {key: recorded[key] for key in ("seed", "legend") if key in recorded} | given
-    for section in _INHERITED_SECTIONS:
+    for section in TRAINING_SECTIONS:
         old = recorded.get(section, {})
         new = given.get(section, {})
-        inherited = {key: value for key, value in old.items() if key not in _NOT_INHERITED}
+        inherited = {key: value for key, value in old.items() if key not in CHOSEN_FOR_EACH_MAP}
         overrides = {key: value for key, value in new.items() if value != "auto"}
         settings[section] = inherited | overrides
     return Config.model_validate(settings)

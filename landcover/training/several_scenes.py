@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from landcover.core.names import listed
 from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import Scene, no_valid_pixels
-from landcover.errors import TrainingError
+from landcover.errors import Message, TrainingError
 from landcover.matching.region import SceneMatch, match_scenes
 from landcover.matching.scene_match import DateMatch, matched_scene
 from landcover.model.conversion import check_values, without_needless_scaling
@@ -124,5 +124,5 @@ def _apply(scene: Scene, result: SceneMatch, group: Sequence[Scene]) -> Scene:
         for date, spectral in result.matches.items()
     ]
     matched = matched_scene(scene, matches)
-    notes = [f"{scene.name}: {note}" for note in matched.notes[len(scene.notes) :]]
+    notes = [Message(f"{scene.name}: ", note) for note in matched.notes[len(scene.notes) :]]
     return replace(matched, notes=(*scene.notes, *notes))

@@ -186,12 +186,8 @@ def train_and_map(
     result = Classification(
         mapped, training, comparison, notes=notes, warnings=warnings, written=outputs.named()
     )
-    if candidates:
-        result = _with_round(result, candidates, model, outputs, config)
-    if outputs.qgis:  # before the report, which shows the project's notes too
-        with mapped.timings.stage("qgis"):
-            _write_project(result, scene, outputs, config)
-    _write_report(result, training, scene, previews, outputs)
+    result = _finish(result, scene, model, candidates, outputs, config)
+    _write_report(result, training, scene, previews, outputs)  # last, since it shows every note
     return result
 
 
@@ -211,10 +207,22 @@ def apply_model(
         warnings=list(mapped.warnings),
         written=outputs.named(),
     )
+    return _finish(result, scene, model, candidates, outputs, config)
+
+
+def _finish(
+    result: Classification,
+    scene: Scene,
+    model: Model,
+    candidates: CandidateSink | None,
+    outputs: Outputs,
+    config: Config,
+) -> Classification:
+    """Add what follows a map, if it was asked for: points to label next, and a QGIS project."""
     if candidates:
         result = _with_round(result, candidates, model, outputs, config)
     if outputs.qgis:
-        with mapped.timings.stage("qgis"):
+        with result.mapped.timings.stage("qgis"):
             _write_project(result, scene, outputs, config)
     return result
 

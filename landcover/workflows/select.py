@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landcover.assessment.confusion import Confusion
-from landcover.config import Config, settle
+from landcover.config import Config
+from landcover.config.automatic import settle
 from landcover.core.names import listed
 from landcover.core.progress import Timings
 from landcover.core.summary import Result, Table

@@ -158,7 +158,7 @@ class Training(method.Trained, Result):
             rows.append((total_name, *blanks))
             header += mapped.header[1:]
             rows = [(*row, *area[1:]) for row, area in zip(rows, mapped.rows, strict=True)]
-        return Table(header, rows, [land.colour for land in legend.classes])
+        return Table(header, rows, legend.colours)
 
 
 def train(

@@ -456,3 +456,10 @@ def test_a_section_among_overrides_keeps_the_settings_that_it_does_not_name(tmp_
     search = lc.load_config(tmp_path / "a.toml", overrides).search
     assert (search.antlions, search.iterations, search.ants) == (7, 2, 3)
     assert overrides["search"] == {"ants": 3}
+
+
+@pytest.mark.parametrize("bands", ["red, nir,-", "[red,nir,-]", ("red", "nir", "-")])
+@pytest.mark.parametrize("values", ["2,4", "2 4", (2, 4)])
+def test_lists_of_the_scene_may_be_typed_as_text(bands, values):
+    scene = lc.load_config(overrides={"scene.bands": bands, "scene.cloud_values": values}).scene
+    assert (scene.bands, scene.cloud_values) == (["red", "nir", "-"], [2, 4])

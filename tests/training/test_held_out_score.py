@@ -18,7 +18,8 @@ from runs import (
     write_places,
 )
 
-from landcover.config import load_config, settle
+from landcover.config import load_config
+from landcover.config.automatic import settle
 from landcover.training.fitting import Learner
 from landcover.training.labelling import Votes
 from landcover.training.recipe import Recipe
