@@ -5,10 +5,12 @@ Every scene here already has the model's bands and units.
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from landcover.core.band_names import undated
 from landcover.core.grid import Grid, place_on
 from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import REFLECTIVE_BANDS, Scene
@@ -19,6 +21,8 @@ from landcover.model.known_spectra import FAR, ORDINARY
 from landcover.model.mistakes import likely_mistake
 from landcover.model.signature import Signature
 from landcover.model.training_domain import TrainingDomain
+from landcover.series.period import Period
+from landcover.series.prediction import BandPredictor
 
 _PIXELS_JUDGED = 400
 # The shift of the shared pixels past which a scene is refused, in standard deviations of a band:
@@ -26,6 +30,10 @@ _MAX_SHIFT = 0.2
 _MAX_SHIFT_UNMATCHED = 0.75  # where the user has turned matching off
 _CLOSE = 1.6  # steps of `KnownSpectra`; a pixel within this is surely known
 _SCENE_SIDE = 8000  # pixels; tiles that are further apart are not parts of one image
+# The `BandPredictor.misfit` past which a pixel of another year is unfamiliar. The median is 0.8 in
+# training, 1.3 to 3.1 on other fields of the same year, and 3.6 to 6.9 in years that mapped badly.
+_MAX_MISFIT = 3
+_HALF_YEAR = datetime.timedelta(183)
 
 
 def objection_on_shared_land(comparison: Comparison, bands: Sequence[str]) -> str | None:
@@ -70,14 +78,7 @@ def objection_by_values(
     scene: Scene, signature: Signature, domain: TrainingDomain, comparison: Comparison
 ) -> str | None:
     """Say how the bands that the shared land does not vouch for differ from those in training."""
-    dates = bands_by_date(scene.bands)
-    judged = []
-    for date, compared in comparison.dates.items():
-        if not compared.is_trusted:
-            judged += dates[date]
-    if not comparison.has_same_layers:
-        imaged = {index for indexes in dates.values() for index in indexes}
-        judged += [index for index in range(len(scene.bands)) if index not in imaged]
+    judged = _bands_to_judge(scene.bands, comparison)
     if not judged:
         return None
     values = PixelSample.of(scene, _PIXELS_JUDGED).values
@@ -90,6 +91,39 @@ def objection_by_values(
             return objection
         judged = [index for index in judged if index not in signature.reflective]
     return _objection_by_ranges(scene, values, signature, domain, judged)
+
+
+def objection_to_other_year(
+    scene: Scene,
+    signature: Signature,
+    domain: TrainingDomain,
+    relation: BandPredictor,
+    comparison: Comparison,
+) -> str | None:
+    """Say how the seasons of another year, taken together, differ from those in training.
+
+    Each season alone may hold only known spectra, such as green and bare fields, while they follow
+    each other as in no known crop. The year of training is not judged so, since there a poor fit
+    comes from other fields, and not from other weather.
+    """
+    if len(signature.seasons) < 2 or not _is_other_year(scene, domain):
+        return None
+    spectrum = [signature.bands[index] for index in signature.reflective]
+    is_seasonal = np.array([undated(band)[0] in spectrum for band in scene.bands])
+    unmatched = is_seasonal[_bands_to_judge(scene.bands, comparison)].sum()
+    if unmatched <= is_seasonal.sum() / 2:  # shared land vouches for the year
+        return None
+    values = PixelSample.of(scene, _PIXELS_JUDGED).values
+    if not len(values):
+        return None
+    misfits = relation.misfit(np.where(is_seasonal, values, np.nan))
+    unfamiliar_share = np.mean(misfits > _MAX_MISFIT)
+    if unfamiliar_share <= 0.5:
+        return None
+    return (
+        f"it is of another year, and {unfamiliar_share:.0%} of its pixels change through the "
+        "seasons like none seen in training"
+    )
 
 
 def borrowed_match(scene: Scene, signature: Signature, domain: TrainingDomain) -> DateMatch | None:
@@ -111,6 +145,19 @@ def borrowed_match(scene: Scene, signature: Signature, domain: TrainingDomain) -
             spectra = match.spectral.apply(values.T).T
         distances.append(np.median(domain.known.steps(spectra[:, signature.reflective])))
     return matches[np.argmin(distances)]
+
+
+def _bands_to_judge(bands: Sequence[str], comparison: Comparison) -> list[int]:
+    """Return the indexes of the bands that the shared land does not vouch for."""
+    dates = bands_by_date(bands)
+    judged = []
+    for date, compared in comparison.dates.items():
+        if not compared.is_trusted:
+            judged += dates[date]
+    if not comparison.has_same_layers:
+        imaged = {index for indexes in dates.values() for index in indexes}
+        judged += [index for index in range(len(bands)) if index not in imaged]
+    return judged
 
 
 def _objection_by_spectra(
@@ -203,6 +250,15 @@ def _is_other_tile(scene: Scene, domain: TrainingDomain) -> bool:
         if max(abs(window.top), abs(window.left)) < _SCENE_SIDE:
             return True
     return False
+
+
+def _is_other_year(scene: Scene, domain: TrainingDomain) -> bool:
+    """Return whether the scene states a day that is over half a year from every training scene."""
+    if not scene.metadata.date:
+        return False
+    day = Period.parse(scene.metadata.date, scene.metadata.date).middle  # a tag may give a year
+    dates = [trained.metadata.date for trained in domain.scenes if trained.metadata.date]
+    return all(abs(day - datetime.date.fromisoformat(date)) > _HALF_YEAR for date in dates)
 
 
 def _is_water(bands: Sequence[str], trained: np.ndarray, spectrum: np.ndarray) -> bool:

@@ -23,6 +23,7 @@ from landcover.model.judgement import (
     notes_on_unmatched,
     objection_by_values,
     objection_on_shared_land,
+    objection_to_other_year,
 )
 from landcover.model.label_sites import Correction, LabelSites, MissingSites
 from landcover.model.needed_dates import describe_dates, with_needed_dates, wrong_order
@@ -183,6 +184,14 @@ class Model(Summarised):
                 "Check its units and band order. If it is of another season or place, map it with "
                 "`landcover batch` beside scenes that link it to a training scene by their "
                 "overlaps, or train a model on it, alone or with the earlier scenes."
+            )
+        if objection is None and self.relation:
+            objection = objection_to_other_year(
+                scene, self.signature, self.domain, self.relation, comparison
+            )
+            remedy = (
+                "The weather or the crops may differ. Label some places in this year, and train a "
+                "model on it."
             )
         if objection is None:
             return scene

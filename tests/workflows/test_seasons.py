@@ -12,6 +12,7 @@ from batch_inputs import QUICK
 from geopandas import GeoDataFrame, points_from_xy
 from hypothesis import given
 from hypothesis import strategies as st
+from shapely import box
 
 import landcover as lc
 from landcover.core.scene import REFLECTIVE_BANDS, Metadata, Scene
@@ -31,11 +32,16 @@ TRUTH = np.kron(FIELDS, np.ones((8, 8), int))
 OPTIONS = {"config": QUICK, "workers": 1}
 
 
-def write_year(folder, year, months=range(1, 13), day=15, as_ndvi=False, cols=slice(0, SIDE)):
-    """Write one scene for each month. Each lacks another strip, as under cloud."""
+def write_year(
+    folder, year, months=range(1, 13), day=15, as_ndvi=False, cols=slice(0, SIDE), late=0, east=0
+):
+    """Write one scene for each month. Each lacks another strip, as under cloud.
+
+    The crops are `late` by some months, and the land lies some pixels further `east`.
+    """
     folder.mkdir(exist_ok=True)
     for month in months:
-        greenness = np.exp(-(((month - PEAK_MONTHS[TRUTH - 1]) / 2) ** 2))
+        greenness = np.exp(-(((month - late - PEAK_MONTHS[TRUTH - 1]) / 2) ** 2))
         noise = np.random.default_rng([year, month]).normal(0, 60, (6, SIDE, SIDE))
         values = BARE + greenness * (GREEN - BARE) + noise
         names = REFLECTIVE_BANDS
@@ -45,7 +51,7 @@ def write_year(folder, year, months=range(1, 13), day=15, as_ndvi=False, cols=sl
         values[:, month % 4 * 24 :][:, :20] = np.nan
         values = values[:, :, cols].astype("float32")
         count, height, width = values.shape
-        place = {"crs": CRS, "transform": TRANSFORM * Affine.translation(cols.start, 0)}
+        place = {"crs": CRS, "transform": TRANSFORM * Affine.translation(cols.start + east, 0)}
         path = folder / f"tile{cols.start}_{year}-{month:02}-{day:02}.tif"
         with rasterio.open(path, "w", "GTiff", width, height, count, dtype="float32", **place) as f:
             f.write(values)
@@ -103,6 +109,37 @@ def test_a_date_before_the_models_seasons_is_never_replaced(run, tmp_path):
     [unused] = write_year(dates, 2019, months=[6]).glob("*2019*")
     with pytest.raises(lc.LandcoverError, match="is an input"):
         lc.classify(dates, run.written["model"], output=unused, overwrite=True, **OPTIONS)
+
+
+@pytest.mark.parametrize("as_ndvi", [False, True])
+def test_another_year_on_other_land_is_refused_if_its_crops_are_late(labels, tmp_path, as_ndvi):
+    def year(name, number, **options):
+        return write_year(tmp_path / name, number, as_ndvi=as_ndvi, **options)
+
+    model = lc.train(year("trained", 2018), labels, seasons=6, **OPTIONS)
+    assert accuracy(lc.classify(year("usual", 2019, east=500), model, **OPTIONS)) > 0.97
+    with pytest.raises(ModelError, match=r"another year, and \d+% of its pixels"):
+        lc.classify(year("late", 2019, east=500, late=2), model, **OPTIONS)
+
+
+def test_a_model_of_flanders_maps_the_rest_of_its_series_but_not_the_next_year(data):
+    """The year 2018 had a drought, and over half of the fields of 2019 grow other crops."""
+    site = data / "sites/flanders_2018_s2"
+    with rasterio.open(site / "reference.tif") as reference:
+        west, south, east, north = reference.bounds
+        x, y = (west + east) / 2, (south + north) / 2
+        corners = [box(west, y, x, north), box(x, south, east, y)]
+        trained, other = (GeoDataFrame(geometry=[area], crs=reference.crs) for area in corners)
+    options = {"mask": site / "masks", **OPTIONS}
+    model = lc.train(
+        site / "dates", site / "points.gpkg", field="id", seasons=6, area=trained, **options
+    )
+    assert {2, 12} <= set(np.unique(lc.classify(site / "dates", model, area=other, **options)))
+
+    model = lc.train(site / "dates", site / "points.gpkg", field="id", seasons=6, **options)
+    later = data / "sites/flanders_2019_s2"
+    with pytest.raises(ModelError, match="another year"):
+        lc.classify(later / "dates", model, mask=later / "masks", **OPTIONS)
 
 
 def test_a_series_that_misses_most_seasons_is_refused(run, tmp_path):
