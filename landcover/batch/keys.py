@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -120,17 +120,29 @@ def read_contents(files: Iterable[Path], locations: Sequence[Location] = ()) -> 
     """Sample an input's `files` on disk, and those of its `locations` that are remote."""
     # A file that lists items may change while an item in it does not.
     item_lists = {location.origin for location in locations if isinstance(location, Item)}
-    samples = [_sample_file(path) for path in files if not path.is_dir() and path not in item_lists]
-    samples += [_sample_remote(remote) for remote in locations if not isinstance(remote, Path)]
+    on_disk = {
+        path: _sample_file(path) for path in files if not path.is_dir() and path not in item_lists
+    }
+    samples = list(on_disk.values())
+    samples += [_sample_item(item, on_disk) for item in locations if isinstance(item, Item)]
+    samples += [_sample_remote(remote) for remote in locations if isinstance(remote, Address)]
     contents = [
         sample.contents for sample in samples if not sample.name.lower().endswith(_ADDED_BY_VIEWERS)
     ]
     return Contents(identity=digest(sorted(contents)), stamp=digest(sorted(samples)))
 
 
-def _sample_remote(remote: Address | Item) -> _Sample:
-    if isinstance(remote, Item):
-        return _Sample(remote.name, remote.version, 0)
+def _sample_item(item: Item, on_disk: Mapping[Path, _Sample]) -> _Sample:
+    """Add which file on disk serves as each band, and its coding. An item's version lacks both."""
+    local_assets = [
+        (role, asset.coding, on_disk[asset.path].contents)
+        for role, asset in item.assets
+        if asset.path in on_disk
+    ]
+    return _Sample(item.name, item.version, digest(sorted(local_assets)) if local_assets else 0)
+
+
+def _sample_remote(remote: Address) -> _Sample:
     response = remote.head_response
     if response:
         return _Sample(remote.name, digest(response.size, response.start.hex()), response.version)

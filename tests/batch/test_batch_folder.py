@@ -1,6 +1,7 @@
 """An output folder over many runs: whose maps it holds, and what a later run finds there."""
 
 import csv
+import json
 import os
 import shutil
 import threading
@@ -15,13 +16,14 @@ import rasterio.shutil
 import shapely
 from affine import Affine
 from batch_inputs import cut, cut_up, hazy, quick_model, read, stamps
-from runs import SITE, STACK
+from runs import SITE, STACK, stack_values, write_like
 
 from landcover.batch import run_batch
 from landcover.batch.keys import read_contents
 from landcover.batch.pool import Task, open_threads
 from landcover.batch.work import TaskRunner
 from landcover.config import Config, load_config
+from landcover.core.scene import REFLECTIVE_BANDS
 from landcover.errors import OutputError
 from landcover.io.claims import claiming
 from landcover.io.maps.reading import open_map
@@ -71,6 +73,47 @@ def batch(out):
         )
 
     return run
+
+
+@pytest.mark.parametrize("change", ["pixels", "files", "hrefs", "offset"])
+def test_a_stac_item_is_mapped_again_if_its_local_assets_change(tmp_path, out, change):
+    # A match would undo these changes.
+    config = Config(workers=1, map={"match": False, "accept_unfamiliar": True})
+    values = dict(zip(REFLECTIVE_BANDS, stack_values(), strict=True))
+    assets = {band: {"href": f"{band}/data.tif"} for band in values}
+    item = {
+        "type": "Feature",
+        "stac_version": "1.0.0",
+        "id": "raleigh",
+        "properties": {"datetime": "2000-05-24T15:00:00Z"},
+        "assets": assets,
+    }
+
+    def write_band(band, pixels):
+        (tmp_path / band).mkdir(exist_ok=True)
+        write_like(tmp_path / band / "data.tif", pixels[None], names=[""])
+
+    def run(folder=out):
+        (tmp_path / "item.json").write_text(json.dumps(item))
+        return states(run_batch(tmp_path / "item.json", quick_model(SITE, "id"), folder, config))
+
+    for band, pixels in values.items():
+        write_band(band, pixels)
+    assert run() == {"done"} and run() == {"skipped"}
+    before = read(out / "raleigh.tif")
+
+    if change == "pixels":
+        write_band("red", values["green"])
+    elif change == "files":
+        for old, new in (("red", "spare"), ("green", "red"), ("spare", "green")):
+            (tmp_path / old).rename(tmp_path / new)
+    elif change == "hrefs":
+        assets["red"], assets["green"] = assets["green"], assets["red"]
+    else:
+        assets["red"]["raster:bands"] = [{"offset": 20}]
+    assert run() == {"done"} == run(tmp_path / "fresh")
+    assert np.array_equal(read(out / "raleigh.tif"), read(tmp_path / "fresh/raleigh.tif"))
+    assert not np.array_equal(read(out / "raleigh.tif"), before)
 
 
 def test_another_years_maps_are_replaced_only_on_request(batch, tmp_path, out):
