@@ -39,12 +39,14 @@ _WARPING = 0.01
 
 
 class Joined(NamedTuple):
-    """What the summary says of a mosaic."""
+    """What the summary says of the mosaic. It has a path and areas only if one was written."""
 
-    areas: ClassAreas
-    overlaps: list[PairAgreement]
-    notes: list[str]
-    warnings: list[str]
+    path: Path | None = None
+    areas: ClassAreas | None = None
+    overlaps: Sequence[PairAgreement] = ()
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    error: str | None = None  # why it could not be written
 
 
 def areas_file(mosaic: Path) -> Path:
@@ -120,7 +122,7 @@ def write_mosaic(path: Path, jobs: Sequence[Job], crs: CRS | None, runner: TaskR
         )
         notes.append(Message(note))
     # The land between the inputs is not counted as unmapped.
-    return Joined(ClassAreas(areas.pixels, areas.hectares), overlaps, notes, warnings)
+    return Joined(path, ClassAreas(areas.pixels, areas.hectares), overlaps, notes, warnings)
 
 
 def _with_position(jobs: list[Job], crs: CRS | None) -> tuple[list[Job], list[str]]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from rasterio.crs import CRS
 
-from landcover.assessment.areas import ClassAreas
 from landcover.batch import dispatch, joining
-from landcover.batch.dates import areas_by_date
 from landcover.batch.folder import Folder, is_batch_map
 from landcover.batch.jobs import Header, Job, Paths, Plan, plan, settled_inputs
+from landcover.batch.joining import Joined
 from landcover.batch.keys import Recipes
 from landcover.batch.ledger import LedgerEntry, update_ledger
 from landcover.batch.linking import Linked, link_inputs
@@ -22,27 +21,36 @@ from landcover.batch.pool import Pool, open_threads
 from landcover.batch.results import BatchResult, InputResult, area_rows, is_area_table
 from landcover.batch.resuming import resume, with_finished_keys
 from landcover.batch.series import BatchSeries, is_series
+from landcover.batch.summary import sum_up
 from landcover.batch.work import TaskRunner
 from landcover.config import Config
-from landcover.core.names import counted, listed, name_key
+from landcover.core.names import name_key
 from landcover.core.progress import Timings
 from landcover.core.scene import Scene
-from landcover.errors import ConfigError, InputError, LandcoverError, Message, Option, OutputError
+from landcover.errors import ConfigError, InputError, LandcoverError, Option, OutputError
 from landcover.io.maps.geotiff import check_geotiff_name
 from landcover.io.maps.writing import map_files
-from landcover.io.model_file import fingerprint, load_model, model_files
+from landcover.io.model_file import load_model, model_files
 from landcover.io.outputs import claim, one_run, protect_inputs, refuse_existing
 from landcover.io.scenes.discovery.files import Location, absolute
 from landcover.io.scenes.discovery.finding import FoundScene, find_scenes
-from landcover.io.scenes.supplements import Supplements
+from landcover.io.scenes.supplements import Supplement, Supplements
 from landcover.io.scenes.user_mask import SceneLabel
 from landcover.io.study_area import StudyArea
 from landcover.mapping.halo import margin_read
 from landcover.mapping.mosaic import parse_crs
-from landcover.mapping.summary import absent_classes
 from landcover.model import Model
 from landcover.series.period import ANY_TIME, Period
 from landcover.version import VERSION
+
+
+class _Found(NamedTuple):
+    """What the inputs of a run come to."""
+
+    scenes: dict[str, FoundScene]  # by the names of their maps; for a series, its cells
+    supplements: Supplements
+    series: BatchSeries | None = None
+    stack: Scene | None = None  # of the seasons of that series
 
 
 @one_run()
@@ -70,109 +78,75 @@ def run_batch(
     For a model of seasons, the inputs within `period` are one series, and each cell of its ground
     gets a map.
     """
-    if crs and not mosaic:
+    mosaic_crs = _mosaic_crs(crs, mosaic)
+    other_inputs = model_files(model)
+    if isinstance(model, Path):
+        model = load_model(model)
+    found = _find_inputs(inputs, model, folder, config, area, supplements or Supplements(), period)
+    supplements_used = list(found.supplements.each(config.scene))
+
+    out = Folder(folder)
+    other_inputs += _files_read(found, supplements_used, area)
+    outputs = _check_outputs(out, found.scenes, mosaic, other_inputs, overwrite)
+
+    runner = _task_runner(model, config, folder, area, found, overwrite)
+    recipes = Recipes.of(model, config, runner.area, supplements_used)
+    timings = Timings()
+    with timings.stage("maps"), _open_pool(runner, scheduler) as pool:
+        if found.stack:
+            run_plan, outcomes = _map_cells(pool, runner, found.stack, recipes)
+        else:
+            run_plan, outcomes = _map_scenes(pool, runner, found.scenes, recipes, outputs, timings)
+
+    mapped = [job for job in run_plan.jobs if outcomes[job.name].areas]
+    marks = _record_maps(out, mapped, outcomes, model)
+    if mosaic:
+        with timings.stage("mosaic"):
+            joined = _try_mosaic(mosaic, mapped, mosaic_crs, runner)
+    else:
+        redone = [name for name, outcome in outcomes.items() if outcome.state == "done"]
+        joined = Joined(warnings=joining.retire_mosaics(out, mapped, redone))
+    return sum_up(out, model, found.scenes, run_plan, outcomes, marks, joined, timings)
+
+
+def _mosaic_crs(crs: str | CRS | None, mosaic: Path | None) -> CRS | None:
+    if not crs:
+        return None
+    if not mosaic:
         raise ConfigError(
             f"{Option('crs')} is the CRS of the mosaic; the maps keep their inputs' grids. "
             f"Add {Option('mosaic', 'MAP.tif')}."
         )
-    mosaic_crs = parse_crs(crs) if crs else None
-    other_inputs = model_files(model)
-    if isinstance(model, Path):
-        model = load_model(model)
+    return parse_crs(crs)
+
+
+def _find_inputs(
+    inputs: Path | str | Sequence[Location | str],
+    model: Model,
+    folder: Path,
+    config: Config,
+    area: StudyArea | None,
+    supplements: Supplements,
+    period: Period,
+) -> _Found:
+    """Take the inputs as the dates of one series, or else as scenes that each get a map."""
     given = [inputs] if isinstance(inputs, Path | str) else inputs
     locations = [Path(location) if isinstance(location, str) else location for location in given]
-    supplements = supplements or Supplements()
-
-    series = None
-    stack = None
     if not supplements.dates and is_series(locations, model, config, folder):
         series = BatchSeries(absolute(locations), period)
         stack = series.open(model, config, supplements, area)
-        scenes = series.cells(stack)
-        other_inputs += stack.files
-    elif period != ANY_TIME:
+        return _Found(series.cells(stack), supplements, series, stack)
+    if period != ANY_TIME:
         raise ConfigError(
             f"{Option('from_')} and {Option('to')} choose the dates of a series, for a model that "
             "was trained on seasons. Here each input is mapped by itself, so leave them out."
         )
-    else:
-        scenes = _find_inputs(locations, folder)
-        labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
-        supplements = supplements.for_run(labels)
-    each_supplement = list(supplements.each(config.scene))
-
-    other_inputs += [path for supplement in each_supplement for path in supplement.files]
-    if isinstance(area, Path):
-        other_inputs.append(area)
-        area = area.absolute()
-    out = Folder(folder)
-    outputs = _check_outputs(out, scenes, mosaic, other_inputs, overwrite)
-
-    # Workers get absolute paths, since they may run in another folder.
-    runner = TaskRunner(
-        model, config, Folder(folder.absolute()), area, supplements.absolute(), overwrite, series
-    )
-    recipes = Recipes.of(model, config, area, each_supplement)
-    timings = Timings()
-    with timings.stage("maps"), _open_pool(runner, scheduler) as pool:
-        try:
-            if series and stack:
-                run_plan, outcomes = _map_cells(pool, runner, series, stack, recipes)
-            else:
-                run_plan, outcomes = _make_maps(pool, runner, scenes, recipes, outputs, timings)
-        finally:
-            runner.stopped.set()
-
-    areas_by_name = {name: outcome.areas for name, outcome in outcomes.items() if outcome.areas}
-    mapped = [job for job in run_plan.jobs if job.name in areas_by_name]
-    entries = {job.name: _ledger_entry(job, outcomes[job.name], model) for job in mapped}
-    marks = update_ledger(out, entries)
-
-    areas = sum(areas_by_name.values(), ClassAreas.empty(len(model.legend.classes)))
-    written = {"areas": out.areas}
-    notes = _grouped({name: outcome.notes for name, outcome in outcomes.items()})
-    notes += run_plan.notes
-    warnings = _grouped({name: outcome.warnings for name, outcome in outcomes.items()})
-    warnings += _other_models(out, marks, model) + run_plan.warnings
-    mosaic_error = None
-    overlaps = []
-    if mosaic:
-        try:
-            with timings.stage("mosaic"):
-                joined = joining.write_mosaic(mosaic, mapped, mosaic_crs, runner)
-        except LandcoverError as error:
-            mosaic_error = error.message
-        else:
-            areas = joined.areas
-            overlaps = joined.overlaps
-            notes += joined.notes
-            warnings += joined.warnings
-            written |= {"mosaic": mosaic, "mosaic_areas": joining.areas_file(mosaic)}
-    else:
-        redone = [name for name, outcome in outcomes.items() if outcome.state == "done"]
-        warnings += joining.retire_mosaics(out, mapped, redone)
-    if mapped:
-        warnings += absent_classes(model, areas)
-    has_mosaic = "mosaic" in written
-    dates, warnings_on_dates = areas_by_date(mapped, areas_by_name, has_mosaic)
-    warnings += warnings_on_dates
-
-    return BatchResult(
-        legend=model.legend,
-        outcomes={str(scenes[name].shown): outcome for name, outcome in outcomes.items()},
-        maps={str(scenes[name].shown): out.map(name) for name in areas_by_name},
-        areas=areas if has_mosaic or not dates else None,
-        dates=dates,
-        overlaps=overlaps,
-        written=written,
-        mosaic_error=mosaic_error,
-        notes=notes,
-        warnings=warnings,
-        timings=timings,
-    )
+    scenes = _scenes_by_name(locations, folder)
+    labels = (SceneLabel.of_input(scene, config.scene) for scene in scenes.values())
+    return _Found(scenes, supplements.for_run(labels))
 
 
-def _find_inputs(locations: Sequence[Location], folder: Path) -> dict[str, FoundScene]:
+def _scenes_by_name(locations: Sequence[Location], folder: Path) -> dict[str, FoundScene]:
     """Return the scenes at `locations` by name. Refuse two that would have one map."""
     # Windows and macOS do not tell names apart by letter case.
     by_name_key: dict[str, FoundScene] = {}
@@ -184,6 +158,17 @@ def _find_inputs(locations: Sequence[Location], folder: Path) -> dict[str, Found
                 "Rename one, leave one out, or run them into separate folders."
             )
     return {scene.name: scene for scene in by_name_key.values()}
+
+
+def _files_read(
+    found: _Found, supplements: Sequence[Supplement], area: StudyArea | None
+) -> list[Path]:
+    """Return the files of a series, of the supplements and of the study area."""
+    files = list(found.stack.files) if found.stack else []
+    files += [path for supplement in supplements for path in supplement.files]
+    if isinstance(area, Path):
+        files.append(area)
+    return files
 
 
 def _check_outputs(
@@ -223,15 +208,39 @@ def _check_outputs(
     return outputs
 
 
-def _open_pool(runner: TaskRunner, scheduler: str | None) -> AbstractContextManager[Pool]:
-    if not scheduler:
-        return open_threads(runner, runner.config.workers)
-    from landcover.batch.cluster import open_cluster  # Dask is slow to import
+def _task_runner(
+    model: Model,
+    config: Config,
+    folder: Path,
+    area: StudyArea | None,
+    found: _Found,
+    overwrite: bool,
+) -> TaskRunner:
+    """Return what the workers share. Its paths are absolute, since they may run elsewhere."""
+    if isinstance(area, Path):
+        area = area.absolute()
+    out = Folder(folder.absolute())
+    supplements = found.supplements.absolute()
+    return TaskRunner(model, config, out, area, supplements, overwrite, found.series)
 
-    return open_cluster(runner, scheduler)
+
+@contextmanager
+def _open_pool(runner: TaskRunner, scheduler: str | None) -> Iterator[Pool]:
+    """Open threads or a cluster. When it closes, the tasks that still run in this process end."""
+    if scheduler:
+        from landcover.batch.cluster import open_cluster  # Dask is slow to import
+
+        workers = open_cluster(runner, scheduler)
+    else:
+        workers = open_threads(runner, runner.config.workers)
+    with workers as pool:
+        try:
+            yield pool
+        finally:
+            runner.stopped.set()
 
 
-def _make_maps(
+def _map_scenes(
     pool: Pool,
     runner: TaskRunner,
     scenes: dict[str, FoundScene],
@@ -271,9 +280,11 @@ def _make_maps(
 
 
 def _map_cells(
-    pool: Pool, runner: TaskRunner, series: BatchSeries, stack: Scene, recipes: Recipes
+    pool: Pool, runner: TaskRunner, stack: Scene, recipes: Recipes
 ) -> tuple[Plan, dict[str, InputResult]]:
-    """Do as `_make_maps` for the cells of a series. They are one image, and so need no linking."""
+    """Do as `_map_scenes` for the cells of a series. They are one image, and so need no linking."""
+    series = runner.series
+    assert series
     run_plan = Plan(series.jobs(stack, recipes.of_maps[0]), notes=[], warnings=[])
     paths = {job.name: series.paths for job in run_plan.jobs}
     resumed, kept = _keep_finished(pool, runner, paths, run_plan)
@@ -331,32 +342,26 @@ def _outside_study_area(headers: dict[str, Header]) -> dict[str, InputResult]:
     return dict.fromkeys(reasons, InputResult("empty", "It lies outside the study area."))
 
 
-def _ledger_entry(job: Job, outcome: InputResult, model: Model) -> LedgerEntry:
-    assert outcome.areas is not None
-    return LedgerEntry(
-        key=job.key,
-        place=job.place,
-        rows=list(area_rows(model.legend, outcome.areas)),
-        kept_by=VERSION if outcome.state == "skipped" else "",
-    )
+def _record_maps(
+    folder: Folder, mapped: Sequence[Job], outcomes: Mapping[str, InputResult], model: Model
+) -> dict[str, Mark]:
+    """Enter the run's maps in the ledger. Return the marks of all the maps in the folder."""
+    entries = {}
+    for job in mapped:
+        outcome = outcomes[job.name]
+        assert outcome.areas is not None
+        entries[job.name] = LedgerEntry(
+            key=job.key,
+            place=job.place,
+            rows=list(area_rows(model.legend, outcome.areas)),
+            kept_by=VERSION if outcome.state == "skipped" else "",
+        )
+    return update_ledger(folder, entries)
 
 
-def _grouped(messages: Mapping[str, Sequence[str]]) -> list[str]:
-    """Return each of the inputs' messages once, after the names of the inputs that it is about."""
-    names_by_text = defaultdict(list)
-    for name, texts in messages.items():
-        for text in texts:
-            names_by_text[text].append(name)
-    return [Message(f"{listed(names, 3)}: ", text) for text, names in names_by_text.items()]
-
-
-def _other_models(folder: Folder, marks: dict[str, Mark], model: Model) -> list[str]:
-    """Return a warning if the folder holds maps that another model made."""
-    model_name = fingerprint(model)
-    others = [folder.map(name).name for name in sorted(marks) if marks[name]["model"] != model_name]
-    if not others:
-        return []
-    return [
-        f"{folder.path} also holds {counted(len(others), 'map')} made by a different model: "
-        f"{listed(others, 3)}. Add their inputs to redo them, or remove them."
-    ]
+def _try_mosaic(path: Path, mapped: Sequence[Job], crs: CRS | None, runner: TaskRunner) -> Joined:
+    """Write the mosaic, or say why that failed. The maps are a result even without it."""
+    try:
+        return joining.write_mosaic(path, mapped, crs, runner)
+    except LandcoverError as error:
+        return Joined(error=error.message)
