@@ -105,9 +105,8 @@ class TaskRunner:
     def reproduces_unmatched(self, job: Job) -> bool:
         """Tell the same as `reproduces`, of a map from a release that matched no scenes."""
         settings = self.config.map.model_copy(update={"match": False, "accept_unfamiliar": True})
-        return replace(self, config=self.config.model_copy(update={"map": settings})).reproduces(
-            job
-        )
+        config = self.config.model_copy(update={"map": settings})
+        return replace(self, config=config).reproduces(job)
 
     def reproduces(self, job: Job) -> bool:
         """Tell whether the input gives the map that has its name, on the most varied tile."""

@@ -197,7 +197,7 @@ class _Network:
         for side, size in zip(sides, sizes, strict=True):
             theirs = side.neighbour_values[:size]
             if side.neighbour not in self._fixed:
-                theirs = self.solved[side.neighbour].spectral.apply(theirs.T).T
+                theirs = self.solved[side.neighbour].spectral.apply_to_rows(theirs)
             reference.append(theirs)
             values.append(side.own_values[:size])
         return np.vstack(reference).astype(np.float64), np.vstack(values).astype(np.float64)

@@ -139,9 +139,9 @@ def _through(
 ) -> ContactPixels:
     """Return the pixels with each scene's values matched, if it has a match."""
     if first:
-        pixels = pixels._replace(in_first=first.apply(pixels.in_first.T).T)
+        pixels = pixels._replace(in_first=first.apply_to_rows(pixels.in_first))
     if second:
-        pixels = pixels._replace(in_second=second.apply(pixels.in_second.T).T)
+        pixels = pixels._replace(in_second=second.apply_to_rows(pixels.in_second))
     return pixels
 
 

@@ -86,6 +86,10 @@ class SpectralMatch:
         _apply(flat, self.matrix, self.offset, self.to_clusters, self.centres, self.shifts, matched)
         return matched.reshape(values.shape)
 
+    def apply_to_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Return the matched float32 values of (pixels, bands)."""
+        return self.apply(rows.T).T
+
 
 def weigh_pixels(reference: np.ndarray, values: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
     """Return each pixel's weight in the fit, given the probability that it is `unchanged`."""

@@ -199,7 +199,7 @@ def _as_in_training(pairs: Pairs, date: int) -> Pairs:
     match = pairs.trained.match_of(date)
     if not match or not match.spectral:
         return pairs
-    return pairs._replace(in_scene=match.spectral.apply(pairs.in_scene.T).T)
+    return pairs._replace(in_scene=match.spectral.apply_to_rows(pairs.in_scene))
 
 
 def _compare_date(candidates: list[Pairs], date: int, scene: Scene, fit: bool) -> DateComparison:

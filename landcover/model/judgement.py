@@ -142,7 +142,7 @@ def borrowed_match(scene: Scene, signature: Signature, domain: TrainingDomain) -
     for match in matches:
         spectra = values
         if match and match.spectral:
-            spectra = match.spectral.apply(values.T).T
+            spectra = match.spectral.apply_to_rows(values)
         distances.append(np.median(domain.known.steps(spectra[:, signature.reflective])))
     return matches[np.argmin(distances)]
 

@@ -125,9 +125,9 @@ class _Filler:
         """
         if not deep.any():
             return [Drift()] * len(donor.coefficients)
-        rows = np.flatnonzero(deep.any(axis=1)).tolist()
-        cols = np.flatnonzero(deep.any(axis=0)).tolist()
-        holes = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shift(window.top, window.left)
+        rows = np.flatnonzero(deep.any(axis=1))
+        cols = np.flatnonzero(deep.any(axis=0))
+        holes = Window.around_pixels(rows, cols).shift(window.top, window.left)
         cells = self._cells_around(holes)
         pixels = self.scene.read(cells.pad(_DRIFT_CELLS * CELL))
         other = donor.scene.read(cells.pad(_DRIFT_CELLS * CELL))

@@ -44,9 +44,9 @@ class StripeFiller:
         if not has_gap.any():
             return pixels
 
-        rows = np.flatnonzero(has_gap.any(axis=1)).tolist()
-        cols = np.flatnonzero(has_gap.any(axis=0)).tolist()
-        gaps = Window(rows[0], cols[0], rows[-1] + 1, cols[-1] + 1).shift(window.top, window.left)
+        rows = np.flatnonzero(has_gap.any(axis=1))
+        cols = np.flatnonzero(has_gap.any(axis=0))
+        gaps = Window.around_pixels(rows, cols).shift(window.top, window.left)
         around = self.stack.read(gaps.pad(REACH))
         for date in self._dates:
             self._fill(date, around, target=pixels.values[:, *gaps.within(window)])
