@@ -20,7 +20,7 @@ from landcover.batch.marks import Mark
 from landcover.batch.pool import Pool, open_threads
 from landcover.batch.results import BatchResult, InputResult, area_rows, is_area_table
 from landcover.batch.resuming import resume, with_finished_keys
-from landcover.batch.series import BatchSeries, is_series
+from landcover.batch.series import BatchSeries, is_series, stack_like
 from landcover.batch.summary import sum_up
 from landcover.batch.work import TaskRunner
 from landcover.config import Config
@@ -134,7 +134,9 @@ def _find_inputs(
     locations = [Path(location) if isinstance(location, str) else location for location in given]
     if not supplements.dates and is_series(locations, model, config, folder):
         series = BatchSeries(absolute(locations), period)
-        stack = series.open(model, config, supplements, area)
+        dates = series.open(config, supplements, area)
+        stack = stack_like(model, dates, config.workers)
+        supplements = supplements.for_run(map(SceneLabel.of, dates.scenes))
         return _Found(series.cells(stack), supplements, series, stack)
     if period != ANY_TIME:
         raise ConfigError(

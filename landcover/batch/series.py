@@ -29,6 +29,7 @@ from landcover.matching.footprints import Footprint
 from landcover.model import Model
 from landcover.series.period import Period
 from landcover.series.seasons import seasons_like, seasons_of, stack_seasons
+from landcover.series.series import Series
 
 CELL_SIDE = 1536  # pixels; a run that is stopped loses at most the cells in hand
 
@@ -53,15 +54,11 @@ class BatchSeries:
     paths: Paths
     period: Period
 
-    def open(
-        self, model: Model, config: Config, supplements: Supplements, area: StudyArea | None
-    ) -> Scene:
-        """Return the stack of the model's seasons, in the year that the dates are of."""
-        series = open_dates(
+    def open(self, config: Config, supplements: Supplements, area: StudyArea | None) -> Series:
+        """Open the dates. Remote ones are read only as each cell needs them."""
+        return open_dates(
             self.paths, config.scene, supplements, area, self.period, config.workers, fetch=False
         )
-        seasons = seasons_like(model.signature.seasons, series)
-        return stack_seasons(series, seasons, config.workers)
 
     def cells(self, stack: Scene) -> dict[str, FoundScene]:
         """Return what stands for each cell's input, by the name of its map."""
@@ -79,6 +76,11 @@ class BatchSeries:
             key = digest(recipe, stamp, cell)
             jobs.append(Job(source, key, place, contents.identity, crop=cell, neighbours={}))
         return jobs
+
+
+def stack_like(model: Model, dates: Series, workers: int | None) -> Scene:
+    """Return the stack of the model's seasons, in the year that the dates are of."""
+    return stack_seasons(dates, seasons_like(model.signature.seasons, dates), workers)
 
 
 def _cells(stack: Scene) -> dict[str, Window]:

@@ -18,7 +18,7 @@ from landcover.batch.keys import read_contents
 from landcover.batch.marks import mark
 from landcover.batch.neighbours import WithMargins
 from landcover.batch.results import InputResult
-from landcover.batch.series import BatchSeries
+from landcover.batch.series import BatchSeries, stack_like
 from landcover.batch.tiles import BatchTile, kept_confidence
 from landcover.config import Config
 from landcover.core.grid import Grid, Window, same_grid
@@ -181,7 +181,8 @@ class TaskRunner:
 
     def _prepare_series(self) -> Scene:
         assert self.series
-        stack = self.series.open(self.model, self.config, self.supplements, self.area)
+        dates = self.series.open(self.config, self.supplements, self.area)
+        stack = stack_like(self.model, dates, self.config.workers)
         settings = self.config.map
         return self.model.prepare(stack, settings.accept_unfamiliar, match=settings.match)
 

@@ -207,6 +207,27 @@ def test_a_batch_maps_a_series_of_two_footprints_in_cells_and_resumes(run, tmp_p
     assert len(batch().to_json()["done"]) == 4
 
 
+def test_a_batch_gives_each_date_of_a_series_its_mask(run, tmp_path):
+    dates = write_year(tmp_path / "dates", 2019)
+    masks = tmp_path / "masks"
+    masks.mkdir()
+
+    def mask_corner(side):
+        cloud = np.zeros((1, SIDE, SIDE), "uint8")
+        cloud[:, :side, :side] = 1
+        for month in range(1, 13):
+            path = masks / f"2019-{month:02}-15.tif"
+            with rasterio.open(path, "w", "GTiff", SIDE, SIDE, 1, CRS, TRANSFORM, "uint8") as file:
+                file.write(cloud)
+
+    for side in (40, 48):
+        mask_corner(side)
+        result = lc.classify_many(
+            dates, run.written["model"], tmp_path / "maps", mask=masks, **OPTIONS
+        )
+        assert result.areas.pixels.sum() == SIDE**2 - side**2
+
+
 def series_of(days, period=None):
     scenes = [Scene(str(day), None, (), None, Metadata(date=str(day))) for day in days]
     return Series(tuple(scenes), period=period or Period.parse(days[0], days[-1]))
