@@ -135,9 +135,11 @@ def _filler(width: int) -> Any:
 # load8(array, i) reads the 8 values from flat index i of a C-ordered float32 array.
 load8 = _loader(8)
 load16 = _loader(16)
+load32 = _loader(32)
 # fill8(x) is 8 copies of x.
 fill8 = _filler(8)
 fill16 = _filler(16)
+fill32 = _filler(32)
 
 
 def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
@@ -150,6 +152,48 @@ def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 # store(array, i, vector) writes a vector from flat index i on.
 store: Any = intrinsic(_store)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: range) -> Any:
+    """Emit a vector of some `lanes` of `a` and `b`, which are counted on from one to the other."""
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+
+
+@intrinsic
+def _join(typing: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffle(builder, values[0], values[1], range(32))
+
+    return _Vector(32)(low, high), generate
+
+
+@intrinsic
+def _halves(typing: Any, vector: Any) -> Any:
+    halves = types.UniTuple(_Vector(16), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        [whole] = values
+        parts = [_shuffle(builder, whole, whole, range(at, at + 16)) for at in (0, 16)]
+        return context.make_tuple(builder, halves, parts)
+
+    return halves(vector), generate
+
+
+@inlined
+def load_pair(array: np.ndarray, first: int, second: int) -> Vector:
+    """Read 16 values at each of two flat indices, as one vector of 32.
+
+    The processor works on the halves side by side, while each waits for its last result.
+    """
+    return _join(load16(array, first), load16(array, second))  # type: ignore
+
+
+@inlined
+def store_pair(array: np.ndarray, first: int, second: int, vector: Vector) -> None:
+    """Write the halves of a vector of 32 at two flat indices."""
+    low, high = _halves(vector)  # type: ignore
+    store(array, first, low)
+    store(array, second, high)
 
 
 def _prefetch(typing: Any, array: Any, index: Any) -> Any:
@@ -171,9 +215,6 @@ def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
     columns = types.UniTuple(_Vector(16), 8)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def shuffle(a: Any, b: Any, lanes: range) -> Any:
-            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, 16), list(lanes)))
-
         def load(lane: int) -> Any:
             numbers = context.make_array(rows)(context, builder, values[1]).data
             start = builder.add(builder.load(builder.gep(numbers, [_INT(lane)])), values[2])
@@ -181,10 +222,12 @@ def _gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
                 _address(context, builder, (table, types.int64), (values[0], start), 8), align=4
             )
 
-        parts = [shuffle(load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)]
+        parts = [
+            _shuffle(builder, load(lane), load(lane + 1), range(16)) for lane in range(0, 16, 2)
+        ]
         for _ in range(3):  # parting even from odd values three times is a transposition
             parts = [
-                shuffle(parts[at], parts[at + 1], range(odd, 32, 2))
+                _shuffle(builder, parts[at], parts[at + 1], range(odd, 32, 2))
                 for odd in (0, 1)
                 for at in range(0, 8, 2)
             ]

@@ -20,14 +20,18 @@ from landcover._numba.lanes import (
     aligned,
     exp2,
     fill16,
+    fill32,
     greater,
     inlined,
     kernel,
     largest,
     lesser,
     load16,
+    load32,
+    load_pair,
     smallest,
     store,
+    store_pair,
     where_above,
 )
 
@@ -76,32 +80,40 @@ def unpack(chunks: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _one_kernel(points: np.ndarray, a: int, chunks: np.ndarray, chunk: int) -> Vector:
-    """Return the RBF kernel between row `a` and the 16 rows of a chunk."""
-    last = points.shape[1] - 1
-    at = chunk * (last + 1) * 16
-    power = load16(chunks, at + last * 16) + points[a, last]
-    for feature in range(last):
-        power += load16(chunks, at + feature * 16) * points[a, feature]
-    return exp2(lesser(power, 0))
+def _load_chunks(chunks: np.ndarray, two: tuple, column: int) -> Vector:
+    """Return one column of the 32 rows in `two` chunks."""
+    width = chunks.shape[1]
+    return load_pair(chunks, (two[0] * width + column) * 16, (two[1] * width + column) * 16)
 
 
 @inlined
-def _four_kernels(points: np.ndarray, rows: tuple, chunks: np.ndarray, chunk: int) -> tuple:
-    """Do `_one_kernel` for four rows at once, so that the chunk is loaded only once."""
+def _one_row(points: np.ndarray, row: int, chunks: np.ndarray, two: tuple, others: tuple) -> tuple:
+    """Return the RBF kernel between one row and `two` chunks, and that with two `others`."""
+    a = np.uint32(row)
+    last = np.uint32(points.shape[1] - 1)
+    p = _load_chunks(chunks, two, last) + points[a, last]
+    q = _load_chunks(chunks, others, last) + points[a, last]
+    for feature in range(last):
+        p += _load_chunks(chunks, two, feature) * points[a, feature]
+        q += _load_chunks(chunks, others, feature) * points[a, feature]
+    return exp2(lesser(p, 0)), exp2(lesser(q, 0))
+
+
+@inlined
+def _four_rows(points: np.ndarray, rows: tuple, chunks: np.ndarray, two: tuple) -> tuple:
+    """Return the RBF kernel between each of four rows and `two` chunks, which are loaded once."""
     a = np.uint32(rows[0])
     b = np.uint32(rows[1])
     c = np.uint32(rows[2])
     d = np.uint32(rows[3])
     last = np.uint32(points.shape[1] - 1)
-    at = chunk * (last + 1) * 16
-    bias = load16(chunks, at + last * 16)
+    bias = _load_chunks(chunks, two, last)
     p = bias + points[a, last]
     q = bias + points[b, last]
     r = bias + points[c, last]
     s = bias + points[d, last]
     for feature in range(last):
-        values = load16(chunks, at + feature * 16)
+        values = _load_chunks(chunks, two, feature)
         p += values * points[a, feature]
         q += values * points[b, feature]
         r += values * points[c, feature]
@@ -125,6 +137,18 @@ def _pair_size(spans: tuple) -> int:
 
 
 @inlined
+def _two_chunks(position: int, spans: tuple) -> tuple:
+    """Return the positions and the numbers of two chunks from `position` on.
+
+    Past the end of the pair of classes, its last chunk is repeated.
+    """
+    last = _pair_size(spans) - 16
+    first = min(position, last)
+    second = min(position + 16, last)
+    return first, second, (_locate(first, spans) >> 4, _locate(second, spans) >> 4)
+
+
+@inlined
 def _kernel_row(
     position: int,
     points: np.ndarray,
@@ -143,8 +167,12 @@ def _kernel_row(
         slots[size] += 1
         row = _locate(position, spans)
         start = slots[position] * size
-        for at in range(0, size, 16):
-            store(cache, start + at, _one_kernel(points, row, chunks, _locate(at, spans) >> 4))
+        for at in range(0, size, 64):
+            first, second, two = _two_chunks(at, spans)
+            third, fourth, others = _two_chunks(at + 32, spans)
+            p, q = _one_row(points, row, chunks, two, others)
+            store_pair(cache, start + first, start + second, p)
+            store_pair(cache, start + third, start + fourth, q)
     return slots[position] * size
 
 
@@ -188,13 +216,16 @@ def _warm_up(
         wb = work[WEIGHT, b] * np.float32(b != a)
         wc = work[WEIGHT, c] * np.float32(c != b)
         wd = work[WEIGHT, d] * np.float32(d != c)
-        for at in range(0, size, 16):
-            p, q, r, s = _four_kernels(points, rows, chunks, _locate(at, spans) >> 4)
-            store(work, at, load16(work, at) - p * wa - q * wb - r * wc - s * wd)
-            store(cache, slot * size + at, p)
-            store(cache, (slot + 1) * size + at, q)
-            store(cache, (slot + 2) * size + at, r)
-            store(cache, (slot + 3) * size + at, s)
+        for at in range(0, size, 32):
+            first, second, two = _two_chunks(at, spans)
+            p, q, r, s = _four_rows(points, rows, chunks, two)
+            gradient = load_pair(work, first, second) - p * wa - q * wb - r * wc - s * wd
+            store_pair(work, first, second, gradient)
+            start = slot * size
+            store_pair(cache, start + first, start + second, p)
+            store_pair(cache, start + size + first, start + size + second, q)
+            store_pair(cache, start + 2 * size + first, start + 2 * size + second, r)
+            store_pair(cache, start + 3 * size + first, start + 3 * size + second, s)
     slots[size] = count
 
 
@@ -351,37 +382,37 @@ def decide(
         count = (count + 3) // 4 * 4
         ends[class_index + 1] = count
     decisions = aligned((len(chunks), classes * (classes - 1) // 2, 16))
-    sums = aligned((classes, classes, 16))
-    for chunk in range(len(chunks)):
+    sums = aligned((classes, classes, 32))
+    for chunk in range(0, len(chunks), 2):
+        two = (chunk, min(chunk + 1, len(chunks) - 1))
         for class_index in range(classes):
             for other in range(classes):
-                store(
-                    sums,
-                    (class_index * classes + other) * 16,
-                    fill16(intercepts[class_index, other]),
-                )
+                intercept = fill32(intercepts[class_index, other])
+                store(sums, (class_index * classes + other) * 32, intercept)
             for four in range(ends[class_index] // 4, ends[class_index + 1] // 4):
                 a = np.uint32(4 * four)
                 b = np.uint32(4 * four + 1)
                 c = np.uint32(4 * four + 2)
                 d = np.uint32(4 * four + 3)
                 rows = (support[a], support[b], support[c], support[d])
-                p, q, r, s = _four_kernels(points, rows, chunks, chunk)
-                for other in range(classes):
-                    at = (class_index * classes + other) * 16
+                p, q, r, s = _four_rows(points, rows, chunks, two)
+                for number in range(classes - 1):
+                    other = np.uint32(number + (number >= class_index))
+                    at = (class_index * classes + other) * 32
                     part = (
                         p * support_weights[a, other]
                         + q * support_weights[b, other]
                         + r * support_weights[c, other]
                         + s * support_weights[d, other]
                     )
-                    store(sums, at, load16(sums, at) + part)
-        at = chunk * decisions.shape[1] * 16
+                    store(sums, at, load32(sums, at) + part)
+        at = 0
+        stride = decisions.shape[1] * 16
         for first in range(classes):
             for second in range(first + 1, classes):
-                from_first = load16(sums, (first * classes + second) * 16)
-                from_second = load16(sums, (second * classes + first) * 16)
-                store(decisions, at, from_first + from_second)
+                from_first = load32(sums, (first * classes + second) * 32)
+                total = from_first + load32(sums, (second * classes + first) * 32)
+                store_pair(decisions, two[0] * stride + at, two[1] * stride + at, total)
                 at += 16
     return decisions
 
@@ -502,25 +533,31 @@ def project(
 ) -> np.ndarray:
     """Standardise some `columns` of a (features, rows) table, and multiply them by `matrix`.
 
-    Standardised values are clipped to ±`limit`, and NaN becomes 0. Returns (inputs, rows). Rows
-    go 512 at a time, so that they stay in the processor's cache.
+    Standardised values are clipped to ±`limit`, and NaN becomes 0. Returns (inputs, rows).
     """
-    projected = np.zeros((matrix.shape[1], table.shape[1]), np.float32)
-    scaled = np.empty(512, np.float32)
+    rows = table.shape[1]
+    padded_rows = (rows + 63) // 64 * 64
+    projected = aligned((matrix.shape[1], padded_rows))
+    scaled = aligned((len(columns), 64))
+    scaled[:] = 0
     most = np.float32(limit)
-    for start in range(0, table.shape[1], 512):
+    for start in range(0, rows, 64):
         for feature, column in enumerate(columns):
-            source = table[column, start : start + 512]
+            source = table[column, start : start + 64]
             middle = centre[feature]
             step = spread[feature]
             for row in range(len(source)):
                 value = (source[row] - middle) / step
                 is_number = value == value
-                scaled[row] = min(max(value, -most), most) if is_number else np.float32(0)
-            for output in range(matrix.shape[1]):
-                target = projected[output, start : start + 512]
+                scaled[feature, row] = min(max(value, -most), most) if is_number else np.float32(0)
+        for output in range(matrix.shape[1]):
+            a = b = c = d = fill16(0)
+            for feature in range(len(columns)):
                 weight = matrix[feature, output]
-                if weight:
-                    for row in range(len(target)):
-                        target[row] += scaled[row] * weight
-    return projected
+                a += load16(scaled, feature * 64) * weight
+                b += load16(scaled, feature * 64 + 16) * weight
+                c += load16(scaled, feature * 64 + 32) * weight
+                d += load16(scaled, feature * 64 + 48) * weight
+            for part, total in enumerate((a, b, c, d)):
+                store(projected, output * padded_rows + start + part * 16, total)
+    return projected[:, :rows]

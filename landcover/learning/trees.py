@@ -16,6 +16,7 @@ from landcover._numba.lanes import (
     aligned,
     fill8,
     fill16,
+    gather,
     inlined,
     kernel,
     load8,
@@ -26,7 +27,7 @@ from landcover._numba.lanes import (
 )
 
 _BLOCK = 64  # rows that go down a tree together
-_STRETCH = 4096  # rows that are sorted into their groups at a time, few enough to stay in the cache
+_STRETCH = 2048  # rows that are sorted into their groups at a time, few enough to stay in the cache
 # The groups of trees repeat over the ground, in a square of so many cells of 2 × 2 pixels a side.
 _GROUPS_PER_SIDE = 4
 _GROUPS = _GROUPS_PER_SIDE**2
@@ -315,6 +316,23 @@ def _find_leaves(
     store(found, 48, d)
 
 
+@inlined
+def _copy_by_row(columns: np.ndarray, first: int, starts: np.ndarray, stretch: np.ndarray) -> None:
+    """Copy the rows of (features, rows) `columns` from `first` on into (rows, features) `stretch`."""
+    count, rows = columns.shape
+    width = stretch.shape[1]
+    length = min(len(stretch), rows - first)
+    for left in range(0, count, 16):
+        for at in range(16):
+            starts[at] = min(left + at, count - 1) * rows + first
+        for top in range(0, length - 7, 8):
+            for row, values in enumerate(gather(columns, starts, top)):
+                store(stretch, (top + row) * width + left, values)
+    for row in range(length // 8 * 8, length):
+        for feature in range(count):
+            stretch[row, feature] = columns[feature, first + row]
+
+
 @kernel
 def _vote(
     columns: np.ndarray, centres: np.ndarray, forest: _Splits, leaves: np.ndarray
@@ -324,10 +342,14 @@ def _vote(
     group_size = len(first_leaves) // _GROUPS
     classes = leaves.shape[1]
     votes = aligned((len(centres), classes))
-    block = aligned((len(columns), _BLOCK))
+    width = (len(columns) + 15) // 16 * 16
+    stretch = aligned((_STRETCH, width))
+    block = aligned((width, _BLOCK))
+    starts = np.empty(16, np.int64)
     found = aligned((group_size, _BLOCK))
     members = np.empty((_GROUPS, _STRETCH), np.uint32)
     for first in range(0, len(centres), _STRETCH):
+        _copy_by_row(columns, first, starts, stretch)
         sizes = np.zeros(_GROUPS, np.int64)
         for row in range(first, min(first + _STRETCH, len(centres))):
             down = int(np.floor(centres[row, 0] / 2))
@@ -338,9 +360,12 @@ def _vote(
         for group in range(_GROUPS):
             for start in range(0, sizes[group], _BLOCK):
                 rows = members[group, start : min(start + _BLOCK, sizes[group])]
-                for feature in range(len(columns)):
-                    for lane in range(len(rows)):
-                        block[feature, lane] = columns[feature, rows[lane]]
+                for lane in range(0, len(rows), 16):
+                    for at in range(16):
+                        starts[at] = (rows[min(lane + at, len(rows) - 1)] - first) * width
+                    for left in range(0, len(columns), 8):
+                        for feature, values in enumerate(gather(stretch, starts, left)):
+                            store(block, (left + feature) * _BLOCK + lane, values)
                 for number in range(group_size):
                     tree = group * group_size + number
                     nodes = slice(bounds[tree], bounds[tree + 1])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landcover._numba.lanes import kernel
+from landcover._numba.lanes import fill8, greater, kernel, load8, load16, store, total
 
 # The rays from an object's centre.
 _DIRECTIONS = 32
@@ -50,7 +50,10 @@ _SLACK = 0.7  # by which its own salience may be below 0
 
 
 class _Offsets(NamedTuple):
-    """Offsets in a flattened image. The first axis is the centre's half-pixel position, 0 to 3."""
+    """Offsets in the flattened, padded image, from `_MARGIN` rows and columns before a centre.
+
+    The first axis is the centre's half-pixel position, 0 to 3.
+    """
 
     rays: np.ndarray  # (4, directions, steps)
     flanks: np.ndarray  # (4, directions, 2, points): on both sides of a line in each direction
@@ -95,22 +98,23 @@ def restore(
 
     # In the kernel's arrays, objects count from 1 and 0 is no object. With that and a margin, the
     # kernel needs no test for a missing object or for the image's edge.
-    padded = np.pad(labels + np.int32(1), _MARGIN)
+    padded = np.pad((labels + np.int32(1)).view(np.uint32), _MARGIN)
     image = padded.ravel()
+    bands = spectra.shape[1]
     evidence_by_class = np.ascontiguousarray(np.pad(evidence.T, ((0, 0), (1, 0))))
-    padded_spectra = np.ascontiguousarray(np.pad(spectra, ((1, 0), (0, 0))))
+    padded_spectra = np.ascontiguousarray(np.pad(spectra, ((1, 0), (0, -bands % 8))))
     spectral_classes = np.append(np.uint8(255), spectral_class)
 
     # Each centre is rounded to half a pixel: a pixel of the image, and one of four positions in it.
     halves = np.floor(2 * centres[candidates] + 0.5).astype(np.int64)
     halves = halves.clip(0, 2 * np.array(labels.shape) - 1)
-    starts = ((halves >> 1) + _MARGIN) @ (padded.shape[1], 1)
+    starts = (halves >> 1) @ (padded.shape[1], 1)
     phases = (halves & 1) @ (2, 1)
 
     offsets = _offsets(padded.shape[1])
     measures = _look_around(
         image,
-        (evidence_by_class, padded_spectra, spectral_classes),
+        (evidence_by_class, padded_spectra, bands, spectral_classes),
         (candidates + 1, context_class[candidates], starts, phases),
         offsets.rays,
         offsets.flanks,
@@ -161,7 +165,9 @@ def _offsets(width: int) -> _Offsets:
 
     def flattened(points: np.ndarray) -> np.ndarray:
         placed = np.add.outer([0, 0.5, 0.5j, 0.5 + 0.5j], points) + 0.5 + 0.5j
-        return (np.floor(placed.imag) * width + np.floor(placed.real)).astype(np.int32)
+        rows = np.floor(placed.imag) + _MARGIN
+        cols = np.floor(placed.real) + _MARGIN
+        return (rows * width + cols).astype(np.uint32)
 
     return _Offsets(
         rays=flattened(headings[:, None] * np.arange(1, _STEPS + 1) * _STRIDE),
@@ -212,25 +218,26 @@ def _look_around(
     the outer ring, which is its evidence for the context's class; and how far the evidence for the
     candidate's class along its best line exceeds that on the flanks, and that on all rays.
     """
-    evidence, spectra, spectral_classes = objects
+    evidence, spectra, bands, spectral_classes = objects
     numbers, context_classes, starts, phases = candidates
     measures = np.empty((5, len(numbers)), np.float32)
     ray_means = np.empty(2 * _DIRECTIONS, np.float32)  # twice round, so that no index must wrap
-    on_rays = np.empty((_DIRECTIONS, _STEPS), np.uint32)
+    opposites = np.empty(_DIRECTIONS, np.float32)
     ring = np.empty(_DIRECTIONS * _STEPS, np.uint32)
     for index, number in enumerate(numbers):
-        start = starts[index]
+        around = image[starts[index] :]
         phase = np.uint8(phases[index])
         its_class = spectral_classes[number]
+        for_class = evidence[its_class]
+        for_context = evidence[context_classes[index]]
+        its_rays = rays[phase]
 
-        # Find the objects on each ray, and their mean evidence for the candidate's class.
+        # Find each ray's mean evidence for the candidate's class.
         for ray in range(_DIRECTIONS):
-            total = np.float32(0)
+            on_ray = np.float32(0)
             for step in range(_STEPS):
-                other = np.uint32(image[np.uint64(start + rays[phase, ray, step])])
-                on_rays[ray, step] = other
-                total += evidence[its_class, other]
-            ray_mean = total / np.float32(_STEPS)
+                on_ray += for_class[around[its_rays[ray, step]]]
+            ray_mean = on_ray / np.float32(_STEPS)
             ray_means[ray] = ray_mean
             ray_means[ray + _DIRECTIONS] = ray_mean
 
@@ -240,35 +247,42 @@ def _look_around(
         outer_size = 0
         for ray in range(1, _DIRECTIONS, 2):
             for step in range(_RING[0], _RING[1]):
-                other = on_rays[ray, step]
+                other = around[its_rays[ray, step]]
                 ring[np.uint32(ring_size)] = other  # overwritten by the next, unless it counts
                 ring_size += (other > 0) & (spectral_classes[other] != its_class)
             for step in range(_OUTER_RING[0], _OUTER_RING[1]):
-                outer_evidence += evidence[context_classes[index], on_rays[ray, step]]
-                outer_size += on_rays[ray, step] > 0
+                other = around[its_rays[ray, step]]
+                outer_evidence += for_context[other]
+                outer_size += other > 0
 
-        # Compare the candidate's spectrum with those of the ring.
+        # Compare the candidate's spectrum with those of the ring, eight bands at a time.
         contrast = np.float32(0)
         roughness = np.float32(0)
-        for band in range(spectra.shape[1] if ring_size else 0):
-            value = spectra[number, band]
-            rises = np.float32(0)
-            squares = np.float32(0)
+        width = spectra.shape[1]
+        for band in range(0, width if ring_size else 0, 8):
+            spectrum = load8(spectra, number * width + band)
+            rises = fill8(0)
+            squares = fill8(0)
             for other in ring[:ring_size]:
-                rise = spectra[other, band] - value
+                rise = load8(spectra, other * width + band) - spectrum
                 rises += rise
                 squares += rise * rise
-            contrast += np.float32((rises / ring_size) ** 2)
-            roughness += np.float32(squares / ring_size - (rises / ring_size) ** 2)
+            mean_rise = rises / ring_size
+            contrast += total(mean_rise * mean_rise)
+            roughness += total(squares / ring_size - mean_rise * mean_rise)
 
         # Find the best line: a ray, with the best of the rays that are about opposite to it.
         best_line = np.float32(0)
         heading = 0
         all_rays = np.float32(0)
+        for ray in range(0, _DIRECTIONS, 16):
+            across = ray + _DIRECTIONS // 2
+            best_opposite = load16(ray_means, across - _BEND)
+            for bend in range(1 - _BEND, _BEND + 1):
+                best_opposite = greater(best_opposite, load16(ray_means, across + bend))
+            store(opposites, ray, best_opposite)
         for ray in range(_DIRECTIONS):
-            opposite = np.float32(0)
-            for bend in range(_DIRECTIONS // 2 - _BEND, _DIRECTIONS // 2 + _BEND + 1):
-                opposite = max(opposite, ray_means[np.uint32(ray + bend)])
+            opposite = opposites[ray]
             # A line counts only from its stronger end, which sets its heading.
             is_stronger = ray_means[ray] >= opposite
             line = (ray_means[ray] + opposite) * np.float32(0.5 * is_stronger)
@@ -279,14 +293,13 @@ def _look_around(
         # Of that line's two flanks, take the one that is more like it.
         flank = np.float32(0)
         for side in range(2):
-            total = np.float32(0)
-            for step in range(flanks.shape[3]):
-                other = np.uint32(image[np.uint64(start + flanks[phase, heading, side, step])])
-                total += evidence[its_class, other]
-            flank = max(flank, total / np.float32(flanks.shape[3]))
+            on_flank = np.float32(0)
+            for offset in flanks[phase, heading, side]:
+                on_flank += for_class[around[offset]]
+            flank = max(flank, on_flank / np.float32(flanks.shape[3]))
 
-        measures[0, index] = np.sqrt(contrast / spectra.shape[1])
-        measures[1, index] = np.sqrt(max(roughness, 0) / spectra.shape[1])
+        measures[0, index] = np.sqrt(contrast / bands)
+        measures[1, index] = np.sqrt(max(roughness, 0) / bands)
         measures[2, index] = outer_evidence / max(outer_size, 1)
         measures[3, index] = best_line - flank
         measures[4, index] = best_line - all_rays / _DIRECTIONS

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from landcover._numba.lanes import aligned, exp2, fill16, greater, kernel, load16, store
+from landcover._numba.lanes import aligned, exp2, fill16, greater, inlined, kernel, load16, store
 from landcover.core.patch import BLOCK_BANDS, LANES, in_lanes
 from landcover.features import Objects
 from landcover.segmentation.segmenter import TYPICAL_STEP, Segmenter
@@ -87,11 +87,50 @@ def fill_gaps(
     return look_across(labels, gaps, np.ascontiguousarray(probabilities, np.float32), reach)
 
 
-# The rows of `targets` in the kernel: an object's position, and then its colours.
+# What the kernel keeps of an object: its position, and then its colours.
 _DOWN = 0
 _ACROSS = 1
 _COLOURS = 2
+# Positions are rounded to this share of a pixel. Their differences are then exact in float32, and
+# so the same in every tile.
+_POSITION_STEP = 2.0**-10
 _DIRECTIONS = ((-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (0, -1), (0, 1))
+
+
+@inlined
+def _weigh(
+    lanes: tuple, targets: np.ndarray, others: np.ndarray, spatial: tuple, weights: np.ndarray
+) -> None:
+    """Write into `weights`, (others, 16), the weight of each other object for 16 targets."""
+    falloff, floor = spatial
+    for other in range(len(others)):
+        down = load16(targets, _DOWN * 16) - others[other, _DOWN]
+        across = load16(targets, _ACROSS * 16) - others[other, _ACROSS]
+        power = (down * down + across * across) * falloff
+        for band in range(_COLOURS, _COLOURS + len(lanes)):
+            step = load16(targets, band * 16) - others[other, band]
+            power -= step * step
+        store(weights, other * 16, greater(exp2(power) - floor, 0))
+
+
+@inlined
+def _add_weighted(weights: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """Add the `values` of other objects, times their `weights`, to the (classes, 16) `sums`."""
+    for column in range(0, len(sums), 4):
+        a = load16(sums, column * 16)
+        b = load16(sums, column * 16 + 16)
+        c = load16(sums, column * 16 + 32)
+        d = load16(sums, column * 16 + 48)
+        for other in range(len(values)):
+            weight = load16(weights, other * 16)
+            a += weight * values[other, np.uint32(column)]
+            b += weight * values[other, np.uint32(column + 1)]
+            c += weight * values[other, np.uint32(column + 2)]
+            d += weight * values[other, np.uint32(column + 3)]
+        store(sums, column * 16, a)
+        store(sums, column * 16 + 16, b)
+        store(sums, column * 16 + 32, c)
+        store(sums, column * 16 + 48, d)
 
 
 @kernel
@@ -114,59 +153,51 @@ def bilateral(
     """
     count, classes = probabilities.shape
     gain = np.sqrt(np.log2(math.e) / 2)  # makes each Gaussian a power of two
-    spatial_gain = gain / deviation
+    falloff = -((gain / deviation) ** 2)
     # Taking off the weight at the reach lets weights fall to zero there, with no step.
-    floor = np.float32(2 ** -((reach * spatial_gain) ** 2))
+    spatial = (np.float32(falloff), np.float32(2 ** (falloff * reach**2)))
 
     # Scale the objects' values, and put them in sorted order.
-    sorted_colours = np.empty((count, len(lanes)), np.float32)
-    weighted = np.empty((count, classes), np.float32)
-    positions = np.empty((count, 2))
+    objects = np.empty((count, _COLOURS + len(lanes)), np.float32)
+    weighted = np.zeros((count, (classes + 3) // 4 * 4), np.float32)
     for rank, label in enumerate(order):
-        positions[rank, 0] = centres[label, 0] * spatial_gain
-        positions[rank, 1] = centres[label, 1] * spatial_gain
+        for axis in (_DOWN, _ACROSS):
+            position = centres[label, axis] - np.floor(centres[0, axis])
+            objects[rank, axis] = np.rint(position / _POSITION_STEP) * _POSITION_STEP
         for band in range(len(lanes)):
-            sorted_colours[rank, band] = colours[label, lanes[band]] * gain
+            objects[rank, _COLOURS + band] = colours[label, lanes[band]] * gain
         for column in range(classes):
             weighted[rank, column] = probabilities[label, column] * sizes[label]
 
     smoothed = np.empty_like(probabilities)
-    targets = aligned((_COLOURS + len(lanes), 16))
-    targets[:] = 0
-    sums = aligned((classes, 16))
-    cursors = np.zeros(3, np.int64)  # the first object within reach, in each of the three strips
+    targets = aligned((objects.shape[1], 16))
+    weights = aligned((count, 16))
+    sums = aligned((weighted.shape[1], 16))
+    # The objects within reach, in each of the three strips.
+    starts = np.zeros(3, np.int64)
+    ends = np.zeros(3, np.int64)
     first = 0
     while first < count:
         # Take the next group: up to 16 objects that lie close together in one strip.
         end = first + 1
         while end < min(first + 16, count) and keys[end] - keys[end - 1] < reach:
             end += 1
-        for rank in range(first, end):
-            for band in range(len(lanes)):
-                targets[_COLOURS + band, rank - first] = sorted_colours[rank, band]
-            targets[_DOWN, rank - first] = positions[rank, 0] - positions[first, 0]
-            targets[_ACROSS, rank - first] = positions[rank, 1] - positions[first, 1]
+        for lane in range(16):
+            for row in range(_COLOURS + len(lanes)):
+                targets[row, lane] = objects[min(first + lane, end - 1), row]
 
         # Add each object within reach to the sums of the whole group.
         sums[:] = 0
         for strip in range(3):
             low = keys[first] + (strip - 1) * stride - reach
             high = keys[end - 1] + (strip - 1) * stride + reach
-            while cursors[strip] < count and keys[cursors[strip]] < low:
-                cursors[strip] += 1
-            other = np.uint64(cursors[strip])
-            while other < count and keys[other] <= high:
-                down = load16(targets, _DOWN * 16) - (positions[other, 0] - positions[first, 0])
-                across = load16(targets, _ACROSS * 16) - (positions[other, 1] - positions[first, 1])
-                power = fill16(0) - down * down - across * across
-                for band in range(len(lanes)):
-                    step = load16(targets, (_COLOURS + band) * 16) - sorted_colours[other, band]
-                    power -= step * step
-                weight = greater(exp2(power) - floor, 0)
-                for column in range(classes):
-                    added = load16(sums, column * 16) + weight * weighted[other, column]
-                    store(sums, column * 16, added)
-                other += np.uint64(1)
+            while starts[strip] < count and keys[starts[strip]] < low:
+                starts[strip] += 1
+            while ends[strip] < count and keys[ends[strip]] <= high:
+                ends[strip] += 1
+            near = slice(starts[strip], ends[strip])
+            _weigh(lanes, targets, objects[near], spatial, weights)
+            _add_weighted(weights, weighted[near], sums)
 
         # Make each object's sums add up to 1.
         total = fill16(0)

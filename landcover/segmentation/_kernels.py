@@ -324,34 +324,38 @@ def _slot(edge: Any) -> int:
 
 
 @kernel
-def join_edges(edges: np.ndarray, listed: np.ndarray, slots: np.ndarray) -> int:
+def join_edges(edges: np.ndarray, listed: np.ndarray, slots: np.ndarray, stamp: int) -> int:
     """Join the `listed` edges that lie between the same two regions. Return how many stay listed.
 
-    Each edge claims a slot, and the last to claim it wins. A loser between the same regions joins
-    the winner, and any other loser tries again. So no loop has an unpredictable branch.
+    `slots` is a hash table of places in the list, plus `stamp`. Its entries from earlier rounds
+    are all below `stamp`, so it needs no clearing.
     """
-    pending = listed
-    losers = np.empty(len(listed), np.uint32)
-    repeats = np.empty(len(listed), np.uint32)
-    while len(pending):
-        for index in pending:
-            slots[_slot(edges[index])] = index
-        loser_count = np.uint64(0)
-        repeat_count = np.uint64(0)
-        for index in pending:
-            edge = edges[index]
-            winner = slots[_slot(edge)]
-            is_alike = (edges[winner].lower == edge.lower) & (edges[winner].higher == edge.higher)
-            losers[loser_count] = index
-            repeats[repeat_count] = index
-            loser_count += np.uint64(not is_alike)
-            repeat_count += np.uint64(is_alike & (winner != index))
-        for index in repeats[:repeat_count]:
-            edge = edges[index]
-            edges[slots[_slot(edge)]].length += edge.length
-            edge.length = 0
-            edge.key = _BARRED
-        pending = losers[:loser_count]
+    # Chain each edge to the last one before it in the same slot.
+    previous = np.empty(len(listed), np.int32)
+    chained = np.empty(len(listed), np.uint32)
+    count = np.uint64(0)
+    for at in range(len(listed)):
+        slot = _slot(edges[listed[at]])
+        earlier = np.int64(slots[slot]) - stamp
+        slots[slot] = at + stamp
+        previous[at] = max(earlier, -1)
+        chained[count] = at
+        count += np.uint64(earlier >= 0)
+
+    # Give each edge's length to the first of its chain that has the same regions.
+    for at in chained[:count]:
+        edge = edges[listed[at]]
+        first = listed[at]
+        earlier = previous[at]
+        while earlier >= 0:
+            other = listed[np.uint32(earlier)]
+            is_alike = (edges[other].lower == edge.lower) & (edges[other].higher == edge.higher)
+            first = other if is_alike else first
+            earlier = previous[np.uint32(earlier)]
+        length = edge.length
+        edge.length = 0
+        edge.key = _BARRED
+        edges[first].length += length
 
     count = np.uint64(0)
     for index in listed:
