@@ -17,7 +17,6 @@ from landcover._numba.lanes import (
     load16,
     magnitude,
     store,
-    total,
     where_above,
 )
 from landcover.core.patch import LANES, WEIGHT_LANE
@@ -154,17 +153,20 @@ def borders(labels: np.ndarray, attributes: np.ndarray) -> np.ndarray:
 
 @kernel
 def quantise(spectra: np.ndarray, lane: int, cuts: np.ndarray) -> np.ndarray:
-    """Return the uint8 (rows, cols) grey levels of one band: the number of cuts up to each value.
-
-    `cuts` must be padded with infinity to a multiple of 16.
-    """
-    grey = np.empty((spectra.shape[0], spectra.shape[1]), np.uint8)
-    for row in range(grey.shape[0]):
-        for col in range(grey.shape[1]):
-            below = fill16(0)
-            for at in range(0, len(cuts), 16):
-                below += where_above(load16(cuts, at), spectra[row, col, lane], 0, 1)
-            grey[row, col] = total(below)
+    """Return the uint8 (rows, cols) grey levels of a band: the number of cuts up to each value."""
+    height, width = spectra.shape[:2]
+    grey = np.empty((height, width), np.uint8)
+    values = np.zeros(width + 16, np.float32)  # of one row, which are then replaced by levels
+    for row in range(height):
+        for col in range(width):
+            values[col] = spectra[row, col, lane]
+        for col in range(0, width, 16):
+            level = fill16(0)
+            for cut in cuts:
+                level += where_above(cut, load16(values, col), 0, 1)
+            store(values, col, level)
+        for col in range(width):
+            grey[row, col] = values[col]
     return grey
 
 
@@ -353,22 +355,32 @@ def halve_cells(cells: np.ndarray) -> np.ndarray:
 def sample_cells(
     cells: np.ndarray, side: int, centres: np.ndarray, top: int, left: int
 ) -> np.ndarray:
-    """Interpolate cells of `side` pixels at each centre, giving (objects, 2 * LANES) means."""
-    means = aligned((len(centres), _PAIR))
+    """Interpolate cells of `side` pixels at each centre, giving (objects, 2 * LANES) means.
+
+    The values of each column lie together.
+    """
+    count = len(centres)
     height, width = cells.shape[:2]
-    for label in range(len(centres)):
-        y = (centres[label, 0] + top + 0.5) / side - 0.5
-        x = (centres[label, 1] + left + 0.5) / side - 0.5
-        row = min(max(int(y), 0), height - 2)
-        col = min(max(int(x), 0), width - 2)
-        at = (row * width + col) * _PAIR
-        below = at + width * _PAIR
-        upper = load16(cells, at) * (col + 1 - x) + load16(cells, at + _PAIR) * (x - col)
-        lower = load16(cells, below) * (col + 1 - x) + load16(cells, below + _PAIR) * (x - col)
-        store(means, label * _PAIR, upper * (row + 1 - y) + lower * (y - row))
+    padded_count = (count + 15) // 16 * 16
+    means = aligned((_PAIR, padded_count))
+    sums = aligned((16, _PAIR))
+    starts = np.arange(16) * _PAIR
+    per_pixel = 1 / side
+    for first in range(0, count, 16):
+        for lane in range(16):
+            label = np.uint32(min(first + lane, count - 1))
+            y = (centres[label, 0] + top + 0.5) * per_pixel - 0.5
+            x = (centres[label, 1] + left + 0.5) * per_pixel - 0.5
+            row = min(max(int(y), 0), height - 2)
+            col = min(max(int(x), 0), width - 2)
+            at = (row * width + col) * _PAIR
+            below = at + width * _PAIR
+            upper = load16(cells, at) * (col + 1 - x) + load16(cells, at + _PAIR) * (x - col)
+            lower = load16(cells, below) * (col + 1 - x) + load16(cells, below + _PAIR) * (x - col)
+            store(sums, lane * _PAIR, upper * (row + 1 - y) + lower * (y - row))
         for half in (0, LANES):
-            start = label * _PAIR + half
-            weight = means[label, half + WEIGHT_LANE]
-            factor = 1 / weight if weight > 0 else 0.0
-            store(means, start, load8(means, start) * factor)
-    return means
+            columns = gather(sums, starts, half)
+            factor = where_above(columns[WEIGHT_LANE], 0, 1 / columns[WEIGHT_LANE], 0)
+            for column in range(LANES):
+                store(means, (half + column) * padded_count + first, columns[column] * factor)
+    return means[:, :count].T

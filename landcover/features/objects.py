@@ -150,10 +150,8 @@ class Objects:
             raise ValueError(
                 f"At most {MAX_GREY_LEVELS} grey levels are possible, got {len(cuts) + 1}."
             )
-        padding = [np.inf] * (-len(cuts) % 16)
         block = self.patch.blocks[self.layout.block(band)]
-        padded_cuts = np.array([*cuts, *padding], np.float32)
-        grey = _kernels.quantise(block, self.layout.lane(band), padded_cuts)
+        grey = _kernels.quantise(block, self.layout.lane(band), np.array(cuts, np.float32))
         return _kernels.cooccurrence(self.labels, grey, len(cuts) + 1, self.sizes)
 
     @_cached
@@ -163,8 +161,7 @@ class Objects:
         First comes the spectrum, and then the DIFFERENCES between adjacent pixels.
         """
         cell_side = 2 ** (level + 1)
-        means = _kernels.sample_cells(self._cells(level), cell_side, self.centres, *self._inset())
-        return _kernels.by_column(means)
+        return _kernels.sample_cells(self._cells(level), cell_side, self.centres, *self._inset())
 
     def _inset(self) -> tuple[int, int]:
         """Return the row and column of the first pixel in the pyramid, which has a margin."""

@@ -290,7 +290,7 @@ def _grow(
 def _branch(leaves: Vector, values: Vector, split: tuple) -> Vector:
     """Move the rows that have reached a split, and are above its threshold, to its right side."""
     threshold, left, right = split
-    return where_equal(leaves, left, where_above(values, threshold, right, leaves), leaves)
+    return where_equal(leaves, left, where_above(values, threshold, right, left), leaves)
 
 
 @inlined
@@ -318,7 +318,7 @@ def _find_leaves(
 
 @inlined
 def _copy_by_row(columns: np.ndarray, first: int, starts: np.ndarray, stretch: np.ndarray) -> None:
-    """Copy the rows of (features, rows) `columns` from `first` on into (rows, features) `stretch`."""
+    """Transpose (features, rows) `columns` into `stretch`, from the row `first` on."""
     count, rows = columns.shape
     width = stretch.shape[1]
     length = min(len(stretch), rows - first)

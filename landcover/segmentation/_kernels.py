@@ -50,9 +50,10 @@ EDGE = np.dtype(
     ],
     align=True,
 )
-SLOTS_PER_REGION = 4  # in the hash table of `join_edges`
+_SLOTS_PER_EDGE = 4  # in the hash table of `join_edges`
 _BARRED = np.int64(2**63 - 1)  # the key of a merge that is not allowed
 _INFINITY_BITS = 0x7F800000  # of a float32
+_AHEAD = 32  # edges, whose regions are fetched from memory before they are needed
 _BATCH = 128  # edges, few enough to stay in the first-level cache
 
 
@@ -221,9 +222,10 @@ def price_edges(
             first[at] = edge.lower * row_width
             second[at] = edge.higher * row_width
             lengths[at] = edge.length
-            _prefetch_row(blocks, regions, edge.lower)
-            _prefetch_row(blocks, regions, edge.higher)
         for at in range(0, len(batch), 16):
+            for index in listed[start + at + _AHEAD : start + at + _AHEAD + 16]:
+                _prefetch_row(blocks, regions, edges[index].lower)
+                _prefetch_row(blocks, regions, edges[index].higher)
             heterogeneity, cost, smaller, side = _unite(
                 blocks, regions, first[at:], second[at:], load16(lengths, at), weights
             )
@@ -240,6 +242,20 @@ def price_edges(
             edge = edges[batch[at]]
             edge.key = _BARRED if cost_bits == _INFINITY_BITS else sortable_cost << 32 | tie
             edge.heterogeneity = unions[at]
+
+
+@inlined
+def _keep(listed: np.ndarray, marks: np.ndarray) -> int:
+    """Move the marked entries of `listed` to its front, and return how many there are.
+
+    The loops that make the marks would stall if they did this themselves, since a store whose place
+    is not yet known holds up the loads after it.
+    """
+    count = np.uint64(0)
+    for at in range(len(listed)):
+        listed[count] = listed[at]
+        count += np.uint64(marks[at])
+    return np.int64(count)
 
 
 @kernel
@@ -280,7 +296,7 @@ def merge_pairs(
     """
     merged[:] = False
     for at in range(len(listed)):
-        coming = edges[listed[min(at + 16, len(listed) - 1)]]
+        coming = edges[listed[min(at + _AHEAD, len(listed) - 1)]]
         _prefetch_row(blocks, regions, coming.lower)
         _prefetch_row(blocks, regions, coming.higher)
         edge = edges[listed[at]]
@@ -317,51 +333,46 @@ def redirect_edges(
     return np.int64(kept), np.int64(count)
 
 
-@inlined
-def _slot(edge: Any) -> int:
-    """Return an edge's place in a hash table, in which edges that lie near each other stay near."""
-    return np.uint64(edge.lower * SLOTS_PER_REGION + (edge.higher * 0x9E3779B1 >> 29 & 7))
-
-
 @kernel
-def join_edges(edges: np.ndarray, listed: np.ndarray, slots: np.ndarray, stamp: int) -> int:
-    """Join the `listed` edges that lie between the same two regions. Return how many stay listed.
+def join_edges(edges: np.ndarray, listed: np.ndarray, region_count: int) -> int:
+    """Join the `listed` edges that lie between the same two regions. Return how many stay listed."""
+    # Hash the edges, so that those which lie near each other stay near in the table.
+    size = _SLOTS_PER_EDGE * len(listed)
+    slots_per_region = (size << 24) // region_count
+    slots = np.empty(len(listed), np.uint32)
+    for at in range(len(listed)):
+        edge = edges[listed[at]]
+        slots[at] = (edge.lower * slots_per_region >> 24) + (edge.higher * 0x9E3779B1 >> 22 & 1023)
 
-    `slots` is a hash table of places in the list, plus `stamp`. Its entries from earlier rounds
-    are all below `stamp`, so it needs no clearing.
-    """
     # Chain each edge to the last one before it in the same slot.
+    table = np.full(size + 1024, -1, np.int32)
     previous = np.empty(len(listed), np.int32)
-    chained = np.empty(len(listed), np.uint32)
+    for at in range(len(listed)):
+        previous[at] = table[slots[at]]
+        table[slots[at]] = at
+    chained = slots
     count = np.uint64(0)
     for at in range(len(listed)):
-        slot = _slot(edges[listed[at]])
-        earlier = np.int64(slots[slot]) - stamp
-        slots[slot] = at + stamp
-        previous[at] = max(earlier, -1)
         chained[count] = at
-        count += np.uint64(earlier >= 0)
+        count += np.uint64(previous[at] >= 0)
 
     # Give each edge's length to the first of its chain that has the same regions.
+    stays = np.ones(len(listed), np.bool_)
     for at in chained[:count]:
         edge = edges[listed[at]]
-        first = listed[at]
+        first = at
         earlier = previous[at]
         while earlier >= 0:
-            other = listed[np.uint32(earlier)]
-            is_alike = (edges[other].lower == edge.lower) & (edges[other].higher == edge.higher)
-            first = other if is_alike else first
+            other = edges[listed[np.uint32(earlier)]]
+            is_alike = (other.lower == edge.lower) & (other.higher == edge.higher)
+            first = np.uint32(earlier) if is_alike else first
             earlier = previous[np.uint32(earlier)]
         length = edge.length
         edge.length = 0
         edge.key = _BARRED
-        edges[first].length += length
-
-    count = np.uint64(0)
-    for index in listed:
-        listed[count] = index
-        count += np.uint64(edges[index].length > 0)
-    return np.int64(count)
+        edges[listed[first]].length += length
+        stays[at] = first == at
+    return _keep(listed, stays)
 
 
 @kernel

@@ -64,17 +64,13 @@ def merge_regions(
     parents = np.arange(pixels, dtype=np.uint32)
     merged = np.empty(pixels, bool)
     best = np.empty(pixels, np.int64)
-    slots = np.zeros(_kernels.SLOTS_PER_REGION * (pixels + 1), np.uint32)
     listed = np.arange(edge_count, dtype=np.uint32)
     count = edge_count
-    stamp = 1
     for number in range(rounds):
         if number:
             edge_count, count = _kernels.redirect_edges(edges, parents, merged, listed)
             edges = edges[:edge_count]
-            changed = listed[:count]
-            count = _kernels.join_edges(edges, changed, slots, stamp)
-            stamp += len(changed)
+            count = _kernels.join_edges(edges, listed[:count], pixels)
         _kernels.price_edges(blocks, regions, edges, listed[:count], weights, limits)
         count = _kernels.list_pairs(edges, best, listed)
         if not count:
