@@ -60,7 +60,7 @@ def average(labels: np.ndarray, spectra: np.ndarray, count: int) -> tuple:
     means = np.zeros((count, LANES), np.float32)
     sizes = np.empty(count, np.float32)
     position_sums = np.zeros((count, 2), np.int64)
-    centres = np.empty((count, 2))
+    centres = np.empty((2, count)).T  # NumPy is slow to work along rows of two
     height, width = labels.shape
     for row in range(height):
         for col in range(width):

@@ -106,8 +106,9 @@ class Trees:
     def probabilities(self, x: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """Return (rows, classes). `centres` is each row's position on the ground, in pixels."""
         columns = np.ascontiguousarray(x.T, np.float32)
-        votes = _vote(columns, centres, self._splits, self._votes)
-        return votes[:, : len(self.classes)]
+        return _vote(
+            columns, np.asfortranarray(centres), self._splits, self._votes, len(self.classes)
+        )
 
     def check(self, inputs: int) -> None:
         """Raise a ValueError unless every walk stays inside the arrays and ends at a leaf."""
@@ -335,13 +336,14 @@ def _copy_by_row(columns: np.ndarray, first: int, starts: np.ndarray, stretch: n
 
 @kernel
 def _vote(
-    columns: np.ndarray, centres: np.ndarray, forest: _Splits, leaves: np.ndarray
+    columns: np.ndarray, centres: np.ndarray, forest: _Splits, leaves: np.ndarray, classes: int
 ) -> np.ndarray:
     """Return each row's probabilities, from the trees of its group."""
     features, splits, bounds, first_leaves = forest
     group_size = len(first_leaves) // _GROUPS
-    classes = leaves.shape[1]
-    votes = aligned((len(centres), classes))
+    padded_classes = leaves.shape[1]
+    votes = np.empty((len(centres), classes), np.float32)
+    totals = aligned((_BLOCK, padded_classes))
     width = (len(columns) + 15) // 16 * 16
     stretch = aligned((_STRETCH, width))
     block = aligned((width, _BLOCK))
@@ -373,9 +375,13 @@ def _vote(
                         block, features[nodes], splits[nodes], first_leaves[tree], found[number]
                     )
                 for lane in range(len(rows)):
-                    for column in range(0, classes, 8):
+                    for column in range(0, padded_classes, 8):
                         total = fill8(0)
                         for number in range(group_size):
-                            total += load8(leaves, int(found[number, lane]) * classes + column)
-                        store(votes, rows[lane] * classes + column, total)
+                            leaf = int(found[number, lane])
+                            total += load8(leaves, leaf * padded_classes + column)
+                        store(totals, lane * padded_classes + column, total)
+                for lane in range(len(rows)):
+                    for column in range(classes):
+                        votes[rows[lane], column] = totals[lane, column]
     return votes

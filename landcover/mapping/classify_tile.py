@@ -80,7 +80,7 @@ def _no_objects(model: Model, window: Window, objects: Objects) -> ClassifiedObj
         window=window,
         labels=objects.labels,
         features=np.empty((0, len(model.feature_names))),
-        probabilities=np.empty((0, len(model.legend.classes))),
+        probabilities=np.empty((0, len(model.legend.classes)), np.float32),
         familiarity=np.empty(0),
         brightness=np.empty(0),
     )

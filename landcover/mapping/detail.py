@@ -87,8 +87,8 @@ def restore(
         raise ValueError("Each object of `labels` needs its evidence, spectrum and centre.")
 
     # The candidates are the objects whose spectrum clearly disagrees with their context.
-    spectral_class = _winners(evidence)
-    context_class = _winners(probabilities)
+    spectral_class = most_probable(evidence)
+    context_class = most_probable(probabilities)
     candidates = np.flatnonzero(spectral_class[: len(context_class)] != context_class)
     for_spectral = evidence[candidates, spectral_class[candidates]] + 0.01
     for_context = evidence[candidates, context_class[candidates]] + 0.01
@@ -184,19 +184,23 @@ def _hold_firm(smoothed: np.ndarray, unsmoothed: np.ndarray) -> np.ndarray:
         unsmoothed_total = np.float32(0)
         for column in range(classes):
             unsmoothed_total += unsmoothed[row, column]
+        to_share = np.float32(1) / unsmoothed_total
         held_total = np.float32(0)
         for column in range(classes):
-            share = unsmoothed[row, column] / unsmoothed_total
-            held[row, column] = smoothed[row, column] + np.float32(_FIRMNESS) * share**8
+            share = unsmoothed[row, column] * to_share
+            square = share * share  # `share**8` would be worked out in float64
+            fourth = square * square
+            held[row, column] = smoothed[row, column] + np.float32(_FIRMNESS) * fourth * fourth
             held_total += held[row, column]
+        to_share = np.float32(1) / held_total
         for column in range(classes):
-            held[row, column] /= held_total
+            held[row, column] *= to_share
     return held
 
 
 @kernel
-def _winners(probabilities: np.ndarray) -> np.ndarray:
-    """Return `argmax` along the rows, which NumPy is slow at for so few columns."""
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """Return each row's class as uint8: `argmax`, which NumPy is slow at for so few columns."""
     winners = np.empty(len(probabilities), np.uint8)
     for row in range(len(winners)):
         winner = 0

@@ -17,6 +17,7 @@ from landcover.mapping.classified_tile import (
     ClassifiedTile,
     TileCounts,
 )
+from landcover.mapping.detail import most_probable
 
 
 def paint(
@@ -54,7 +55,7 @@ def paint(
         probabilities = np.vstack([probabilities, of_gaps])
         filled[in_gap & (rows >= 0)] = ACROSS_GAP
 
-    classes = np.append(probabilities.argmax(axis=1), -1).astype(np.int8).take(rows)
+    classes = np.append(most_probable(probabilities).view(np.int8), np.int8(-1)).take(rows)
     hectares = scene.grid.pixel_hectares(tile)
     halo_corner = (classified.window.top - tile.top, classified.window.left - tile.left)
     counts = TileCounts(
@@ -81,9 +82,9 @@ def paint(
 
 def _count_centres(centres: np.ndarray, inside: np.ndarray) -> int:
     """Count the (n, 2) centres that lie on a true pixel of `inside`."""
-    in_tile = Window(0, 0, *inside.shape).holds(*centres.T)
-    rows, cols = centres[in_tile].astype(int).T
-    return int(np.count_nonzero(inside[rows, cols]))
+    rows, cols = centres.T
+    in_tile = Window(0, 0, *inside.shape).holds(rows, cols)
+    return int(np.count_nonzero(inside[rows[in_tile].astype(int), cols[in_tile].astype(int)]))
 
 
 def _count_obscured(

@@ -65,7 +65,7 @@ def smooth(
         np.ascontiguousarray(probabilities, np.float32),
         np.ascontiguousarray(colours, np.float32),
         np.ascontiguousarray(sizes, np.float32),
-        np.ascontiguousarray(centres),
+        np.asfortranarray(centres),
         order,
         keys[order],
         stride,

@@ -117,8 +117,11 @@ class BandReader:
     def _read_into(self, window: Window, values: np.ndarray, status: np.ndarray) -> None:
         status[:] = Status.VALID
         is_fill = np.zeros(window.shape, bool)
-        blanks = [band.blank for band in self._reflective]
-        is_blank = np.full(window.shape, bool(blanks) and None not in blanks)
+        # A blank that is a band's no-data value too has already made its pixel fill.
+        seeks_blanks = bool(self._reflective) and all(
+            band.blank not in (None, band.nodata) for band in self._reflective
+        )
+        is_blank = np.full(window.shape, seeks_blanks)
         # Huge no-data markers overflow float32, and NaN has no integer. Both are masked.
         with np.errstate(over="ignore", invalid="ignore"):
             for raster, positions in self.groups:
@@ -133,7 +136,8 @@ class BandReader:
                             np.maximum(status[inner], masked, out=status[inner])
                             continue
                         cloud_and_fill.mark_fill(stored, band.floor, band.nodata, is_fill[inner])
-                        if position < self.reflective_count and band.blank is not None:
+                        if seeks_blanks and position < self.reflective_count:
+                            assert band.blank is not None
                             is_blank[inner] &= cloud_and_fill.equals(stored, band.blank)
                         if position < self.band_count:
                             _convert(band, stored, values[position][inner])
