@@ -13,6 +13,7 @@ from landcover.core.scene import Scene
 from landcover.core.tiles import tiles_of
 from landcover.features import Feature, Objects, measure
 from landcover.learning.folds import subsample
+from landcover.mapping.detail import SUPPORT_REACH
 from landcover.mapping.halo import Reach, objects_around
 from landcover.mapping.object_classes import MeasuredObjects
 from landcover.mapping.smoothing import colours_of
@@ -50,6 +51,7 @@ class Neighbourhood(NamedTuple):
     scene: int  # the index of its scene
     window: Window
     measured: MeasuredObjects
+    close_count: int  # the first so many of those are labelled, or can support a labelled one
     outer_means: np.ndarray  # the band means of further objects, whose other features are not used
     outer_centres: np.ndarray
     pixels: np.ndarray  # the flat indices in `window` of the pixels of all these objects
@@ -140,6 +142,8 @@ def measure_tile(
     inner = _objects_near(objects.centres, labelled, reach.context)
     in_sight = _objects_near(objects.centres, labelled, reach.sight + 1)
     outer = np.setdiff1d(in_sight, inner, assume_unique=True)
+    is_close = np.isin(inner, np.union1d(labelled, _supporting(objects, labelled)))
+    inner = np.append(inner[is_close], inner[~is_close])
     # The last entry is for the label -1, of a pixel with no object.
     new_numbers = np.full(objects.count + 1, -1, np.int32)
     new_numbers[np.append(inner, outer)] = np.arange(len(inner) + len(outer))
@@ -153,6 +157,7 @@ def measure_tile(
         measured=MeasuredObjects(
             measure(objects, features, inner), centres[inner], colours[inner], objects.sizes[inner]
         ),
+        close_count=int(is_close.sum()),
         outer_means=measure(objects, band_means, outer),
         outer_centres=centres[outer],
         pixels=np.flatnonzero(owners >= 0).astype(np.int32),
@@ -192,6 +197,16 @@ def _objects_near(centres: np.ndarray, chosen: np.ndarray, reach: float) -> np.n
         left = max(col - margin, 0)
         is_near[top : row + margin + 1, left : col + margin + 1] = True
     return np.flatnonzero(is_near[cells[:, 0], cells[:, 1]])
+
+
+def _supporting(objects: Objects, chosen: np.ndarray) -> np.ndarray:
+    """Return the objects whose pixels the detail step may count in support of a chosen one."""
+    steps = np.arange(-SUPPORT_REACH, SUPPORT_REACH + 1)
+    rows, cols = np.rint(objects.centres[chosen].T).astype(int)
+    height, width = objects.labels.shape
+    rows = np.add.outer(rows, steps).clip(0, height - 1)
+    cols = np.add.outer(cols, steps).clip(0, width - 1)
+    return np.unique(objects.labels[rows[:, :, None], cols[:, None, :]])
 
 
 def _band_values(

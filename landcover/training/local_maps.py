@@ -123,7 +123,13 @@ def probabilities_as_mapped(
         refined = []
         for prediction, by_scene in zip(of_tile, corrections, strict=True):
             krigings = [correction.kriging for correction in by_scene[tile.scene]]
-            refined.append(refine(prediction, centres, labels, corner, krigings, keep_detail))
+            # Only the close objects can change a sample's class from here on.
+            probabilities = prediction.probabilities.copy()
+            close = prediction._replace(probabilities=probabilities[: tile.close_count])
+            probabilities[: tile.close_count] = refine(
+                close, centres, labels, corner, krigings, keep_detail
+            )
+            refined.append(probabilities)
         return refined
 
     by_tile = list(stream(refine_tile, range(len(tiles)), data.config.workers))

@@ -19,10 +19,10 @@ from landcover.training.retraining import indices_in
 from landcover.training.scoring import Paired, finite
 
 _TRANSITIONS_SHOWN = 3
-# Mapping a large scene again with the earlier model would double the time, so a sample of its tiles
-# is compared.
+# Mapping a large scene again with the earlier model would double the time, so a sample is
+# compared: a quarter of every so many tiles.
 _PIXELS_COMPARED_WHOLE = 1_000_000
-_TILES_FOR_EACH_COMPARED = 8
+_TILES_FOR_EACH_COMPARED = 5
 
 
 class Transition(NamedTuple):
@@ -59,18 +59,25 @@ class Rerun(Sink):
         self._pixels = np.zeros((len(earlier.legend.classes), len(legend.classes)), np.int64)
 
     def prepare(self, tile: MapTile) -> np.ndarray:
-        if not self._is_compared(tile.window):
+        window = self._compared_part(tile.window)
+        if window is None:
             return np.zeros_like(self._pixels)
-        before = classify_tile(self._scene, self._earlier, tile.window, self._fill_gaps).classes
-        in_both = (before >= 0) & (tile.classes >= 0)
-        cells = before[in_both].astype(int) * len(self._legend.classes) + tile.classes[in_both]
+        before = classify_tile(self._scene, self._earlier, window, self._fill_gaps).classes
+        after = tile.classes[window.within(tile.window)]
+        in_both = (before >= 0) & (after >= 0)
+        cells = before[in_both].astype(int) * len(self._legend.classes) + after[in_both]
         return np.bincount(cells, minlength=self._pixels.size).reshape(self._pixels.shape)
 
-    def _is_compared(self, window: Window) -> bool:
+    def _compared_part(self, tile: Window) -> Window | None:
         """Choose tiles in a slanting lattice, so that they are spread over the scene."""
-        row = window.top // self._tile_size
-        col = window.left // self._tile_size
-        return not self._is_sampled or (3 * row + col) % _TILES_FOR_EACH_COMPARED == 0
+        if not self._is_sampled:
+            return tile
+        row = tile.top // self._tile_size
+        col = tile.left // self._tile_size
+        if (2 * row + col) % _TILES_FOR_EACH_COMPARED:
+            return None
+        height, width = tile.shape
+        return tile._replace(top=tile.top + height // 2, left=tile.left + width // 2)
 
     def add(self, pixels: np.ndarray) -> None:
         self._pixels += pixels
