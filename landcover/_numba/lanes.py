@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from landcover._numba.compiling import cache_for, prepare_numba
@@ -41,6 +42,11 @@ inlined: Callable[[Callable[..., Any]], Any] = njit(  # type: ignore[call-overlo
 )
 
 Vector = Any  # exists only inside compiled code
+
+# A processor that waits for one sum can work on another. With AVX-512 it has the registers for
+# twice as many, so a wide vector is two of 16. The results are the same either way.
+_features = getattr(config, "CPU_FEATURES", None)  # which a user may have set for numba
+WIDE = 32 if "+avx512f" in (get_host_cpu_features() if _features is None else _features) else 16
 
 _CACHE_LINE = 64  # bytes, which is also the size of a vector of 16
 
@@ -135,11 +141,10 @@ def _filler(width: int) -> Any:
 # load8(array, i) reads the 8 values from flat index i of a C-ordered float32 array.
 load8 = _loader(8)
 load16 = _loader(16)
-load32 = _loader(32)
 # fill8(x) is 8 copies of x.
 fill8 = _filler(8)
 fill16 = _filler(16)
-fill32 = _filler(32)
+fill_wide = _filler(WIDE)
 
 
 def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
@@ -159,41 +164,31 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: range) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
 
 
-@intrinsic
-def _join(typing: Any, low: Any, high: Any) -> Any:
+def _load_wide(typing: Any, array: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffle(builder, values[0], values[1], range(32))
+        low, high = (
+            builder.load(_address(context, builder, (array, kind), (values[0], at), 16), align=4)
+            for kind, at in zip(signature.args[1:], values[1:], strict=True)
+        )
+        return _shuffle(builder, low, high, range(WIDE))
 
-    return _Vector(32)(low, high), generate
-
-
-@intrinsic
-def _halves(typing: Any, vector: Any) -> Any:
-    halves = types.UniTuple(_Vector(16), 2)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        [whole] = values
-        parts = [_shuffle(builder, whole, whole, range(at, at + 16)) for at in (0, 16)]
-        return context.make_tuple(builder, halves, parts)
-
-    return halves(vector), generate
+    return (_Vector(WIDE)(array, first, second), generate) if _is_packed(array) else None
 
 
-@inlined
-def load_pair(array: np.ndarray, first: int, second: int) -> Vector:
-    """Read 16 values at each of two flat indices, as one vector of 32.
+def _store_wide(typing: Any, array: Any, first: Any, second: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for half, kind in enumerate((first, second)[: WIDE // 16]):
+            part = _shuffle(builder, values[3], values[3], range(16 * half, 16 * half + 16))
+            address = _address(context, builder, (array, kind), (values[0], values[1 + half]), 16)
+            builder.store(part, address, align=4)
 
-    The processor works on the halves side by side, while each waits for its last result.
-    """
-    return _join(load16(array, first), load16(array, second))  # type: ignore
+    return (types.none(array, first, second, vector), generate) if _is_packed(array) else None
 
 
-@inlined
-def store_pair(array: np.ndarray, first: int, second: int, vector: Vector) -> None:
-    """Write the halves of a vector of 32 at two flat indices."""
-    low, high = _halves(vector)  # type: ignore
-    store(array, first, low)
-    store(array, second, high)
+# load_wide(array, i, j) reads 16 values from flat index i, and if WIDE is 32, 16 more from j.
+# store_wide(array, i, j, vector) writes them back.
+load_wide: Any = intrinsic(_load_wide)
+store_wide: Any = intrinsic(_store_wide)
 
 
 def _prefetch(typing: Any, array: Any, index: Any) -> Any:

@@ -16,22 +16,22 @@ and then of the second. A `position` counts through the rows of these two classe
 import numpy as np
 
 from landcover._numba.lanes import (
+    WIDE,
     Vector,
     aligned,
     exp2,
     fill16,
-    fill32,
+    fill_wide,
     greater,
     inlined,
     kernel,
     largest,
     lesser,
     load16,
-    load32,
-    load_pair,
+    load_wide,
     smallest,
     store,
-    store_pair,
+    store_wide,
     where_above,
 )
 
@@ -81,9 +81,9 @@ def unpack(chunks: np.ndarray) -> np.ndarray:
 
 @inlined
 def _load_chunks(chunks: np.ndarray, two: tuple, column: int) -> Vector:
-    """Return one column of the 32 rows in `two` chunks."""
+    """Return one column of `two` chunks as a wide vector, which may hold only the first."""
     width = chunks.shape[1]
-    return load_pair(chunks, (two[0] * width + column) * 16, (two[1] * width + column) * 16)
+    return load_wide(chunks, (two[0] * width + column) * 16, (two[1] * width + column) * 16)
 
 
 @inlined
@@ -167,12 +167,12 @@ def _kernel_row(
         slots[size] += 1
         row = _locate(position, spans)
         start = slots[position] * size
-        for at in range(0, size, 64):
+        for at in range(0, size, 2 * WIDE):
             first, second, two = _two_chunks(at, spans)
-            third, fourth, others = _two_chunks(at + 32, spans)
+            third, fourth, others = _two_chunks(at + WIDE, spans)
             p, q = _one_row(points, row, chunks, two, others)
-            store_pair(cache, start + first, start + second, p)
-            store_pair(cache, start + third, start + fourth, q)
+            store_wide(cache, start + first, start + second, p)
+            store_wide(cache, start + third, start + fourth, q)
     return slots[position] * size
 
 
@@ -216,16 +216,16 @@ def _warm_up(
         wb = work[WEIGHT, b] * np.float32(b != a)
         wc = work[WEIGHT, c] * np.float32(c != b)
         wd = work[WEIGHT, d] * np.float32(d != c)
-        for at in range(0, size, 32):
+        for at in range(0, size, WIDE):
             first, second, two = _two_chunks(at, spans)
             p, q, r, s = _four_rows(points, rows, chunks, two)
-            gradient = load_pair(work, first, second) - p * wa - q * wb - r * wc - s * wd
-            store_pair(work, first, second, gradient)
+            gradient = load_wide(work, first, second) - p * wa - q * wb - r * wc - s * wd
+            store_wide(work, first, second, gradient)
             start = slot * size
-            store_pair(cache, start + first, start + second, p)
-            store_pair(cache, start + size + first, start + size + second, q)
-            store_pair(cache, start + 2 * size + first, start + 2 * size + second, r)
-            store_pair(cache, start + 3 * size + first, start + 3 * size + second, s)
+            store_wide(cache, start + first, start + second, p)
+            store_wide(cache, start + size + first, start + size + second, q)
+            store_wide(cache, start + 2 * size + first, start + 2 * size + second, r)
+            store_wide(cache, start + 3 * size + first, start + 3 * size + second, s)
     slots[size] = count
 
 
@@ -382,13 +382,13 @@ def decide(
         count = (count + 3) // 4 * 4
         ends[class_index + 1] = count
     decisions = aligned((len(chunks), classes * (classes - 1) // 2, 16))
-    sums = aligned((classes, classes, 32))
-    for chunk in range(0, len(chunks), 2):
+    sums = aligned((classes, classes, WIDE))
+    for chunk in range(0, len(chunks), WIDE // 16):
         two = (chunk, min(chunk + 1, len(chunks) - 1))
         for class_index in range(classes):
             for other in range(classes):
-                intercept = fill32(intercepts[class_index, other])
-                store(sums, (class_index * classes + other) * 32, intercept)
+                intercept = fill_wide(intercepts[class_index, other])
+                store(sums, (class_index * classes + other) * WIDE, intercept)
             for four in range(ends[class_index] // 4, ends[class_index + 1] // 4):
                 a = np.uint32(4 * four)
                 b = np.uint32(4 * four + 1)
@@ -398,21 +398,23 @@ def decide(
                 p, q, r, s = _four_rows(points, rows, chunks, two)
                 for number in range(classes - 1):
                     other = np.uint32(number + (number >= class_index))
-                    at = (class_index * classes + other) * 32
+                    at = (class_index * classes + other) * WIDE
                     part = (
                         p * support_weights[a, other]
                         + q * support_weights[b, other]
                         + r * support_weights[c, other]
                         + s * support_weights[d, other]
                     )
-                    store(sums, at, load32(sums, at) + part)
+                    store(sums, at, load_wide(sums, at, at + 16) + part)
         at = 0
         stride = decisions.shape[1] * 16
         for first in range(classes):
             for second in range(first + 1, classes):
-                from_first = load32(sums, (first * classes + second) * 32)
-                total = from_first + load32(sums, (second * classes + first) * 32)
-                store_pair(decisions, two[0] * stride + at, two[1] * stride + at, total)
+                of_first = (first * classes + second) * WIDE
+                of_second = (second * classes + first) * WIDE
+                total = load_wide(sums, of_first, of_first + 16)
+                total += load_wide(sums, of_second, of_second + 16)
+                store_wide(decisions, two[0] * stride + at, two[1] * stride + at, total)
                 at += 16
     return decisions
 

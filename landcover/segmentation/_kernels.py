@@ -335,7 +335,7 @@ def redirect_edges(
 
 @kernel
 def join_edges(edges: np.ndarray, listed: np.ndarray, region_count: int) -> int:
-    """Join the `listed` edges that lie between the same two regions. Return how many stay listed."""
+    """Join the `listed` edges between the same two regions. Return how many stay listed."""
     # Hash the edges, so that those which lie near each other stay near in the table.
     size = _SLOTS_PER_EDGE * len(listed)
     slots_per_region = (size << 24) // region_count

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -231,3 +234,24 @@ def test_thinning_joins_repeated_vectors_and_adds_their_weights():
     )
     assert (thinned.support.tolist(), thinned.starts.tolist()) == ([[0], [5], [9]], [0, 2, 3])
     np.testing.assert_allclose(thinned.weights, [[0, 3], [0, 0.5], [-3.5, 0]], atol=1e-5)
+
+
+def test_narrow_vectors_give_the_decisions_of_wide_ones(tmp_path):
+    """A processor without AVX-512 takes one chunk of rows at a time."""
+    script = """
+import sys, numpy as np
+from landcover._numba import lanes
+from landcover.learning.svm import Svm
+random = np.random.default_rng(0)
+y = np.repeat([0, 1, 2], [40, 70, 10])
+x = random.normal(y[:, None], 1, (120, 5))
+np.save(sys.argv[1], Svm.fit(x, y, 3, 0.2).probabilities(x[:100]))
+print(lanes.WIDE)
+"""
+    narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    for name, settings in (("own", {}), ("narrow", narrow)):
+        command = [sys.executable, "-c", script, tmp_path / name]
+        width = subprocess.check_output(command, env=os.environ | settings, text=True)
+    assert width.strip() == "16"
+    own, narrow = (np.load(tmp_path / f"{name}.npy") for name in ("own", "narrow"))
+    np.testing.assert_allclose(narrow, own, atol=0.02)  # without FMA, the solver takes another path
