@@ -46,15 +46,15 @@ class Reach(NamedTuple):
 def halo(segmenter: Segmenter, features: Sequence[Feature], reach: Reach) -> int:
     """Return the margin, in pixels, that a tile needs to get the classes of the whole scene.
 
-    It adds up the steps from a pixel: across a gap, to the centre of its object, to the centres of
-    the objects that affect its class, and on to the pixels that their features measure. The chain
-    of merges that shapes an object has no fixed end, but dies out within an object's longest side.
+    From a pixel it goes across a gap, to the centre of its object, and on to the objects and pixels
+    that affect its class. The chain of merges that shapes an object has no fixed end, but dies out
+    within an object's longest side. The farthest objects may be cut short, since their weight in
+    smoothing falls to zero.
     """
     to_centre = segmenter.max_side // 2
-    measured = segmenter.max_side
+    margin = max(to_centre + reach.context, to_centre + segmenter.max_side, reach.sight + 1)
     if any(feature.of_surroundings for feature in features):
-        measured = max(measured, SURROUNDINGS_REACH)
-    margin = to_centre + max(reach.context + measured, reach.sight + to_centre)
+        margin = max(margin, to_centre + reach.context + SURROUNDINGS_REACH)
     if reach.fill_gaps:
         margin += MAX_GAP
     return margin
