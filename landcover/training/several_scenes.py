@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from landcover.core.names import listed
 from landcover.core.pixel_sample import PixelSample
 from landcover.core.scene import Scene, no_valid_pixels
-from landcover.errors import Message, TrainingError
+from landcover.errors import Message, ModelError, Option, TrainingError
 from landcover.matching.region import SceneMatch, match_scenes
 from landcover.matching.scene_match import DateMatch, matched_scene
 from landcover.model.conversion import check_values, without_needless_scaling
@@ -72,7 +72,7 @@ def bring_together(scenes: Sequence[Scene], match: bool, workers: int | None) ->
         start = waiting[0]
         done[start] = group[0]
         if start > 0:
-            done[start] = check_values(group[0], signature, [record])
+            done[start] = _checked_against(first, group[0], signature, record)
         if not match:
             waiting = waiting[1:]
             continue
@@ -94,6 +94,19 @@ def bring_together(scenes: Sequence[Scene], match: bool, workers: int | None) ->
                 poor[index] = result.poor
         waiting = [index for index in waiting if index not in done]
     return [done[index] for index in range(len(scenes))]
+
+
+def _checked_against(
+    first: Scene, scene: Scene, signature: Signature, record: TrainingScene
+) -> Scene:
+    """Return a scene that has no match, or refuse it if its values are unlike the first's."""
+    try:
+        return check_values(scene, signature, [record])
+    except ModelError as error:
+        advice = f" If the scenes are dates of one place, {Option('seasons')} makes them a series."
+        raise ModelError(
+            Message(f"Training starts from {first.name}. ", error.message, advice)
+        ) from error
 
 
 def _with_common_bands(scenes: Sequence[Scene]) -> list[Scene]:

@@ -104,3 +104,11 @@ def test_another_sensor_with_other_bands_units_and_pixels(strips, tmp_path):
     coarse_map = lc.classify(STACK, training.model).values[150:260, 200:310]
     fine_map = lc.classify(fine, training.model).values[1::3, 1::3]
     assert np.mean(coarse_map == fine_map) > 0.8
+
+
+def test_a_scene_in_other_units_is_refused_in_the_words_of_training(tmp_path):
+    whole = open_input(STACK).grid.window
+    first = write(tmp_path / "first.tif", whole)
+    other = write(tmp_path / "other.tif", whole, lambda values: values * 40, east=100_000)
+    with pytest.raises(lc.LandcoverError, match=r"starts from first.*other.*`seasons` makes"):
+        train([first, other])
