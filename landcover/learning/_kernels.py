@@ -397,25 +397,27 @@ def decide(
                 rows = (support[a], support[b], support[c], support[d])
                 p, q, r, s = _four_rows(points, rows, chunks, two)
                 for number in range(classes - 1):
-                    other = np.uint32(number + (number >= class_index))
-                    at = (class_index * classes + other) * WIDE
+                    rival = np.uint32(number + (number >= class_index))
+                    at = (class_index * classes + rival) * WIDE
                     part = (
-                        p * support_weights[a, other]
-                        + q * support_weights[b, other]
-                        + r * support_weights[c, other]
-                        + s * support_weights[d, other]
+                        p * support_weights[a, rival]
+                        + q * support_weights[b, rival]
+                        + r * support_weights[c, rival]
+                        + s * support_weights[d, rival]
                     )
                     store(sums, at, load_wide(sums, at, at + 16) + part)
-        at = 0
-        stride = decisions.shape[1] * 16
+        pair = 0
+        pair_count = decisions.shape[1]
         for first in range(classes):
             for second in range(first + 1, classes):
                 of_first = (first * classes + second) * WIDE
                 of_second = (second * classes + first) * WIDE
                 total = load_wide(sums, of_first, of_first + 16)
                 total += load_wide(sums, of_second, of_second + 16)
-                store_wide(decisions, two[0] * stride + at, two[1] * stride + at, total)
-                at += 16
+                in_first_chunk = (two[0] * pair_count + pair) * 16
+                in_second_chunk = (two[1] * pair_count + pair) * 16
+                store_wide(decisions, in_first_chunk, in_second_chunk, total)
+                pair += 1
     return decisions
 
 

@@ -51,6 +51,7 @@ EDGE = np.dtype(
     align=True,
 )
 _SLOTS_PER_EDGE = 4  # in the hash table of `join_edges`
+_SPREAD = 1024  # slots over which the edges of one region are spread
 _BARRED = np.int64(2**63 - 1)  # the key of a merge that is not allowed
 _INFINITY_BITS = 0x7F800000  # of a float32
 _AHEAD = 32  # edges, whose regions are fetched from memory before they are needed
@@ -244,20 +245,6 @@ def price_edges(
             edge.heterogeneity = unions[at]
 
 
-@inlined
-def _keep(listed: np.ndarray, marks: np.ndarray) -> int:
-    """Move the marked entries of `listed` to its front, and return how many there are.
-
-    The loops that make the marks would stall if they did this themselves, since a store whose place
-    is not yet known holds up the loads after it.
-    """
-    count = np.uint64(0)
-    for at in range(len(listed)):
-        listed[count] = listed[at]
-        count += np.uint64(marks[at])
-    return np.int64(count)
-
-
 @kernel
 def list_pairs(edges: np.ndarray, best: np.ndarray, listed: np.ndarray) -> int:
     """List the edges that are the cheapest of both their regions. Return how many there are.
@@ -278,7 +265,7 @@ def list_pairs(edges: np.ndarray, best: np.ndarray, listed: np.ndarray) -> int:
         is_mutual = (edge.key == best[edge.lower]) & (edge.key == best[edge.higher])
         listed[count] = index
         count += np.uint64(is_mutual)
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @kernel
@@ -335,22 +322,27 @@ def redirect_edges(
 
 @kernel
 def join_edges(edges: np.ndarray, listed: np.ndarray, region_count: int) -> int:
-    """Join the `listed` edges between the same two regions. Return how many stay listed."""
+    """Join the `listed` edges between the same two regions. Return how many stay listed.
+
+    Each step is a loop of its own. In one loop, a store whose place is not yet known would hold up
+    the loads after it.
+    """
     # Hash the edges, so that those which lie near each other stay near in the table.
     size = _SLOTS_PER_EDGE * len(listed)
     slots_per_region = (size << 24) // region_count
     slots = np.empty(len(listed), np.uint32)
     for at in range(len(listed)):
         edge = edges[listed[at]]
-        slots[at] = (edge.lower * slots_per_region >> 24) + (edge.higher * 0x9E3779B1 >> 22 & 1023)
+        spread = (edge.higher * 0x9E3779B1 >> 22) % _SPREAD
+        slots[at] = (edge.lower * slots_per_region >> 24) + spread
 
     # Chain each edge to the last one before it in the same slot.
-    table = np.full(size + 1024, -1, np.int32)
+    table = np.full(size + _SPREAD, -1, np.int32)
     previous = np.empty(len(listed), np.int32)
     for at in range(len(listed)):
         previous[at] = table[slots[at]]
         table[slots[at]] = at
-    chained = slots
+    chained = slots  # whose memory is reused
     count = np.uint64(0)
     for at in range(len(listed)):
         chained[count] = at
@@ -372,7 +364,12 @@ def join_edges(edges: np.ndarray, listed: np.ndarray, region_count: int) -> int:
         edge.key = _BARRED
         edges[listed[first]].length += length
         stays[at] = first == at
-    return _keep(listed, stays)
+
+    count = np.uint64(0)
+    for at in range(len(listed)):
+        listed[count] = listed[at]
+        count += np.uint64(stays[at])
+    return int(np.int64(count))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from landcover._numba.lanes import aligned
 from landcover.core.patch import LANES, WEIGHT_LANE, in_lanes
 from landcover.segmentation import _kernels
+
+_LARGEST_KEPT = 500_000  # pixels; the workspace of a larger patch is not kept for reuse
+_kept = threading.local()
 
 
 def merge_regions(
@@ -55,8 +59,7 @@ def merge_regions(
     pixels = int(np.count_nonzero(valid))
     labels = np.empty(valid.shape, np.int32)
     row_width = _kernels.SPECTRA + _kernels.BLOCK * len(blocks)
-    regions = aligned((pixels, row_width))
-    edges = np.empty(2 * pixels, _kernels.EDGE)
+    regions, edges = _workspace(pixels, row_width)
     edge_count = _kernels.seed_regions(
         blocks, valid, lane_gains, origin, weights, labels, regions, edges
     )
@@ -64,10 +67,11 @@ def merge_regions(
     parents = np.arange(pixels, dtype=np.uint32)
     merged = np.empty(pixels, bool)
     best = np.empty(pixels, np.int64)
+    # The first `count` of these are the edges that the next step works on.
     listed = np.arange(edge_count, dtype=np.uint32)
     count = edge_count
-    for number in range(rounds):
-        if number:
+    for rounds_done in range(rounds):
+        if rounds_done:
             edge_count, count = _kernels.redirect_edges(edges, parents, merged, listed)
             edges = edges[:edge_count]
             count = _kernels.join_edges(edges, listed[:count], pixels)
@@ -78,3 +82,15 @@ def merge_regions(
         _kernels.merge_pairs(blocks, regions, edges, listed[:count], parents, merged)
     _kernels.number_objects(parents, labels)
     return labels
+
+
+def _workspace(pixels: int, row_width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return scratch arrays for at least so many regions, and for their edges.
+
+    Each thread reuses its arrays, since fresh memory costs a tenth of the time.
+    """
+    arrays = getattr(_kept, "arrays", None)
+    if arrays is None or len(arrays[0]) < pixels or arrays[0].shape[1] != row_width:
+        arrays = (aligned((pixels, row_width)), np.empty(2 * pixels, _kernels.EDGE))
+        _kept.arrays = arrays if pixels <= _LARGEST_KEPT else None
+    return arrays

@@ -44,6 +44,18 @@ def test_the_walk_is_the_plain_one(seed, rows, features, classes):
     np.testing.assert_allclose(found.sum(1), 1, atol=0.03)
 
 
+def test_each_of_many_rows_is_walked_down_the_trees_of_its_own_place():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4203, 19)).astype("f4")  # whole blocks of neither rows nor features
+    trees = Trees.fit(x[:300], rng.integers(9, size=300), np.ones(9), 2, 0)
+    centres = rng.uniform(0, 8, (len(x), 2))
+    groups = (centres // 2).astype(int) @ (4, 1)
+    found = trees.probabilities(x, centres)
+    for group in range(16):
+        rows = groups == group
+        np.testing.assert_allclose(found[rows], walked(trees, x[rows], group), atol=1e-5)
+
+
 def test_they_classify_pixels_like_scikit_learns():
     x, y = stack_values().reshape(6, -1).T.astype("f4"), read(REFERENCE).ravel()
     fitted, tested = np.random.default_rng(0).choice(
