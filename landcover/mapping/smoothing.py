@@ -91,9 +91,9 @@ def fill_gaps(
 _DOWN = 0
 _ACROSS = 1
 _COLOURS = 2
-# Positions are rounded to this share of a pixel. Their differences are then exact in float32, and
-# so the same in every tile.
-_POSITION_STEP = 2.0**-10
+# Positions are rounded to a power of two that is this many bits finer than the deviation. Their
+# differences are then exact in float32, and so the same in every tile.
+_POSITION_BITS = 13
 _DIRECTIONS = ((-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (0, -1), (0, 1))
 
 
@@ -158,12 +158,13 @@ def bilateral(
     spatial = (np.float32(falloff), np.float32(2 ** (falloff * reach**2)))
 
     # Scale the objects' values, and put them in sorted order.
+    step = 2.0 ** (np.floor(np.log2(deviation)) - _POSITION_BITS)
     objects = np.empty((count, _COLOURS + len(lanes)), np.float32)
     weighted = np.zeros((count, (classes + 3) // 4 * 4), np.float32)
     for rank, label in enumerate(order):
         for axis in (_DOWN, _ACROSS):
             position = centres[label, axis] - np.floor(centres[0, axis])
-            objects[rank, axis] = np.rint(position / _POSITION_STEP) * _POSITION_STEP
+            objects[rank, axis] = np.rint(position / step) * step
         for band in range(len(lanes)):
             objects[rank, _COLOURS + band] = colours[label, lanes[band]] * gain
         for column in range(classes):
