@@ -19,6 +19,7 @@ from landcover.core.false_colour import FalseColour
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import stream, tiles_of
 from landcover.errors import InputError
+from landcover.io.maps.background import with_configured_names
 from landcover.io.maps.reading import open_map
 from landcover.io.qgis.styles import rgb
 from landcover.report.figures import as_plain
@@ -173,6 +174,7 @@ def plot_map(
     """
     with Call(options) as call:
         opened = open_map(as_map(map), as_area(area))
+        opened = with_configured_names(opened, call.config.legend)
         classes = opened.info.legend.classes
         colours = [(*rgb(land.colour)[:3], 255) for land in classes]
         transparent = (0, 0, 0, 0)  # for no-data

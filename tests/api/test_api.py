@@ -417,6 +417,15 @@ def test_users_text_stays_text(stack, points):
     assert name in [text.get_text().replace("\\", "") for text in axes.get_legend().texts]
 
 
+def test_a_plot_names_bare_codes_by_the_configs_legend(mapped):
+    codes = mapped[:2, :2].copy(data=np.array([[1, 2], [1, 2]], np.uint8)).drop_attrs()
+    codes = codes.rio.write_crs(mapped.rio.crs)
+    legend = {"2": {"name": "lake", "colour": "#0000ff"}}
+    axes = lc.plot_map(codes, ax=Figure().subplots(), config={"legend": legend})
+    assert axes.get_legend().texts[1].get_text() == "lake"
+    assert axes.images[0].get_array()[0, 1].tolist() == [0, 0, 255, 255]
+
+
 @pytest.mark.lowest
 def test_pictures_show_the_pixels_in_place(stack, training, mapped, monkeypatch):
     monkeypatch.setattr("landcover.api.plots.MAX_SIDE", 70)

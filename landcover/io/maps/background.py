@@ -35,11 +35,13 @@ _OTHER_GROUND_NAME = re.compile(r"background|unclassified", re.IGNORECASE)
 def settle_classes(
     class_map: ClassMap, entries: Entries, reference: Legend | None = None, has_codes: bool = True
 ) -> tuple[ClassMap, list[str]]:
-    """Return the map as `without_background` does, with names from the config's legend.
-
-    Only a class that has no real name in the file takes one from `entries`.
-    """
+    """Return the map as `without_background` does, with names from the config's legend."""
     class_map, notes = without_background(class_map, entries, reference, has_codes)
+    return with_configured_names(class_map, entries), notes
+
+
+def with_configured_names(class_map: ClassMap, entries: Entries) -> ClassMap:
+    """Give each class that has no real name in the file its name and colour in `entries`."""
     classes = []
     for land in class_map.info.legend.classes:
         name = _configured_name(land, entries)
@@ -48,7 +50,7 @@ def settle_classes(
             land = land._replace(name=name, colour=colour or land.colour)
         classes.append(land)
     info = replace(class_map.info, legend=Legend(tuple(classes)))
-    return replace(class_map, info=info), notes
+    return replace(class_map, info=info)
 
 
 def without_background(
