@@ -43,7 +43,7 @@ def colour_by_class(
     With `draws_others`, features of no class are drawn too, in yellow.
     """
     renderer = layer.renderer()
-    expression = f"{_EXPRESSION_START}{QgsExpression.quotedColumnRef(field)})))"
+    expression = _spelling_expression(field)
     wanted = [(spelling(land.value), land.title, land.colour or _NO_COLOUR_YET) for land in classes]
     if draws_others:
         wanted.append(("", "no class", _NO_COLOUR_YET))
@@ -63,6 +63,12 @@ def colour_by_class(
     ]
     layer.setRenderer(QgsCategorizedSymbolRenderer(expression, categories))
     layer.triggerRepaint()
+
+
+def _spelling_expression(field: str) -> str:
+    """Return `spelling` of a field, in the language of QGIS's expressions."""
+    single_spaced = f"regexp_replace({QgsExpression.quotedColumnRef(field)}, '[[:space:]]+', ' ')"
+    return f"{_EXPRESSION_START}regexp_replace({single_spaced}, '[. ]+$', ''))))"
 
 
 def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:

@@ -25,10 +25,13 @@ _DESIGN_FIELD = "design_hec"
 
 
 def spelling(value: Any) -> str:
-    """Return a text that is equal for the values of a class field that mean the same class."""
+    """Return a text that is equal for the values of a class field that mean the same class.
+
+    As in the command, letter case, extra spaces and a final full stop do not count.
+    """
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value).strip().lower()
+    return " ".join(str(value).split()).lower().rstrip(". ")
 
 
 def new_labels(path: Path, crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:

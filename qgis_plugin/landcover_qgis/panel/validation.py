@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-from qgis.core import NULL, QgsFeatureRequest, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import (
+    NULL,
+    QgsFeatureRequest,
+    QgsJsonUtils,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
 
 from ..layers import file_of
 from . import files, legend, own_layers
@@ -108,7 +116,7 @@ class Validation:
         """Return all that the figures depend on, as JSON values."""
         choices = self._work.state.choices
         districts = QgsProject.instance().mapLayer(choices.districts_id)
-        zones = None if districts is None else [districts.name(), choices.district_field]
+        zones = None if districts is None else [_digest(districts), choices.district_field]
         sample_name = self.sample_file and self.sample_file.name
         return [sample_name, list(self.answers.values()), zones, self.map_file.stat().st_size]
 
@@ -165,3 +173,12 @@ class Validation:
             for name in (land.title, *land.former_names)
             if land.code in name_of and spelling(name) not in mapped
         }
+
+
+def _digest(layer: QgsVectorLayer) -> str:
+    """Return a text that changes with any edit or filter of a layer's features."""
+    digest = hashlib.sha256(layer.crs().toWkt().encode())
+    for feature in layer.getFeatures():
+        digest.update(bytes(feature.geometry().asWkb()))
+        digest.update(QgsJsonUtils.exportAttributes(feature).encode())
+    return digest.hexdigest()

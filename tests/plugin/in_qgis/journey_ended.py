@@ -86,6 +86,16 @@ def check_the_sample_serves_a_later_map_with_a_renamed_class():
     assert ("grass",) in saved_rows(SAMPLE, "class")
 
 
+def check_figures_are_withdrawn_while_the_districts_differ():
+    districts = layer_of(HERE / "districts.gpkg")
+    first = next(districts.getFeatures())
+    districts.startEditing()
+    districts.translateFeature(first.id(), 0.001, 0)
+    assert not open_step("Deliver").accuracy_button.isEnabled()
+    districts.rollBack()
+    assert open_step("Validate").accuracy.isVisible()
+
+
 def check_the_districts_carry_their_figures():
     press(open_step("Deliver").districts_button)
     assert panel().deliver_step.accuracy_button.isEnabled()

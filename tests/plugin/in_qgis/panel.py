@@ -30,9 +30,11 @@ from plugin_session import (
 )
 from qgis.core import (
     QgsApplication,
+    QgsFeature,
     QgsPalettedRasterRenderer,
     QgsPointXY,
     QgsRasterLayer,
+    QgsRenderContext,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QPoint, Qt
@@ -289,6 +291,27 @@ def check_advice_names_only_controls_that_exist():
     assert "“Overwrite” in “Prepare a scene for labelling”" in panel().message.toPlainText()
     assert spell("prepare", "--bands") == "“Bands” under More options"
     assert spell("sample", "-n", "14") == "“Points: 14” in step 5"
+
+
+def check_spellings_of_one_class_are_counted_and_drawn_as_one():
+    from landcover_qgis.panel.label_style import colour_by_class
+    from landcover_qgis.panel.labelling import spelling
+    from landcover_qgis.panel.state import LandClass
+
+    names = ["Große Wiese", " große  wiese ", "Große WIESE."]
+    for kind, values in (("string", names), ("double", [10, 10.0]), ("integer", [10])):
+        assert len(set(map(spelling, values))) == 1
+        layer = QgsVectorLayer(f"Point?field=class:{kind}", "labels", "memory")
+        colour_by_class(layer, "class", [LandClass(values[0], colour="#00aa00")])
+        renderer = layer.renderer()
+        context = QgsRenderContext()
+        renderer.startRender(context, layer.fields())
+        for value in values:
+            label = QgsFeature(layer.fields())
+            label["class"] = value
+            context.expressionContext().setFeature(label)
+            assert renderer.symbolForFeature(label, context).color().name() == "#00aa00"
+        renderer.stopRender(context)
 
 
 def check_new_labels_never_replace_a_file():
