@@ -132,4 +132,6 @@ def map_once(model: Path, first: Path, *others: Path) -> None:
 
 if __name__ == "__main__":
     commands = {"accuracy": accuracy, "series": series, "time": timing, "map": map_once}
+    if sys.argv[1] != "map":
+        Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     commands[sys.argv[1]](*map(Path, sys.argv[2:]))
