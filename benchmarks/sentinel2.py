@@ -1,7 +1,7 @@
 """A whole Sentinel-2 tile against Landsat's six bands, and the accuracy that the red edge brings.
 
 python benchmarks/sentinel2.py WORK speed [--side 10980] [--workers N]
-python benchmarks/sentinel2.py WORK accuracy [--halves 8]
+python benchmarks/sentinel2.py WORK accuracy [--halves 10]
 """
 
 import argparse
