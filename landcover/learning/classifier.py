@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from landcover.learning import _kernels
+from landcover.learning._prediction_kernels import project
 from landcover.learning.svm import Svm
 from landcover.learning.trees import Trees
 
@@ -134,7 +134,7 @@ class Projection(NamedTuple):
             standardised = self.scaling(table[:, columns]).astype(np.float32)
             unscaled = Projection(Scaling.none(len(columns)), self.matrix)
             return unscaled(standardised, np.arange(len(columns)))
-        inputs = _kernels.project(
+        inputs = project(
             np.ascontiguousarray(table.T),
             columns,
             np.ascontiguousarray(self.scaling.centre, np.float32),

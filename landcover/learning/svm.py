@@ -8,7 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from landcover._numba.lanes import aligned
-from landcover.learning import _kernels
+from landcover.learning._prediction_kernels import couple, decide
+from landcover.learning._rbf_kernels import pack, unpack
+from landcover.learning._solver_kernels import solve
 
 TOLERANCE = 0.01
 
@@ -83,12 +85,10 @@ class Svm:
         columns, real, starts = lay_out([x[y == label] for label in classes])
         costs = np.zeros(len(real))
         costs[real] = np.broadcast_to(cost, len(y))[np.argsort(y, kind="stable")]
-        chunks = _kernels.pack(columns, real, 0, np.arange(x.shape[1]), float(gamma))
+        chunks = pack(columns, real, 0, np.arange(x.shape[1]), float(gamma))
         weights = np.zeros((len(real), len(classes)), np.float32)
         cache = aligned((cache_size(starts),))
-        intercepts = _kernels.solve(
-            _kernels.unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache
-        )
+        intercepts = solve(unpack(chunks), chunks, costs, starts, TOLERANCE, weights, cache)
         used = np.flatnonzero(weights.any(1))
         return cls(
             classes=classes,
@@ -101,15 +101,15 @@ class Svm:
 
     def probabilities(self, x: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
         """Return (rows, classes) probabilities. Only other kinds of learner use `centres`."""
-        return _kernels.couple(self.decisions(x), float(self.slope), len(self.classes))[: len(x)]
+        return couple(self.decisions(x), float(self.slope), len(self.classes))[: len(x)]
 
     def decisions(self, x: np.ndarray) -> np.ndarray:
         """Return the decision values of `x`, as (chunks of 16 rows, pairs of classes, 16)."""
         if x.shape[1] != self.support.shape[1]:
             raise ValueError(f"Expected {self.support.shape[1]} features, got {x.shape[1]}.")
-        support = _kernels.unpack(self._chunks(self.support))
-        return _kernels.decide(support, self.starts, self.weights, self.intercepts, self._chunks(x))
+        support = unpack(self._chunks(self.support))
+        return decide(support, self.starts, self.weights, self.intercepts, self._chunks(x))
 
     def _chunks(self, x: np.ndarray) -> np.ndarray:
         columns, real, _ = lay_out([x])
-        return _kernels.pack(columns, real, 0, np.arange(x.shape[1]), self.gamma)
+        return pack(columns, real, 0, np.arange(x.shape[1]), self.gamma)

@@ -10,7 +10,7 @@ import numpy as np
 
 from landcover._numba.lanes import aligned
 from landcover.core.tiles import stream
-from landcover.learning import _kernels
+from landcover.learning._validation_kernels import cross_validate
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import cache_size, lay_out
 
@@ -92,7 +92,7 @@ class CrossValidation:
         settings = (float(cost), gamma / len(chosen), TOLERANCE)
         folds = (self._columns, self._real, self._truth, self._layout)
         cache = self._scratch.cache
-        kappas = _kernels.cross_validate(*folds, chosen, settings, min_kappas, weights, cache)
+        kappas = cross_validate(*folds, chosen, settings, min_kappas, weights, cache)
         return Evaluation(kappas, weights)
 
     def importance(self, chosen: np.ndarray, cost: float, gamma: float) -> np.ndarray:

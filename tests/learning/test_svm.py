@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import landcover as lc
 from landcover.features import catalogue
-from landcover.learning._kernels import vote
+from landcover.learning._prediction_kernels import vote
 from landcover.learning.classifier import Classifier, Member, Projection, Scaling
 from landcover.learning.folds import assign_folds
 from landcover.learning.svm import Svm
