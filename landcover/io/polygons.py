@@ -11,6 +11,7 @@ import shapely
 from landcover.core.grid import Grid
 from landcover.core.runs import Edges
 from landcover.errors import InputError
+from landcover.io.extents import describe_extent
 from landcover.io.projecting import could_be_degrees, fitting_crs, to_pixels, wrap_longitudes
 
 _PIECES_PER_EXTENT = 200
@@ -118,14 +119,11 @@ def _polygons_in_grid_crs(shapes: gpd.GeoSeries, grid: Grid) -> gpd.GeoSeries:
     return shapes[shapes.geom_type == "Polygon"]
 
 
-def describe_extents(polygons: gpd.GeoSeries, grid: Grid) -> str:
-    """Return the end of a message on polygons that miss the grid."""
+def describe_miss(polygons: gpd.GeoSeries, grid: Grid) -> str:
+    """Return the end of a message on polygons, in the grid's CRS, that miss the grid."""
+    theirs = describe_extent(tuple(polygons.total_bounds), grid.crs)
+    raster = describe_extent(grid.bounds, grid.crs)
     return (
-        f"it spans {_extent(*polygons.total_bounds)}, and the raster spans "
-        f"{_extent(*grid.bounds)}. Check that both are of the same place, and that each has the "
-        "right CRS."
+        f"it spans {theirs}, and the raster spans {raster}. Check that both are of the same "
+        "place, and that each has the right CRS."
     )
-
-
-def _extent(west: float, south: float, east: float, north: float) -> str:
-    return f"x {west:.7g} to {east:.7g}, y {south:.7g} to {north:.7g}"

@@ -97,7 +97,7 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, PolygonMask]:
 
     The mask is a function that takes any window of the cropped grid, and is True inside the area.
     """
-    from landcover.io.polygons import describe_extents, place_polygons, reach_grid
+    from landcover.io.polygons import describe_miss, place_polygons, reach_grid
 
     polygons, notes = place_polygons(read_shapes(area), grid, f"the study area {area}")
     on_grid = polygons[reach_grid(polygons, grid)]
@@ -107,7 +107,7 @@ def read_area(area: StudyArea, grid: Grid) -> tuple[Window, PolygonMask]:
         mask = replace(mask, first_row=crop.top, first_col=crop.left)
         if any(mask(tile).any() for tile in tiles_of(grid[crop].window)):
             return crop, mask
-    raise InputError(f"The study area {area} covers no pixel: {describe_extents(polygons, grid)}")
+    raise InputError(f"The study area {area} covers no pixel: {describe_miss(polygons, grid)}")
 
 
 def polygon_mask(mask: StudyArea, grid: Grid) -> PolygonMask | None:

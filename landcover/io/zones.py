@@ -31,7 +31,7 @@ class ZoneSource(NamedTuple):
 def read_zones(source: ZoneSource, grid: Grid) -> Zones:
     """Read zones and lay them on a grid. They keep the order of the file."""
     from landcover.core.zones import NO_ZONE, Zones
-    from landcover.io.polygons import describe_extents, pixel_bounds, place_polygons
+    from landcover.io.polygons import describe_miss, pixel_bounds, place_polygons
     from landcover.io.vectors import fields_of
     from landcover.io.zone_names import name_zones
 
@@ -59,7 +59,7 @@ def read_zones(source: ZoneSource, grid: Grid) -> Zones:
     runs = _zone_runs(polygons, polygon_zones, grid)
     on_map = np.isin(np.arange(len(names)), runs.owners)
     if not on_map.any():
-        raise InputError(f"No zone of {title} covers a pixel: {describe_extents(polygons, grid)}")
+        raise InputError(f"No zone of {title} covers a pixel: {describe_miss(polygons, grid)}")
 
     warnings = []
     missing = [names[zone] for zone in np.flatnonzero(~on_map)]

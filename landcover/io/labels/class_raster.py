@@ -10,7 +10,8 @@ import numpy as np
 
 from landcover.core.grid import Grid, Window
 from landcover.core.tiles import TILE_SIZE
-from landcover.io.labels.placing import LabelPixels, PlacedLabels, lattice
+from landcover.io.extents import lattice
+from landcover.io.labels.placing import LabelPixels, PlacedLabels
 from landcover.io.maps.class_map import ClassMap
 from landcover.io.projecting import as_crs, to_pixels
 

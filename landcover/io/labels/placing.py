@@ -11,10 +11,7 @@ import pyproj
 
 from landcover.core.grid import Grid, Window
 from landcover.errors import Option
-from landcover.io.projecting import as_crs, reproject
-
-Bounds = tuple[float, float, float, float]  # west, south, east and north
-_LATTICE_STEPS = 33
+from landcover.io.extents import Bounds, describe_extent
 
 
 class LabelPixels(NamedTuple):
@@ -58,34 +55,10 @@ class PlacedLabels(ABC):
 
     def describe_extents(self) -> str:
         """Say where the labels and the grid lie, for a message on labels that miss the grid."""
-        labels = _describe(self.bounds, self.crs)
-        raster = _describe(self.grid.bounds, as_crs(self.grid.crs))
+        labels = describe_extent(self.bounds, self.crs)
+        raster = describe_extent(self.grid.bounds, self.grid.crs)
         text = f"The labels span {labels}; the raster spans {raster}."
         if not self.crs:
             example = Option("labels.crs", "EPSG:32617")
             text += f" If the labels have another CRS, give it as in {example}."
         return text
-
-
-def lattice(bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
-    """Return the x and y of points all over a box.
-
-    In another CRS they still show the extent of the box, which its four corners would not.
-    """
-    west, south, east, north = bounds
-    x, y = np.meshgrid(
-        np.linspace(west, east, _LATTICE_STEPS), np.linspace(south, north, _LATTICE_STEPS)
-    )
-    return x.ravel(), y.ravel()
-
-
-def _describe(bounds: Bounds, crs: pyproj.CRS | None) -> str:
-    """Give an extent in degrees where possible, so that two extents can be compared."""
-    west, south, east, north = bounds
-    if crs is None or crs.geodetic_crs is None:
-        return f"x {west:.10g} to {east:.10g}, y {south:.10g} to {north:.10g} (no CRS)"
-    x, y = reproject(*lattice(bounds), crs, crs.geodetic_crs)
-    degrees = f"longitude {x.min():.3f} to {x.max():.3f}, latitude {y.min():.3f} to {y.max():.3f}"
-    if crs.is_geographic:
-        return degrees
-    return f"{degrees} (x {west:.0f} to {east:.0f}, y {south:.0f} to {north:.0f})"
