@@ -25,7 +25,7 @@ def name_key(text: object) -> str:
 
     It ignores letter case, extra spaces, a final full stop and the Unicode form of the letters.
     """
-    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(". ")
 
 
 def column_key(text: object) -> str:

@@ -8,7 +8,7 @@ from qgis.PyQt.QtWidgets import QListWidget, QListWidgetItem, QPushButton, QSize
 
 from .classes import Classes
 from .editor import Editor
-from .labelling import spelling
+from .spelling import spelling
 from .state import LandClass
 from .widgets import swatch
 

@@ -12,7 +12,7 @@ from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from . import files, label_style, labelling, legend, own_layers
 from .assistant import Answer, Assistant
-from .labelling import spelling
+from .spelling import spelling
 from .state import LandClass, ProjectState, classes_key
 
 _MOST_CLASSES_LISTED = 200  # A wrong field may have a value for every feature.

@@ -11,7 +11,7 @@ from qgis.core import NULL, QgsFeature, QgsGeometry, QgsVectorLayer, QgsVectorLa
 from . import edits, files, labelling, legend
 from .classes import Classes
 from .edits import Change, EditError
-from .labelling import spelling
+from .spelling import spelling
 from .state import LandClass, ProjectState, classes_key
 
 _REMAP = "Press Map to bring this into the map."

@@ -19,7 +19,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QApplication
 
-from .labelling import spelling
+from .spelling import spelling
 from .state import LandClass
 
 # It begins the expression of our style, and so tells that style from one of the user's own.

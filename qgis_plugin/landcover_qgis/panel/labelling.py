@@ -18,20 +18,11 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QVariant
 
 from ..layers import new_geopackage
+from .spelling import spelling
 
 CLASS_FIELD = "class"
 # How the field `design_hectares` of a validation sample begins. A shapefile cuts off the rest.
 _DESIGN_FIELD = "design_hec"
-
-
-def spelling(value: Any) -> str:
-    """Return a text that is equal for the values of a class field that mean the same class.
-
-    As in the command, letter case, extra spaces and a final full stop do not count.
-    """
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return " ".join(str(value).split()).lower().rstrip(". ")
 
 
 def new_labels(path: Path, crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:

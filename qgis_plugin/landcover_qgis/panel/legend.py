@@ -11,7 +11,7 @@ from typing import Any
 from qgis.core import QgsPalettedRasterRenderer, QgsRasterLayer
 from qgis.PyQt.QtGui import QColor
 
-from .labelling import spelling
+from .spelling import spelling
 from .state import LandClass, Run
 
 _LEGEND_SETTING = re.compile(rb"^[^\w#\n]*legend\b", re.MULTILINE)

@@ -11,8 +11,8 @@ from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtGui import QKeySequence
 from qgis.PyQt.QtWidgets import QListWidget, QListWidgetItem, QShortcut, QWidget
 
-from .labelling import spelling
 from .point_view import PointView, pixel_at
+from .spelling import spelling
 from .state import LandClass
 from .widgets import BOLD, PlainLabel, button, fill_column, row, swatch
 

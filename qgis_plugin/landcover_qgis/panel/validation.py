@@ -19,7 +19,8 @@ from qgis.core import (
 from ..layers import file_of
 from . import files, legend, own_layers
 from .job import Outcome
-from .labelling import CLASS_FIELD, spelling
+from .labelling import CLASS_FIELD
+from .spelling import spelling
 from .state import LandClass
 from .step import Workspace
 

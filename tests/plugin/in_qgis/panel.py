@@ -295,7 +295,7 @@ def check_advice_names_only_controls_that_exist():
 
 def check_spellings_of_one_class_are_counted_and_drawn_as_one():
     from landcover_qgis.panel.label_style import colour_by_class
-    from landcover_qgis.panel.labelling import spelling
+    from landcover_qgis.panel.spelling import spelling
     from landcover_qgis.panel.state import LandClass
 
     names = ["Große Wiese", " große  wiese ", "Große WIESE."]
