@@ -48,6 +48,7 @@ def masked_chiapas(day: str, folder: Path, shape: tuple[int, int] = (250, 250)) 
 
 
 def accuracy(folder: Path, seeds: int = 3) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     wet, dry = (masked_chiapas(day, folder) for day in ("1999-11-18", "2002-04-16"))
     clover = sorted((SITES / "red_clover").glob("*.tif"), reverse=True)
     cases = [
@@ -83,6 +84,7 @@ def series(folder: Path, draws: int = 3) -> None:
     from score_map import score
     from series_job import with_forest
 
+    folder.mkdir(parents=True, exist_ok=True)
     output = folder / "series.tif"
     for site in sorted(SITES.glob("flanders_*")):
         reference = site / "reference.tif"
@@ -108,6 +110,7 @@ def series(folder: Path, draws: int = 3) -> None:
 
 
 def timing(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     days, labels = ("1999-11-18", "2002-04-16"), _CHIAPAS / "polygons.gpkg"
     small, whole = (
         [masked_chiapas(day, folder, shape) for day in days] for shape in ((250, 250), _SCENE)
@@ -132,6 +135,4 @@ def map_once(model: Path, first: Path, *others: Path) -> None:
 
 if __name__ == "__main__":
     commands = {"accuracy": accuracy, "series": series, "time": timing, "map": map_once}
-    if sys.argv[1] != "map":
-        Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     commands[sys.argv[1]](*map(Path, sys.argv[2:]))
