@@ -231,7 +231,8 @@ def extremes(bench: Bench) -> None:
     """Whole scenes with no structure"""
     show("Real", bench.whole_run)
     for job, make in (("Flat", bench.scenes.flat), ("Pure noise", bench.scenes.noise)):
-        run = bench.apply(make(bench.whole))
+        # By default both are refused, as unlike the model's scene.
+        run = bench.apply(make(bench.whole), "--set", "map.accept_unfamiliar=true")
         ratio = run.seconds / bench.whole_run.seconds
         show(job, run, f"{ratio:.2f} times as long", "at most 2", ratio <= 2)
 
