@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -70,18 +71,22 @@ class _Shared(WorkerPlugin):
 
 
 class _Call:
-    """A task that hides its arguments, since Dask would search them for further tasks."""
+    """A task whose arguments only the worker unpacks.
+
+    The scheduler would otherwise rebuild the CRS of every input in them, at 3 ms each, and Dask
+    would search them for further tasks.
+    """
 
     def __init__(self, name: str, method: str, arguments: tuple[Any, ...]) -> None:
         self._name = name
         self._method = method
-        self._arguments = arguments
+        self._pickled_arguments = pickle.dumps(arguments)
 
     def __call__(self) -> Any:
         shared: Any = get_worker().plugins[self._name]
         method: Callable[..., Any] = getattr(shared.value, self._method)
         try:
-            return method(*self._arguments)
+            return method(*pickle.loads(self._pickled_arguments))
         except LandcoverError as error:
             # It goes back without its causes, since GDAL's errors cannot be unpickled.
             return LandcoverError(error.message)
