@@ -3,6 +3,7 @@
 Peak memory needs Linux or macOS.
 """
 
+import compileall
 import json
 import os
 import platform
@@ -11,8 +12,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import landcover
 from landcover.core.tiles import count_workers
 
 LANDCOVER = (sys.executable, "-m", "landcover")
@@ -42,8 +46,18 @@ class Timed(NamedTuple):
         return json.loads(self.output[f"\n{self.output}".rindex("\n{") :])
 
 
+@cache
+def _compile_bytecode() -> None:
+    """Do what pip does on installing, as it has for the peers' libraries.
+
+    Where PYTHONDONTWRITEBYTECODE is set, a checkout would otherwise be parsed anew in every run.
+    """
+    compileall.compile_dir(Path(landcover.__file__).parent, quiet=1)
+
+
 def timed(*command: object, repeats: int = 1) -> Timed:
     """The fastest of `repeats` runs. A command that fails stops the benchmark."""
+    _compile_bytecode()
     words, runs = [str(word) for word in command], []
     for _ in range(repeats):
         with tempfile.NamedTemporaryFile("r") as figures:
