@@ -345,6 +345,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=work) as name:
         scratch = Path(name)
         inputs = make_inputs(Scenes(work), scratch, args.scales)
+        time_toolbox(jobs, inputs[args.scales[0]], scratch)  # so that no figure includes compiling
         toolbox = {scale: time_toolbox(jobs, inputs[scale], scratch) for scale in args.scales}
         sizes = [f"{scale}×" for scale in args.scales]
         header = ["Job", "Input", *sizes, f"Command's peak MB at {sizes[-1]}"]
