@@ -1,7 +1,6 @@
 """`change` on real and made dates: `python benchmarks/change.py accuracy`, or `speed`."""
 
 import argparse
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -192,21 +191,15 @@ def speed(folder: Path, shape: tuple[int, int], dates: int, workers: list[str]) 
     print_header(f"{shape[0]:,} × {shape[1]:,} pixels", header)
     classify_seconds = None
     for name, words in commands.items():
-        cpu_before = cpu_seconds()
         run = timed(*LANDCOVER, *words, *workers, "-o", folder / "map.tif", "--overwrite")
         classify_seconds = classify_seconds or run.seconds
         print_row(
             name,
             f"{run.seconds:.1f}",
             f"{run.seconds / classify_seconds:.1f}",
-            f"{cpu_seconds() - cpu_before:.1f}",
+            f"{run.cpu_seconds:.1f}",
             f"{run.megabytes:.0f}",
         )
-
-
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 ACCURACY = {

@@ -5,15 +5,14 @@ python benchmarks/dates.py series FOLDER     kappa on the Flanders series, besid
 python benchmarks/dates.py time FOLDER       CPU time and memory, whole scene, on one and two dates
 """
 
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from accuracy_cases import SHARED, SITES, make_case
 from sklearn.metrics import cohen_kappa_score
+from timing import LANDCOVER, timed
 
 import landcover as lc
 
@@ -118,21 +117,16 @@ def timing(folder: Path) -> None:
     for count in (1, 2):
         model = folder / f"{count}.model"
         lc.train(small[0], labels, model, field="id", with_=small[1:count], overwrite=True)
+        options = "--model", model, "-o", model.with_suffix(".tif"), "--overwrite"
         for scenes in (small, whole):  # the first run compiles the kernels
-            words = [sys.executable, __file__, "map", model, *scenes[:count]]
-            measured = subprocess.run(words, check=True, capture_output=True, text=True).stdout
-        print(f"{count} date(s): {measured}", end="")
-
-
-def map_once(model: Path, first: Path, *others: Path) -> None:
-    start = time.perf_counter()
-    lc.classify(first, model, model.with_suffix(".tif"), with_=others, overwrite=True)
-    # On Linux only. Unlike `ru_maxrss`, this peak is not inherited from the process that trained.
-    megabytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-    seconds = time.perf_counter() - start
-    print(f"{time.process_time():.1f} s of CPU, {seconds:.1f} s in all, {megabytes:.0f} MB")
+            second_date = ("--with", scenes[1]) if count == 2 else ()
+            run = timed(*LANDCOVER, "classify", scenes[0], *second_date, *options)
+        print(
+            f"{count} date(s): {run.cpu_seconds:.1f} s of CPU, {run.seconds:.1f} s in all, "
+            f"{run.megabytes:.0f} MB"
+        )
 
 
 if __name__ == "__main__":
-    commands = {"accuracy": accuracy, "series": series, "time": timing, "map": map_once}
+    commands = {"accuracy": accuracy, "series": series, "time": timing}
     commands[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -10,23 +10,19 @@ Drift is the share of the land by which two maps' class areas differ. Everything
 """
 
 import argparse
-import contextlib
 import functools
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import geopandas
 import numpy as np
-import psutil
 import rasterio
 import shapely
 from rasterio.features import rasterize
 from scipy import ndimage
 from sklearn.metrics import cohen_kappa_score
+from timing import LANDCOVER, timed
 
 import landcover as lc
 
@@ -319,20 +315,6 @@ def write_grown(array, path, side):
         file.descriptions = BANDS
 
 
-def run_measured(*arguments):
-    """Run a command of landcover. Return its seconds and its peak memory in MB."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "landcover", *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    peak = 0
-    while process.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            peak = max(peak, process.memory_info().rss)
-        time.sleep(0.05)
-    assert process.returncode == 0, command
-    return time.perf_counter() - start, peak / 1e6
-
-
 def timing(options):
     """Both runs map the same land with the same objects, so only the match differs."""
     before = image("raleigh", "stack")[:, 60:380, 60:420]
@@ -353,15 +335,15 @@ def timing(options):
         for title, (scene, *settings) in runs.items():
             accept = "--set", "map.accept_unfamiliar=true"
             output = "-o", folder / f"{title}_map.tif"
-            measured[title] = run_measured(
-                "classify", folder / scene, "--model", model, *output, *accept, *settings
-            )
-    seconds, memory = measured["matched"]
-    print(f"Matched, {options.side} pixels a side: {seconds:.1f} s, {memory:.0f} MB")
+            words = "classify", folder / scene, "--model", model, *output, *accept, *settings
+            measured[title] = timed(*LANDCOVER, *words)
+    matched = measured["matched"]
+    cost = f"{matched.seconds:.1f} s, {matched.megabytes:.0f} MB"
+    print(f"Matched, {options.side} pixels a side: {cost}")
     for title in ("unmatched", "labelled"):
-        other_seconds, other_memory = measured[title]
-        time_ratio = seconds / other_seconds
-        print(f"  over {title}: time {time_ratio:.2f}, memory {memory / other_memory:.2f}")
+        time_ratio = matched.seconds / measured[title].seconds
+        memory_ratio = matched.megabytes / measured[title].megabytes
+        print(f"  over {title}: time {time_ratio:.2f}, memory {memory_ratio:.2f}")
 
 
 def main():

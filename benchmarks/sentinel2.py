@@ -5,9 +5,6 @@ python benchmarks/sentinel2.py WORK accuracy [--halves 10]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +15,7 @@ import rasterio
 import rasterio.shutil
 from affine import Affine
 from rasterio.features import rasterize
+from timing import LANDCOVER, print_row, timed
 
 import landcover as lc
 
@@ -105,23 +103,19 @@ def build(work: Path, side: int) -> dict[str, Path]:
 
 
 def speed(work: Path, side: int, workers: int | None) -> None:
-    """Each command is a process of its own, since a child's peak memory starts from its parent's.
-
-    Unix only.
-    """
-    subprocess.run([sys.executable, __file__, work, "build", "--side", str(side)], check=True)
-    command, first = [sys.executable, "-m", "landcover"], None
+    small_scenes = build(work, 652)  # to train on
+    scenes = build(work, side)
     options = ["--overwrite", *(["--workers", str(workers)] if workers else [])]
     print(
         "| Scene | Seconds | CPU seconds | Peak MB | Million pixels a second "
         "| Of Landsat's rate | By CPU time |"
     )
-    scenes = build(work, side)
-    seconds = {}
+    runs = {}
     for name, scene in scenes.items():
         model = work / ("landsat.model" if name == "Landsat" else "sentinel2.model")
+        mapping = "--model", model, "-o", work / "map.tif", *options
         if not model.exists():
-            small = scene.with_name(scene.name.replace(str(side), "652"))
+            small = small_scenes[name]
             labels = [
                 "--labels",
                 CLOVER / "polygons.gpkg",
@@ -130,31 +124,21 @@ def speed(work: Path, side: int, workers: int | None) -> None:
                 "--set",
                 "score.enabled=false",
             ]
-            subprocess.run(
-                [*command, "train", small, *labels, "-o", model, *options],
-                check=True,
-                capture_output=True,
-            )
-            subprocess.run(
-                [*command, "classify", small, "--model", model, "-o", work / "map.tif", *options],
-                check=True,
-                capture_output=True,
-            )
-        start = time.perf_counter()
-        mapping = [*command, "classify", scene, "--model", model, "-o", work / "map.tif", *options]
-        _, status, usage = os.wait4(subprocess.Popen(mapping, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
-            sys.exit(f"Mapping {scene} failed.")
-        wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-        seconds[name] = wall
-        first = first or (wall, cpu)
-        rates = f"{side**2 / wall / 1e6:.2f} | {first[0] / wall:.0%} | {first[1] / cpu:.0%}"
-        print(
-            f"| {name} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {rates} |",
-            flush=True,
+            timed(*LANDCOVER, "train", small, *labels, "-o", model, *options)
+            timed(*LANDCOVER, "classify", small, *mapping)  # compiles
+        run = runs[name] = timed(*LANDCOVER, "classify", scene, *mapping)
+        landsat = runs["Landsat"]
+        print_row(
+            name,
+            f"{run.seconds:.1f}",
+            f"{run.cpu_seconds:.1f}",
+            f"{run.megabytes:.0f}",
+            f"{side**2 / run.seconds / 1e6:.2f}",
+            f"{landsat.seconds / run.seconds:.0%}",
+            f"{landsat.cpu_seconds / run.cpu_seconds:.0%}",
         )
     decoding = seconds_to_decode(scenes["JPEG 2000"])
-    ratio = seconds["JPEG 2000"] / (decoding + seconds["GeoTIFF"])
+    ratio = runs["JPEG 2000"].seconds / (decoding + runs["GeoTIFF"].seconds)
     print(f"Decoding alone takes {decoding:.1f} s, so JPEG 2000 takes {ratio:.2f} times the sum.")
 
 
@@ -212,15 +196,12 @@ def accuracy(halves: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("job", choices=["speed", "accuracy", "build"])
+    parser.add_argument("job", choices=["speed", "accuracy"])
     parser.add_argument("--side", type=int, default=10_980)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--halves", type=int, default=10)
     given = parser.parse_args()
     if given.job == "accuracy":
         accuracy(given.halves)
-    elif given.job == "speed":
-        speed(given.work, given.side, given.workers)
     else:
-        for size in (652, given.side):  # the first is trained on
-            build(given.work, size)
+        speed(given.work, given.side, given.workers)

@@ -29,7 +29,8 @@ start = time.perf_counter()
 code = subprocess.call(sys.argv[2:])
 with open(sys.argv[1], "w") as figures:
     seconds = time.perf_counter() - start
-    print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=figures)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=figures)
 sys.exit(code)
 """
 _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -37,6 +38,7 @@ _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
 
 class Timed(NamedTuple):
     seconds: float  # wall time from start to exit
+    cpu_seconds: float
     megabytes: float  # peak resident memory of the largest process
     output: str
 
@@ -65,8 +67,8 @@ def timed(*command: object, repeats: int = 1) -> Timed:
             done = subprocess.run(launch, capture_output=True, encoding="utf-8", check=False)
             if done.returncode:
                 sys.exit(f"This failed: {' '.join(words)}\n{done.stderr}")
-            seconds, memory = map(float, figures.read().split())
-        runs.append(Timed(seconds, memory * _BYTES_PER_UNIT / 1e6, done.stdout))
+            seconds, cpu_seconds, memory = map(float, figures.read().split())
+        runs.append(Timed(seconds, cpu_seconds, memory * _BYTES_PER_UNIT / 1e6, done.stdout))
     return min(runs)
 
 
