@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landcover._numba.lanes import kernel
 from landcover.core.grid import Grid, Window
-from landcover.segmentation import _kernels
-from landcover.segmentation.segmenter import connected
+from landcover.segmentation.connecting import connected
 
 
 class TileObjects(NamedTuple):
@@ -78,7 +78,7 @@ class Stitcher:
         # An object that is only partly free is cut into its free and its taken pieces.
         labels = connected(labels * 2 + free)
         tile_in_window = tuple(tile.shift(-window.top, -window.left))
-        claimed = _kernels.claim_objects(labels, free, tile_in_window, self.count, ids)
+        claimed = _claim_objects(labels, free, tile_in_window, self.count, ids)
         tile_ids = ids[tile_rows, tile_cols].copy()
 
         ids[tile_rows, tile_cols] = 0
@@ -90,3 +90,28 @@ class Stitcher:
         first_id = self.count + 1
         self.count += len(claimed)
         return TileObjects(tile, window, labels, claimed, first_id, tile_ids)
+
+
+@kernel
+def _claim_objects(
+    labels: np.ndarray, free: np.ndarray, core: tuple, last_id: int, ids: np.ndarray
+) -> np.ndarray:
+    """Give new ids to the `free` objects that touch the `core` window, and write them into `ids`.
+
+    The ids follow `last_id`. Returns the labels of these objects, in the order of their ids.
+    """
+    top, left, bottom, right = core
+    id_of = np.zeros(labels.max() + 2, np.uint32)
+    claimed = np.empty(labels.max() + 1, np.int64)
+    count = 0
+    for row in range(top, bottom):
+        for col in range(left, right):
+            label = labels[row, col]
+            if label >= 0 and free[row, col] and not id_of[label]:
+                claimed[count] = label
+                count += 1
+                id_of[label] = last_id + count
+    for row in range(top, labels.shape[0]):
+        for col in range(labels.shape[1]):
+            ids[row, col] += id_of[labels[row, col]]  # -1 reads the spare last entry, which stays 0
+    return claimed[:count]

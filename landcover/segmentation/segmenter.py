@@ -11,7 +11,7 @@ import numpy as np
 from landcover.core.patch import BLOCK_BANDS, Patch
 from landcover.core.tiles import stream
 from landcover.errors import ignoring
-from landcover.segmentation import _kernels
+from landcover.segmentation.connecting import connected
 from landcover.segmentation.merging import merge_regions
 
 # Bands are scaled so that neighbouring pixels differ by this much on average, about as in 8-bit
@@ -94,17 +94,6 @@ class Segmenter:
             return felzenszwalb(
                 image / 255, self.scale, sigma=0, min_size=math.ceil(self.object_size / 2.5)
             )
-
-
-def connected(marks: np.ndarray) -> np.ndarray:
-    """Label the 4-connected areas of equal marks from 0, in raster order. Negative marks give -1.
-
-    >>> connected(np.array([[7, 7, -1], [3, -1, 7]])).tolist()
-    [[0, 0, -1], [1, -1, 2]]
-    """
-    labels = np.empty(marks.shape, np.int32)
-    _kernels.label_connected(np.ascontiguousarray(marks, np.int32), labels)
-    return labels
 
 
 def calibrate(

@@ -18,7 +18,7 @@ from landcover.features.catalogue import TASSELED_CAP
 from landcover.features.objects import _BLURS, SURROUNDINGS_REACH
 from landcover.io.scenes.opening import open_input
 from landcover.segmentation import calibrate
-from landcover.segmentation.segmenter import connected
+from landcover.segmentation.connecting import connected
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 seeds = st.integers(0, 10**6)

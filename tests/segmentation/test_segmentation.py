@@ -12,8 +12,8 @@ from landcover.core.patch import WEIGHT_LANE
 from landcover.core.tiles import tiles_of
 from landcover.mapping.stitching import Stitcher
 from landcover.segmentation import calibrate
+from landcover.segmentation.connecting import connected
 from landcover.segmentation.merging import merge_regions
-from landcover.segmentation.segmenter import connected
 
 METHODS = ["multiresolution", "slic", "felzenszwalb"]
 seeds = st.integers(0, 10**6)

@@ -16,7 +16,7 @@ from landcover.core.scene import REFLECTIVE_BANDS, Scene, Status
 from landcover.core.stripes import WIDEST_GAP, count_stripes, find_gaps, gaps_amid_clear
 from landcover.core.tiles import count_workers, stream
 from landcover.errors import InputError, NetworkError
-from landcover.series.compositing import _kernels
+from landcover.series.compositing import _kernels, _stripe_kernels
 from landcover.series.compositing._kernels import CLEAR, DOUBTFUL, LANES, Recipe
 from landcover.series.compositing.blocks import Blocks, most_block_pixels, sample_windows
 from landcover.series.compositing.levels import Levels, sample_points
@@ -208,7 +208,7 @@ class Compositor:
         date, stripes = job
         others = dates[dates != date]
         nearest_first = np.argsort(np.abs(self._days[others] - self._days[date]), kind="stable")
-        _kernels.fill_stripes(cube, grades, date, stripes, others[nearest_first])
+        _stripe_kernels.fill_stripes(cube, grades, date, stripes, others[nearest_first])
 
     def _recipe(self, dates: np.ndarray, levels: Levels) -> Recipe:
         squares = (self._days.astype(float) - self._centres[:, None]) ** 2
